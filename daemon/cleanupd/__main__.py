@@ -1,0 +1,3 @@
+from cleanupd.cli.main import main
+
+main(prog_name="cleanupd")

@@ -1,0 +1,44 @@
+"""Printing. All text passes through here, so that names from repos and forges cannot drive the terminal."""
+
+import os
+import sys
+
+import click
+
+from cleanupd.text import printable
+
+
+def terminal_width() -> int | None:
+    """None when piped: that output is never wrapped or cut."""
+    import shutil
+
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def say(text: str = "", *, colour: str | None = None, bold: bool = False, hang: int | None = None) -> None:
+    """Print one line. On a terminal it wraps between words if `hang` gives the indent of the following lines."""
+    lines = [printable(text)]
+    if hang is not None and (width := terminal_width()):
+        import textwrap
+
+        lines = textwrap.wrap(
+            lines[0], width, subsequent_indent=" " * hang, break_long_words=False, break_on_hyphens=False
+        )
+    click.echo(_styled("\n".join(lines), colour, bold))
+
+
+def complain(label: str, text: str) -> None:
+    colour = {"error": "red", "warning": "yellow"}.get(label)
+    click.echo(f"{_styled(label + ':', colour, bold=True)} {printable(text)}", err=True)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    click.echo(json.dumps(value, indent=2))
+
+
+def _styled(text: str, colour: str | None, bold: bool) -> str:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not (colour or bold):
+        return text
+    return click.style(text, fg=colour, bold=bold or None)

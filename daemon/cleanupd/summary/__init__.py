@@ -1,0 +1,1 @@
+"""Learning summaries of lineage folders. Knows nothing of git."""

@@ -1,0 +1,45 @@
+"""How a lineage folder is laid out: its issue number, and its artifacts in order, run by run."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+LARGEST_ISSUE = 2**31 - 1
+
+_FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
+_NUMBERED = re.compile(r"([0-9]{3,})-(.+)", re.DOTALL)
+_RUN_STARTERS = ("lld.md", "issue.md")
+
+
+@dataclass(frozen=True, slots=True)
+class Artifact:
+    path: str  # relative to the lineage folder
+    kind: str  # `green-phase.txt` for `007-green-phase.txt`; empty for a file with no number
+    run: int
+
+
+def issue_number(folder_name: str) -> int | None:
+    match = _FOLDER_NUMBER.match(folder_name)
+    return int(match[1]) if match and 0 < int(match[1]) <= LARGEST_ISSUE else None
+
+
+def list_artifacts(folder: Path) -> list[Artifact]:
+    """Flat files first, then each subfolder. Symlinked folders are not entered."""
+    artifacts: list[Artifact] = []
+    run = 0
+    for parent, subfolders, names in os.walk(folder):
+        subfolders.sort()
+        prefix = parent[len(str(folder)) + 1 :]
+        in_run = False
+        for _, name, kind in sorted(map(_parse_name, names)):
+            if kind:
+                run += not in_run or kind in _RUN_STARTERS
+                in_run = True
+            artifacts.append(Artifact(os.path.join(prefix, name), kind, run))
+    return artifacts
+
+
+def _parse_name(name: str) -> tuple[float, str, str]:
+    match = _NUMBERED.fullmatch(name)
+    return (int(match[1]), name, match[2]) if match else (float("inf"), name, "")
