@@ -1,0 +1,91 @@
+"""The summary as it is stored. Every release must read older ones: give a new field a default, and rename none."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+Outcome = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
+Decision = Literal["APPROVED", "BLOCKED"]
+Problem = Literal["collection-error", "timeout", "missing-command", "interrupted", "no-tests", "no-result"]
+
+
+@dataclass(frozen=True, slots=True)
+class ArchiveNote:
+    """Why and when (UTC, ISO 8601) the folder was complete, which says nothing of how its pipeline ended."""
+
+    reason: str
+    detail: str
+    completed_at: str | None
+
+
+class Failure(Struct, frozen=True):
+    test: str
+    error: str | None
+
+
+class Iteration(Struct, frozen=True, kw_only=True):
+    iteration: int
+    filename: str
+    run: int
+    outcome: Outcome
+    coverage: float | None
+    statements: int | None
+    passed: int | None
+    failed: int | None  # errors included
+    failures: list[Failure]
+    problem: Problem | None  # what kept the tests from giving a result
+    no_data: bool
+    root_cause: str | None
+
+
+class CoverageGap(Struct, frozen=True, kw_only=True):
+    iteration: int
+    filename: str
+    coverage: float
+    missing_lines: list[str]
+    root_cause: str
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    filename: str
+    verdict: Decision
+    issues: list[str]
+    rationale: str | None
+
+
+class Objection(Struct, frozen=True, kw_only=True):
+    text: str  # as last worded
+    filenames: list[str]
+    open: bool  # raised by the last verdict, which blocked
+
+
+class KeyArtifact(Struct, frozen=True, kw_only=True):
+    filename: str
+    description: str
+    link: str
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    format: Literal[1]
+    issue_number: int | None
+    title: str | None
+    outcome: Outcome
+    outcome_reason: str
+    archive: ArchiveNote | None
+    coverage_final: float | None
+    coverage_target: float | None
+    coverage_target_file: str | None  # None where the target is the pipeline state's
+    iterations: int
+    stall_detected: bool
+    stall_iteration: int | None
+    stall_evidence: str | None
+    coverage_gaps: list[CoverageGap]
+    test_runs: list[Iteration]
+    verdicts: list[Verdict]
+    objections: list[Objection]
+    key_artifacts: list[KeyArtifact]
+    what_worked: list[str]
+    what_didnt_work: list[str]
+    recommendations: list[str]
+    notes: list[str]
