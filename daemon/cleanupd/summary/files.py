@@ -1,19 +1,53 @@
-"""A summary as a pair of files."""
+"""A summary as a pair of files: their names and bytes, and reading them back."""
 
+import codecs
 import itertools
 import os
+import re
 from pathlib import Path
 
-from cleanupd.summary.model import ArchiveNote
+import msgspec
 
-__all__ = ["ArchiveNote", "free_stem", "render"]
+from cleanupd.summary.analysis import summarise
+from cleanupd.summary.markdown import markdown_lines
+from cleanupd.summary.model import ArchiveNote, Summary
+from cleanupd.summary.readers.folder import SUMMARY_STEM
+from cleanupd.summary.readers.stream import Unreadable, open_file
+
+__all__ = ["ArchiveNote", "encode", "free_stem", "load", "render", "stored_stems"]
+
+_STORED = re.compile(rf"({SUMMARY_STEM}(?:-([0-9]+))?)\.json")
+_LARGEST_STORED = 8 << 20
 
 
 def free_stem(folder: Path) -> str:
-    stems = ("learning-summary" + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
-    return next(s for s in stems if not any(os.path.lexists(folder / (s + suffix)) for suffix in (".md", ".json")))
+    stems = (SUMMARY_STEM + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
+    return next(stem for stem in stems if not any(os.path.lexists(folder / (stem + end)) for end in (".md", ".json")))
 
 
 def render(folder: Path, note: ArchiveNote | None = None, coverage_target: float | None = None) -> dict[str, bytes]:
-    """The content of each file, by suffix. The analysis is still to come."""
-    return {".md": b"# Learning summary\n", ".json": b'{"format": 1}\n'}
+    """Each file's content, by suffix. `coverage_target` counts only if no artifact names one."""
+    return encode(summarise(folder, note, coverage_target))
+
+
+def encode(summary: Summary) -> dict[str, bytes]:
+    return {
+        ".md": "\n".join([*markdown_lines(summary), ""]).encode(),
+        ".json": msgspec.json.format(msgspec.json.encode(summary), indent=2) + b"\n",
+    }
+
+
+def stored_stems(folder: Path) -> list[str]:
+    """The stems that have a JSON file, newest first."""
+    matches = filter(None, map(_STORED.fullmatch, os.listdir(folder)))
+    return [stem for _, stem in sorted(((int(match[2] or 1), match[1]) for match in matches), reverse=True)]
+
+
+def load(folder: Path, stem: str) -> Summary | None:
+    """None if the file is damaged, or of a format that this release does not know."""
+    try:
+        with open_file(folder / f"{stem}.json") as file:
+            content = file.read(_LARGEST_STORED)
+        return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=Summary)
+    except (OSError, Unreadable, msgspec.DecodeError, UnicodeError, RecursionError):
+        return None

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ LARGEST_ISSUE = 2**31 - 1
 
 _FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
 _NUMBERED = re.compile(r"([0-9]{3,})-(.+)", re.DOTALL)
+_TESTING = re.compile(r"-testing(?:-n?[0-9]+)*$")  # also an older attempt (-n1), or a name that was taken (-2)
 _RUN_STARTERS = ("lld.md", "issue.md")
 
 
@@ -24,11 +26,15 @@ def issue_number(folder_name: str) -> int | None:
     return int(match[1]) if match and 0 < int(match[1]) <= LARGEST_ISSUE else None
 
 
-def list_artifacts(folder: Path) -> list[Artifact]:
+def is_testing_folder(folder_name: str) -> bool:
+    return _TESTING.search(folder_name) is not None
+
+
+def list_artifacts(folder: Path, on_error: Callable[[OSError], None] | None = None) -> list[Artifact]:
     """Flat files first, then each subfolder. Symlinked folders are not entered."""
     artifacts: list[Artifact] = []
     run = 0
-    for parent, subfolders, names in os.walk(folder):
+    for parent, subfolders, names in os.walk(folder, onerror=on_error):
         subfolders.sort()
         prefix = parent[len(str(folder)) + 1 :]
         in_run = False

@@ -1,0 +1,81 @@
+"""From a folder to its summary."""
+
+import os
+from pathlib import Path
+
+from cleanupd.summary.advice import recommendations
+from cleanupd.summary.evidence import Evidence, gather
+from cleanupd.summary.findings import what_didnt_work, what_worked
+from cleanupd.summary.iterations import coverage_gap, describe_stall, stalls
+from cleanupd.summary.key_artifacts import key_artifacts
+from cleanupd.summary.layout import is_testing_folder, issue_number
+from cleanupd.summary.model import ArchiveNote, Iteration, Outcome, Summary
+from cleanupd.summary.phrases import cite, percent, quote
+from cleanupd.summary.readers.documents import title
+from cleanupd.summary.readers.folder import Folder
+from cleanupd.text import count
+
+
+def summarise(path: Path, note: ArchiveNote | None = None, coverage_target: float | None = None) -> Summary:
+    """The folder's name gives only its issue and stage, so `7-testing` and `7-testing-2` summarise alike."""
+    name = os.path.basename(os.path.abspath(path))
+    folder = Folder(path)
+    is_percentage = coverage_target is not None and 0 <= coverage_target <= 100
+    evidence = gather(folder, float(coverage_target or 0) if is_percentage else None)
+    outcome, reason = _outcome(folder, name, evidence)
+    stalled = stalls(evidence.measurements)
+    return Summary(
+        format=1,
+        issue_number=issue_number(name),
+        title=title(folder),
+        outcome=outcome,
+        outcome_reason=reason,
+        archive=note and ArchiveNote(note.reason, quote(note.detail), note.completed_at),
+        coverage_final=evidence.measurements[-1].coverage if evidence.measurements else None,
+        coverage_target=evidence.target,
+        coverage_target_file=evidence.target_file,
+        iterations=len(evidence.iterations),
+        stall_detected=bool(stalled),
+        stall_iteration=stalled[0][1].of.iteration if stalled else None,
+        stall_evidence=describe_stall(stalled) if stalled else None,
+        coverage_gaps=[coverage_gap(measurement) for measurement in evidence.measurements],
+        test_runs=evidence.iterations,
+        verdicts=evidence.verdicts,
+        objections=evidence.objections,
+        key_artifacts=key_artifacts(folder),
+        what_worked=list(what_worked(evidence)),
+        what_didnt_work=list(what_didnt_work(evidence)),
+        recommendations=list(recommendations(evidence)),
+        notes=folder.notes,
+    )
+
+
+def _outcome(folder: Folder, name: str, evidence: Evidence) -> tuple[Outcome, str]:
+    if evidence.iterations:
+        last = evidence.iterations[-1]
+        which = "The only iteration" if last.iteration == 1 else f"The last of {last.iteration} iterations"
+        return last.outcome, cite(f"{which} {_ending(last, evidence.target)}", last.filename)
+    if not folder.artifacts:
+        return "UNKNOWN", "The folder has no artifacts."
+    if is_testing_folder(name):
+        return "UNKNOWN", "This testing folder has no test run (NNN-green-phase.txt) to judge."
+    if evidence.filed:
+        return "SUCCESS", cite("The work was filed", evidence.filed)
+    if not evidence.verdicts:
+        return "UNKNOWN", "The folder has no test run, and no verdict that can be read."
+    verdict = evidence.verdicts[-1]
+    if verdict.verdict == "APPROVED":
+        return "SUCCESS", cite("The last verdict approved the work", verdict.filename)
+    return "FAILURE", cite("The last verdict blocked the work", verdict.filename)
+
+
+def _ending(last: Iteration, target: float | None) -> str:
+    if last.problem:
+        return f"ended in trouble: {last.root_cause}"
+    tests = f"passed {count(last.passed or 0, 'test')}"
+    if last.failed:
+        tests = f"failed {count(last.failed, 'test')}" + (f" and passed {last.passed}" if last.passed else "")
+    goal = "no target" if target is None else f"a target of {percent(target)}"
+    if last.coverage is None:
+        return f"{tests}, with coverage not measured and {goal}"
+    return f"{tests}, with {percent(last.coverage)} coverage and {goal}"

@@ -1,0 +1,63 @@
+"""Summarising a folder on request, and saving that beside whatever summaries it has."""
+
+import errno
+import os
+from pathlib import Path
+
+from cleanupd.errors import CleanupdError, UsageError
+from cleanupd.summary.analysis import summarise
+from cleanupd.summary.files import encode, free_stem, load, stored_stems
+from cleanupd.summary.model import Summary
+from cleanupd.summary.readers.folder import SCRATCH_PREFIX
+
+_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+
+
+def lineage_folder(argument: str) -> Path:
+    try:
+        os.scandir(argument).close()
+    except OSError as error:
+        remedy = "Name one lineage folder, such as docs/lineage/done/180-testing."
+        raise UsageError(f"cannot summarize '{argument}': {error.strerror}. {remedy}") from error
+    return Path(argument).resolve()
+
+
+def current_summary(folder: Path) -> Summary:
+    """Read afresh, but keeping what only an earlier summary knows: the archive note and the pipeline's target."""
+    earlier = next(filter(None, (load(folder, stem) for stem in stored_stems(folder))), None)
+    if earlier is None:
+        return summarise(folder)
+    return summarise(folder, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target)
+
+
+def save(folder: Path, summary: Summary) -> tuple[Path, bool]:
+    """The Markdown file's path, and whether anything had to be written."""
+    newest = stored_stems(folder)[:1]
+    stem = newest[0] if newest and load(folder, newest[0]) == summary else free_stem(folder)
+    contents = encode(summary)
+    # The JSON goes first: after a crash between the two, the next run recognises it and adds the Markdown.
+    missing = [suffix for suffix in (".json", ".md") if not os.path.lexists(folder / (stem + suffix))]
+    try:
+        for suffix in missing:
+            _create_whole(folder / (stem + suffix), contents[suffix])
+    except OSError as error:
+        remedy = "Fix that, or leave out --write to print it."
+        raise CleanupdError(f"cannot write the summary in {folder}: {error.strerror}. {remedy}") from error
+    return folder / f"{stem}.md", bool(missing)
+
+
+def _create_whole(path: Path, content: bytes) -> None:
+    scratch = path.with_name(f"{SCRATCH_PREFIX}{os.urandom(6).hex()}")
+    try:
+        with open(scratch, "xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            os.link(scratch, path)  # unlike a rename, this fails if the name has been taken meanwhile
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINKS or os.path.lexists(path):
+                raise
+            os.rename(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)

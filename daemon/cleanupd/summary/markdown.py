@@ -1,0 +1,138 @@
+"""The summary as about two screens of Markdown. What is cut here is whole in the JSON."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from cleanupd.summary.model import Iteration, Objection, Summary
+from cleanupd.summary.phrases import cite, clip, percent
+from cleanupd.text import count, printable
+
+_MOST_ROWS = 12
+_MOST_POINTS = 40
+_MOST_ITEMS = 6
+_MARKUP = re.compile(
+    r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])"  # inline markup; an underscore within a word is none
+    r"|:(?=//)|(?<=www)\.|@"  # what would become a link by itself
+    r"|^[-+>#]|#$"  # what would open a block, or close a heading
+)
+_LIST_NUMBER = re.compile(r"^([0-9]+)([.)] )")
+
+
+def escape(text: str) -> str:
+    return _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", printable(text)))
+
+
+def markdown_lines(summary: Summary) -> list[str]:
+    issue = f" for issue {summary.issue_number}" if summary.issue_number else ""
+    lines = [f"# Learning summary{issue}" + (f": {escape(summary.title)}" if summary.title else "")]
+    sections = {
+        "Outcome": list(_outcome(summary)),
+        "Coverage Gap Analysis": list(_coverage(summary)),
+        "Stall Analysis": [_stall(summary)],
+        "Reviews": list(_reviews(summary)),
+        "Key Artifacts": [f"- [{escape(a.filename)}]({a.link}): {a.description}" for a in summary.key_artifacts]
+        or ["None."],
+        "What Worked": _bullets(summary.what_worked) or ["Nothing on record."],
+        "What Didn't Work": _bullets(summary.what_didnt_work) or ["Nothing on record."],
+        "Recommendations": _bullets(summary.recommendations) or ["None follow from this folder."],
+        "Notes": _bullets(summary.notes),
+    }
+    for heading, body in sections.items():
+        if body:
+            lines += ["", f"## {heading}", *body]
+    return lines
+
+
+def _bullets(statements: list[str]) -> list[str]:
+    rest = len(statements) - _MOST_ITEMS
+    shown = statements if rest <= 1 else [*statements[:_MOST_ITEMS], f"{rest} more are in the JSON summary."]
+    return [f"- {escape(statement)}" for statement in shown]
+
+
+def _outcome(summary: Summary) -> Iterator[str]:
+    yield f"**{summary.outcome}.** {escape(summary.outcome_reason)}"
+    if note := summary.archive:
+        when = f" as of {note.completed_at}" if note.completed_at else ""
+        yield ""
+        yield escape(f"Archived as complete{when}, whatever the pipeline's outcome: {note.detail} ({note.reason}).")
+
+
+def _coverage(summary: Summary) -> Iterator[str]:
+    if not summary.test_runs:
+        yield "No test runs."
+        return
+    if summary.coverage_target is None:
+        yield "No target was set."
+    else:
+        source = summary.coverage_target_file or "from the pipeline's state"
+        yield escape(cite(f"The target is {percent(summary.coverage_target)}", source))
+    yield from ("", "| Iteration | Coverage | Passed | Missing lines | Root cause |", "|---|---|---|---|---|")
+    rows = _rows(summary)
+    if len(rows) > _MOST_ROWS:
+        rows[2 : 3 - _MOST_ROWS] = [f"| … | | | | {len(rows) - _MOST_ROWS + 1} more rows are in the JSON summary |"]
+    yield from rows
+    if len(summary.coverage_gaps) > 1:
+        yield from _chart(summary)
+
+
+def _rows(summary: Summary) -> list[str]:
+    """Iterations in a row that show the same share one."""
+    missing = {gap.iteration: gap.missing_lines for gap in summary.coverage_gaps}
+    runs = list(dict.fromkeys(iteration.run for iteration in summary.test_runs))
+
+    def shown(iteration: Iteration) -> tuple[int, list[str]]:
+        files = missing.get(iteration.iteration, [])
+        rest = [f"and {count(len(files) - 2, 'more file')}"] if len(files) > 2 else []
+        return iteration.run, [
+            "not measured" if iteration.coverage is None else percent(iteration.coverage),
+            "" if iteration.passed is None else str(iteration.passed),
+            "; ".join([clip(lines, 90) for lines in files[:2]] + rest),
+            iteration.root_cause or "",
+        ]
+
+    rows = []
+    for (run, cells), group in groupby(summary.test_runs, shown):
+        first, *others = group
+        label = f"{first.iteration}-{others[-1].iteration}" if others else str(first.iteration)
+        label += f", run {runs.index(run) + 1}" if len(runs) > 1 else ""
+        label += f" ({first.filename} to {others[-1].filename})" if others else f" ({first.filename})"
+        rows.append(f"| {' | '.join(map(escape, [label, *cells]))} |")
+    return rows
+
+
+def _chart(summary: Summary) -> Iterator[str]:
+    points = summary.coverage_gaps[-_MOST_POINTS:]
+    target = summary.coverage_target
+    yield from ("", "```mermaid", "xychart-beta")
+    yield f'  x-axis "Iteration" [{", ".join(str(point.iteration) for point in points)}]'
+    yield f'  y-axis "Coverage %{"" if target is None else " (line: target)"}" 0 --> 100'
+    yield f"  bar [{', '.join(f'{point.coverage:g}' for point in points)}]"
+    if target is not None:
+        yield f"  line [{', '.join([f'{target:g}'] * len(points))}]"
+    yield "```"
+
+
+def _stall(summary: Summary) -> str:
+    if summary.stall_evidence:
+        return escape(summary.stall_evidence)
+    return "No stall." if len(summary.coverage_gaps) > 1 else "Too few measurements to show one."
+
+
+def _reviews(summary: Summary) -> Iterator[str]:
+    if not summary.verdicts:
+        return
+    streaks = [(word.lower(), list(group)) for word, group in groupby(summary.verdicts, lambda one: one.verdict)]
+    steps = [word + (f" {len(group)} times" if len(group) > 1 else "") for word, group in streaks]
+    course = ", then ".join(steps if len(steps) <= 6 else [*steps[:2], "…", *steps[-3:]])
+    yield escape(cite(course.capitalize(), *(verdict.filename for verdict in summary.verdicts)))
+    if summary.objections:
+        yield ""
+        yield from _bullets([_objection(objection) for objection in summary.objections])
+
+
+def _objection(objection: Objection) -> str:
+    times = len(objection.filenames)
+    label = f"raised {times} times" if times > 1 else "raised once"
+    label = f"Open, {label}" if objection.open else label.capitalize()
+    return cite(f"{label}: {clip(objection.text, 200)}", *objection.filenames)

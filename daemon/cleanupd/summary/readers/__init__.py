@@ -1,0 +1,1 @@
+"""Turns artifacts into facts, in bounded memory and linear time."""

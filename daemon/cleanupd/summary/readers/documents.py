@@ -1,0 +1,57 @@
+"""The little that is taken from other artifacts: a coverage target and a title."""
+
+import re
+from itertools import islice
+
+from cleanupd.summary.layout import Artifact
+from cleanupd.summary.phrases import quote
+from cleanupd.summary.readers.folder import Folder, json_object
+
+_TARGET_HEADING = re.compile(r"\s*#{2,3}\s*Coverage Target[\s:]*$", re.IGNORECASE)
+_FIGURE = r"(?<![0-9.])([0-9]{1,3}(?:\.[0-9]{1,20})?)"
+_PERCENTAGE = re.compile(rf"{_FIGURE}\s?%")
+_BARE_FIGURE = re.compile(rf"[\s*_`]*+{_FIGURE}[\s*_`%]*+$")
+
+
+def stated_target(folder: Folder) -> tuple[float, Artifact] | None:
+    for kind, read in (("test-report.json", _report_target), ("review-prompt.md", _prompt_target)):
+        for artifact in reversed(folder.of_kind(kind)):
+            if (target := read(folder, artifact)) is not None:
+                return target, artifact
+    return None
+
+
+def title(folder: Folder) -> str | None:
+    for kind in ("issue.md", "lld.md", "brief.md"):
+        for artifact in folder.of_kind(kind)[-1:]:
+            for line in islice(folder.lines(artifact), 30):
+                if line.startswith("# "):
+                    return quote(line[2:], 120)
+    return None
+
+
+def _report_target(folder: Folder, artifact: Artifact) -> float | None:
+    fields = json_object(folder.json_text(artifact))
+    if fields is None:
+        folder.note_misread(artifact, "holds no JSON object that can be read")
+        return None
+    stated = fields.get("coverage_target")
+    figure = _BARE_FIGURE.match(str(stated)) if isinstance(stated, int | float | str) else None
+    target = _in_range(figure)
+    if target is None and stated is not None:
+        folder.note(artifact.path, "has a coverage_target that is no percentage")
+    return target
+
+
+def _prompt_target(folder: Folder, artifact: Artifact) -> float | None:
+    in_section = False
+    for line in folder.lines(artifact):
+        if line.lstrip().startswith("#"):
+            in_section = _TARGET_HEADING.match(line) is not None
+        elif in_section and (figure := _PERCENTAGE.search(line) or _BARE_FIGURE.match(line)):
+            return _in_range(figure)
+    return None
+
+
+def _in_range(figure: re.Match[str] | None) -> float | None:
+    return float(figure[1]) if figure and float(figure[1]) <= 100 else None

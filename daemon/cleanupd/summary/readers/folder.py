@@ -1,0 +1,86 @@
+"""One lineage folder, open for reading. Whatever is wrong with a file becomes a note."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from cleanupd.summary.layout import Artifact, list_artifacts
+from cleanupd.summary.readers.stream import Unreadable, cannot_read, check_file, read_chunks, split_lines
+from cleanupd.text import printable
+
+SUMMARY_STEM = "learning-summary"
+SCRATCH_PREFIX = ".cleanupd-"
+LARGEST_JSON = 1 << 19
+
+_JSON_START = re.compile(r"\s*(?:```(?:json)?\s*)?(?=\{)", re.IGNORECASE)
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.faults: dict[str, str] = {}
+        self._notes: set[str] = set()
+        self.artifacts = [found for found in list_artifacts(path, self._note_unlisted) if not _is_ours(found.path)]
+        for artifact in self.artifacts:
+            try:
+                check_file(path / artifact.path)
+            except Unreadable as fault:
+                self._give_up(artifact, fault)
+
+    @property
+    def notes(self) -> list[str]:
+        return sorted(self._notes)
+
+    def note(self, path: str, remark: str) -> None:
+        self._notes.add(f"{printable(path)} {remark}.")
+
+    def of_kind(self, *kinds: str) -> list[Artifact]:
+        return [artifact for artifact in self.artifacts if artifact.kind in kinds]
+
+    def chunks(self, artifact: Artifact) -> Iterator[str]:
+        try:
+            yield from read_chunks(self.path / artifact.path, partial(self.note, artifact.path))
+        except Unreadable as fault:
+            self._give_up(artifact, fault)
+
+    def lines(self, artifact: Artifact) -> Iterator[str]:
+        return split_lines(self.chunks(artifact))
+
+    def json_text(self, artifact: Artifact) -> str:
+        """The file from its opening brace, cut soon after `LARGEST_JSON`. Empty if it opens with anything else."""
+        text = ""
+        for chunk in self.chunks(artifact):
+            text += chunk
+            if len(text) > LARGEST_JSON:
+                break
+        start = _JSON_START.match(text)
+        return text[start.end() :] if start else ""
+
+    def note_misread(self, artifact: Artifact, remark: str) -> None:
+        """A file that could not be read at all has its note already."""
+        if artifact.path not in self.faults:
+            self.note(artifact.path, remark)
+
+    def _give_up(self, artifact: Artifact, fault: Unreadable) -> None:
+        self.faults[artifact.path] = str(fault)
+        self.note(artifact.path, str(fault))
+
+    def _note_unlisted(self, error: OSError) -> None:
+        self.note(os.path.relpath(error.filename, self.path) + "/", str(cannot_read(error)))
+
+
+def json_object(text: str) -> dict[str, object] | None:
+    try:
+        # Models put raw newlines in strings, and prose or a closing fence after the object.
+        fields: dict[str, object] = json.JSONDecoder(strict=False).raw_decode(text)[0]
+    except (ValueError, RecursionError):
+        return None
+    return {key.lower(): value for key, value in fields.items()}
+
+
+def _is_ours(path: str) -> bool:
+    parts = path.split(os.sep)
+    return parts[-1].startswith(SUMMARY_STEM) or any(part.startswith(SCRATCH_PREFIX) for part in parts)

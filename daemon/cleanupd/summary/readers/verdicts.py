@@ -1,0 +1,74 @@
+"""The verdicts of a folder, in JSON or Markdown."""
+
+import re
+
+from cleanupd.summary.layout import Artifact
+from cleanupd.summary.model import Verdict
+from cleanupd.summary.phrases import quote
+from cleanupd.summary.readers.folder import LARGEST_JSON, Folder, json_object
+from cleanupd.summary.readers.review_text import MOST_OBJECTIONS, Review, decision, is_filler, read_review
+from cleanupd.text import printable
+
+VERDICT_KINDS = ("verdict.md", "readiness-verdict.md")
+
+_LEADING_VERDICT = re.compile(r'\{\s*"verdict"\s*:\s*"(\w+)"')
+_BOLD = re.compile(r"(?<![\w*])\*\*(?=\S)([^*]+)\*\*")
+
+
+def read_verdicts(folder: Folder) -> list[Verdict]:
+    verdicts = []
+    for artifact in folder.of_kind(*VERDICT_KINDS):
+        review = _json_review(folder, artifact) or _markdown_review(folder, artifact)
+        if review.decision is None:
+            folder.note_misread(artifact, review.doubt)
+            continue
+        if len(review.objections) > MOST_OBJECTIONS:
+            folder.note(artifact.path, f"has more objections than the {MOST_OBJECTIONS} that are listed")
+        verdicts.append(
+            Verdict(
+                filename=printable(artifact.path),
+                verdict=review.decision,
+                issues=list(dict.fromkeys(map(_plain, review.objections[:MOST_OBJECTIONS]))),
+                rationale=_plain(review.rationale).lstrip("*_ ") or None,
+            )
+        )
+    return verdicts
+
+
+def _markdown_review(folder: Folder, artifact: Artifact) -> Review:
+    review = read_review(folder.lines(artifact), skip_code=True)
+    # Code blocks are quotations, unless a model fenced its whole answer or left a fence open.
+    return review if review.decision else read_review(folder.lines(artifact), skip_code=False)
+
+
+def _json_review(folder: Folder, artifact: Artifact) -> Review | None:
+    text = folder.json_text(artifact)
+    fields = json_object(text)
+    if fields is not None and "verdict" in fields:
+        listed = fields.get("blocking_issues")
+        objections = map(_objection, listed if isinstance(listed, list) else [listed])
+        return Review(
+            decision(_string(fields["verdict"])),
+            [objection for objection in objections if not is_filler(objection)],
+            _string(fields.get("summary")),
+        )
+    if len(text) < LARGEST_JSON:
+        return None
+    folder.note(artifact.path, "is too large as JSON for its objections to be read")
+    leading = _LEADING_VERDICT.match(text)
+    return Review(decision(leading[1]) if leading else None)
+
+
+def _objection(entry: object) -> str:
+    if not isinstance(entry, dict):
+        return _string(entry)
+    text = _string(entry.get("issue") or entry.get("description"))
+    return f"Suggestion: {text}" if text and _string(entry.get("severity")).upper() == "SUGGESTION" else text
+
+
+def _string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def _plain(text: str) -> str:
+    return quote(_BOLD.sub(r"\1", text))
