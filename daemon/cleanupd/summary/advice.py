@@ -7,7 +7,6 @@ from cleanupd.summary.evidence import Evidence
 from cleanupd.summary.iterations import Measurement, by_error, is_scope_change, stalls
 from cleanupd.summary.model import Iteration
 from cleanupd.summary.phrases import cite, clip, percent, short_name
-from cleanupd.text import count
 
 _REMEDIES = {
     "timeout": "Find the test that hangs, or allow more time: iteration {} timed out",
@@ -21,7 +20,7 @@ _REMEDIES = {
 def recommendations(evidence: Evidence) -> Iterator[str]:
     if evidence.iterations:
         yield from _get_a_result(evidence.iterations[-1])
-        yield from _mend_tests(evidence.iterations[-1])
+        yield from _mend_tests(evidence.iterations)
     if evidence.measurements:
         yield from _close_gap(evidence.measurements[-1], evidence.target)
         yield from _stop_retrying(evidence.measurements)
@@ -42,25 +41,32 @@ def _get_a_result(last: Iteration) -> Iterator[str]:
         yield cite("Run the tests with --cov, so that the target can be checked", last.filename)
 
 
-def _mend_tests(last: Iteration) -> Iterator[str]:
+def _mend_tests(iterations: list[Iteration]) -> Iterator[str]:
+    last = iterations[-1]
     if last.problem or not last.failures:
         return
     error, tests = by_error(last.failures)[0]
+    tried = [one for one in iterations if one.run == last.run and not one.problem]
+    never_passed = [test for test in tests if all(test in {failure.test for failure in one.failures} for one in tried)]
     if error and len(tests) > 1:
-        share = f"{len(tests)} of the {last.failed} failures"
-        yield cite(f"Start with the one error behind {share}: {clip(error, 120)}", last.filename)
+        bound = "at least " if (last.failed or 0) > len(last.failures) else ""
+        advice = (
+            f"Start with the one error behind {bound}{len(tests)} of the {last.failed} failures: {clip(error, 120)}"
+        )
+    elif never_passed and len(tried) > 2:
+        advice = f"Check {short_name(never_passed[0])} itself: it failed against all {len(tried)} attempts of its run"
     else:
-        others = f" and {count(last.failed - 1, 'other failing test')}" if last.failed and last.failed > 1 else ""
-        yield cite(f"Fix {short_name(tests[0])}{others}", last.filename)
+        advice = f"Start with {short_name(tests[0])}" + (f", which fails with {clip(error, 120)}" if error else "")
+    yield cite(advice, last.filename)
 
 
 def _close_gap(last: Measurement, target: float | None) -> Iterator[str]:
     if target is None or last.coverage >= target or not last.gaps:
         return
     gap = last.gaps[0]
-    where = f"{gap.path} at {clip(gap.lines, 100)}" if gap.lines else gap.path
-    share = f", which holds {gap.missed} of the {last.missed} missed statements" if gap.missed != last.missed else ""
-    yield cite(f"To reach {percent(target)}, test {where}{share}", last.of.filename)
+    where = f"{gap.path} {'line' if gap.lines.isdigit() else 'lines'} {clip(gap.lines, 100)}" if gap.lines else gap.path
+    share = f": {gap.missed} of the {last.missed} missed statements are there" if gap.missed != last.missed else ""
+    yield cite(f"To reach {percent(target)}, cover {where}{share}", last.of.filename)
 
 
 def _stop_retrying(measurements: list[Measurement]) -> Iterator[str]:

@@ -71,7 +71,7 @@ def _outcome(folder: Folder, name: str, evidence: Evidence) -> tuple[Outcome, st
 
 def _ending(last: Iteration, target: float | None) -> str:
     if last.problem:
-        return f"ended in trouble: {last.root_cause}"
+        return f"failed; {last.root_cause}"
     tests = f"passed {count(last.passed or 0, 'test')}"
     if last.failed:
         tests = f"failed {count(last.failed, 'test')}" + (f" and passed {last.passed}" if last.passed else "")

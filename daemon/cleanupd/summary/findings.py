@@ -87,7 +87,7 @@ def _approval(verdicts: list[Verdict]) -> Iterator[str]:
         verdict = verdicts[approved[-1]]
         when = f"after {count(rounds, 'blocked round')}" if rounds else "without a revision"
         why = f": {clip(verdict.rationale, 160)}" if verdict.rationale else ""
-        yield cite(f"Review {approved[-1] + 1} approved {when}{why}", verdict.filename)
+        yield cite(f"Approved {when}{why}", verdict.filename)
 
 
 def _failing_at_the_end(iterations: list[Iteration]) -> Iterator[str]:
@@ -115,10 +115,10 @@ def _unmeasured(iterations: list[Iteration]) -> Iterator[str]:
     by_cause: dict[str | None, list[Iteration]] = {}
     for iteration in iterations:
         if iteration.coverage is None:
-            by_cause.setdefault(iteration.root_cause, []).append(iteration)
+            by_cause.setdefault(iteration.unmeasured_cause, []).append(iteration)
     for cause, group in by_cause.items():
         which = numbered("Iteration", [one.iteration for one in group])
-        yield cite(f"{which} measured nothing: {cause}", *(one.filename for one in group))
+        yield cite(f"{which} measured nothing; {cause}", *(one.filename for one in group))
 
 
 def _blocks(evidence: Evidence) -> Iterator[str]:

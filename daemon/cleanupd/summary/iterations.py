@@ -40,10 +40,11 @@ def judge(number: int, artifact: Artifact, log: PytestLog, target: float | None,
     reached = log.coverage.reached
     if reached is None:
         reached = target is None or (coverage or 0) >= target
-    causes = [_test_trouble(log), _coverage_trouble(log, coverage)]
+    test_trouble, coverage_trouble = _test_trouble(log), _coverage_trouble(log, coverage)
+    causes = [test_trouble, coverage_trouble]
     if is_scope_change(before, statements):
         causes.append(f"scope changed from {before} to {statements} statements")
-    if coverage is not None and not reached and not causes[0]:
+    if coverage is not None and not reached and not test_trouble:
         causes.append(f"all tests pass, but {_untested(log.coverage.missed)}")
     return Iteration(
         iteration=number,
@@ -57,7 +58,8 @@ def judge(number: int, artifact: Artifact, log: PytestLog, target: float | None,
         failures=log.failures,
         problem=log.problem,
         no_data=log.no_data,
-        root_cause="; ".join(filter(None, causes)) or None,
+        unmeasured_cause=_joined([test_trouble if log.problem else "", coverage_trouble]) if coverage is None else None,
+        root_cause=_joined(causes),
     )
 
 
@@ -110,6 +112,10 @@ def by_error(failures: list[Failure]) -> list[tuple[str | None, list[str]]]:
     for failure in failures:
         tests.setdefault(failure.error, []).append(failure.test)
     return sorted(tests.items(), key=lambda entry: -len(entry[1]))
+
+
+def _joined(causes: list[str]) -> str | None:
+    return "; ".join(filter(None, causes)) or None
 
 
 def _outcome(log: PytestLog, *, measured: bool, has_target: bool, reached: bool) -> Outcome:

@@ -35,6 +35,7 @@ class Pattern(Struct, frozen=True):
 
 
 class Learnings(Struct, frozen=True, kw_only=True):
+    archives: list[str]
     words: list[str]
     folders: int
     outcomes: dict[str, int]
@@ -64,6 +65,7 @@ def learn(archives: Sequence[Path], words: Sequence[str] = ()) -> Learnings:
     reached = [AtIteration(folder, first) for folder, one in summaries.items() if (first := _first_at_target(one))]
     objections = ((issue, folder) for folder, one in summaries.items() for v in one.verdicts for issue in v.issues)
     return Learnings(
+        archives=list(dict.fromkeys(map(os.path.dirname, summaries))),
         words=list(words),
         folders=len(summaries),
         outcomes={outcome: outcomes[outcome] for outcome in get_args(Outcome)},

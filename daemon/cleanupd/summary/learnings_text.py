@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from cleanupd.summary.learnings import Learnings, Pattern
 from cleanupd.text import count, some
@@ -33,7 +34,8 @@ def _matches(learned: Learnings) -> Iterator[str]:
 
 
 def _overview(learned: Learnings) -> Iterator[str]:
-    name = _shortener(learned)
+    # A folder is named by as little of its path as tells the archives apart.
+    name = partial(os.path.relpath, start=os.path.commonpath(learned.archives))
     succeeded, failed, unknown = (learned.outcomes[outcome] for outcome in ("SUCCESS", "FAILURE", "UNKNOWN"))
     yield f"{count(learned.folders, 'archived folder')}: {succeeded} succeeded, {failed} failed, {unknown} unknown."
     if learned.success_rate is not None:
@@ -58,13 +60,3 @@ def _patterns(what: str, patterns: list[Pattern], name: Callable[[str], str]) ->
         yield f"    {len(pattern.folders)} folders: {some([name(one) for one in pattern.folders], _MOST_FOLDERS)}"
     if len(patterns) > _MOST_PATTERNS:
         yield f"  and {len(patterns) - _MOST_PATTERNS} more; --json has them all."
-
-
-def _shortener(learned: Learnings) -> Callable[[str], str]:
-    """Names a folder by as little of its path as tells the archives apart."""
-    folders = [one.folder for one in (*learned.reached_target, *learned.stalls)]
-    folders += [
-        one for pattern in (*learned.recurring_failures, *learned.recurring_objections) for one in pattern.folders
-    ]
-    shared = os.path.commonpath([os.path.dirname(folder) for folder in folders] or [os.sep])
-    return lambda folder: os.path.relpath(folder, shared)

@@ -53,9 +53,9 @@ def _bullets(statements: list[str]) -> list[str]:
 def _outcome(summary: Summary) -> Iterator[str]:
     yield f"**{summary.outcome}.** {escape(summary.outcome_reason)}"
     if note := summary.archive:
-        when = f" as of {note.completed_at}" if note.completed_at else ""
+        when = f"; complete since {note.completed_at}" if note.completed_at else ""
         yield ""
-        yield escape(f"Archived as complete{when}, whatever the pipeline's outcome: {note.detail} ({note.reason}).")
+        yield escape(f"Archived: {note.detail} ({note.reason}{when}).")
 
 
 def _coverage(summary: Summary) -> Iterator[str]:
@@ -120,10 +120,10 @@ def _stall(summary: Summary) -> str:
 
 
 def _reviews(summary: Summary) -> Iterator[str]:
-    if not summary.verdicts:
+    if len(summary.verdicts) < 2 and not summary.objections:
         return
     streaks = [(word.lower(), list(group)) for word, group in groupby(summary.verdicts, lambda one: one.verdict)]
-    steps = [word + (f" {len(group)} times" if len(group) > 1 else "") for word, group in streaks]
+    steps = [word + _times(len(group)) for word, group in streaks]
     course = ", then ".join(steps if len(steps) <= 6 else [*steps[:2], "…", *steps[-3:]])
     yield escape(cite(course.capitalize(), *(verdict.filename for verdict in summary.verdicts)))
     if summary.objections:
@@ -132,7 +132,12 @@ def _reviews(summary: Summary) -> Iterator[str]:
 
 
 def _objection(objection: Objection) -> str:
-    times = len(objection.filenames)
-    label = f"raised {times} times" if times > 1 else "raised once"
-    label = f"Open, {label}" if objection.open else label.capitalize()
-    return cite(f"{label}: {clip(objection.text, 200)}", *objection.filenames)
+    labels = ["open"] if objection.open else []
+    if len(objection.filenames) > 1:
+        labels.append(f"raised{_times(len(objection.filenames))}")
+    label = f"{', '.join(labels).capitalize()}: " if labels else ""
+    return cite(label + clip(objection.text, 200), *objection.filenames)
+
+
+def _times(number: int) -> str:
+    return {1: "", 2: " twice"}.get(number, f" {number} times")

@@ -36,6 +36,7 @@ class Iteration(Struct, frozen=True, kw_only=True):
     failures: list[Failure]
     problem: Problem | None  # what kept the tests from giving a result
     no_data: bool
+    unmeasured_cause: str | None
     root_cause: str | None
 
 

@@ -56,7 +56,7 @@ def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
     for run in summary.test_runs:
         for failure in run.failures:
             yield f"{failure.test} failed" + (f": {failure.error}" if failure.error else ""), run.filename
-        if run.root_cause:
+        if run.root_cause and not run.failures:
             yield f"Root cause: {run.root_cause}", run.filename
     for gap in summary.coverage_gaps:
         yield from ((f"Not covered: {lines}", gap.filename) for lines in gap.missing_lines)

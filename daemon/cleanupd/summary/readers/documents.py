@@ -8,6 +8,7 @@ from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers.folder import Folder, json_object
 
 _TARGET_HEADING = re.compile(r"\s*#{2,3}\s*Coverage Target[\s:]*$", re.IGNORECASE)
+_LEADING_NUMBER = re.compile(r"^(?:Issue )?#?[0-9]+ ?[-:] ")
 _FIGURE = r"(?<![0-9.])([0-9]{1,3}(?:\.[0-9]{1,20})?)"
 _PERCENTAGE = re.compile(rf"{_FIGURE}\s?%")
 _BARE_FIGURE = re.compile(rf"[\s*_`]*+{_FIGURE}[\s*_`%]*+$")
@@ -26,7 +27,7 @@ def title(folder: Folder) -> str | None:
         for artifact in folder.of_kind(kind)[-1:]:
             for line in islice(folder.lines(artifact), 30):
                 if line.startswith("# "):
-                    return quote(line[2:], 120)
+                    return quote(_LEADING_NUMBER.sub("", line[2:].strip()), 120)
     return None
 
 

@@ -47,7 +47,7 @@ class FailureList:
     def failures(self) -> list[Failure]:
         unused = [traceback for traceback in self._tracebacks if traceback.error]
         if not self._named:
-            return [Failure(traceback.title, traceback.error) for traceback in unused]
+            return [Failure(traceback.title, traceback.error) for traceback in unused[:MOST_FAILURES]]
         found = []
         for test, message in self._named:
             title = _title(test)

@@ -16,6 +16,7 @@ SCRATCH_PREFIX = ".cleanupd-"
 LARGEST_JSON = 1 << 19
 
 _JSON_START = re.compile(r"\s*(?:```(?:json)?\s*)?(?=\{)", re.IGNORECASE)
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])')
 
 
 class Folder:
@@ -74,7 +75,8 @@ class Folder:
 
 def json_object(text: str) -> dict[str, object] | None:
     try:
-        # Models put raw newlines in strings, and prose or a closing fence after the object.
+        # Models leave trailing commas, raw newlines in strings, and prose or a closing fence after the object.
+        text = _STRING_OR_TRAILING_COMMA.sub(r"\1", text)
         fields: dict[str, object] = json.JSONDecoder(strict=False).raw_decode(text)[0]
     except (ValueError, RecursionError):
         return None

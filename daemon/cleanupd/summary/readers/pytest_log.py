@@ -1,22 +1,21 @@
 """What one file of raw pytest output says."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cleanupd.summary.model import Failure, Problem
 from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers.coverage_table import CoverageTable
-from cleanupd.summary.readers.failures import MOST_FAILURES, FailureList
+from cleanupd.summary.readers.failures import FailureList
 from cleanupd.summary.readers.stream import split_lines
 
 _NO_DATA = ("No data was collected", "No data to report")
 _NEVER_IMPORTED = re.compile(r"Module (\S{1,200}) was never imported")
 _TALLY = r"[0-9]{1,9} (?:subtests )?[a-z]+"
-_RESULT = re.compile(rf"(?:=+ )?(no tests ran|{_TALLY}(?:, {_TALLY})*)(?: in [0-9][0-9.]* ?s| =+$|$)")
+_RESULT = re.compile(rf"(?:=+ )?(no tests ran|{_TALLY}(?:, {_TALLY})*)(?:( in [0-9][0-9.]* ?s)| =+$|$)")
 _RESULT_WORDS = {"passed", "failed", "error", "errors", "skipped", "deselected", "xfailed", "xpassed"}
-_PROGRESS = re.compile(r"([.sxXFE]+) \[ ?([0-9]+)%\]")
+_PROGRESS = re.compile(r"([.sxXFE]*+) ?(?:\[ ?([0-9]+)%\])?")
 _COLLECTION = re.compile(r"_+ ERROR collecting |!+ Interrupted: [0-9]+ errors? during coll|ImportError while loading c")
 _INTERRUPTION = re.compile(r"!+ (?:KeyboardInterrupt|_pytest\.outcomes\.Exit)|INTERNALERROR>")
 _TIMEOUT = re.compile(r"timed out|(?<![\w:/\[-])timeout(?:expired|error)?\b(?!-|: [0-9.]+s$)", re.IGNORECASE)
@@ -41,7 +40,9 @@ class PytestLog:
 @dataclass(slots=True)
 class _Signs:
     tally: dict[str, int] | None = None
-    marks: Counter[str] = field(default_factory=Counter)
+    has_header: bool = False
+    passed_marks: int = 0
+    failed_marks: int = 0
     marks_complete: bool = False
     collection_error: bool = False
     interruption: str = ""
@@ -58,7 +59,7 @@ def read_pytest_log(chunks: Iterable[str]) -> PytestLog:
         _note_signs(line, signs)
     log.passed, log.failed = _counts(signs, failures.listed)
     # A passing test may print what looks like a failure; the closing tally knows better.
-    log.failures = [] if log.failed == 0 else failures.failures()[:MOST_FAILURES]
+    log.failures = [] if log.failed == 0 else failures.failures()
     log.problem, last_words = _problem(log, signs)
     log.last_words = quote(last_words.strip("!=+ "))
     return log
@@ -82,11 +83,14 @@ def _note_signs(line: str, signs: _Signs) -> None:
     if first in "=n0123456789" and (result := _RESULT.match(line)):
         pairs = (part.partition(" ") for part in result[1].split(", "))
         tally = {word: int(number) for number, _, word in pairs if number.isdigit()}
-        is_timed = result[0].endswith("s") and result[0] != result[1]
-        if is_timed or _RESULT_WORDS.issuperset(tally):
+        # A run of no tests may count nothing but warnings.
+        if not tally or _RESULT_WORDS.intersection(tally) or (result[2] and tally.keys() <= {"warning", "warnings"}):
             signs.tally = tally
-    elif first in ".sxXFE" and (progress := _PROGRESS.fullmatch(line)):
-        signs.marks.update({mark: progress[1].count(mark) for mark in ".FE"})
+    elif first == "=":
+        signs.has_header = signs.has_header or "test session starts" in line
+    elif first in ".sxXFE[" and not signs.marks_complete and (progress := _PROGRESS.fullmatch(line)):
+        signs.passed_marks += progress[1].count(".")
+        signs.failed_marks += progress[1].count("F") + progress[1].count("E")
         signs.marks_complete = progress[2] == "100"
     elif first in "_!I":
         signs.collection_error = signs.collection_error or _COLLECTION.match(line) is not None
@@ -98,8 +102,9 @@ def _note_signs(line: str, signs: _Signs) -> None:
 def _counts(signs: _Signs, listed: int) -> tuple[int | None, int | None]:
     if signs.tally is not None:
         return signs.tally.get("passed", 0), sum(signs.tally.get(word, 0) for word in ("failed", "error", "errors"))
-    if signs.marks_complete and not _TIMEOUT.search(signs.last_line):  # -qq prints no tally
-        return signs.marks["."], signs.marks["F"] + signs.marks["E"]
+    # -qq prints neither header nor tally, only a mark for each test.
+    if signs.marks_complete and not signs.has_header and not _TIMEOUT.search(signs.last_line):
+        return signs.passed_marks, signs.failed_marks
     return None, listed or None
 
 

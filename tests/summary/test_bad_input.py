@@ -1,0 +1,87 @@
+import os
+
+import pytest
+
+from cleanupd.summary.analysis import summarise
+from cleanupd.summary.readers.folder import Folder
+from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews, summary_of
+
+OUTPUT = pytest_output(93.5, failing={"test_name": "ValueError: café"})
+
+
+@pytest.mark.parametrize(
+    ("encoding", "read_as"),
+    [
+        ("utf-8-sig", None),
+        ("cp1252", "Windows-1252"),
+        ("utf-16", "UTF-16"),
+        ("utf-16-le", "UTF-16LE"),
+        ("utf-16-be", "UTF-16BE"),
+        ("utf-32", "UTF-32"),
+    ],
+)
+def test_other_encodings_read_alike_with_a_note(tmp_path, encoding, read_as):
+    files = iterations(OUTPUT.encode(encoding)) | reviews(json_verdict("REVISE").encode(encoding))
+    summary = summary_of(tmp_path, files)
+    assert (summary.coverage_final, summary.test_runs[0].failures[0].error) == (93.5, "ValueError: café")
+    assert summary.verdicts[0].verdict == "BLOCKED"
+    assert summary.notes[-1:] == ([f"011-green-phase.txt is not UTF-8, and was read as {read_as}."] if read_as else [])
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        OUTPUT.replace("\n", "\r\r\n"),
+        OUTPUT.replace("\n", "\r"),
+        OUTPUT.replace(" ", "\t"),
+        OUTPUT.replace("TOTAL", "\x1b[1;32mTOTAL\x1b[0m").replace("FAILED", "\x1b]8;;file\x07FAILED"),
+        "a stray \0 in a log\n" + OUTPUT,
+        "x" * 300_000 + "\n" + OUTPUT,
+        "\n" * (65535 - OUTPUT.index("é")) + OUTPUT,
+    ],
+    ids=["cr-cr-lf", "cr", "tabs", "colour", "nul", "long-line", "character-across-two-reads"],
+)
+def test_odd_bytes_change_nothing(tmp_path, output):
+    assert summary_of(tmp_path / "odd", iterations(output)) == summary_of(tmp_path / "plain", iterations(OUTPUT))
+
+
+@pytest.mark.parametrize(
+    ("make", "fault"),
+    [
+        (lambda path: path.touch(), "is empty"),
+        (lambda path: path.write_bytes(bytes(range(256)) * 9), "is binary"),
+        (os.mkfifo, "is not a regular file"),
+        (lambda path: path.symlink_to("011-green-phase.txt"), "is a symlink, which is not followed"),
+        (lambda path: path.symlink_to("gone"), "is a symlink, which is not followed"),
+    ],
+)
+def test_a_bad_artifact_is_one_note(tmp_path, make, fault):
+    folder = make_folder(tmp_path, iterations(pytest_output(95)))
+    bad = ["012-green-phase.txt", "013-verdict.md"]
+    for name in bad:
+        make(folder / name)
+    summary = summarise(folder)
+    assert summary.notes == [f"{name} {fault}." for name in bad]
+    assert (summary.outcome, summary.iterations, summary.coverage_final) == ("FAILURE", 2, 95)
+    assert [artifact.filename for artifact in summary.key_artifacts] == ["011-green-phase.txt"]
+
+
+def test_a_file_that_vanishes_after_the_listing_is_a_note(tmp_path):
+    folder = Folder(make_folder(tmp_path, iterations(OUTPUT)))
+    (folder.path / "011-green-phase.txt").unlink()
+    assert list(folder.lines(folder.artifacts[0])) == []
+    assert folder.notes == ["011-green-phase.txt cannot be read (No such file or directory)."]
+
+
+def test_a_folder_that_cannot_be_listed_is_a_note(tmp_path):
+    assert summarise(tmp_path / "gone").notes == ["./ cannot be read (No such file or directory)."]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root reads every file")
+def test_files_and_subfolders_without_permission_are_notes(tmp_path):
+    folder = make_folder(tmp_path, iterations(OUTPUT) | {"legacy/001-lld.md": "x"})
+    for name in ("011-green-phase.txt", "legacy"):
+        (folder / name).chmod(0)
+    notes = summarise(folder).notes
+    (folder / "legacy").chmod(0o700)
+    assert notes == [f"{name} cannot be read (Permission denied)." for name in ("011-green-phase.txt", "legacy/")]

@@ -1,0 +1,150 @@
+import json
+
+import pytest
+
+from tests.summary.artifacts import json_verdict, reviews, summary_of
+
+BOXES = "## Verdict\n[{}] **APPROVED** - go on\n[{}] **REVISE** - not yet\n"
+APPROVE, REVISE = BOXES.format("x", " "), BOXES.format(" ", "x")
+
+
+def reviewed(tmp_path, *texts):
+    return summary_of(tmp_path, reviews(*texts), "7-lld")
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        (json_verdict("approved", "A small thing"), "APPROVED"),
+        (json_verdict("DISCUSS", summary="Verdict: APPROVED"), "BLOCKED"),
+        (f"```json\n{json_verdict('REJECTED')}\n```\nThanks.", "BLOCKED"),
+        ('{"verdict": "REVISE", "blocking_issues": ["a,]",],}', "BLOCKED"),
+        ('{"other": 1}\n' + APPROVE, "APPROVED"),
+        ("\nVerdict: APPROVED\n" + REVISE, "APPROVED"),
+        ("# Design Verdict: BLOCK\n" + APPROVE, "BLOCKED"),
+        ("**Verdict:** PASS\n" + REVISE, "BLOCKED"),
+        ("# Review\n**Verdict:** APPROVED\n" + REVISE, "BLOCKED"),
+        ("# Review\n## Checks\n[x] **APPROVED** sources\n" + REVISE + "## After\n[x] APPROVED", "BLOCKED"),
+        ("# Review\n## 5. Verdict\n- [X] APPROVED\n- [ ] REVISE", "APPROVED"),
+        (f"# Review\n{REVISE}Next time:\n```\n{APPROVE}```", "BLOCKED"),
+        (f"```markdown\n# Review\n{APPROVE}```", "APPROVED"),
+        (f"# Review\nVerdict: APPROVED\n```\n{REVISE}", "BLOCKED"),
+        ("# Review\nVerdict: APPROVED\ntext\n**Verdict: REJECTED - too thin**", "BLOCKED"),
+    ],
+)
+def test_the_first_form_that_applies_gives_the_verdict(tmp_path, text, verdict):
+    summary = reviewed(tmp_path, text)
+    assert [one.verdict for one in summary.verdicts] == [verdict]
+    assert (summary.outcome, summary.notes) == ("SUCCESS" if verdict == "APPROVED" else "FAILURE", [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BOXES.format(" ", " "),
+        BOXES.format("x", "x"),
+        "Verdict: NOT APPROVED",
+        "Verdict: APPROVED | REVISE",
+        "# Review\n**Verdict:** PASS",
+        "It could be APPROVED.",
+        json_verdict("MAYBE"),
+        json_verdict(None),
+        '{"verdict": "APPROVED", "summ',
+        pytest.param('{"a":' * 50_000, id="deep"),
+    ],
+)
+def test_an_unclear_verdict_is_a_note(tmp_path, text):
+    summary = reviewed(tmp_path, text)
+    assert (summary.outcome, summary.verdicts) == ("UNKNOWN", [])
+    assert [note.split()[0] for note in summary.notes] == ["001-verdict.md"]
+
+
+def test_objections_in_markdown(tmp_path):
+    text = """# Review
+## Tier 1: Blocking
+### Cost
+- [ ] No issues found.
+- [ ] **Legal:** None.
+### Safety
+- [ ] **Deletes data:** the purge has
+  no dry run.
+- [x] **Backups:** checked
+## Tier 2
+- [ ] No high-priority issues found. Well done.
+- [ ] No rollback test
+## Tier 3
+- [ ] **Naming:** a matter of taste
+## Required Changes
+1. Cap the retries:
+   - at five
+Thank you.
+## Feedback Items
+- Name the owner
+## Summary
+- Good work
+"""
+    assert reviewed(tmp_path, text + REVISE).verdicts[0].issues == [
+        "Deletes data: the purge has no dry run.",
+        "No rollback test",
+        "Cap the retries: at five",
+        "Name the owner",
+    ]
+
+
+def test_objections_in_json_of_loose_shape(tmp_path):
+    listed = [{"issue": "Shorter names", "severity": "SUGGESTION"}, "Plain \ud800text", {"issue": 4}, None]
+    verdict = reviewed(tmp_path, json.dumps({"Verdict": "REVISE", "blocking_issues": listed})).verdicts[0]
+    assert verdict.issues == ["Suggestion: Shorter names", "Plain \\ud800text"]
+
+
+def test_a_flood_of_objections_is_cut_and_noted(tmp_path):
+    items = "".join(f"- Fault {n}\n" + "  and more\n" * 99 for n in range(80))
+    summary = reviewed(tmp_path, f"{REVISE}## Feedback Items\n{items}")
+    assert (len(summary.verdicts[0].issues), max(map(len, summary.verdicts[0].issues))) == (50, 300)
+    assert "more objections" in summary.notes[0]
+
+
+def test_an_enormous_json_verdict_keeps_its_decision(tmp_path):
+    summary = reviewed(tmp_path, json_verdict("REVISE", summary="x" * 700_000))
+    assert summary.outcome == "FAILURE" and "too large" in summary.notes[0]
+
+
+def test_reworded_objections_recur_and_merely_similar_ones_do_not(tmp_path):
+    summary = reviewed(
+        tmp_path,
+        json_verdict("REVISE", "No retry test", "Unbounded loop: it never ends", "Security: token in the log"),
+        json_verdict("REVISE", "No timeout test", "Unbounded Loop (HIGH): the cap is unused", "Security: open port"),
+        json_verdict("REVISE", "There are still no retry tests"),
+    )
+    assert [(one.text, len(one.filenames), one.open) for one in summary.objections[:3]] == [
+        ("There are still no retry tests", 2, True),
+        ("Unbounded Loop (HIGH): the cap is unused", 2, False),
+        ("Security: token in the log", 1, False),
+    ]
+    assert "3 of 3 reviews blocked, and 2 objections came back" in summary.what_didnt_work[0]
+    assert summary.recommendations[0] == "Answer the open objection: There are still no retry tests (003-verdict.md)."
+
+
+def test_a_block_with_no_objections_gives_its_rationale(tmp_path):
+    summary = reviewed(tmp_path, "Verdict: BLOCKED\n**Rationale:** the plan has no tests")
+    assert summary.recommendations == ["Answer the last review: the plan has no tests (001-verdict.md)."]
+
+
+def test_approval_counts_only_the_blocks_since_the_one_before(tmp_path):
+    summary = reviewed(tmp_path, REVISE, REVISE, APPROVE, REVISE, APPROVE)
+    assert summary.what_worked == ["Approved after 1 blocked round (005-verdict.md)."]
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "outcome"),
+    [
+        ("7-testing", reviews(APPROVE) | {"009-filed.json": "{}"}, "UNKNOWN"),
+        ("7-testing-2", reviews(APPROVE), "UNKNOWN"),
+        ("7-testing-n1", reviews(REVISE), "UNKNOWN"),
+        ("7-testing-guide", reviews(APPROVE), "SUCCESS"),
+        ("draft", reviews(REVISE) | {"009-filed.json": "{}"}, "SUCCESS"),
+        ("7-lld", {"001-response-verdict.md": APPROVE, "002-review-prompt.md": APPROVE}, "UNKNOWN"),
+    ],
+)
+def test_outcome_without_test_runs(tmp_path, name, files, outcome):
+    assert summary_of(tmp_path, files, name).outcome == outcome
