@@ -1,0 +1,1 @@
+"""The config file: what it may hold, and reading it."""

@@ -1,0 +1,170 @@
+"""Reads the config. Any fault is a UsageError that names the file and the key."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect, structs
+
+from cleanupd import locations
+from cleanupd.config.schema import Config, RepoSettings, Retention, Timeout
+from cleanupd.errors import UsageError
+from cleanupd.times import parse_duration
+
+LARGEST_FILE = 1_000_000
+
+_KINDS = {
+    "`array`": "a list",
+    "`object`": "a table",
+    "`str`": "text in quotes",
+    "`str | null`": "text in quotes",
+    "`bool`": "true or false",
+    "`int`": "a number",
+    "`float`": "a number",
+}
+
+
+def load_config(option: str | os.PathLike[str] | None = None) -> Config:
+    path = locations.config_path(option)
+    if not locations.named_config(option) and not os.path.lexists(path):
+        return Config()
+    try:
+        return _parse(_read(path), path.parent)
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"{path}: no such config file. Check the path, or write one with `cleanupd init`.") from None
+    except OSError as error:
+        raise UsageError(f"{path}: cannot read the config: {error.strerror}. Check the path.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}. Mend that line.") from None
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}.") from None
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as file:
+        raw = file.read(LARGEST_FILE + 1)
+    if len(raw) > LARGEST_FILE:
+        raise ValueError("the file is over 1 MB, too large for a config. Check the path")
+    try:
+        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8") from None
+    if "\0" in text:
+        raise ValueError("the file holds NUL bytes, so it is binary or UTF-16. Save it as UTF-8")
+    return re.sub(r"\r+\n?", "\n", text)
+
+
+def _parse(text: str, folder: Path) -> Config:
+    raw = tomllib.loads(text)
+    _reject_unknown_keys(raw, inspect.type_info(Config), "")
+    if "cron" in raw and "interval" in raw:
+        raise ValueError("interval and cron are both set. Keep one of them")
+    # First as written, so that a bad default is not blamed on a repo that inherits it.
+    _convert(raw)
+    config = _convert(raw | {"repo": [_inherit(raw, entry) for entry in raw.get("repo", ())]})
+    _check_cron(config.cron)
+    config = _anchor_paths(config, folder)
+    _reject_repeats("forge", "host", [forge.hostname for forge in config.forge])
+    _reject_repeats("repo", "path", [repo.path for repo in config.repo])
+    return config
+
+
+def _inherit(defaults: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(entry)
+    for key in defaults.keys() & set(RepoSettings.__struct_fields__):
+        default = defaults[key]
+        merged[key] = default | entry.get(key, {}) if isinstance(default, dict) else entry.get(key, default)
+    return merged
+
+
+def _convert(raw: dict[str, Any]) -> Config:
+    try:
+        return msgspec.convert(raw, Config, dec_hook=_duration)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).rpartition(" - at `$.")
+        raise ValueError(f"{key.rstrip('`')}: {_in_toml_terms(problem, key.rstrip('`'))}") from None
+
+
+def _duration(kind: type, value: object) -> object:
+    seconds = parse_duration(str(value), allow_forever=kind is Retention)
+    if kind is Timeout and not seconds:
+        raise ValueError('a timeout must be above zero. Write one like "30s"')
+    return kind(seconds)
+
+
+def _in_toml_terms(problem: str, key: str) -> str:
+    if problem.startswith("Invalid enum value"):
+        field = key.rpartition(".")[2]
+        kind = next(kind for name, kind in _all_fields(inspect.type_info(Config)) if name.endswith(field))
+        assert isinstance(kind, inspect.LiteralType)
+        return f"{problem.removeprefix('Invalid enum value ')} is not one of {', '.join(map(repr, kind.values))}"
+    if "matching regex" in problem:
+        return "the text is empty or holds a NUL. Remove or mend it"
+    if key in ("repo", "forge"):
+        return f"expected a list of tables. Start each with [[{key}]]"
+    for term, plain in _KINDS.items():
+        problem = problem.replace(term, plain)
+    return problem.replace("Expected", "expected").replace("Object missing required field", "needs the key")
+
+
+def _reject_unknown_keys(value: object, kind: inspect.Type, where: str) -> None:
+    if isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
+        for index, item in enumerate(value):
+            _reject_unknown_keys(item, kind.item_type, f"{where[:-1]}[{index}].")
+    elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        fields = {field.name: field.type for field in kind.fields}
+        for key, item in value.items():
+            if key not in fields:
+                raise ValueError(f"unknown key {where}{key}. {_suggest(key, list(fields))}")
+            _reject_unknown_keys(item, fields[key], f"{where}{key}.")
+
+
+def _suggest(key: str, valid: list[str]) -> str:
+    for name, _ in _all_fields(inspect.type_info(Config)):
+        table, _, last = name.rpartition(".")
+        if last == key:
+            return f"It belongs in the {table} table" if table else "It belongs above the first table"
+    return f"The nearest valid key is {difflib.get_close_matches(key.lower()[:60], valid, n=1, cutoff=0)[0]}"
+
+
+def _all_fields(kind: inspect.Type, prefix: str = "") -> Iterator[tuple[str, inspect.Type]]:
+    if isinstance(kind, inspect.VarTupleType):
+        yield from _all_fields(kind.item_type, prefix)
+    elif isinstance(kind, inspect.StructType):
+        yield from ((prefix + field.name, field.type) for field in kind.fields)
+        for field in kind.fields:
+            yield from _all_fields(field.type, f"{prefix}{field.name}.")
+
+
+def _check_cron(expression: str | None) -> None:
+    if expression is not None:
+        from cleanupd.config.cron import check_cron
+
+        check_cron(expression)
+
+
+def _anchor_paths(config: Config, folder: Path) -> Config:
+    def anchored(path: str) -> str:
+        return os.path.abspath(folder / os.path.expanduser(path))
+
+    return structs.replace(
+        config,
+        roots=tuple(map(anchored, config.roots)),
+        repo=tuple(structs.replace(repo, path=anchored(repo.path)) for repo in config.repo),
+        forge=tuple(structs.replace(f, ca_file=f.ca_file and anchored(f.ca_file)) for f in config.forge),
+    )
+
+
+def _reject_repeats(table: str, key: str, values: list[str]) -> None:
+    seen = set()
+    for index, value in enumerate(values):
+        if value in seen:
+            raise ValueError(f"{table}[{index}].{key}: {value} has two [[{table}]] entries. Keep one of them")
+        seen.add(value)

@@ -1,0 +1,36 @@
+"""Where cleanupd keeps its own files."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+# In the state directory
+LEDGER = "ledger.db"
+LOCK = "lock"
+
+
+def state_directory() -> Path:
+    return platformdirs.user_state_path("cleanupd").absolute()
+
+
+def named_config(option: str | os.PathLike[str] | None) -> Path | None:
+    """The config that the user asked for. Unlike the default one, it must exist."""
+    name = option or os.environ.get("CLEANUPD_CONFIG")
+    return absolute(name) if name else None
+
+
+def config_path(option: str | os.PathLike[str] | None) -> Path:
+    return named_config(option) or platformdirs.user_config_path("cleanupd") / "config.toml"
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def spellings(text: str) -> list[str]:
+    """The absolute paths that `text` may mean. Git records a worktree by its real path."""
+    path = absolute(text)
+    return list(
+        dict.fromkeys((str(path), os.path.join(os.path.realpath(path.parent), path.name), os.path.realpath(path)))
+    )

@@ -1,0 +1,145 @@
+"""What observing finds out. The costly facts are None until the cheaper ones have shown no reason to keep."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cleanupd.model.questions import RepoName
+from cleanupd.model.repo import Repo, Worktree
+
+
+@dataclass(frozen=True, slots=True)
+class ReflogEntry:
+    old: str
+    new: str
+    author: str
+    time: int
+    zone: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class PullRef:
+    repo: RepoName
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    pid: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name} (pid {self.pid})"
+
+
+@dataclass(frozen=True, slots=True)
+class Users:
+    """The processes that have a working directory or an open file somewhere."""
+
+    processes: tuple[Process, ...] = ()
+    blind: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """Whether work is finished, as the forge or git's history tells it."""
+
+    finished: bool
+    reason: str
+    detail: str
+    pr: int | None = None
+    at: float | None = None  # when it was merged or closed
+
+
+@dataclass(frozen=True, slots=True)
+class Submodule:
+    path: str  # relative to the worktree
+    git_dir: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """What git says about the files of a worktree. Paths are relative to it."""
+
+    changed: tuple[str, ...] = ()
+    untracked: tuple[str, ...] = ()  # without lineage and disposable files
+    faults: tuple[str, ...] = ()  # other signs of work that exists only here, in words
+    lineage: tuple[str, ...] = ()  # folders with files that git does not track
+    submodules: tuple[Submodule, ...] = ()
+    newest: tuple[float, str] | None = None  # the last write to a file that is lineage or not ignored
+
+
+@dataclass(frozen=True, slots=True)
+class Interior:
+    """What a walk through a whole directory finds, ignored parts too."""
+
+    repos: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()
+    caches: tuple[str, ...] = ()
+    bytes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A linked worktree, or a branch that has none."""
+
+    repo: Repo
+    worktree: Worktree | None
+    branch: str | None
+    tip: str | None
+    grace: float
+    missing_grace: float
+    held: bool = False
+    unreadable: str | None = None  # why its facts are incomplete
+    registered: PullRef | None = None
+    operation: str | None = None
+    missing_since: float | None = None
+    reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
+    last_moved: float = 0  # the newest entry of either
+    proof: Proof | None = None
+    users: Users | None = None
+    contents: Contents | None = None
+    interior: Interior | None = None
+    hook_refusal: str | None = None
+
+    @property
+    def kind(self) -> Literal["worktree", "branch"]:
+        return "worktree" if self.worktree else "branch"
+
+    @property
+    def target(self) -> str:
+        return str(self.worktree.path) if self.worktree else self.branch or ""
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """A lineage folder in `active`."""
+
+    repo: Repo
+    checkout: Worktree
+    path: Path
+    issue: int | None
+    grace: float
+    held: bool = False
+    unreadable: str | None = None  # why its facts are incomplete
+    finished: Proof | None = None  # by its own artifacts, or by the word of its pipeline
+    named_repo: RepoName | None = None  # by its front matter; the host may be empty
+    registered: tuple[PullRef, ...] = ()
+    handed_over: bool = False  # by its pipeline's last step
+    coverage_target: float | None = None
+    proof: Proof | None = None
+    users: Users | None = None
+    interior: Interior | None = None
+    newest: float = 0
+    tracked: bool = False
+    operation: str | None = None  # paused in its checkout
+
+    @property
+    def kind(self) -> Literal["lineage"]:
+        return "lineage"
+
+    @property
+    def target(self) -> str:
+        return str(self.path)

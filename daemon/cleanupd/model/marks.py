@@ -1,0 +1,51 @@
+"""Notes on a target that outlast a sweep: a hold, a registration, or when its directory was first missed."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from cleanupd.model.facts import PullRef
+from cleanupd.model.repo import Repo, Worktree
+
+MarkType = Literal["hold", "registration", "missing"]
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    type: MarkType
+    repo: str
+    kind: str
+    target: str
+    born_ns: int = 0  # ties a worktree's mark to that worktree, and not to a later one at its path
+    time: float = 0
+    pull: PullRef | None = None
+    issue: int | None = None
+
+
+class RepoMarks:
+    """The marks of one repo, by what they are on now."""
+
+    def __init__(self, repo: Repo, marks: Iterable[Mark]) -> None:
+        self._on: dict[tuple[MarkType, str, str], Mark] = {}
+        self._pulls: dict[int, dict[PullRef, None]] = defaultdict(dict)
+        self.orphans: list[Mark] = []
+        born: dict[int, list[Worktree]] = defaultdict(list)
+        for worktree in repo.checkouts:
+            born[worktree.born_ns].append(worktree)
+        for mark in marks:
+            if mark.pull and mark.issue:
+                self._pulls[mark.issue][mark.pull] = None
+            targets = [mark.target]
+            if mark.kind == "worktree":
+                # A mark follows its worktree through `git worktree move`.
+                paths = [str(worktree.path) for worktree in born[mark.born_ns]]
+                targets = targets if mark.target in paths else paths
+            self._on.update({(mark.type, mark.kind, target): mark for target in targets})
+            self.orphans += [] if targets else [mark]
+
+    def on(self, type_: MarkType, kind: str, target: object) -> Mark | None:
+        return self._on.get((type_, kind, str(target)))
+
+    def pulls_for(self, issue: int | None) -> tuple[PullRef, ...]:
+        return tuple(self._pulls.get(issue or 0, ()))

@@ -1,0 +1,90 @@
+"""A repo as it was seen at one moment."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from cleanupd.config.schema import RepoSettings
+from cleanupd.model.questions import RepoName
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a repo is, and the settings that apply to it."""
+
+    path: Path  # its name in reports: the primary checkout, or the git directory of a bare repo
+    git_dir: Path  # the common one
+    settings: RepoSettings
+    found_at: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Worktree:
+    path: Path
+    admin: Path  # its own git directory
+    tip: str | None  # None before the first commit
+    branch: str | None
+    lock: str | None
+    born_ns: int  # when it was added, which also tells it from a later worktree at the same path
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    name: str
+    repo: RepoName
+    on_known_forge: bool
+
+
+@dataclass(frozen=True)
+class Repo(Site):
+    primary: Worktree | None
+    linked: tuple[Worktree, ...]  # without the primary checkout
+    refs: Mapping[str, str]  # branches and remote-tracking branches, by full name
+    default_branches: frozenset[str]
+    remotes: tuple[Remote, ...]
+    git_config: Mapping[str, tuple[str, ...]]
+    lineage_home: Path | None  # the `done` directory that lineage can be archived in
+
+    def is_trunk(self, branch: str) -> bool:
+        return branch in self.default_branches or matches(branch, self.settings.trunks)
+
+    def setting(self, key: str) -> str | None:
+        return self.git_config[key][-1] if key in self.git_config else None
+
+    @property
+    def uses_reftable(self) -> bool:
+        return self.setting("extensions.refstorage") == "reftable"
+
+    @property
+    def checkouts(self) -> tuple[Worktree, ...]:
+        return (self.primary, *self.linked) if self.primary else self.linked
+
+    @cached_property
+    def forge_repos(self) -> tuple[RepoName, ...]:
+        return tuple(dict.fromkeys(remote.repo for remote in self.remotes if remote.on_known_forge))
+
+    @cached_property
+    def branches(self) -> Mapping[str, str]:
+        return _below("refs/heads/", self.refs)
+
+    @cached_property
+    def remote_trunks(self) -> Mapping[str, str]:
+        tracking = _below("refs/remotes/", self.refs)
+        return {name: tip for name, tip in tracking.items() if self.is_trunk(name.partition("/")[2])}
+
+    @cached_property
+    def all_trunks(self) -> tuple[tuple[str, str], ...]:
+        """Name and tip of each trunk, local ones first, each tip once."""
+        local = [(name, tip) for name, tip in self.branches.items() if self.is_trunk(name)]
+        names = {tip: name for name, tip in reversed([*local, *self.remote_trunks.items()])}
+        return tuple((name, tip) for tip, name in reversed(names.items()))
+
+
+def matches(name: str, globs: Iterable[str]) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
+def _below(prefix: str, refs: Mapping[str, str]) -> dict[str, str]:
+    return {name.removeprefix(prefix): tip for name, tip in refs.items() if name.startswith(prefix)}

@@ -1,0 +1,60 @@
+"""What a sweep tells its caller."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Kind = Literal["worktree", "branch", "lineage", "trash"]
+Outcome = Literal["done", "planned", "kept", "failed", "undone", "rolled-back"]
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """What became of one worktree, branch, lineage folder or trash entry, and why."""
+
+    repo: str
+    kind: Kind
+    target: str
+    outcome: Outcome
+    reason: str
+    detail: str
+    pr: int | None = None
+    issue: int | None = None
+    action: int | None = None
+    bytes: int | None = None  # moved to the trash, or freed there
+    destination: str | None = None  # where a lineage folder went
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.repo, self.kind, self.target
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """The result of one sweep. `sweep` is None for a dry run."""
+
+    sweep: int | None
+    dry_run: bool
+    duration_ms: int
+    requests: int
+    errors: tuple[str, ...]
+    warnings: tuple[str, ...]
+    items: tuple[Item, ...]
+    to_commit: tuple[str, ...] = ()  # shell commands that commit this sweep's moves of tracked lineage
+
+    @property
+    def success(self) -> bool:
+        return not self.errors
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `sweep --json` prints."""
+        return {
+            "sweep": self.sweep,
+            "dry_run": self.dry_run,
+            "success": self.success,
+            "duration_ms": self.duration_ms,
+            "requests": self.requests,
+            "errors": list(self.errors),
+            "warnings": list(self.warnings),
+            "to_commit": list(self.to_commit),
+            "items": [asdict(item) for item in self.items],
+        }

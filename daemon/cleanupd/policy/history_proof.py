@@ -1,0 +1,36 @@
+"""`proof = "git"`: the branch had commits of its own, and all of them are in a trunk."""
+
+import re
+from collections.abc import Sequence
+
+from cleanupd.model.facts import Candidate, Proof, ReflogEntry
+from cleanupd.model.questions import WhereLanded
+from cleanupd.policy.answers import Answers
+
+_MADE_A_COMMIT = re.compile(r"(commit|cherry-pick|revert|am)\b(?! \(merge\)|: fast-forward)")
+_REBASED = re.compile(r"(rebase|pull)\b.*\(finish\)")
+
+
+def own_tip(reflog: Sequence[ReflogEntry]) -> str | None:
+    """The last commit that was made on this branch, as any later rebase left it."""
+    tip = None
+    for entry in reflog:
+        if _MADE_A_COMMIT.match(entry.message) or (tip and _REBASED.match(entry.message)):
+            tip = entry.new
+    return tip
+
+
+def prove_from_history(candidate: Candidate, tip: str, answers: Answers) -> Proof:
+    repo = candidate.repo
+    landing = answers.value(WhereLanded(repo.git_dir, tip, repo.all_trunks))
+    if landing and landing.by_ancestry:
+        # So is a branch that was just created, and one that was reset to its trunk and left its work behind.
+        own = own_tip(candidate.reflog)
+        if own is None:
+            return Proof(False, "no-pr", "it has no commits of its own")
+        tip = own
+        landing = answers.value(WhereLanded(repo.git_dir, tip, repo.all_trunks))
+    if landing is None:
+        return Proof(False, "unmerged-commits", f"commit {tip[:8]} is in no trunk")
+    how = "merged" if landing.by_ancestry else "squashed or rebased"
+    return Proof(True, "merged", f"{how} into {landing.trunk}", at=landing.at)

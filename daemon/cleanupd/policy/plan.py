@@ -1,0 +1,119 @@
+"""The plan of a sweep. A dry run prints it, and a real one carries it out."""
+
+from dataclasses import dataclass, replace
+from typing import Generic, Literal
+
+from cleanupd.config.schema import TrashSettings
+from cleanupd.model.facts import Candidate, Folder, Users
+from cleanupd.model.manifest import Entry
+from cleanupd.model.observed import Facts
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Item, Kind
+from cleanupd.policy import lineage_rules, worktree_rules
+from cleanupd.policy.rules import Obstacle, Rule, Subject
+from cleanupd.text import ago
+
+Chore = Literal["compacted", "purged"]
+
+
+@dataclass(frozen=True)
+class Decision(Generic[Subject]):
+    subject: Subject
+    item: Item  # `planned` or `kept`
+
+    @property
+    def goes(self) -> bool:
+        return self.item.outcome == "planned"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    chores: tuple[tuple[Entry, Chore], ...]
+    folders: tuple[Decision[Folder], ...]
+    removals: tuple[Decision[Candidate], ...]
+
+    @property
+    def items(self) -> list[Item]:
+        chores = [chore_item(entry, chore) for entry, chore in self.chores]
+        return [*chores, *(d.item for d in self.folders), *(d.item for d in self.removals)]
+
+    def for_repo(self, repo: Repo) -> "Plan":
+        return Plan(
+            tuple(chore for chore in self.chores if chore[0].git_dir == repo.git_dir),
+            tuple(decision for decision in self.folders if decision.subject.repo is repo),
+            tuple(decision for decision in self.removals if decision.subject.repo is repo),
+        )
+
+
+def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> Plan:
+    now = facts.now
+    return Plan(
+        tuple((entry, chore) for entry in facts.entries if (chore := chore_due(entry, trash, now))),
+        tuple(decide_archive(folder, now) for folder in facts.folders),
+        tuple(decide_removal(candidate, now, stop_processes) for candidate in facts.candidates),
+    )
+
+
+def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
+    obstacle = worktree_rules.RULES.first(candidate, now)
+    if stop_processes and candidate.users and not candidate.users.blind:
+        # Processes are ended only if they alone keep it.
+        obstacle = worktree_rules.RULES.first(replace(candidate, users=Users()), now)
+    if obstacle is None:
+        _insist_on_evidence(candidate, inspected=candidate.worktree is None or candidate.contents is not None)
+    return Decision(candidate, _item(candidate, obstacle, now))
+
+
+def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
+    obstacle = lineage_rules.RULES.first(folder, now)
+    if obstacle is None:
+        _insist_on_evidence(folder, inspected=True)
+    return Decision(folder, _item(folder, obstacle, now))
+
+
+def chore_due(entry: Entry, settings: TrashSettings, now: float) -> Chore | None:
+    manifest = entry.manifest
+    if manifest.state != "done":
+        return None
+    if now - manifest.time >= settings.retention:
+        return "purged"
+    return "compacted" if can_compact(entry) and now - manifest.time >= settings.compact_after else None
+
+
+def can_compact(entry: Entry) -> bool:
+    manifest = entry.manifest
+    holds_a_checkout = manifest.kind == "worktree" and manifest.mode is not None
+    return manifest.state == "done" and holds_a_checkout and not manifest.compacted
+
+
+def chore_item(entry: Entry, chore: Chore) -> Item:
+    manifest = entry.manifest
+    detail = f"the {manifest.kind} of action {manifest.action}"
+    return Item(manifest.repo, "trash", manifest.target, "planned", chore, detail, manifest.pr, manifest.issue)
+
+
+def rule_for(kind: Kind, reason: str) -> Rule[Candidate] | Rule[Folder] | None:
+    rules = lineage_rules.RULES.in_order if kind == "lineage" else worktree_rules.RULES.in_order
+    return next((rule for rule in rules if rule.reason == reason), None)
+
+
+def _insist_on_evidence(subject: Candidate | Folder, inspected: bool) -> None:
+    """Rules pass over facts that were not gathered, so a slip in observing must not read as "nothing keeps it"."""
+    looked_inside = subject.kind == "branch" or (subject.users is not None and subject.interior is not None)
+    if not (subject.proof and subject.proof.finished and looked_inside and inspected):
+        raise AssertionError(f"{subject.target} was not fully observed")
+
+
+def _item(subject: Candidate | Folder, obstacle: Obstacle | None, now: float) -> Item:
+    proof = subject.proof
+    pr, issue = proof.pr if proof else None, subject.issue if isinstance(subject, Folder) else None
+    about = (str(subject.repo.path), subject.kind, subject.target)
+    if obstacle is None:
+        assert proof
+        size = subject.interior.bytes if subject.kind == "worktree" and subject.interior else None
+        return Item(*about, "planned", proof.reason, proof.detail, pr, issue, bytes=size)
+    detail = obstacle.detail
+    if proof and proof.finished and proof.at and obstacle.reason != "recent":
+        finished = "completed" if subject.kind == "lineage" else f"PR #{pr} merged" if pr else "merged"
+        detail = f"{finished} {ago(proof.at, now)}, but {detail}"
+    return Item(*about, "kept", obstacle.reason, detail, pr, issue)
