@@ -1,0 +1,9 @@
+"""The keywords by which a PR or a commit closes an issue."""
+
+import re
+
+_CLOSES = re.compile(r"(?<![\w-])(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]+#([0-9]{1,9})(?![\w-])", re.I)
+
+
+def closed_issues(text: str) -> list[int]:
+    return [int(number) for number in _CLOSES.findall(text)]

@@ -1,0 +1,57 @@
+"""Answers from git's own history. They depend on commit ids alone, so each is worked out once."""
+
+import hashlib
+import os
+from typing import Any
+
+from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.forges.closing import closed_issues
+from cleanupd.git.landing import find_landing
+from cleanupd.git.run import Git
+from cleanupd.model.memos import Memos
+from cleanupd.model.questions import (
+    Answer,
+    Found,
+    HasCommitsBeyond,
+    HistoryQuestion,
+    IssuesClosedBy,
+    Landing,
+    Unanswered,
+    WhereLanded,
+)
+
+_ANSWER_TYPES: dict[type, Any] = {
+    HasCommitsBeyond: tuple[bool],
+    WhereLanded: tuple[Landing | None],
+    IssuesClosedBy: tuple[dict[int, float]],
+}
+
+
+def ask_history(git: Git, memos: Memos, question: HistoryQuestion[Any]) -> Answer:
+    key = f"history {hashlib.sha256(os.fsencode(repr(question))).hexdigest()[:32]}"
+    if remembered := memos.get(key, _ANSWER_TYPES[type(question)]):
+        return Found(remembered[0])
+    try:
+        value = _work_out(git.at(question.git_dir), question)
+    except STEP_FAILURES as error:
+        return Unanswered(f"{question.git_dir}: {describe(error)}")
+    memos.put(key, (value,))
+    return Found(value)
+
+
+def _work_out(git: Git, question: HistoryQuestion[Any]) -> object:
+    if isinstance(question, HasCommitsBeyond):
+        limits = "".join(f"^{commit}\n" for commit in question.known)
+        return bool(git("rev-list", "-1", "--stdin", stdin=f"{question.tip}\n{limits}"))
+    if isinstance(question, WhereLanded):
+        return find_landing(git, question.git_dir, question.tip, question.trunks)
+    assert isinstance(question, IssuesClosedBy)
+    if not question.commits:
+        return {}
+    search = ("-i", "-E", "--grep=(clos|fix|resolv)[a-z]*:?[[:blank:]]+#[0-9]")
+    log = git("log", "-z", "--format=%ct %B", *search, "--stdin", stdin="\n".join(question.commits) + "\n")
+    closed: dict[int, float] = {}
+    for time, _, message in (record.partition(" ") for record in log.split("\0")[:-1]):
+        for number in closed_issues(message):
+            closed[number] = max(closed.get(number, 0), float(time))
+    return closed

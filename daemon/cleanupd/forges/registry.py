@@ -1,0 +1,108 @@
+"""Sends each question to whoever can answer it, once."""
+
+import importlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from cleanupd.config.schema import Config
+from cleanupd.forges import Forge
+from cleanupd.forges.history import ask_history
+from cleanupd.forges.hosts import forge_for
+from cleanupd.git.run import Git
+from cleanupd.model.memos import Memos
+from cleanupd.model.questions import (
+    Answer,
+    CommitsOfPull,
+    ForgeQuestion,
+    Found,
+    HistoryQuestion,
+    NoSuchRepo,
+    Question,
+    Unanswered,
+)
+from cleanupd.system.children import Deadline
+from cleanupd.system.parallel import in_parallel
+
+if TYPE_CHECKING:
+    from cleanupd.forges.api import Api
+
+# By `kind` in the config. Each is built from an Api, and imported on first use, as httpx is slow to load.
+FORGE_CLASSES = {"github": "cleanupd.forges.github.GitHub", "gitea": "cleanupd.forges.gitea.Gitea"}
+
+
+@dataclass
+class Forges:
+    """The forges of one sweep, and all that they have said in it."""
+
+    config: Config
+    git: Git
+    memos: Memos
+    clock: Callable[[], float]
+    deadline: Deadline
+    retries: bool
+    given: Forge | None  # stands in for every host
+    answers: dict[Question[Any], Answer] = field(default_factory=dict)
+    _forges: dict[str, Forge] = field(default_factory=dict)
+    _apis: list["Api"] = field(default_factory=list)
+
+    @property
+    def requests(self) -> int:
+        return sum(api.requests for api in self._apis)
+
+    def knows(self, host: str) -> bool:
+        return bool(host) and (self.given is not None or forge_for(self.config, host) is not None)
+
+    def ask(self, questions: Iterable[Question[Any]]) -> None:
+        by_host: dict[str, list[ForgeQuestion[Any]]] = {}
+        local: list[HistoryQuestion[Any]] = []
+        for question in dict.fromkeys(questions):
+            if question in self.answers or self._recall(question):
+                continue
+            if isinstance(question, ForgeQuestion):
+                by_host.setdefault(question.repo.host, []).append(question)
+            elif isinstance(question, HistoryQuestion):
+                local.append(question)
+        self.answers.update(zip(local, in_parallel(lambda q: ask_history(self.git, self.memos, q), local), strict=True))
+        for host, asked in by_host.items():
+            replies = self._ask_host(host, asked)
+            for question in asked:
+                answer = self.answers[question] = replies.get(question) or Unanswered(f"{host} gave no answer.")
+                if isinstance(question, CommitsOfPull) and isinstance(answer, Found):
+                    self.memos.put(_commits_key(question), answer.value)
+
+    def close(self) -> None:
+        for api in self._apis:
+            api.close()
+
+    def _recall(self, question: Question[Any]) -> bool:
+        """A merged PR's commits never change."""
+        if isinstance(question, CommitsOfPull) and (commits := self.memos.get(_commits_key(question), tuple[str, ...])):
+            self.answers[question] = Found(commits)
+        return question in self.answers
+
+    def _ask_host(self, host: str, questions: Sequence[ForgeQuestion[Any]]) -> Mapping[ForgeQuestion[Any], Answer]:
+        if not self.knows(host):
+            return dict.fromkeys(questions, NoSuchRepo())
+        try:
+            if host not in self._forges:
+                self._forges[host] = self.given or self._connect(host)
+            return self._forges[host].ask(questions)
+        except Exception as error:  # a forge's reply, or a given forge, must not end the sweep
+            return dict.fromkeys(questions, Unanswered(f"{host}: asking it raised {type(error).__name__}."))
+
+    def _connect(self, host: str) -> Forge:
+        from cleanupd.forges.api import BACKOFF, Api
+        from cleanupd.forges.rate_limit import RateLimit
+
+        settings = forge_for(self.config, host)
+        assert settings
+        api = Api(settings, RateLimit(host, self.memos, self.clock), self.deadline, BACKOFF if self.retries else ())
+        self._apis.append(api)
+        module, _, name = FORGE_CLASSES[settings.kind].rpartition(".")
+        forge: Forge = getattr(importlib.import_module(module), name)(api)
+        return forge
+
+
+def _commits_key(question: CommitsOfPull) -> str:
+    return f"commits {question.repo} {question.number} {question.head}"

@@ -1,0 +1,1 @@
+"""The one place that runs git, or reads its files."""

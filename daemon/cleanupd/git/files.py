@@ -1,0 +1,66 @@
+"""What git knows about the files of one checkout, however it is configured to hide it."""
+
+import hashlib
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from cleanupd.git.run import Git
+
+_SEE_EVERY_CHANGE = ("-c", "core.trustctime=true", "-c", "core.checkStat=default", "-c", "core.untrackedCache=false")
+
+
+@dataclass(frozen=True, slots=True)
+class Files:
+    tracked: list[str]
+    changed: list[str]
+    untracked: list[str]
+    submodules: dict[str, str]  # the commit that each should be at
+
+
+def read_files(git: Git, git_dir: Path, tree: Path) -> Files:
+    git = git.at(git_dir, tree)
+    tracked, changed, untracked, submodules = [], list[str](), list[str](), {}
+    # `dirty` stays out of submodules, whose pointers break in the trash, but unlike `all` shows a staged one.
+    options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
+    for line in git(*_SEE_EVERY_CHANGE, "status", *options).split("\0")[:-1]:
+        (untracked if line[0] == "?" else changed).append(line[3:])
+    for line in git("ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
+        about, _, path = line.partition("\t")
+        tracked.append(path)
+        if about.startswith("H 1") and not about.startswith("H 160000"):
+            continue
+        flag, mode, blob, _ = about.split(" ")
+        if mode == "160000":
+            submodules[path] = blob
+        elif flag in "hSs" and _hidden_change(tree / path, blob, may_be_absent=flag != "h"):
+            changed.append(path)
+    return Files(tracked, list(dict.fromkeys(changed)), untracked, submodules)
+
+
+def blob_id(path: str | Path, like: str) -> str:
+    """The id that a file's raw bytes would have as a blob, in the hash format of the id `like`."""
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+        digest = _blob_digest(os.fstat(file.fileno()).st_size, like)
+        while chunk := file.read(1 << 16):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _blob_digest(size: int, like: str) -> "hashlib._Hash":
+    return (hashlib.sha1 if len(like) == 40 else hashlib.sha256)(b"blob %d\0" % size)
+
+
+def _hidden_change(path: Path, blob: str, may_be_absent: bool) -> bool:
+    """Status does not look at assume-unchanged and skip-worktree files. A sparse checkout leaves the latter out."""
+    try:
+        mode = os.lstat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return not may_be_absent
+    if stat.S_ISLNK(mode):
+        target = os.fsencode(os.readlink(path))
+        digest = _blob_digest(len(target), blob)
+        digest.update(target)
+        return digest.hexdigest() != blob
+    return not stat.S_ISREG(mode) or blob_id(path, blob) != blob

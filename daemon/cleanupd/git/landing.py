@@ -1,0 +1,114 @@
+"""Finds where a branch's commits went into a trunk: by ancestry, as a squash or as a rebase.
+
+A squash or rebase is proved by replaying it. If merging the branch into some old trunk commit gives exactly the tree
+of a later one, then that is where it landed, whatever has been edited since. Trees are compared whole, so a near
+match is no match.
+"""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cleanupd.git.refs import read_config
+from cleanupd.git.run import Git
+from cleanupd.model.questions import Landing
+from cleanupd.system.parallel import batches
+
+_PATHS_TO_FOLLOW = 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Commit:
+    id: str
+    tree: str
+    time: int
+    parents: tuple[str, ...]
+
+
+def find_landing(git: Git, git_dir: Path, tip: str, trunks: Sequence[tuple[str, str]]) -> Landing | None:
+    bases = {name: git("merge-base", trunk, tip, ok=(0, 1)).strip() for name, trunk in trunks}
+    for name, trunk in trunks:
+        if bases[name] == tip:
+            return Landing(name, _merge_time(git, tip, trunk), by_ancestry=True)
+    for name, trunk in trunks:
+        if bases[name] and (time := _replay_time(git, git_dir, tip, trunk, bases[name])):
+            return Landing(name, time, by_ancestry=False)
+    return None
+
+
+def _merge_time(git: Git, tip: str, trunk: str) -> int:
+    """Of the merge commit that brought it in; after a fast-forward, of the tip itself."""
+    later = _commits(git, "--ancestry-path", "--topo-order", f"{tip}..{trunk}")
+    merges = [commit for commit in later if tip in commit.parents[1:]]
+    return (merges or _commits(git, "-1", tip))[-1].time
+
+
+def _replay_time(git: Git, git_dir: Path, tip: str, trunk: str, base: str) -> int | None:
+    own = _commits(git, "--topo-order", f"{trunk}..{tip}")
+    paths = git("diff-tree", "-r", "-z", "--name-only", "--no-renames", base, tip).split("\0")[:-1]
+    if not paths:
+        # It adds nothing now. If that is because the trunk was merged back in, judge what it was before.
+        before = own[0].parents[0] if len(own[0].parents) > 1 else None
+        landing = find_landing(git, git_dir, before, [("", trunk)]) if before else None
+        return int(landing.at) if landing else None
+
+    later = _commits(git, f"{base}..{trunk}")
+    trees = {commit.id: commit.tree for commit in (*later, *_commits(git, "-1", base))}
+    following = ("--full-history", f"{base}..{trunk}", "--", *paths[:_PATHS_TO_FOLLOW])
+    touching = set(git("rev-list", *following).split())
+    suspects = [commit for commit in reversed(later) if commit.id in touching and commit.parents]
+    # A last commit that is empty, or takes the branch back to an earlier state, leaves no mark of its own in a tree.
+    earliest = own[0].time + 1 if own[0].tree in {commit.tree for commit in own[1:]} else 0
+    times = {commit.tree: commit.time for commit in suspects if commit.time >= earliest}
+    for batch in batches(suspects, 32):
+        starts = [commit.parents[0] for commit in batch]
+        for start, merged in zip(starts, _merge_trees(git, git_dir, starts, tip), strict=True):
+            if merged in times and start in trees and merged != trees[start]:
+                return times[merged]
+    return _picked_one_by_one(git, git_dir, own, suspects)
+
+
+def _picked_one_by_one(git: Git, git_dir: Path, own: list[_Commit], suspects: list[_Commit]) -> int | None:
+    """Each commit has its exact patch in the trunk, with others between them, and at some point all were in place."""
+    if not suspects or len(own) < 2 or any(len(commit.parents) != 1 for commit in own):
+        return None
+    wanted, present = _patch_ids(git, own), _patch_ids(git, suspects)
+    if len(wanted) < len(own) or Counter(wanted.values()) - Counter(present.values()):
+        return None
+    picks = [commit for commit in suspects if present.get(commit.id) in wanted.values()]
+    merged = _merge_trees(git, git_dir, [commit.id for commit in picks], own[0].id)
+    return next((commit.time for commit, tree in zip(picks, merged, strict=True) if tree == commit.tree), None)
+
+
+def _commits(git: Git, *selection: str) -> list[_Commit]:
+    lines = git("rev-list", "--no-commit-header", "--format=%H %T %ct %P", *selection, "--").splitlines()
+    return [_Commit(words[0], words[1], int(words[2]), tuple(words[3:])) for words in map(str.split, lines)]
+
+
+def _patch_ids(git: Git, commits: list[_Commit]) -> dict[str, str]:
+    names = "".join(f"{commit.id}\n" for commit in commits)
+    patches = git("diff-tree", "--stdin", "-p", "--full-index", "--no-renames", stdin=names)
+    return {
+        commit: patch for patch, commit in map(str.split, git("patch-id", "--verbatim", stdin=patches).splitlines())
+    }
+
+
+def _merge_trees(git: Git, git_dir: Path, starts: list[str], tip: str) -> list[str | None]:
+    """The tree that merging `tip` into each would give, or None for a conflict. The repo gets no new object."""
+    # A custom driver such as "ours" could drop the branch's change and make it look merged.
+    drivers = [key for key in read_config(git) if key.startswith("merge.") and key.endswith(".driver")]
+    plain = [word for key in drivers for word in ("-c", f"{key}=false")]
+    with tempfile.TemporaryDirectory(prefix="cleanupd-") as scratch:
+        Path(scratch, "info").mkdir()
+        Path(scratch, "repo").symlink_to(git_dir / "objects")
+        Path(scratch, "info/alternates").write_text(f"{scratch}/repo\n")
+        output = git(
+            *(*plain, "-c", "merge.renormalize=false", "merge-tree", "--stdin", "--no-messages", "--name-only"),
+            "--allow-unrelated-histories",
+            stdin="".join(f"{start} {tip}\n" for start in starts),
+            env={"GIT_OBJECT_DIRECTORY": scratch},
+        )
+    results = [record.split("\0") for record in output.split("\0\0")[:-1]]
+    return [fields[1] if fields[0] == "1" else None for fields in results]

@@ -1,0 +1,83 @@
+"""Refs, reflogs and config, in both of git's ref formats."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cleanupd.git.layout import read_small
+from cleanupd.git.run import Git
+from cleanupd.model.facts import ReflogEntry
+
+_LOG_LINE = re.compile(r"([0-9a-f]+) ([0-9a-f]+) ([^\t]*>) ([0-9]+) ([+-][0-9]+)(?:\t(.*))?", re.DOTALL)
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The commit of each ordinary ref, and the target of each symbolic one."""
+    direct, symbolic = {}, {}
+    for line in git("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *prefixes).split("\n")[:-1]:
+        name, commit, target = line.split(" ")
+        if target:
+            symbolic[name] = target
+        else:
+            direct[name] = commit
+    return direct, symbolic
+
+
+def update_refs(git: Git, commands: Iterable[str], message: str = "cleanupd") -> None:
+    """All or none. Git aborts if we are killed before it has read "commit"."""
+    script = "".join(f"{line}\n" for line in ("start", *commands, "commit"))
+    # Without --no-deref, deleting a `master -> main` symref deletes main.
+    git("-c", "core.fsync=reference", "update-ref", "--no-deref", "-m", message, "--stdin", stdin=script)
+
+
+def read_config(git: Git, *options: str) -> dict[str, tuple[str, ...]]:
+    config: dict[str, tuple[str, ...]] = {}
+    for setting in git("config", *options, "--list", "-z").split("\0")[:-1]:
+        key, has_value, value = setting.partition("\n")
+        config[key] = (*config.get(key, ()), value if has_value else "true")
+    return config
+
+
+def read_reflog(git: Git, git_dir: Path, ref: str, reftable: bool) -> tuple[ReflogEntry, ...]:
+    """Oldest first."""
+    if reftable:
+        return _ask_for_reflog(git.at(git_dir), ref)
+    try:
+        lines = os.fsdecode((git_dir / "logs" / ref).read_bytes()).split("\n")
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return ()
+    matches = filter(None, map(_LOG_LINE.fullmatch, lines))
+    return tuple(ReflogEntry(m[1], m[2], m[3], int(m[4]), m[5], m[6] or "") for m in matches)
+
+
+def format_reflog(entries: Sequence[ReflogEntry]) -> str:
+    """As git stores it in a file."""
+    return "".join(
+        f"{e.old} {e.new} {e.author} {e.time} {e.zone}" + (f"\t{e.message}\n" if e.message else "\n") for e in entries
+    )
+
+
+def private_objects(git: Git, admin: Path, reftable: bool) -> set[str]:
+    """What the refs of one worktree alone point to."""
+    if reftable:
+        refs, _ = read_refs(git.at(admin), "refs/worktree", "refs/bisect", "refs/rewritten")
+        texts = [*refs.values(), git.at(admin)("rev-parse", "-q", "--verify", "ORIG_HEAD", ok=(0, 1))]
+    else:
+        files = [Path(parent, name) for parent, _, names in os.walk(admin / "refs") for name in names]
+        texts = [read_small(file) or "" for file in (*files, admin / "ORIG_HEAD")]
+    return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
+
+
+def _ask_for_reflog(git: Git, ref: str) -> tuple[ReflogEntry, ...]:
+    fields = "--format=%H%n%gn <%ge>%n%gD%n%gs"
+    listing = git("log", "--walk-reflogs", "--ignore-missing", "--date=raw", "-z", fields, ref, "--")
+    entries: list[ReflogEntry] = []
+    for record in reversed(listing.split("\0")[:-1]):
+        new, author, selector, message = record.split("\n", 3)
+        time, zone = selector.rpartition("@{")[2].rstrip("}").split()
+        entries.append(
+            ReflogEntry(entries[-1].new if entries else "0" * len(new), new, author, int(time), zone, message)
+        )
+    return tuple(entries)

@@ -1,0 +1,128 @@
+"""Runs git so that it sees only what it is told, disturbs nobody, and never leaves a lock behind."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cleanupd.errors import CleanupdError, StepError
+from cleanupd.system.children import Deadline, end_group
+
+OLDEST_VERSION = (2, 39)
+
+# What `rev-parse --local-env-vars` lists, which beats any -C, and what changes how refs and paths are read.
+REPO_VARIABLES = frozenset(
+    f"GIT_{name}"
+    for names in (
+        "DIR COMMON_DIR WORK_TREE IMPLICIT_WORK_TREE INDEX_FILE PREFIX INTERNAL_SUPER_PREFIX NAMESPACE",
+        "OBJECT_DIRECTORY ALTERNATE_OBJECT_DIRECTORIES GRAFT_FILE SHALLOW_FILE NO_REPLACE_OBJECTS REPLACE_REF_BASE",
+        "CONFIG CONFIG_PARAMETERS CONFIG_COUNT GLOB_PATHSPECS NOGLOB_PATHSPECS ICASE_PATHSPECS",
+    )
+    for name in names.split()
+)
+_OPTIONS = (
+    "--no-replace-objects",
+    "--literal-pathspecs",
+    *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "protocol.allow=never"),
+    *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "log.showSignature=false"),
+)
+# Without the first, a `status` takes the index lock and breaks the user's `git add`.
+_ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
+
+_log = logging.getLogger(__name__)
+
+
+class GitError(StepError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Git:
+    timeout: float = 120
+    deadline: Deadline = Deadline()  # noqa: RUF009
+    lock: int | None = None  # children inherit it, so that recovery waits for one that outlives a killed sweep
+    place: tuple[str, ...] = ()
+
+    def at(self, git_dir: Path, work_tree: Path | None = None) -> "Git":
+        tree = ("-C", str(work_tree), f"--work-tree={work_tree}") if work_tree else ()
+        return replace(self, place=(*tree, f"--git-dir={git_dir}"))
+
+    def within(self, directory: Path) -> "Git":
+        return replace(self, place=("-C", str(directory)))
+
+    def __call__(
+        self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
+    ) -> str:
+        return os.fsdecode(self.raw(*args, stdin=stdin, ok=ok, env=env))
+
+    def raw(
+        self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
+    ) -> bytes:
+        _log.debug("git %s", " ".join((*self.place, *args)))
+        name = next(arg for arg in args if not arg.startswith(("-", "/")) and "=" not in arg)
+        timeout = self.deadline.limit(self.timeout)
+        running = self._start(args, _ENVIRONMENT | dict(env or {}))
+        process: subprocess.Popen[bytes] = running.proc
+        try:
+            output, complaint = process.communicate(os.fsencode(stdin), timeout)
+        except subprocess.TimeoutExpired:
+            raise GitError(f"git {name} did not finish within {timeout:.0f} s") from None
+        finally:
+            if process.returncode is None:
+                end_group(process)
+        if process.returncode not in ok:
+            lines = os.fsdecode(complaint).splitlines() or [f"exit status {process.returncode}"]
+            cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
+            raise GitError(f"git {name} failed: {cause.removeprefix('fatal: ').removeprefix('error: ')}")
+        return output
+
+    def _start(self, args: tuple[str, ...], env: dict[str, str]) -> Any:
+        runner = _runner()
+        # GitPython can add variables but not unset them, and a library must not edit os.environ.
+        unset = [f"-u{name}" for name in REPO_VARIABLES if name in os.environ and name not in env]
+        command = [*(["env", *unset] if unset else []), "git", *_OPTIONS, *self.place, *args]
+        from git import GitCommandNotFound
+
+        try:
+            return runner.execute(
+                command,
+                istream=subprocess.PIPE,
+                as_process=True,
+                env=env,
+                start_new_session=True,
+                pass_fds=() if self.lock is None else (self.lock,),
+            )
+        except GitCommandNotFound as error:
+            raise GitError(f"git could not be started: {error.__cause__}") from None
+
+
+def version() -> tuple[int, ...]:
+    """Also checks that git can be used."""
+    return tuple(_runner().version_info)
+
+
+@cache
+def _runner() -> Any:
+    needed = "Install git {}.{} or newer.".format(*OLDEST_VERSION)
+    if shutil.which("git") is None:
+        raise CleanupdError(f"git is not on PATH. {needed}")
+    try:
+        from git import Git as GitPython
+        from git import GitError as GitPythonError
+    except Exception as error:  # importing it runs `git version`, and what that raises has no importable name
+        cause = re.sub(r"\s+", " ", str(error))
+        raise CleanupdError(f"git does not run ({cause[:120]}). {needed}") from None
+    runner = GitPython("/")  # our own directory may be in a worktree, and a child there would count as using it
+    try:
+        found = runner.version_info
+    except (GitPythonError, IndexError, ValueError):
+        found = ()
+    if found < OLDEST_VERSION:
+        raise CleanupdError(f"git {'.'.join(map(str, found)) or 'of unknown version'} is too old. {needed}")
+    return runner

@@ -1,0 +1,1 @@
+"""The operating system: files, processes, mounts, locks and signals."""

@@ -1,0 +1,81 @@
+"""Which processes are using a directory, read from /proc."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from cleanupd.model.facts import Process, Users
+
+DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
+
+# Every login has these two, and nobody may read them.
+_ALWAYS_HIDDEN = ("systemd", "(sd-pam)")
+
+
+def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[Path, Users]:
+    """One pass over all processes, however many directories are asked about."""
+    real = {directory: os.path.realpath(directory) for directory in directories}
+    if not real:
+        return {}
+    wanted = set(real.values())
+    prefixes = tuple(wanted)
+    users: dict[str, dict[int, None]] = defaultdict(dict)
+    own = {os.getpid(), int(os.environ.get(DAEMON_PID_VARIABLE, 0))}
+    others = readable = hidden = 0
+    for pid in _pids(proc):
+        try:
+            paths = _paths_in_use(f"{proc}/{pid}")
+        except PermissionError:
+            paths = None
+        except OSError:
+            continue  # it has exited
+        for path in paths or ():
+            for parent in _and_parents(path) if path.startswith(prefixes) else ():
+                if parent in wanted:
+                    users[parent][pid] = None
+        others += pid not in own
+        if pid not in own and _is_the_users(proc, pid):
+            readable += paths is not None
+            hidden += paths is None
+    # In a sandbox, either no other process shows or none of the user's can be read.
+    blind = not others or (hidden > 0 and not readable)
+    return {d: Users(tuple(Process(pid, _name(proc, pid)) for pid in users[path]), blind) for d, path in real.items()}
+
+
+def _pids(proc: Path) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(proc) if name.isdigit())
+    except OSError:
+        return []
+
+
+def _paths_in_use(process: str) -> list[str]:
+    # Links are only read, never followed: a dead network mount cannot hang this.
+    paths = [os.readlink(f"{process}/cwd")]
+    for link in ("exe", *(f"fd/{number}" for number in os.listdir(f"{process}/fd"))):
+        with contextlib.suppress(OSError):
+            paths.append(os.readlink(f"{process}/{link}"))
+    return paths
+
+
+def _and_parents(path: str) -> Iterator[str]:
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def _is_the_users(proc: Path, pid: int) -> bool:
+    try:
+        return os.stat(f"{proc}/{pid}").st_uid == os.geteuid() and _name(proc, pid) not in _ALWAYS_HIDDEN
+    except OSError:
+        return False
+
+
+def _name(proc: Path, pid: int) -> str:
+    try:
+        with open(f"{proc}/{pid}/comm", "rb") as file:
+            return os.fsdecode(file.read()).rstrip("\n")
+    except OSError:
+        return "an exited process"
