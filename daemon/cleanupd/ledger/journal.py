@@ -1,0 +1,84 @@
+"""The append-only record: an intent before each action, and its result after."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
+
+from cleanupd.ledger.database import Ledger
+from cleanupd.ledger.schema import events, intents, sweeps, unfinished
+from cleanupd.model.manifest import Entry, Manifest
+from cleanupd.model.report import Item
+from cleanupd.times import to_iso
+
+Verb = Literal["remove", "archive", "undo", "compact", "purge"]
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    id: int
+    sweep: int | None
+    verb: Verb
+    entry: Entry
+
+
+def start_sweep(ledger: Ledger, now: float) -> int:
+    with ledger.writing() as connection:
+        return int(connection.execute(insert(sweeps).values(started=now)).lastrowid)
+
+
+def finish_sweep(ledger: Ledger, sweep: int, duration_ms: int, errors: Sequence[str]) -> None:
+    """Of the sweeps that recorded nothing, only the latest is kept, so idling does not grow the ledger."""
+    with ledger.writing() as connection:
+        idle = not connection.scalar(select(exists().where(events.c.sweep == sweep)))
+        connection.execute(delete(sweeps).where(sweeps.c.idle == True))  # noqa: E712
+        result = {"duration_ms": duration_ms, "errors": json.dumps(list(errors)), "idle": idle}
+        connection.execute(update(sweeps).where(sweeps.c.id == sweep).values(result))
+
+
+def next_intent(ledger: Ledger) -> int:
+    with ledger.reading() as connection:
+        return (connection.scalar(select(func.max(intents.c.id))) or 0) + 1
+
+
+def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
+    rows = [
+        {
+            "id": intent.id,
+            "time": to_iso(now),
+            "sweep": intent.sweep,
+            "verb": intent.verb,
+            "entry": str(intent.entry.path),
+            "manifest": intent.entry.manifest.to_json(),
+        }
+        for intent in batch
+    ]
+    if rows:
+        with ledger.writing() as connection:
+            connection.execute(insert(intents), rows)
+            connection.execute(insert(unfinished), [{"intent": intent.id} for intent in batch])
+
+
+def finish(ledger: Ledger, results: Sequence[tuple[Intent, Item]], now: float) -> None:
+    if results:
+        with ledger.writing() as connection:
+            append(connection, [(intent.sweep, item) for intent, item in results], now)
+            connection.execute(delete(unfinished).where(unfinished.c.intent.in_([i.id for i, _ in results])))
+
+
+def append(connection: Connection, items: Sequence[tuple[int | None, Item]], now: float) -> None:
+    if items:
+        connection.execute(insert(events), [asdict(item) | {"sweep": n, "time": to_iso(now)} for n, item in items])
+
+
+def unfinished_intents(ledger: Ledger) -> list[Intent]:
+    """Each with its manifest as it was when the action began."""
+    query = select(intents).where(intents.c.id.in_(select(unfinished.c.intent))).order_by(intents.c.id)
+    with ledger.reading() as connection:
+        rows = connection.execute(query).all()
+    return [
+        Intent(row.id, row.sweep, row.verb, Entry(Path(row.entry), Manifest.from_json(row.manifest))) for row in rows
+    ]
