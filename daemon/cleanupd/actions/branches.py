@@ -1,0 +1,74 @@
+"""Saves a branch, deletes it, and brings it back with its reflog and config."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cleanupd.git.refs import format_reflog, read_config, read_reflog, read_refs, update_refs
+from cleanupd.git.run import Git
+from cleanupd.model.facts import ReflogEntry
+from cleanupd.model.manifest import Entry, SavedBranch
+from cleanupd.system.disk import write_whole
+
+
+def configs_by_branch(git: Git, git_dir: Path) -> dict[str, dict[str, tuple[str, ...]]]:
+    found: dict[str, dict[str, tuple[str, ...]]] = {}
+    for key, values in read_config(git.at(git_dir), "--local").items():
+        if key.startswith("branch."):
+            found.setdefault(key.removeprefix("branch.").rpartition(".")[0], {})[key] = values
+    return found
+
+
+def delete_branches(git: Git, git_dir: Path, tips: Mapping[str, str]) -> None:
+    """All or none, and only if each is still at its tip."""
+    update_refs(git.at(git_dir), (f"delete refs/heads/{name} {tip}" for name, tip in tips.items()))
+
+
+def delete_config(git: Git, git_dir: Path, branch: str) -> None:
+    git.at(git_dir)("config", "--local", "--remove-section", f"branch.{branch}")
+
+
+def branch_in_the_way(git: Git, entry: Entry) -> str | None:
+    """The same name at another commit, or a name such as `a/b` that cannot stand beside `a`."""
+    if entry.manifest.branch is None:
+        return None
+    ref = f"refs/heads/{entry.manifest.branch.name}"
+    direct, symbolic = read_refs(git.at(entry.git_dir), "/".join(ref.split("/")[:3]))
+    for name, tip in (direct | symbolic).items():
+        if tip != entry.manifest.tip if name == ref else name.startswith(f"{ref}/") or ref.startswith(f"{name}/"):
+            return name.removeprefix("refs/heads/")
+    return None
+
+
+def restore_branch(git: Git, entry: Entry, branch: SavedBranch) -> None:
+    """May be run again after a crash. The caller has seen that no other branch is in the way."""
+    git, ref, marker = git.at(entry.git_dir), f"refs/heads/{branch.name}", entry.lock_reason
+    reftable = os.path.isdir(entry.git_dir / "reftable")
+    if ref not in read_refs(git, ref)[0]:
+        if reftable and branch.reflog:
+            _replay(git, entry, branch.name, branch.reflog)
+        else:
+            update_refs(git, [f"create {ref} {entry.manifest.tip}"], marker)
+    if not reftable and branch.reflog and all(e.message == marker for e in read_reflog(git, entry.git_dir, ref, False)):
+        log = entry.git_dir / "logs" / ref
+        log.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(log, os.fsencode(format_reflog(branch.reflog)), entry.path / "scratch")
+    present = read_config(git, "--local") if branch.config else {}
+    for key, values in branch.config.items():
+        already = present.get(key, ())
+        for value in values[len(already) :] if values[: len(already)] == already else ():
+            git("config", "--local", "--add", key, value)
+
+
+def _replay(git: Git, entry: Entry, name: str, reflog: Sequence[ReflogEntry]) -> None:
+    """A reftable log cannot be written as a file. It is built on another name, so the branch is never half back."""
+    draft = f"cleanupd-restoring-{entry.path.name}"
+    update_refs(git, [f"delete refs/heads/{draft}"])
+    for step in (*reflog, None):
+        last = step or reflog[-1]
+        person, _, address = last.author.rstrip(">").rpartition("<")
+        identity = {"NAME": person.strip() or "cleanupd", "EMAIL": address, "DATE": f"@{last.time} {last.zone}"}
+        env = {f"GIT_COMMITTER_{key}": value for key, value in identity.items()}
+        commit = step.new if step else str(entry.manifest.tip)
+        git("update-ref", "--create-reflog", "-m", last.message or "cleanupd", f"refs/heads/{draft}", commit, env=env)
+    git("branch", "--move", "--", draft, name, env=env)

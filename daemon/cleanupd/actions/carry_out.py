@@ -1,0 +1,118 @@
+"""Carries out a plan, repo by repo. One failing item or repo never stops the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from cleanupd.actions import hooks, moves
+from cleanupd.actions.archive import archive
+from cleanupd.actions.chores import do_chores
+from cleanupd.actions.commit import settle_moves
+from cleanupd.actions.remove import remove
+from cleanupd.actions.summaries import write_summaries
+from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.model.facts import Candidate
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Item
+from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.moves import commit_command
+from cleanupd.policy.plan import Decision, Plan, decide_removal
+from cleanupd.policy.rules import Subject
+from cleanupd.session import Session
+from cleanupd.system import locks
+from cleanupd.system.parallel import batches
+from cleanupd.system.processes import find_users
+from cleanupd.trash import store
+
+BATCH_SIZE = 50
+
+
+@dataclass
+class Results:
+    items: list[Item]
+    to_commit: list[str] = field(default_factory=list)
+
+
+def carry_out(session: Session, sweep: int, repos: Sequence[Repo], plan: Plan) -> Results:
+    """What a signal leaves no time for stays `planned`."""
+    outcomes: list[Item] = []
+    results = Results([])
+    for repo in repos:
+        mine = plan.for_repo(repo)
+        try:
+            with locks.exclusive_directory(repo.git_dir, session.config.lock_timeout):
+                # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
+                outcomes += _in_batches(session, sweep, repo, mine.folders, archive)
+                outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove)
+                results.to_commit += _follow_up(session, sweep, repo)
+                for chore in ("purged", "compacted"):
+                    results.items += do_chores(session, sweep, [e for e, due in mine.chores if due == chore], chore)
+        except STEP_FAILURES as error:
+            session.errors.append(f"{repo.path}: {describe(error)}")
+    by_key = {item.key: item for item in outcomes}
+    results.items += [by_key.get(item.key, item) for item in plan.items if item.kind != "trash"]
+    session.errors += [f"{item.target}: {item.detail}" for item in results.items if item.outcome == "failed"]
+    return results
+
+
+def _in_batches(
+    session: Session,
+    sweep: int,
+    repo: Repo,
+    decisions: Sequence[Decision[Subject]],
+    act: Callable[[Session, int, Repo, Sequence[Decision[Subject]]], list[Item]],
+) -> list[Item]:
+    items: list[Item] = []
+    going = [decision for decision in decisions if decision.goes]
+    for batch in batches(going, BATCH_SIZE):
+        if session.should_stop:
+            break
+        session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(going)} done")
+        try:
+            items += act(session, sweep, repo, batch)
+        except STEP_FAILURES as error:
+            items += [
+                replace(decision.item, outcome="failed", detail=describe(error), bytes=None) for decision in batch
+            ]
+    return items
+
+
+def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
+    cleared = [_clear(session, decision) for decision in decisions if not session.should_stop]
+    going = [decision for decision in cleared if decision.goes]
+    return [*(d.item for d in cleared if not d.goes), *(remove(session, sweep, repo, going) if going else ())]
+
+
+def _clear(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
+    """Asks the hook, and ends processes if the plan says so. Either can change things, so then it looks again."""
+    candidate, worktree = decision.subject, decision.subject.worktree
+    if worktree is None or candidate.missing_since is not None:
+        return decision
+    try:
+        moves.check_movable(worktree.path)
+    except STEP_FAILURES as error:
+        return replace(decision, item=replace(decision.item, outcome="failed", detail=describe(error), bytes=None))
+    if refusal := hooks.before_remove(session.setup, candidate):
+        return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
+    if candidate.users and candidate.users.processes:
+        from cleanupd.actions.stop import stop_processes
+
+        stop_processes(find_users([worktree.path])[worktree.path].processes)
+    elif not candidate.repo.settings.hooks.before_remove:
+        return decision
+    users = find_users([worktree.path])[worktree.path]
+    inspector = Inspector(session, [candidate.repo], session.now())
+    return decide_removal(inspector.inspect(replace(candidate, grace=0, users=users)), inspector.now)
+
+
+def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
+    """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
+    entries = [entry for entry in store.read_entries(repo.git_dir, []) if entry.manifest.state == "done"]
+    for entry in entries:
+        write_summaries(session, entry)
+    moved = [entry for entry in entries if entry.manifest.uncommitted_in]
+    try:
+        waiting = settle_moves(session.git, repo, moved) if moved and repo.primary else []
+        return [commit_command(session.git, waiting)] if any(e.manifest.sweep == sweep for e in waiting) else []
+    except STEP_FAILURES as error:
+        session.errors.append(f"the lineage that moved in {repo.path} is not committed yet: {describe(error)}")
+        return []

@@ -1,0 +1,50 @@
+"""Commits moves of tracked lineage, and nothing else that the user has staged. It never pushes."""
+
+import os
+from collections.abc import Sequence
+
+from cleanupd.git.layout import list_worktrees, paused_operation
+from cleanupd.git.run import Git, GitError
+from cleanupd.model.manifest import Entry
+from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.moves import COMMIT_MESSAGE, files_left_behind, paths_of_move
+from cleanupd.policy.lineage_rules import unsettled
+from cleanupd.trash import store
+
+
+def settle_moves(git: Git, repo: Repo, entries: Sequence[Entry]) -> list[Entry]:
+    """Commits them if the mode is `commit`. Returns those that still await a commit."""
+    primary, linked = list_worktrees(git, repo.git_dir)
+    assert repo.primary
+    now = next((tree for tree in (primary, *linked) if tree and tree.admin == repo.primary.admin), None)
+    if now is None or unsettled(repo, now, paused_operation(git, now.admin)):
+        return list(entries)
+    waiting = {entry.path: files for entry in entries if (files := files_left_behind(git, entry))}
+    if waiting and repo.settings.lineage.tracked == "commit":
+        _commit(git, repo.primary, [(entry, waiting[entry.path]) for entry in entries if entry.path in waiting])
+        waiting = {}
+    for entry in entries:
+        if entry.path not in waiting:
+            entry.manifest.uncommitted_in = None
+            store.save(entry)
+    return [entry for entry in entries if entry.path in waiting]
+
+
+def _commit(git: Git, checkout: Worktree, moves: Sequence[tuple[Entry, list[str]]]) -> None:
+    git = git.at(checkout.admin, checkout.path)
+    folders, files = [], []
+    for entry, tracked in moves:
+        source, destination = paths_of_move(entry)
+        folders += [source, destination]
+        # By name, so that a tracked file stays tracked even where its new place is ignored.
+        moved = [destination + path.removeprefix(source) for path in tracked]
+        files += [*tracked, *(path for path in moved if os.path.lexists(checkout.path / path))]
+        files += git("ls-files", "-z", "--others", "--exclude-standard", "--", destination).split("\0")[:-1]
+    git("update-index", "--add", "--remove", "-z", "--stdin", stdin="".join(f"{path}\0" for path in files))
+    try:
+        staged = git("diff-index", "--cached", "--name-only", "--no-renames", "-z", "HEAD", "--", *folders)
+        if staged:
+            git("commit", "--only", "-m", COMMIT_MESSAGE, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=staged)
+    except GitError:
+        git("reset", "-q", "--", *folders)  # or the user's next commit would take the move along
+        raise

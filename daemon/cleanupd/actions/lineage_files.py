@@ -1,0 +1,72 @@
+"""Names in `done`, and copies that appear there only when whole. Nothing is ever merged or overwritten."""
+
+import filecmp
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Container
+from pathlib import Path
+
+from cleanupd.errors import StepError
+from cleanupd.model.manifest import Entry
+from cleanupd.system.disk import delete, is_real_directory, rename_new, walk
+
+
+def free_name(home: Path, name: str, taken: Container[Path] = ()) -> Path:
+    paths = (home / (f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
+    return next(path for path in paths if path not in taken and not os.path.lexists(path))
+
+
+def archived_as(home: Path, name: str) -> list[Path]:
+    """The folders of that name, suffixed or not, oldest first."""
+    pattern = re.compile(re.escape(name) + r"(?:-([1-9][0-9]{0,8}))?")
+    found = filter(None, map(pattern.fullmatch, os.listdir(home) if os.path.isdir(home) else ()))
+    paths = [home / match[0] for match in sorted(found, key=lambda match: int(match[1] or 0))]
+    return [path for path in paths if is_real_directory(path)]
+
+
+def find_twin(home: Path, source: Path) -> Path | None:
+    return next((folder for folder in archived_as(home, source.name) if holds_all(folder, source)), None)
+
+
+def holds_all(archive: Path, source: Path) -> bool:
+    """Every file of `source`, byte for byte. A symlink in the archive stands in for no file."""
+    filecmp.clear_cache()
+    try:
+        held = dict(walk(archive))
+    except OSError:
+        return False
+    for path, entry in walk(source):
+        other = held.get(path)
+        if entry.is_symlink():
+            same = other and other.is_symlink() and os.readlink(other.path) == os.readlink(entry.path)
+        elif entry.is_file():
+            same = other and other.is_file(follow_symlinks=False) and filecmp.cmp(entry.path, other.path, shallow=False)
+        else:
+            continue
+        if not same:
+            return False
+    return True
+
+
+def copy_whole(entry: Entry, source: Path, destination: Path) -> None:
+    staging = destination.parent / entry.hidden_name
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        shutil.copytree(source, staging, symlinks=True, ignore=_pipes_and_sockets)
+    except shutil.Error as error:
+        raise StepError(f"cannot copy {source.name}: {error.args[0][0][2]}") from None
+    if not holds_all(staging, source):
+        raise StepError(f"{source.name} changed while it was being copied")
+    rename_new(staging, destination)
+
+
+def drop_unfinished_copy(entry: Entry) -> None:
+    if entry.manifest.lineage_home:
+        delete(Path(entry.manifest.lineage_home, entry.hidden_name))
+
+
+def _pipes_and_sockets(folder: str, names: list[str]) -> list[str]:
+    paths = {name: Path(folder, name) for name in names}
+    return [name for name, path in paths.items() if not (path.is_symlink() or path.is_dir() or path.is_file())]

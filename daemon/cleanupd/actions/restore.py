@@ -1,0 +1,77 @@
+"""Puts back whatever an action has moved. Undo and recovery are this one function, which is safe to repeat."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from cleanupd.actions import branches, moves, pins
+from cleanupd.actions.lineage_files import drop_unfinished_copy
+from cleanupd.actions.restore_worktree import check_worktree_can_return, restore_worktree
+from cleanupd.actions.summaries import remove_summaries
+from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.git.run import Git
+from cleanupd.ledger import journal
+from cleanupd.model.manifest import Entry
+from cleanupd.model.report import Item
+from cleanupd.session import Session
+from cleanupd.system.disk import is_real_directory, make_writable
+from cleanupd.trash import store
+
+
+def restore(git: Git, entry: Entry) -> None:
+    manifest = entry.manifest
+    moves.check_annex_is_there(entry)
+    drop_unfinished_copy(entry)
+    if manifest.kind == "lineage":
+        _restore_folder(entry)
+    else:
+        if manifest.worktree:
+            check_worktree_can_return(entry)
+        taken = branches.branch_in_the_way(git, entry) is not None
+        if manifest.branch and not taken:
+            branches.restore_branch(git, entry, manifest.branch)
+        if manifest.worktree:
+            restore_worktree(git, entry, manifest.worktree, branch_is_taken=taken)
+        pins.unpin(git, entry)
+    store.discard(entry)
+
+
+def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
+    """Ends an action that was stopped, and returns its item. If that fails, the intent stays for the next sweep."""
+    entry = intent.entry
+    try:
+        # What is on disk is the truth: the copy in memory may be ahead of it.
+        if saved := store.load(entry.path):
+            if saved.manifest.state == "done":
+                saved.manifest.state = "acting"
+                store.save(saved)
+            restore(session.git, saved)
+        else:
+            store.discard(entry)
+    except STEP_FAILURES as error:
+        detail = f"{why.detail}; it is not back in place yet: {describe(error)}"
+        return replace(why, outcome="failed", detail=detail, action=intent.id)
+    result = why if why.outcome == "failed" else entry.manifest.item("rolled-back", why.detail)
+    journal.finish(session.ledger, [(intent, result)], session.now())
+    return why if why.outcome == "failed" else replace(why, action=None)
+
+
+def moved_folder(entry: Entry) -> Path | None:
+    """Where a lineage folder is now, if it has left its place."""
+    manifest, destination = entry.manifest, Path(str(entry.manifest.destination))
+    if manifest.method != "rename":
+        return entry.tree if os.path.lexists(entry.tree) else None
+    if not is_real_directory(destination):
+        return None
+    # Before the action is done, a folder of that name may be somebody else's.
+    return destination if manifest.state != "acting" or os.lstat(destination).st_ino == manifest.inode else None
+
+
+def _restore_folder(entry: Entry) -> None:
+    if source := moved_folder(entry):
+        moves.check_path_is_free(entry)
+        if entry.manifest.method == "rename":
+            make_writable(source)
+            remove_summaries(entry, source)
+        moves.move_home(entry, source)
+    moves.restore_mode(entry, entry.target)

@@ -1,0 +1,96 @@
+"""Brings a worktree's two directories back, under a new admin id if its old one has been reused."""
+
+import itertools
+import os
+from pathlib import Path
+
+from cleanupd.actions import moves
+from cleanupd.actions.compact import expand
+from cleanupd.errors import StepError
+from cleanupd.git.layout import admin_directories, pointer_target, read_small
+from cleanupd.git.run import Git
+from cleanupd.model.manifest import Entry, SavedWorktree
+from cleanupd.system.disk import delete, make_writable, rename_new, writable, write_whole
+
+
+def check_worktree_can_return(entry: Entry) -> None:
+    if os.path.lexists(entry.tree):
+        moves.check_path_is_free(entry)
+    if os.path.lexists(entry.admin) and entry.target in admin_directories(entry.git_dir):
+        raise StepError(f"git has another worktree registered at {entry.target}. Move or remove that one first.")
+
+
+def restore_worktree(git: Git, entry: Entry, saved: SavedWorktree, branch_is_taken: bool) -> None:
+    away = os.path.lexists(entry.tree)
+    if away:
+        make_writable(entry.tree)
+        expand(git, entry)
+    detach = entry.path / "detach"
+    if os.path.lexists(entry.admin):
+        if branch_is_taken:
+            detach.touch()  # the name now means other work, which this worktree must not seem to have undone
+        rename_new(entry.admin, _free_admin(entry.git_dir, saved.admin_name))  # still locked, so safe from prune
+    admin = _locked_admin(entry)
+    if away:
+        admin = _repaired_admin(git, entry, admin)
+    if admin and detach.exists():
+        git.at(admin)("update-ref", "--no-deref", "HEAD", str(entry.manifest.tip))
+
+    if admin and away:
+        _point(entry, entry.tree, "", admin, saved.pointer)
+        for module in saved.submodules:
+            _point(entry, entry.tree, module.path, admin / module.git_dir, None)
+        moves.move_home(entry, entry.tree)
+    elif admin and pointer_target(read_small(entry.target / ".git"), entry.target) == admin.with_name(saved.admin_name):
+        _point(entry, entry.target, "", admin, None)  # a missing directory has come back
+    if admin:
+        moves.restore_mode(entry, entry.target)
+        if _is_locked_for(entry, admin):
+            os.unlink(admin / "locked")
+
+
+def _free_admin(git_dir: Path, name: str) -> Path:
+    (git_dir / "worktrees").mkdir(exist_ok=True)
+    paths = (git_dir / "worktrees" / f"{name}{suffix or ''}" for suffix in itertools.count())
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+def _is_locked_for(entry: Entry, admin: Path) -> bool:
+    return (read_small(admin / "locked") or "").strip() == entry.lock_reason
+
+
+def _locked_admin(entry: Entry) -> Path | None:
+    return next((admin for admin in entry.git_dir.glob("worktrees/*") if _is_locked_for(entry, admin)), None)
+
+
+def _repaired_admin(git: Git, entry: Entry, admin: Path | None) -> Path:
+    """Between a crash and its recovery, the user may have unlocked the admin directory, or pruned it too."""
+    admin = admin or admin_directories(entry.git_dir).get(entry.target)
+    scaffold, tip = entry.path / "scaffold", str(entry.manifest.tip)
+    if admin is None:
+        delete(scaffold)
+        options = ("--no-checkout", "--detach", "--force", "--lock", f"--reason={entry.lock_reason}")
+        git.at(entry.git_dir)("worktree", "add", *options, str(scaffold), tip)
+        admin = admin_directories(entry.git_dir)[scaffold]
+    if os.path.lexists(scaffold):
+        git.at(admin, entry.tree)("read-tree", tip)
+        if entry.manifest.branch:
+            git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{entry.manifest.branch.name}")
+        write_whole(admin / "gitdir", os.fsencode(f"{entry.target}/.git\n"), entry.path / "scratch")
+        delete(scaffold)
+    return admin
+
+
+def _point(entry: Entry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
+    """Makes the `.git` file in `folder` lead to `git_dir` once the tree is home, in its original words if they do."""
+    file, home = tree / folder / ".git", entry.target / folder
+    present = read_small(file)
+    text = original or present
+    if text is None:
+        return
+    if pointer_target(text, home) != git_dir.resolve():
+        relative = not text.startswith("gitdir: /")
+        text = f"gitdir: {os.path.relpath(git_dir, os.path.realpath(home)) if relative else git_dir}\n"
+    if text != present:
+        with writable(file.parent):
+            write_whole(file, os.fsencode(text), entry.scratch if tree == entry.tree else tree / entry.hidden_name)

@@ -1,0 +1,71 @@
+"""Takes an action back, and holds what it restores so that the next sweep leaves it."""
+
+import os
+
+from cleanupd.actions import branches, intents, moves
+from cleanupd.actions.restore import moved_folder, restore
+from cleanupd.actions.restore_worktree import check_worktree_can_return
+from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.git.layout import admin_directories, born_at
+from cleanupd.git.run import Git
+from cleanupd.ledger import journal
+from cleanupd.ledger.marks import change_marks
+from cleanupd.model.manifest import Entry
+from cleanupd.model.marks import Mark
+from cleanupd.model.report import Item
+from cleanupd.session import Session
+from cleanupd.system import locks
+from cleanupd.trash import store
+
+
+def undo(session: Session, entry: Entry) -> Item:
+    """Raises StepError, with nothing changed, if something is in the way."""
+    with locks.exclusive_directory(entry.git_dir, session.config.lock_timeout):
+        _check_can_undo(session.git, entry)
+        (intent,) = intents.begin_on(session, "undo", [entry])
+        return finish_undo(session, intent)
+
+
+def finish_undo(session: Session, intent: journal.Intent) -> Item:
+    """An undo only goes forward, so recovery calls this too. If it raises, the intent stays."""
+    manifest = intent.entry.manifest
+    entry = store.load(intent.entry.path)
+    if entry and entry.manifest.state == "done":
+        try:
+            _check_can_undo(session.git, entry)
+            entry.manifest.state = "restoring"
+            store.save(entry)
+        except STEP_FAILURES as error:
+            journal.finish(
+                session.ledger, [(intent, manifest.item("failed", f"undo: {describe(error)}"))], session.now()
+            )
+            raise
+    if entry:
+        restore(session.git, entry)
+    else:
+        store.discard(intent.entry)
+    admin = admin_directories(intent.entry.git_dir).get(intent.entry.target) if manifest.worktree else None
+    born_ns = (born_at(admin) if admin else None) or 0
+    change_marks(
+        session.ledger, add=[Mark("hold", manifest.repo, manifest.kind, manifest.target, born_ns, session.now())]
+    )
+    item = manifest.item("undone", "put back, and held")
+    journal.finish(session.ledger, [(intent, item)], session.now())
+    return item
+
+
+def _check_can_undo(git: Git, entry: Entry) -> None:
+    manifest = entry.manifest
+    if manifest.state != "done":
+        raise StepError(f"action {manifest.action} is half done. `cleanupd verify` says what it waits for.")
+    if manifest.mode is not None and manifest.method != "copy":
+        moves.check_path_is_free(entry)
+        if not (moved_folder(entry) if manifest.kind == "lineage" else os.path.lexists(entry.tree)):
+            place = manifest.destination if manifest.method == "rename" else entry.tree
+            raise StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")
+    if manifest.worktree:
+        check_worktree_can_return(entry)
+    if name := branches.branch_in_the_way(git, entry):
+        raise StepError(
+            f"the branch {name} now holds other work, and is never overwritten. Rename it with `git branch -m`."
+        )

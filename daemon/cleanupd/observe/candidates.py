@@ -1,0 +1,56 @@
+"""The cheap facts about worktrees and branches: all that can be had without the forge or a look at their files."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cleanupd.git.layout import branches_in_use, paused_operation
+from cleanupd.git.refs import read_reflog
+from cleanupd.git.run import Git
+from cleanupd.model.facts import Candidate, ReflogEntry
+from cleanupd.model.marks import RepoMarks
+from cleanupd.model.repo import Repo, Worktree
+
+
+def list_candidates(repo: Repo, missing_grace: float, with_branches: bool) -> Iterator[Candidate]:
+    grace = repo.settings.grace
+    for worktree in repo.linked:
+        yield Candidate(repo, worktree, worktree.branch, worktree.tip, grace, missing_grace)
+    if with_branches:
+        used = branches_in_use(repo.git_dir, list(repo.checkouts))
+        for name, tip in repo.branches.items():
+            if name not in used:
+                yield Candidate(repo, None, name, tip, grace, missing_grace)
+
+
+def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float) -> Candidate:
+    kind, target, worktree = candidate.kind, candidate.target, candidate.worktree
+    registration, missed = marks.on("registration", kind, target), marks.on("missing", kind, target)
+    head_log, branch_log = read_reflogs(git, candidate)
+    return replace(
+        candidate,
+        held=marks.on("hold", kind, target) is not None,
+        registered=registration.pull if registration else None,
+        operation=paused_operation(git, worktree.admin) if worktree else None,
+        missing_since=(missed.time if missed else now) if worktree and is_missing(worktree) else None,
+        reflog=branch_log if candidate.branch else head_log,
+        last_moved=max((entry.time for entry in (*head_log, *branch_log)), default=0),
+    )
+
+
+def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...], tuple[ReflogEntry, ...]]:
+    """HEAD's and the branch's."""
+    repo, worktree, branch = candidate.repo, candidate.worktree, candidate.branch
+    return (
+        read_reflog(git, worktree.admin, "HEAD", repo.uses_reftable) if worktree else (),
+        read_reflog(git, repo.git_dir, f"refs/heads/{branch}", repo.uses_reftable) if branch else (),
+    )
+
+
+def is_missing(worktree: Worktree) -> bool:
+    """A directory that may not be looked at is not missing."""
+    try:
+        os.lstat(worktree.path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

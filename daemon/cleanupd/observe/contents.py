@@ -1,0 +1,124 @@
+"""Looks for work that exists only in a worktree: in its files, its submodules and its lineage."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cleanupd.git.files import read_files
+from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
+from cleanupd.git.run import Git
+from cleanupd.model.facts import Candidate, Contents, Submodule
+from cleanupd.model.repo import Worktree, matches
+from cleanupd.system.disk import is_real_directory, parents_of, walk
+
+
+@dataclass
+class Listing:
+    """The files of a worktree and of its submodules, relative to the worktree."""
+
+    tracked: set[str] = field(default_factory=set)
+    changed: list[str] = field(default_factory=list)
+    untracked: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    submodules: list[Submodule] = field(default_factory=list)
+
+
+def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path) -> tuple[Contents, Listing]:
+    """`tree` is where the worktree's directory is now, which may be in the trash."""
+    listing, settings = Listing(), candidate.repo.settings
+    _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
+    embedded = [module.git_dir for module in listing.submodules if tree in module.git_dir.parents]
+    listing.faults += _unpushed(git, worktree.admin, embedded)
+    lineage = dict(_lineage_files(tree, (settings.lineage.stage("active"), settings.lineage.stage("done"))))
+    unsaved = tuple(folder for folder, files in lineage.items() if not listing.tracked.issuperset(files))
+    saved = tuple(f"{folder}/" for folder in unsaved)
+    watched = (*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files))
+    contents = Contents(
+        changed=tuple(listing.changed),
+        untracked=tuple(
+            p for p in listing.untracked if not (p.startswith(saved) or _is_disposable(p, settings.disposable))
+        ),
+        faults=tuple(listing.faults),
+        lineage=unsaved,
+        submodules=tuple(listing.submodules),
+        newest=_newest(tree, set(watched) - {m.path for m in listing.submodules}) if candidate.grace else None,
+    )
+    return contents, listing
+
+
+def read_remains(git: Git, worktree: Worktree) -> Contents:
+    """With its directory gone, a worktree still has an index and the repos of its submodules."""
+    staged = ""
+    if os.path.exists(worktree.admin / "index"):
+        options = ("--cached", "--name-only", "-z", "--ignore-submodules=none")
+        staged = git.at(worktree.admin)("diff-index", *options, "HEAD", "--")
+    return Contents(changed=tuple(staged.split("\0")[:-1]), faults=tuple(_unpushed(git, worktree.admin, [])))
+
+
+def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule, listing: Listing) -> None:
+    files = read_files(git, checkout.git_dir, tree / checkout.path)
+    prefix = checkout.path and f"{checkout.path}/"
+    listing.tracked.update(prefix + path for path in files.tracked)
+    listing.changed += [prefix + path for path in files.changed]
+    listing.untracked += [prefix + path for path in files.untracked]
+    for name, commit in files.submodules.items():
+        path = prefix + name
+        if not (is_real_directory(tree / path) and os.listdir(tree / path)):
+            continue
+        # A relative pointer leads nowhere from the trash, so it is read as from the worktree's own place.
+        git_dir = pointer_target(read_small(tree / path / ".git"), worktree.path / path) or tree / path / ".git"
+        if not (is_git_dir(git_dir) and (worktree.admin in git_dir.parents or tree in git_dir.parents)):
+            listing.faults.append(f"it has files in {path}, a submodule that is not initialised")
+            continue
+        listing.submodules.append(Submodule(path, git_dir))
+        if git.at(git_dir, tree / path)("rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)).strip() != commit:
+            listing.changed += [] if path in listing.changed else [path]
+        _list_checkout(git, worktree, tree, listing.submodules[-1], listing)
+
+
+def _unpushed(git: Git, admin: Path, embedded: list[Path]) -> Iterator[str]:
+    """Also in submodules that are no longer checked out: their repos go with the worktree all the same."""
+    for git_dir in (*embedded, *(found for top in (admin, *embedded) for found in _module_repos(top))):
+        name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
+        inside = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
+        if inside("rev-list", "-1", "--all", "--not", "--remotes"):
+            yield f"submodule {name} has unpushed commits or a stash"
+        elif operation := paused_operation(inside, git_dir):
+            yield f"in submodule {name}, {operation}"
+        elif os.path.isdir(git_dir / "worktrees") and os.listdir(git_dir / "worktrees"):
+            yield f"submodule {name} has worktrees of its own"
+
+
+def _module_repos(git_dir: Path) -> Iterator[Path]:
+    for parent, folders, _ in os.walk(git_dir / "modules"):
+        if is_git_dir(Path(parent)):
+            folders[:] = ["modules"]
+            yield Path(parent)
+
+
+def _lineage_files(tree: Path, stages: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    for stage in stages:
+        behind_symlink = os.path.realpath(tree / stage) != os.path.join(os.path.realpath(tree), stage)
+        if behind_symlink or not os.path.isdir(tree / stage):
+            continue
+        for name in sorted(os.listdir(tree / stage)):
+            if is_real_directory(tree / stage / name):
+                entries = walk(tree / stage / name)
+                files = [f"{stage}/{name}/{path}" for path, entry in entries if not entry.is_dir(follow_symlinks=False)]
+                yield f"{stage}/{name}", files
+
+
+def _is_disposable(path: str, globs: tuple[str, ...]) -> bool:
+    patterns = [form for glob in globs for form in (glob.strip("/"), glob.strip("/").removeprefix("**/"))]
+    return bool(globs) and any(matches(name, patterns) for name in (path, *parents_of([path])))
+
+
+def _newest(tree: Path, paths: Iterable[str]) -> tuple[float, str] | None:
+    times = []
+    for path in paths:
+        try:
+            times.append((os.lstat(f"{tree}/{path}").st_mtime, path))
+        except (FileNotFoundError, NotADirectoryError):
+            continue  # left out by a sparse checkout, or deleted, which status reports
+    return max(times, default=None)

@@ -1,0 +1,125 @@
+"""From a request to all the facts that deciding needs."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from cleanupd.errors import STEP_FAILURES, UsageError, describe
+from cleanupd.ledger.marks import read_marks
+from cleanupd.ledger.repos import known_repos
+from cleanupd.model.facts import Candidate, Folder, Proof
+from cleanupd.model.marks import Mark, RepoMarks
+from cleanupd.model.observed import Facts
+from cleanupd.model.questions import PullNumbered
+from cleanupd.model.repo import Repo
+from cleanupd.model.request import Handover, Request
+from cleanupd.observe.candidates import list_candidates, read_candidate
+from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.lineage import active_folders, name_folder, read_folder
+from cleanupd.observe.repos import read_repos
+from cleanupd.observe.sites import Sites
+from cleanupd.observe.survey import Subjects, add_proofs, each_readable, look_inside
+from cleanupd.observe.targets import resolve_target
+from cleanupd.session import Session
+from cleanupd.system.disk import is_real_directory
+from cleanupd.trash.store import read_entries
+
+
+def find_sites(session: Session, request: Request) -> Sites:
+    sites = Sites(session.config)
+    sites.add_named(request.repos)
+    if request.repos:
+        return sites
+    # A target's path tells its repo. Only a bare name has to be looked for in all of them.
+    if not (request.targets and all([sites.add_around(target) for target in request.targets])):  # noqa: C419
+        sites.add_usual([known.path for known in known_repos(session.ledger) if known.joined], request.use_cwd)
+        if request.targets:
+            sites.add_around(".")
+    if request.use_cwd and not (sites or sites.problems or session.config.roots or request.targets):
+        raise UsageError(
+            "no repo to sweep. Run this in a git repo, pass --repo, or write a config with `cleanupd init`."
+        )
+    return sites
+
+
+def observe_repos(session: Session, sites: Sites, request: Request) -> list[Repo]:
+    session.setup.progress("Reading repos")
+    repos, problems = read_repos(session.git, sites, session.forges.knows)
+    (session.warnings if request.targets and repos else session.errors).extend((*sites.problems, *problems))
+    return repos
+
+
+def observe(session: Session, sites: Sites, request: Request) -> Facts:
+    repos = observe_repos(session, sites, request)
+    marks = marks_by_repo(session, repos)
+    handover = request.handover
+    subjects = _handed_over(session, repos, marks, handover) if handover else _selected(session, repos, marks, request)
+
+    now = session.now()
+    subjects = Subjects(
+        each_readable(
+            session, lambda it: read_candidate(session.git, it, marks[it.repo.path], now), subjects.candidates
+        ),
+        subjects.folders if handover else each_readable(session, read_folder, subjects.folders),
+    )
+    pulls = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
+    subjects = add_proofs(session, subjects, pulls, request.thorough)
+    subjects = look_inside(
+        session, subjects, Inspector(session, repos, now, request.thorough or request.stop_processes)
+    )
+    entries = [] if request.narrowed else [e for repo in repos for e in read_entries(repo.git_dir, session.warnings)]
+    return Facts(now, repos, marks, subjects.candidates, subjects.folders, entries)
+
+
+def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
+    stored: dict[str, list[Mark]] = defaultdict(list)
+    for mark in read_marks(session.ledger):
+        stored[mark.repo].append(mark)
+    return {repo.path: RepoMarks(repo, stored[str(repo.path)]) for repo in repos}
+
+
+def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], request: Request) -> Subjects:
+    wanted = {resolve_target(text, repos).key for text in request.targets} if repos or not session.errors else set()
+    candidates: list[Candidate] = []
+    folders: list[Folder] = []
+    for repo in repos:
+        candidates += list_candidates(repo, session.config.missing_grace, repo.settings.prune_branches or bool(wanted))
+        folders += _folders_of(session, repo, marks[repo.path])
+    if wanted:
+        candidates = [it for it in candidates if (str(it.repo.path), it.kind, it.target) in wanted]
+        folders = [it for it in folders if (str(it.repo.path), it.kind, it.target) in wanted]
+    return Subjects(candidates, folders)
+
+
+def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Folder]:
+    if repo.primary is None:
+        return
+    if repo.lineage_home is None:
+        session.warnings.append(f"the lineage of {repo.path} is left alone: it is not inside a known checkout.")
+    try:
+        yield from (name_folder(repo, repo.primary, path, marks) for path in active_folders(repo))
+    except STEP_FAILURES as error:
+        session.errors.append(f"cannot read the lineage of {repo.path}: {describe(error)}")
+
+
+def _handed_over(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], handover: Handover) -> Subjects:
+    subjects = Subjects([], [])
+    for repo in repos:
+        for candidate in list_candidates(repo, session.config.missing_grace, with_branches=False):
+            if handover.pull and candidate.target == str(handover.worktree):
+                subjects.candidates.append(replace(candidate, grace=0))
+        for checkout in repo.checkouts:
+            path = checkout.path / repo.settings.lineage.stage("active") / handover.folder_name
+            if checkout.path != handover.checkout or not is_real_directory(path):
+                continue
+            if repo.lineage_home is None:
+                session.errors.append(f"{path} is left in place: there is no primary checkout to archive it in.")
+                continue
+            finished = Proof(True, "finished", "its pipeline has finished", at=session.now())
+            folder = name_folder(repo, checkout, path, marks[repo.path])
+            target = handover.coverage_target
+            subjects.folders.append(
+                replace(folder, grace=0, finished=finished, handed_over=True, coverage_target=target)
+            )
+    return subjects

@@ -1,0 +1,75 @@
+"""The costly look inside a worktree, taken only once it is proved merged, and again just before it goes."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.git.layout import own_git_dir
+from cleanupd.model.facts import Candidate, Contents, Interior
+from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.contents import read_contents, read_remains
+from cleanupd.observe.interior import recall_interior, walk_interior
+from cleanupd.policy.worktree_rules import RULES
+from cleanupd.session import Session
+from cleanupd.system.disk import parents_of
+from cleanupd.system.mounts import read_mounts, within
+
+
+class Inspector:
+    """Unless `thorough`, it stops as soon as the rest could not change the reason to keep, as judged at `now`."""
+
+    def __init__(self, session: Session, repos: Iterable[Repo], now: float, thorough: bool = False) -> None:
+        self.now, self.thorough = now, thorough
+        self._session = session
+        self._mounts = read_mounts()
+        self._checkouts_below: dict[str, list[str]] = defaultdict(list)
+        for path in (str(checkout.path) for repo in repos for checkout in repo.checkouts):
+            for parent in parents_of([path]):
+                self._checkouts_below[parent].append(path)
+
+    def inspect(self, candidate: Candidate, moved_to: Path | None = None) -> Candidate:
+        """Once the directory has moved to the trash, no memo is trusted, and its caches are noted."""
+        assert candidate.worktree
+        candidate = replace(candidate, contents=None, interior=None)
+        try:
+            return self._inspect(candidate, candidate.worktree, moved_to)
+        except STEP_FAILURES as error:
+            self._session.errors.append(f"cannot inspect {candidate.target}: {describe(error)}")
+            return replace(candidate, contents=Contents(faults=(f"it cannot be inspected: {describe(error)}",)))
+
+    def known_inside(self, home: Path, directory: Path) -> Interior:
+        """The mounts and registered checkouts in a directory, which git believes to be at `home`."""
+        checkouts = [os.path.relpath(path, home) for path in self._checkouts_below.get(str(home), ())]
+        mounts = [f"{'it' if mount == '.' else mount} is a mount" for mount in self._mounts_in(directory)]
+        return Interior(tuple(path for path in checkouts if os.path.lexists(directory / path)), tuple(mounts))
+
+    def _inspect(self, candidate: Candidate, worktree: Worktree, moved_to: Path | None) -> Candidate:
+        session, tree = self._session, moved_to or worktree.path
+        if candidate.missing_since is not None:
+            return replace(candidate, contents=read_remains(session.git, worktree), interior=Interior())
+        if os.path.islink(tree):
+            return replace(candidate, interior=Interior(mounts=("its path has become a symlink",)))
+        if moved_to is None and (git_dir := own_git_dir(tree)) != worktree.admin.resolve():
+            if git_dir:
+                return replace(candidate, interior=Interior(repos=("it has taken the worktree's place",)))
+            os.listdir(tree)  # says so if the cause is a permission
+            stale = "its .git file is gone or stale; try `git worktree repair`"
+            return replace(candidate, contents=Contents(faults=(stale,)))
+
+        contents, listing = read_contents(session.git, candidate, worktree, tree)
+        candidate = replace(candidate, contents=contents)
+        if not self.thorough and RULES.applies_before("nested-repo", candidate, self.now):
+            return candidate
+        mounts, known = self._mounts_in(tree), self.known_inside(worktree.path, tree)
+        if moved_to:
+            interior, _ = walk_interior(tree, listing, mounts, session.config.trash.caches)
+        else:
+            interior = recall_interior(tree, listing, mounts, session.memos, self.now)
+        repos = tuple(dict.fromkeys((*known.repos, *interior.repos)))
+        return replace(candidate, interior=replace(interior, repos=repos, mounts=known.mounts))
+
+    def _mounts_in(self, directory: Path) -> list[str]:
+        return [os.path.relpath(mount, os.path.realpath(directory)) for mount in within(directory, self._mounts)]

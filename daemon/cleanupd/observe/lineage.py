@@ -1,0 +1,83 @@
+"""The facts about lineage folders."""
+
+import codecs
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from cleanupd.git.layout import paused_operation
+from cleanupd.git.remotes import repo_name, repo_of_url
+from cleanupd.git.run import Git
+from cleanupd.model.facts import Folder, Proof
+from cleanupd.model.manifest import HIDDEN_PREFIX
+from cleanupd.model.marks import RepoMarks
+from cleanupd.model.questions import RepoName
+from cleanupd.model.repo import Repo, Worktree
+from cleanupd.summary.layout import issue_number, list_artifacts
+from cleanupd.system.disk import walk
+
+_FINAL_ARTIFACTS = ("test-report.json", "filed.json")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*[\r\n](.*?)(?:[\r\n]---|\Z)", re.DOTALL)
+_FIELD = re.compile(r"""(?:^|[\r\n])(repo|url)[ \t]*:[ \t]*["']?([^\s"']*)""")
+_NO_FORGE = "unknown-host"
+
+
+def active_folders(repo: Repo) -> list[Path]:
+    """Loose files and symlinks are left alone."""
+    if repo.primary is None or repo.lineage_home is None:
+        return []
+    try:
+        with os.scandir(repo.primary.path / repo.settings.lineage.stage("active")) as listing:
+            folders = [e for e in listing if e.is_dir(follow_symlinks=False) and not e.name.startswith(HIDDEN_PREFIX)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [Path(path) for path in sorted(entry.path for entry in folders)]
+
+
+def name_folder(repo: Repo, checkout: Worktree, path: Path, marks: RepoMarks) -> Folder:
+    issue, held = issue_number(path.name), marks.on("hold", "lineage", path) is not None
+    return Folder(repo, checkout, path, issue, repo.settings.grace, held, registered=marks.pulls_for(issue))
+
+
+def read_folder(folder: Folder) -> Folder:
+    path = folder.path
+    artifacts = [artifact for artifact in list_artifacts(path) if artifact.kind]
+    for artifact in artifacts:
+        if artifact.run == artifacts[-1].run and artifact.kind in _FINAL_ARTIFACTS:
+            written = os.lstat(path / artifact.path).st_mtime
+            return replace(folder, finished=Proof(True, "finished", f"its last run has {artifact.path}", at=written))
+    named = (_named_repo(path / artifact.path) for artifact in reversed(artifacts) if artifact.kind == "issue.md")
+    return replace(folder, named_repo=next(filter(None, named), None))
+
+
+def newest_write(folder: Path) -> float:
+    """Of a file in it, or else of the empty folder. Undo touches directories, and that is no new work."""
+    files = (entry for _, entry in walk(folder) if not entry.is_dir(follow_symlinks=False))
+    return max((entry.stat(follow_symlinks=False).st_mtime for entry in files), default=os.lstat(folder).st_mtime)
+
+
+def read_tracking(git: Git, checkout: Worktree, active: Path) -> tuple[set[str], str | None]:
+    """The names in `active` below which git tracks a file, and what is paused in the checkout."""
+    prefix = os.path.relpath(os.path.realpath(active), os.path.realpath(checkout.path))
+    with_head = ["--with-tree=HEAD"] if checkout.tip else []
+    listing = git.at(checkout.admin, checkout.path)("ls-files", "-z", *with_head, "--", prefix)
+    names = {path[len(prefix) + 1 :].partition("/")[0] for path in listing.split("\0")[:-1]}
+    return names, paused_operation(git, checkout.admin)
+
+
+def _named_repo(issue_file: Path) -> RepoName | None:
+    if not os.path.isfile(issue_file):
+        return None
+    with issue_file.open("rb") as file:
+        start = file.read(16384)
+    encoding = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    front_matter = _FRONT_MATTER.match(start.decode(encoding, errors="replace"))
+    found = _FIELD.findall(front_matter[1]) if front_matter else []
+    fields = {key: value for key, value in found if value not in ("", "null", "~")}
+    if not fields:
+        return None
+    linked = repo_of_url(fields.get("url") or fields["repo"])
+    host = linked.host if linked else _NO_FORGE if "url" in fields else ""
+    named = repo_name(host, fields["repo"]) if "repo" in fields else linked
+    return named or RepoName(_NO_FORGE, "?", "?")

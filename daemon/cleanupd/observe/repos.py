@@ -1,0 +1,74 @@
+"""Reads a repo: its worktrees, refs and remotes."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.git.layout import list_worktrees, own_git_dir
+from cleanupd.git.refs import read_config, read_refs
+from cleanupd.git.remotes import read_remotes, resolve_ssh_alias
+from cleanupd.git.run import Git
+from cleanupd.model.repo import Repo, Site, Worktree
+from cleanupd.system.parallel import in_parallel
+
+
+def read_repos(git: Git, sites: Iterable[Site], is_forge: Callable[[str], bool]) -> tuple[list[Repo], list[str]]:
+    """Those that could be read, and why the others could not."""
+    ssh_host = cache(resolve_ssh_alias)
+
+    def attempt(site: Site) -> Repo | str:
+        try:
+            return _read_repo(git, site, is_forge, ssh_host)
+        except STEP_FAILURES as error:
+            return f"cannot read {site.path}: {describe(error)}"
+
+    results = in_parallel(attempt, list(sites))
+    return [r for r in results if isinstance(r, Repo)], [r for r in results if isinstance(r, str)]
+
+
+def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: Callable[[str], str]) -> Repo:
+    # Found by -C this once, so that git applies its safe.directory check.
+    refs, symbolic = read_refs(git.within(site.path), "refs/heads", "refs/remotes")
+    config = read_config(git.at(site.git_dir))
+    primary, linked = list_worktrees(git, site.git_dir)
+    defaults = {
+        target.removeprefix(name.removesuffix("HEAD"))
+        for name, target in symbolic.items()
+        if name.startswith("refs/remotes/") and name.endswith("/HEAD")
+    }
+    if primary is None:
+        head = git.at(site.git_dir)("symbolic-ref", "-q", "HEAD", ok=(0, 1)).rstrip("\n").removeprefix("refs/heads/")
+        defaults.add(head)
+        primary = next((tree for tree in linked if tree.branch == head and own_git_dir(tree.path)), None)
+    elif primary.path == site.git_dir:
+        primary = _with_separate_git_dir(primary, site, config)
+    return Repo(
+        *(site.path, site.git_dir, site.settings, site.found_at),
+        primary=primary,
+        linked=tuple(tree for tree in linked if tree != primary),
+        refs=refs,
+        default_branches=frozenset(defaults),
+        remotes=tuple(read_remotes(config, is_forge, ssh_host)),
+        git_config=config,
+        lineage_home=_lineage_home(site, primary),
+    )
+
+
+def _with_separate_git_dir(primary: Worktree, site: Site, config: Mapping[str, tuple[str, ...]]) -> Worktree:
+    """Git lists the git directory in place of such a checkout."""
+    if "core.worktree" in config:
+        return replace(primary, path=Path(os.path.realpath(site.git_dir / config["core.worktree"][-1])))
+    return replace(primary, path=site.found_at) if own_git_dir(site.found_at) == site.git_dir else primary
+
+
+def _lineage_home(site: Site, primary: Worktree | None) -> Path | None:
+    """None also if a symlink leads out of the checkout: a repo must not be able to aim us at other directories."""
+    if primary is None or primary.path == site.git_dir:
+        return None
+    active, done = (primary.path / site.settings.lineage.stage(name) for name in ("active", "done"))
+    top = Path(os.path.realpath(primary.path))
+    inside = all(top in Path(os.path.realpath(stage)).parents for stage in (active, done))
+    return done if inside and os.path.realpath(active) != os.path.realpath(done) else None

@@ -1,0 +1,118 @@
+"""Gathers the facts for a sweep, cheapest first, and stops for each item as soon as something keeps it."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.model.facts import Candidate, Folder, Proof
+from cleanupd.model.questions import ForgeQuestion, NoSuchRepo, Question
+from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.lineage import newest_write, read_tracking
+from cleanupd.policy import lineage_rules, worktree_rules
+from cleanupd.policy.answers import Answers, NotAsked, not_found
+from cleanupd.policy.issue_proof import prove_complete
+from cleanupd.policy.merge_proof import prove_merged
+from cleanupd.session import Session
+from cleanupd.system.parallel import in_parallel
+from cleanupd.system.processes import find_users
+from cleanupd.text import count
+
+Subject = TypeVar("Subject", Candidate, Folder)
+
+
+@dataclass(frozen=True, slots=True)
+class Subjects:
+    candidates: list[Candidate]
+    folders: list[Folder]
+
+
+def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question[Any]], thorough: bool) -> Subjects:
+    """In rounds: whatever any proof still needs is asked together, so that all repos share requests."""
+    now, answers = session.now(), Answers(session.forges.answers)
+    pending: dict[int, Callable[[], Proof]] = {}
+    for candidate in subjects.candidates:
+        if thorough or not worktree_rules.RULES.applies_before("forge-unknown", candidate, now):
+            pending[id(candidate)] = partial(prove_merged, candidate, answers)
+    for folder in subjects.folders:
+        if thorough or not lineage_rules.RULES.applies_before("forge-unknown", folder, now):
+            pending[id(folder)] = partial(prove_complete, folder, answers)
+
+    proofs: dict[int, Proof] = {}
+    questions = list(also_ask)
+    while pending or questions:
+        for key, prove in list(pending.items()):
+            try:
+                proofs[key] = prove()
+                del pending[key]
+            except NotAsked as missing:
+                questions += missing.questions
+        session.setup.progress(f"Asking about {count(len(pending), 'item')}")
+        session.forges.ask(questions)
+        questions = []
+    session.errors += [proof.detail for proof in proofs.values() if proof.reason == "forge-unknown"]
+    _warn_of_lost_remotes(session, {name for candidate in subjects.candidates for name in candidate.repo.forge_repos})
+    return Subjects(
+        [replace(candidate, proof=proofs.get(id(candidate))) for candidate in subjects.candidates],
+        [replace(folder, proof=proofs.get(id(folder))) for folder in subjects.folders],
+    )
+
+
+def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> Subjects:
+    now, thorough = inspector.now, inspector.thorough
+    trees = {
+        c.target: c.worktree.path
+        for c in subjects.candidates
+        if c.worktree and (thorough or not worktree_rules.RULES.first(c, now))
+    }
+    complete = {f.path for f in subjects.folders if thorough or not lineage_rules.RULES.first(f, now)}
+    # Before any git of ours is at work in them.
+    users = find_users([*trees.values(), *complete])
+    if any(found.blind for found in users.values()):
+        session.warnings.append("no other process can be seen from here, so nothing is known to be unused.")
+    tracking = cache(partial(read_tracking, session.git))
+
+    def inside_worktree(candidate: Candidate) -> Candidate:
+        if candidate.worktree is None or candidate.target not in trees:
+            return candidate
+        session.setup.progress(f"Checking {candidate.worktree.path.name}")
+        return inspector.inspect(replace(candidate, users=users[candidate.worktree.path]))
+
+    def inside_folder(folder: Folder) -> Folder:
+        if folder.path not in complete:
+            return folder
+        tracked, operation = tracking(folder.checkout, folder.path.parent)
+        return replace(
+            folder,
+            users=users[folder.path],
+            interior=inspector.known_inside(Path(os.path.realpath(folder.path)), folder.path),
+            newest=newest_write(folder.path),
+            tracked=folder.path.name in tracked,
+            operation=operation,
+        )
+
+    return Subjects(
+        in_parallel(inside_worktree, subjects.candidates), each_readable(session, inside_folder, subjects.folders)
+    )
+
+
+def each_readable(session: Session, read: Callable[[Subject], Subject], subjects: Sequence[Subject]) -> list[Subject]:
+    """One that cannot be read is reported, and does not stop the others."""
+    results = []
+    for subject in subjects:
+        try:
+            results.append(read(subject))
+        except STEP_FAILURES as error:
+            session.errors.append(f"cannot read {subject.target}: {describe(error)}")
+            results.append(replace(subject, unreadable=describe(error)))
+    return results
+
+
+def _warn_of_lost_remotes(session: Session, remotes: Collection[object]) -> None:
+    lost = (q for q, answer in session.forges.answers.items() if isinstance(answer, NoSuchRepo))
+    for name in dict.fromkeys(question.repo for question in lost if isinstance(question, ForgeQuestion)):
+        if name in remotes and not any(str(name) in error for error in session.errors):
+            session.warnings.append(not_found(name))

@@ -1,0 +1,57 @@
+"""What a TARGET on the command line names: a path, a branch, or the bare name of a worktree or lineage folder."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cleanupd.errors import UsageError
+from cleanupd.git.layout import enclosing_top
+from cleanupd.locations import absolute, spellings
+from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.lineage import active_folders
+from cleanupd.text import some
+
+
+class UnknownTarget(UsageError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    repo: Repo
+    kind: Literal["worktree", "branch", "lineage"]
+    name: str
+    worktree: Worktree | None = None
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return str(self.repo.path), self.kind, self.name
+
+
+def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
+    everything = [target for repo in repos for target in _targets_in(repo)]
+    paths = spellings(text) if text else []
+    matches = (
+        [t for path in paths for t in everything if t.kind != "branch" and t.name == path][:1]
+        or [t for t in everything if text == (t.worktree.branch if t.worktree else t.name)]
+        or [t for t in everything if t.kind != "branch" and text.rstrip("/") == os.path.basename(t.name)]
+    )
+    if len(matches) > 1:
+        places = [target.name if target.kind != "branch" else f"{text} in {target.repo.path}" for target in matches]
+        raise UsageError(f"{text} could mean {some(places)}. Give the path, or name the repo with --repo.")
+    if matches:
+        return matches[0]
+    if any(repo.primary and (str(repo.primary.path) in paths or repo.primary.branch == text) for repo in repos):
+        raise UsageError(f"{text} is a primary checkout, which is never removed. Name one of its worktrees.")
+    top = enclosing_top(absolute(text)) if text and os.path.exists(text) else None
+    if any(target.name == str(top) for target in everything):
+        raise UsageError(f"{text} is only a part of a worktree. Name {top}.")
+    raise UnknownTarget(f"no worktree, branch or lineage folder is named {text}. `cleanupd status` lists them.")
+
+
+def _targets_in(repo: Repo) -> Iterator[Target]:
+    yield from (Target(repo, "worktree", str(tree.path), tree) for tree in repo.linked)
+    yield from (Target(repo, "lineage", str(folder)) for folder in active_folders(repo))
+    checked_out = {tree.branch for tree in repo.checkouts}
+    yield from (Target(repo, "branch", name) for name in repo.branches if name not in checked_out)

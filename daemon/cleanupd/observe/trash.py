@@ -1,0 +1,37 @@
+"""Finds the trash of every repo within reach."""
+
+from collections.abc import Sequence
+
+from cleanupd.config.schema import Config
+from cleanupd.ledger.database import Ledger
+from cleanupd.ledger.repos import known_repos
+from cleanupd.model.manifest import Entry
+from cleanupd.observe.sites import Sites
+from cleanupd.trash.store import read_entries
+
+
+def reachable_sites(config: Config, ledger: Ledger, named: Sequence[str] = ()) -> Sites:
+    """The named repos. If none, the configured ones, any that was ever swept, and the current directory's."""
+    sites = Sites(config)
+    sites.add_named(named)
+    if not named:
+        sites.add_usual([known.git_dir for known in known_repos(ledger)], use_cwd=False)
+        sites.add_around(".")
+    return sites
+
+
+def all_entries(sites: Sites, problems: list[str]) -> list[Entry]:
+    """Oldest first."""
+    entries = [entry for site in sites for entry in read_entries(site.git_dir, problems)]
+    return sorted(entries, key=lambda entry: (entry.manifest.time, entry.manifest.action))
+
+
+def describe_half_done(entry: Entry) -> str:
+    manifest = entry.manifest
+    blocked = manifest.state != "purging" and entry.tree.exists() and entry.target.exists()
+    waits = (
+        f"its path is taken; move that away to get it back from {entry.tree}"
+        if blocked
+        else "the next sweep settles it"
+    )
+    return f"action {manifest.action} on {manifest.target} is half done: {waits}."

@@ -1,0 +1,72 @@
+"""A sweep: recover, observe, decide, act, verify. Each action verifies its own result before it counts as done."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cleanupd.actions import hooks
+from cleanupd.actions.carry_out import Results, carry_out
+from cleanupd.actions.recover import recover
+from cleanupd.errors import UsageError
+from cleanupd.ledger import journal
+from cleanupd.ledger.seen import record_seen
+from cleanupd.ledger.standing import update_standing
+from cleanupd.model.repo import Site
+from cleanupd.model.report import Report
+from cleanupd.model.request import Request
+from cleanupd.observe.facts import find_sites, observe
+from cleanupd.observe.sites import Sites
+from cleanupd.policy.plan import decide
+from cleanupd.session import Session, Setup, open_session
+
+
+def run_sweep(setup: Setup, request: Request) -> Report:
+    if request.stop_processes and not request.targets:
+        raise UsageError("--stop-processes needs named targets. Name the worktrees whose processes may be ended.")
+    with open_session(setup) as session:
+        sites = find_sites(session, request)
+        report = sweep(session, sites, request)
+    return announce(setup, list(sites), report)
+
+
+def sweep(session: Session, sites: Sites, request: Request) -> Report:
+    started, ledger = time.monotonic(), session.ledger
+    if not request.dry_run:
+        with session.setup.interrupts.deferred():
+            recover(session, [site.git_dir for site in sites])
+
+    facts = observe(session, sites, request)
+    plan = decide(facts, session.config.trash, request.stop_processes)
+    if request.dry_run:
+        return _report(session, None, Results(plan.items), started)
+
+    with session.setup.interrupts.deferred():
+        number = journal.start_sweep(ledger, session.now())
+        record_seen(ledger, facts)
+        results = carry_out(session, number, facts.repos, plan)
+        covered = [] if request.narrowed else [str(repo.path) for repo in facts.repos]
+        update_standing(ledger, number, results.items, covered, session.now())
+        report = _report(session, number, results, started)
+        journal.finish_sweep(ledger, number, report.duration_ms, report.errors)
+    return report
+
+
+def announce(setup: Setup, sites: Sequence[Site], report: Report) -> Report:
+    """Called once the lock is free, so that the hook may run cleanupd."""
+    if report.dry_run or setup.interrupts.received:
+        return report
+    failures = hooks.after_sweep(setup, [site.settings.hooks for site in sites] or [setup.config.hooks], report)
+    return replace(report, errors=(*report.errors, *failures))
+
+
+def _report(session: Session, number: int | None, results: Results, started: float) -> Report:
+    return Report(
+        sweep=number,
+        dry_run=number is None,
+        duration_ms=round((time.monotonic() - started) * 1000),
+        requests=session.forges.requests,
+        errors=tuple(dict.fromkeys(session.errors)),
+        warnings=tuple(dict.fromkeys(session.warnings)),
+        items=tuple(results.items),
+        to_commit=tuple(results.to_commit),
+    )

@@ -1,0 +1,1 @@
+"""The trash on disk: `<common git dir>/cleanupd/`, where status, clean and gc do not reach."""
