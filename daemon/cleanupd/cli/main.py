@@ -1,6 +1,94 @@
+"""The entry point. A user's mistake, an interrupt and a bug each end differently; only a bug shows a traceback."""
+
+import os
+import sys
+from typing import Any
+
 import click
 
+from cleanupd import __version__
+from cleanupd.cli import (
+    completion,
+    context,
+    demo,
+    doctor,
+    init,
+    learnings,
+    log,
+    marks,
+    service,
+    status,
+    summarize,
+    sweep,
+    trash,
+    undo,
+    verify,
+    why,
+)
+from cleanupd.cli.output import complain
+from cleanupd.errors import CleanupdError, describe
 
-@click.group()
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Start": [demo.demo, init.init, doctor.doctor, service.service, completion.completion],
+    "Clean": [sweep.sweep, undo.undo, marks.hold, marks.release, marks.register, marks.unregister, trash.trash],
+    "Look": [status.status, why.why, log.log, verify.verify, summarize.summarize, learnings.learnings],
+}
+_EPILOG = """\b
+Examples:
+  cleanupd demo                    see it work on a throwaway repo
+  cleanupd sweep --once --dry-run  see what it would do here
+  cleanupd why ../app-180          see why something is still there
+  cleanupd undo ../app-180         take a removal back
+
+\b
+Exit codes:
+  0  done; keeping something is not an error
+  1  a step failed, a forge or repo could not be read, or verify or undo said no
+  2  bad usage or config; nothing was touched
+  3  another sweep still held the lock after lock_timeout
+"""
+
+
+class _Cleanupd(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.exceptions.NoArgsIsHelpError:
+            raise
+        except click.UsageError as error:
+            complain("error", f"{error.format_message()} See `{(error.ctx or ctx).command_path} --help`.")
+            ctx.exit(2)
+        except CleanupdError as error:
+            complain("error", str(error))
+            ctx.exit(error.exit_code)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+            ctx.exit(141)
+        except OSError as error:
+            complain("error", f"{describe(error)}. Check that path, and the disk.")
+            ctx.exit(1)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{command.name:10}", command.get_short_help_str(66)) for command in commands])
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write_paragraph()
+        formatter.write_text(_EPILOG)
+
+
+@click.group(cls=_Cleanupd, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="cleanupd", message="%(prog)s %(version)s")
 def main() -> None:
-    """Removes merged git worktrees and archives finished lineage, reversibly."""
+    """Removes merged git worktrees and archives finished lineage. It keeps all else and says why, and it can take
+    back what it did."""
+
+
+main.params += context.global_options(hidden=False)
+for _command in (command for commands in _SECTIONS.values() for command in commands):
+    main.add_command(_command)
+    for _leaf in _command.commands.values() if isinstance(_command, click.Group) else [_command]:
+        _leaf.params += context.global_options(hidden=True)  # people put them after the command too

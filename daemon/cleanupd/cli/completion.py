@@ -1,0 +1,57 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from cleanupd.errors import CleanupdError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_EPILOG = """\b
+Examples:
+  eval "$(cleanupd completion bash)"    in ~/.bashrc
+  eval "$(cleanupd completion zsh)"     in ~/.zshrc
+  cleanupd completion fish | source     in ~/.config/fish/config.fish
+"""
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the completion script for a shell."""
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(
+        completer(click.get_current_context().find_root().command, {}, "cleanupd", "_CLEANUPD_COMPLETE").source()
+    )
+
+
+def kept_targets(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:
+    return _complete(typed, trashed=False)
+
+
+def trashed_targets(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:
+    return _complete(typed, trashed=True)
+
+
+def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
+    from click.shell_completion import CompletionItem
+
+    from cleanupd.cli.tables import short_names
+    from cleanupd.config.schema import Config
+    from cleanupd.ledger.database import read_ledger
+    from cleanupd.ledger.standing import read_standing
+    from cleanupd.observe.trash import all_entries, reachable_sites
+
+    try:
+        with read_ledger() as ledger:
+            if trashed:
+                targets = {entry.manifest.target for entry in all_entries(reachable_sites(Config(), ledger), [])}
+            else:
+                targets = {kept.item.target for kept in read_standing(ledger)}
+    except CleanupdError:
+        targets = set()
+    names = sorted(name for name in short_names(targets).values() if name.startswith(typed) and name.isprintable())
+    return [CompletionItem(name) for name in names] or [CompletionItem(typed, type="dir")]

@@ -1,0 +1,148 @@
+"""What the commands share: options, the config, and a session with progress and signals."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from cleanupd.cli.output import complain
+from cleanupd.text import printable
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from cleanupd.config.schema import Config
+    from cleanupd.session import Session, Setup
+
+_SECONDS_BEFORE_PROGRESS = 0.5
+
+repo_option = click.option(
+    "--repo", "repos", multiple=True, metavar="PATH", type=click.Path(), help="Only this repo. May be repeated."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def global_options(hidden: bool) -> list[click.Parameter]:
+    def keep(ctx: click.Context, option: click.Parameter, value: object) -> None:
+        if value:
+            ctx.meta[f"cleanupd.{option.name}"] = value
+
+    about_config = "The config. Default: $CLEANUPD_CONFIG, else ~/.config/cleanupd/config.toml."
+    about_verbose = "Log each git command and request."
+    return [
+        click.Option(
+            ["--config"],
+            metavar="FILE",
+            type=click.Path(readable=False),
+            help=about_config,
+            hidden=hidden,
+            expose_value=False,
+            callback=keep,
+        ),
+        click.Option(
+            ["-v", "--verbose"], count=True, help=about_verbose, hidden=hidden, expose_value=False, callback=keep
+        ),
+    ]
+
+
+def config_option() -> str | None:
+    return click.get_current_context().meta.get("cleanupd.config")
+
+
+def verbose() -> bool:
+    return bool(click.get_current_context().meta.get("cleanupd.verbose"))
+
+
+def config() -> "Config":
+    from cleanupd.config.load import load_config
+
+    return load_config(config_option())
+
+
+def duration(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    from cleanupd.times import parse_duration
+
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
+@contextmanager
+def setup() -> Iterator["Setup"]:
+    """After a signal, the command prints what it has done and then exits as the signal would have it."""
+    loaded = config()
+    from cleanupd.session import Setup
+    from cleanupd.system.interrupts import Interrupted, Interrupts
+
+    if verbose():
+        from cleanupd.logs import configure_logging
+
+        configure_logging(verbose=True)
+    ctx, interrupts = click.get_current_context(), Interrupts()
+    ctx.meta["cleanupd.interrupts"] = interrupts
+    try:
+        with interrupts.caught(), _progress() as progress:
+            yield Setup(loaded, progress=progress, interrupts=interrupts)
+    except Interrupted:
+        finish([], [])
+
+
+@contextmanager
+def session() -> Iterator["Session"]:
+    with setup() as provided:
+        from cleanupd.session import open_session
+
+        with open_session(provided) as opened:
+            yield opened
+
+
+def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
+    ctx, problems = click.get_current_context(), dict.fromkeys(errors)
+    for label, texts in (("warning", dict.fromkeys(warnings)), ("error", problems)):
+        for text in texts:
+            complain(label, text)
+    if (interrupts := ctx.meta.get("cleanupd.interrupts")) and interrupts.received:
+        complain("warning", "stopped by a signal. No action was left half done.")
+        ctx.exit(128 + interrupts.received)
+    ctx.exit(1 if problems else 0)
+
+
+def archive_directories() -> list["Path"]:
+    """The `done` directory of every repo within reach."""
+    from cleanupd.git.run import Git
+    from cleanupd.ledger.database import read_ledger
+    from cleanupd.observe.repos import read_repos
+    from cleanupd.observe.trash import reachable_sites
+
+    loaded = config()
+    with read_ledger() as ledger:
+        sites = reachable_sites(loaded, ledger)
+    repos, problems = read_repos(Git(loaded.git_timeout), sites, lambda _: True)
+    for problem in (*sites.problems, *problems):
+        complain("warning", problem)
+    return [repo.lineage_home for repo in repos if repo.lineage_home]
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    if not sys.stderr.isatty() or verbose() or os.environ.get("TERM") == "dumb":
+        yield lambda _: None
+        return
+    import threading
+
+    from rich.console import Console
+    from rich.text import Text
+
+    spinner = Console(stderr=True).status("")
+    timer = threading.Timer(_SECONDS_BEFORE_PROGRESS, spinner.start)
+    timer.start()
+    try:
+        yield lambda doing: spinner.update(Text(printable(doing)))
+    finally:
+        timer.cancel()
+        timer.join()
+        spinner.stop()

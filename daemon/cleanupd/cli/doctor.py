@@ -1,0 +1,21 @@
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.output import say
+from cleanupd.text import count
+
+_COLOURS = {"hint": "yellow", "FAULT": "red"}
+
+
+@click.command(epilog="Exits 1 if it finds a fault. A hint is no fault.")
+def doctor() -> None:
+    """Check git, the config, repos, tokens, forges and the ledger."""
+    from cleanupd.operations.doctor import examine
+
+    faults = 0
+    for finding in examine(context.config_option()):
+        say(f"{finding.grade:5}  {finding.topic:9}  {finding.text}", colour=_COLOURS.get(finding.grade), hang=18)
+        faults += finding.grade == "FAULT"
+    say()
+    say(f"{count(faults, 'fault')} to mend." if faults else "No faults.", bold=True)
+    click.get_current_context().exit(1 if faults else 0)

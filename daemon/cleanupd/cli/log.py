@@ -1,0 +1,114 @@
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.output import complain, say, terminal_width
+from cleanupd.text import printable
+
+_ROWS_FOR_PEOPLE = 50
+_OUTCOMES = ["done", "kept", "failed", "undone", "rolled-back"]
+_NUMBER = click.IntRange(0, 2**53)
+_EPILOG = """\b
+Examples:
+  cleanupd log --outcome done --since 7d
+  cleanupd log --pr 181 --json
+  cleanupd log --since 2031-04-01 --until 2031-04-30 --csv > april.csv
+"""
+
+
+def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    import time
+
+    from cleanupd.times import parse_moment
+
+    try:
+        return None if text is None else parse_moment(text, time.time(), end_of_day=option.name == "until")
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
+@click.command(epilog=_EPILOG)
+@context.repo_option
+@click.option("--kind", multiple=True, type=click.Choice(["worktree", "branch", "lineage", "trash"]))
+@click.option("--outcome", multiple=True, type=click.Choice(_OUTCOMES))
+@click.option("--target", multiple=True, metavar="TARGET", help="A path or a branch name.")
+@click.option("--pr", multiple=True, type=_NUMBER, metavar="N", help="The number of a PR.")
+@click.option("--issue", multiple=True, type=_NUMBER, metavar="N", help="The number of an issue.")
+@click.option("--sweep", multiple=True, type=_NUMBER, metavar="N", help="The number of a sweep.")
+@click.option("--since", callback=_moment, metavar="TIME", help="Such as 2h, 7d or 2031-04-05 (UTC).")
+@click.option("--until", callback=_moment, metavar="TIME", help="Likewise. A date includes that whole day.")
+@click.option("--limit", type=_NUMBER, metavar="N", help=f"Default: {_ROWS_FOR_PEOPLE}; with --json or --csv, all.")
+@context.json_option
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+def log(
+    repos: tuple[str, ...],
+    target: tuple[str, ...],
+    since: float | None,
+    until: float | None,
+    limit: int | None,
+    as_json: bool,
+    as_csv: bool,
+    **columns: tuple[object, ...],
+) -> None:
+    """Show what was done and kept, newest first."""
+    if as_json and as_csv:
+        raise click.UsageError("Choose --json or --csv.")
+    from cleanupd.ledger.audit import read_events, targets_known_as
+    from cleanupd.ledger.database import read_ledger
+    from cleanupd.locations import spellings
+    from cleanupd.observe.sites import repo_spellings
+
+    capped = limit is None and not (as_json or as_csv)
+    with read_ledger() as ledger:
+        targets = [name for text in target for name in targets_known_as(ledger, text, spellings(text))]
+        among = {**columns, "target": targets, "repo": [name for text in repos for name in repo_spellings(text)]}
+        rows = read_events(ledger, among, since, until, _ROWS_FOR_PEOPLE + 1 if capped else limit)
+        if as_json or as_csv:
+            (_print_json if as_json else _print_csv)(rows)
+            return
+        listed = list(rows)
+    _print_lines(listed[:_ROWS_FOR_PEOPLE] if capped else listed)
+    if capped and len(listed) > _ROWS_FOR_PEOPLE:
+        complain("note", f"these are the newest {_ROWS_FOR_PEOPLE}. Use --limit for more.")
+
+
+def _print_json(rows: Iterable[dict[str, Any]]) -> None:
+    import json
+    import sys
+
+    sys.stdout.write("[")
+    for index, row in enumerate(rows):
+        sys.stdout.write(f"{',' if index else ''}\n  {json.dumps(row)}")
+    sys.stdout.write("\n]\n")
+
+
+def _print_csv(rows: Iterable[dict[str, Any]]) -> None:
+    import csv
+    import sys
+
+    from cleanupd.ledger.schema import AUDIT_COLUMNS
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(AUDIT_COLUMNS)
+    for row in rows:
+        cells = ("" if row[name] is None else printable(str(row[name])) for name in AUDIT_COLUMNS)
+        # A spreadsheet would run these as formulas.
+        writer.writerow(f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell for cell in cells)
+
+
+def _print_lines(rows: list[dict[str, Any]]) -> None:
+    from cleanupd.cli.tables import with_tilde
+
+    if not rows:
+        say("Nothing is logged that matches.")
+    for row in rows:
+        action = f" (action {row['action']})" if row["action"] else ""
+        why = f"{row['reason']}: {row['detail']}{action}"
+        lead = f"{row['time']}  {row['outcome']:6}  {row['kind']:8}"
+        if terminal_width():
+            say(f"{lead}  {with_tilde(row['target'])}", bold=row["outcome"] != "kept")
+            say(f"    {why}", hang=4)
+        else:
+            say(f"{lead}  {row['target']}  {why}")

@@ -1,0 +1,64 @@
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.completion import kept_targets
+from cleanupd.cli.output import say
+
+
+@click.command(epilog="Example: cleanupd hold ../app-180")
+@click.argument("target", shell_complete=kept_targets)
+@context.repo_option
+def hold(target: str, repos: tuple[str, ...]) -> None:
+    """Keep one worktree, branch or lineage folder out of sweeps."""
+    with context.session() as session:
+        from cleanupd.operations import marking
+
+        found = marking.find_target(session, target, repos)
+        marking.hold(session, found)
+    say(f"Holding {found.name} until `cleanupd release`.")
+
+
+@click.command(epilog="Example: cleanupd release ../app-180")
+@click.argument("target", shell_complete=kept_targets)
+@context.repo_option
+def release(target: str, repos: tuple[str, ...]) -> None:
+    """End a hold."""
+    with context.session() as session:
+        from cleanupd.operations import marking
+
+        name, was_held = marking.release(session, target, repos)
+    say(f"Released {name}" if was_held else f"{name} was not held.")
+
+
+@click.command(
+    epilog="\b\nExample:\n  cleanupd register ../app-180 --pr https://github.com/acme/app/pull/181 --issue 180"
+)
+@click.argument("path", type=click.Path(readable=False))
+@click.option("--pr", "url", required=True, metavar="URL", help="The PR's web address.")
+@click.option(
+    "--issue", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Its lineage is complete once the PR merges."
+)
+def register(path: str, url: str, issue: int | None) -> None:
+    """Tie a worktree to a PR that its branch name would not find.
+
+    Its repo joins the swept repos. The worktree still goes only on proof that its commits were merged.
+    """
+    with context.session() as session:
+        from cleanupd.operations import marking
+
+        target, pull = marking.register(session, path, url, issue)
+    say(f"Registered {target.name} for PR #{pull.number} of {pull.repo}{f' and issue #{issue}' if issue else ''}.")
+
+
+@click.command(epilog="Example: cleanupd unregister ~/Projects/app")
+@click.argument("repo", type=click.Path(readable=False))
+def unregister(repo: str) -> None:
+    """Drop the registrations of a repo.
+
+    It is then swept only if the config names it.
+    """
+    with context.session() as session:
+        from cleanupd.operations import marking
+
+        name = marking.unregister(session, repo)
+    say(f"{name} has no registrations now, and is swept only if the config names it.")

@@ -1,0 +1,95 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.output import print_json, say
+from cleanupd.text import ago, count, size, span
+
+if TYPE_CHECKING:
+    from cleanupd.operations.status import Status
+
+
+@click.command(epilog="Example: cleanupd status --json")
+@click.option("--all", "show_all", is_flag=True, help="Do not fold long lists.")
+@context.json_option
+def status(show_all: bool, as_json: bool) -> None:
+    """Show the daemon, the last sweep, and what is kept and why.
+
+    It reads the ledger and the trash, and asks no forge.
+    """
+    import time
+
+    from cleanupd.operations.status import read_status
+
+    found = read_status(context.config())
+    if as_json:
+        print_json(_as_dict(found))
+    else:
+        _print_overview(found, time.time())
+        _print_kept(found, time.time(), show_all)
+    context.finish(found.problems, [])
+
+
+def _as_dict(found: "Status") -> dict[str, Any]:
+    from dataclasses import asdict
+
+    from cleanupd.times import to_iso
+
+    daemon, last = found.daemon, found.last_sweep
+    return {
+        "daemon": {"running": daemon is not None, "pid": daemon and daemon.pid},
+        "sweeping": found.sweeping,
+        "last_sweep": last
+        and {"sweep": last.id, "time": to_iso(last.started), "duration_ms": last.duration_ms, "errors": last.errors},
+        "next_sweep": to_iso(daemon.next_sweep) if daemon and daemon.next_sweep else None,
+        "kept": [asdict(kept.item) | {"since": to_iso(kept.since)} for kept in found.kept],
+        "held": found.held,
+        "half_done": found.half_done,
+        "awaiting_commit": [asdict(move) for move in found.awaiting_commit],
+        "unknown_hosts": found.unknown_hosts,
+        "trash": {"entries": len(found.entries), "bytes": sum(entry.manifest.bytes for entry in found.entries)},
+    }
+
+
+def _print_overview(found: "Status", now: float) -> None:
+    def line(label: str, text: str, colour: str | None = None) -> None:
+        say(f"{label:12}{text}", hang=12, colour=colour)
+
+    if daemon := found.daemon:
+        upcoming = f"; next sweep in {span(daemon.next_sweep - now)}" if daemon.next_sweep else ""
+        line("Daemon", f"running (pid {daemon.pid}){upcoming}")
+    else:
+        line("Daemon", "not running; `cleanupd service install` starts it")
+    if last := found.last_sweep:
+        unfinished = "still running" if found.sweeping else "cut off"
+        ending = (
+            unfinished if last.duration_ms is None else count(len(last.errors), "error") if last.errors else "no errors"
+        )
+        line("Last sweep", f"number {last.id}, {ago(last.started, now)}, {ending}")
+        for error in last.errors:
+            line("", error, "red")
+    else:
+        line("Last sweep", "none yet; try `cleanupd sweep --once --dry-run`")
+    stored = sum(entry.manifest.bytes for entry in found.entries)
+    line("Trash", f"{count(len(found.entries), 'entry', 'entries')}, {size(stored)}")
+    for text in found.half_done:
+        line("In progress" if found.sweeping else "Half done", text, "red")
+    for repo, hosts in found.unknown_hosts.items():
+        line("No forge", f"{repo} has a remote on {', '.join(hosts)}; add a [[forge]] to have it asked")
+    kept_as_held = {kept.item.target for kept in found.kept if kept.item.reason == "held"}
+    for target in (target for target in found.held if target not in kept_as_held):
+        line("Held", target)
+    for move in found.awaiting_commit:
+        line("To commit", f"{count(len(move.targets), 'lineage folder')} moved and git has not been told:", "yellow")
+        say(f"  {move.command}")
+
+
+def _print_kept(found: "Status", now: float, show_all: bool) -> None:
+    from cleanupd.cli.tables import Table, needs_person
+
+    items = [kept.item for kept in found.kept]
+    table = Table(items, show_all=show_all)
+    notes = {kept.item: f" (for {span(now - kept.since)})" for kept in found.kept}
+    table.by_reason("Needs you", [item for item in items if needs_person(item)], notes)
+    table.by_reason("Kept", [item for item in items if not needs_person(item)], notes)

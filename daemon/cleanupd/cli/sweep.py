@@ -1,0 +1,70 @@
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.completion import kept_targets
+from cleanupd.cli.output import print_json
+
+_EPILOG = """\b
+Examples:
+  cleanupd sweep --once --dry-run
+  cleanupd sweep --once --repo ~/Projects/app
+  cleanupd sweep --once ../app-180 --stop-processes
+
+Exits 0 even if it keeps things, 1 if a step failed or a forge or repo could not be read, 2 for bad usage or config,
+and 3 if another sweep still held the lock.
+"""
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=kept_targets)
+@click.option("--once", is_flag=True, help="Sweep once and exit.")
+@context.repo_option
+@click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+@click.option("--stop-processes", is_flag=True, help="End the processes that alone keep the named worktrees.")
+@click.option("--all", "show_all", is_flag=True, help="Do not fold long lists.")
+@context.json_option
+def sweep(
+    targets: tuple[str, ...],
+    once: bool,
+    repos: tuple[str, ...],
+    dry_run: bool,
+    stop_processes: bool,
+    show_all: bool,
+    as_json: bool,
+) -> None:
+    """Clean all that is finished: with --once, or as the daemon.
+
+    A TARGET is the path or name of a worktree or lineage folder, or a branch. With no repo named or configured, --once
+    sweeps the repo of the current directory.
+
+    Without --once this is the daemon. It sweeps at start and then on schedule. SIGHUP rereads the config and sweeps
+    now; SIGTERM lets the current action finish.
+    """
+    if not once:
+        if targets or dry_run or stop_processes or show_all or as_json:
+            raise click.UsageError("Targets, --dry-run, --stop-processes, --all and --json need --once.")
+        _run_daemon(repos)
+        return
+
+    with context.setup() as setup:
+        from cleanupd.model.request import Request
+        from cleanupd.sweeper import run_sweep
+
+        report = run_sweep(setup, Request(targets, repos, dry_run, stop_processes))
+    if as_json:
+        print_json(report.as_dict())
+    else:
+        from cleanupd.cli.sweep_report import print_report
+
+        print_report(report, show_all=show_all)
+    context.finish(report.warnings, report.errors)
+
+
+def _run_daemon(repos: tuple[str, ...]) -> None:
+    from cleanupd.logs import configure_logging
+    from cleanupd.observe.sites import Sites
+    from cleanupd.service.daemon import Daemon
+
+    Sites(context.config()).add_named(repos)
+    configure_logging(context.verbose())
+    Daemon(context.config_option(), repos, context.verbose()).run()

@@ -1,0 +1,55 @@
+"""A sweep's report for people: what was done and how to undo it, what needs them, and then the rest."""
+
+from collections import Counter
+
+from cleanupd.cli.output import say
+from cleanupd.cli.tables import Table, needs_person
+from cleanupd.model.report import Item, Report
+from cleanupd.text import count, size
+
+_DEEDS = {
+    "worktree": ("remove", "removed", "worktree", "worktrees"),
+    "branch": ("delete", "deleted", "branch", "branches"),
+    "lineage": ("archive", "archived", "lineage folder", "lineage folders"),
+    "compacted": ("compact", "compacted", "trash entry", "trash entries"),
+    "purged": ("purge", "purged", "trash entry", "trash entries"),
+}
+
+
+def print_report(report: Report, *, show_all: bool = False, short: bool = False) -> None:
+    table = Table(report.items, show_all=show_all, short=short)
+    acted = [item for item in report.items if item.outcome == ("planned" if report.dry_run else "done")]
+    left = [item for item in report.items if item.outcome in ("kept", "failed")]
+    say(headline(acted, len(left), report.dry_run), bold=True, hang=0)
+    if any(item.action for item in acted):
+        say(f"To take it back: cleanupd undo --sweep {report.sweep}")
+    for command in report.to_commit:
+        say("Git tracks lineage that has moved. To commit the move:")
+        say(f"  {command}")
+    table.by_reason("Needs you", [item for item in left if needs_person(item)])
+    if cleaned := [item for item in acted if item.kind != "trash"]:
+        say()
+        say("Would go" if report.dry_run else "Done", bold=True)
+        table.rows([(item, _done(item)) for item in cleaned], "done")
+    table.by_reason("Kept", [item for item in left if not needs_person(item)])
+
+
+def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
+    tally = Counter(item.reason if item.kind == "trash" else item.kind for item in acted)
+    deeds = [
+        f"{verb if dry_run else past} {count(tally[key], *nouns)}"
+        for key, (verb, past, *nouns) in _DEEDS.items()
+        if tally[key]
+    ]
+    trashed = sum(item.bytes or 0 for item in acted if item.kind != "trash")
+    freed = sum(item.bytes or 0 for item in acted if item.kind == "trash")
+    space = [f"{size(trashed)} to the trash"] * bool(trashed) + [f"{size(freed)} freed"] * bool(freed)
+    text = f"{'would ' * dry_run}{', '.join(deeds)}" if deeds else "nothing to clean"
+    text += f" ({', '.join(space)})" if space else ""
+    text += f"; {'would keep' if dry_run and deeds else 'kept'} {kept}." if kept else "."
+    return f"Dry run: {text}" if dry_run else text[0].upper() + text[1:]
+
+
+def _done(item: Item) -> str:
+    detail = item.detail if item.reason in item.detail.split() else f"{item.reason}: {item.detail}"
+    return detail + (f" (action {item.action})" if item.action else "")

@@ -1,0 +1,74 @@
+"""Lays items out for people. On a terminal names are short and long lists are folded; piped, nothing is."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from cleanupd.cli.output import say, terminal_width
+from cleanupd.model.report import Item
+from cleanupd.policy.plan import rule_for
+from cleanupd.text import printable
+
+_WIDEST_NAME = 30
+_ROWS_UNFOLDED = {"urgent": 20, "done": 10, "routine": 5}
+
+
+class Table:
+    def __init__(self, items: Iterable[Item], *, show_all: bool = False, short: bool = False) -> None:
+        self._width = terminal_width()
+        self._folds = self._width is not None and not show_all
+        self._names = short_names({item.target for item in items}) if short or self._width else {}
+
+    def name(self, item: Item) -> str:
+        return printable(self._names.get(item.target, item.target))
+
+    def rows(self, rows: Sequence[tuple[Item, str]], weight: str, indent: int = 2) -> None:
+        most = _ROWS_UNFOLDED[weight]
+        shown = rows[:most] if self._folds and len(rows) > most + 1 else rows
+        widest = _WIDEST_NAME if self._width else 1000
+        column = max((length for item, _ in shown if (length := len(self.name(item))) <= widest), default=0)
+        for item, text in shown:
+            lead = " " * indent + self.name(item).ljust(column)
+            if len(lead) > indent + column:
+                say(lead)
+                lead = " " * (indent + column)
+            say(f"{lead}  {text}", hang=indent + column + 2)
+        if len(shown) < len(rows):
+            say(f"{' ' * indent}... and {len(rows) - len(shown)} more (--all shows them)")
+
+    def by_reason(self, title: str, items: Sequence[Item], notes: Mapping[Item, str] | None = None) -> None:
+        """Each reason once, with what would unblock it."""
+        groups: dict[tuple[str, str], list[Item]] = {}
+        for item in items:
+            rule = rule_for(item.kind, item.reason)
+            failed = ("failed", "Nothing was lost. Mend the cause, and the next sweep tries again.")
+            groups.setdefault(
+                failed if item.outcome == "failed" else (item.reason, rule.advice if rule else ""), []
+            ).append(item)
+        if groups:
+            say()
+            say(title, bold=True)
+        for (reason, advice), members in groups.items():
+            urgent = needs_person(members[0])
+            say(f"  {reason} ({len(members)}): {advice}", colour="yellow" if urgent else None, hang=4)
+            rows = [(item, item.detail + (notes or {}).get(item, "")) for item in members]
+            self.rows(rows, "urgent" if urgent else "routine", indent=4)
+
+
+def needs_person(item: Item) -> bool:
+    rule = rule_for(item.kind, item.reason)
+    # Without a PR, commits that no trunk has are just work in progress.
+    in_progress = item.reason == "unmerged-commits" and item.pr is None
+    return item.outcome == "failed" or (item.outcome == "kept" and bool(rule and rule.needs_person) and not in_progress)
+
+
+def short_names(targets: set[str]) -> dict[str, str]:
+    """The last part of each path where that names it alone, so that it can be typed as a TARGET."""
+    last = {target: os.path.basename(target) if target.startswith("/") else target for target in targets}
+    uses = Counter(last.values())
+    return {target: name if uses[name] == 1 else with_tilde(target) for target, name in last.items()}
+
+
+def with_tilde(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return "~" + path.removeprefix(home) if home and path.startswith(f"{home}/") else path

@@ -1,0 +1,132 @@
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.output import print_json, say
+from cleanupd.text import ago, count, size
+
+if TYPE_CHECKING:
+    from cleanupd.model.manifest import Entry
+    from cleanupd.model.report import Item
+
+
+@click.group(
+    epilog="\b\nExamples:\n  cleanupd trash list\n  cleanupd trash compact\n  cleanupd trash purge --older-than 7d"
+)
+def trash() -> None:
+    """List, shrink or empty the trash."""
+
+
+@trash.command("list")
+@context.repo_option
+@context.json_option
+def list_(repos: tuple[str, ...], as_json: bool) -> None:
+    """Show all that can be undone, newest first."""
+    import time
+
+    from cleanupd.cli.tables import Table
+
+    problems: list[str] = []
+    entries = _read(repos, problems)[::-1]
+    if as_json:
+        print_json([_as_dict(entry) for entry in entries])
+    else:
+        say(f"The trash holds {_measure(entries)}." if entries else "The trash is empty.", bold=True)
+        rows = [
+            (
+                m.item("done"),
+                f"action {m.action}: {m.kind}, {_state(entry)}, {size(m.bytes)}, {ago(m.time, time.time())}",
+            )
+            for entry in entries
+            for m in [entry.manifest]
+        ]
+        Table((item for item, _ in rows), show_all=True).rows(rows, "done")
+    context.finish(problems, [])
+
+
+@trash.command()
+@context.repo_option
+@context.json_option
+def compact(repos: tuple[str, ...], as_json: bool) -> None:
+    """Free the disk now. Undo still brings back all but caches."""
+    with context.session() as session, session.setup.interrupts.deferred():
+        from cleanupd.operations.trash import settled_entries, tidy
+        from cleanupd.policy.plan import can_compact
+
+        items = tidy(session, list(filter(can_compact, settled_entries(session, repos))), "compacted")
+    _print_result(items, "Nothing to compact.", as_json)
+    context.finish(session.warnings, session.errors)
+
+
+@trash.command()
+@click.option("--older-than", callback=context.duration, metavar="DURATION", help="Leave younger entries.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+@context.repo_option
+@context.json_option
+def purge(older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: bool) -> None:
+    """Delete entries for good. This cannot be undone."""
+    import time
+
+    # Chosen before the lock is taken: a question must not hold up the daemon, nor its answer cover newer entries.
+    doomed = [e for e in _read(repos, []) if not older_than or time.time() - e.manifest.time >= older_than]
+    doomed = [entry for entry in doomed if entry.manifest.state in ("done", "purging")]
+    if doomed and not yes:
+        if not sys.stdin.isatty():
+            raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
+        click.confirm(f"Delete {_measure(doomed)} for good, with any ignored files in them?", abort=True, err=True)
+    with context.session() as session, session.setup.interrupts.deferred():
+        from cleanupd.operations.trash import settled_entries, tidy
+
+        chosen = {entry.path for entry in doomed}
+        entries = [e for e in settled_entries(session, repos) if e.path in chosen and e.manifest.state == "done"]
+        items = tidy(session, entries, "purged")
+    _print_result(items, "Nothing to purge.", as_json)
+    context.finish(session.warnings, session.errors)
+
+
+def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
+    from cleanupd.ledger.database import read_ledger
+    from cleanupd.observe.trash import all_entries, reachable_sites
+
+    config = context.config()
+    with read_ledger() as ledger:
+        return all_entries(reachable_sites(config, ledger, repos), problems)
+
+
+def _measure(entries: list["Entry"]) -> str:
+    return f"{count(len(entries), 'entry', 'entries')} ({size(sum(entry.manifest.bytes for entry in entries))})"
+
+
+def _state(entry: "Entry") -> str:
+    manifest = entry.manifest
+    if manifest.state != "done":
+        return "half-done"
+    return "compacted" if manifest.compacted else "archived" if manifest.method in ("rename", "copy") else "whole"
+
+
+def _as_dict(entry: "Entry") -> dict[str, Any]:
+    from cleanupd.times import to_iso
+
+    manifest = entry.manifest
+    fields = {
+        name: getattr(manifest, name) for name in ("action", "sweep", "repo", "kind", "target", "pr", "issue", "bytes")
+    }
+    branch = manifest.branch.name if manifest.branch else None
+    return fields | {"time": to_iso(manifest.time), "branch": branch, "state": _state(entry), "path": str(entry.path)}
+
+
+def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:
+    from dataclasses import asdict
+
+    from cleanupd.cli.sweep_report import headline
+
+    if as_json:
+        print_json([asdict(item) for item in items])
+        return
+    done = [item for item in items if item.outcome == "done"]
+    say(headline(done, len(items) - len(done)) if items else nothing)
+    for item in items:
+        if item.outcome == "kept":
+            say(f"  {item.target}: {item.detail}", hang=4)

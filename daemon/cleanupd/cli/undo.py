@@ -1,0 +1,37 @@
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.completion import trashed_targets
+from cleanupd.cli.output import say
+
+_EPILOG = """\b
+Examples:
+  cleanupd undo 57
+  cleanupd undo ../app-180
+  cleanupd undo --sweep 12
+
+Exits 1 if something is in the way, or the trash no longer has it.
+"""
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("what", required=False, metavar="[ACTION|TARGET]", shell_complete=trashed_targets)
+@click.option("--sweep", "number", type=click.IntRange(1, 2**53), metavar="N", help="All that sweep N did.")
+@context.repo_option
+def undo(what: str | None, number: int | None, repos: tuple[str, ...]) -> None:
+    """Put a worktree, branch or lineage folder back, and hold it.
+
+    It never overwrites. The hold keeps the next sweep from removing it again, until `cleanupd release`.
+    """
+    if bool(what) == bool(number):
+        raise click.UsageError("Give either an action or target, or --sweep N.")
+    with context.session() as session, session.setup.interrupts.deferred():
+        from cleanupd.operations.trash import entries_of_sweep, entry_named, undo_all
+
+        entries = entries_of_sweep(session, number, repos) if number else [entry_named(session, str(what), repos)]
+        items = undo_all(session, entries)
+    for item in items:
+        say(f"Put back {item.target}")
+    if items:
+        say(f"Sweeps leave {'it' if len(items) == 1 else 'these'} alone until `cleanupd release TARGET`.", hang=0)
+    context.finish(session.warnings, session.errors)

@@ -1,0 +1,44 @@
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.output import print_json, say
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+
+
+@click.command(epilog="Example: cleanupd verify --wait 2m")
+@click.option("--wait", callback=context.duration, metavar="DURATION", help="Keep checking for this long.")
+@context.repo_option
+@context.json_option
+def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
+    """Check that nothing is half done or waiting to be cleaned.
+
+    Exits 0 only then, and 1 otherwise, also if a forge cannot tell. It changes nothing.
+    """
+    import time
+    from dataclasses import asdict
+
+    give_up, pause = time.monotonic() + (wait or 0), _FIRST_PAUSE
+    with context.setup() as setup:
+        from cleanupd.operations import verify as operation
+
+        while not (verdict := operation.verify(setup, repos)).clean and (left := give_up - time.monotonic()) > 0:
+            setup.progress("Waiting for a sweep")
+            time.sleep(min(pause, left))
+            pause = min(pause * 1.3, _LONGEST_PAUSE)  # each check costs a request
+    if as_json:
+        print_json({"clean": verdict.clean, **asdict(verdict)})
+    elif verdict.clean:
+        say("Clean: nothing is half done, and a sweep now would find nothing to do.")
+    else:
+        say("Not clean." if verdict.half_done or verdict.pending else "Not known to be clean.", bold=True)
+        for text in verdict.half_done:
+            say(f"  {text}", hang=4)
+        for item in verdict.pending:
+            say(
+                f"  a sweep would {'archive' if item.kind == 'lineage' else 'remove'} {item.target} ({item.reason})",
+                hang=4,
+            )
+    if verdict.errors:
+        context.finish([], verdict.errors)
+    click.get_current_context().exit(0 if verdict.clean else 1)

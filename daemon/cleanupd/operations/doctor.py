@@ -1,0 +1,133 @@
+"""Checks everything that a sweep depends on."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cleanupd import locations
+from cleanupd.config.load import load_config
+from cleanupd.config.schema import Config
+from cleanupd.errors import CleanupdError
+from cleanupd.forges.hosts import find_token, forge_for
+from cleanupd.forges.registry import Forges
+from cleanupd.git.run import Git, version
+from cleanupd.ledger.database import Ledger
+from cleanupd.ledger.memos import load_memos
+from cleanupd.ledger.repos import known_repos
+from cleanupd.model.memos import Memos
+from cleanupd.model.questions import Found, IssueNumbered, NoSuchRepo, PullNumbered, RepoName, Unanswered
+from cleanupd.model.repo import Repo
+from cleanupd.observe.repos import read_repos
+from cleanupd.observe.sites import Sites
+from cleanupd.policy.answers import not_found
+from cleanupd.service.install import unit_path
+from cleanupd.service.presence import read_presence
+from cleanupd.system.children import Deadline
+from cleanupd.system.processes import find_users
+from cleanupd.text import count
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    grade: Literal["ok", "hint", "FAULT"]
+    topic: str
+    text: str
+
+
+def examine(config_option: str | None) -> Iterator[Finding]:
+    state, path = locations.state_directory(), locations.config_path(config_option)
+    config, joined, memos = None, list[Path](), Memos()
+    try:
+        yield Finding("ok", "git", ".".join(map(str, version())))
+    except CleanupdError as error:
+        yield Finding("FAULT", "git", str(error))
+        return
+    try:
+        config = load_config(config_option)
+        written = os.path.exists(path)
+        yield (
+            Finding("ok", "config", str(path))
+            if written
+            else Finding("hint", "config", "none yet; `cleanupd init` writes one")
+        )
+    except CleanupdError as error:
+        yield Finding("FAULT", "config", str(error))
+    try:
+        joined, memos = _check_ledger(state / locations.LEDGER)
+        yield Finding("ok", "ledger", str(state / locations.LEDGER))
+    except CleanupdError as error:
+        yield Finding("FAULT", "ledger", str(error))
+    if find_users([state])[state].blind:
+        yield Finding(
+            "FAULT", "processes", "none can be seen, so everything is kept. Run cleanupd outside the sandbox."
+        )
+    else:
+        yield Finding("ok", "processes", "your other processes can be seen")
+    if config:
+        yield from _repos_and_forges(config, joined, memos)
+    if daemon := read_presence(state):
+        yield Finding("ok", "service", f"the daemon is running (pid {daemon.pid})")
+    elif unit_path().exists():
+        yield Finding("hint", "service", "installed, but not running; see `systemctl --user status cleanupd`")
+    else:
+        yield Finding("hint", "service", "not installed; `cleanupd service install` does that")
+
+
+def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
+    with closing(Ledger(path, read_only=True)) as ledger:
+        ledger.check()
+        for place in (next(p for p in (path, *path.parents) if os.path.exists(p)), path.parent):
+            if os.path.exists(place) and not os.access(place, os.W_OK):
+                raise CleanupdError(f"the ledger {path} cannot be written. Make {place} writable.")
+        return [known.path for known in known_repos(ledger) if known.joined], load_memos(ledger)
+
+
+def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Iterator[Finding]:
+    git, sites = Git(config.git_timeout), Sites(config)
+    sites.add_usual(joined, use_cwd=True)
+    with closing(Forges(config, git, memos, time.time, Deadline(), retries=False, given=None)) as forges:
+        repos, problems = read_repos(git, sites, forges.knows)
+        yield from (Finding("FAULT", "repo", problem) for problem in (*sites.problems, *problems))
+        if not sites:
+            yield Finding("hint", "repo", "none is configured, and the current directory is in none")
+        yield from map(_describe_repo, repos)
+        on_forges = [repo for repo in repos if repo.settings.proof == "forge"]
+        used = dict.fromkeys(name.host for repo in on_forges for name in repo.forge_repos)
+        for host in dict.fromkeys((*used, *(forge.hostname for forge in config.forge))):
+            settings = forge_for(config, host)
+            assert settings
+            try:
+                token = find_token(settings)
+            except CleanupdError as error:
+                yield Finding("FAULT" if host in used or not on_forges else "hint", "token", f"{host}: {error}")
+                continue
+            yield Finding("ok", "token", f"{host}: from {token[1]}" if token else f"{host}: none, so only public repos")
+            yield from _check_host(forges, host, on_forges)
+
+
+def _describe_repo(repo: Repo) -> Finding:
+    text = f"{repo.path}: {count(len(repo.linked), 'worktree')}"
+    if repo.settings.proof == "git" or repo.forge_repos:
+        return Finding("ok", "repo", text)
+    hosts = ", ".join(sorted({remote.repo.host for remote in repo.remotes} - {""}))
+    remedy = f"add a [[forge]] for {hosts}, or set" if hosts else "set"
+    return Finding("hint", "repo", f'{text}, but no remote on a known forge; {remedy} proof = "git"')
+
+
+def _check_host(forges: Forges, host: str, repos: list[Repo]) -> Iterator[Finding]:
+    names: dict[RepoName, None] = {name: None for repo in repos for name in repo.forge_repos if name.host == host}
+    # Whether number 1 exists does not matter: the token must be allowed to ask.
+    forges.ask(kind(name, 1) for name in names for kind in (PullNumbered, IssueNumbered))
+    answers = {name: [forges.answers[kind(name, 1)] for kind in (PullNumbered, IssueNumbered)] for name in names}
+    answered = {name for name, both in answers.items() if all(isinstance(answer, Found) for answer in both)}
+    for why in dict.fromkeys(a.why for both in answers.values() for a in both if isinstance(a, Unanswered)):
+        yield Finding("FAULT", "forge", why)
+    for name in (name for name, both in answers.items() if isinstance(both[0], NoSuchRepo)):
+        spare = all(answered & set(repo.forge_repos) for repo in repos if name in repo.forge_repos)
+        yield Finding("hint" if spare else "FAULT", "forge", not_found(name))
+    if answered:
+        yield Finding("ok", "forge", f"{host} answers for {count(len(answered), 'repo')}")

@@ -1,0 +1,98 @@
+"""The trash of every repo that cleanupd knows, and taking things back out of it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from cleanupd.actions.chores import do_chores
+from cleanupd.actions.recover import recover
+from cleanupd.actions.undo import undo
+from cleanupd.errors import STEP_FAILURES, CleanupdError, UsageError, describe
+from cleanupd.ledger.audit import last_event, read_events
+from cleanupd.locations import spellings
+from cleanupd.model.manifest import Entry
+from cleanupd.model.report import Item
+from cleanupd.observe.trash import all_entries, reachable_sites
+from cleanupd.policy.plan import Chore
+from cleanupd.session import Session
+from cleanupd.system import locks
+from cleanupd.text import some
+from cleanupd.trash import store
+
+
+def entries_of(session: Session, repos: Sequence[str] = (), near: str | None = None) -> list[Entry]:
+    sites = reachable_sites(session.config, session.ledger, repos)
+    if near and not repos:
+        sites.add_around(os.path.dirname(spellings(near)[0]))
+    return all_entries(sites, session.warnings)
+
+
+def tidy(session: Session, entries: Sequence[Entry], chore: Chore) -> list[Item]:
+    items = []
+    for git_dir in dict.fromkeys(entry.git_dir for entry in entries):
+        with locks.exclusive_directory(git_dir, session.config.lock_timeout):
+            items += do_chores(session, None, [entry for entry in entries if entry.git_dir == git_dir], chore)
+    session.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
+    return items
+
+
+def settled_entries(session: Session, repos: Sequence[str]) -> list[Entry]:
+    recover(session, {entry.git_dir for entry in entries_of(session, repos)})
+    return entries_of(session, repos)
+
+
+def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
+    """Newest first. One that is refused does not stop the others."""
+    recover(session, {entry.git_dir for entry in entries})
+    session.warnings += session.errors  # about other actions, unless they are met again below
+    session.errors.clear()
+    items = []
+    for entry in sorted(entries, key=lambda entry: -entry.manifest.action):
+        if session.should_stop:
+            break
+        try:
+            if present := store.load(entry.path):
+                items.append(undo(session, present))
+            elif entry.manifest.state == "purging":
+                session.errors.append(f"{entry.target} was purged from the trash, which cannot be undone.")
+            else:
+                items.append(entry.manifest.item("undone", "put back by recovery"))
+        except STEP_FAILURES as error:
+            session.errors.append(f"cannot undo action {entry.manifest.action}: {describe(error)}")
+    return items
+
+
+def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list[Entry]:
+    done = read_events(session.ledger, {"sweep": [sweep], "outcome": ["done"]})
+    actions = {row["action"] for row in done} - {None}
+    # Sweep numbers start again if the ledger is lost, so where it remembers this one it has the last word.
+    entries = [e for e in entries_of(session, repos) if e.manifest.sweep == sweep]
+    if entries := [e for e in entries if e.manifest.action in actions or not actions or e.manifest.state != "done"]:
+        return entries
+    raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")
+
+
+def entry_named(session: Session, text: str, repos: Sequence[str]) -> Entry:
+    """By its action, or the newest one for a path, a branch or a bare name."""
+    entries, paths = entries_of(session, repos, near=text), spellings(text)
+    action = int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
+    matches = (
+        [e for e in entries if e.manifest.action == action]
+        or [e for e in entries if e.manifest.target in paths or e.manifest.destination in paths]
+        or [e for e in entries if e.manifest.branch and e.manifest.branch.name == text]
+        or [e for e in entries if Path(e.manifest.target).name == text.rstrip("/")]
+    )
+    newest = {(e.manifest.repo, e.manifest.target): e for e in matches}
+    if len(newest) > 1:
+        choices = some([f"{e.manifest.target} (action {e.manifest.action})" for e in newest.values()])
+        raise UsageError(f"{text} could mean {choices}. Give one of those, or name the repo with --repo.")
+    if matches:
+        return matches[-1]
+    known = last_event(session.ledger, {"action": [action]} if action else {"target": [text, *paths]})
+    if known is None:
+        raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
+    if known["kind"] == "trash" or known["outcome"] == "done":
+        raise CleanupdError(f"{known['target']} is no longer in the trash: it was purged, or its repo has gone.")
+    raise CleanupdError(
+        f"there is nothing to undo for {known['target']}: it was {known['outcome']} at {known['time']}."
+    )

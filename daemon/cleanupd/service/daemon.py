@@ -1,0 +1,148 @@
+"""The resident process. It only schedules: each sweep runs in a child, so this stays small and outlives any of them."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Literal
+
+import structlog
+
+from cleanupd import __version__, locations
+from cleanupd.config.load import load_config
+from cleanupd.errors import LockTimeout, UsageError, describe
+from cleanupd.service import notify as systemd
+from cleanupd.service.presence import DAEMON_LOCK, publish_presence
+from cleanupd.service.schedule import Schedule
+from cleanupd.system import locks
+from cleanupd.system.processes import DAEMON_PID_VARIABLE
+from cleanupd.times import to_iso
+
+_Event = Literal["due", "reload", "stop", "finished", "tick"]
+_LONGEST_SLEEP = 30.0
+_TIME_TO_FINISH_AN_ACTION = 60.0
+
+_log = structlog.get_logger()
+
+
+@dataclass
+class _Child:
+    process: "subprocess.Popen[bytes]"
+    deadline: float
+    overdue: bool = False
+    summary: str = ""
+
+
+class Daemon:
+    def __init__(self, config_option: str | None, repos: tuple[str, ...], verbose: bool) -> None:
+        named = locations.named_config(config_option)
+        self._config_option = str(named) if named else None
+        self._config = load_config(self._config_option)
+        self._state = locations.state_directory()
+        arguments = [self._config_option or "", "v" * verbose, *(str(locations.absolute(repo)) for repo in repos)]
+        self._command = [sys.executable, "-P", "-m", "cleanupd.service.child", *arguments]
+        self._events: SimpleQueue[_Event] = SimpleQueue()  # the one queue that a signal handler may put to
+        self._child: _Child | None = None
+
+    def run(self) -> None:
+        try:
+            with (
+                locks.exclusive(self._state / DAEMON_LOCK, timeout=1),
+                closing(Schedule(lambda: self._events.put("due"))) as schedule,
+            ):
+                os.chdir("/")  # or a worktree that it was started in would be in use for ever
+                signal.signal(signal.SIGHUP, lambda *_: self._events.put("reload"))
+                for number in (signal.SIGTERM, signal.SIGINT):
+                    signal.signal(number, lambda *_: self._events.put("stop"))
+                schedule.follow(self._config)
+                _log.info("started", version=__version__, pid=os.getpid())
+                systemd.notify("READY=1")
+                self._loop(schedule)
+        except LockTimeout:
+            raise LockTimeout("the daemon is running already. For one sweep by hand, add --once.") from None
+        _log.info("stopped")
+
+    def _loop(self, schedule: Schedule) -> None:
+        wanted, stopping = True, False
+        while self._child or not stopping:
+            if wanted and not (self._child or stopping):
+                wanted = False
+                self._reload(schedule)
+                self._start_sweep()
+            match self._next_event():
+                case "due":
+                    wanted = wanted or self._child is None
+                case "reload":
+                    wanted = True
+                case "stop":
+                    stopping = True
+                    systemd.notify("STOPPING=1")
+                    self._signal_child(signal.SIGTERM)
+                case "finished":
+                    self._finish_sweep(schedule)
+                case "tick":
+                    schedule.look_at_the_clock()
+            self._end_overdue_sweep()
+
+    def _next_event(self) -> _Event:
+        ping = systemd.watchdog_interval()
+        if ping:
+            systemd.notify("WATCHDOG=1")
+        left = self._child.deadline - time.monotonic() if self._child else _LONGEST_SLEEP
+        try:
+            return self._events.get(timeout=max(min(_LONGEST_SLEEP, ping or _LONGEST_SLEEP, left), 0.05))
+        except Empty:
+            return "tick"
+
+    def _reload(self, schedule: Schedule) -> None:
+        # If it is broken, the old schedule stays. The child then logs the fault and touches nothing.
+        with suppress(UsageError):
+            self._config = load_config(self._config_option)
+        schedule.follow(self._config)
+        publish_presence(self._state, schedule.next_due())
+
+    def _start_sweep(self) -> None:
+        env = {name: value for name, value in os.environ.items() if name not in systemd.VARIABLES}
+        env[DAEMON_PID_VARIABLE] = str(os.getpid())
+        try:
+            process = subprocess.Popen(
+                self._command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=env, start_new_session=True
+            )
+        except OSError as error:
+            _log.error("sweep could not start", error=describe(error))
+            return
+        child = self._child = _Child(process, time.monotonic() + self._config.sweep_timeout)
+        systemd.notify("STATUS=Sweeping")
+
+        def wait() -> None:
+            child.summary = process.communicate()[0].decode(errors="replace").strip()
+            self._events.put("finished")
+
+        threading.Thread(target=wait, daemon=True).start()
+
+    def _finish_sweep(self, schedule: Schedule) -> None:
+        assert self._child
+        summary, status = self._child.summary, self._child.process.returncode
+        self._child = None
+        if not summary:
+            summary = "The last sweep was cut off."
+            _log.error("sweep was cut off; the next one recovers", status=status)
+        publish_presence(self._state, schedule.next_due())
+        systemd.notify(f"STATUS={summary} Next sweep at {to_iso(schedule.next_due())}.")
+
+    def _end_overdue_sweep(self) -> None:
+        child = self._child
+        if child and time.monotonic() >= child.deadline:
+            _log.error("sweep is over sweep_timeout", signal="SIGKILL" if child.overdue else "SIGTERM")
+            self._signal_child(signal.SIGKILL if child.overdue else signal.SIGTERM)
+            child.deadline = time.monotonic() + min(_TIME_TO_FINISH_AN_ACTION, self._config.sweep_timeout)
+            child.overdue = True
+
+    def _signal_child(self, number: int) -> None:
+        if self._child:
+            self._child.process.send_signal(number)

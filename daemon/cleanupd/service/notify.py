@@ -1,0 +1,22 @@
+"""systemd's notification protocol."""
+
+import contextlib
+import os
+import socket
+
+VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
+
+
+def notify(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            abstract = address.startswith("@")
+            channel.sendto(
+                message.encode(errors="replace"), socket.MSG_DONTWAIT, "\0" + address[1:] if abstract else address
+            )
+
+
+def watchdog_interval() -> float | None:
+    """Half of the time that systemd allows."""
+    microseconds = os.environ.get("WATCHDOG_USEC", "")
+    return int(microseconds) / 2e6 if microseconds.isdecimal() and int(microseconds) else None

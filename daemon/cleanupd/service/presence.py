@@ -1,0 +1,34 @@
+"""How a running daemon shows itself to `status`."""
+
+import contextlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cleanupd.system import locks
+from cleanupd.system.disk import write_whole
+
+DAEMON_LOCK = "daemon.lock"
+_FILE = "daemon.json"
+
+
+@dataclass(frozen=True, slots=True)
+class Presence:
+    pid: int | None
+    next_sweep: float | None
+
+
+def publish_presence(state: Path, next_sweep: float | None) -> None:
+    with contextlib.suppress(OSError):  # a full disk must not end the daemon
+        write_whole(state / _FILE, json.dumps([os.getpid(), next_sweep]).encode(), state / f"{_FILE}.new")
+
+
+def read_presence(state: Path) -> Presence | None:
+    """The lock says whether it lives: unlike a pid, that cannot be stale."""
+    if not locks.is_held(state / DAEMON_LOCK):
+        return None
+    try:
+        return Presence(*json.loads((state / _FILE).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return Presence(None, None)

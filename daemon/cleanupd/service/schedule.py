@@ -1,0 +1,62 @@
+"""When sweeps are due."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, tzinfo
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
+from apscheduler.triggers.interval import IntervalTrigger
+
+from cleanupd.config.cron import next_match
+from cleanupd.config.schema import Config
+
+_JOB = "sweep"
+
+
+class _Crontab(BaseTrigger):  # type: ignore[misc]
+    """APScheduler's own cron differs from crontab's in weekdays, nicknames and clock changes."""
+
+    def __init__(self, expression: str) -> None:
+        self._expression, self._zone = expression, _local_zone()
+
+    def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
+        return next_match(self._expression, (previous_fire_time or now).astimezone(self._zone)).astimezone(UTC)
+
+
+class Schedule:
+    def __init__(self, on_due: Callable[[], None]) -> None:
+        self._on_due = on_due
+        self._rule: str | float | None = None
+        self._scheduler = BackgroundScheduler(timezone=UTC)
+        self._scheduler.start()
+
+    def follow(self, config: Config) -> None:
+        if (config.cron or config.interval) == self._rule:
+            return
+        self._rule = config.cron or config.interval
+        trigger = (
+            _Crontab(config.cron) if config.cron else IntervalTrigger(seconds=max(config.interval, 0.1), timezone=UTC)
+        )
+        # However late, as after a suspend, it runs, and runs once.
+        self._scheduler.add_job(
+            self._on_due, trigger, id=_JOB, replace_existing=True, misfire_grace_time=None, coalesce=True
+        )
+
+    def next_due(self) -> float:
+        return float(self._scheduler.get_job(_JOB).next_run_time.timestamp())
+
+    def look_at_the_clock(self) -> None:
+        """The scheduler sleeps on a clock that stands still during a suspend."""
+        self._scheduler.wakeup()
+
+    def close(self) -> None:
+        self._scheduler.shutdown()
+
+
+def _local_zone() -> tzinfo | None:
+    from tzlocal import get_localzone
+
+    try:
+        return get_localzone()
+    except (KeyError, ValueError):  # a TZ that names no zone: the C library still knows the offset
+        return datetime.now().astimezone().tzinfo
