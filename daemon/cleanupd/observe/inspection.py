@@ -32,8 +32,8 @@ class Inspector:
 
     def inspect(self, candidate: Candidate, moved_to: Path | None = None) -> Candidate:
         """Once the directory has moved to the trash, no memo is trusted, and its caches are noted."""
-        assert candidate.worktree
         candidate = replace(candidate, contents=None, interior=None)
+        assert candidate.worktree
         try:
             return self._inspect(candidate, candidate.worktree, moved_to)
         except STEP_FAILURES as error:

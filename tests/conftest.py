@@ -1,0 +1,32 @@
+import os
+
+import pytest
+
+from tests.support.box import Box, environment
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path_factory, monkeypatch):
+    """No test sees the real home, checkout, tokens or proxies."""
+    empty = tmp_path_factory.mktemp("nowhere")
+    wanted = environment(empty)
+    for name in os.environ.keys() - wanted.keys():
+        monkeypatch.delenv(name)
+    for name, value in wanted.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(empty)
+
+
+@pytest.fixture
+def box(tmp_path, monkeypatch):
+    made = Box(tmp_path)
+    monkeypatch.setenv("HOME", str(made.home))
+    monkeypatch.chdir(made.root)
+    yield made
+    made.close()
+    assert made.github.rejected == []
+
+
+@pytest.fixture
+def app(box):
+    return box.project()
