@@ -125,7 +125,8 @@ def test_report_is_immutable_and_the_api_prints_nothing(box, app, capfd):
 
 @pytest.mark.parametrize("module", ["cleanupd", "cleanupd.workflow", "cleanupd.forges", "cleanupd.cli.main"])
 def test_importing_loads_nothing_heavy_and_configures_no_logging(module):
-    script = f"import sys, logging, {module}; print(*sys.modules, len(logging.getLogger('cleanupd').handlers + logging.root.handlers))"
+    configured = "len(logging.getLogger('cleanupd').handlers + logging.root.handlers)"
+    script = f"import sys, logging, {module}; print(*sys.modules, {configured})"
     *loaded, handlers = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     heavy = {"sqlalchemy", "httpx", "git", "structlog", "rich", "apscheduler", "psutil", "msgspec", "langgraph"}
     assert (heavy & set(loaded), handlers) == (set(), "0")

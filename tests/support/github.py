@@ -83,7 +83,7 @@ class GitHub(Server):
         listed = [{"type": e.original_error.args[0], "path": e.path, "message": e.message} for e in denials]
         return Response({"data": result.data} | ({"errors": listed} if listed else {}))
 
-    def _repository(self, info, owner, name):
+    def _repository(self, info, owner, name, **defaults):
         repo = self.repos.get(f"{owner}/{name}".lower())
         if repo is None:
             raise Denied("NOT_FOUND")
