@@ -77,8 +77,8 @@ class Box:
 
     def close(self):
         for process in self._processes:
-            process.kill()
-            process.communicate()
+            with process:
+                process.kill()
         self.github.close()
 
     def configure(self, top="", *, repo="", forge="", grace="0s"):
@@ -178,7 +178,7 @@ class Project:
         folder.mkdir(parents=True)
         for path, text in ({"001-lld.md": f"The design of {name}\n"} if files is None else files).items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(text.encode() if isinstance(text, str) else text)
+            (folder / path).write_bytes(os.fsencode(text))
         if issue:
             self.hosted.issues[int(name.partition("-")[0])] = PAST if issue == "closed" else None
         return folder

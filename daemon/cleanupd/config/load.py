@@ -131,7 +131,9 @@ def _suggest(key: str, valid: list[str]) -> str:
         table, _, last = name.rpartition(".")
         if last == key:
             return f"It belongs in the {table} table" if table else "It belongs above the first table"
-    return f"The nearest valid key is {difflib.get_close_matches(key.lower()[:60], valid, n=1, cutoff=0)[0]}"
+    typed = key.lower()[:60]
+    nearest = difflib.get_close_matches(typed, [name for name in valid if typed in name] or valid, n=1, cutoff=0)
+    return f"The nearest valid key is {nearest[0]}"
 
 
 def _all_fields(kind: inspect.Type, prefix: str = "") -> Iterator[tuple[str, inspect.Type]]:

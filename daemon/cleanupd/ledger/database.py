@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, delete, false
 from sqlalchemy.exc import DBAPIError
 
 from cleanupd import locations
@@ -16,10 +16,11 @@ from cleanupd.ledger import schema
 
 _LONGEST_WAIT = 10.0
 _REPLACE = "Move it aside: a new one is started, without its history and holds. `undo` works from the trash alone."
+_ALLOW_WRITES = "Make it, its directory and the files beside it writable."
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Close the program that has it open for writing, then try again.",
-    sqlite3.SQLITE_READONLY: "Make it and its directory writable.",
-    sqlite3.SQLITE_CANTOPEN: "Make it and its directory writable.",
+    sqlite3.SQLITE_READONLY: _ALLOW_WRITES,
+    sqlite3.SQLITE_CANTOPEN: _ALLOW_WRITES,
     sqlite3.SQLITE_FULL: "Free some disk space.",
     sqlite3.SQLITE_IOERR: "Check that its disk has space and is sound.",
 }
@@ -75,6 +76,8 @@ class Ledger:
         if writes:
             self._pragma("journal_mode = WAL")
             self._pragma("synchronous = FULL")  # an intent must be durable before its action
+            with self.writing() as connection:  # now, so that not even recovery acts with nowhere to record it
+                connection.execute(delete(schema.unfinished).where(false()))
 
     def _create(self) -> None:
         with self.writing() as connection:

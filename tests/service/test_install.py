@@ -1,0 +1,92 @@
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.github import TOKEN, TOKEN_VARIABLE
+
+SHIPPED = Path(__file__).parents[2] / "systemd/cleanupd.service"
+
+
+@pytest.fixture
+def systemctl(box, monkeypatch):
+    """A stand-in that records its arguments, and fails for the verb in the file `refuse`."""
+    folder = box.root / "bin"
+    folder.mkdir()
+    script = f'echo "$@" >> {folder}/calls; grep -qsx -- "$2" {folder}/refuse || exit 0; echo No bus >&2; exit 1'
+    (folder / "systemctl").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    return folder
+
+
+def unit(box):
+    return box.home / ".config/systemd/user/cleanupd.service"
+
+
+def test_install_starts_it_and_uninstall_leaves_the_rest(box, app, systemctl):
+    result = box.cli("service", "install")
+    environment = box.config.with_name("env")
+    assert f"ExecStart={Path(sys.executable).with_name('cleanupd')} sweep\n" in unit(box).read_text()
+    assert f"EnvironmentFile=-{environment}\n" in unit(box).read_text()
+    assert stat.S_IMODE(environment.stat().st_mode) == 0o600 and TOKEN not in environment.read_text()
+    assert "enable-linger" in result.stdout and TOKEN_VARIABLE in result.stderr
+    assert "not running" in box.cli("doctor").stdout
+    box.cli("service", "uninstall")
+    verbs = [line.split()[1] for line in (systemctl / "calls").read_text().splitlines()]
+    assert verbs == ["daemon-reload", "enable", "restart", "disable", "daemon-reload"]
+    assert environment.exists() and not unit(box).exists()
+    assert "not installed" in box.cli("service", "uninstall").stdout
+
+
+def test_copying_the_environment_keeps_what_is_there(box, systemctl, monkeypatch):
+    environment = box.config.with_name("env")
+    environment.write_text("GH_TOKEN=mine")
+    monkeypatch.setenv("GH_TOKEN", "another")
+    for _ in range(2):
+        assert "no repo is configured" in box.cli("service", "install", "--copy-env").stderr
+    assert environment.read_text().split() == ["GH_TOKEN=mine", f'{TOKEN_VARIABLE}="{TOKEN}"']
+    assert stat.S_IMODE(environment.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(("verb", "advice"), [("daemon-reload", "sweep --once"), ("restart", "journalctl")])
+def test_what_to_do_when_systemd_refuses(box, systemctl, verb, advice):
+    (systemctl / "refuse").write_text(verb)
+    output = box.cli("service", "install", code=1).output
+    assert advice in output and "No bus" in output
+
+
+def test_without_systemctl(box, monkeypatch):
+    monkeypatch.setenv("PATH", str(box.home))
+    assert "Without systemd" in box.cli("service", "install", code=1).stdout
+    assert "systemd was not told" in box.cli("service", "uninstall").stderr and not unit(box).exists()
+
+
+def test_unit_of_the_users_own_is_left_alone(box, systemctl):
+    unit(box).parent.mkdir(parents=True)
+    unit(box).write_text("[Service]\n")
+    for command in ("install", "uninstall"):
+        assert "left alone" in box.cli("service", command, code=1).stderr
+    assert unit(box).read_text() == "[Service]\n"
+
+
+def test_file_that_cannot_be_written_is_named(box, systemctl):
+    box.config.with_name("env").mkdir()
+    assert "cleanupd/env" in box.cli("service", "install", code=1).stderr
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_accepts_the_shipped_and_the_installed_unit(box, systemctl):
+    odd = shutil.copy(box.config, box.home / '100% "my" $config.toml')
+    box.cli("--config", odd, "service", "install")
+    assert r'100%% \"my\" $$config.toml" sweep' in unit(box).read_text()
+    for path in (SHIPPED, unit(box)):
+        command = ["systemd-analyze", "--user", "verify", "--recursive-errors=no", "--man=no", path]
+        done = subprocess.run(
+            command, env=os.environ | {"XDG_RUNTIME_DIR": str(box.root)}, capture_output=True, text=True
+        )
+        assert done.returncode == 0 and "cleanupd.service" not in done.stderr, done.stderr
