@@ -89,6 +89,8 @@ def test_as_other_systems_save_it(load, encoding, line_end):
         (FORGE + 'api_url = "http://git.example.com/api/v1"\ntoken_env = "T"', "over plain HTTP"),
         ('[[repo]]\npath = "a"\n[[repo]]\npath = "./a"', "repo[1].path"),
         ("grace = ", "not valid TOML"),
+        ('\ngrace =\u00a0"1h"', "line 2, column 8). Retype the no-break space"),
+        ("```toml\n```", "Remove the Markdown fence"),
         (b"\n# caf\xe9", "line 2 is not UTF-8"),
         ("a = 1".encode("utf-16-le"), "binary or UTF-16"),
         pytest.param("a = " + "[" * 9000, "not valid TOML", id="deep"),

@@ -5,6 +5,7 @@ import difflib
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -40,8 +41,6 @@ def load_config(option: str | os.PathLike[str] | None = None) -> Config:
         raise UsageError(f"{path}: no such config file. Check the path, or write one with `cleanupd init`.") from None
     except OSError as error:
         raise UsageError(f"{path}: cannot read the config: {error.strerror}. Check the path.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid TOML: {error}. Mend that line.") from None
     except ValueError as error:
         raise UsageError(f"{path}: {error}.") from None
 
@@ -62,7 +61,10 @@ def _read(path: Path) -> str:
 
 
 def _parse(text: str, folder: Path) -> Config:
-    raw = tomllib.loads(text)
+    try:
+        raw = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"not valid TOML: {error}. {_syntax_hint(text, str(error))}") from None
     _reject_unknown_keys(raw, inspect.type_info(Config), "")
     if "cron" in raw and "interval" in raw:
         raise ValueError("interval and cron are both set. Keep one of them")
@@ -74,6 +76,15 @@ def _parse(text: str, folder: Path) -> Config:
     _reject_repeats("forge", "host", [forge.hostname for forge in config.forge])
     _reject_repeats("repo", "path", [repo.path for repo in config.repo])
     return config
+
+
+def _syntax_hint(text: str, error: str) -> str:
+    """Names what pasting often brings along. The line is not quoted: it might hold a token."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
+    if character == "`":
+        return "Remove the Markdown fence"
+    return "Mend that line" if character.isascii() else f"Retype the {unicodedata.name(character, 'character').lower()}"
 
 
 def _inherit(defaults: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,215 @@
+"""Speed and memory. From the top of the repo: python -m benchmarks.speed [NAME]...
+
+It needs the project's `test` extra. Everything happens in a temporary directory, against a forge on loopback.
+"""
+
+import compileall
+import os
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psutil
+
+import cleanupd
+from cleanupd.config.load import load_config
+from cleanupd.model.request import Request
+from cleanupd.session import Setup
+from cleanupd.sweeper import run_sweep
+from tests.support.box import Box, environment
+
+SCRIPT = str(Path(sys.executable).with_name("cleanupd"))
+MIB = 2**20
+
+# Run by a small parent of its own, because a child's peak memory starts from that of its parent.
+PEAK = """
+import os, sys
+print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss, file=sys.stderr)
+"""
+
+
+@contextmanager
+def fresh_box(latency=0):
+    with tempfile.TemporaryDirectory() as root:
+        wanted = environment(Path(root, "home"))
+        os.environ.clear()
+        os.environ.update(wanted)
+        with closing(Box(root)) as box:
+            box.github.intercept = lambda call: time.sleep(latency)
+            yield box
+
+
+def project(box, name="app", *, files, worktrees, folders=0):
+    """Half of the PRs are merged, and half of the issues are closed."""
+    app = box.project(name)
+    for number in range(files):
+        (app.path / f"lib/module{number}.py").write_text(f"NUMBER = {number}\n" * 40)
+    app.sh("git add .; git commit -qm Files")
+    trees = [app.open_pr(f"topic-{n}", state="OPEN" if n % 2 else "MERGED") for n in range(worktrees)]
+    for number in range(folders):
+        app.lineage(f"{1000 + number}-lld", "open" if number % 2 else "closed")
+    os.sync()
+    return app, trees
+
+
+def timed(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def command(*args):
+    return timed(lambda: subprocess.run(args, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True))
+
+
+def median_of(rounds, *args):
+    return statistics.median(command(*args) for _ in range(rounds))
+
+
+def peak_memory(*args):
+    done = subprocess.run([sys.executable, "-S", "-c", PEAK, SCRIPT, *args], capture_output=True, check=True)
+    return int(done.stderr.split()[-1]) / 1024
+
+
+def sweeps():
+    """100 worktrees of 500 files, half of them merged, with the forge 150 ms away."""
+    rounds = []
+    for _ in range(3):
+        with fresh_box(latency=0.15) as box:
+            app, trees = project(box, files=500, worktrees=100)
+            box.report(dry_run=True)  # the forge loads its schema
+            box.github.calls.clear()
+            gone = command(SCRIPT, "sweep", "--once")
+            requests = len(box.github.calls)
+            assert app.worktrees() == sorted(trees[1::2])
+            rounds.append(
+                (gone, gone + command(SCRIPT, "trash", "compact"), command(SCRIPT, "sweep", "--once"), requests)
+            )
+    gone, freed, idle, requests = map(statistics.median, zip(*rounds, strict=True))
+    yield f"gone {gone:.2f} s, disk freed {freed:.2f} s, nothing to do {idle:.2f} s, requests {requests}"
+
+
+def memory():
+    """The same sweep's peak resident memory."""
+    with fresh_box() as box:
+        project(box, files=500, worktrees=100)
+        for state in ("cleaning", "nothing to do"):
+            yield f"{state} {peak_memory('sweep', '--once'):.0f} MiB"
+
+
+def start_up():
+    """`--help`, against a bare Python."""
+    bare, ours = median_of(30, sys.executable, "-c", "pass"), median_of(30, SCRIPT, "--help")
+    yield f"{ours * 1000:.0f} ms against {bare * 1000:.0f} ms: {ours / bare:.1f} times"
+
+
+def api():
+    """`cleanupd.sweep()` in a warm process, on worktrees of 500 files, each merged one beside an open one."""
+    with fresh_box() as box:
+        project(box, files=500, worktrees=2)
+        cleanupd.sweep()
+        yield f"nothing to clean {statistics.median(timed(cleanupd.sweep) for _ in range(9)) * 1000:.0f} ms"
+    for merged in (1, 5, 10):
+        with fresh_box() as box:
+            app, _ = project(box, files=500, worktrees=2 * merged)
+            seconds = timed(cleanupd.sweep)
+            assert len(app.worktrees()) == merged
+            yield f"{merged} merged {seconds:.2f} s"
+
+
+def scale():
+    """5 repos, 100 worktrees of 20 files and 300 lineage folders; then ten times that."""
+    results = []
+    for repos in (5, 50):
+        with fresh_box() as box:
+            for number in range(repos):
+                project(box, f"app{number}", files=20, worktrees=20, folders=60)
+            box.report(dry_run=True, repos=box.projects[0].path)
+            box.github.calls.clear()
+            cleaning, requests = command(SCRIPT, "sweep", "--once"), len(box.github.calls)
+            results.append((cleaning, median_of(3, SCRIPT, "sweep", "--once")))
+            yield f"{repos} repos: cleaning {cleaning:.1f} s in {requests} requests"
+            yield f"{repos} repos: nothing to do {results[-1][1]:.1f} s and {peak_memory('sweep', '--once'):.0f} MiB"
+    yield "ratios: cleaning {:.1f}, nothing to do {:.1f}".format(
+        *(large / small for small, large in zip(*results, strict=True))
+    )
+
+
+def big_ledger():
+    """Queries on a ledger of a million events, against an empty one."""
+    queries = ["log", "log --pr 500", "log --outcome done --since 7d", "status"]
+    with fresh_box() as box:
+        box.project()
+        box.report()
+        empty = [median_of(7, SCRIPT, *query.split()) for query in queries]
+        with closing(sqlite3.connect(box.ledger)) as ledger, ledger:
+            ledger.execute("""
+                WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1000000)
+                INSERT INTO events (time, sweep, repo, kind, target, outcome, reason, detail, pr)
+                SELECT strftime('%Y-%m-%dT%H:%M:%SZ', 'now', (i - 1000000) || ' minutes'), i / 10, '/code/app',
+                       'worktree', '/trees/' || (i / 3), iif(i % 3, 'kept', 'done'), 'merged', 'PR merged', i / 3 FROM n
+            """)
+        for query, before in zip(queries, empty, strict=True):
+            after = median_of(7, SCRIPT, *query.split())
+            yield f"{query}: {after:.2f} s, {after / before:.2f} times"
+
+
+def blocked():
+    """A merged but dirty worktree with 100,000 files in node_modules, through the API."""
+    with fresh_box() as box:
+        _, (tree,) = project(box, files=500, worktrees=1)
+        (tree / "notes.md").touch()
+        box.report()
+        for package in range(1000):
+            (folder := tree / f"node_modules/package{package}").mkdir(parents=True)
+            for number in range(100):
+                (folder / f"{number}.js").touch()
+        first, later = timed(cleanupd.sweep), statistics.median(timed(cleanupd.sweep) for _ in range(5))
+        yield f"first sweep {first:.2f} s, later ones {later:.2f} s"
+
+
+def idle_year():
+    """The ledger's size through 1,000 idle sweeps that are spread over a year, with 10 worktrees kept."""
+    with fresh_box() as box:
+        project(box, files=1, worktrees=20)
+        box.configure('[trash]\nretention = "0s"')
+        start = time.time()
+        for number in range(1001):
+            moment = start + number * 365 * 86400 / 1000
+            run_sweep(Setup(load_config(), clock=lambda moment=moment: moment), Request())
+            if number in (1, 1000):
+                yield f"after {number}: {box.ledger.stat().st_size / 1024:.0f} KiB"
+
+
+def daemon():
+    """The resident process through 500 sweeps, and then a minute of waiting."""
+    with fresh_box() as box:
+        project(box, files=1, worktrees=4)
+        box.configure('interval = "100ms"')
+        running = box.spawn([SCRIPT, "sweep"], stderr=subprocess.PIPE)
+        process, finished = psutil.Process(running.pid), (line for line in running.stderr if b"sweep finished" in line)
+        for number, _ in zip(range(1, 501), finished, strict=False):
+            if number in (10, 100, 500):
+                yield f"after {number} sweeps {process.memory_info().rss / MIB:.1f} MiB"
+        box.configure('interval = "1h"')
+        time.sleep(5)
+        before = sum(process.cpu_times()[:2])
+        time.sleep(60)
+        yield f"{(sum(process.cpu_times()[:2]) - before) * 1000:.0f} ms of CPU in an idle minute"
+
+
+BENCHMARKS = {it.__name__: it for it in (sweeps, memory, start_up, api, scale, big_ledger, blocked, idle_year, daemon)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    compileall.compile_dir(Path(cleanupd.__file__).parent, quiet=1)  # as an install does
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
+        for line in BENCHMARKS[name]():
+            print(f"    {line}", flush=True)
