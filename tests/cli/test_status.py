@@ -26,7 +26,7 @@ def test_status_tells_what_is_kept_and_since_when_without_the_forge(box, app):
     with freeze_time("2031-04-08"):
         text = box.cli("status").stdout
     assert [
-        part for part in ("not running", "1 day ago", "(for 3 days)", "elsewhere.test", "Held") if part not in text
+        part for part in ("not running", "1 day ago", "kept for 3 days", "elsewhere.test", "Held") if part not in text
     ] == []
     assert len(box.github.calls) == asked
 

@@ -89,7 +89,7 @@ def _print_kept(found: "Status", now: float, show_all: bool) -> None:
     from cleanupd.cli.tables import Table, needs_person
 
     items = [kept.item for kept in found.kept]
-    table = Table(items, show_all=show_all)
-    notes = {kept.item: f" (for {span(now - kept.since)})" for kept in found.kept}
+    table = Table(items, rest_by=None if show_all else "them with --all")
+    notes = {kept.item: f"; kept for {span(now - kept.since)}" for kept in found.kept}
     table.by_reason("Needs you", [item for item in items if needs_person(item)], notes)
     table.by_reason("Kept", [item for item in items if not needs_person(item)], notes)

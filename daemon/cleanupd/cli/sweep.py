@@ -1,8 +1,10 @@
+import sys
+
 import click
 
 from cleanupd.cli import context
 from cleanupd.cli.completion import kept_targets
-from cleanupd.cli.output import print_json
+from cleanupd.cli.output import complain, print_json
 
 _EPILOG = """\b
 Examples:
@@ -67,4 +69,6 @@ def _run_daemon(repos: tuple[str, ...]) -> None:
 
     Sites(context.config()).add_named(repos)
     configure_logging(context.verbose())
+    if sys.stderr.isatty():
+        complain("note", "this is the daemon, and Ctrl-C stops it. For a single sweep, add --once.")
     Daemon(context.config_option(), repos, context.verbose()).run()

@@ -17,20 +17,23 @@ _DEEDS = {
 
 
 def print_report(report: Report, *, show_all: bool = False, short: bool = False) -> None:
-    table = Table(report.items, show_all=show_all, short=short)
+    rest_by = "them with --all" if report.dry_run else "`cleanupd status --all`"
+    table = Table(report.items, rest_by=None if show_all else rest_by, short=short)
     acted = [item for item in report.items if item.outcome == ("planned" if report.dry_run else "done")]
     left = [item for item in report.items if item.outcome in ("kept", "failed")]
     say(headline(acted, len(left), report.dry_run), bold=True, hang=0)
     if any(item.action for item in acted):
         say(f"To take it back: cleanupd undo --sweep {report.sweep}")
-    for command in report.to_commit:
-        say("Git tracks lineage that has moved. To commit the move:")
-        say(f"  {command}")
     table.by_reason("Needs you", [item for item in left if needs_person(item)])
     if cleaned := [item for item in acted if item.kind != "trash"]:
         say()
         say("Would go" if report.dry_run else "Done", bold=True)
-        table.rows([(item, _done(item)) for item in cleaned], "done")
+        logged = "" if report.dry_run else f"`cleanupd log --sweep {report.sweep} --outcome done`"
+        table.rows([(item, _done(item)) for item in cleaned], "done", rest_by=logged)
+    for command in report.to_commit:
+        say()
+        say("Git tracks lineage that has moved. To commit the move:")
+        say(f"  {command}")
     table.by_reason("Kept", [item for item in left if not needs_person(item)])
 
 

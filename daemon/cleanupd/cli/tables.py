@@ -10,19 +10,21 @@ from cleanupd.policy.plan import rule_for
 from cleanupd.text import printable
 
 _WIDEST_NAME = 30
-_ROWS_UNFOLDED = {"urgent": 20, "done": 10, "routine": 5}
+_ROWS_UNFOLDED = {"urgent": 20, "done": 20, "routine": 5}
 
 
 class Table:
-    def __init__(self, items: Iterable[Item], *, show_all: bool = False, short: bool = False) -> None:
+    def __init__(self, items: Iterable[Item], *, rest_by: str | None = None, short: bool = False) -> None:
+        """`rest_by` is the way to see what a folded list leaves out. Without one, nothing is folded."""
+        self._rest_by = rest_by
         self._width = terminal_width()
-        self._folds = self._width is not None and not show_all
+        self._folds = bool(self._width and rest_by)
         self._names = short_names({item.target for item in items}) if short or self._width else {}
 
     def name(self, item: Item) -> str:
         return printable(self._names.get(item.target, item.target))
 
-    def rows(self, rows: Sequence[tuple[Item, str]], weight: str, indent: int = 2) -> None:
+    def rows(self, rows: Sequence[tuple[Item, str]], weight: str, indent: int = 2, rest_by: str = "") -> None:
         most = _ROWS_UNFOLDED[weight]
         shown = rows[:most] if self._folds and len(rows) > most + 1 else rows
         widest = _WIDEST_NAME if self._width else 1000
@@ -34,7 +36,7 @@ class Table:
                 lead = " " * (indent + column)
             say(f"{lead}  {text}", hang=indent + column + 2)
         if len(shown) < len(rows):
-            say(f"{' ' * indent}... and {len(rows) - len(shown)} more (--all shows them)")
+            say(f"{' ' * indent}... and {len(rows) - len(shown)} more; see {rest_by or self._rest_by}")
 
     def by_reason(self, title: str, items: Sequence[Item], notes: Mapping[Item, str] | None = None) -> None:
         """Each reason once, with what would unblock it."""

@@ -42,7 +42,7 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
             for entry in entries
             for m in [entry.manifest]
         ]
-        Table((item for item, _ in rows), show_all=True).rows(rows, "done")
+        Table(item for item, _ in rows).rows(rows, "done")
     context.finish(problems, [])
 
 
