@@ -4,11 +4,20 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from cleanupd.actions import pins
+from cleanupd.errors import StepError
 from cleanupd.git.refs import format_reflog, read_config, read_reflog, read_refs, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.model.manifest import Entry, SavedBranch
 from cleanupd.system.disk import write_whole
+
+
+class NameReused(StepError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"the branch {name} now holds other work, and is never overwritten. Rename it with `git branch -m`."
+        )
 
 
 def configs_by_branch(git: Git, git_dir: Path) -> dict[str, dict[str, tuple[str, ...]]]:
@@ -40,19 +49,32 @@ def branch_in_the_way(git: Git, entry: Entry) -> str | None:
     return None
 
 
+def only_pin_keeps_commits(git: Git, entry: Entry, name: str) -> bool:
+    """False if the branch that is now called `name` is the old one, which has only moved on."""
+    git = git.at(entry.git_dir)
+    log = read_reflog(git, entry.git_dir, f"refs/heads/{name}", _uses_reftable(entry))
+    visited = {commit for step in log for commit in (step.old, step.new) if commit.strip("0")}
+    wanted = "".join(f"{line}\n" for line in (*pins.pinned_commits(git, entry), *(f"^{it}" for it in visited)))
+    return bool(git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=wanted))
+
+
+def drop_draft(git: Git, entry: Entry) -> None:
+    """What a cut-off `restore_branch` may have left."""
+    if _uses_reftable(entry):
+        update_refs(git.at(entry.git_dir), [f"delete refs/heads/{_draft_name(entry)}"])
+
+
 def restore_branch(git: Git, entry: Entry, branch: SavedBranch) -> None:
     """May be run again after a crash. The caller has seen that no other branch is in the way."""
     git, ref, marker = git.at(entry.git_dir), f"refs/heads/{branch.name}", entry.lock_reason
-    reftable = os.path.isdir(entry.git_dir / "reftable")
+    reftable = _uses_reftable(entry)
     if ref not in read_refs(git, ref)[0]:
         if reftable and branch.reflog:
             _replay(git, entry, branch.name, branch.reflog)
         else:
             update_refs(git, [f"create {ref} {entry.manifest.tip}"], marker)
-    if not reftable and branch.reflog and all(e.message == marker for e in read_reflog(git, entry.git_dir, ref, False)):
-        log = entry.git_dir / "logs" / ref
-        log.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(log, os.fsencode(format_reflog(branch.reflog)), entry.path / "scratch")
+    if not reftable:
+        _restore_reflog(git, entry, ref, branch.reflog)
     present = read_config(git, "--local") if branch.config else {}
     for key, values in branch.config.items():
         already = present.get(key, ())
@@ -60,10 +82,27 @@ def restore_branch(git: Git, entry: Entry, branch: SavedBranch) -> None:
             git("config", "--local", "--add", key, value)
 
 
+def _restore_reflog(git: Git, entry: Entry, ref: str, saved: Sequence[ReflogEntry]) -> None:
+    """The user may have made the branch again at its tip. What that logged comes after what was saved."""
+    present, known = read_reflog(git, entry.git_dir, ref, False), set(saved)
+    if not known.issubset(present):
+        later = [step for step in present if step not in known and step.message != entry.lock_reason]
+        log = entry.git_dir / "logs" / ref
+        log.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.path / "scratch")
+
+
+def _uses_reftable(entry: Entry) -> bool:
+    return os.path.isdir(entry.git_dir / "reftable")
+
+
+def _draft_name(entry: Entry) -> str:
+    return f"cleanupd-restoring-{entry.path.name}"
+
+
 def _replay(git: Git, entry: Entry, name: str, reflog: Sequence[ReflogEntry]) -> None:
     """A reftable log cannot be written as a file. It is built on another name, so the branch is never half back."""
-    draft = f"cleanupd-restoring-{entry.path.name}"
-    update_refs(git, [f"delete refs/heads/{draft}"])
+    draft = _draft_name(entry)
     for step in (*reflog, None):
         last = step or reflog[-1]
         person, _, address = last.author.rstrip(">").rpartition("<")

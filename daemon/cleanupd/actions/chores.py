@@ -1,12 +1,13 @@
 """Compacts and purges trash entries, with the intent before and the result after."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from cleanupd.actions import intents
 from cleanupd.actions.compact import compact
 from cleanupd.actions.purge import purge
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.ledger import journal
 from cleanupd.model.manifest import Entry
 from cleanupd.model.report import Item
@@ -38,19 +39,40 @@ def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], cho
             if chore == "purged"
             else in_parallel(lambda i: finish_chore(session, i), begun)
         )
-        journal.finish(session.ledger, list(zip(begun, results, strict=True)), session.now())
+        _record(session, list(zip(begun, results, strict=True)))
         items += results
     return items
 
 
+def is_half_purged(entry: Entry) -> bool:
+    """Then its intent stays open for recovery, which could not know an entry that has lost its manifest."""
+    try:
+        saved = store.load(entry.path)
+    except STEP_FAILURES:
+        return False
+    return saved.manifest.state == "purging" if saved else os.path.lexists(entry.path)
+
+
+def _record(session: Session, results: Sequence[tuple[journal.Intent, Item]]) -> None:
+    stuck = {intent.id for intent, item in results if item.outcome == "failed" and is_half_purged(intent.entry)}
+    journal.finish(
+        session.ledger, [(intent, item) for intent, item in results if intent.id not in stuck], session.now()
+    )
+    if stuck:
+        with session.ledger.writing() as connection:
+            journal.append(connection, [(i.sweep, item) for i, item in results if i.id in stuck], session.now())
+
+
 def finish_chore(session: Session, intent: journal.Intent) -> Item:
-    """Both chores only go forward, so recovery calls this too."""
+    """Once begun, both chores only go forward, so recovery calls this too."""
     item = chore_item(intent.entry, "purged" if intent.verb == "purge" else "compacted")
     try:
         entry = store.load(intent.entry.path)
         if entry is None:
             store.discard(intent.entry)
             return replace(item, outcome="done", bytes=0)
+        if entry.manifest.state in ("acting", "restoring"):
+            raise StepError("it is on its way back to its place, so it is left whole")
         return replace(item, outcome="done", bytes=(purge if intent.verb == "purge" else compact)(session.git, entry))
     except STEP_FAILURES as error:
         return replace(item, outcome="failed", detail=describe(error))

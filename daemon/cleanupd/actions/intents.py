@@ -30,13 +30,24 @@ def draft(session: Session, sweep: int, item: Item, **details: Any) -> Manifest:
 
 
 def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[Manifest]) -> list[Intent]:
-    """Numbers the actions, above any in the trash in case the ledger was once lost."""
+    """Numbers the actions, above any in the trash in case the ledger was once lost.
+
+    One whose target has an unfinished action is left out: settling that one later would pull the ground from under it.
+    """
+    unsettled = _unsettled_targets(session, repo)
+    drafts = [manifest for manifest in drafts if manifest.target not in unsettled]
     first = max(journal.next_intent(session.ledger), store.highest_action(repo.git_dir) + 1)
     for number, manifest in enumerate(drafts, first):
         manifest.action = number
     intents = [Intent(m.action, m.sweep, verb, store.new_entry(repo.git_dir, m)) for m in drafts]
     journal.begin(session.ledger, intents, session.now())
     return intents
+
+
+def _unsettled_targets(session: Session, repo: Repo) -> set[str]:
+    entries = [intent.entry for intent in journal.unfinished_intents(session.ledger) if intent.verb != "purge"]
+    manifests = [entry.manifest for entry in entries if entry.git_dir == repo.git_dir]
+    return {manifest.target for manifest in manifests} | {m.branch.name for m in manifests if m.branch}
 
 
 def begin_on(session: Session, verb: Verb, entries: Sequence[Entry], sweep: int | None = None) -> list[Intent]:

@@ -38,5 +38,9 @@ def unpin(git: Git, entry: Entry) -> None:
         update_refs(git.at(entry.git_dir), [f"delete {entry.pin}"])
 
 
+def pinned_commits(git: Git, entry: Entry) -> list[str]:
+    return git.at(entry.git_dir)("rev-parse", f"{entry.pin}^@").split() if is_pinned(git, entry) else []
+
+
 def is_pinned(git: Git, entry: Entry) -> bool:
     return bool(git.at(entry.git_dir)("for-each-ref", entry.pin))

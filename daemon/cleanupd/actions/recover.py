@@ -1,21 +1,26 @@
 """Settles whatever an earlier run left unfinished, before anything new is planned.
 
-A removal or archive is rolled back, unless its manifest says that it was done. An undo, compaction or purge is
-carried through.
+A removal or archive is rolled back, unless its manifest says that it was done. An undo or a compaction is
+carried through, and so is a purge that may have deleted something. Summaries that are still owed are written.
 """
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.actions import intents
-from cleanupd.actions.chores import finish_chore
+from cleanupd.actions.branches import NameReused
+from cleanupd.actions.chores import finish_chore, is_half_purged
 from cleanupd.actions.restore import restore
+from cleanupd.actions.summaries import write_summaries
 from cleanupd.actions.undo import finish_undo
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
 from cleanupd.model.manifest import Entry
+from cleanupd.model.report import Item
+from cleanupd.policy.plan import chore_item
 from cleanupd.session import Session
 from cleanupd.system import locks
 from cleanupd.trash import store
@@ -35,14 +40,17 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             with locks.exclusive_directory(git_dir, session.config.lock_timeout):
                 # The manifests also speak for a ledger that was lost.
                 for entry in _unfinished(git_dir):
-                    if entry.path not in (intent.entry.path for intent in unsettled):
+                    if entry.manifest.state == "done":
+                        # Now, as an undo or a purge would end the debt. The sweep reports one that fails again.
+                        write_summaries(replace(session, errors=[]), entry)
+                    elif entry.path not in (intent.entry.path for intent in unsettled):
                         unsettled += intents.begin_on(session, _verb_of(entry), [entry])
                 for intent in reversed(unsettled):
                     _settle(session, intent)
 
 
 def _unfinished(git_dir: Path) -> list[Entry]:
-    return [entry for entry in store.read_entries(git_dir, []) if entry.manifest.state != "done"]
+    return [e for e in store.read_entries(git_dir, []) if e.manifest.state != "done" or e.manifest.owed_summaries]
 
 
 def _verb_of(entry: Entry) -> Verb:
@@ -57,15 +65,38 @@ def _settle(session: Session, intent: Intent) -> None:
         if intent.verb == "undo":
             finish_undo(session, intent)
             return
-        if intent.verb in ("compact", "purge"):
-            result = finish_chore(session, intent)
-            session.errors += [f"{result.target}: {result.detail}"] if result.outcome == "failed" else []
-        elif (entry := store.load(intent.entry.path)) and entry.manifest.state == "done":
-            result = entry.manifest.item("done")
-        else:
-            restore(session.git, entry) if entry else store.discard(intent.entry)
-            result = manifest.item("rolled-back", "it was cut off, and has been put back")
+        result = (_settle_chore if intent.verb in ("compact", "purge") else _settle_action)(session, intent)
     except STEP_FAILURES as error:
         session.errors.append(f"action {manifest.action} on {manifest.target} is half done: {describe(error)}")
         return
     journal.finish(session.ledger, [(intent, result)], session.now())
+
+
+def _settle_action(session: Session, intent: Intent) -> Item:
+    entry = store.load(intent.entry.path)
+    if entry is None:
+        store.discard(intent.entry)
+    elif entry.manifest.state == "done":
+        return entry.manifest.item("done")
+    else:
+        try:
+            restore(session.git, entry)
+        except NameReused:
+            # The branch was deleted, which is all there was to do. `undo` has it once the name is free.
+            entry.manifest.state = "done"
+            store.save(entry)
+            return entry.manifest.item("done")
+    return intent.entry.manifest.item("rolled-back", "it was cut off, and has been put back")
+
+
+def _settle_chore(session: Session, intent: Intent) -> Item:
+    entry = store.load(intent.entry.path)
+    if intent.verb == "purge" and entry and entry.manifest.state == "done":
+        # The command that recovers may be the `undo` that is to save it.
+        return replace(chore_item(entry, "purged"), outcome="rolled-back", detail="it was cut off before it began")
+    result = finish_chore(session, intent)
+    if result.outcome == "failed":
+        if is_half_purged(intent.entry):
+            raise StepError(result.detail)
+        session.errors.append(f"{result.target}: {result.detail}")
+    return result

@@ -58,8 +58,9 @@ class _Removal:
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     configs = branches.configs_by_branch(session.git, repo.git_dir)
     drafts = [_draft(session, sweep, decision, configs) for decision in decisions]
+    candidates = {decision.item.target: decision.subject for decision in decisions}
     begun = intents.begin_new(session, "remove", repo, drafts)
-    batch = [_Removal(decision.subject, intent) for decision, intent in zip(decisions, begun, strict=True)]
+    batch = [_Removal(candidates[intent.entry.manifest.target], intent) for intent in begun]
 
     _each(batch, lambda removal: store.save(removal.entry))
     _together(batch, partial(_pin, session))
@@ -109,7 +110,8 @@ def _draft(
         modules = candidate.contents.submodules if candidate.contents else ()
         absorbed = [module for module in modules if worktree.admin in module.git_dir.parents]
         saved = tuple(SavedSubmodule(m.path, os.path.relpath(m.git_dir, worktree.admin)) for m in absorbed)
-        manifest.worktree = SavedWorktree(worktree.admin.name, read_small(worktree.path / ".git"), saved)
+        pointer = read_small(worktree.path / ".git")
+        manifest.worktree = SavedWorktree(worktree.admin.name, pointer, saved, worktree.born_ns)
         manifest.lineage_home = str(candidate.repo.lineage_home) if candidate.repo.lineage_home else None
         if candidate.missing_since is None:
             with suppress(OSError):  # the move then fails too, and says why
@@ -120,10 +122,10 @@ def _draft(
 def _pin(session: Session, batch: list[_Removal]) -> None:
     for removal in batch:
         removal.pinned = commits_visited(session.git, removal.candidate)
-        if branch := removal.entry.manifest.branch:
-            removal.entry.manifest.branch = SavedBranch(
-                branch.name, branch.config, read_reflogs(session.git, removal.candidate)[1]
-            )
+        branch = removal.entry.manifest.branch
+        if branch and (reflog := read_reflogs(session.git, removal.candidate)[1]) != branch.reflog:
+            removal.entry.manifest.branch = SavedBranch(branch.name, branch.config, reflog)
+            store.save(removal.entry)  # a rollback knows only what is on disk
     pins.pin(session.git, [(removal.entry, removal.pinned) for removal in batch])
 
 

@@ -25,13 +25,7 @@ def restore(git: Git, entry: Entry) -> None:
     if manifest.kind == "lineage":
         _restore_folder(entry)
     else:
-        if manifest.worktree:
-            check_worktree_can_return(entry)
-        taken = branches.branch_in_the_way(git, entry) is not None
-        if manifest.branch and not taken:
-            branches.restore_branch(git, entry, manifest.branch)
-        if manifest.worktree:
-            restore_worktree(git, entry, manifest.worktree, branch_is_taken=taken)
+        _restore_work(git, entry)
         pins.unpin(git, entry)
     store.discard(entry)
 
@@ -65,6 +59,22 @@ def moved_folder(entry: Entry) -> Path | None:
         return None
     # Before the action is done, a folder of that name may be somebody else's.
     return destination if manifest.state != "acting" or os.lstat(destination).st_ino == manifest.inode else None
+
+
+def _restore_work(git: Git, entry: Entry) -> None:
+    manifest = entry.manifest
+    if manifest.worktree:
+        check_worktree_can_return(entry)
+    taken = branches.branch_in_the_way(git, entry)
+    if taken and not manifest.worktree and branches.only_pin_keeps_commits(git, entry, taken):
+        raise branches.NameReused(taken)
+    branches.drop_draft(git, entry)
+    # Nothing is touched before it is pinned. Whatever has gone without a pin, the user dropped.
+    untouched = manifest.state == "acting" and not os.path.lexists(entry.admin) and not pins.is_pinned(git, entry)
+    if manifest.branch and not taken and not untouched:
+        branches.restore_branch(git, entry, manifest.branch)
+    if manifest.worktree:
+        restore_worktree(git, entry, manifest.worktree, branch_is_taken=taken is not None)
 
 
 def _restore_folder(entry: Entry) -> None:

@@ -4,10 +4,11 @@ import itertools
 import os
 from pathlib import Path
 
-from cleanupd.actions import moves
+from cleanupd.actions import moves, pins
 from cleanupd.actions.compact import expand
 from cleanupd.errors import StepError
-from cleanupd.git.layout import admin_directories, pointer_target, read_small
+from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small
+from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.manifest import Entry, SavedWorktree
 from cleanupd.system.disk import delete, make_writable, rename_new, writable, write_whole
@@ -16,7 +17,8 @@ from cleanupd.system.disk import delete, make_writable, rename_new, writable, wr
 def check_worktree_can_return(entry: Entry) -> None:
     if os.path.lexists(entry.tree):
         moves.check_path_is_free(entry)
-    if os.path.lexists(entry.admin) and entry.target in admin_directories(entry.git_dir):
+    admin = admin_directories(entry.git_dir).get(entry.target)
+    if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_its_own(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.target}. Move or remove that one first.")
 
 
@@ -32,9 +34,10 @@ def restore_worktree(git: Git, entry: Entry, saved: SavedWorktree, branch_is_tak
         rename_new(entry.admin, _free_admin(entry.git_dir, saved.admin_name))  # still locked, so safe from prune
     admin = _locked_admin(entry)
     if away:
-        admin = _repaired_admin(git, entry, admin)
+        admin = _repaired_admin(git, entry, admin, branch_is_taken)
     if admin and detach.exists():
-        git.at(admin)("update-ref", "--no-deref", "HEAD", str(entry.manifest.tip))
+        _detach(git, entry, admin)
+        detach.unlink()
 
     if admin and away:
         _point(entry, entry.tree, "", admin, saved.pointer)
@@ -59,11 +62,24 @@ def _is_locked_for(entry: Entry, admin: Path) -> bool:
     return (read_small(admin / "locked") or "").strip() == entry.lock_reason
 
 
+def _is_its_own(entry: Entry, admin: Path) -> bool:
+    saved = entry.manifest.worktree
+    return _is_locked_for(entry, admin) or (saved is not None and saved.born_ns in (None, born_at(admin)))
+
+
+def _detach(git: Git, entry: Entry, admin: Path) -> None:
+    """At the tip, by way of each pinned commit that HEAD's reflog lacks, since the reflog that had it is gone."""
+    logged = {step.new for step in read_reflog(git, admin, "HEAD", os.path.isdir(admin / "reftable"))}
+    unlogged = [commit for commit in pins.pinned_commits(git, entry) if commit not in logged]
+    for commit in (*unlogged, str(entry.manifest.tip)):
+        git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", entry.lock_reason, "HEAD", commit)
+
+
 def _locked_admin(entry: Entry) -> Path | None:
     return next((admin for admin in entry.git_dir.glob("worktrees/*") if _is_locked_for(entry, admin)), None)
 
 
-def _repaired_admin(git: Git, entry: Entry, admin: Path | None) -> Path:
+def _repaired_admin(git: Git, entry: Entry, admin: Path | None, branch_is_taken: bool) -> Path:
     """Between a crash and its recovery, the user may have unlocked the admin directory, or pruned it too."""
     admin = admin or admin_directories(entry.git_dir).get(entry.target)
     scaffold, tip = entry.path / "scaffold", str(entry.manifest.tip)
@@ -74,7 +90,8 @@ def _repaired_admin(git: Git, entry: Entry, admin: Path | None) -> Path:
         admin = admin_directories(entry.git_dir)[scaffold]
     if os.path.lexists(scaffold):
         git.at(admin, entry.tree)("read-tree", tip)
-        if entry.manifest.branch:
+        _detach(git, entry, admin)
+        if entry.manifest.branch and not branch_is_taken:
             git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{entry.manifest.branch.name}")
         write_whole(admin / "gitdir", os.fsencode(f"{entry.target}/.git\n"), entry.path / "scratch")
         delete(scaffold)

@@ -44,14 +44,19 @@ def finish_undo(session: Session, intent: journal.Intent) -> Item:
         restore(session.git, entry)
     else:
         store.discard(intent.entry)
-    admin = admin_directories(intent.entry.git_dir).get(intent.entry.target) if manifest.worktree else None
+    hold(session, intent.entry)
+    item = manifest.item("undone", "put back, and held")
+    journal.finish(session.ledger, [(intent, item)], session.now())
+    return item
+
+
+def hold(session: Session, entry: Entry) -> None:
+    manifest = entry.manifest
+    admin = admin_directories(entry.git_dir).get(entry.target) if manifest.worktree else None
     born_ns = (born_at(admin) if admin else None) or 0
     change_marks(
         session.ledger, add=[Mark("hold", manifest.repo, manifest.kind, manifest.target, born_ns, session.now())]
     )
-    item = manifest.item("undone", "put back, and held")
-    journal.finish(session.ledger, [(intent, item)], session.now())
-    return item
 
 
 def _check_can_undo(git: Git, entry: Entry) -> None:
@@ -66,6 +71,4 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
     if manifest.worktree:
         check_worktree_can_return(entry)
     if name := branches.branch_in_the_way(git, entry):
-        raise StepError(
-            f"the branch {name} now holds other work, and is never overwritten. Rename it with `git branch -m`."
-        )
+        raise branches.NameReused(name)

@@ -30,6 +30,7 @@ class SavedWorktree(Struct, frozen=True):
     admin_name: str
     pointer: str | None  # the text of its .git file; None if the directory was missing
     submodules: tuple[SavedSubmodule, ...] = ()
+    born_ns: int | None = None  # tells its admin directory from that of a later worktree at the same path
 
 
 class OwedSummary(Struct, frozen=True):

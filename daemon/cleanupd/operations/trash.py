@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cleanupd.actions.chores import do_chores
 from cleanupd.actions.recover import recover
-from cleanupd.actions.undo import undo
+from cleanupd.actions.undo import hold, undo
 from cleanupd.errors import STEP_FAILURES, CleanupdError, UsageError, describe
 from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.locations import spellings
@@ -56,6 +56,7 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
             elif entry.manifest.state == "purging":
                 session.errors.append(f"{entry.target} was purged from the trash, which cannot be undone.")
             else:
+                hold(session, entry)  # a rollback sets none
                 items.append(entry.manifest.item("undone", "put back by recovery"))
         except STEP_FAILURES as error:
             session.errors.append(f"cannot undo action {entry.manifest.action}: {describe(error)}")

@@ -1,0 +1,59 @@
+"""Each kind of action, ready to be run and stopped as often as a test likes."""
+
+from contextlib import contextmanager
+from fnmatch import fnmatch
+
+from tests.recovery.stops import kill_at, steps_of
+from tests.recovery.witness import Witness
+
+_THINGS = {
+    "worktree": lambda world: world.add_worktree("fix"),
+    "worktree with lineage": lambda world: world.add_worktree("fix", lineage="7-lld"),
+    "worktree elsewhere": lambda world: world.add_worktree("fix", parent=world.roots[-1]),
+    "branch": lambda world: world.add_branch("fix"),
+    "folder": lambda world: world.add_folder("7-lld"),
+    "duplicate folder": lambda world: world.add_folder("7-lld", duplicate=True),
+}
+
+
+class Scene:
+    """`operations` are run in turn. The last is the one to stop."""
+
+    def __init__(self, world, thing, operations):
+        self.world, self.thing = world, _THINGS[thing](world)
+        self.caches_may_go = "compact" in operations
+        world.collect_garbage()  # packed, the repo is quicker to copy
+        self.witness = Witness(world)
+        *earlier, self.action = (getattr(world, name) for name in ("recover", *operations.split()))
+        for operation in earlier:
+            assert operation() == []
+        self._start = world.snapshot()
+        self.steps = steps_of(self.action)
+        assert self.witness.ledger("SELECT outcome FROM events ORDER BY id")[-1] in [("done",), ("undone",)]
+
+    def stop(self, how, number):
+        self.world.go_back_to(self._start)
+        how(number, self.action)
+
+    def step(self, kind, ending):
+        """The number of the first such step. `ending` may have wildcards."""
+        return next(n for n, step in enumerate(self.steps) if step[0] == kind and fnmatch(step[1], f"*{ending}"))
+
+    def kill_after(self, kind, ending):
+        self.stop(kill_at, self.step(kind, ending) + 1)
+
+    def recover_and_check(self, places=None):
+        assert self.world.recover() == []
+        return self.check(places)
+
+    def check(self, places=None):
+        return self.witness.check_nothing_lost(places, self.caches_may_go)[self.thing.target]
+
+
+@contextmanager
+def noting(*facts):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"Stopped by {facts}")
+        raise

@@ -1,0 +1,44 @@
+import itertools
+
+import pytest
+
+from tests.recovery.scenes import Scene, noting
+from tests.recovery.stops import fail_once_at, fill_disk_at, kill_at
+from tests.recovery.witness import HOME, PURGED, TRASHED
+
+ACTIONS = [
+    ("worktree with lineage", "sweep", {HOME, TRASHED}),
+    ("branch", "sweep", {HOME, TRASHED}),
+    ("folder", "sweep", {HOME, TRASHED}),
+    ("duplicate folder", "sweep", {HOME, TRASHED}),
+    ("worktree", "sweep undo", {TRASHED, HOME}),
+    ("worktree", "sweep compact undo", {TRASHED, HOME}),
+    ("folder", "sweep undo", {TRASHED, HOME}),
+    ("worktree", "sweep compact", {TRASHED}),
+    ("worktree", "sweep compact purge", {TRASHED, PURGED}),
+]
+
+
+@pytest.mark.parametrize(("thing", "operations", "endings"), ACTIONS, ids=[f"{a[0]}: {a[1]}" for a in ACTIONS])
+def test_kill_or_failure_at_any_step_loses_nothing(world, thing, operations, endings):
+    scene = Scene(world, thing, operations)
+    assert stop_at_each(scene, range(len(scene.steps))) == endings
+
+
+def test_kill_or_failure_in_a_move_on_another_filesystem_loses_nothing(world, other_filesystem):
+    scene = Scene(world, "worktree elsewhere", "sweep")
+    numbers = [n for n, (_, path) in enumerate(scene.steps) if path.startswith(str(other_filesystem))]
+    assert stop_at_each(scene, [*numbers, numbers[-1] + 1]) == {HOME}
+
+
+def stop_at_each(scene, numbers):
+    """Returns the places in which the thing ended up."""
+    places = {}
+    for how, number in itertools.product((kill_at, fail_once_at, fill_disk_at), numbers):
+        with noting(how.__name__, number, scene.steps[number]):
+            scene.stop(how, number)
+            if (state := scene.witness.fingerprint()) not in places:
+                scene.world.collect_garbage()
+                places[state] = scene.recover_and_check()
+    print(f"{len(numbers)} steps, {len(places)} different states")
+    return set(places.values())

@@ -1,0 +1,139 @@
+"""Remembers what the user had, and checks the world against it. It reads git and the ledger by its own means."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from tests.support.box import contents
+
+HOME, TRASHED, PURGED = "home", "trashed", "purged"
+
+_SUMMARY = {"learning-summary.md", "learning-summary.json"}
+_DIFFERS_BY_RUN = re.compile(rb'(?<=\d-)[0-9a-f]{8}\b|"inode":\d+|\d{10} [+-]\d{4}')
+
+
+class Witness:
+    def __init__(self, world):
+        self.world = world
+        self.original = self.look()
+        self.lineage = {thing: _files(thing.lineage) for thing in world.things if thing.lineage}
+        self.archived_before = set(world.app.done.glob("*"))
+
+    def look(self):
+        """Of each thing, all the parts that are in place."""
+        git, git_dir = self.world.git, self.world.git_dir
+        registered = git("worktree", "list", "--porcelain").split("\n\n")
+        refs, config = git("for-each-ref").splitlines(), git("config", "--local", "--list").splitlines()
+        views = {}
+        for thing in self.world.things:
+            view = {"files": thing.path and thing.path.exists() and contents(thing.path)}
+            if thing.branch:
+                view |= {
+                    "registration": [block for block in registered if block.startswith(f"worktree {thing.path}\n")],
+                    "tip": [line for line in refs if line.endswith(f"\trefs/heads/{thing.branch}")],
+                    "config": [line for line in config if line.startswith(f"branch.{thing.branch}.")],
+                    "reflog": _text(git_dir / "logs/refs/heads" / thing.branch),
+                }
+            if thing.branch and view["files"]:
+                admin = Path(_text(thing.path / ".git").removeprefix("gitdir: ").strip())
+                view["HEAD's reflog"] = _text(admin / "logs/HEAD")
+                view["status"] = git("--no-optional-locks", "status", "--porcelain", "--branch", cwd=thing.path)
+            views[thing] = {part: value for part, value in view.items() if value}
+        return views
+
+    def ledger(self, query):
+        with closing(sqlite3.connect(self.world.box.ledger)) as ledger:
+            return ledger.execute(query).fetchall()
+
+    def places_in_ledger(self):
+        places = dict.fromkeys((thing.target for thing in self.world.things), HOME)
+        for target, outcome, reason in self.ledger("SELECT target, outcome, reason FROM events ORDER BY id"):
+            if outcome == "undone":
+                places[target] = HOME
+            elif outcome == "done":
+                places[target] = PURGED if reason == "purged" else TRASHED
+        return places
+
+    def is_half_done(self):
+        return bool(self.ledger("SELECT * FROM unfinished"))
+
+    def check_settled(self, places=None, caches_may_go=False):
+        """Each thing is wholly where the ledger, or `places`, says. Returns those places."""
+        world, entries = self.world, self.world.entries()
+        assert not self.is_half_done()
+        if places is None:
+            places = self.places_in_ledger()
+            # Only the ledger can tell that a directory without a manifest is cleanupd's.
+            assert set(world.git_dir.glob("cleanupd/*")) == {entry.path for entry in entries}
+            undone = self.ledger("SELECT target FROM events WHERE outcome = 'undone'")
+            assert set(undone) <= set(self.ledger("SELECT target FROM marks"))
+        assert sorted((e.manifest.target, e.manifest.state) for e in entries) == sorted(
+            (target, "done") for target, place in places.items() if place == TRASHED
+        )
+        pins = world.git("for-each-ref", "--format=%(refname)", "refs/cleanupd").split()
+        assert set(pins) == {entry.pin for entry in entries if entry.manifest.tip}
+        for thing, view in self.look().items():
+            expected = self.original[thing] if places[thing.target] == HOME else {}
+            if caches_may_go:
+                view, expected = _without_caches(view), _without_caches(expected)
+            assert view == expected, f"{thing.target} is not wholly {places[thing.target]}: {view} != {expected}"
+            if thing.lineage:
+                self._check_lineage(thing, places[thing.target])
+        self.check_no_litter()
+        self.check_commits(thing for thing in world.things if places[thing.target] != PURGED)
+        return places
+
+    def check_nothing_lost(self, places=None, caches_may_go=False):
+        """As `check_settled`, and then all that is in the trash is really taken back."""
+        places = self.check_settled(places, caches_may_go)
+        if TRASHED in places.values():
+            assert self.world.undo() == []
+            self.check_settled({it: PURGED if at == PURGED else HOME for it, at in places.items()}, caches_may_go)
+        return places
+
+    def check_no_litter(self):
+        names = [name for root in self.world.roots for _, *lists in os.walk(root) for found in lists for name in found]
+        annexes = {entry.annex.name for entry in self.world.entries() if entry.manifest.aside}
+        assert [name for name in names if name.endswith(".lock") or name.startswith(".cleanupd-")] == list(annexes)
+
+    def check_commits(self, things):
+        commits = [commit for thing in things for commit in thing.commits]
+        self.world.git("fsck", "--no-dangling")
+        if commits:
+            self.world.git("rev-list", "--objects", "--quiet", *commits)
+
+    def _check_lineage(self, thing, place):
+        copies = list(self.world.app.done.glob(f"{thing.lineage.name}*"))
+        is_rescued, is_new = bool(thing.branch), not self.archived_before.intersection(copies)
+        allowed = (1,) if place != HOME or not is_new else (0, 1) if is_rescued else (0,)
+        assert len(copies) in allowed, copies
+        for copy in copies:
+            files = _files(copy)
+            assert {name: files[name] for name in files.keys() - _SUMMARY} == self.lineage[thing]
+            if place != HOME and is_new:
+                assert all(files.get(name, (0, b""))[1] for name in _SUMMARY), f"{copy} has no whole summary"
+
+    def fingerprint(self):
+        """Equal for two stops that left the same files and the same record, which need only one recovery."""
+        state, files = str(self.world.box.state), set()
+        for path, about, content in self.world.snapshot():
+            if not path.startswith(state) and "/.git/objects/" not in path:
+                body = b"" if "/refs/cleanupd/" in path else content or b""  # a pin's id follows from a random name
+                files.add((about.st_mode, _DIFFERS_BY_RUN.sub(b"", os.fsencode(path) + b"\0" + body)))
+        queries = ("SELECT * FROM unfinished", "SELECT outcome, reason FROM events", "SELECT target FROM marks")
+        return frozenset(files), *(tuple(self.ledger(query)) for query in queries)
+
+
+def _text(path):
+    return path.read_text() if path.exists() else ""
+
+
+def _files(folder):
+    return {name: about for name, about in contents(folder).items() if name != "."}
+
+
+def _without_caches(view):
+    files = {name: about for name, about in view.get("files", {}).items() if not name.startswith("node_modules")}
+    return view | {"files": files}

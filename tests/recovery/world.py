@@ -1,0 +1,189 @@
+"""A repo with finished work in it, cleanupd's operations on it, and a way back to an earlier state."""
+
+import os
+import shutil
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from cleanupd.actions.recover import recover
+from cleanupd.config.load import load_config
+from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
+from cleanupd.model.request import Request
+from cleanupd.operations.trash import settled_entries, tidy, undo_all
+from cleanupd.policy.plan import can_compact
+from cleanupd.session import Setup, open_session
+from cleanupd.sweeper import run_sweep
+from cleanupd.trash import store
+from tests.support.github import PullRequest
+
+_LESS_WORK_FOR_GC = """\
+[core]
+fsync = none
+[gc]
+writeCommitGraph = false
+[pack]
+threads = 1
+[repack]
+updateServerInfo = false
+"""
+
+
+@dataclass(frozen=True)
+class Thing:
+    """A worktree, a branch or a lineage folder."""
+
+    target: str
+    path: Path | None = None
+    branch: str | None = None
+    commits: tuple = ()  # also those that only a reflog knows
+    lineage: Path | None = None  # the folder that is to end up in `done`
+
+
+class InstantForge:
+    """Answers from the box's hosted repo without HTTP, which a fork could not share."""
+
+    def __init__(self, hosted):
+        self.hosted = hosted
+
+    def ask(self, questions):
+        return {question: Found(self._answer(question), self.hosted.name, "main") for question in questions}
+
+    def _answer(self, question):
+        if isinstance(question, IssueNumbered):
+            return Issue(closed_at=1.0)
+        pulls = self.hosted.pulls if isinstance(question, PullsOfBranch) else ()
+        return tuple(
+            Pull(pull.number, pull.state.lower(), pull.commits[-1], self.hosted.name, pull.base, 1.0)
+            for pull in pulls
+            if pull.branch == question.branch
+        )
+
+
+class World:
+    def __init__(self, box):
+        self.box, self.things = box, []
+        # Without hooks and such, there is less to copy.
+        self.app = box.project(init="--template=")
+        self.git_dir = self.app.path / ".git"
+        self.app.sh("mkdir .git/info; mv .gitignore .git/info/exclude; git commit -qam Ignore")
+        with open(self.git_dir / "config", "a") as config:
+            config.write(_LESS_WORK_FOR_GC)
+        self.roots = [box.root / "code", box.root / "trees", box.state]
+        for root in self.roots:
+            root.mkdir(parents=True, exist_ok=True)
+        self.configure()
+
+    def configure(self, top=""):
+        self.box.configure(f"prune_branches = true\n{top}")
+        later = time.time() + 3600
+        self.setup = Setup(load_config(), clock=lambda: later, forge=InstantForge(self.app.hosted))
+
+    def git(self, *args, cwd=None):
+        done = subprocess.run(["git", *map(str, args)], cwd=cwd or self.app.path, capture_output=True, text=True)
+        assert done.returncode == 0, f"git {args}: {done.stdout}{done.stderr}"
+        return done.stdout
+
+    def add_worktree(self, branch, lineage=None, parent=None):
+        tree, commits = self._merged(branch, parent)
+        self.box.sh(
+            f"echo SECRET={branch} > .env; chmod 600 .env; mkdir node_modules; echo cached > node_modules/x;"
+            "chmod 640 README; chmod 750 lib",
+            tree,
+        )
+        folder = lineage and self.app.lineage(lineage, checkout=tree)
+        return self._add(Thing(str(tree), tree, branch, commits, folder))
+
+    def add_branch(self, branch):
+        tree, commits = self._merged(branch)
+        self.git("worktree", "remove", tree)
+        return self._add(Thing(branch, None, branch, commits))
+
+    def add_folder(self, name, duplicate=False):
+        folder = self.app.lineage(name, "closed")
+        folder.chmod(0o550)  # it has to be made writable for its move
+        if duplicate:
+            self.app.lineage(name, stage="done")
+        return self._add(Thing(str(folder), folder, lineage=folder))
+
+    def _add(self, thing):
+        self.things.append(thing)
+        return thing
+
+    def _merged(self, branch, parent=None):
+        tree = self.app.worktree(branch, at=parent and parent / branch)
+        commits = self.box.sh(
+            f"echo draft of {branch} > README; git commit -qam Draft; git rev-parse HEAD;"
+            f"echo {branch} > README; git commit -qa --amend -m Work; git rev-parse HEAD;"
+            f"git config branch.{branch}.remote origin; git config branch.{branch}.merge refs/heads/{branch}",
+            tree,
+        ).split()
+        self.app.hosted.pulls.append(PullRequest(101 + len(self.app.hosted.pulls), branch, commits[-1:]))
+        return tree, tuple(commits)
+
+    def entries(self):
+        problems = []
+        entries = store.read_entries(self.git_dir, problems)
+        assert problems == []
+        return entries
+
+    # Each operation returns its errors.
+
+    def sweep(self):
+        return list(run_sweep(self.setup, Request()).errors)
+
+    def recover(self):
+        return self._in_session(lambda session: recover(session, [self.git_dir]))
+
+    def undo(self):
+        return self._in_session(lambda session: undo_all(session, self.entries()))
+
+    def compact(self):
+        return self._in_session(lambda s: tidy(s, list(filter(can_compact, settled_entries(s, ()))), "compacted"))
+
+    def purge(self):
+        return self._in_session(lambda session: tidy(session, settled_entries(session, ()), "purged"))
+
+    def _in_session(self, work):
+        with open_session(self.setup) as session:
+            work(session)
+        return session.errors
+
+    def collect_garbage(self):
+        """What a user may run at any time."""
+        self.git("worktree", "prune")
+        self.git("gc", "--quiet", "--prune=now")
+
+    def lose_ledger(self):
+        for file in self.box.state.glob("ledger.db*"):
+            file.unlink()
+
+    def snapshot(self):
+        """Each path with its mode, mtime and bytes, parents first."""
+        found = []
+        for root in self.roots:
+            for folder, _, names in os.walk(root):
+                found.append((folder, os.stat(folder), None))
+                found += [(path, os.stat(path), _read(path)) for path in (f"{folder}/{name}" for name in names)]
+        return found
+
+    def go_back_to(self, snapshot):
+        for root in self.roots:
+            for folder, _, _ in os.walk(root):
+                os.chmod(folder, 0o700)
+            shutil.rmtree(root)
+        for path, _, content in snapshot:
+            if content is None:
+                os.mkdir(path)
+            else:
+                with open(path, "wb", buffering=0) as file:
+                    file.write(content)
+        for path, about, _ in snapshot:
+            os.chmod(path, about.st_mode)
+            os.utime(path, ns=(about.st_atime_ns, about.st_mtime_ns))
+
+
+def _read(path):
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
