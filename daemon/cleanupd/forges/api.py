@@ -1,7 +1,6 @@
 """HTTP to one forge: its token, time limits, retries and rate limit."""
 
 import contextlib
-import json
 import logging
 import ssl
 import threading
@@ -10,9 +9,10 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import httpx
+import msgspec
 
 from cleanupd import __version__
 from cleanupd.config.schema import ForgeSettings
@@ -52,10 +52,13 @@ class Reply:
     headers: Mapping[str, str]
     body: bytes
 
-    def json(self) -> Any:
+    def decode(self, kind: type[T]) -> T:
+        """Unlike `json`, msgspec refuses half a surrogate pair, which could be neither printed nor stored."""
         try:
-            return json.loads(self.body.decode(errors="replace"))
-        except (ValueError, RecursionError):
+            return msgspec.json.decode(self.body.decode(errors="replace"), type=kind)
+        except msgspec.ValidationError as error:
+            raise Failed(f"its reply is malformed ({error}).") from None
+        except (msgspec.DecodeError, RecursionError):
             raise Failed(f"its reply (HTTP {self.status}) is not JSON. Check api_url, and any proxy.") from None
 
 
@@ -140,12 +143,12 @@ class Api:
             return result.result(timeout)
         except (TimeoutError, httpx.TimeoutException):
             raise Unreachable(f"no answer within {timeout:.3g} s. Check the network.") from None
-        except httpx.HTTPError as error:
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise Outage(
                     "its certificate is not trusted. For a private CA, set ca_file in its [[forge]]."
                 ) from None
-            raise Unreachable(f"cannot be reached ({error or type(error).__name__}). Check the network.") from None
+            raise Unreachable(f"cannot be reached ({str(error) or type(error).__name__}). Check the network.") from None
 
     def _exchange(self, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
         method = "GET" if payload is None else "POST"

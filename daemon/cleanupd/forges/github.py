@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from cleanupd.model.questions import (
 from cleanupd.system.parallel import batches
 
 LOOKUPS_PER_REQUEST = 100
+_MOST_REPEATS = 5
 
 
 class _Error(Struct):
@@ -78,10 +80,7 @@ class GitHub:
             raise _TooHeavy if cut_off and may_halve else Transient(f"it answered HTTP {reply.status}.")
         if reply.status != 200:
             raise Outage(f"it answered HTTP {reply.status}. Check api_url, and what the token may read.")
-        try:
-            body = msgspec.convert(reply.json(), _Body)
-        except ValueError as error:
-            raise Failed(f"its reply is malformed ({error}).") from None
+        body = reply.decode(_Body)
         errors = body.errors or [_Error(body.message)] * bool(body.message)
         if any((e.type or "").startswith("RATE_LIMIT") or "rate limit" in e.message.lower() for e in errors):
             raise Outage(self._api.limit.exceeded(reply.headers))
@@ -105,16 +104,21 @@ class GitHub:
             if path == alias and error.type == "NOT_FOUND" and isinstance(question, PullNumbered | IssueNumbered):
                 absent = True
             elif len(path) == 1 or path[1] == alias[1]:
-                return Unanswered(self._api.explain(f"{question.repo.owner}/{question.repo.name}: {error.message}"))
-        if repo is None and in_repo and self._api.backoff and lookup.pages < 5:
+                return self._refused(question, error)
+        if repo is None and in_repo:
             # An error in a neighbour nulls the whole repo. Without that neighbour this may be answered.
-            return Lookup(question, lookup.cursor, lookup.so_far, lookup.pages + 1)
+            if self._api.backoff and lookup.repeats < _MOST_REPEATS:
+                return replace(lookup, repeats=lookup.repeats + 1)
+            return self._refused(question, in_repo[0][1])
         try:
             if repo is None or (repo[alias[1]] is None and not absent and hasattr(question, "number")):
                 raise ValueError("a part of it is missing")
             value = read_field(lookup, repo[alias[1]])
             # Null where the token may not read contents; git's own record of the default branch then serves.
-            default_branch = (repo.get("defaultBranchRef") or {}).get("name")
+            default_branch = msgspec.convert((repo.get("defaultBranchRef") or {}).get("name"), str | None)
             return value if isinstance(value, Lookup) else Found(value, repo["nameWithOwner"].lower(), default_branch)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
             return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
+
+    def _refused(self, question: ForgeQuestion[Any], error: _Error) -> Unanswered:
+        return Unanswered(self._api.explain(f"{question.repo.owner}/{question.repo.name}: {error.message}"))

@@ -41,6 +41,7 @@ class Lookup:
     cursor: str | None = None
     so_far: tuple[Any, ...] = ()
     pages: int = 0
+    repeats: int = 0  # of this page
 
 
 def build_query(lookups: Sequence[Lookup]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
@@ -131,7 +132,7 @@ class _Issue(_Reply):
 
 
 def read_field(lookup: Lookup, field: Any) -> Any:
-    """The answer's value, or the Lookup of its next page. Raises ValueError, KeyError or TypeError if malformed."""
+    """The answer's value, or the Lookup of its next page. Raises if the field is malformed."""
     question = lookup.question
     if isinstance(question, PullNumbered):
         return () if field is None else (msgspec.convert(field, _Pull).fact(),)

@@ -42,7 +42,8 @@ def ask_history(git: Git, memos: Memos, question: HistoryQuestion[Any]) -> Answe
 def _work_out(git: Git, question: HistoryQuestion[Any]) -> object:
     if isinstance(question, HasCommitsBeyond):
         limits = "".join(f"^{commit}\n" for commit in question.known)
-        return bool(git("rev-list", "-1", "--stdin", stdin=f"{question.tip}\n{limits}"))
+        # A commit that only an expired reflog entry led to may be gone. The tip, which comes first, may not.
+        return bool(git("rev-list", "-1", question.tip, "--ignore-missing", "--stdin", "--", stdin=limits))
     if isinstance(question, WhereLanded):
         return find_landing(git, question.git_dir, question.tip, question.trunks)
     assert isinstance(question, IssuesClosedBy)

@@ -41,8 +41,9 @@ class RateLimit:
         if (seconds := _number(headers, "retry-after")) is not None:
             return max(seconds, 1)
         try:
-            return max(email.utils.parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - self.clock(), 0)
-        except ValueError:
+            date = email.utils.parsedate_tz(headers.get("retry-after", ""))
+            return max(email.utils.mktime_tz(date) - self.clock(), 0) if date else 0
+        except (ValueError, OverflowError):
             return 0
 
     def _until_reset(self, headers: Mapping[str, str]) -> float:

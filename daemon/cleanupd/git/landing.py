@@ -33,31 +33,39 @@ def find_landing(git: Git, git_dir: Path, tip: str, trunks: Sequence[tuple[str, 
         if bases[name] == tip:
             return Landing(name, _merge_time(git, tip, trunk), by_ancestry=True)
     for name, trunk in trunks:
-        if bases[name] and (time := _replay_time(git, git_dir, tip, trunk, bases[name])):
-            return Landing(name, time, by_ancestry=False)
+        if not bases[name]:
+            continue
+        # Where commit dates run backwards, git gives up before the trunk alone has excluded the base.
+        own = _commits(git, "--topo-order", f"{trunk}..{tip}", f"^{bases[name]}")
+        if changed := git("diff-tree", "-r", "-z", "--name-only", "--no-renames", bases[name], tip).split("\0")[:-1]:
+            if (time := _replay_time(git, git_dir, own, changed, bases[name], trunk)) is not None:
+                return Landing(name, time, by_ancestry=False)
+        elif _only_takes_in_trunk(own) and (landing := find_landing(git, git_dir, own[0].parents[0], [(name, trunk)])):
+            return landing
     return None
 
 
+def _only_takes_in_trunk(own: list[_Commit]) -> bool:
+    """Its last commit merges the trunk back in, so what counts is what it was before."""
+    merged_in = set(own[0].parents[1:])
+    return bool(merged_in) and merged_in.isdisjoint(commit.id for commit in own)
+
+
 def _merge_time(git: Git, tip: str, trunk: str) -> int:
-    """Of the merge commit that brought it in; after a fast-forward, of the tip itself."""
-    later = _commits(git, "--ancestry-path", "--topo-order", f"{tip}..{trunk}")
-    merges = [commit for commit in later if tip in commit.parents[1:]]
-    return (merges or _commits(git, "-1", tip))[-1].time
+    """Of the trunk's merge commit that brought it in; after a fast-forward, of the tip itself."""
+    later = {commit.id: commit for commit in _commits(git, "--ancestry-path", f"{tip}..{trunk}")}
+    time, step = 0, trunk
+    while step in later:
+        time, step = later[step].time, later[step].parents[0]
+    return _commits(git, "-1", tip)[0].time if step == tip else time
 
 
-def _replay_time(git: Git, git_dir: Path, tip: str, trunk: str, base: str) -> int | None:
-    own = _commits(git, "--topo-order", f"{trunk}..{tip}")
-    paths = git("diff-tree", "-r", "-z", "--name-only", "--no-renames", base, tip).split("\0")[:-1]
-    if not paths:
-        # It adds nothing now. If that is because the trunk was merged back in, judge what it was before.
-        before = own[0].parents[0] if len(own[0].parents) > 1 else None
-        landing = find_landing(git, git_dir, before, [("", trunk)]) if before else None
-        return int(landing.at) if landing else None
-
-    later = _commits(git, f"{base}..{trunk}")
+def _replay_time(git: Git, git_dir: Path, own: list[_Commit], changed: list[str], base: str, trunk: str) -> int | None:
+    tip, later = own[0].id, _commits(git, f"{base}..{trunk}")
     trees = {commit.id: commit.tree for commit in (*later, *_commits(git, "-1", base))}
-    following = ("--full-history", f"{base}..{trunk}", "--", *paths[:_PATHS_TO_FOLLOW])
-    touching = set(git("rev-list", *following).split())
+    # A rebase also copies commits whose files the branch later put back as they were.
+    paths = {*changed, *_diff_each(git, [commit.id for commit in own], "--no-renames", "--name-only")}
+    touching = _touching(git, f"{base}..{trunk}", paths)
     suspects = [commit for commit in reversed(later) if commit.id in touching and commit.parents]
     # A last commit that is empty, or takes the branch back to an earlier state, leaves no mark of its own in a tree.
     earliest = own[0].time + 1 if own[0].tree in {commit.tree for commit in own[1:]} else 0
@@ -68,6 +76,21 @@ def _replay_time(git: Git, git_dir: Path, tip: str, trunk: str, base: str) -> in
             if merged in times and start in trees and merged != trees[start]:
                 return times[merged]
     return _picked_one_by_one(git, git_dir, own, suspects)
+
+
+def _touching(git: Git, span: str, paths: set[str]) -> set[str]:
+    """The commits that change one of these files, also under a name that it was given since."""
+    if len(paths) > _PATHS_TO_FOLLOW:
+        return set(git("rev-list", span, "--").split())
+    commits = git("rev-list", "--full-history", span, "--", *paths).split()
+    renames = _diff_each(git, commits, "-M", "--diff-filter=R", "--name-status")
+    new_names = {new for old, new in zip(renames[1::3], renames[2::3], strict=True) if old in paths} - paths
+    return _touching(git, span, paths | new_names) if new_names else set(commits)
+
+
+def _diff_each(git: Git, commits: list[str], *options: str) -> list[str]:
+    names = "".join(f"{commit}\n" for commit in commits)
+    return git("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", *options, stdin=names).split("\0")[:-1]
 
 
 def _picked_one_by_one(git: Git, git_dir: Path, own: list[_Commit], suspects: list[_Commit]) -> int | None:

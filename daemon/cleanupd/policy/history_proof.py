@@ -7,7 +7,7 @@ from cleanupd.model.facts import Candidate, Proof, ReflogEntry
 from cleanupd.model.questions import WhereLanded
 from cleanupd.policy.answers import Answers
 
-_MADE_A_COMMIT = re.compile(r"(commit|cherry-pick|revert|am)\b(?! \(merge\)|: fast-forward)")
+_MADE_A_COMMIT = re.compile(r"commit\b(?! \(merge\))|cherry-pick\b(?!: fast-forward$)|(revert|am)\b")
 _REBASED = re.compile(r"(rebase|pull)\b.*\(finish\)")
 
 
@@ -15,7 +15,9 @@ def own_tip(reflog: Sequence[ReflogEntry]) -> str | None:
     """The last commit that was made on this branch, as any later rebase left it."""
     tip = None
     for entry in reflog:
-        if _MADE_A_COMMIT.match(entry.message) or (tip and _REBASED.match(entry.message)):
+        # A rebase that ends on its new base has dropped every commit, whether or not that base has their changes.
+        rebased = _REBASED.match(entry.message) and not entry.message.endswith(f" onto {entry.new}")
+        if _MADE_A_COMMIT.match(entry.message) or (tip and rebased):
             tip = entry.new
     return tip
 

@@ -5,12 +5,14 @@ reached a trunk.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import (
     CommitsOfPull,
     ForgeQuestion,
+    Found,
     HasCommitsBeyond,
     Pull,
     PullNumbered,
@@ -30,6 +32,7 @@ _Nomination = ForgeQuestion[tuple[Pull, ...]]
 class _Nominee:
     pull: Pull
     repo: RepoName
+    repo_id: str
     default_branch: str | None
 
 
@@ -56,13 +59,23 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
         return Proof(False, "protected", f"{candidate.branch} is a default branch")
 
     ours = {None, *(found.repo_id for _, found in replies)}
+    # An upstream can turn out to be a trunk that git has no record of.
+    replies = [
+        (q, found) for q, found in replies if not (isinstance(q, PullsOfBranch) and q.branch == found.default_branch)
+    ]
     for question, found in replies:
         for pull in found.value:
             if pull.state == "open" and (pull.head_repo in ours or not isinstance(question, PullsOfBranch)):
                 return Proof(False, "pr-open", f"PR #{pull.number} is open", pull.number)
 
-    nominees = {_Nominee(pull, q.repo, found.default_branch): None for q, found in replies for pull in found.value}
-    return _judge(candidate, tip, sorted(nominees, key=lambda nominee: -nominee.pull.number), answers)
+    return _judge(candidate, tip, sorted(_nominees(replies), key=lambda nominee: -nominee.pull.number), answers)
+
+
+def _nominees(replies: Sequence[tuple[_Nomination, Found[tuple[Pull, ...]]]]) -> list[_Nominee]:
+    every = (
+        _Nominee(pull, q.repo, found.repo_id, found.default_branch) for q, found in replies for pull in found.value
+    )
+    return list(dict.fromkeys(every))
 
 
 def _nominations(candidate: Candidate, tip: str) -> list[_Nomination]:
@@ -94,7 +107,7 @@ def _judge(candidate: Candidate, tip: str, nominees: list[_Nominee], answers: An
     for holders in (_with_tip_as_head, _synced_since, _with_tip_among_commits):
         for nominee in holders(candidate, tip, merged, answers):
             pull = nominee.pull
-            if trunk_pull := _way_to_trunk(candidate.repo, nominee, pull, answers, set()):
+            if trunk_pull := _way_to_trunk(candidate.repo, nominee, answers, set()):
                 through = "" if trunk_pull is pull else f" through PR #{trunk_pull.number}"
                 detail = f"PR #{pull.number} merged into {trunk_pull.base}{through}"
                 return Proof(True, "merged", detail, pull.number, trunk_pull.merged_at)
@@ -133,17 +146,18 @@ def _with_tip_among_commits(candidate: Candidate, tip: str, merged: list[_Nomine
     return [nominee for nominee, question in lists.items() if tip in answers.value(question)]
 
 
-def _way_to_trunk(repo: Repo, home: _Nominee, pull: Pull, answers: Answers, seen: set[int]) -> Pull | None:
-    """The PR that took `pull` into a trunk: itself, or one further down its stack."""
-    if pull.base == home.default_branch or repo.is_trunk(pull.base):
+def _way_to_trunk(repo: Repo, nominee: _Nominee, answers: Answers, seen: set[_Nominee]) -> Pull | None:
+    """The PR that took this one into a trunk: itself, or one further down its stack."""
+    pull = nominee.pull
+    if pull.base == nominee.default_branch or repo.is_trunk(pull.base):
         return pull
-    seen.add(pull.number)
-    question = PullsOfBranch(home.repo, pull.base)
-    parents, found = answers.value(question), answers.find(question)
-    for parent in parents:
-        carried_it = parent.state == "merged" and parent.merged_at >= pull.merged_at
-        if not (carried_it and found and parent.head_repo == found.repo_id) or parent.number in seen:
-            continue
-        if trunk_pull := _way_to_trunk(repo, home, parent, answers, seen):
-            return trunk_pull
+    seen.add(nominee)
+    # A stack within a fork ends in a PR to its upstream.
+    questions = [PullsOfBranch(name, pull.base) for name in dict.fromkeys((nominee.repo, *repo.forge_repos))]
+    answers.require(questions)
+    for parent in _nominees([(question, found) for question in questions if (found := answers.find(question))]):
+        carried_it = parent.pull.state == "merged" and parent.pull.merged_at >= pull.merged_at
+        same_branch = parent.repo.host == nominee.repo.host and parent.pull.head_repo == nominee.repo_id
+        if carried_it and same_branch and parent not in seen and (last := _way_to_trunk(repo, parent, answers, seen)):
+            return last
     return None

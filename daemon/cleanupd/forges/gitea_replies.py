@@ -1,0 +1,93 @@
+"""The shapes of Gitea's replies, and the facts that are read from them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from cleanupd.forges.api import Failed, Reply
+from cleanupd.forges.closing import closed_issues
+from cleanupd.model.questions import Pull
+
+T = TypeVar("T")
+_Time = Annotated[datetime, Meta(tz=True)]
+
+
+@dataclass(frozen=True, slots=True)
+class KnownPull:
+    """What is remembered of a PR between sweeps."""
+
+    pull: Pull
+    branch: str
+    closes: tuple[int, ...]
+    updated: float
+
+
+class RepoReply(Struct):
+    id: int
+    full_name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+\Z")]
+    default_branch: str
+    has_pull_requests: bool = True
+    empty: bool = False
+    mirror: bool = False
+
+    @property
+    def lists_pulls(self) -> bool:
+        """Otherwise its list of PRs answers 404."""
+        return self.has_pull_requests and not (self.empty or self.mirror)
+
+
+class IssueReply(Struct, kw_only=True):
+    number: Annotated[int, Meta(gt=0, lt=2**31)]
+    state: Literal["open", "closed"]
+    closed_at: _Time | None = None
+    pull_request: Any = None
+
+    def closing_time(self) -> float | None:
+        return _moment(self.closed_at) if self.state == "closed" else None
+
+
+class _Side(Struct):
+    label: str  # unlike `ref`, this stays the branch's name after it is deleted
+    sha: Annotated[str, Meta(pattern=r"^[0-9a-f]*\Z")]
+    repo_id: int
+
+
+class PullReply(IssueReply, kw_only=True):
+    title: str
+    body: str | None
+    merged: bool
+    merged_at: _Time | None
+    updated_at: _Time
+    head: _Side
+    base: _Side
+
+    def known(self) -> KnownPull:
+        # One that claims to be both merged and open is taken as open, which proves nothing.
+        state: Literal["open", "merged", "closed"] = "merged" if self.merged and self.state == "closed" else self.state
+        head_repo = str(self.head.repo_id) if self.head.repo_id > 0 else None
+        merged_at = _moment(self.merged_at) if state == "merged" else 0
+        pull = Pull(self.number, state, self.head.sha, head_repo, self.base.label, merged_at)
+        closes = closed_issues(f"{self.title}\n{self.body}") if state == "open" else ()
+        return KnownPull(pull, self.head.label, tuple(closes), self.updated_at.timestamp())
+
+
+class _Parent(Struct):
+    sha: str
+
+
+class CommitReply(_Parent):
+    parents: list[_Parent] | None
+
+
+def decode(reply: Reply, kind: type[T]) -> T:
+    if reply.status != 200:
+        raise Failed(f"it answered HTTP {reply.status}. The token needs read:repository and read:issue.")
+    return reply.decode(kind)
+
+
+def _moment(time: datetime | None) -> float:
+    if time is None:
+        raise Failed("its reply is malformed (a merge or close has no time).")
+    return time.timestamp()
