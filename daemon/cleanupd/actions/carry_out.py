@@ -10,7 +10,8 @@ from cleanupd.actions.commit import settle_moves
 from cleanupd.actions.remove import remove
 from cleanupd.actions.summaries import write_summaries
 from cleanupd.errors import STEP_FAILURES, describe
-from cleanupd.model.facts import Candidate
+from cleanupd.git.layout import list_worktrees, paused_operation
+from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.inspection import Inspector
@@ -24,6 +25,8 @@ from cleanupd.system.processes import find_users
 from cleanupd.trash import store
 
 BATCH_SIZE = 50
+
+_MOVED = Proof(False, "unmerged-commits", "it has new commits, or another branch or place, since the check")
 
 
 @dataclass
@@ -93,15 +96,28 @@ def _clear(session: Session, decision: Decision[Candidate]) -> Decision[Candidat
         return replace(decision, item=replace(decision.item, outcome="failed", detail=describe(error), bytes=None))
     if refusal := hooks.before_remove(session.setup, candidate):
         return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
-    if candidate.users and candidate.users.processes:
-        from cleanupd.actions.stop import stop_processes
+    if not (candidate.users and candidate.users.processes):
+        return _look_again(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
+    # A signal cannot be taken back, so the processes must be all that keeps it now, and not just when it was planned.
+    fresh = _look_again(session, candidate, stop_processes=True)
+    if not (fresh.goes and fresh.subject.users):
+        return fresh
+    from cleanupd.actions.stop import stop_processes
 
-        stop_processes(find_users([worktree.path])[worktree.path].processes)
-    elif not candidate.repo.settings.hooks.before_remove:
-        return decision
-    users = find_users([worktree.path])[worktree.path]
-    inspector = Inspector(session, [candidate.repo], session.now())
-    return decide_removal(inspector.inspect(replace(candidate, grace=0, users=users)), inspector.now)
+    stop_processes(fresh.subject.users.processes)
+    return _look_again(session, candidate)
+
+
+def _look_again(session: Session, candidate: Candidate, stop_processes: bool = False) -> Decision[Candidate]:
+    before, git = candidate.worktree, session.git
+    assert before
+    now = next((tree for tree in list_worktrees(git, candidate.repo.git_dir)[1] if tree.admin == before.admin), None)
+    if now is None or replace(now, lock=before.lock) != before:
+        return decide_removal(replace(candidate, proof=_MOVED), session.now())
+    users, operation = find_users([now.path])[now.path], paused_operation(git, now.admin)
+    inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
+    fresh = inspector.inspect(replace(candidate, worktree=now, grace=0, users=users, operation=operation))
+    return decide_removal(fresh, inspector.now, stop_processes)
 
 
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:

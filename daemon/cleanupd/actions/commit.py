@@ -1,13 +1,12 @@
 """Commits moves of tracked lineage, and nothing else that the user has staged. It never pushes."""
 
-import os
 from collections.abc import Sequence
 
 from cleanupd.git.layout import list_worktrees, paused_operation
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.manifest import Entry
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.observe.moves import COMMIT_MESSAGE, files_left_behind, paths_of_move
+from cleanupd.observe.moves import COMMIT_MESSAGE, files_left_behind, files_moved, paths_of_move
 from cleanupd.policy.lineage_rules import unsettled
 from cleanupd.trash import store
 
@@ -37,8 +36,7 @@ def _commit(git: Git, checkout: Worktree, moves: Sequence[tuple[Entry, list[str]
         source, destination = paths_of_move(entry)
         folders += [source, destination]
         # By name, so that a tracked file stays tracked even where its new place is ignored.
-        moved = [destination + path.removeprefix(source) for path in tracked]
-        files += [*tracked, *(path for path in moved if os.path.lexists(checkout.path / path))]
+        files += [*tracked, *files_moved(entry, tracked)]
         files += git("ls-files", "-z", "--others", "--exclude-standard", "--", destination).split("\0")[:-1]
     git("update-index", "--add", "--remove", "-z", "--stdin", stdin="".join(f"{path}\0" for path in files))
     try:

@@ -61,7 +61,7 @@ def _run(
             try:
                 hook.wait(timeout)
             except subprocess.TimeoutExpired:
-                return f"the {name} hook did not finish within {timeout:.3g} s"
+                return f"the {name} hook did not finish within {round(timeout, 1):g} s"
             finally:
                 if hook.returncode is None:
                     end_group(hook)

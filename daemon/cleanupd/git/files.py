@@ -24,7 +24,9 @@ def read_files(git: Git, git_dir: Path, tree: Path) -> Files:
     tracked, changed, untracked, submodules = [], list[str](), list[str](), {}
     # `dirty` stays out of submodules, whose pointers break in the trash, but unlike `all` shows a staged one.
     options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
-    for line in git(*_SEE_EVERY_CHANGE, "status", *options).split("\0")[:-1]:
+    # Where the filesystem tells `readme` from `README`, core.ignoreCase would hide the one behind the other.
+    exact_case = () if os.path.lexists(tree / ".GIT") else ("-c", "core.ignoreCase=false")
+    for line in git(*_SEE_EVERY_CHANGE, *exact_case, "status", *options).split("\0")[:-1]:
         (untracked if line[0] == "?" else changed).append(line[3:])
     for line in git("ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
         about, _, path = line.partition("\t")
@@ -34,7 +36,7 @@ def read_files(git: Git, git_dir: Path, tree: Path) -> Files:
         flag, mode, blob, _ = about.split(" ")
         if mode == "160000":
             submodules[path] = blob
-        elif flag in "hSs" and _hidden_change(tree / path, blob, may_be_absent=flag != "h"):
+        elif flag in "hSs" and _hidden_change(git, tree / path, blob, may_be_absent=flag != "h"):
             changed.append(path)
     return Files(tracked, list(dict.fromkeys(changed)), untracked, submodules)
 
@@ -52,7 +54,7 @@ def _blob_digest(size: int, like: str) -> "hashlib._Hash":
     return (hashlib.sha1 if len(like) == 40 else hashlib.sha256)(b"blob %d\0" % size)
 
 
-def _hidden_change(path: Path, blob: str, may_be_absent: bool) -> bool:
+def _hidden_change(git: Git, path: Path, blob: str, may_be_absent: bool) -> bool:
     """Status does not look at assume-unchanged and skip-worktree files. A sparse checkout leaves the latter out."""
     try:
         mode = os.lstat(path).st_mode
@@ -63,4 +65,7 @@ def _hidden_change(path: Path, blob: str, may_be_absent: bool) -> bool:
         digest = _blob_digest(len(target), blob)
         digest.update(target)
         return digest.hexdigest() != blob
-    return not stat.S_ISREG(mode) or blob_id(path, blob) != blob
+    if not stat.S_ISREG(mode):
+        return True
+    # Raw bytes settle most. Only git knows what line-end conversion and filters make of the rest.
+    return blob_id(path, blob) != blob and git("hash-object", "--", str(path)).strip() != blob

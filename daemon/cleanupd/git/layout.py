@@ -1,6 +1,7 @@
 """Git's directories: which belongs to what, and what is paused in one."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 from cleanupd.git.run import Git, GitError
@@ -66,7 +67,7 @@ def admin_directories(git_dir: Path) -> dict[Path, Path]:
     for name in sorted(os.listdir(git_dir / "worktrees")) if os.path.isdir(git_dir / "worktrees") else ():
         admin = git_dir / "worktrees" / name
         if back_pointer := read_small(admin / "gitdir"):
-            found[Path(os.path.normpath(admin / back_pointer.rstrip())).parent] = admin
+            found[_place(os.path.dirname(back_pointer.rstrip()), admin)] = admin
     return found
 
 
@@ -75,10 +76,15 @@ def list_worktrees(git: Git, git_dir: Path) -> tuple[Worktree | None, list[Workt
     listing = git.at(git_dir)("worktree", "list", "--porcelain", "-z")
     records = [dict(line.partition(" ")[::2] for line in block.split("\0")) for block in listing.split("\0\0")[:-1]]
     admins = admin_directories(git_dir)
-    linked = []
-    for record in records[1:]:
+    # Before 2.48, git lists a relative back-pointer as it stands.
+    paths = [_place(record["worktree"], git_dir / "worktrees" / "any") for record in records[1:]]
+    linked, claims = [], Counter(paths)
+    for record, path in zip(records[1:], paths, strict=True):
+        record["worktree"] = str(path)
+        if claims[path] > 1:  # the listing does not say which is which, so one's proof could remove the other
+            record["locked"] = f"git has {claims[path]} worktrees registered at this path"
         # One that is being added or removed right now may be in the listing and not on disk.
-        if (admin := admins.get(Path(record["worktree"]))) and (born_ns := born_at(admin)) is not None:
+        if (admin := admins.get(path)) and (born_ns := born_at(admin)) is not None:
             linked.append(_worktree(record, admin, born_ns))
     if not records:
         raise GitError("git worktree list printed nothing")
@@ -108,6 +114,11 @@ def born_at(admin: Path) -> int | None:
         return os.stat(admin / "commondir").st_mtime_ns
     except FileNotFoundError:
         return None
+
+
+def _place(path: str, admin: Path) -> Path:
+    """As git reads a back-pointer: it resolves symlinks only in a relative one."""
+    return Path(os.path.normpath(path) if os.path.isabs(path) else os.path.realpath(admin / path))
 
 
 def _worktree(record: dict[str, str], admin: Path, born_ns: int) -> Worktree:

@@ -23,6 +23,7 @@ REPO_VARIABLES = frozenset(
         "DIR COMMON_DIR WORK_TREE IMPLICIT_WORK_TREE INDEX_FILE PREFIX INTERNAL_SUPER_PREFIX NAMESPACE",
         "OBJECT_DIRECTORY ALTERNATE_OBJECT_DIRECTORIES GRAFT_FILE SHALLOW_FILE NO_REPLACE_OBJECTS REPLACE_REF_BASE",
         "CONFIG CONFIG_PARAMETERS CONFIG_COUNT GLOB_PATHSPECS NOGLOB_PATHSPECS ICASE_PATHSPECS",
+        "QUARANTINE_PATH ATTR_SOURCE REFERENCE_BACKEND",
     )
     for name in names.split()
 )
@@ -72,7 +73,7 @@ class Git:
         try:
             output, complaint = process.communicate(os.fsencode(stdin), timeout)
         except subprocess.TimeoutExpired:
-            raise GitError(f"git {name} did not finish within {timeout:.0f} s") from None
+            raise GitError(f"git {name} did not finish within {round(timeout, 1):g} s") from None
         finally:
             if process.returncode is None:
                 end_group(process)

@@ -1,6 +1,7 @@
 """Looks for work that exists only in a worktree: in its files, its submodules and its lineage."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
 from cleanupd.system.disk import is_real_directory, parents_of, walk
+
+_FETCHED = re.compile(r"^([0-9a-f]{40,64})\t.* of (?!\.$)", re.MULTILINE)
 
 
 @dataclass
@@ -30,7 +33,8 @@ def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path
     _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
     embedded = [module.git_dir for module in listing.submodules if tree in module.git_dir.parents]
     listing.faults += _unpushed(git, worktree.admin, embedded)
-    lineage = dict(_lineage_files(tree, (settings.lineage.stage("active"), settings.lineage.stage("done"))))
+    stages = (settings.lineage.stage("active"), settings.lineage.stage("done"))
+    lineage = dict(_lineage_files(worktree, tree, stages))
     unsaved = tuple(folder for folder, files in lineage.items() if not listing.tracked.issuperset(files))
     saved = tuple(f"{folder}/" for folder in unsaved)
     watched = (*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files))
@@ -67,7 +71,8 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
         if not (is_real_directory(tree / path) and os.listdir(tree / path)):
             continue
         # A relative pointer leads nowhere from the trash, so it is read as from the worktree's own place.
-        git_dir = pointer_target(read_small(tree / path / ".git"), worktree.path / path) or tree / path / ".git"
+        pointed = pointer_target(read_small(tree / path / ".git"), worktree.path / path)
+        git_dir = _as_moved(pointed, worktree, tree) if pointed else tree / path / ".git"
         if not (is_git_dir(git_dir) and (worktree.admin in git_dir.parents or tree in git_dir.parents)):
             listing.faults.append(f"it has files in {path}, a submodule that is not initialised")
             continue
@@ -77,12 +82,22 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
         _list_checkout(git, worktree, tree, listing.submodules[-1], listing)
 
 
+def _as_moved(real: Path, worktree: Worktree, tree: Path) -> Path:
+    """A path that lies in the worktree is given below `tree`, wherever that is now."""
+    for top in map(os.path.realpath, (tree, worktree.path)):
+        if real.is_relative_to(top):
+            return tree / real.relative_to(top)
+    return real
+
+
 def _unpushed(git: Git, admin: Path, embedded: list[Path]) -> Iterator[str]:
     """Also in submodules that are no longer checked out: their repos go with the worktree all the same."""
     for git_dir in (*embedded, *(found for top in (admin, *embedded) for found in _module_repos(top))):
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
         inside = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
-        if inside("rev-list", "-1", "--all", "--not", "--remotes"):
+        # A shallow submodule's commit is fetched by its id, and is then on no remote-tracking branch.
+        fetched = _FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")
+        if inside("rev-list", "-1", "--ignore-missing", "--all", "--not", "--remotes", *fetched, "--"):
             yield f"submodule {name} has unpushed commits or a stash"
         elif operation := paused_operation(inside, git_dir):
             yield f"in submodule {name}, {operation}"
@@ -97,11 +112,13 @@ def _module_repos(git_dir: Path) -> Iterator[Path]:
             yield Path(parent)
 
 
-def _lineage_files(tree: Path, stages: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
-    for stage in stages:
-        behind_symlink = os.path.realpath(tree / stage) != os.path.join(os.path.realpath(tree), stage)
-        if behind_symlink or not os.path.isdir(tree / stage):
+def _lineage_files(worktree: Worktree, tree: Path, stages: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    for named in stages:
+        place = _as_moved(Path(os.path.realpath(tree / named)), worktree, tree)
+        # What a symlink shows of the world outside does not go with the worktree.
+        if tree not in place.parents or not os.path.isdir(place):
             continue
+        stage = str(place.relative_to(tree))
         for name in sorted(os.listdir(tree / stage)):
             if is_real_directory(tree / stage / name):
                 entries = walk(tree / stage / name)

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +32,7 @@ class Inspector:
                 self._checkouts_below[parent].append(path)
 
     def inspect(self, candidate: Candidate, moved_to: Path | None = None) -> Candidate:
-        """Once the directory has moved to the trash, no memo is trusted, and its caches are noted."""
+        """No memo is trusted when thorough, or once the directory has moved to the trash."""
         candidate = replace(candidate, contents=None, interior=None)
         assert candidate.worktree
         try:
@@ -52,19 +53,21 @@ class Inspector:
             return replace(candidate, contents=read_remains(session.git, worktree), interior=Interior())
         if os.path.islink(tree):
             return replace(candidate, interior=Interior(mounts=("its path has become a symlink",)))
+        known = self.known_inside(worktree.path, tree)
         if moved_to is None and (git_dir := own_git_dir(tree)) != worktree.admin.resolve():
             if git_dir:
                 return replace(candidate, interior=Interior(repos=("it has taken the worktree's place",)))
-            os.listdir(tree)  # says so if the cause is a permission
+            with suppress(NotADirectoryError):
+                os.listdir(tree)  # says so if the cause is a permission
             stale = "its .git file is gone or stale; try `git worktree repair`"
-            return replace(candidate, contents=Contents(faults=(stale,)))
+            return replace(candidate, contents=Contents(faults=(stale,)), interior=known)
 
         contents, listing = read_contents(session.git, candidate, worktree, tree)
         candidate = replace(candidate, contents=contents)
         if not self.thorough and RULES.applies_before("nested-repo", candidate, self.now):
             return candidate
-        mounts, known = self._mounts_in(tree), self.known_inside(worktree.path, tree)
-        if moved_to:
+        mounts = self._mounts_in(tree)
+        if moved_to or self.thorough:
             interior, _ = walk_interior(tree, listing, mounts, session.config.trash.caches)
         else:
             interior = recall_interior(tree, listing, mounts, session.memos, self.now)

@@ -1,6 +1,5 @@
 """The facts about lineage folders."""
 
-import codecs
 import os
 import re
 from dataclasses import replace
@@ -18,8 +17,9 @@ from cleanupd.summary.layout import issue_number, list_artifacts
 from cleanupd.system.disk import walk
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*[\r\n](.*?)(?:[\r\n]---|\Z)", re.DOTALL)
-_FIELD = re.compile(r"""(?:^|[\r\n])(repo|url)[ \t]*:[ \t]*["']?([^\s"']*)""")
+_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*(?=[\r\n])(.*?)(?:[\r\n](?:---|\.\.\.)|\Z)", re.DOTALL)
+_FIELD = re.compile(r"""[\r\n]["']?(repo|url)["']?[ \t]*:[ \t]*["']?([^\s"']*)""", re.IGNORECASE)
 _NO_FORGE = "unknown-host"
 
 
@@ -71,13 +71,14 @@ def _named_repo(issue_file: Path) -> RepoName | None:
         return None
     with issue_file.open("rb") as file:
         start = file.read(16384)
-    encoding = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    front_matter = _FRONT_MATTER.match(start.decode(encoding, errors="replace"))
+    # The fields are ASCII, which without its NULs reads the same in UTF-16 and UTF-32.
+    text = start.replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS).decode(errors="replace")
+    front_matter = _FRONT_MATTER.match(text)
     found = _FIELD.findall(front_matter[1]) if front_matter else []
-    fields = {key: value for key, value in found if value not in ("", "null", "~")}
+    fields = {key.lower(): value for key, value in found if value not in ("", "null", "~") and value[0] != "#"}
     if not fields:
         return None
     linked = repo_of_url(fields.get("url") or fields["repo"])
     host = linked.host if linked else _NO_FORGE if "url" in fields else ""
-    named = repo_name(host, fields["repo"]) if "repo" in fields else linked
+    named = (repo_of_url(fields["repo"]) or repo_name(host, fields["repo"])) if "repo" in fields else linked
     return named or RepoName(_NO_FORGE, "?", "?")

@@ -26,11 +26,26 @@ def files_left_behind(git: Git, entry: Entry) -> list[str]:
     return sorted(set(git("ls-files", "-z", "--with-tree=HEAD", "--", paths_of_move(entry)[0]).split("\0")[:-1]))
 
 
+def files_moved(entry: Entry, left_behind: Sequence[str]) -> list[str]:
+    """The new paths of those tracked files that are still there."""
+    source, destination = paths_of_move(entry)
+    moved = (destination + path.removeprefix(source) for path in left_behind)
+    return [path for path in moved if os.path.lexists(Path(str(entry.manifest.uncommitted_in), path))]
+
+
 def commit_command(git: Git, entries: Sequence[Entry]) -> str:
-    """For moves in one checkout."""
+    """For moves in one checkout. What was tracked stays tracked, and what was ignored stays out."""
     checkout = Path(str(entries[0].manifest.uncommitted_in))
-    sources, destinations = zip(*map(paths_of_move, entries), strict=True)
-    ignored = not git.within(checkout)("ls-files", "--cached", "--others", "--exclude-standard", "--", *destinations)
-    add = ["git", "-C", str(checkout), "add", *(["--force"] * ignored), "--", *destinations]
-    commit = ["git", "-C", str(checkout), "commit", "-m", COMMIT_MESSAGE, "--", *sources, *destinations]
-    return f"{shlex.join(add)} && {shlex.join(commit)}"
+    git = git.within(checkout)
+    sources, folders, forced = [], [], []
+    for entry in entries:
+        source, destination = paths_of_move(entry)
+        listing = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", destination)
+        visible = set(listing.split("\0")[:-1])
+        sources.append(source)
+        folders += [destination] if visible else []
+        forced += [path for path in files_moved(entry, files_left_behind(git, entry)) if path not in visible]
+    steps = [["add", "--", *folders]] if folders else []
+    steps += [["add", "--force", "--", *forced]] if forced else []
+    steps.append(["commit", "-m", COMMIT_MESSAGE, "--", *sources, *folders, *forced])
+    return " && ".join(shlex.join(["git", "-C", str(checkout), *step]) for step in steps)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -52,6 +53,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
 
 def _targets_in(repo: Repo) -> Iterator[Target]:
     yield from (Target(repo, "worktree", str(tree.path), tree) for tree in repo.linked)
-    yield from (Target(repo, "lineage", str(folder)) for folder in active_folders(repo))
+    with suppress(OSError):  # a sweep reports lineage that it cannot list
+        yield from (Target(repo, "lineage", str(folder)) for folder in active_folders(repo))
     checked_out = {tree.branch for tree in repo.checkouts}
     yield from (Target(repo, "branch", name) for name in repo.branches if name not in checked_out)

@@ -22,21 +22,21 @@ def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[
     wanted = set(real.values())
     prefixes = tuple(wanted)
     users: dict[str, dict[int, None]] = defaultdict(dict)
-    own = {os.getpid(), int(os.environ.get(DAEMON_PID_VARIABLE, 0))}
+    own = {str(os.getpid()), os.environ.get(DAEMON_PID_VARIABLE)}
     others = readable = hidden = 0
     for pid in _pids(proc):
         try:
             paths = _paths_in_use(f"{proc}/{pid}")
         except PermissionError:
             paths = None
-        except OSError:
+        except (OSError, IndexError):
             continue  # it has exited
         for path in paths or ():
             for parent in _and_parents(path) if path.startswith(prefixes) else ():
                 if parent in wanted:
                     users[parent][pid] = None
-        others += pid not in own
-        if pid not in own and _is_the_users(proc, pid):
+        others += str(pid) not in own
+        if str(pid) not in own and _is_the_users(proc, pid):
             readable += paths is not None
             hidden += paths is None
     # In a sandbox, either no other process shows or none of the user's can be read.
@@ -53,7 +53,11 @@ def _pids(proc: Path) -> list[int]:
 
 def _paths_in_use(process: str) -> list[str]:
     # Links are only read, never followed: a dead network mount cannot hang this.
-    paths = [os.readlink(f"{process}/cwd")]
+    try:
+        paths = [os.readlink(f"{process}/cwd")]
+    except FileNotFoundError:  # its first thread has ended, but another may run on
+        process += f"/task/{os.listdir(f'{process}/task')[-1]}"
+        paths = [os.readlink(f"{process}/cwd")]
     for link in ("exe", *(f"fd/{number}" for number in os.listdir(f"{process}/fd"))):
         with contextlib.suppress(OSError):
             paths.append(os.readlink(f"{process}/{link}"))

@@ -1,0 +1,87 @@
+import shlex
+import signal
+import subprocess
+
+import pytest
+
+from cleanupd.actions import stop
+from tests.observe.scenes import items_of, sweep_with
+from tests.support.box import CLEANUPD
+
+
+def trapping(box, tree, on_term):
+    script = f"trap {shlex.quote(on_term)} TERM; echo ready; while :; do read -t 0.05; done"
+    process = box.spawn(["bash", "-c", script], tree, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    return process
+
+
+def test_only_the_processes_of_named_worktrees_are_ended_and_a_zombie_has_exited(box, app, monkeypatch):
+    monkeypatch.setattr(stop, "_PATIENCE", 3600)
+    named, other, folder = app.merged("named"), app.merged("other"), app.lineage("7-lld", "closed")
+    processes = [box.spawn(["sleep", 600], place) for place in (named, named / "lib", other, folder)]
+    assert box.sweep(named, stop_processes=True, dry_run=True)[named].outcome == "planned"
+    assert [process.poll() for process in processes] == [None] * 4
+    items = box.sweep(named, folder, stop_processes=True)
+    assert (items[named].outcome, items[folder].reason) == ("done", "in-use")
+    assert [process.poll() for process in processes] == [-signal.SIGTERM] * 2 + [None] * 2
+
+
+def test_process_that_ignores_sigterm_is_killed(box, app, monkeypatch):
+    monkeypatch.setattr(stop, "_PATIENCE", 0.5)
+    tree = app.merged("a")
+    process = trapping(box, tree, "")
+    box.sweep(tree, stop_processes=True)
+    assert process.wait(60) == -signal.SIGKILL
+
+
+def test_work_saved_on_the_way_out_keeps_the_worktree(box, app):
+    tree = app.merged("a")
+    process = trapping(box, tree, "echo unsaved > notes; exit 0")
+    assert box.sweep(tree, stop_processes=True)[tree].reason == "dirty"
+    assert (process.wait(60), (tree / "notes").read_text()) == (0, "unsaved\n")
+
+
+@pytest.mark.parametrize("when", ["before the plan", "after the plan", "in the hook"])
+def test_no_process_is_ended_if_anything_else_keeps_the_worktree(box, app, when):
+    cases = {
+        "dirty": "touch notes",
+        "locked": "git worktree lock .",
+        "busy": "git bisect start",
+        "nested-repo": "git init -q vendor/repo",
+        "unmerged-commits": "git commit -q --allow-empty -m More",
+    } | ({"hook-failed": "false"} if when == "in the hook" else {})
+    trees = [app.merged(reason) for reason in cases]
+    processes = [box.spawn(["sleep", 600], tree) for tree in trees]
+    for tree, script in zip(trees, cases.values(), strict=True):
+        (tree / ".env").write_text(script)
+
+    def run_scripts():
+        box.sh("for tree in trees/*; do (cd $tree; sh .env); done")
+
+    if when == "after the plan":
+        items = sweep_with(box, run_scripts, *trees, stop_processes=True)
+    else:
+        box.configure('[hooks]\nbefore_remove = ["sh", ".env"]') if when == "in the hook" else run_scripts()
+        items = box.sweep(*trees, stop_processes=True)
+    assert [items[tree].reason for tree in trees] == list(cases)
+    assert [process.poll() for process in processes] == [None] * len(cases)
+
+
+def test_shell_that_started_the_sweep_is_spared_and_so_is_everything_else(box, app):
+    tree = app.merged("a")
+    bystander = box.spawn(["sleep", 600], tree)
+    output = box.sh(f"(cd /; exec {shlex.join(CLEANUPD)} sweep --once {tree} --stop-processes --json); true", tree)
+    assert (items_of(output)[tree]["reason"], bystander.poll()) == ("in-use", None)
+
+
+def test_sweep_does_not_end_itself(box, app):
+    tree = app.merged("a")
+    output = box.sh(f"exec {shlex.join(CLEANUPD)} sweep --once . --stop-processes --json", tree)
+    assert items_of(output)[tree]["reason"] == "in-use"
+
+
+def test_targets_must_be_named(box, app):
+    process = box.spawn(["sleep", 600], app.merged("a"))
+    assert "needs named targets" in box.cli("sweep", "--once", "--stop-processes", code=2).stderr
+    assert process.poll() is None

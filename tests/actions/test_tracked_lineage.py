@@ -1,0 +1,119 @@
+import pytest
+
+from cleanupd.workflow import cleanup
+
+SUMMARIES = ("learning-summary.json", "learning-summary.md")
+
+
+def tracking(box, mode, ignored=False):
+    app = box.project(ignore_lineage=ignored)
+    folder = app.lineage("7-lld", "closed")
+    app.sh("git add -f docs; git commit -qm Lineage; echo staged >> README; git add README; echo more >> README")
+    box.configure(f'[lineage]\ntracked = "{mode}"')
+    return app, folder
+
+
+def committed(app):
+    return app.sh("git ls-tree -r --name-only HEAD docs").replace("docs/lineage/", "").split("\n")
+
+
+def test_move_leaves_the_index_and_prints_a_command_that_commits_only_the_move(box):
+    app, _ = tracking(box, "move")
+    before = app.sh("git ls-files --stage; git rev-parse HEAD")
+    (command,) = box.report().to_commit
+    assert app.sh("git ls-files --stage; git rev-parse HEAD") == before
+    assert box.report().to_commit == () and command in box.cli("status").stdout
+    box.sh(command)
+    assert committed(app) == [f"done/7-lld/{name}" for name in ("001-lld.md", *SUMMARIES)]
+    assert app.sh("git status --porcelain") == "MM README"
+    box.sweep()
+    assert "git -C" not in box.cli("status").stdout
+
+
+@pytest.mark.parametrize("mode", ["move", "commit"])
+def test_tracked_files_stay_tracked_and_ignored_ones_stay_out(box, mode):
+    app = box.project(ignore_lineage=False)
+    app.lineage("7-a b", "closed", {"kept.log": "1", "deleted.md": "2"})
+    app.lineage("8-secret", "closed", {"kept.md": "3"})
+    app.sh("git add docs; printf '*.log\\n*-secret/\\n' >> .gitignore; git commit -qam Lineage")
+    app.sh("cd docs/lineage/active; rm 7*/deleted.md; touch '7-a b'/{new.md,.env} 8-secret/token")
+    box.configure(f'[lineage]\ntracked = "{mode}"')
+    for command in box.report().to_commit:
+        box.sh(command)
+    in_7 = [f"done/7-a b/{name}" for name in ("kept.log", *SUMMARIES, "new.md")]
+    assert (committed(app), app.sh("git status --porcelain")) == ([*in_7, "done/8-secret/kept.md"], "")
+
+
+def test_printed_command_works_where_all_lineage_is_ignored(box):
+    app, _ = tracking(box, "move", ignored=True)
+    box.sh(*box.report().to_commit)
+    assert committed(app) == ["done/7-lld/001-lld.md"]
+
+
+def test_commit_takes_only_the_move_and_leaves_staged_work(box):
+    app, _ = tracking(box, "commit")
+    untracked = app.lineage("8-lld", "closed")
+    assert box.report().to_commit == () and not untracked.exists()
+    assert committed(app) == [f"done/7-lld/{name}" for name in ("001-lld.md", *SUMMARIES)]
+    assert app.sh("git status --porcelain") == "MM README\n?? docs/lineage/done/8-lld/"
+    assert app.sh("git log --format=%s origin/main..main") == "Archive finished lineage\nLineage"
+
+
+def test_commit_that_fails_leaves_nothing_staged_and_waits_for_the_trunk(box):
+    app, folder = tracking(box, "commit")
+    app.sh("git config commit.gpgSign true; git config gpg.program false")
+    assert "is not committed yet" in box.report().errors[0] and not folder.exists()
+    assert app.sh("git diff --cached --name-only") == "README"
+    for away, back in (("git checkout -qb side", "git checkout -q main"), ("git bisect start", "git bisect reset")):
+        app.sh(f"git config commit.gpgSign false; {away}")
+        box.sweep()
+        assert committed(app) == ["active/7-lld/001-lld.md"]
+        app.sh(back)
+    box.sweep()
+    assert committed(app)[0] == "done/7-lld/001-lld.md"
+
+
+def test_new_folder_at_the_old_place_is_not_committed_as_the_move(box):
+    app, _ = tracking(box, "move")
+    box.sweep()
+    app.lineage("7-lld", "open", {"001-lld.md": "Reopened"})
+    box.configure('[lineage]\ntracked = "commit"')
+    box.sweep()
+    assert committed(app) == ["active/7-lld/001-lld.md"]
+
+
+def test_folder_that_was_only_staged_needs_no_commit_of_its_old_place(box):
+    app = box.project(ignore_lineage=False)
+    app.lineage("7-lld", "closed")
+    app.sh("git add docs")
+    box.configure('[lineage]\ntracked = "commit"')
+    box.sweep()
+    assert (committed(app)[0], app.sh("git status --porcelain")) == ("done/7-lld/001-lld.md", "")
+
+
+@pytest.mark.parametrize(
+    ("mode", "script", "cause"),
+    [
+        ("skip", ":", "skip"),
+        ("skip", "git rm -rq --cached docs", "skip"),
+        ("move", "git checkout -qb side", "off its trunk"),
+        ("commit", "git checkout -q --detach", "off its trunk"),
+        ("move", "git bisect start", "bisect"),
+    ],
+)
+def test_tracked_folder_stays_while_git_is_in_the_way(box, mode, script, cause):
+    app, folder = tracking(box, mode)
+    untracked = app.lineage("7-lld-n1", "closed")
+    app.sh(script)
+    item = box.sweep()[folder]
+    assert (item.reason, cause in item.detail, folder.exists(), untracked.exists()) == ("tracked", True, True, False)
+
+
+def test_folder_tracked_in_a_linked_worktree_is_only_copied_and_only_once(box, app):
+    tree = app.worktree("a")
+    app.lineage("7-testing", checkout=tree)
+    box.sh("git add -f docs; git commit -qm Lineage", tree)
+    for _ in range(2):
+        result = cleanup({"issue_number": 7, "repo_root": str(tree)})
+        assert result["learning_summary_path"] == str(app.done / "7-testing/learning-summary.md")
+    assert (box.sh("git status --porcelain", tree), len(list(app.done.iterdir()))) == ("", 1)
