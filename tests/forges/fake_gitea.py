@@ -39,6 +39,8 @@ class FakeGitea(Server):
                 chain = ["0" * 40, *pulls[int(number)].commits]
                 commits = [{"sha": sha, "parents": [{"sha": chain[at]}]} for at, sha in enumerate(chain[1:])]
                 return self._page(commits[::-1], page)
+            case ["git", "refs", "pull", number, "head"]:
+                return Response([{"ref": "/".join(rest[1:]), "object": {"sha": pulls[int(number)].commits[-1]}}])
             case ["issues"]:
                 return self._page([_issue(n, closed) for n, closed in repo.issues.items() if not closed], page)
             case ["issues", number] if int(number) in repo.issues:

@@ -1,6 +1,16 @@
 import pytest
 
-from cleanupd.forges import CommitsOfPull, Found, Issue, IssueNumbered, PullsOfBranch, RepoName, Unanswered
+from cleanupd.forges import (
+    CommitsOfPull,
+    Found,
+    Issue,
+    IssueNumbered,
+    PullNumbered,
+    PullsAtCommit,
+    PullsOfBranch,
+    RepoName,
+    Unanswered,
+)
 from tests.forges.rig import APP, BRANCH, commit
 from tests.support.github import HOST, PAST, PullRequest
 from tests.support.server import Response
@@ -71,6 +81,20 @@ def test_list_that_does_not_add_up(busy, fault):
 def test_commits_pushed_after_the_merge_are_not_the_prs(gitea):
     gitea.hosted.pulls[0].commits.append(commit(3))
     assert set(gitea.ask(CommitsOfPull(APP, 101, commit(2))).value) == {commit(1), commit(2)}
+
+
+def test_list_that_shows_a_later_push_as_the_merged_head_is_not_believed(gitea):
+    gitea.alter(lambda call, response: "/pulls?" in call.path and response.body[0]["head"].update(sha=commit(3)))
+    for requests in (3, 2):  # the true head is remembered
+        answers = gitea.sweep(BRANCH, PullNumbered(APP, 101), PullsAtCommit(APP, commit(3)))
+        assert [[pull.head for pull in found.value] for found in answers] == [[commit(2)], [commit(2)], []]
+        assert len(gitea.calls) == requests
+
+
+@pytest.mark.parametrize("response", [Response("", 404), Response({"ref": "other", "object": {"sha": commit(2)}})])
+def test_merged_pr_without_its_ref_is_no_answer(gitea, response):
+    gitea.server.intercept = lambda call: response if "/git/refs/" in call.path else None
+    assert isinstance(gitea.ask(), Unanswered)
 
 
 def test_pr_that_is_both_merged_and_open_counts_as_open(gitea):

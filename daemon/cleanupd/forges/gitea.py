@@ -1,15 +1,17 @@
 """Gitea and Forgejo, through REST.
 
 They cannot look PRs up by branch, so each repo's list of PRs is remembered, and only its changed head is read again.
-`pulls/N` is never used: it shows a merged PR with the branch's present tip, even one pushed after the merge.
+`pulls/N` is never used: it shows a merged PR with the branch's present tip, even one pushed after the merge. Nor is
+the list trusted to do better in every version. What was merged is read from `refs/pull/N/head`, which a merge freezes.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from cleanupd.forges.api import Api, Failed, Reply, Transient
-from cleanupd.forges.gitea_replies import CommitReply, IssueReply, KnownPull, PullReply, RepoReply, decode
+from cleanupd.forges.gitea_replies import CommitReply, IssueReply, KnownPull, PullReply, RefReply, RepoReply, decode
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -18,6 +20,7 @@ from cleanupd.model.questions import (
     Issue,
     IssueNumbered,
     NoSuchRepo,
+    Pull,
     PullNumbered,
     PullsAtCommit,
     PullsOfBranch,
@@ -85,11 +88,12 @@ class Gitea:
     ) -> object:
         match question:
             case PullsOfBranch(branch=branch):
-                return tuple(known.pull for known in pulls if known.branch == branch)
+                return tuple(self._as_merged(repo, known.pull) for known in pulls if known.branch == branch)
             case PullsAtCommit(commit=commit):
-                return tuple(known.pull for known in pulls if known.pull.head == commit)
+                listed = (self._as_merged(repo, known.pull) for known in pulls if known.pull.head == commit)
+                return tuple(pull for pull in listed if pull.head == commit)
             case PullNumbered(number=number):
-                return tuple(known.pull for known in pulls if known.pull.number == number)
+                return tuple(self._as_merged(repo, known.pull) for known in pulls if known.pull.number == number)
             case CommitsOfPull():
                 return self._commits(repo, question)
         assert isinstance(question, IssueNumbered)
@@ -103,6 +107,20 @@ class Gitea:
         if issue.number != question.number:
             raise Failed(f"its reply is malformed (it is about #{issue.number}, not #{question.number}).")
         return Issue(issue.closing_time(), closers)
+
+    def _as_merged(self, repo: RepoReply, pull: Pull) -> Pull:
+        if pull.state != "merged" or not pull.head:  # an imported PR may have no commits
+            return pull
+        key, memos = f"gitea-head {self._url} {repo.id} {pull.number} {pull.merged_at}", self._api.limit.memos
+        if not (head := memos.get(key, str)):
+            name = f"refs/pull/{pull.number:d}/head"
+            # It answers with every ref that starts so, or with the one that matches.
+            found = decode(self._get(f"{repo.full_name}/git/{name}"), list[RefReply] | RefReply)  # type: ignore[arg-type]
+            refs: list[RefReply] = found if isinstance(found, list) else [found]
+            if not (head := next((ref.object.sha for ref in refs if ref.ref == name), None)):
+                raise Failed(f"{repo.full_name} has no {name}, so what was merged is not known.")
+            memos.put(key, head)
+        return replace(pull, head=head)
 
     def _commits(self, repo: RepoReply, question: CommitsOfPull) -> tuple[str, ...]:
         """Only those that lead to the merged head, in case the list has grown with the branch."""

@@ -73,12 +73,17 @@ class PullReply(IssueReply, kw_only=True):
         return KnownPull(pull, self.head.label, tuple(closes), self.updated_at.timestamp())
 
 
-class _Parent(Struct):
-    sha: str
+class _Commit(Struct):
+    sha: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
 
 
-class CommitReply(_Parent):
-    parents: list[_Parent] | None
+class RefReply(Struct):
+    ref: str
+    object: _Commit
+
+
+class CommitReply(_Commit):
+    parents: list[_Commit] | None
 
 
 def decode(reply: Reply, kind: type[T]) -> T:
