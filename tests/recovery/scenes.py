@@ -22,7 +22,7 @@ class Scene:
     def __init__(self, world, thing, operations):
         self.world, self.thing = world, _THINGS[thing](world)
         self.caches_may_go = "compact" in operations
-        world.collect_garbage()  # packed, the repo is quicker to copy
+        world.collect_garbage()  # a first gc rewrites reflogs, and leaves fewer files to copy
         self.witness = Witness(world)
         *earlier, self.action = (getattr(world, name) for name in ("recover", *operations.split()))
         for operation in earlier:

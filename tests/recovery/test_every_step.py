@@ -1,10 +1,15 @@
-import itertools
+"""Each kind of action is killed at every step, and each step fails."""
+
+import os
 
 import pytest
 
 from tests.recovery.scenes import Scene, noting
 from tests.recovery.stops import fail_once_at, fill_disk_at, kill_at
 from tests.recovery.witness import HOME, PURGED, TRASHED
+
+# Except in a write, a disk that stays full leaves the files that a kill leaves. Set this to try those steps too.
+FILL_DISK_EVERYWHERE = bool(os.environ.get("FILL_DISK_EVERYWHERE"))
 
 ACTIONS = [
     ("worktree with lineage", "sweep", {HOME, TRASHED}),
@@ -34,11 +39,14 @@ def test_kill_or_failure_in_a_move_on_another_filesystem_loses_nothing(world, ot
 def stop_at_each(scene, numbers):
     """Returns the places in which the thing ended up."""
     places = {}
-    for how, number in itertools.product((kill_at, fail_once_at, fill_disk_at), numbers):
+    stops = [(how, number) for how in (kill_at, fail_once_at) for number in numbers]
+    stops += [(fill_disk_at, n) for n in numbers if FILL_DISK_EVERYWHERE or scene.steps[n][0] == "write"]
+    for how, number in stops:
         with noting(how.__name__, number, scene.steps[number]):
             scene.stop(how, number)
             if (state := scene.witness.fingerprint()) not in places:
-                scene.world.collect_garbage()
+                if scene.thing.branch:  # git has no part in a lineage folder
+                    scene.world.collect_garbage()
                 places[state] = scene.recover_and_check()
     print(f"{len(numbers)} steps, {len(places)} different states")
     return set(places.values())

@@ -10,6 +10,7 @@ from cleanupd.errors import LockTimeout
 from tests.recovery.scenes import Scene, noting
 from tests.recovery.stops import fail_once_at, kill_at, start, steps_of, was_killed
 from tests.recovery.witness import HOME, TRASHED
+from tests.recovery.world import World
 from tests.support.box import contents, eventually
 
 
@@ -35,7 +36,7 @@ def test_taken_path_keeps_the_entry_whole_until_it_is_free(world, box):
 
     world.configure('[trash]\ncompact_after = "0s"\nretention = "1s"')
     for operation in (world.sweep, world.compact, world.purge, world.undo):
-        assert "is taken" in operation()[0]
+        assert "is half done" in operation()[0]
     world.collect_garbage()
     assert contents(entry.path) == before and os.listdir(scene.thing.path) == ["other"]
     assert "its path is taken" in box.cli("status", code=None).output
@@ -103,6 +104,20 @@ def test_worktree_whose_branch_name_was_reused_comes_back_detached(world, admin)
     assert world.recover() == []
     assert world.git("rev-parse", "fix") == world.git("rev-parse", "main")
     assert world.git("branch", "--show-current", cwd=scene.thing.path) == ""
+    check_files_and_commits(scene)
+
+
+@pytest.mark.parametrize("meanwhile", ["true", "git branch fix main"])
+def test_reftable_branch_that_was_half_rebuilt_leaves_no_draft(box, monkeypatch, meanwhile):
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable")
+    world = World(box)
+    if not (world.git_dir / "reftable").is_dir():
+        pytest.skip("this git has no reftable")
+    scene = Scene(world, "worktree", "sweep undo")
+    scene.stop(kill_at, scene.step("git", "--move"))
+    world.app.sh(meanwhile)
+    assert world.recover() == []
+    assert world.app.branches() == ["fix", "main"]
     check_files_and_commits(scene)
 
 

@@ -13,11 +13,14 @@ from tests.recovery.witness import HOME, PURGED, TRASHED
 def test_kill_at_any_step_of_a_rollback_loses_nothing(world, thing, last_step):
     scene = Scene(world, thing, "sweep")
     scene.kill_after(*last_step)
-    steps = steps_of(world.recover)
+    crashed, steps = world.snapshot(), steps_of(world.recover)
     assert len(steps) > 5
     for number, step in enumerate(steps):
         with noting(number, step):
-            scene.kill_after(*last_step)  # not from a copy, since a moved folder is known by its inode
+            if scene.thing.branch:
+                world.go_back_to(crashed)
+            else:  # a moved folder is known by its inode, which a copy does not keep
+                scene.kill_after(*last_step)
             kill_at(number, world.recover)
             world.collect_garbage()
             assert scene.recover_and_check() == HOME

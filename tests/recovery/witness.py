@@ -99,10 +99,9 @@ class Witness:
         assert [name for name in names if name.endswith(".lock") or name.startswith(".cleanupd-")] == list(annexes)
 
     def check_commits(self, things):
-        commits = [commit for thing in things for commit in thing.commits]
-        self.world.git("fsck", "--no-dangling")
-        if commits:
+        if commits := [commit for thing in things for commit in thing.commits]:
             self.world.git("rev-list", "--objects", "--quiet", *commits)
+        self.world.git("-c", "core.commitGraph=false", "-c", "core.multiPackIndex=false", "fsck", "--no-dangling")
 
     def _check_lineage(self, thing, place):
         copies = list(self.world.app.done.glob(f"{thing.lineage.name}*"))
@@ -120,7 +119,8 @@ class Witness:
         state, files = str(self.world.box.state), set()
         for path, about, content in self.world.snapshot():
             if not path.startswith(state) and "/.git/objects/" not in path:
-                body = b"" if "/refs/cleanupd/" in path else content or b""  # a pin's id follows from a random name
+                # A pin's id follows from a random name, and nothing reads a scratch file.
+                body = b"" if "/refs/cleanupd/" in path or path.endswith("/scratch") else content or b""
                 files.add((about.st_mode, _DIFFERS_BY_RUN.sub(b"", os.fsencode(path) + b"\0" + body)))
         queries = ("SELECT * FROM unfinished", "SELECT outcome, reason FROM events", "SELECT target FROM marks")
         return frozenset(files), *(tuple(self.ledger(query)) for query in queries)

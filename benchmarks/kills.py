@@ -1,0 +1,118 @@
+"""SIGKILLs at random times. From the top of the repo: python -m benchmarks.kills --kills 1000 [--seed N]
+
+Each round kills a sweep, an undo, a compaction or a purge, runs `git worktree prune` and `git gc --prune=now`,
+recovers, and checks what tests/recovery checks. It needs the `test` extra, and works in a temporary directory.
+"""
+
+import argparse
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from contextlib import chdir, closing
+from pathlib import Path
+
+from cleanupd import locations
+from cleanupd.system import locks
+from tests.recovery.stops import start, was_killed
+from tests.recovery.witness import Witness
+from tests.recovery.world import World
+from tests.support.box import Box, environment
+
+# The last operation of each is the one that is killed.
+HISTORIES = ("sweep", "sweep", "sweep undo", "sweep compact", "sweep compact undo", "sweep purge")
+
+
+class Target:
+    """An operation, the state that it starts from, and how long it takes."""
+
+    def __init__(self, world, original, history):
+        self.world, self.history = world, history
+        world.go_back_to(original)
+        *earlier, self.operation = (getattr(world, name) for name in history.split())
+        for operation in earlier:
+            assert operation() == []
+        self.start = world.snapshot()
+        self.seconds = min(self._time() for _ in range(3))
+
+    def _time(self):
+        self.world.go_back_to(self.start)
+        pid, began = start(self._run), time.monotonic()
+        assert not was_killed(pid)
+        return time.monotonic() - began
+
+    def _run(self):
+        assert self.operation() == []
+
+    def kill(self, share):
+        """False if it had already ended. The share may pass 1, as a run may be slower than the timed one."""
+        self.world.go_back_to(self.start)
+        pid = start(self._run)
+        time.sleep(self.seconds * share)
+        os.kill(pid, signal.SIGKILL)
+        return was_killed(pid)
+
+
+def furnish(world):
+    world.add_worktree("plain")
+    world.add_worktree("with-lineage", lineage="7-lld")
+    world.add_branch("bare")
+    world.add_folder("8-lld")
+    world.add_folder("9-lld", duplicate=True)
+    world.collect_garbage()
+    # Once here, so that no fork spends its short life on imports.
+    world.recover()
+    original = world.snapshot()
+    assert world.sweep() == world.undo() == []
+    world.go_back_to(original)
+    return original
+
+
+def run(world, kills, chance):
+    original, witness, tally = furnish(world), Witness(world), Counter()
+    targets = [Target(world, original, history) for history in HISTORIES]
+    while tally["kills"] < kills:
+        target, share = chance.choice(targets), chance.uniform(0, 1.2)
+        if not target.kill(share):
+            continue
+        tally.update(["kills", target.history.split()[-1]])
+        try:
+            with locks.exclusive(world.box.state / locations.LOCK, 60):  # a git may have outlived the kill
+                tally["half done"] += witness.is_half_done()
+                world.collect_garbage()
+            assert world.recover() == []
+            witness.check_nothing_lost(caches_may_go="compact" in target.history)
+        except Exception:
+            tally["failed"] += 1
+            print(f"Kill {tally['kills']}, at {share:.0%} of `{target.history}`:", file=sys.stderr)
+            traceback.print_exc()
+    return tally
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Kill cleanupd at random times, and check that nothing is lost.")
+    parser.add_argument("--kills", type=int, default=1000, help="how many must land while cleanupd runs")
+    parser.add_argument("--seed", type=int, default=1, help="chooses the operations and the delays")
+    options, began = parser.parse_args(), time.monotonic()
+    if not __debug__:
+        parser.error("the checks are assertions, so run it without -O")
+    with tempfile.TemporaryDirectory() as root, chdir(root):
+        wanted = environment(Path(root).resolve() / "home")
+        os.environ.clear()
+        os.environ.update(wanted)
+        with closing(Box(root)) as box:
+            tally = run(World(box), options.kills, random.Random(options.seed))
+    kinds = ", ".join(f"{tally[name]} {name}" for name in ("sweep", "undo", "compact", "purge"))
+    print(
+        f"{tally['kills']} kills landed mid-run ({kinds}); {tally['half done']} left an action half done; "
+        f"{tally['failed']} failed a check. Seed {options.seed}, {time.monotonic() - began:.0f} s."
+    )
+    return 1 if tally["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

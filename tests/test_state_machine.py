@@ -1,0 +1,231 @@
+"""A user and cleanupd take turns at random. Whatever the order, nothing that the user made is lost."""
+
+import itertools
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+
+from tests.recovery.world import World
+from tests.support.box import contents
+from tests.support.github import PullRequest
+
+NAMES = ("a", "b", "c")
+which = st.sampled_from(range(6))
+
+
+@dataclass
+class Work:
+    """A worktree as its user knows it."""
+
+    branch: str
+    path: Path
+    commits: list
+    files: dict = field(default_factory=dict)
+    merged: bool = False
+    dirty: bool = False
+    locked: bool = False
+    held: bool = False
+    action: int | None = None  # while it is in the trash
+
+    @property
+    def should_go(self):
+        return self.merged and not (self.dirty or self.locked or self.held)
+
+
+def users_files(path):
+    return {name: about for name, about in contents(path).items() if not name.startswith("node_modules")}
+
+
+needs_a_worktree = precondition(lambda self: self.at_home)
+needs_trash = precondition(lambda self: self.in_trash)
+
+
+class UserAndDaemon(RuleBasedStateMachine):
+    def __init__(self, world, start, reached):
+        super().__init__()
+        self.world, self.reached, self.serial = world, reached, itertools.count()
+        snapshot, pulls = start
+        world.go_back_to(snapshot)
+        world.app.hosted.pulls[:] = pulls
+        self.works = [
+            Work(it.branch, it.path, list(it.commits), users_files(it.path), merged=True) for it in world.things
+        ]
+
+    @property
+    def at_home(self):
+        return [work for work in self.works if work.action is None]
+
+    @property
+    def in_trash(self):
+        return [work for work in self.works if work.action is not None]
+
+    def pick(self, number, works=None):
+        works = works or self.at_home
+        return works[number % len(works)]
+
+    def write(self, work, name):
+        (work.path / name).write_bytes(b"%d\r\n\0\xff" % next(self.serial))
+        (work.path / name).chmod(0o750)
+        work.files = users_files(work.path)
+
+    def fresh_name(self):
+        return f"other-{next(self.serial)}"
+
+    # The user
+
+    @precondition(lambda self: set(NAMES) - {work.branch for work in self.at_home})
+    @rule(number=which)
+    def start_work_under_a_free_or_reused_name(self, number):
+        branch = self.pick(number, sorted(set(NAMES) - {work.branch for work in self.at_home}))
+        self.works.append(Work(branch, self.world.app.worktree(branch), []))
+        self.commit_in(self.works[-1])
+
+    @needs_a_worktree
+    @rule(number=which, amend=st.booleans())
+    def commit(self, number, amend):
+        self.commit_in(self.pick(number), "--amend" * amend)
+
+    def commit_in(self, work, option=""):
+        self.write(work, "lib/core.py")
+        work.commits.append(
+            self.world.box.sh(f"git add -A; git commit -qm Work {option}; git rev-parse HEAD", work.path)
+        )
+        work.merged = work.dirty = False
+
+    @needs_a_worktree
+    @rule(number=which, name=st.sampled_from(["README", "notes.txt"]))
+    def edit(self, number, name):
+        self.write(work := self.pick(number), name)
+        work.dirty = True
+
+    @needs_a_worktree
+    @rule(number=which)
+    def write_an_ignored_file(self, number):
+        self.write(self.pick(number), ".env")
+
+    @precondition(lambda self: not all(work.merged for work in self.at_home))
+    @rule(number=which)
+    def merge(self, number):
+        work, pulls = self.pick(number, [it for it in self.at_home if not it.merged]), self.world.app.hosted.pulls
+        pulls.append(PullRequest(101 + len(pulls), work.branch, work.commits[-1:]))
+        work.merged = True
+
+    @needs_a_worktree
+    @rule(number=which)
+    def lock_or_unlock(self, number):
+        work = self.pick(number)
+        self.world.git("worktree", "unlock" if work.locked else "lock", work.path)
+        work.locked = not work.locked
+
+    @needs_a_worktree
+    @rule(number=which)
+    def move(self, number):
+        self.move_away(self.pick(number))
+
+    def move_away(self, work):
+        old, work.path = work.path, work.path.with_name(self.fresh_name())
+        self.world.git("worktree", "move", "--force", "--force", old, work.path)
+
+    @rule()
+    def collect_garbage(self):
+        self.world.collect_garbage()
+        self.world.git("rev-list", "--objects", "--quiet", *(c for work in self.works for c in work.commits))
+
+    # cleanupd
+
+    @rule()
+    def sweep_twice(self):
+        assert self.world.sweep() == []
+        newest = {entry.target: entry.manifest.action for entry in self.world.entries()}
+        for work in self.at_home:
+            assert work.path.exists() != work.should_go, work
+            if work.should_go:
+                work.action = newest[work.path]
+                self.reached["removal"] += 1
+        before = self.everything()
+        assert self.world.sweep() == []
+        assert self.everything() == before
+
+    def everything(self):
+        files = {(path, about.st_mode, content) for path, about, content in self.world.snapshot()}
+        return {file for file in files if not file[0].startswith(str(self.world.box.state))}, self.world.box.json("log")
+
+    @needs_trash
+    @rule()
+    def compact(self):
+        assert self.world.compact() == []
+        assert all(entry.manifest.compacted for entry in self.world.entries())
+
+    @needs_trash
+    @rule(number=which)
+    def undo(self, number):
+        work = self.pick(number, self.in_trash)
+        if self.in_the_way_of(work):
+            self.world.box.cli("undo", work.action, code=1)
+        else:
+            self.bring_back(work)
+            self.reached["undo"] += 1
+
+    def in_the_way_of(self, work):
+        return [other for other in self.at_home if other.path == work.path or other.branch == work.branch]
+
+    def bring_back(self, work):
+        self.world.box.cli("undo", work.action)
+        work.action, work.held = None, True
+
+    @precondition(lambda self: any(work.held for work in self.at_home))
+    @rule(number=which)
+    def release(self, number):
+        work = self.pick(number, [it for it in self.at_home if it.held])
+        self.world.box.cli("release", work.path)
+        work.held = False
+
+    @invariant()
+    def each_worktree_is_in_place_or_in_the_trash(self):
+        assert [users_files(work.path) for work in self.at_home] == [work.files for work in self.at_home]
+        assert {entry.manifest.action for entry in self.world.entries()} == {work.action for work in self.in_trash}
+
+    def teardown(self):
+        """Restorable means that it really comes back."""
+        self.collect_garbage()
+        for work in self.in_trash:
+            for other in self.in_the_way_of(work):
+                self.move_away(other)
+                old, other.branch = other.branch, self.fresh_name()
+                self.world.git("branch", "--move", old, other.branch)
+            self.bring_back(work)
+        self.collect_garbage()
+        self.each_worktree_is_in_place_or_in_the_trash()
+        for work in self.works:
+            seen = self.world.git("status", "--porcelain=2", "--branch", cwd=work.path).splitlines()
+            assert seen[:2] == [f"# branch.oid {work.commits[-1]}", f"# branch.head {work.branch}"]
+            assert any(not line.startswith("#") for line in seen) == work.dirty
+        self.world.git("fsck")
+
+
+def test_no_order_of_work_sweeps_and_undos_loses_anything(box):
+    set_hypothesis_home_dir(box.root / "hypothesis")
+    world, reached = World(box), Counter()
+    for name in NAMES:
+        world.add_worktree(name)
+    start = world.snapshot(), list(world.app.hosted.pulls)
+    limits = settings(
+        max_examples=6,
+        stateful_step_count=30,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],  # shrinking through real git would take many minutes
+        suppress_health_check=list(HealthCheck),
+    )
+    # Hypothesis also draws on the constants of loaded modules, so what one seed reaches changes with the code.
+    for number in range(1, 9):
+        run_state_machine_as_test(seed(number)(lambda: UserAndDaemon(world, start, reached)), settings=limits)
+        if enough := reached["removal"] >= 5 and reached["undo"] >= 2:
+            break
+    assert enough, reached
