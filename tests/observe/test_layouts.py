@@ -73,15 +73,14 @@ def test_inherited_git_variables_do_not_redirect_a_sweep(box, app, monkeypatch):
 
 
 def test_two_worktrees_registered_at_one_path_both_stay(box, app):
-    app.sh("git config gc.worktreePruneExpire never")
-    old, new = app.merged("z-old"), app.open_pr("new")
+    old, new = app.merged("gone"), app.open_pr("new")
     shutil.rmtree(old)
     new.rename(old)
     (app.path / ".git/worktrees/app-new/gitdir").write_text(f"{old}/.git\n")
     box.configure("prune_branches = true")
     before = state_of(box, old)
     assert [item.reason for item in box.report().items if item.kind == "worktree"] == ["locked"] * 2
-    assert (state_of(box, old), app.branches()) == (before, ["main", "new", "z-old"])
+    assert (state_of(box, old), app.branches()) == (before, ["gone", "main", "new"])
 
 
 def test_worktree_with_a_hand_written_relative_back_pointer_is_seen(box, app):
