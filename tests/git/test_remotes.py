@@ -115,11 +115,10 @@ def test_sweep_follows_instead_of_and_then_an_ssh_alias(box, app):
     assert box.reason(app.merged("a")) == "merged"
 
 
-@needs_ssh
-def test_odd_host_name_never_reaches_the_shell_of_a_match_line(box):
-    write_ssh_config(box, f'Match exec "echo %h >> {box.root}/seen"\n')
-    assert [resolve_ssh_alias(name) for name in ("plain", "a$(true)")] == ["plain", "a$(true)"]
-    assert (box.root / "seen").read_text() == "plain\n"
+def test_odd_host_name_is_never_handed_to_ssh(box, monkeypatch):
+    box.sh("printf '#!/bin/sh\\necho hostname resolved\\n' > ssh; chmod +x ssh")
+    monkeypatch.setenv("PATH", str(box.root))
+    assert [resolve_ssh_alias(name) for name in ("plain", "a$(true)")] == ["resolved", "a$(true)"]
 
 
 @pytest.mark.parametrize("trouble", ["no ssh", "broken config"])

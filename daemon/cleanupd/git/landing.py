@@ -128,6 +128,7 @@ def _merge_trees(git: Git, git_dir: Path, starts: list[str], tip: str) -> list[s
         Path(scratch, "repo").symlink_to(git_dir / "objects")
         Path(scratch, "info/alternates").write_text(f"{scratch}/repo\n")
         output = git(
+            *("-C", scratch),  # git writes the input for a driver in its working directory
             *(*plain, "-c", "merge.renormalize=false", "merge-tree", "--stdin", "--no-messages", "--name-only"),
             "--allow-unrelated-histories",
             stdin="".join(f"{start} {tip}\n" for start in starts),
