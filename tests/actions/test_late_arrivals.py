@@ -65,10 +65,7 @@ def test_late_lineage_and_abandoned_commits_are_saved(box, app):
         "mv {tree} {home}; ln -s {home} {tree}",
         "git worktree remove {tree}; git worktree add -q -b next {tree}; ln -s {tree} {home}",
         "git worktree remove {tree}; git clone -q . {tree}; ln -s {tree} {home}",
-        pytest.param(
-            "git worktree move {tree} {tree}-old; git worktree add -q -b next {tree}; ln -s {tree} {home}",
-            marks=pytest.mark.xfail(strict=True, reason="the newcomer is moved to the trash, and cannot be put back"),
-        ),
+        "git worktree move {tree} {tree}-old; git worktree add -q -b next {tree}; ln -s {tree} {home}",
     ],
     ids=["moved", "now a symlink", "added anew", "now a clone", "moved and its path reused"],
 )

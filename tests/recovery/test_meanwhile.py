@@ -51,6 +51,7 @@ def test_folder_waits_in_done_while_its_path_is_taken(world):
     scene.kill_after("rename", "active/7-lld")
     scene.thing.path.mkdir()
     assert "is taken" in world.recover()[0]
+    assert "its path is taken" in world.box.json("status")["half_done"][0]
     scene.thing.path.rmdir()
     assert scene.recover_and_check() == HOME
 

@@ -22,7 +22,7 @@ from cleanupd.model.manifest import Entry, Manifest
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.lineage import newest_write
-from cleanupd.policy.plan import Decision, decide_archive
+from cleanupd.policy.plan import Decision, decide_archive, failure
 from cleanupd.session import Session
 from cleanupd.system.disk import disk_usage, make_writable, mode_of, rename_new, walk
 from cleanupd.system.processes import find_users
@@ -40,7 +40,7 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
             fresh = decide_archive(folder, session.now())
             prepared = _draft(session, sweep, fresh, taken) if fresh.goes else fresh.item
         except STEP_FAILURES as error:
-            prepared = replace(decision.item, outcome="failed", detail=describe(error))
+            prepared = failure(decision.item, error)
         if isinstance(prepared, Item):
             items.append(prepared)
         else:

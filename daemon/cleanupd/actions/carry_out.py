@@ -3,30 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from cleanupd.actions import hooks, moves
 from cleanupd.actions.archive import archive
 from cleanupd.actions.chores import do_chores
+from cleanupd.actions.clearing import clear_the_way
 from cleanupd.actions.commit import settle_moves
 from cleanupd.actions.remove import remove
 from cleanupd.actions.summaries import write_summaries
 from cleanupd.errors import STEP_FAILURES, describe
-from cleanupd.git.layout import list_worktrees, paused_operation
-from cleanupd.model.facts import Candidate, Proof
+from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
-from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.moves import commit_command
-from cleanupd.policy.plan import Decision, Plan, decide_removal
+from cleanupd.policy.plan import Decision, Plan, failure
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system import locks
 from cleanupd.system.parallel import batches
-from cleanupd.system.processes import find_users
 from cleanupd.trash import store
 
 BATCH_SIZE = 50
-
-_MOVED = Proof(False, "unmerged-commits", "it has new commits, or another branch or place, since the check")
 
 
 @dataclass
@@ -73,51 +68,19 @@ def _in_batches(
         try:
             items += act(session, sweep, repo, batch)
         except STEP_FAILURES as error:
-            items += [
-                replace(decision.item, outcome="failed", detail=describe(error), bytes=None) for decision in batch
-            ]
+            items += [failure(decision.item, error) for decision in batch]
     return items
 
 
 def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
-    cleared = [_clear(session, decision) for decision in decisions if not session.should_stop]
+    cleared = []
+    for decision in decisions:
+        try:
+            cleared += [] if session.should_stop else [clear_the_way(session, decision)]
+        except STEP_FAILURES as error:
+            cleared.append(replace(decision, item=failure(decision.item, error)))
     going = [decision for decision in cleared if decision.goes]
     return [*(d.item for d in cleared if not d.goes), *(remove(session, sweep, repo, going) if going else ())]
-
-
-def _clear(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
-    """Asks the hook, and ends processes if the plan says so. Either can change things, so then it looks again."""
-    candidate, worktree = decision.subject, decision.subject.worktree
-    if worktree is None or candidate.missing_since is not None:
-        return decision
-    try:
-        moves.check_movable(worktree.path)
-    except STEP_FAILURES as error:
-        return replace(decision, item=replace(decision.item, outcome="failed", detail=describe(error), bytes=None))
-    if refusal := hooks.before_remove(session.setup, candidate):
-        return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
-    if not (candidate.users and candidate.users.processes):
-        return _look_again(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
-    # A signal cannot be taken back, so the processes must be all that keeps it now, and not just when it was planned.
-    fresh = _look_again(session, candidate, stop_processes=True)
-    if not (fresh.goes and fresh.subject.users):
-        return fresh
-    from cleanupd.actions.stop import stop_processes
-
-    stop_processes(fresh.subject.users.processes)
-    return _look_again(session, candidate)
-
-
-def _look_again(session: Session, candidate: Candidate, stop_processes: bool = False) -> Decision[Candidate]:
-    before, git = candidate.worktree, session.git
-    assert before
-    now = next((tree for tree in list_worktrees(git, candidate.repo.git_dir)[1] if tree.admin == before.admin), None)
-    if now is None or replace(now, lock=before.lock) != before:
-        return decide_removal(replace(candidate, proof=_MOVED), session.now())
-    users, operation = find_users([now.path])[now.path], paused_operation(git, now.admin)
-    inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
-    fresh = inspector.inspect(replace(candidate, worktree=now, grace=0, users=users, operation=operation))
-    return decide_removal(fresh, inspector.now, stop_processes)
 
 
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from cleanupd.actions import intents
 from cleanupd.actions.compact import compact
 from cleanupd.actions.purge import purge
-from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.errors import STEP_FAILURES, StepError
 from cleanupd.ledger import journal
 from cleanupd.model.manifest import Entry
 from cleanupd.model.report import Item
-from cleanupd.policy.plan import Chore, chore_item
+from cleanupd.policy.plan import Chore, chore_item, failure
 from cleanupd.policy.rules import describe_users
 from cleanupd.session import Session
 from cleanupd.system.parallel import batches, in_parallel
@@ -75,4 +75,4 @@ def finish_chore(session: Session, intent: journal.Intent) -> Item:
             raise StepError("it is on its way back to its place, so it is left whole")
         return replace(item, outcome="done", bytes=(purge if intent.verb == "purge" else compact)(session.git, entry))
     except STEP_FAILURES as error:
-        return replace(item, outcome="failed", detail=describe(error))
+        return failure(item, error)

@@ -1,14 +1,15 @@
-"""The last check, made once a worktree is in the trash and no new work can reach it by its path."""
+"""Checks a planned removal again: by the same rules, on fresh facts, and without the grace that it has passed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from cleanupd.git.layout import list_worktrees, paused_operation
 from cleanupd.git.refs import private_objects, read_refs
 from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, Proof, Users
 from cleanupd.model.manifest import Entry
-from cleanupd.model.repo import Repo
+from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.candidates import is_missing, read_reflogs
 from cleanupd.observe.inspection import Inspector
 from cleanupd.policy.plan import Decision, decide_removal
@@ -16,7 +17,7 @@ from cleanupd.session import Session
 from cleanupd.system.parallel import in_parallel
 from cleanupd.system.processes import find_users
 
-_MOVED = Proof(False, "unmerged-commits", "it has new commits or another branch since the check")
+_MOVED = Proof(False, "unmerged-commits", "it has new commits, or another branch or place, since the check")
 
 
 def commits_visited(git: Git, candidate: Candidate) -> set[str]:
@@ -28,33 +29,55 @@ def commits_visited(git: Git, candidate: Candidate) -> set[str]:
     return commits
 
 
-def check_again(
+def check_in_place(session: Session, candidate: Candidate, stop_processes: bool = False) -> Decision[Candidate]:
+    worktree = _unmoved(candidate.worktree, list_worktrees(session.git, candidate.repo.git_dir)[1])
+    inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
+    if worktree is None:
+        return decide_removal(replace(candidate, proof=_MOVED), inspector.now)
+    users = find_users([worktree.path])[worktree.path]
+    return decide_removal(_refreshed(session, inspector, candidate, worktree, users), inspector.now, stop_processes)
+
+
+def check_in_trash(
     session: Session, repo: Repo, batch: Sequence[tuple[Candidate, Entry, set[str]]]
 ) -> list[Decision[Candidate]]:
-    """By the same rules as the first time, on fresh facts. Each comes with its entry and the commits pinned for it."""
+    """The last check, once no new work can arrive by its path. Each has its entry, and the commits pinned for it."""
     git = session.git
     users = find_users(entry.tree for _, entry, _ in batch if entry.manifest.mode is not None)
     linked = list_worktrees(git, repo.git_dir)[1]
-    heads = {tree.admin: (tree.path, tree.tip, tree.branch, tree.born_ns) for tree in linked}
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked))], session.now())
 
-    def look(job: tuple[Candidate, Entry, set[str]]) -> Decision[Candidate]:
+    def look(job: tuple[Candidate, Entry, set[str]]) -> Candidate:
         candidate, entry, pinned = job
-        candidate, tree = replace(candidate, grace=0), candidate.worktree
-        if tree is None:
-            unmoved = tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
-        else:
-            unmoved = heads.get(tree.admin) == (tree.path, tree.tip, tree.branch, tree.born_ns)
+        worktree = candidate.worktree
+        unmoved = (
+            _unmoved(worktree, linked) if worktree else tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
+        )
         if not (unmoved and commits_visited(git, candidate) <= pinned):
-            candidate = replace(candidate, proof=_MOVED)
-        elif tree and candidate.missing_since is not None and not is_missing(tree):
-            candidate = replace(candidate, proof=Proof(False, "unmerged-commits", "its directory has just come back"))
-        elif tree:
-            fresh = replace(
-                candidate, operation=paused_operation(git, tree.admin), users=users.get(entry.tree, Users())
-            )
-            candidate = inspector.inspect(fresh, moved_to=entry.tree)
-        return decide_removal(candidate, inspector.now)
+            return replace(candidate, proof=_MOVED)
+        if worktree is None:
+            return candidate
+        if candidate.missing_since is not None and not is_missing(worktree):
+            return replace(candidate, proof=replace(_MOVED, detail="its directory has just come back"))
+        return _refreshed(session, inspector, candidate, worktree, users.get(entry.tree, Users()), entry.tree)
 
-    return in_parallel(look, batch)
+    return [decide_removal(candidate, inspector.now) for candidate in in_parallel(look, batch)]
+
+
+def _unmoved(before: Worktree | None, linked: Sequence[Worktree]) -> Worktree | None:
+    """The worktree as it is now, if nothing but its lock differs."""
+    now = next((tree for tree in linked if before and tree.admin == before.admin), None)
+    return now if now and before and replace(now, lock=before.lock) == before else None
+
+
+def _refreshed(
+    session: Session,
+    inspector: Inspector,
+    old: Candidate,
+    worktree: Worktree,
+    users: Users,
+    moved_to: Path | None = None,
+) -> Candidate:
+    operation = paused_operation(session.git, worktree.admin)
+    return inspector.inspect(replace(old, worktree=worktree, grace=0, users=users, operation=operation), moved_to)

@@ -22,11 +22,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from cleanupd.actions import branches, intents, moves, pins
-from cleanupd.actions.recheck import check_again, commits_visited
+from cleanupd.actions.recheck import check_in_trash, commits_visited
 from cleanupd.actions.rescue import rescue_lineage
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import STEP_FAILURES, StepError, describe
-from cleanupd.git.layout import branches_in_use, list_worktrees, read_small
+from cleanupd.git.layout import branches_in_use, list_worktrees, own_git_dir, read_small
 from cleanupd.git.refs import read_refs
 from cleanupd.ledger import journal
 from cleanupd.model.facts import Candidate
@@ -142,13 +142,15 @@ def _lock(removal: _Removal) -> None:
 
 def _move_directory(removal: _Removal) -> None:
     entry = removal.entry
-    if removal.candidate.worktree and removal.candidate.missing_since is None:
+    if (worktree := removal.candidate.worktree) and removal.candidate.missing_since is None:
+        if os.path.islink(worktree.path) or own_git_dir(worktree.path) != worktree.admin.resolve():
+            raise StepError("something else has just taken its place")
         moves.move_to_trash(entry)
         write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
 
 
 def _check_again(session: Session, repo: Repo, batch: list[_Removal]) -> None:
-    fresh = check_again(session, repo, [(removal.candidate, removal.entry, removal.pinned) for removal in batch])
+    fresh = check_in_trash(session, repo, [(removal.candidate, removal.entry, removal.pinned) for removal in batch])
     for removal, decision in zip(batch, fresh, strict=True):
         removal.candidate = decision.subject
         removal.stopped = None if decision.goes else decision.item
@@ -175,10 +177,9 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Removal]) -> Non
         elif name and f"refs/heads/{name}" in present:
             doomed[name] = str(manifest.tip)
     branches.delete_branches(session.git, repo.git_dir, doomed)
-    for name in (
-        branches.configs_by_branch(session.git, repo.git_dir).keys() & {r.candidate.branch for r in batch} - in_use
-    ):
-        branches.delete_config(session.git, repo.git_dir, str(name))
+    deleted = {removal.candidate.branch for removal in batch} - in_use
+    for name in filter(deleted.__contains__, branches.configs_by_branch(session.git, repo.git_dir)):
+        branches.delete_config(session.git, repo.git_dir, name)
 
 
 def _verify(session: Session, repo: Repo, batch: list[_Removal]) -> None:

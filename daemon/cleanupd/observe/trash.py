@@ -1,5 +1,6 @@
 """Finds the trash of every repo within reach."""
 
+import os
 from collections.abc import Sequence
 
 from cleanupd.config.schema import Config
@@ -27,11 +28,8 @@ def all_entries(sites: Sites, problems: list[str]) -> list[Entry]:
 
 
 def describe_half_done(entry: Entry) -> str:
-    manifest = entry.manifest
-    blocked = manifest.state != "purging" and entry.tree.exists() and entry.target.exists()
-    waits = (
-        f"its path is taken; move that away to get it back from {entry.tree}"
-        if blocked
-        else "the next sweep settles it"
-    )
+    manifest, waits = entry.manifest, "the next sweep settles it"
+    place = str(manifest.destination) if manifest.method == "rename" else entry.tree
+    if manifest.state != "purging" and os.path.lexists(place) and os.path.lexists(entry.target):
+        waits = f"its path is taken; move that away to get it back from {place}"
     return f"action {manifest.action} on {manifest.target} is half done: {waits}."

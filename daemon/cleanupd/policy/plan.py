@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, Literal
 
 from cleanupd.config.schema import TrashSettings
+from cleanupd.errors import describe
 from cleanupd.model.facts import Candidate, Folder, Users
 from cleanupd.model.manifest import Entry
 from cleanupd.model.observed import Facts
@@ -90,6 +91,10 @@ def chore_item(entry: Entry, chore: Chore) -> Item:
     manifest = entry.manifest
     detail = f"the {manifest.kind} of action {manifest.action}"
     return Item(manifest.repo, "trash", manifest.target, "planned", chore, detail, manifest.pr, manifest.issue)
+
+
+def failure(planned: Item, error: Exception) -> Item:
+    return replace(planned, outcome="failed", detail=describe(error), bytes=None)
 
 
 def rule_for(kind: Kind, reason: str) -> Rule[Candidate] | Rule[Folder] | None:

@@ -69,7 +69,7 @@ def _recent(it: Candidate, now: float) -> str | None:
 @RULES.add(
     "in-use",
     "no process is using it",
-    "Close those, or run `cleanupd sweep --once TARGET --stop-processes`.",
+    "Close those processes, or run `cleanupd sweep --once TARGET --stop-processes`.",
     needs_person=True,
 )
 def _in_use(it: Candidate, now: float) -> str | None:

@@ -1,0 +1,29 @@
+"""What comes just before a removal: the user's hook, and ending processes if the plan says so."""
+
+from dataclasses import replace
+
+from cleanupd.actions import hooks, moves
+from cleanupd.actions.recheck import check_in_place
+from cleanupd.model.facts import Candidate
+from cleanupd.policy.plan import Decision, decide_removal
+from cleanupd.session import Session
+
+
+def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
+    """Both can change things, so after either the worktree is checked again."""
+    candidate, worktree = decision.subject, decision.subject.worktree
+    if worktree is None or candidate.missing_since is not None:
+        return decision
+    moves.check_movable(worktree.path)
+    if refusal := hooks.before_remove(session.setup, candidate):
+        return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
+    if not (candidate.users and candidate.users.processes):
+        return check_in_place(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
+    # A signal cannot be taken back, so the processes must be all that keeps it now, and not just when it was planned.
+    fresh = check_in_place(session, candidate, stop_processes=True)
+    if not (fresh.goes and fresh.subject.users):
+        return fresh
+    from cleanupd.actions.stop import stop_processes
+
+    stop_processes(fresh.subject.users.processes)
+    return check_in_place(session, candidate)
