@@ -105,13 +105,34 @@ def test_sweeps_at_once_act_once(box, app):
     assert sorted(row["target"] for row in box.json("log")) == list(map(str, trees))
 
 
-@pytest.mark.parametrize("lock", ["state directory", "repo"])
-def test_held_lock_exits_3(box, app, lock):
+def test_held_lock_exits_3(box, app):
     tree = app.merged("a")
     box.configure('lock_timeout = "0s"')
-    with locks.exclusive_directory(app.path / ".git", 0) if lock == "repo" else locks.exclusive(box.state / "lock", 0):
+    with locks.exclusive(box.state / "lock", 0):
         assert "lock_timeout" in box.cli("sweep", "--once", code=3).stderr
     assert tree.exists()
+
+
+def test_repo_that_a_cleanupd_with_another_ledger_is_working_on_stops_no_other(box):
+    busy, free = box.project("busy"), box.project("free")
+    trees = busy.merged("a"), free.merged("a")
+    box.configure('lock_timeout = "0s"')
+    with locks.exclusive_directory(busy.path / ".git", 0):
+        items = box.sweep(errors=True)
+    assert [(items[tree].outcome, tree.exists()) for tree in trees] == [("failed", True), ("done", False)]
+
+
+def test_named_branch_stays_while_prune_branches_is_off(box, app):
+    app.sh(f"git worktree remove {app.merged('a')}")
+    assert box.sweep("a")["a"].reason == "protected" and "a" in app.branches()
+
+
+def test_deleted_working_directory_is_not_needed(box, app, monkeypatch):
+    tree = app.merged("a")
+    (box.root / "gone").mkdir()
+    monkeypatch.chdir("gone")
+    (box.root / "gone").rmdir()
+    assert box.sweep("app-a")[tree].outcome == "done" and box.json("status")["trash"]["entries"] == 1
 
 
 def test_report_is_immutable_and_the_api_prints_nothing(box, app, capfd):

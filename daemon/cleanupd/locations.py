@@ -30,7 +30,10 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 def spellings(text: str) -> list[str]:
     """The absolute paths that `text` may mean. Git records a worktree by its real path."""
-    path = absolute(text)
+    try:
+        path = absolute(text)
+    except FileNotFoundError:  # the working directory has been deleted, so it can only be a name
+        return [text]
     return list(
         dict.fromkeys((str(path), os.path.join(os.path.realpath(path.parent), path.name), os.path.realpath(path)))
     )

@@ -206,3 +206,43 @@ def test_git_run_in_the_trash_does_not_reach_the_primary_checkout(box, app):
     app.merged("a")
     box.sweep()
     assert box.sh("git rev-parse --git-dir || echo refused", entries_of(app)[0] / "tree") == "refused"
+
+
+def test_worktree_whose_branch_stayed_and_moved_on_comes_back_detached(box, app):
+    tree, twin = app.merged("a"), box.root / "twin"
+    app.sh(f"git worktree add -qf {twin} a; git worktree lock {twin}")
+    before = contents(tree)
+    box.sweep()
+    newer = app.commit(twin, "next.txt")
+    box.cli("undo", tree)
+    assert contents(tree) == before and box.sh("git status -sb", tree) == "## HEAD (no branch)"
+    assert app.sh("git rev-parse a") == newer
+
+
+def test_undo_follows_a_repo_that_was_renamed(box):
+    app = box.project(ignore_lineage=False)
+    app.lineage("7-lld", "closed")
+    app.sh("git add .; git commit -qm Lineage")
+    app.merged("a", at=app.path / "vendor/a")
+    app.done.mkdir()
+    before, old = contents(app.path), app.path
+    box.sweep()
+    app.path = old.rename(box.root / "renamed")
+    box.configure()
+    box.sweep()
+    box.cli("undo", "--sweep", 1)
+    assert contents(app.path) == before and not old.exists()
+    assert app.worktrees() == [app.path / "vendor/a"] and app.sh("git -C vendor/a status -sb") == "## a"
+
+
+def test_tags_of_a_submodule_keep_it_only_if_they_were_made_here(box, app):
+    add_submodules(app)
+    tag_off_the_branch = "git tag {} $(git commit-tree -m {} HEAD^{{tree}})"
+    box.sh(tag_off_the_branch.format("released", "released"), box.root / "outer")
+    cloned, tagged, packed = map(app.merged, "abc")
+    for tree in (cloned, tagged, packed):
+        box.sh("git submodule -q update --init", tree)
+    box.sh(tag_off_the_branch.format("mine", "mine"), tagged / "outer")
+    box.sh(tag_off_the_branch.format("mine", "mine") + "; git gc -q", packed / "outer")
+    items = box.sweep()
+    assert [items[tree].reason for tree in (cloned, tagged, packed)] == ["merged", "dirty", "dirty"]

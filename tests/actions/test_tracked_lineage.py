@@ -117,3 +117,20 @@ def test_folder_tracked_in_a_linked_worktree_is_only_copied_and_only_once(box, a
         result = cleanup({"issue_number": 7, "repo_root": str(tree)})
         assert result["learning_summary_path"] == str(app.done / "7-testing/learning-summary.md")
     assert (box.sh("git status --porcelain", tree), len(list(app.done.iterdir()))) == ("", 1)
+
+
+def test_commit_waits_while_a_version_exists_only_in_the_index(box):
+    app = box.project(ignore_lineage=False)
+    file = app.lineage("7-lld", "closed") / "001-lld.md"
+    app.sh(f"git add .; git commit -qm Lineage; echo staged > {file}; git add .; echo edited > {file}")
+    box.configure('[lineage]\ntracked = "commit"')
+    assert len(box.report().to_commit) == 1
+    assert app.sh("git show :docs/lineage/active/7-lld/001-lld.md") == "staged"
+
+
+def test_folder_that_an_inner_repo_tracks_stays(box, app):
+    tracked = app.lineage("7-lld", "closed")
+    app.sh("cd docs; git init -q; git add .; git commit -qm Lineage")
+    untracked = app.lineage("8-lld", "closed")
+    items = box.sweep()
+    assert (items[tracked].reason, items[untracked].outcome) == ("tracked", "done")

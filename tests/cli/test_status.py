@@ -79,7 +79,7 @@ def test_why_knows_what_only_a_real_sweep_can_find(box, app):
     box.configure('[hooks]\nbefore_remove = ["false"]')
     box.sweep()
     assert "It stays: hook-failed" in box.cli("why", refused).stdout
-    assert "It stays: prune_branches" in box.cli("why", "b").stdout
+    assert "`prune_branches` is off" in box.cli("why", "b").stdout
 
 
 def test_verify_says_what_is_left_and_changes_nothing(box, app):

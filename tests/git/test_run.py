@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cleanupd.git.run import REPO_VARIABLES, Git, GitError
+from cleanupd.git.run import REPO_VARIABLES, Git, GitError, version
 from cleanupd.system import locks
 from cleanupd.system.children import Deadline
 from tests.support.box import CLEANUPD
@@ -25,6 +25,7 @@ def shell(git, script, **options):
 
 def test_variables_that_point_at_a_repo_are_not_passed_on(box, monkeypatch):
     assert set(box.sh("git rev-parse --local-env-vars").split()) <= REPO_VARIABLES
+    version()  # GitPython asks for this once, on import, with whatever is inherited
     for name in REPO_VARIABLES:
         monkeypatch.setenv(name, "inherited")
     seen = shell(Git(), "env", env={"GIT_NAMESPACE": "wanted"})

@@ -161,5 +161,5 @@ def test_work_left_in_the_admin_directory_keeps_a_missing_worktree(box, app):
 def test_worktree_that_git_cannot_read_is_kept_and_reported(box, app):
     broken, sound = merged_and_then(app, {"broken": f"echo junk > {ADMIN}/index", "sound": "true"}).values()
     items = box.sweep(errors=True)
-    assert (items[broken].reason, items[sound].outcome) == ("dirty", "done")
+    assert (items[broken].reason, items[sound].outcome) == ("unreadable", "done")
     assert "cannot be inspected" in items[broken].detail

@@ -122,3 +122,12 @@ def test_folder_that_cannot_be_read_or_moved_does_not_stop_the_others(box, app):
     assert (items[shut]["reason"], items[stuck]["outcome"], items[sound]["outcome"]) == ("unreadable", "failed", "done")
     assert "is not writable" in items[stuck]["detail"]
     assert (app.done / "8-lld").stat().st_mode & 0o777 == 0o555 and (app.done / "8-lld/learning-summary.md").exists()
+
+
+def test_run_that_has_just_begun_is_a_write(box, app):
+    folder = app.lineage("7-lld", "closed")
+    box.sh("touch -d 2021-01-01 *", folder)
+    box.configure(grace="1h")
+    assert box.reason(folder, dry_run=True) == "issue-closed"
+    (folder / "next-run").mkdir()
+    assert box.reason(folder) == "recent"

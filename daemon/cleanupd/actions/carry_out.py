@@ -9,7 +9,7 @@ from cleanupd.actions.clearing import clear_the_way
 from cleanupd.actions.commit import settle_moves
 from cleanupd.actions.remove import remove
 from cleanupd.actions.summaries import write_summaries
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
@@ -22,6 +22,8 @@ from cleanupd.system.parallel import batches
 from cleanupd.trash import store
 
 BATCH_SIZE = 50
+
+_WAITING = "it waits for an unfinished action, or for the lock on its repo"
 
 
 @dataclass
@@ -47,7 +49,9 @@ def carry_out(session: Session, sweep: int, repos: Sequence[Repo], plan: Plan) -
         except STEP_FAILURES as error:
             session.errors.append(f"{repo.path}: {describe(error)}")
     by_key = {item.key: item for item in outcomes}
-    results.items += [by_key.get(item.key, item) for item in plan.items if item.kind != "trash"]
+    for item in (by_key.get(planned.key, planned) for planned in plan.items if planned.kind != "trash"):
+        skipped = item.outcome == "planned" and not session.should_stop
+        results.items.append(failure(item, StepError(_WAITING)) if skipped else item)
     session.errors += [f"{item.target}: {item.detail}" for item in results.items if item.outcome == "failed"]
     return results
 

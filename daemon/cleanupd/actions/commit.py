@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cleanupd.git.layout import list_worktrees, paused_operation
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.manifest import Entry
-from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.repo import Repo
 from cleanupd.observe.moves import COMMIT_MESSAGE, files_left_behind, files_moved, paths_of_move
 from cleanupd.policy.lineage_rules import unsettled
 from cleanupd.trash import store
@@ -19,9 +19,11 @@ def settle_moves(git: Git, repo: Repo, entries: Sequence[Entry]) -> list[Entry]:
     if now is None or unsettled(repo, now, paused_operation(git, now.admin)):
         return list(entries)
     waiting = {entry.path: files for entry in entries if (files := files_left_behind(git, entry))}
-    if waiting and repo.settings.lineage.tracked == "commit":
-        _commit(git, repo.primary, [(entry, waiting[entry.path]) for entry in entries if entry.path in waiting])
-        waiting = {}
+    if repo.settings.lineage.tracked == "commit":
+        checkout = git.at(repo.primary.admin, repo.primary.path)
+        ready = [entry for entry in entries if entry.path in waiting and not _only_staged(checkout, entry)]
+        if ready:
+            _commit(checkout, [(entry, waiting.pop(entry.path)) for entry in ready])
     for entry in entries:
         if entry.path not in waiting:
             entry.manifest.uncommitted_in = None
@@ -29,8 +31,17 @@ def settle_moves(git: Git, repo: Repo, entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.path in waiting]
 
 
-def _commit(git: Git, checkout: Worktree, moves: Sequence[tuple[Entry, list[str]]]) -> None:
-    git = git.at(checkout.admin, checkout.path)
+def _only_staged(git: Git, entry: Entry) -> bool:
+    """Whether the index has a version of a file that is neither committed nor on disk. Committing would drop it."""
+    staged = git("diff-index", "--cached", "--diff-filter=AM", "-z", "HEAD", "--", paths_of_move(entry)[0]).split("\0")
+    for about, path in zip(staged[:-1:2], staged[1::2], strict=True):
+        moved = files_moved(entry, [path])
+        if not moved or git("hash-object", "--", *moved, ok=(0, 128)).strip() != about.split()[3]:
+            return True
+    return False
+
+
+def _commit(git: Git, moves: Sequence[tuple[Entry, list[str]]]) -> None:
     folders, files = [], []
     for entry, tracked in moves:
         source, destination = paths_of_move(entry)

@@ -37,16 +37,23 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             ]
             journal.finish(session.ledger, gone, session.now())
         elif unsettled or _unfinished(git_dir):
-            with locks.exclusive_directory(git_dir, session.config.lock_timeout):
-                # The manifests also speak for a ledger that was lost.
-                for entry in _unfinished(git_dir):
-                    if entry.manifest.state == "done":
-                        # Now, as an undo or a purge would end the debt. The sweep reports one that fails again.
-                        write_summaries(replace(session, errors=[]), entry)
-                    elif entry.path not in (intent.entry.path for intent in unsettled):
-                        unsettled += intents.begin_on(session, _verb_of(entry), [entry])
-                for intent in reversed(unsettled):
-                    _settle(session, intent)
+            try:
+                _recover_repo(session, git_dir, unsettled)
+            except STEP_FAILURES as error:
+                session.errors.append(f"cannot recover in {git_dir}: {describe(error)}")
+
+
+def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> None:
+    with locks.exclusive_directory(git_dir, session.config.lock_timeout):
+        # The manifests also speak for a ledger that was lost.
+        for entry in _unfinished(git_dir):
+            if entry.manifest.state == "done":
+                # Now, as an undo or a purge would end the debt. The sweep reports one that fails again.
+                write_summaries(replace(session, errors=[]), entry)
+            elif entry.path not in (intent.entry.path for intent in unsettled):
+                unsettled += intents.begin_on(session, _verb_of(entry), [entry])
+        for intent in reversed(unsettled):
+            _settle(session, intent)
 
 
 def _unfinished(git_dir: Path) -> list[Entry]:

@@ -173,7 +173,8 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Removal]) -> Non
         if name in in_use and manifest.kind == "branch":
             removal.stopped = replace(manifest.item("kept", "it was checked out just now"), reason="in-use")
         elif name in in_use:
-            manifest.detail = manifest.detail.partition(";")[0] + "; its branch stays, as it is checked out elsewhere"
+            manifest.detail += "" if manifest.branch_stayed else "; its branch stays, as it is checked out elsewhere"
+            manifest.branch_stayed = True
         elif name and f"refs/heads/{name}" in present:
             doomed[name] = str(manifest.tip)
     branches.delete_branches(session.git, repo.git_dir, doomed)

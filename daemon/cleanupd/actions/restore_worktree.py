@@ -40,6 +40,8 @@ def restore_worktree(git: Git, entry: Entry, saved: SavedWorktree, branch_is_tak
         detach.unlink()
 
     if admin and away:
+        if admin_directories(entry.git_dir).get(entry.target) != admin:  # the repo was renamed
+            write_whole(admin / "gitdir", os.fsencode(f"{entry.target}/.git\n"), entry.path / "scratch")
         _point(entry, entry.tree, "", admin, saved.pointer)
         for module in saved.submodules:
             _point(entry, entry.tree, module.path, admin / module.git_dir, None)

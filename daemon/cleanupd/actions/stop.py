@@ -12,11 +12,6 @@ _PATIENCE = 5.0
 
 
 def stop_processes(processes: Sequence[Process]) -> None:
-    """Signals none if one of them may not be ended, since the worktree would stay anyway."""
-    myself = psutil.Process()
-    spared = {myself.pid, *(parent.pid for parent in myself.parents())}
-    if any(process.pid in spared for process in processes):
-        return
     running = []
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -70,5 +70,6 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
             raise StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")
     if manifest.worktree:
         check_worktree_can_return(entry)
-    if name := branches.branch_in_the_way(git, entry):
+    # A branch that stayed may well have moved on. The worktree then comes back detached.
+    if not manifest.branch_stayed and (name := branches.branch_in_the_way(git, entry)):
         raise branches.NameReused(name)

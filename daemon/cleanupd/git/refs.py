@@ -10,6 +10,8 @@ from cleanupd.git.run import Git
 from cleanupd.model.facts import ReflogEntry
 
 _LOG_LINE = re.compile(r"([0-9a-f]+) ([0-9a-f]+) ([^\t]*>) ([0-9]+) ([+-][0-9]+)(?:\t(.*))?", re.DOTALL)
+_FETCHED = re.compile(r"^([0-9a-f]{40,64})\t.* of (?!\.$)", re.MULTILINE)
+_PACKED_TAG = re.compile(r"^([0-9a-f]{40,64}) refs/tags/", re.MULTILINE)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -68,6 +70,14 @@ def private_objects(git: Git, admin: Path, reftable: bool) -> set[str]:
         files = [Path(parent, name) for parent, _, names in os.walk(admin / "refs") for name in names]
         texts = [read_small(file) or "" for file in (*files, admin / "ORIG_HEAD")]
     return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
+
+
+def fetched_objects(git_dir: Path) -> list[str]:
+    """What came from a remote but may be on none of its branches: a shallow submodule's commit, or a clone's tags."""
+    packed = os.fsdecode((git_dir / "packed-refs").read_bytes()) if os.path.isfile(git_dir / "packed-refs") else ""
+    # A clone packs no local branch. Once gc has packed those, the user's own tags are in there too.
+    tags = [] if " refs/heads/" in packed else _PACKED_TAG.findall(packed)
+    return [*tags, *_FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")]
 
 
 def _ask_for_reflog(git: Git, ref: str) -> tuple[ReflogEntry, ...]:

@@ -28,9 +28,10 @@ class PullRef:
 class Process:
     pid: int
     name: str
+    ours: bool = False  # cleanupd itself or an ancestor, such as the user's shell: never to be signalled
 
     def __str__(self) -> str:
-        return f"{self.name} (pid {self.pid})"
+        return f"{self.name} (pid {self.pid}{'; cleanupd runs in it, so cd out first' * self.ours})"
 
 
 @dataclass(frozen=True, slots=True)

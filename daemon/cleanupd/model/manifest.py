@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.model.report import Item, Outcome
@@ -65,6 +65,7 @@ class Manifest(Struct, kw_only=True):
     # Worktrees and branches
     tip: str | None = None
     branch: SavedBranch | None = None
+    branch_stayed: bool = False  # it was checked out elsewhere
     worktree: SavedWorktree | None = None
     caches: tuple[str, ...] = ()
     compacted: bool = False
@@ -86,6 +87,18 @@ class Manifest(Struct, kw_only=True):
         if not isinstance(fields, dict) or fields.get("format") != FORMAT:
             raise ValueError("it is not in this version's format")
         return msgspec.convert(fields, cls)
+
+    def follow_repo(self, repo: str) -> None:
+        """If the repo has been renamed, what lay inside it lies inside it still."""
+        old = self.repo
+
+        def moved(path: str) -> str:
+            return repo + path.removeprefix(old) if f"{path}/".startswith(f"{old}/") else path
+
+        for name in ("repo", "target", "lineage_home", "destination", "uncommitted_in"):
+            setattr(self, name, getattr(self, name) and moved(getattr(self, name)))
+        self.owed_summaries = tuple(structs.replace(owed, folder=moved(owed.folder)) for owed in self.owed_summaries)
+        self.summary_digests = {moved(path): digest for path, digest in self.summary_digests.items()}
 
     def item(self, outcome: Outcome, detail: str | None = None) -> Item:
         done = outcome == "done"

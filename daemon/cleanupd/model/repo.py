@@ -82,6 +82,10 @@ class Repo(Site):
         return tuple((name, tip) for tip, name in reversed(names.items()))
 
 
+def repo_path(git_dir: Path) -> Path:
+    return git_dir.parent if git_dir.name == ".git" else git_dir
+
+
 def matches(name: str, globs: Iterable[str]) -> bool:
     return any(name == glob or fnmatchcase(name, glob) for glob in globs)
 

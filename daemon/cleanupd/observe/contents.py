@@ -1,19 +1,17 @@
 """Looks for work that exists only in a worktree: in its files, its submodules and its lineage."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cleanupd.git.files import read_files
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
+from cleanupd.git.refs import fetched_objects
 from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
 from cleanupd.system.disk import is_real_directory, parents_of, walk
-
-_FETCHED = re.compile(r"^([0-9a-f]{40,64})\t.* of (?!\.$)", re.MULTILINE)
 
 
 @dataclass
@@ -95,9 +93,8 @@ def _unpushed(git: Git, admin: Path, embedded: list[Path]) -> Iterator[str]:
     for git_dir in (*embedded, *(found for top in (admin, *embedded) for found in _module_repos(top))):
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
         inside = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
-        # A shallow submodule's commit is fetched by its id, and is then on no remote-tracking branch.
-        fetched = _FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")
-        if inside("rev-list", "-1", "--ignore-missing", "--all", "--not", "--remotes", *fetched, "--"):
+        fetched = "".join(f"^{commit}\n" for commit in fetched_objects(git_dir))
+        if inside("rev-list", "-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes", "--", stdin=fetched):
             yield f"submodule {name} has unpushed commits or a stash"
         elif operation := paused_operation(inside, git_dir):
             yield f"in submodule {name}, {operation}"

@@ -39,7 +39,7 @@ class Inspector:
             return self._inspect(candidate, candidate.worktree, moved_to)
         except STEP_FAILURES as error:
             self._session.errors.append(f"cannot inspect {candidate.target}: {describe(error)}")
-            return replace(candidate, contents=Contents(faults=(f"it cannot be inspected: {describe(error)}",)))
+            return replace(candidate, unreadable=f"it cannot be inspected: {describe(error)}")
 
     def known_inside(self, home: Path, directory: Path) -> Interior:
         """The mounts and registered checkouts in a directory, which git believes to be at `home`."""

@@ -9,7 +9,7 @@ from cleanupd.config.schema import Config, RepoSettings
 from cleanupd.errors import UsageError
 from cleanupd.git.layout import common_git_dir, enclosing_top, is_git_dir
 from cleanupd.locations import absolute, spellings
-from cleanupd.model.repo import Site
+from cleanupd.model.repo import Site, repo_path
 
 ROOT_DEPTH = 4
 
@@ -34,11 +34,11 @@ class Sites:
     def add_top(self, top: Path | None) -> bool:
         git_dir = top and common_git_dir(top)
         if top and git_dir and git_dir not in self.found:
-            self.found[git_dir] = Site(_name_of(git_dir), git_dir, self._settings.get(git_dir, self.config), top)
+            self.found[git_dir] = Site(repo_path(git_dir), git_dir, self._settings.get(git_dir, self.config), top)
         return git_dir is not None
 
     def add_around(self, path: str | Path) -> bool:
-        return os.path.exists(os.path.expanduser(path)) and self.add_top(enclosing_top(absolute(path)))
+        return self.add_top(top_around(path))
 
     def add_named(self, paths: Sequence[str]) -> None:
         for path in paths:
@@ -65,15 +65,19 @@ class Sites:
             self.add_top(path)
 
 
+def top_around(path: str | Path) -> Path | None:
+    """The top of the checkout or bare repo that an existing path lies in."""
+    try:
+        return enclosing_top(absolute(path)) if os.path.exists(os.path.expanduser(path)) else None
+    except FileNotFoundError:  # the working directory has been deleted
+        return None
+
+
 def repo_spellings(text: str) -> list[str]:
     """The names under which the repo at this path may be recorded, even if it has gone."""
-    top = enclosing_top(absolute(text)) if os.path.exists(absolute(text)) else None
+    top = top_around(text)
     git_dir = top and common_git_dir(top)
-    return [str(_name_of(git_dir))] if git_dir else spellings(text)
-
-
-def _name_of(git_dir: Path) -> Path:
-    return git_dir.parent if git_dir.name == ".git" else git_dir
+    return [str(repo_path(git_dir))] if git_dir else spellings(text)
 
 
 def search_root(folder: Path, depth: int = ROOT_DEPTH) -> Iterator[Path]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from cleanupd.errors import STEP_FAILURES, describe
 from cleanupd.model.facts import Candidate, Folder, Proof
@@ -16,12 +16,11 @@ from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found
 from cleanupd.policy.issue_proof import prove_complete
 from cleanupd.policy.merge_proof import prove_merged
+from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system.parallel import in_parallel
 from cleanupd.system.processes import find_users
 from cleanupd.text import count
-
-Subject = TypeVar("Subject", Candidate, Folder)
 
 
 @dataclass(frozen=True, slots=True)

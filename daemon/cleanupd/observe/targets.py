@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cleanupd.errors import UsageError
-from cleanupd.git.layout import enclosing_top
-from cleanupd.locations import absolute, spellings
+from cleanupd.locations import spellings
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.lineage import active_folders
+from cleanupd.observe.sites import top_around
 from cleanupd.text import some
 
 
@@ -45,7 +45,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
         return matches[0]
     if any(repo.primary and (str(repo.primary.path) in paths or repo.primary.branch == text) for repo in repos):
         raise UsageError(f"{text} is a primary checkout, which is never removed. Name one of its worktrees.")
-    top = enclosing_top(absolute(text)) if text and os.path.exists(text) else None
+    top = top_around(text)
     if any(target.name == str(top) for target in everything):
         raise UsageError(f"{text} is only a part of a worktree. Name {top}.")
     raise UnknownTarget(f"no worktree, branch or lineage folder is named {text}. `cleanupd status` lists them.")

@@ -54,7 +54,7 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
         return Explanation(items[0], about, _checks(lineage_rules.RULES, facts.folders[0], now))
     candidate = facts.candidates[0]
     checks = _checks(worktree_rules.RULES, candidate, now)
-    return Explanation(items[0], _describe(candidate), [*checks, *_unchecked(session, candidate, items[0])])
+    return Explanation(items[0], _describe(candidate), [*checks, *_unchecked(session, items[0])])
 
 
 def _checks(rules: Rules[Subject], subject: Subject, now: float) -> list[Check]:
@@ -79,12 +79,10 @@ def _describe(candidate: Candidate) -> str:
     )
 
 
-def _unchecked(session: Session, candidate: Candidate, item: Item) -> list[Check]:
+def _unchecked(session: Session, item: Item) -> list[Check]:
     """What only a real sweep finds out."""
     last = next((kept.item for kept in read_standing(session.ledger) if kept.item.key == item.key), None)
     if last and (last.outcome == "failed" or last.reason == "hook-failed"):
         name = "failed" if last.outcome == "failed" else last.reason
         return [Check(False, name, f"at the last sweep, {last.detail}", "The next sweep tries again.")]
-    if candidate.worktree is None and not candidate.repo.settings.prune_branches:
-        return [Check(False, "prune_branches", "it is off, so only a sweep that names this branch removes it")]
     return []

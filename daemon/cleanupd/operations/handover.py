@@ -10,7 +10,6 @@ from cleanupd.actions.lineage_files import archived_as
 from cleanupd.config.load import load_config
 from cleanupd.errors import UsageError
 from cleanupd.forges import Forge
-from cleanupd.git.layout import enclosing_top
 from cleanupd.locations import absolute
 from cleanupd.model.facts import PullRef
 from cleanupd.model.questions import PullNumbered
@@ -18,6 +17,7 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.report import Report
 from cleanupd.model.request import Handover, Request
 from cleanupd.observe.facts import find_sites, observe_repos
+from cleanupd.observe.sites import top_around
 from cleanupd.operations.marking import parse_pull, record_registration
 from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
 from cleanupd.session import Session, Setup, open_session
@@ -42,7 +42,7 @@ def hand_over(
     waiting, in_all = Deadline.after(_SECONDS_FOR_WAITING), Deadline.after(_SECONDS_IN_ALL)
     setup = Setup(load_config(config), forge=forge, retries=False, deadline=in_all, wait_deadline=waiting)
     root = state.get("repo_root")
-    checkout = enclosing_top(absolute(root)) if root and os.path.isdir(absolute(root)) else None
+    checkout = top_around(root) if root else None
     if checkout is None:
         raise UsageError(f"repo_root is {root!r}, which is not in a git repo.")
     name = f"{issue}-testing"

@@ -57,7 +57,12 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
     obstacle = worktree_rules.RULES.first(candidate, now)
-    if stop_processes and candidate.users and not candidate.users.blind:
+    if (
+        stop_processes
+        and candidate.users
+        and not candidate.users.blind
+        and not any(p.ours for p in candidate.users.processes)
+    ):
         # Processes are ended only if they alone keep it.
         obstacle = worktree_rules.RULES.first(replace(candidate, users=Users()), now)
     if obstacle is None:

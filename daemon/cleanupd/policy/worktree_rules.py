@@ -13,12 +13,14 @@ def _held(it: Candidate, now: float) -> str | None:
     return "held by `hold` or `undo`" if it.held else None
 
 
-@RULES.add("protected", "no trunk, and not protected", "Trunks and `protect` matches are never touched.")
+@RULES.add("protected", "no trunk, and not protected", "See `trunks`, `protect` and `prune_branches` in the config.")
 def _protected(it: Candidate, now: float) -> str | None:
     if it.branch and it.repo.is_trunk(it.branch):
         return f"{it.branch} is a trunk"
     if it.branch and matches(it.branch, it.repo.settings.protect):
         return f"{it.branch} matches `protect`"
+    if it.worktree is None and not it.repo.settings.prune_branches:
+        return "it has no worktree, and `prune_branches` is off"
     return it.proof.detail if it.proof and it.proof.reason == "protected" else None
 
 

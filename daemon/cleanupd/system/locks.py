@@ -4,10 +4,10 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from cleanupd.errors import LedgerError, LockTimeout
+from cleanupd.errors import LedgerError, LockTimeout, StepError
 
 
 @contextmanager
@@ -31,8 +31,12 @@ def exclusive_directory(path: Path, timeout: float) -> Iterator[None]:
     """Creates nothing. It keeps apart two cleanupds that have different state directories."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        with suppress(OSError):  # NFS cannot lock a directory
+        try:
             _wait_for(descriptor, path, timeout)
+        except LockTimeout as error:
+            raise StepError(str(error)) from None  # it stops only the work on this one
+        except OSError:
+            pass  # NFS cannot lock a directory
         yield
     finally:
         os.close(descriptor)

@@ -41,7 +41,17 @@ def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[
             hidden += paths is None
     # In a sandbox, either no other process shows or none of the user's can be read.
     blind = not others or (hidden > 0 and not readable)
-    return {d: Users(tuple(Process(pid, _name(proc, pid)) for pid in users[path]), blind) for d, path in real.items()}
+    ours = set(_self_and_ancestors(proc)) if users else set()
+    found = {path: tuple(Process(pid, _name(proc, pid), pid in ours) for pid in pids) for path, pids in users.items()}
+    return {directory: Users(found.get(path, ()), blind) for directory, path in real.items()}
+
+
+def _self_and_ancestors(proc: Path) -> Iterator[int]:
+    pid = os.getpid()
+    with contextlib.suppress(OSError):
+        while pid:
+            yield pid
+            pid = int(Path(proc, str(pid), "stat").read_bytes().rpartition(b")")[2].split()[1])
 
 
 def _pids(proc: Path) -> list[int]:

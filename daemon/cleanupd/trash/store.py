@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.model.manifest import Entry, Manifest
+from cleanupd.model.repo import repo_path
 from cleanupd.system.disk import write_whole
 
 MANIFEST = "manifest.json"
@@ -32,13 +33,16 @@ def save(entry: Entry) -> None:
 
 def load(path: Path) -> Entry | None:
     try:
-        return Entry(path, Manifest.from_json((path / MANIFEST).read_text()))
+        entry = Entry(path, Manifest.from_json((path / MANIFEST).read_text()))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
         raise StepError(
             f"the trash entry {path} is left alone: {error}. Upgrade cleanupd, or see to it by hand."
         ) from None
+    if entry.manifest.repo != (repo := str(repo_path(entry.git_dir))):
+        entry.manifest.follow_repo(repo)
+    return entry
 
 
 def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
