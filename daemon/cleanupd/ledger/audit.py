@@ -46,7 +46,7 @@ def last_event(ledger: Ledger, among: Mapping[str, Sequence[object]]) -> dict[st
 def targets_known_as(ledger: Ledger, text: str, paths: Sequence[str]) -> list[str]:
     """`text` is a path or a branch without a worktree. Failing that, it is a bare name, or a worktree's branch."""
     exact = [text, *paths]
-    if last_event(ledger, {"target": exact}):
+    if text.startswith("/") or last_event(ledger, {"target": exact}):
         return exact
     branch = func.json_extract(intents.c.manifest, "$.branch.name")
     on_branch = select(func.json_extract(intents.c.manifest, "$.target")).where(branch == literal(text, Name))
