@@ -135,3 +135,23 @@ def test_file_added_to_a_duplicate_folder_never_ends_in_the_trash(box, app, mome
     folder, _, readings = app.lineage("7-lld", "closed"), app.lineage("7-lld", stage="done"), itertools.count()
     sweep_with(box, lambda: None, on_clock=lambda: next(readings) == moment and (folder / "late.md").touch())
     assert len(list(app.path.glob("docs/lineage/*/*/late.md"))) == 1
+
+
+def test_branch_that_moves_after_the_last_check_is_not_deleted(box, app):
+    tree = app.merged("a")
+    late = app.sh("git commit-tree -p a -m Late a^{tree}")
+
+    def move_it_unlogged():
+        if not tree.exists():
+            (app.path / ".git/refs/heads/a").write_text(f"{late}\n")
+
+    assert sweep_with(box, lambda: None, on_clock=move_it_unlogged)[tree].outcome == "failed"
+    assert app.sh("git rev-parse a") == late and app.worktrees() == [tree]
+
+
+def test_removal_whose_pin_has_vanished_is_not_done(box, app):
+    tree = app.merged("a")
+    before = contents(tree)
+    unpin = "git for-each-ref --format='delete %(refname)' refs/cleanupd | git update-ref --stdin"
+    assert sweep_with(box, lambda: None, on_clock=lambda: app.sh(unpin))[tree].outcome == "failed"
+    assert contents(tree) == before and box.sh("git status -sb", tree) == "## a"

@@ -205,6 +205,7 @@ def test_undo_needs_no_ledger(box, app):
 def test_git_run_in_the_trash_does_not_reach_the_primary_checkout(box, app):
     app.merged("a")
     box.sweep()
+    app.worktree("a")  # nor the next worktree with its admin id
     assert box.sh("git rev-parse --git-dir || echo refused", entries_of(app)[0] / "tree") == "refused"
 
 

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -125,3 +126,23 @@ def test_file_of_another_user_is_not_compacted(box, app):
     box.sweep()
     box.cli("trash", "compact")
     assert files_in(entries_of(app)[0] / "tree") == {"README"}
+
+
+def test_file_written_between_its_hash_and_its_deletion_is_kept(box, app):
+    tree = app.merged("a")
+    box.sweep()
+    (entry,) = (app.path / ".git/cleanupd").iterdir()
+    # The list of what is to go is written once all is hashed.
+    script = f"""
+import sys
+from cleanupd.cli.main import main
+def write_late(event, args):
+    if event == "os.rename" and str(args[1]).endswith("compacted.json"):
+        with open({str(entry / "tree/README")!r}, "a") as file:
+            file.write("Late.")
+sys.addaudithook(write_late)
+main(["trash", "compact"])
+"""
+    assert box.spawn([sys.executable, "-c", script]).wait(60) == 0
+    box.cli("undo", tree)
+    assert (tree / "README").read_text() == "An app.\nLate."

@@ -174,3 +174,11 @@ def test_branch_without_a_commit_or_a_name_in_utf8(box, app):
     box.sh("git checkout -q --orphan unborn", app.worktree("a"))
     box.sh("git checkout -q -b $'caf\\xe9'", app.worktree("b"))
     assert (verdicts(box), box.github.calls) == ({"a": "no-pr", "b": "no-pr"}, [])
+
+
+def test_merge_on_one_remote_is_not_enough_while_another_gives_no_answer(box, app):
+    tree = app.merged("a")
+    app.sh("git remote add upstream https://silent.test/team/app")
+    silent = '[[forge]]\nhost = "silent.test"\nkind = "gitea"\ntoken_env = "UNSET"\napi_url = "{}"'
+    box.configure(silent.format(box.github.url))
+    assert box.reason(tree, errors=True) == "forge-unknown"

@@ -37,6 +37,8 @@ def test_taken_path_keeps_the_entry_whole_until_it_is_free(world, box):
     world.configure('[trash]\ncompact_after = "0s"\nretention = "1s"')
     for operation in (world.sweep, world.compact, world.purge, world.undo):
         assert "is half done" in operation()[0]
+    box.configure('[trash]\nretention = "0s"', repo='proof = "git"')
+    assert "trash" not in {item.kind for item in box.report(dry_run=True, repos=entry.git_dir).items}
     world.collect_garbage()
     assert contents(entry.path) == before and os.listdir(scene.thing.path) == ["other"]
     assert "its path is taken" in box.cli("status", code=None).output

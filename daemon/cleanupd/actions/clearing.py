@@ -17,13 +17,13 @@ def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[C
     moves.check_movable(worktree.path)
     if refusal := hooks.before_remove(session.setup, candidate):
         return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
-    if not (candidate.users and candidate.users.processes):
+    if not decision.stops:
         return check_in_place(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
     # A signal cannot be taken back, so the processes must be all that keeps it now, and not just when it was planned.
     fresh = check_in_place(session, candidate, stop_processes=True)
-    if not (fresh.goes and fresh.subject.users):
+    if not fresh.stops:
         return fresh
     from cleanupd.actions.stop import stop_processes
 
-    stop_processes(fresh.subject.users.processes)
+    stop_processes(fresh.stops)
     return check_in_place(session, candidate)

@@ -5,7 +5,7 @@ from typing import Generic, Literal
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.errors import describe
-from cleanupd.model.facts import Candidate, Folder, Users
+from cleanupd.model.facts import Candidate, Folder, Process, Users
 from cleanupd.model.manifest import Entry
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
@@ -21,6 +21,7 @@ Chore = Literal["compacted", "purged"]
 class Decision(Generic[Subject]):
     subject: Subject
     item: Item  # `planned` or `kept`
+    stops: tuple[Process, ...] = ()  # to be ended first
 
     @property
     def goes(self) -> bool:
@@ -56,18 +57,13 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
 
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
-    obstacle = worktree_rules.RULES.first(candidate, now)
-    if (
-        stop_processes
-        and candidate.users
-        and not candidate.users.blind
-        and not any(p.ours for p in candidate.users.processes)
-    ):
-        # Processes are ended only if they alone keep it.
-        obstacle = worktree_rules.RULES.first(replace(candidate, users=Users()), now)
+    users = candidate.users or Users()
+    stoppable = stop_processes and not users.blind and not any(process.ours for process in users.processes)
+    # Processes are ended only if they alone keep it.
+    obstacle = worktree_rules.RULES.first(replace(candidate, users=Users()) if stoppable else candidate, now)
     if obstacle is None:
         _insist_on_evidence(candidate, inspected=candidate.worktree is None or candidate.contents is not None)
-    return Decision(candidate, _item(candidate, obstacle, now))
+    return Decision(candidate, _item(candidate, obstacle, now), users.processes if stoppable and not obstacle else ())
 
 
 def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
