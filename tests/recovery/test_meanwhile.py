@@ -7,6 +7,8 @@ import signal
 import pytest
 
 from cleanupd.errors import LockTimeout
+from cleanupd.model.request import Request
+from cleanupd.sweeper import run_sweep
 from tests.recovery.scenes import Scene, noting
 from tests.recovery.stops import fail_once_at, kill_at, start, steps_of, was_killed
 from tests.recovery.witness import HOME, TRASHED
@@ -34,11 +36,10 @@ def test_taken_path_keeps_the_entry_whole_until_it_is_free(world, box):
     (entry,) = world.entries()
     before = contents(entry.path)
 
-    world.configure('[trash]\ncompact_after = "0s"\nretention = "1s"')
+    world.configure('[trash]\ncompact_after = "0s"\nretention = "0s"')
     for operation in (world.sweep, world.compact, world.purge, world.undo):
         assert "is half done" in operation()[0]
-    box.configure('[trash]\nretention = "0s"', repo='proof = "git"')
-    assert "trash" not in {item.kind for item in box.report(dry_run=True, repos=entry.git_dir).items}
+    assert "trash" not in {item.kind for item in run_sweep(world.setup, Request(dry_run=True)).items}
     world.collect_garbage()
     assert contents(entry.path) == before and os.listdir(scene.thing.path) == ["other"]
     assert "its path is taken" in box.cli("status", code=None).output
