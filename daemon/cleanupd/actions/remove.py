@@ -37,6 +37,7 @@ from cleanupd.observe.candidates import read_reflogs
 from cleanupd.policy.plan import Decision
 from cleanupd.session import Session
 from cleanupd.system.disk import mode_of, rename_new, write_whole
+from cleanupd.system.parallel import in_parallel
 from cleanupd.trash import store
 
 # With no `.git` file at all, a late git command in the trash would climb up and act on the primary checkout.
@@ -62,7 +63,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     begun = intents.begin_new(session, "remove", repo, drafts)
     batch = [_Removal(candidates[intent.entry.manifest.target], intent) for intent in begun]
 
-    _each(batch, lambda removal: store.save(removal.entry))
+    _side_by_side(batch, lambda removal: store.save(removal.entry))
     _together(batch, partial(_pin, session))
     _each(batch, _lock)
     _each(batch, _move_directory)
@@ -71,7 +72,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     _each(batch, _move_admin)
     _together(batch, partial(_delete_branches, session, repo))
     _together(batch, partial(_verify, session, repo))
-    _each(batch, _mark_done)
+    _side_by_side(batch, _mark_done)
 
     done = [(removal.intent, removal.entry.manifest.item("done")) for removal in batch if not removal.stopped]
     journal.finish(session.ledger, done, session.now())
@@ -88,6 +89,11 @@ def _each(batch: list[_Removal], step: Callable[[_Removal], None]) -> None:
                 step(removal)
             except STEP_FAILURES as error:
                 removal.stopped = removal.entry.manifest.item("failed", describe(error))
+
+
+def _side_by_side(batch: list[_Removal], step: Callable[[_Removal], None]) -> None:
+    """For steps that mostly wait for the disk."""
+    in_parallel(lambda removal: _each([removal], step), batch)
 
 
 def _together(batch: list[_Removal], step: Callable[[list[_Removal]], None]) -> None:

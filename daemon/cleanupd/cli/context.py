@@ -74,6 +74,9 @@ def duration(ctx: click.Context, option: click.Parameter, text: str | None) -> f
 @contextmanager
 def setup() -> Iterator["Setup"]:
     """After a signal, the command prints what it has done and then exits as the signal would have it."""
+    from cleanupd.system.startup import tune_for_one_run
+
+    tune_for_one_run()
     loaded = config()
     from cleanupd.session import Setup
     from cleanupd.system.interrupts import Interrupted, Interrupts

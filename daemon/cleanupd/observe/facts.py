@@ -66,7 +66,9 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
     pulls = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
     subjects = add_proofs(session, subjects, pulls, request.thorough)
     subjects = look_inside(
-        session, subjects, Inspector(session, repos, now, request.thorough or request.stop_processes)
+        session,
+        subjects,
+        Inspector(session, repos, now, request.thorough or request.stop_processes, measure=request.dry_run),
     )
     entries = [] if request.narrowed else [e for repo in repos for e in read_entries(repo.git_dir, session.warnings)]
     return Facts(now, repos, marks, subjects.candidates, subjects.folders, entries)

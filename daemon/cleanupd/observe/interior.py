@@ -19,7 +19,7 @@ _MEMO_LASTS = 86400
 
 
 def walk_interior(
-    tree: Path, listing: Listing, mounts: Collection[str], cache_globs: Collection[str]
+    tree: Path, listing: Listing, mounts: Collection[str], cache_globs: Collection[str], measure: bool = True
 ) -> tuple[Interior, int]:
     """Also returns the number of entries seen. `mounts` are relative, and are not entered."""
     visible = listing.tracked.union(listing.untracked)
@@ -34,7 +34,7 @@ def walk_interior(
         if path in skip:
             continue
         seen += 1
-        size += disk_usage(entry)
+        size += disk_usage(entry) if measure else 0
         parent, is_directory = path.rpartition("/")[0], entry.is_dir(follow_symlinks=False)
         if entry.name == ".git" or (entry.name == "HEAD" and path not in listing.tracked and is_git_dir(tree / parent)):
             repos.append(parent)
@@ -51,7 +51,9 @@ def walk_interior(
     return Interior(tuple(sorted(repos)), (), tuple(unreadable), tuple(caches), size), seen
 
 
-def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos: Memos, now: float) -> Interior:
+def recall_interior(
+    tree: Path, listing: Listing, mounts: Collection[str], memos: Memos, now: float, measure: bool
+) -> Interior:
     """A large worktree that stays blocked is walked once a day. Removal never rests on this: it walks again."""
     key, signature = f"walk {tree}", _signature(tree, listing, mounts)
     if remembered := memos.get(key, tuple[str, float, Interior]):
@@ -60,7 +62,7 @@ def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos
         still_shut = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in interior.unreadable)
         if signed == signature and 0 <= now - walked < _MEMO_LASTS and still_there and still_shut:
             return interior
-    interior, seen = walk_interior(tree, listing, mounts, ())
+    interior, seen = walk_interior(tree, listing, mounts, (), measure)
     if seen - len(listing.tracked) > _IGNORED_FILES_WORTH_A_MEMO:
         memos.put(key, (signature, now, replace(interior, caches=())))
     return interior

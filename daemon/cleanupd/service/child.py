@@ -13,12 +13,14 @@ from cleanupd.model.request import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
 from cleanupd.system.interrupts import Interrupted, Interrupts
+from cleanupd.system.startup import tune_for_one_run
 from cleanupd.text import count, printable
 
 _log = structlog.get_logger()
 
 
 def main(config: str, verbose: str, *repos: str) -> str:
+    tune_for_one_run()
     configure_logging(bool(verbose))
     interrupts = Interrupts()
     try:
