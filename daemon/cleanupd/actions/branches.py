@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cleanupd.actions import pins
 from cleanupd.errors import StepError
+from cleanupd.git.layout import uses_reftable
 from cleanupd.git.refs import format_reflog, read_config, read_reflog, read_refs, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.facts import ReflogEntry
@@ -52,7 +53,7 @@ def branch_in_the_way(git: Git, entry: Entry) -> str | None:
 def only_pin_keeps_commits(git: Git, entry: Entry, name: str) -> bool:
     """False if the branch that is now called `name` is the old one, which has only moved on."""
     git = git.at(entry.git_dir)
-    log = read_reflog(git, entry.git_dir, f"refs/heads/{name}", _uses_reftable(entry))
+    log = read_reflog(git, entry.git_dir, f"refs/heads/{name}", uses_reftable(entry.git_dir))
     visited = {commit for step in log for commit in (step.old, step.new) if commit.strip("0")}
     wanted = "".join(f"{line}\n" for line in (*pins.pinned_commits(git, entry), *(f"^{it}" for it in visited)))
     return bool(git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=wanted))
@@ -60,14 +61,14 @@ def only_pin_keeps_commits(git: Git, entry: Entry, name: str) -> bool:
 
 def drop_draft(git: Git, entry: Entry) -> None:
     """What a cut-off `restore_branch` may have left."""
-    if _uses_reftable(entry):
+    if uses_reftable(entry.git_dir):
         update_refs(git.at(entry.git_dir), [f"delete refs/heads/{_draft_name(entry)}"])
 
 
 def restore_branch(git: Git, entry: Entry, branch: SavedBranch) -> None:
     """May be run again after a crash. The caller has seen that no other branch is in the way."""
     git, ref, marker = git.at(entry.git_dir), f"refs/heads/{branch.name}", entry.lock_reason
-    reftable = _uses_reftable(entry)
+    reftable = uses_reftable(entry.git_dir)
     if ref not in read_refs(git, ref)[0]:
         if reftable and branch.reflog:
             _replay(git, entry, branch.name, branch.reflog)
@@ -90,10 +91,6 @@ def _restore_reflog(git: Git, entry: Entry, ref: str, saved: Sequence[ReflogEntr
         log = entry.git_dir / "logs" / ref
         log.parent.mkdir(parents=True, exist_ok=True)
         write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.path / "scratch")
-
-
-def _uses_reftable(entry: Entry) -> bool:
-    return os.path.isdir(entry.git_dir / "reftable")
 
 
 def _draft_name(entry: Entry) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from cleanupd.actions import moves, pins
 from cleanupd.actions.compact import expand
 from cleanupd.errors import StepError
-from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small
+from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small, uses_reftable
 from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.manifest import Entry, SavedWorktree
@@ -71,7 +71,7 @@ def _is_its_own(entry: Entry, admin: Path) -> bool:
 
 def _detach(git: Git, entry: Entry, admin: Path) -> None:
     """At the tip, by way of each pinned commit that HEAD's reflog lacks, since the reflog that had it is gone."""
-    logged = {step.new for step in read_reflog(git, admin, "HEAD", os.path.isdir(admin / "reftable"))}
+    logged = {step.new for step in read_reflog(git, admin, "HEAD", uses_reftable(admin))}
     unlogged = [commit for commit in pins.pinned_commits(git, entry) if commit not in logged]
     for commit in (*unlogged, str(entry.manifest.tip)):
         git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", entry.lock_reason, "HEAD", commit)

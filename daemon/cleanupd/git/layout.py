@@ -43,6 +43,10 @@ def is_git_dir(path: Path) -> bool:
     return os.path.isfile(path / "HEAD") and os.path.isdir(path / "objects") and os.path.isdir(path / "refs")
 
 
+def uses_reftable(git_dir: Path) -> bool:
+    return os.path.isdir(git_dir / "reftable")
+
+
 def read_small(path: Path) -> str | None:
     """The text of one of git's one-line files, if it is there."""
     if not os.path.isfile(path):

@@ -7,17 +7,10 @@ from cleanupd.policy.rules import Rules, describe_mounts, describe_repos, descri
 RULES = Rules[Folder]()
 
 
-@RULES.add("held", "not held", "`cleanupd release TARGET` ends a hold.")
-def _held(it: Folder, now: float) -> str | None:
-    return "held by `hold` or `undo`" if it.held else None
+RULES.add_held()
 
 
-@RULES.add("unreadable", "", "Mend the cause; the next sweep tries again.", needs_person=True)
-def _unreadable(it: Folder, now: float) -> str | None:
-    return it.unreadable
-
-
-RULES.add_unproved("forge-unknown", "The next sweep asks again; `cleanupd doctor` checks the forge.")
+RULES.add_unknowns()
 RULES.add_unproved("no-issue", "Start its name with its issue's number, or move it yourself.")
 RULES.add_unproved("pr-open", "It is archived once that PR is merged and the issue is done.")
 RULES.add_unproved("issue-open", "It is archived once the issue is closed.")

@@ -45,6 +45,20 @@ class Rules(Generic[Subject]):
 
         self.add(reason, "", advice, needs_person=needs_person)(check)
 
+    def add_held(self) -> None:
+        @self.add("held", "not held", "`cleanupd release TARGET` ends a hold.")
+        def _held(it: Subject, now: float) -> str | None:
+            return "held by `hold` or `undo`" if it.held else None
+
+    def add_unknowns(self) -> None:
+        """`unreadable`, then `forge-unknown`: the two ways in which facts can be lacking."""
+
+        @self.add("unreadable", "", "Mend the cause; the next sweep tries again.", needs_person=True)
+        def _unreadable(it: Subject, now: float) -> str | None:
+            return it.unreadable
+
+        self.add_unproved("forge-unknown", "The next sweep asks again; `cleanupd doctor` checks the forge.")
+
     def obstacles(self, subject: Subject, now: float) -> Iterator[Obstacle]:
         """Judged on the facts gathered so far, so none does not yet mean that it may go."""
         return (Obstacle(rule.reason, detail) for rule in self.in_order if (detail := rule.check(subject, now)))

@@ -8,9 +8,7 @@ from cleanupd.text import ago, count, some, span
 RULES = Rules[Candidate]()
 
 
-@RULES.add("held", "not held", "`cleanupd release TARGET` ends a hold.")
-def _held(it: Candidate, now: float) -> str | None:
-    return "held by `hold` or `undo`" if it.held else None
+RULES.add_held()
 
 
 @RULES.add("protected", "no trunk, and not protected", "See `trunks`, `protect` and `prune_branches` in the config.")
@@ -36,12 +34,7 @@ def _busy(it: Candidate, now: float) -> str | None:
     return it.operation
 
 
-@RULES.add("unreadable", "", "Mend the cause; the next sweep tries again.", needs_person=True)
-def _unreadable(it: Candidate, now: float) -> str | None:
-    return it.unreadable
-
-
-RULES.add_unproved("forge-unknown", "The next sweep asks again; `cleanupd doctor` checks the forge.")
+RULES.add_unknowns()
 RULES.add_unproved("pr-open", "It goes once the PR is merged.")
 RULES.add_unproved("no-pr", "If it has a PR under another name, `cleanupd register` it.")
 RULES.add_unproved("pr-closed", "Reopen the PR, or remove it yourself.", needs_person=True)
