@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from cleanupd.actions.lineage_files import copy_whole
+from cleanupd.actions.lineage.copies import copy_whole
 from cleanupd.errors import StepError
 from cleanupd.summary import files as summary_files
 from tests.observe.scenes import entries_of, items_of, sweep_with, unshared

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cleanupd.actions import stop
+from cleanupd.actions.removal import stop
 from tests.observe.scenes import items_of, sweep_with
 from tests.support.box import CLEANUPD
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from cleanupd.actions.archive import archive
-from cleanupd.actions.chores import do_chores
-from cleanupd.actions.clearing import clear_the_way
-from cleanupd.actions.commit import settle_moves
-from cleanupd.actions.remove import remove
-from cleanupd.actions.summaries import write_summaries
+from cleanupd.actions.lineage.archive import archive
+from cleanupd.actions.lineage.commit import settle_moves
+from cleanupd.actions.lineage.summaries import write_summaries
+from cleanupd.actions.removal.clearing import clear_the_way
+from cleanupd.actions.removal.remove import remove
+from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.actions import intents
-from cleanupd.actions.branches import NameReused
-from cleanupd.actions.chores import finish_chore, is_half_purged
+from cleanupd.actions.lineage.summaries import write_summaries
+from cleanupd.actions.removal.branches import NameReused
 from cleanupd.actions.restore import restore
-from cleanupd.actions.summaries import write_summaries
+from cleanupd.actions.tidying.chores import finish_chore, is_half_purged
 from cleanupd.actions.undo import finish_undo
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.ledger import journal

@@ -4,10 +4,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.actions import branches, moves, pins
-from cleanupd.actions.lineage_files import drop_unfinished_copy
-from cleanupd.actions.restore_worktree import check_worktree_can_return, restore_worktree
-from cleanupd.actions.summaries import remove_summaries
+from cleanupd.actions.lineage.copies import drop_unfinished_copy
+from cleanupd.actions.lineage.summaries import remove_summaries
+from cleanupd.actions.removal import branches, pins
+from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, restore_worktree
 from cleanupd.errors import STEP_FAILURES, describe
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
@@ -15,12 +15,12 @@ from cleanupd.model.manifest import Entry
 from cleanupd.model.report import Item
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory, make_writable
-from cleanupd.trash import store
+from cleanupd.trash import directories, store
 
 
 def restore(git: Git, entry: Entry) -> None:
     manifest = entry.manifest
-    moves.check_annex_is_there(entry)
+    directories.check_annex_is_there(entry)
     drop_unfinished_copy(entry)
     if manifest.kind == "lineage":
         _restore_folder(entry)
@@ -79,9 +79,9 @@ def _restore_work(git: Git, entry: Entry) -> None:
 
 def _restore_folder(entry: Entry) -> None:
     if source := moved_folder(entry):
-        moves.check_path_is_free(entry)
+        directories.check_path_is_free(entry)
         if entry.manifest.method == "rename":
             make_writable(source)
             remove_summaries(entry, source)
-        moves.move_home(entry, source)
-    moves.restore_mode(entry, entry.target)
+        directories.move_home(entry, source)
+    directories.restore_mode(entry, entry.target)

@@ -2,9 +2,10 @@
 
 import os
 
-from cleanupd.actions import branches, intents, moves
+from cleanupd.actions import intents
+from cleanupd.actions.removal import branches
+from cleanupd.actions.removal.restore_worktree import check_worktree_can_return
 from cleanupd.actions.restore import moved_folder, restore
-from cleanupd.actions.restore_worktree import check_worktree_can_return
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.git.layout import admin_directories, born_at
 from cleanupd.git.run import Git
@@ -15,7 +16,7 @@ from cleanupd.model.marks import Mark
 from cleanupd.model.report import Item
 from cleanupd.session import Session
 from cleanupd.system import locks
-from cleanupd.trash import store
+from cleanupd.trash import directories, store
 
 
 def undo(session: Session, entry: Entry) -> Item:
@@ -64,7 +65,7 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
     if manifest.state != "done":
         raise StepError(f"action {manifest.action} is half done. `cleanupd verify` says what it waits for.")
     if manifest.mode is not None and manifest.method != "copy":
-        moves.check_path_is_free(entry)
+        directories.check_path_is_free(entry)
         if not (moved_folder(entry) if manifest.kind == "lineage" else os.path.lexists(entry.tree)):
             place = manifest.destination if manifest.method == "rename" else entry.tree
             raise StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cleanupd.actions.lineage_files import archived_as
+from cleanupd.actions.lineage.copies import archived_as
 from cleanupd.config.load import load_config
 from cleanupd.errors import UsageError
 from cleanupd.forges import Forge

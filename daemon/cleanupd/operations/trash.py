@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from cleanupd.actions.chores import do_chores
 from cleanupd.actions.recover import recover
+from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.actions.undo import hold, undo
 from cleanupd.errors import STEP_FAILURES, CleanupdError, UsageError, describe
 from cleanupd.ledger.audit import last_event, read_events

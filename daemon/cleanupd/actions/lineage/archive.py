@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.actions import intents, moves
-from cleanupd.actions.lineage_files import copy_whole, find_twin, free_name, holds_all
+from cleanupd.actions import intents
+from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name, holds_all
+from cleanupd.actions.lineage.summaries import has_summary, owe_summary
 from cleanupd.actions.restore import roll_back
-from cleanupd.actions.summaries import has_summary, owe_summary
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.ledger import journal
 from cleanupd.model.facts import Folder
@@ -26,7 +26,7 @@ from cleanupd.policy.plan import Decision, decide_archive, failure
 from cleanupd.session import Session
 from cleanupd.system.disk import disk_usage, make_writable, mode_of, rename_new, walk
 from cleanupd.system.processes import find_users
-from cleanupd.trash import store
+from cleanupd.trash import directories, store
 
 
 def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
@@ -65,7 +65,7 @@ def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[
     if twin and only_copy:
         detail = "git tracks it in this worktree, and it is archived already"
         return replace(decision.item, outcome="kept", reason="tracked", detail=detail, destination=str(twin))
-    moves.check_movable(folder.path)
+    directories.check_movable(folder.path)
     destination = twin or free_name(home, folder.path.name, taken)
     taken.add(destination)
     manifest = intents.draft(session, sweep, decision.item, destination=str(destination), lineage_home=str(home))
@@ -91,7 +91,7 @@ def _carry_out(entry: Entry) -> None:
     elif manifest.method == "copy":
         copy_whole(entry, entry.target, destination)
     if manifest.method == "trash":
-        moves.move_to_trash(entry)
+        directories.move_to_trash(entry)
         if not holds_all(destination, entry.tree):
             raise StepError("it changed while it was being archived")
         manifest.bytes = sum(disk_usage(found) for _, found in walk(entry.tree))
@@ -111,5 +111,5 @@ def _rename(entry: Entry, destination: Path) -> bool:
         if error.errno == errno.EXDEV:
             return False
         raise
-    moves.restore_mode(entry, destination)
+    directories.restore_mode(entry, destination)
     return True

@@ -4,19 +4,20 @@ import itertools
 import os
 from pathlib import Path
 
-from cleanupd.actions import moves, pins
-from cleanupd.actions.compact import expand
+from cleanupd.actions.removal import pins
+from cleanupd.actions.tidying.compact import expand
 from cleanupd.errors import StepError
 from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small, uses_reftable
 from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.manifest import Entry, SavedWorktree
 from cleanupd.system.disk import delete, make_writable, rename_new, writable, write_whole
+from cleanupd.trash import directories
 
 
 def check_worktree_can_return(entry: Entry) -> None:
     if os.path.lexists(entry.tree):
-        moves.check_path_is_free(entry)
+        directories.check_path_is_free(entry)
     admin = admin_directories(entry.git_dir).get(entry.target)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_its_own(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.target}. Move or remove that one first.")
@@ -45,11 +46,11 @@ def restore_worktree(git: Git, entry: Entry, saved: SavedWorktree, branch_is_tak
         _point(entry, entry.tree, "", admin, saved.pointer)
         for module in saved.submodules:
             _point(entry, entry.tree, module.path, admin / module.git_dir, None)
-        moves.move_home(entry, entry.tree)
+        directories.move_home(entry, entry.tree)
     elif admin and pointer_target(read_small(entry.target / ".git"), entry.target) == admin.with_name(saved.admin_name):
         _point(entry, entry.target, "", admin, None)  # a missing directory has come back
     if admin:
-        moves.restore_mode(entry, entry.target)
+        directories.restore_mode(entry, entry.target)
         if _is_locked_for(entry, admin):
             os.unlink(admin / "locked")
 

@@ -2,7 +2,7 @@
 
 import os
 
-from cleanupd.actions import pins
+from cleanupd.actions.removal import pins
 from cleanupd.errors import StepError
 from cleanupd.git.run import Git
 from cleanupd.model.manifest import Entry

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from cleanupd.actions import hooks, moves
-from cleanupd.actions.recheck import check_in_place
+from cleanupd.actions import hooks
+from cleanupd.actions.removal.recheck import check_in_place
 from cleanupd.model.facts import Candidate
 from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.session import Session
+from cleanupd.trash import directories
 
 
 def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
@@ -14,7 +15,7 @@ def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[C
     candidate, worktree = decision.subject, decision.subject.worktree
     if worktree is None or candidate.missing_since is not None:
         return decision
-    moves.check_movable(worktree.path)
+    directories.check_movable(worktree.path)
     if refusal := hooks.before_remove(session.setup, candidate):
         return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
     if not decision.stops:
@@ -23,7 +24,7 @@ def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[C
     fresh = check_in_place(session, candidate, stop_processes=True)
     if not fresh.stops:
         return fresh
-    from cleanupd.actions.stop import stop_processes
+    from cleanupd.actions.removal.stop import stop_processes
 
     stop_processes(fresh.stops)
     return check_in_place(session, candidate)

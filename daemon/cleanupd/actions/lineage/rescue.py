@@ -1,7 +1,7 @@
 """Copies the lineage out of a worktree that is being removed. The copies outlive an undo."""
 
-from cleanupd.actions.lineage_files import copy_whole, find_twin, free_name
-from cleanupd.actions.summaries import has_summary, owe_summary
+from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name
+from cleanupd.actions.lineage.summaries import has_summary, owe_summary
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.manifest import Entry
 

@@ -21,9 +21,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from cleanupd.actions import branches, intents, moves, pins
-from cleanupd.actions.recheck import check_in_trash, commits_visited
-from cleanupd.actions.rescue import rescue_lineage
+from cleanupd.actions import intents
+from cleanupd.actions.lineage.rescue import rescue_lineage
+from cleanupd.actions.removal import branches, pins
+from cleanupd.actions.removal.recheck import check_in_trash, commits_visited
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.git.layout import branches_in_use, list_worktrees, own_git_dir, read_small
@@ -38,7 +39,7 @@ from cleanupd.policy.plan import Decision
 from cleanupd.session import Session
 from cleanupd.system.disk import mode_of, rename_new, write_whole
 from cleanupd.system.parallel import in_parallel
-from cleanupd.trash import store
+from cleanupd.trash import directories, store
 
 # With no `.git` file at all, a late git command in the trash would climb up and act on the primary checkout.
 _DEAD_POINTER = b"gitdir: /dev/null/removed-by-cleanupd\n"
@@ -151,7 +152,7 @@ def _move_directory(removal: _Removal) -> None:
     if (worktree := removal.candidate.worktree) and removal.candidate.missing_since is None:
         if os.path.islink(worktree.path) or own_git_dir(worktree.path) != worktree.admin.resolve():
             raise StepError("something else has just taken its place")
-        moves.move_to_trash(entry)
+        directories.move_to_trash(entry)
         write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
 
 

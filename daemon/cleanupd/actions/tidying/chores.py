@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cleanupd.actions import intents
-from cleanupd.actions.compact import compact
-from cleanupd.actions.purge import purge
+from cleanupd.actions.tidying.compact import compact
+from cleanupd.actions.tidying.purge import purge
 from cleanupd.errors import STEP_FAILURES, StepError
 from cleanupd.ledger import journal
 from cleanupd.model.manifest import Entry

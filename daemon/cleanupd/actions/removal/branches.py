@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cleanupd.actions import pins
+from cleanupd.actions.removal import pins
 from cleanupd.errors import StepError
 from cleanupd.git.layout import uses_reftable
 from cleanupd.git.refs import format_reflog, read_config, read_reflog, read_refs, update_refs

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from cleanupd.actions import pins
+from cleanupd.actions.removal import pins
 from cleanupd.errors import StepError
 from cleanupd.git.files import blob_id
 from cleanupd.git.run import Git

@@ -1,0 +1,1 @@
+"""Archiving, rescuing and committing lineage."""

@@ -1,0 +1,1 @@
+"""Removing worktrees and branches, and bringing them back."""

@@ -1,0 +1,1 @@
+"""Freeing the disk that the trash holds."""
