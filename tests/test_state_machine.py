@@ -141,7 +141,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @rule()
     def sweep_twice(self):
         assert self.world.sweep() == []
-        newest = {entry.target: entry.manifest.action for entry in self.world.entries()}
+        newest = {entry.home: entry.action for entry in self.world.entries()}
         for work in self.at_home:
             assert work.path.exists() != work.should_go, work
             if work.should_go:
@@ -159,7 +159,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @rule()
     def compact(self):
         assert self.world.compact() == []
-        assert all(entry.manifest.compacted for entry in self.world.entries())
+        assert all(entry.compacted for entry in self.world.entries())
 
     @needs_trash
     @rule(number=which)
@@ -188,7 +188,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @invariant()
     def each_worktree_is_in_place_or_in_the_trash(self):
         assert [users_files(work.path) for work in self.at_home] == [work.files for work in self.at_home]
-        assert {entry.manifest.action for entry in self.world.entries()} == {work.action for work in self.in_trash}
+        assert {entry.action for entry in self.world.entries()} == {work.action for work in self.in_trash}
 
     def teardown(self):
         """Restorable means that it really comes back."""

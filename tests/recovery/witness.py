@@ -69,11 +69,11 @@ class Witness:
             assert set(world.git_dir.glob("cleanupd/*")) == {entry.path for entry in entries}
             undone = self.ledger("SELECT target FROM events WHERE outcome = 'undone'")
             assert set(undone) <= set(self.ledger("SELECT target FROM marks"))
-        assert sorted((e.manifest.target, e.manifest.state) for e in entries) == sorted(
+        assert sorted((e.target, e.state) for e in entries) == sorted(
             (target, "done") for target, place in places.items() if place == TRASHED
         )
         pins = world.git("for-each-ref", "--format=%(refname)", "refs/cleanupd").split()
-        assert set(pins) == {entry.pin for entry in entries if entry.manifest.tip}
+        assert set(pins) == {entry.pin for entry in entries if entry.kind != "lineage"}
         for thing, view in self.look().items():
             expected = self.original[thing] if places[thing.target] == HOME else {}
             if caches_may_go:
@@ -95,7 +95,7 @@ class Witness:
 
     def check_no_litter(self):
         names = [name for root in self.world.roots for _, *lists in os.walk(root) for found in lists for name in found]
-        annexes = {entry.annex.name for entry in self.world.entries() if entry.manifest.aside}
+        annexes = {entry.annex.name for entry in self.world.entries() if getattr(entry, "aside", False)}
         assert [name for name in names if name.endswith(".lock") or name.startswith(".cleanupd-")] == list(annexes)
 
     def check_commits(self, things):

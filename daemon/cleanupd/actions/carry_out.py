@@ -10,6 +10,7 @@ from cleanupd.actions.removal.clearing import clear_the_way
 from cleanupd.actions.removal.remove import remove
 from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.model.entry import ArchiveEntry, DirectoryEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
@@ -89,13 +90,12 @@ def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Seque
 
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
-    entries = [entry for entry in store.read_entries(repo.git_dir, []) if entry.manifest.state == "done"]
-    for entry in entries:
-        write_summaries(session, entry)
-    moved = [entry for entry in entries if entry.manifest.uncommitted_in]
+    done = [e for e in store.read_entries(repo.git_dir, []) if e.state == "done" and isinstance(e, DirectoryEntry)]
+    entries = [write_summaries(session, entry) for entry in done]
+    moved = [entry for entry in entries if isinstance(entry, ArchiveEntry) and entry.uncommitted_in]
     try:
         waiting = settle_moves(session.git, repo, moved) if moved and repo.primary else []
-        return [commit_command(session.git, waiting)] if any(e.manifest.sweep == sweep for e in waiting) else []
+        return [commit_command(session.git, waiting)] if any(e.sweep == sweep for e in waiting) else []
     except STEP_FAILURES as error:
         session.errors.append(f"the lineage that moved in {repo.path} is not committed yet: {describe(error)}")
         return []

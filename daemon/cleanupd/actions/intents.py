@@ -3,51 +3,41 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import structs
+
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
-from cleanupd.model.manifest import Entry, Manifest
+from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.session import Session
 from cleanupd.trash import store
 
 
-def draft(session: Session, sweep: int, item: Item, **details: Any) -> Manifest:
-    assert item.kind != "trash"
-    return Manifest(
-        action=0,
-        sweep=sweep,
-        time=session.now(),
-        repo=item.repo,
-        kind=item.kind,
-        target=item.target,
-        reason=item.reason,
-        detail=item.detail,
-        pr=item.pr,
-        issue=item.issue,
-        **details,
-    )
+def draft_fields(session: Session, sweep: int, repo: Repo, item: Item) -> dict[str, Any]:
+    """What every kind of entry has. `begin_new` gives it its number and its path."""
+    about = {name: getattr(item, name) for name in ("repo", "target", "reason", "detail", "pr", "issue")}
+    return about | {"path": store.new_path(repo.git_dir, 0), "action": 0, "sweep": sweep, "time": session.now()}
 
 
-def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[Manifest]) -> list[Intent]:
+def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[Entry]) -> list[Intent]:
     """Numbers the actions, above any in the trash in case the ledger was once lost.
 
     One whose target has an unfinished action is left out: settling that one later would pull the ground from under it.
     """
     unsettled = _unsettled_targets(session, repo)
-    drafts = [manifest for manifest in drafts if manifest.target not in unsettled]
     first = max(journal.next_intent(session.ledger), store.highest_action(repo.git_dir) + 1)
-    for number, manifest in enumerate(drafts, first):
-        manifest.action = number
-    intents = [Intent(m.action, m.sweep, verb, store.new_entry(repo.git_dir, m)) for m in drafts]
+    intents = []
+    for number, draft in enumerate((draft for draft in drafts if draft.target not in unsettled), first):
+        entry = structs.replace(draft, action=number, path=store.new_path(repo.git_dir, number))
+        intents.append(Intent(number, entry.sweep, verb, entry))
     journal.begin(session.ledger, intents, session.now())
     return intents
 
 
-def _unsettled_targets(session: Session, repo: Repo) -> set[str]:
+def _unsettled_targets(session: Session, repo: Repo) -> set[str | None]:
     entries = [intent.entry for intent in journal.unfinished_intents(session.ledger) if intent.verb != "purge"]
-    manifests = [entry.manifest for entry in entries if entry.git_dir == repo.git_dir]
-    return {manifest.target for manifest in manifests} | {m.branch.name for m in manifests if m.branch}
+    return {name for entry in entries if entry.git_dir == repo.git_dir for name in (entry.target, branch_of(entry))}
 
 
 def begin_on(session: Session, verb: Verb, entries: Sequence[Entry], sweep: int | None = None) -> list[Intent]:

@@ -18,7 +18,7 @@ from cleanupd.actions.undo import finish_undo
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import DirectoryEntry, Entry
 from cleanupd.model.report import Item
 from cleanupd.policy.plan import chore_item
 from cleanupd.session import Session
@@ -32,9 +32,7 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
         unsettled = [intent for intent in recorded if intent.entry.git_dir == git_dir]
         if not os.path.isdir(git_dir):
             # Should the repo come back, its manifests say what is unfinished.
-            gone = [
-                (i, i.entry.manifest.item("failed", "its repo went away while this was unfinished")) for i in unsettled
-            ]
+            gone = [(i, i.entry.item("failed", "its repo went away while this was unfinished")) for i in unsettled]
             journal.finish(session.ledger, gone, session.now())
         elif unsettled or _unfinished(git_dir):
             try:
@@ -47,7 +45,7 @@ def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> N
     with locks.exclusive_directory(git_dir, session.config.lock_timeout):
         # The manifests also speak for a ledger that was lost.
         for entry in _unfinished(git_dir):
-            if entry.manifest.state == "done":
+            if entry.state == "done" and isinstance(entry, DirectoryEntry):
                 # Now, as an undo or a purge would end the debt. The sweep reports one that fails again.
                 write_summaries(replace(session, errors=[]), entry)
             elif entry.path not in (intent.entry.path for intent in unsettled):
@@ -57,24 +55,28 @@ def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> N
 
 
 def _unfinished(git_dir: Path) -> list[Entry]:
-    return [e for e in store.read_entries(git_dir, []) if e.manifest.state != "done" or e.manifest.owed_summaries]
+    return [
+        e
+        for e in store.read_entries(git_dir, [])
+        if e.state != "done" or (isinstance(e, DirectoryEntry) and e.owed_summaries)
+    ]
 
 
 def _verb_of(entry: Entry) -> Verb:
-    if entry.manifest.state == "acting":
-        return "archive" if entry.manifest.kind == "lineage" else "remove"
-    return "undo" if entry.manifest.state == "restoring" else "purge"
+    if entry.state == "acting":
+        return "archive" if entry.kind == "lineage" else "remove"
+    return "undo" if entry.state == "restoring" else "purge"
 
 
 def _settle(session: Session, intent: Intent) -> None:
-    manifest = intent.entry.manifest
+    entry = intent.entry
     try:
         if intent.verb == "undo":
             finish_undo(session, intent)
             return
         result = (_settle_chore if intent.verb in ("compact", "purge") else _settle_action)(session, intent)
     except STEP_FAILURES as error:
-        session.errors.append(f"action {manifest.action} on {manifest.target} is half done: {describe(error)}")
+        session.errors.append(f"action {entry.action} on {entry.target} is half done: {describe(error)}")
         return
     journal.finish(session.ledger, [(intent, result)], session.now())
 
@@ -83,22 +85,20 @@ def _settle_action(session: Session, intent: Intent) -> Item:
     entry = store.load(intent.entry.path)
     if entry is None:
         store.discard(intent.entry)
-    elif entry.manifest.state == "done":
-        return entry.manifest.item("done")
+    elif entry.state == "done":
+        return entry.item("done")
     else:
         try:
             restore(session.git, entry)
         except NameReused:
             # The branch was deleted, which is all there was to do. `undo` has it once the name is free.
-            entry.manifest.state = "done"
-            store.save(entry)
-            return entry.manifest.item("done")
-    return intent.entry.manifest.item("rolled-back", "it was cut off, and has been put back")
+            return store.mark_done(entry).item("done")
+    return intent.entry.item("rolled-back", "it was cut off, and has been put back")
 
 
 def _settle_chore(session: Session, intent: Intent) -> Item:
     entry = store.load(intent.entry.path)
-    if intent.verb == "purge" and entry and entry.manifest.state == "done":
+    if intent.verb == "purge" and entry and entry.state == "done":
         # The command that recovers may be the `undo` that is to save it.
         return replace(chore_item(entry, "purged"), outcome="rolled-back", detail="it was cut off before it began")
     result = finish_chore(session, intent)

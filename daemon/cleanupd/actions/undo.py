@@ -11,7 +11,7 @@ from cleanupd.git.layout import admin_directories, born_at
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.ledger.marks import change_marks
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import ArchiveEntry, Entry, WorktreeEntry
 from cleanupd.model.marks import Mark
 from cleanupd.model.report import Item
 from cleanupd.session import Session
@@ -29,16 +29,14 @@ def undo(session: Session, entry: Entry) -> Item:
 
 def finish_undo(session: Session, intent: journal.Intent) -> Item:
     """An undo only goes forward, so recovery calls this too. If it raises, the intent stays."""
-    manifest = intent.entry.manifest
     entry = store.load(intent.entry.path)
-    if entry and entry.manifest.state == "done":
+    if entry and entry.state == "done":
         try:
             _check_can_undo(session.git, entry)
-            entry.manifest.state = "restoring"
-            store.save(entry)
+            entry = store.mark_restoring(entry)
         except STEP_FAILURES as error:
             journal.finish(
-                session.ledger, [(intent, manifest.item("failed", f"undo: {describe(error)}"))], session.now()
+                session.ledger, [(intent, intent.entry.item("failed", f"undo: {describe(error)}"))], session.now()
             )
             raise
     if entry:
@@ -46,31 +44,37 @@ def finish_undo(session: Session, intent: journal.Intent) -> Item:
     else:
         store.discard(intent.entry)
     hold(session, intent.entry)
-    item = manifest.item("undone", "put back, and held")
+    item = intent.entry.item("undone", "put back, and held")
     journal.finish(session.ledger, [(intent, item)], session.now())
     return item
 
 
 def hold(session: Session, entry: Entry) -> None:
-    manifest = entry.manifest
-    admin = admin_directories(entry.git_dir).get(entry.target) if manifest.worktree else None
+    admin = admin_directories(entry.git_dir).get(entry.home) if isinstance(entry, WorktreeEntry) else None
     born_ns = (born_at(admin) if admin else None) or 0
-    change_marks(
-        session.ledger, add=[Mark("hold", manifest.repo, manifest.kind, manifest.target, born_ns, session.now())]
-    )
+    change_marks(session.ledger, add=[Mark("hold", entry.repo, entry.kind, entry.target, born_ns, session.now())])
 
 
 def _check_can_undo(git: Git, entry: Entry) -> None:
-    manifest = entry.manifest
-    if manifest.state != "done":
-        raise StepError(f"action {manifest.action} is half done. `cleanupd verify` says what it waits for.")
-    if manifest.mode is not None and manifest.method != "copy":
-        directories.check_path_is_free(entry)
-        if not (moved_folder(entry) if manifest.kind == "lineage" else os.path.lexists(entry.tree)):
-            place = manifest.destination if manifest.method == "rename" else entry.tree
-            raise StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")
-    if manifest.worktree:
+    if entry.state != "done":
+        raise StepError(f"action {entry.action} is half done. `cleanupd verify` says what it waits for.")
+    if isinstance(entry, ArchiveEntry):
+        if entry.method != "copy":
+            directories.check_path_is_free(entry)
+            if not moved_folder(entry):
+                raise _gone(entry.destination if entry.method == "rename" else entry.tree)
+        return
+    if isinstance(entry, WorktreeEntry):
+        if not entry.was_missing:
+            directories.check_path_is_free(entry)
+            if not os.path.lexists(entry.tree):
+                raise _gone(entry.tree)
         check_worktree_can_return(entry)
-    # A branch that stayed may well have moved on. The worktree then comes back detached.
-    if not manifest.branch_stayed and (name := branches.branch_in_the_way(git, entry)):
+        if entry.branch_stayed:  # and may well have moved on. The worktree then comes back detached.
+            return
+    if name := branches.branch_in_the_way(git, entry):
         raise branches.NameReused(name)
+
+
+def _gone(place: object) -> StepError:
+    return StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")

@@ -48,7 +48,7 @@ def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
     try:
         with read_ledger() as ledger:
             if trashed:
-                targets = {entry.manifest.target for entry in all_entries(reachable_sites(Config(), ledger), [])}
+                targets = {entry.target for entry in all_entries(reachable_sites(Config(), ledger), [])}
             else:
                 targets = {kept.item.target for kept in read_standing(ledger)}
     except CleanupdError:

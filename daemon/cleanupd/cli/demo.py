@@ -28,11 +28,11 @@ def demo() -> None:
         _prompt("cleanupd sweep --once")
         report = run_sweep(setup, Request())
         print_report(report, short=True)
-        removed = [entry for entry in read_entries(root / "app/.git", []) if entry.manifest.kind == "worktree"]
+        removed = [entry for entry in read_entries(root / "app/.git", []) if entry.kind == "worktree"]
         if not removed:
             context.finish(report.warnings, [*report.errors, "the demo removed nothing. Run `cleanupd doctor`."])
 
-        _prompt(f"cleanupd undo {removed[0].target.name}")
+        _prompt(f"cleanupd undo {Path(removed[0].target).name}")
         with open_session(setup) as session:
             for item in undo_all(session, removed):
                 say(f"Put back {Path(item.target).name}")

@@ -48,7 +48,7 @@ def _as_dict(found: "Status") -> dict[str, Any]:
         "half_done": found.half_done,
         "awaiting_commit": [asdict(move) for move in found.awaiting_commit],
         "unknown_hosts": found.unknown_hosts,
-        "trash": {"entries": len(found.entries), "bytes": sum(entry.manifest.bytes for entry in found.entries)},
+        "trash": {"entries": len(found.entries), "bytes": sum(entry.bytes for entry in found.entries)},
     }
 
 
@@ -71,7 +71,7 @@ def _print_overview(found: "Status", now: float) -> None:
             line("", error, "red")
     else:
         line("Last sweep", "none yet; try `cleanupd sweep --once --dry-run`")
-    stored = sum(entry.manifest.bytes for entry in found.entries)
+    stored = sum(entry.bytes for entry in found.entries)
     line("Trash", f"{count(len(found.entries), 'entry', 'entries')}, {size(stored)}")
     for text in found.half_done:
         line("In progress" if found.sweeping else "Half done", text, "red")

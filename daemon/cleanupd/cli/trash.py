@@ -8,7 +8,7 @@ from cleanupd.cli.output import print_json, say
 from cleanupd.text import ago, count, size
 
 if TYPE_CHECKING:
-    from cleanupd.model.manifest import Entry
+    from cleanupd.model.entry import Entry
     from cleanupd.model.report import Item
 
 
@@ -36,11 +36,10 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
         say(f"The trash holds {_measure(entries)}." if entries else "The trash is empty.", bold=True)
         rows = [
             (
-                m.item("done"),
-                f"action {m.action}: {m.kind}, {_state(entry)}, {size(m.bytes)}, {ago(m.time, time.time())}",
+                it.item("done"),
+                f"action {it.action}: {it.kind}, {_state(it)}, {size(it.bytes)}, {ago(it.time, time.time())}",
             )
-            for entry in entries
-            for m in [entry.manifest]
+            for it in entries
         ]
         Table(item for item, _ in rows).rows(rows, "done")
     context.finish(problems, [])
@@ -70,8 +69,8 @@ def purge(older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: 
     import time
 
     # Chosen before the lock is taken: a question must not hold up the daemon, nor its answer cover newer entries.
-    doomed = [e for e in _read(repos, []) if not older_than or time.time() - e.manifest.time >= older_than]
-    doomed = [entry for entry in doomed if entry.manifest.state in ("done", "purging")]
+    doomed = [e for e in _read(repos, []) if not older_than or time.time() - e.time >= older_than]
+    doomed = [entry for entry in doomed if entry.state in ("done", "purging")]
     if doomed and not yes:
         if not sys.stdin.isatty():
             raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
@@ -80,7 +79,7 @@ def purge(older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: 
         from cleanupd.operations.trash import settled_entries, tidy
 
         chosen = {entry.path for entry in doomed}
-        entries = [e for e in settled_entries(session, repos) if e.path in chosen and e.manifest.state == "done"]
+        entries = [e for e in settled_entries(session, repos) if e.path in chosen and e.state == "done"]
         items = tidy(session, entries, "purged")
     _print_result(items, "Nothing to purge.", as_json)
     context.finish(session.warnings, session.errors)
@@ -96,25 +95,32 @@ def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
 
 
 def _measure(entries: list["Entry"]) -> str:
-    return f"{count(len(entries), 'entry', 'entries')} ({size(sum(entry.manifest.bytes for entry in entries))})"
+    return f"{count(len(entries), 'entry', 'entries')} ({size(sum(entry.bytes for entry in entries))})"
 
 
 def _state(entry: "Entry") -> str:
-    manifest = entry.manifest
-    if manifest.state != "done":
+    from cleanupd.model.entry import ArchiveEntry, WorktreeEntry
+
+    if entry.state != "done":
         return "half-done"
-    return "compacted" if manifest.compacted else "archived" if manifest.method in ("rename", "copy") else "whole"
+    if isinstance(entry, ArchiveEntry) and entry.method != "trash":
+        return "archived"
+    return "compacted" if isinstance(entry, WorktreeEntry) and entry.compacted else "whole"
 
 
 def _as_dict(entry: "Entry") -> dict[str, Any]:
+    from cleanupd.model.entry import branch_of
     from cleanupd.times import to_iso
 
-    manifest = entry.manifest
     fields = {
-        name: getattr(manifest, name) for name in ("action", "sweep", "repo", "kind", "target", "pr", "issue", "bytes")
+        name: getattr(entry, name) for name in ("action", "sweep", "repo", "kind", "target", "pr", "issue", "bytes")
     }
-    branch = manifest.branch.name if manifest.branch else None
-    return fields | {"time": to_iso(manifest.time), "branch": branch, "state": _state(entry), "path": str(entry.path)}
+    return fields | {
+        "time": to_iso(entry.time),
+        "branch": branch_of(entry),
+        "state": _state(entry),
+        "path": str(entry.path),
+    }
 
 
 def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:

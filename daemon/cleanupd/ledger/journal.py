@@ -10,7 +10,8 @@ from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.schema import events, intents, sweeps, unfinished
-from cleanupd.model.manifest import Entry, Manifest
+from cleanupd.model import manifest
+from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.times import to_iso
 
@@ -52,7 +53,7 @@ def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
             "sweep": intent.sweep,
             "verb": intent.verb,
             "entry": str(intent.entry.path),
-            "manifest": intent.entry.manifest.to_json(),
+            "manifest": manifest.encode(intent.entry),
         }
         for intent in batch
     ]
@@ -79,6 +80,4 @@ def unfinished_intents(ledger: Ledger) -> list[Intent]:
     query = select(intents).where(intents.c.id.in_(select(unfinished.c.intent))).order_by(intents.c.id)
     with ledger.reading() as connection:
         rows = connection.execute(query).all()
-    return [
-        Intent(row.id, row.sweep, row.verb, Entry(Path(row.entry), Manifest.from_json(row.manifest))) for row in rows
-    ]
+    return [Intent(row.id, row.sweep, row.verb, manifest.decode(row.manifest, Path(row.entry))) for row in rows]

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate, Folder
-from cleanupd.model.manifest import Entry
 from cleanupd.model.marks import RepoMarks
 from cleanupd.model.repo import Repo
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from cleanupd.git.layout import enclosing_top, paused_operation
 from cleanupd.git.remotes import repo_name, repo_of_url
 from cleanupd.git.run import Git
+from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.facts import Folder, Proof
-from cleanupd.model.manifest import HIDDEN_PREFIX
 from cleanupd.model.marks import RepoMarks
 from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo, Worktree

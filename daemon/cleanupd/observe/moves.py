@@ -6,36 +6,36 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cleanupd.git.run import Git
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import ArchiveEntry
 
 COMMIT_MESSAGE = "Archive finished lineage"
 
 
-def paths_of_move(entry: Entry) -> tuple[str, str]:
+def paths_of_move(entry: ArchiveEntry) -> tuple[str, str]:
     """From where to where, relative to the checkout."""
-    top = os.path.realpath(str(entry.manifest.uncommitted_in))
-    source, destination = entry.manifest.target, str(entry.manifest.destination)
+    top = os.path.realpath(str(entry.uncommitted_in))
+    source, destination = entry.target, str(entry.destination)
     return os.path.relpath(os.path.realpath(source), top), os.path.relpath(os.path.realpath(destination), top)
 
 
-def files_left_behind(git: Git, entry: Entry) -> list[str]:
+def files_left_behind(git: Git, entry: ArchiveEntry) -> list[str]:
     """What HEAD or the index still has at the old place. A folder that is there again is new work, not this move."""
-    if entry.manifest.uncommitted_in is None or entry.manifest.state != "done" or os.path.lexists(entry.target):
+    if entry.uncommitted_in is None or entry.state != "done" or os.path.lexists(entry.home):
         return []
-    git = git.within(Path(entry.manifest.uncommitted_in))
+    git = git.within(Path(entry.uncommitted_in))
     return sorted(set(git("ls-files", "-z", "--with-tree=HEAD", "--", paths_of_move(entry)[0]).split("\0")[:-1]))
 
 
-def files_moved(entry: Entry, left_behind: Sequence[str]) -> list[str]:
+def files_moved(entry: ArchiveEntry, left_behind: Sequence[str]) -> list[str]:
     """The new paths of those tracked files that are still there."""
     source, destination = paths_of_move(entry)
     moved = (destination + path.removeprefix(source) for path in left_behind)
-    return [path for path in moved if os.path.lexists(Path(str(entry.manifest.uncommitted_in), path))]
+    return [path for path in moved if os.path.lexists(Path(str(entry.uncommitted_in), path))]
 
 
-def commit_command(git: Git, entries: Sequence[Entry]) -> str:
+def commit_command(git: Git, entries: Sequence[ArchiveEntry]) -> str:
     """For moves in one checkout. What was tracked stays tracked, and what was ignored stays out."""
-    checkout = Path(str(entries[0].manifest.uncommitted_in))
+    checkout = Path(str(entries[0].uncommitted_in))
     git = git.within(checkout)
     sources, folders, forced = [], [], []
     for entry in entries:

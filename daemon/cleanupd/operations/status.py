@@ -14,7 +14,7 @@ from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.marks import read_marks
 from cleanupd.ledger.repos import known_repos
 from cleanupd.ledger.standing import Standing, read_standing
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.observe.moves import commit_command, files_left_behind
 from cleanupd.observe.trash import all_entries, describe_half_done, reachable_sites
 from cleanupd.service.presence import Presence, read_presence
@@ -64,14 +64,14 @@ def read_status(config: Config) -> Status:
 
 def half_done(ledger: Ledger, entries: Sequence[Entry]) -> list[str]:
     unfinished = {intent.entry.path: intent.entry for intent in unfinished_intents(ledger)}
-    unfinished |= {e.path: e for e in entries if e.manifest.state != "done" or e.path in unfinished}
+    unfinished |= {e.path: e for e in entries if e.state != "done" or e.path in unfinished}
     return [describe_half_done(entry) for entry in unfinished.values()]
 
 
 def _awaiting_commit(git: Git, entries: Sequence[Entry]) -> list[AwaitingCommit]:
-    found = []
-    for checkout in dict.fromkeys(filter(None, (entry.manifest.uncommitted_in for entry in entries))):
+    found, archives = [], [entry for entry in entries if isinstance(entry, ArchiveEntry)]
+    for checkout in dict.fromkeys(filter(None, (entry.uncommitted_in for entry in archives))):
         with suppress(CleanupdError):  # a checkout that cannot be read is the sweep's to report
-            if moved := [e for e in entries if e.manifest.uncommitted_in == checkout and files_left_behind(git, e)]:
-                found.append(AwaitingCommit(tuple(e.manifest.target for e in moved), commit_command(git, moved)))
+            if moved := [e for e in archives if e.uncommitted_in == checkout and files_left_behind(git, e)]:
+                found.append(AwaitingCommit(tuple(e.target for e in moved), commit_command(git, moved)))
     return found

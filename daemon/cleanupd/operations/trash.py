@@ -10,7 +10,7 @@ from cleanupd.actions.undo import hold, undo
 from cleanupd.errors import STEP_FAILURES, CleanupdError, UsageError, describe
 from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.locations import spellings
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.report import Item
 from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.plan import Chore
@@ -47,19 +47,19 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
     session.warnings += session.errors  # about other actions, unless they are met again below
     session.errors.clear()
     items = []
-    for entry in sorted(entries, key=lambda entry: -entry.manifest.action):
+    for entry in sorted(entries, key=lambda entry: -entry.action):
         if session.should_stop:
             break
         try:
             if present := store.load(entry.path):
                 items.append(undo(session, present))
-            elif entry.manifest.state == "purging":
+            elif entry.state == "purging":
                 session.errors.append(f"{entry.target} was purged from the trash, which cannot be undone.")
             else:
                 hold(session, entry)  # a rollback sets none
-                items.append(entry.manifest.item("undone", "put back by recovery"))
+                items.append(entry.item("undone", "put back by recovery"))
         except STEP_FAILURES as error:
-            session.errors.append(f"cannot undo action {entry.manifest.action}: {describe(error)}")
+            session.errors.append(f"cannot undo action {entry.action}: {describe(error)}")
     return items
 
 
@@ -67,8 +67,8 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
     done = read_events(session.ledger, {"sweep": [sweep], "outcome": ["done"]})
     actions = {row["action"] for row in done} - {None}
     # Sweep numbers start again if the ledger is lost, so where it remembers this one it has the last word.
-    entries = [e for e in entries_of(session, repos) if e.manifest.sweep == sweep]
-    if entries := [e for e in entries if e.manifest.action in actions or not actions or e.manifest.state != "done"]:
+    entries = [e for e in entries_of(session, repos) if e.sweep == sweep]
+    if entries := [e for e in entries if e.action in actions or not actions or e.state != "done"]:
         return entries
     raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")
 
@@ -78,14 +78,14 @@ def entry_named(session: Session, text: str, repos: Sequence[str]) -> Entry:
     entries, paths = entries_of(session, repos, near=text), spellings(text)
     action = int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
     matches = (
-        [e for e in entries if e.manifest.action == action]
-        or [e for e in entries if e.manifest.target in paths or e.manifest.destination in paths]
-        or [e for e in entries if e.manifest.branch and e.manifest.branch.name == text]
-        or [e for e in entries if Path(e.manifest.target).name == text.rstrip("/")]
+        [e for e in entries if e.action == action]
+        or [e for e in entries if e.target in paths or e.went_to in paths]
+        or [e for e in entries if branch_of(e) == text]
+        or [e for e in entries if Path(e.target).name == text.rstrip("/")]
     )
-    newest = {(e.manifest.repo, e.manifest.target): e for e in matches}
+    newest = {(e.repo, e.target): e for e in matches}
     if len(newest) > 1:
-        choices = some([f"{e.manifest.target} (action {e.manifest.action})" for e in newest.values()])
+        choices = some([f"{e.target} (action {e.action})" for e in newest.values()])
         raise UsageError(f"{text} could mean {choices}. Give one of those, or name the repo with --repo.")
     if matches:
         return matches[-1]

@@ -5,8 +5,8 @@ from typing import Generic, Literal
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.errors import describe
+from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.facts import Candidate, Folder, Process, Users
-from cleanupd.model.manifest import Entry
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Kind
@@ -74,24 +74,20 @@ def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
 
 
 def chore_due(entry: Entry, settings: TrashSettings, now: float) -> Chore | None:
-    manifest = entry.manifest
-    if manifest.state != "done":
+    if entry.state != "done":
         return None
-    if now - manifest.time >= settings.retention:
+    if now - entry.time >= settings.retention:
         return "purged"
-    return "compacted" if can_compact(entry) and now - manifest.time >= settings.compact_after else None
+    return "compacted" if can_compact(entry) and now - entry.time >= settings.compact_after else None
 
 
 def can_compact(entry: Entry) -> bool:
-    manifest = entry.manifest
-    holds_a_checkout = manifest.kind == "worktree" and manifest.mode is not None
-    return manifest.state == "done" and holds_a_checkout and not manifest.compacted
+    return isinstance(entry, WorktreeEntry) and entry.state == "done" and not (entry.was_missing or entry.compacted)
 
 
 def chore_item(entry: Entry, chore: Chore) -> Item:
-    manifest = entry.manifest
-    detail = f"the {manifest.kind} of action {manifest.action}"
-    return Item(manifest.repo, "trash", manifest.target, "planned", chore, detail, manifest.pr, manifest.issue)
+    detail = f"the {entry.kind} of action {entry.action}"
+    return Item(entry.repo, "trash", entry.target, "planned", chore, detail, entry.pr, entry.issue)
 
 
 def failure(planned: Item, error: Exception) -> Item:

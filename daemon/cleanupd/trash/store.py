@@ -1,48 +1,79 @@
-"""Reads and writes trash entries. Only a directory with our manifest counts as one."""
+"""Reads and writes trash entries, and takes them from state to state. Only a directory with our manifest is one.
+
+acting -> done -> restoring -> gone
+   |        `---> purging ---> gone
+   `-> gone, by a rollback
+"""
 
 import contextlib
 import os
 import re
 import secrets
 from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import structs
 
 from cleanupd.errors import STEP_FAILURES, StepError, describe
-from cleanupd.model.manifest import Entry, Manifest
+from cleanupd.model import manifest
+from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State
 from cleanupd.model.repo import repo_path
 from cleanupd.system.disk import write_whole
+
+E = TypeVar("E", bound=BaseEntry)
 
 MANIFEST = "manifest.json"
 
 _ENTRY_NAME = re.compile(r"([0-9]{1,15})-[0-9a-f]{8}")
 
 
-def new_entry(git_dir: Path, manifest: Manifest) -> Entry:
-    """Not yet on disk. The random part keeps names apart after a lost ledger has restarted the numbers."""
-    return Entry(git_dir / "cleanupd" / f"{manifest.action}-{secrets.token_hex(4)}", manifest)
+def new_path(git_dir: Path, action: int) -> Path:
+    """The random part keeps names apart after a lost ledger has restarted the numbers."""
+    return git_dir / "cleanupd" / f"{action}-{secrets.token_hex(4)}"
 
 
 def highest_action(git_dir: Path) -> int:
     return max((number for number, _ in _entry_paths(git_dir)), default=0)
 
 
-def save(entry: Entry) -> None:
+def create(entry: BaseEntry) -> None:
     entry.path.parent.mkdir(exist_ok=True)
-    entry.path.mkdir(mode=0o700, exist_ok=True)
-    write_whole(entry.path / MANIFEST, entry.manifest.to_json().encode(), entry.path / "scratch", durable=True)
+    entry.path.mkdir(mode=0o700)
+    _save(entry)
+
+
+def amend(entry: E, **changes: Any) -> E:
+    assert "state" not in changes
+    return _save(structs.replace(entry, **changes))
+
+
+def mark_done(entry: E) -> E:
+    return _change_state(entry, ("acting",), "done")
+
+
+def mark_acting_again(entry: E) -> E:
+    """For the rollback of an action that failed at its very end."""
+    return _change_state(entry, ("done",), "acting")
+
+
+def mark_restoring(entry: E) -> E:
+    return _change_state(entry, ("done",), "restoring")
+
+
+def mark_purging(entry: E) -> E:
+    """From here on undo refuses it, so a part is never taken for the whole."""
+    return _change_state(entry, ("done", "purging"), "purging")
 
 
 def load(path: Path) -> Entry | None:
     try:
-        entry = Entry(path, Manifest.from_json((path / MANIFEST).read_text()))
+        return manifest.decode((path / MANIFEST).read_text(), path, str(repo_path(path.parent.parent)))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
         raise StepError(
             f"the trash entry {path} is left alone: {error}. Upgrade cleanupd, or see to it by hand."
         ) from None
-    if entry.manifest.repo != (repo := str(repo_path(entry.git_dir))):
-        entry.manifest.follow_repo(repo)
-    return entry
 
 
 def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
@@ -61,15 +92,26 @@ def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
     return [entry for entry in entries if entry]
 
 
-def discard(entry: Entry) -> None:
+def discard(entry: BaseEntry) -> None:
     """Removes an entry that holds nothing of the user's any more. It deletes no directory that has content."""
-    if os.path.lexists(entry.tree) or os.path.lexists(entry.admin):
+    folders = [entry.annex, entry.path] if isinstance(entry, DirectoryEntry) and entry.aside else [entry.path]
+    if any(os.path.lexists(folder / name) for folder in folders for name in ("tree", "admin")):
         raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
-    for folder in (entry.annex, entry.path) if entry.manifest.aside else (entry.path,):
+    for folder in folders:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             for name in sorted(os.listdir(folder), key=lambda name: name == MANIFEST):
                 os.unlink(folder / name)
             os.rmdir(folder)
+
+
+def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:
+    assert entry.state in allowed, f"an entry that is {entry.state} cannot become {state}"
+    return _save(structs.replace(entry, state=state))
+
+
+def _save(entry: E) -> E:
+    write_whole(entry.path / MANIFEST, manifest.encode(entry).encode(), entry.path / "scratch", durable=True)
+    return entry
 
 
 def _entry_paths(git_dir: Path) -> list[tuple[int, Path]]:

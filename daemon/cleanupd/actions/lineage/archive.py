@@ -11,14 +11,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from cleanupd.actions import intents
 from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name, holds_all
-from cleanupd.actions.lineage.summaries import has_summary, owe_summary
+from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.ledger import journal
+from cleanupd.model.entry import ArchiveEntry
 from cleanupd.model.facts import Folder
-from cleanupd.model.manifest import Entry, Manifest
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.lineage import newest_write
@@ -49,15 +51,15 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     done = []
     for intent in intents.begin_new(session, "archive", repo, drafts):
         try:
-            _carry_out(intent.entry)
-            done.append((intent, intent.entry.manifest.item("done")))
+            assert isinstance(intent.entry, ArchiveEntry)
+            done.append((intent, _carry_out(intent.entry).item("done")))
         except STEP_FAILURES as error:
-            items.append(roll_back(session, intent, intent.entry.manifest.item("failed", describe(error))))
+            items.append(roll_back(session, intent, intent.entry.item("failed", describe(error))))
     journal.finish(session.ledger, done, session.now())
     return [*items, *(item for _, item in done)]
 
 
-def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[Path]) -> Manifest | Item:
+def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[Path]) -> ArchiveEntry | Item:
     folder, home = decision.subject, decision.subject.repo.lineage_home
     assert home and folder.proof
     only_copy = folder.tracked and folder.checkout != folder.repo.primary
@@ -68,45 +70,50 @@ def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[
     directories.check_movable(folder.path)
     destination = twin or free_name(home, folder.path.name, taken)
     taken.add(destination)
-    manifest = intents.draft(session, sweep, decision.item, destination=str(destination), lineage_home=str(home))
-    manifest.method = "copy" if only_copy else "trash" if twin else "rename"
-    manifest.mode, manifest.inode = mode_of(folder.path), os.lstat(folder.path).st_ino
-    manifest.uncommitted_in = str(folder.checkout.path) if folder.tracked and not only_copy else None
+    detail = decision.item.detail
     if twin:
-        manifest.detail += f"; {twin.name} in done holds all of it already, so this copy went to the trash"
+        detail += f"; {twin.name} in done holds all of it already, so this copy went to the trash"
     elif destination.name != folder.path.name:
-        manifest.detail += f"; archived as {destination.name}"
+        detail += f"; archived as {destination.name}"
+    owed = []
     if twin is None or (folder.handed_over and not has_summary(twin)):
-        owe_summary(manifest, twin or folder.path, destination, folder.proof, folder.coverage_target)
-    return manifest
+        owed.append(summary_to_write(twin or folder.path, destination, folder.proof, folder.coverage_target))
+    return ArchiveEntry(
+        **intents.draft_fields(session, sweep, folder.repo, replace(decision.item, detail=detail)),
+        method="copy" if only_copy else "trash" if twin else "rename",
+        destination=str(destination),
+        lineage_home=str(home),
+        mode=mode_of(folder.path),
+        inode=os.lstat(folder.path).st_ino,
+        uncommitted_in=str(folder.checkout.path) if folder.tracked and not only_copy else None,
+        owed_summaries=tuple(owed),
+    )
 
 
-def _carry_out(entry: Entry) -> None:
-    manifest, destination = entry.manifest, Path(str(entry.manifest.destination))
-    store.save(entry)
-    if manifest.method == "rename" and not _rename(entry, destination):
-        manifest.method = "trash"
-        store.save(entry)
-        copy_whole(entry, entry.target, destination)
-    elif manifest.method == "copy":
-        copy_whole(entry, entry.target, destination)
-    if manifest.method == "trash":
-        directories.move_to_trash(entry)
+def _carry_out(entry: ArchiveEntry) -> ArchiveEntry:
+    destination = Path(entry.destination)
+    store.create(entry)
+    if entry.method == "rename" and not _rename(entry, destination):
+        entry = store.amend(entry, method="trash")
+        copy_whole(entry, entry.home, destination)
+    elif entry.method == "copy":
+        copy_whole(entry, entry.home, destination)
+    if entry.method == "trash":
+        entry = directories.move_to_trash(entry)
         if not holds_all(destination, entry.tree):
             raise StepError("it changed while it was being archived")
-        manifest.bytes = sum(disk_usage(found) for _, found in walk(entry.tree))
+        entry = structs.replace(entry, bytes=sum(disk_usage(found) for _, found in walk(entry.tree)))
     if not os.path.isdir(destination):
         raise StepError(f"{destination} is not there after the move")
-    manifest.state = "done"
-    store.save(entry)
+    return store.mark_done(entry)
 
 
-def _rename(entry: Entry, destination: Path) -> bool:
+def _rename(entry: ArchiveEntry, destination: Path) -> bool:
     """False if the two are on different filesystems."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    make_writable(entry.target)
+    make_writable(entry.home)
     try:
-        rename_new(entry.target, destination)
+        rename_new(entry.home, destination)
     except OSError as error:
         if error.errno == errno.EXDEV:
             return False

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from cleanupd.git.layout import list_worktrees, paused_operation
 from cleanupd.git.run import Git, GitError
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import ArchiveEntry
 from cleanupd.model.repo import Repo
 from cleanupd.observe.moves import COMMIT_MESSAGE, files_left_behind, files_moved, paths_of_move
 from cleanupd.policy.lineage_rules import unsettled
 from cleanupd.trash import store
 
 
-def settle_moves(git: Git, repo: Repo, entries: Sequence[Entry]) -> list[Entry]:
+def settle_moves(git: Git, repo: Repo, entries: Sequence[ArchiveEntry]) -> list[ArchiveEntry]:
     """Commits them if the mode is `commit`. Returns those that still await a commit."""
     primary, linked = list_worktrees(git, repo.git_dir)
     assert repo.primary
@@ -26,12 +26,11 @@ def settle_moves(git: Git, repo: Repo, entries: Sequence[Entry]) -> list[Entry]:
             _commit(checkout, [(entry, waiting.pop(entry.path)) for entry in ready])
     for entry in entries:
         if entry.path not in waiting:
-            entry.manifest.uncommitted_in = None
-            store.save(entry)
+            store.amend(entry, uncommitted_in=None)
     return [entry for entry in entries if entry.path in waiting]
 
 
-def _only_staged(git: Git, entry: Entry) -> bool:
+def _only_staged(git: Git, entry: ArchiveEntry) -> bool:
     """Whether the index has a version of a file that is neither committed nor on disk. Committing would drop it."""
     staged = git("diff-index", "--cached", "--diff-filter=AM", "-z", "HEAD", "--", paths_of_move(entry)[0]).split("\0")
     for about, path in zip(staged[:-1:2], staged[1::2], strict=True):
@@ -41,7 +40,7 @@ def _only_staged(git: Git, entry: Entry) -> bool:
     return False
 
 
-def _commit(git: Git, moves: Sequence[tuple[Entry, list[str]]]) -> None:
+def _commit(git: Git, moves: Sequence[tuple[ArchiveEntry, list[str]]]) -> None:
     folders, files = [], []
     for entry, tracked in moves:
         source, destination = paths_of_move(entry)

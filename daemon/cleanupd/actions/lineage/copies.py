@@ -9,7 +9,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from cleanupd.errors import StepError
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import DirectoryEntry
 from cleanupd.system.disk import delete, is_real_directory, rename_new, walk
 
 
@@ -50,7 +50,7 @@ def holds_all(archive: Path, source: Path) -> bool:
     return True
 
 
-def copy_whole(entry: Entry, source: Path, destination: Path) -> None:
+def copy_whole(entry: DirectoryEntry, source: Path, destination: Path) -> None:
     staging = destination.parent / entry.hidden_name
     destination.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -62,9 +62,9 @@ def copy_whole(entry: Entry, source: Path, destination: Path) -> None:
     rename_new(staging, destination)
 
 
-def drop_unfinished_copy(entry: Entry) -> None:
-    if entry.manifest.lineage_home:
-        delete(Path(entry.manifest.lineage_home, entry.hidden_name))
+def drop_unfinished_copy(entry: DirectoryEntry) -> None:
+    if entry.lineage_home:
+        delete(Path(entry.lineage_home, entry.hidden_name))
 
 
 def _pipes_and_sockets(folder: str, names: list[str]) -> list[str]:

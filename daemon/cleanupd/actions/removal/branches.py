@@ -9,8 +9,8 @@ from cleanupd.errors import StepError
 from cleanupd.git.layout import uses_reftable
 from cleanupd.git.refs import format_reflog, read_config, read_reflog, read_refs, update_refs
 from cleanupd.git.run import Git
+from cleanupd.model.entry import Removal, SavedBranch
 from cleanupd.model.facts import ReflogEntry
-from cleanupd.model.manifest import Entry, SavedBranch
 from cleanupd.system.disk import write_whole
 
 
@@ -38,19 +38,19 @@ def delete_config(git: Git, git_dir: Path, branch: str) -> None:
     git.at(git_dir)("config", "--local", "--remove-section", f"branch.{branch}")
 
 
-def branch_in_the_way(git: Git, entry: Entry) -> str | None:
+def branch_in_the_way(git: Git, entry: Removal) -> str | None:
     """The same name at another commit, or a name such as `a/b` that cannot stand beside `a`."""
-    if entry.manifest.branch is None:
+    if entry.branch is None:
         return None
-    ref = f"refs/heads/{entry.manifest.branch.name}"
+    ref = f"refs/heads/{entry.branch.name}"
     direct, symbolic = read_refs(git.at(entry.git_dir), "/".join(ref.split("/")[:3]))
     for name, tip in (direct | symbolic).items():
-        if tip != entry.manifest.tip if name == ref else name.startswith(f"{ref}/") or ref.startswith(f"{name}/"):
+        if tip != entry.tip if name == ref else name.startswith(f"{ref}/") or ref.startswith(f"{name}/"):
             return name.removeprefix("refs/heads/")
     return None
 
 
-def only_pin_keeps_commits(git: Git, entry: Entry, name: str) -> bool:
+def only_pin_keeps_commits(git: Git, entry: Removal, name: str) -> bool:
     """False if the branch that is now called `name` is the old one, which has only moved on."""
     git = git.at(entry.git_dir)
     log = read_reflog(git, entry.git_dir, f"refs/heads/{name}", uses_reftable(entry.git_dir))
@@ -59,21 +59,21 @@ def only_pin_keeps_commits(git: Git, entry: Entry, name: str) -> bool:
     return bool(git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=wanted))
 
 
-def drop_draft(git: Git, entry: Entry) -> None:
+def drop_draft(git: Git, entry: Removal) -> None:
     """What a cut-off `restore_branch` may have left."""
     if uses_reftable(entry.git_dir):
         update_refs(git.at(entry.git_dir), [f"delete refs/heads/{_draft_name(entry)}"])
 
 
-def restore_branch(git: Git, entry: Entry, branch: SavedBranch) -> None:
+def restore_branch(git: Git, entry: Removal, branch: SavedBranch) -> None:
     """May be run again after a crash. The caller has seen that no other branch is in the way."""
-    git, ref, marker = git.at(entry.git_dir), f"refs/heads/{branch.name}", entry.lock_reason
+    git, ref, marker = git.at(entry.git_dir), f"refs/heads/{branch.name}", entry.signature
     reftable = uses_reftable(entry.git_dir)
     if ref not in read_refs(git, ref)[0]:
         if reftable and branch.reflog:
             _replay(git, entry, branch.name, branch.reflog)
         else:
-            update_refs(git, [f"create {ref} {entry.manifest.tip}"], marker)
+            update_refs(git, [f"create {ref} {entry.tip}"], marker)
     if not reftable:
         _restore_reflog(git, entry, ref, branch.reflog)
     present = read_config(git, "--local") if branch.config else {}
@@ -83,21 +83,21 @@ def restore_branch(git: Git, entry: Entry, branch: SavedBranch) -> None:
             git("config", "--local", "--add", key, value)
 
 
-def _restore_reflog(git: Git, entry: Entry, ref: str, saved: Sequence[ReflogEntry]) -> None:
+def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEntry]) -> None:
     """The user may have made the branch again at its tip. What that logged comes after what was saved."""
     present, known = read_reflog(git, entry.git_dir, ref, False), set(saved)
     if not known.issubset(present):
-        later = [step for step in present if step not in known and step.message != entry.lock_reason]
+        later = [step for step in present if step not in known and step.message != entry.signature]
         log = entry.git_dir / "logs" / ref
         log.parent.mkdir(parents=True, exist_ok=True)
         write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.path / "scratch")
 
 
-def _draft_name(entry: Entry) -> str:
+def _draft_name(entry: Removal) -> str:
     return f"cleanupd-restoring-{entry.path.name}"
 
 
-def _replay(git: Git, entry: Entry, name: str, reflog: Sequence[ReflogEntry]) -> None:
+def _replay(git: Git, entry: Removal, name: str, reflog: Sequence[ReflogEntry]) -> None:
     """A reftable log cannot be written as a file. It is built on another name, so the branch is never half back."""
     draft = _draft_name(entry)
     for step in (*reflog, None):
@@ -105,6 +105,6 @@ def _replay(git: Git, entry: Entry, name: str, reflog: Sequence[ReflogEntry]) ->
         person, _, address = last.author.rstrip(">").rpartition("<")
         identity = {"NAME": person.strip() or "cleanupd", "EMAIL": address, "DATE": f"@{last.time} {last.zone}"}
         env = {f"GIT_COMMITTER_{key}": value for key, value in identity.items()}
-        commit = step.new if step else str(entry.manifest.tip)
+        commit = step.new if step else entry.tip
         git("update-ref", "--create-reflog", "-m", last.message or "cleanupd", f"refs/heads/{draft}", commit, env=env)
     git("branch", "--move", "--", draft, name, env=env)

@@ -7,8 +7,8 @@ from pathlib import Path
 from cleanupd.git.layout import list_worktrees, paused_operation
 from cleanupd.git.refs import private_objects, read_refs
 from cleanupd.git.run import Git
+from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.facts import Candidate, Proof, Users
-from cleanupd.model.manifest import Entry
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.candidates import is_missing, read_reflogs
 from cleanupd.observe.inspection import Inspector
@@ -39,16 +39,16 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
 
 
 def check_in_trash(
-    session: Session, repo: Repo, batch: Sequence[tuple[Candidate, Entry, set[str]]]
+    session: Session, repo: Repo, batch: Sequence[tuple[Candidate, Removal, set[str]]]
 ) -> list[Decision[Candidate]]:
     """The last check, once no new work can arrive by its path. Each has its entry, and the commits pinned for it."""
     git = session.git
-    users = find_users(entry.tree for _, entry, _ in batch if entry.manifest.mode is not None)
+    users = find_users(entry.tree for _, entry, _ in batch if isinstance(entry, WorktreeEntry))
     linked = list_worktrees(git, repo.git_dir)[1]
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked))], session.now())
 
-    def look(job: tuple[Candidate, Entry, set[str]]) -> Candidate:
+    def look(job: tuple[Candidate, Removal, set[str]]) -> Candidate:
         candidate, entry, pinned = job
         worktree = candidate.worktree
         unmoved = (
@@ -56,7 +56,7 @@ def check_in_trash(
         )
         if not (unmoved and commits_visited(git, candidate) <= pinned):
             return replace(candidate, proof=_MOVED)
-        if worktree is None:
+        if worktree is None or not isinstance(entry, WorktreeEntry):
             return candidate
         if candidate.missing_since is not None and not is_missing(worktree):
             return replace(candidate, proof=replace(_MOVED, detail="its directory has just come back"))

@@ -21,6 +21,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from msgspec import structs
+
 from cleanupd.actions import intents
 from cleanupd.actions.lineage.rescue import rescue_lineage
 from cleanupd.actions.removal import branches, pins
@@ -30,8 +32,8 @@ from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.git.layout import branches_in_use, list_worktrees, own_git_dir, read_small
 from cleanupd.git.refs import read_refs
 from cleanupd.ledger import journal
+from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, WorktreeEntry
 from cleanupd.model.facts import Candidate
-from cleanupd.model.manifest import Entry, Manifest, SavedBranch, SavedSubmodule, SavedWorktree
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.candidates import read_reflogs
@@ -46,15 +48,12 @@ _DEAD_POINTER = b"gitdir: /dev/null/removed-by-cleanupd\n"
 
 
 @dataclass
-class _Removal:
+class _Job:
     candidate: Candidate
     intent: journal.Intent
+    entry: Removal  # may be ahead of its manifest
     pinned: set[str] = field(default_factory=set)
     stopped: Item | None = None
-
-    @property
-    def entry(self) -> Entry:
-        return self.intent.entry
 
 
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
@@ -62,142 +61,152 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     drafts = [_draft(session, sweep, decision, configs) for decision in decisions]
     candidates = {decision.item.target: decision.subject for decision in decisions}
     begun = intents.begin_new(session, "remove", repo, drafts)
-    batch = [_Removal(candidates[intent.entry.manifest.target], intent) for intent in begun]
+    batch = [_Job(candidates[it.entry.target], it, it.entry) for it in begun if isinstance(it.entry, Removal)]
 
-    _side_by_side(batch, lambda removal: store.save(removal.entry))
+    _side_by_side(batch, lambda job: store.create(job.entry))
     _together(batch, partial(_pin, session))
     _each(batch, _lock)
     _each(batch, _move_directory)
     _together(batch, partial(_check_again, session, repo))
-    _each(batch, lambda removal: rescue_lineage(removal.entry, removal.candidate))
+    _each(batch, _rescue)
     _each(batch, _move_admin)
     _together(batch, partial(_delete_branches, session, repo))
     _together(batch, partial(_verify, session, repo))
     _side_by_side(batch, _mark_done)
 
-    done = [(removal.intent, removal.entry.manifest.item("done")) for removal in batch if not removal.stopped]
+    done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
     journal.finish(session.ledger, done, session.now())
-    return [
-        roll_back(session, removal.intent, removal.stopped) if removal.stopped else removal.entry.manifest.item("done")
-        for removal in batch
-    ]
+    return [roll_back(session, job.intent, job.stopped) if job.stopped else job.entry.item("done") for job in batch]
 
 
-def _each(batch: list[_Removal], step: Callable[[_Removal], None]) -> None:
-    for removal in batch:
-        if not removal.stopped:
+def _each(batch: list[_Job], step: Callable[[_Job], None]) -> None:
+    for job in batch:
+        if not job.stopped:
             try:
-                step(removal)
+                step(job)
             except STEP_FAILURES as error:
-                removal.stopped = removal.entry.manifest.item("failed", describe(error))
+                job.stopped = job.entry.item("failed", describe(error))
 
 
-def _side_by_side(batch: list[_Removal], step: Callable[[_Removal], None]) -> None:
+def _side_by_side(batch: list[_Job], step: Callable[[_Job], None]) -> None:
     """For steps that mostly wait for the disk."""
-    in_parallel(lambda removal: _each([removal], step), batch)
+    in_parallel(lambda job: _each([job], step), batch)
 
 
-def _together(batch: list[_Removal], step: Callable[[list[_Removal]], None]) -> None:
+def _together(batch: list[_Job], step: Callable[[list[_Job]], None]) -> None:
     """If the step fails for the batch, it is tried for each alone, so that one cannot stop the others."""
-    live = [removal for removal in batch if not removal.stopped]
+    live = [job for job in batch if not job.stopped]
     if len(live) > 1:
         with suppress(*STEP_FAILURES):
             return step(live)
-    return _each(live, lambda removal: step([removal]))
+    return _each(live, lambda job: step([job]))
 
 
 def _draft(
     session: Session, sweep: int, decision: Decision[Candidate], configs: dict[str, dict[str, tuple[str, ...]]]
-) -> Manifest:
-    candidate = decision.subject
-    manifest = intents.draft(session, sweep, decision.item, tip=candidate.tip)
+) -> Removal:
+    candidate, worktree = decision.subject, decision.subject.worktree
+    fields = intents.draft_fields(session, sweep, candidate.repo, decision.item)
+    fields["tip"] = candidate.tip
     if candidate.branch:
-        manifest.branch = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), candidate.reflog)
-    if worktree := candidate.worktree:
-        modules = candidate.contents.submodules if candidate.contents else ()
-        absorbed = [module for module in modules if worktree.admin in module.git_dir.parents]
-        saved = tuple(SavedSubmodule(m.path, os.path.relpath(m.git_dir, worktree.admin)) for m in absorbed)
-        pointer = read_small(worktree.path / ".git")
-        manifest.worktree = SavedWorktree(worktree.admin.name, pointer, saved, worktree.born_ns)
-        manifest.lineage_home = str(candidate.repo.lineage_home) if candidate.repo.lineage_home else None
-        if candidate.missing_since is None:
-            with suppress(OSError):  # the move then fails too, and says why
-                manifest.mode = mode_of(worktree.path)
-    return manifest
+        fields["branch"] = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), candidate.reflog)
+    if worktree is None:
+        return BranchEntry(**fields)
+    modules = candidate.contents.submodules if candidate.contents else ()
+    absorbed = [module for module in modules if worktree.admin in module.git_dir.parents]
+    if candidate.missing_since is None:
+        with suppress(OSError):  # the move then fails too, and says why
+            fields["mode"] = mode_of(worktree.path)
+    return WorktreeEntry(
+        **fields,
+        admin_name=worktree.admin.name,
+        born_ns=worktree.born_ns,
+        pointer=read_small(worktree.path / ".git"),
+        was_missing=candidate.missing_since is not None,
+        submodules=tuple(SavedSubmodule(m.path, os.path.relpath(m.git_dir, worktree.admin)) for m in absorbed),
+        lineage_home=str(candidate.repo.lineage_home) if candidate.repo.lineage_home else None,
+    )
 
 
-def _pin(session: Session, batch: list[_Removal]) -> None:
-    for removal in batch:
-        removal.pinned = commits_visited(session.git, removal.candidate)
-        branch = removal.entry.manifest.branch
-        if branch and (reflog := read_reflogs(session.git, removal.candidate)[1]) != branch.reflog:
-            removal.entry.manifest.branch = SavedBranch(branch.name, branch.config, reflog)
-            store.save(removal.entry)  # a rollback knows only what is on disk
-    pins.pin(session.git, [(removal.entry, removal.pinned) for removal in batch])
+def _pin(session: Session, batch: list[_Job]) -> None:
+    for job in batch:
+        job.pinned = commits_visited(session.git, job.candidate)
+        branch = job.entry.branch
+        if branch and (reflog := read_reflogs(session.git, job.candidate)[1]) != branch.reflog:
+            # On disk, as a rollback knows nothing else.
+            job.entry = store.amend(job.entry, branch=SavedBranch(branch.name, branch.config, reflog))
+    pins.pin(session.git, [(job.entry, job.pinned) for job in batch])
 
 
-def _lock(removal: _Removal) -> None:
-    if worktree := removal.candidate.worktree:
+def _lock(job: _Job) -> None:
+    if worktree := job.candidate.worktree:
         # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
-        draft = removal.entry.path / "lock"
-        draft.write_text(removal.entry.lock_reason)
+        draft = job.entry.path / "lock"
+        draft.write_text(job.entry.signature)
         try:
             rename_new(draft, worktree.admin / "locked")
         except FileExistsError:
-            removal.stopped = replace(removal.entry.manifest.item("kept", "it was locked just now"), reason="locked")
+            job.stopped = replace(job.entry.item("kept", "it was locked just now"), reason="locked")
 
 
-def _move_directory(removal: _Removal) -> None:
-    entry = removal.entry
-    if (worktree := removal.candidate.worktree) and removal.candidate.missing_since is None:
+def _move_directory(job: _Job) -> None:
+    entry = job.entry
+    if (worktree := job.candidate.worktree) and isinstance(entry, WorktreeEntry) and not entry.was_missing:
         if os.path.islink(worktree.path) or own_git_dir(worktree.path) != worktree.admin.resolve():
             raise StepError("something else has just taken its place")
-        directories.move_to_trash(entry)
+        job.entry = entry = directories.move_to_trash(entry)
         write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
 
 
-def _check_again(session: Session, repo: Repo, batch: list[_Removal]) -> None:
-    fresh = check_in_trash(session, repo, [(removal.candidate, removal.entry, removal.pinned) for removal in batch])
-    for removal, decision in zip(batch, fresh, strict=True):
-        removal.candidate = decision.subject
-        removal.stopped = None if decision.goes else decision.item
+def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
+    fresh = check_in_trash(session, repo, [(job.candidate, job.entry, job.pinned) for job in batch])
+    for job, decision in zip(batch, fresh, strict=True):
+        job.candidate = decision.subject
+        job.stopped = None if decision.goes else decision.item
         if interior := decision.subject.interior:
-            removal.entry.manifest.caches, removal.entry.manifest.bytes = interior.caches, interior.bytes
+            job.entry = structs.replace(job.entry, caches=interior.caches, bytes=interior.bytes)
 
 
-def _move_admin(removal: _Removal) -> None:
-    if worktree := removal.candidate.worktree:
-        rename_new(worktree.admin, removal.entry.admin)
+def _rescue(job: _Job) -> None:
+    if isinstance(job.entry, WorktreeEntry):
+        job.entry = rescue_lineage(job.entry, job.candidate)
 
 
-def _delete_branches(session: Session, repo: Repo, batch: list[_Removal]) -> None:
+def _move_admin(job: _Job) -> None:
+    if (worktree := job.candidate.worktree) and isinstance(job.entry, WorktreeEntry):
+        rename_new(worktree.admin, job.entry.admin)
+
+
+def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
     primary, linked = list_worktrees(session.git, repo.git_dir)
     in_use = branches_in_use(repo.git_dir, [*linked, *([primary] if primary else [])])
     present, _ = read_refs(session.git.at(repo.git_dir), "refs/heads")
     doomed = {}
-    for removal in batch:
-        name, manifest = removal.candidate.branch, removal.entry.manifest
-        if name in in_use and manifest.kind == "branch":
-            removal.stopped = replace(manifest.item("kept", "it was checked out just now"), reason="in-use")
+    for job in batch:
+        name, entry = job.candidate.branch, job.entry
+        if name in in_use and isinstance(entry, BranchEntry):
+            job.stopped = replace(entry.item("kept", "it was checked out just now"), reason="in-use")
         elif name in in_use:
-            manifest.detail += "" if manifest.branch_stayed else "; its branch stays, as it is checked out elsewhere"
-            manifest.branch_stayed = True
+            if isinstance(entry, WorktreeEntry) and not entry.branch_stayed:
+                detail = f"{entry.detail}; its branch stays, as it is checked out elsewhere"
+                job.entry = structs.replace(entry, detail=detail, branch_stayed=True)
         elif name and f"refs/heads/{name}" in present:
-            doomed[name] = str(manifest.tip)
+            doomed[name] = entry.tip
     branches.delete_branches(session.git, repo.git_dir, doomed)
-    deleted = {removal.candidate.branch for removal in batch} - in_use
+    deleted = {job.candidate.branch for job in batch} - in_use
     for name in filter(deleted.__contains__, branches.configs_by_branch(session.git, repo.git_dir)):
         branches.delete_config(session.git, repo.git_dir, name)
 
 
-def _verify(session: Session, repo: Repo, batch: list[_Removal]) -> None:
-    pinned, _ = read_refs(session.git.at(repo.git_dir), *(removal.entry.pin for removal in batch))
-    for entry in (removal.entry for removal in batch):
-        parts = [entry.admin] * bool(entry.manifest.worktree) + [entry.tree] * (entry.manifest.mode is not None)
+def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
+    pinned, _ = read_refs(session.git.at(repo.git_dir), *(job.entry.pin for job in batch))
+    for entry in (job.entry for job in batch):
+        parts = []
+        if isinstance(entry, WorktreeEntry):
+            parts = [entry.admin] if entry.was_missing else [entry.admin, entry.tree]
         if entry.pin not in pinned or not all(map(os.path.isdir, parts)):
             raise StepError("its trash entry is not complete")
 
 
-def _mark_done(removal: _Removal) -> None:
-    removal.entry.manifest.state = "done"
-    store.save(removal.entry)
+def _mark_done(job: _Job) -> None:
+    job.entry = store.mark_done(job.entry)

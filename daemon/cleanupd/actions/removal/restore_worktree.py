@@ -10,20 +10,20 @@ from cleanupd.errors import StepError
 from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small, uses_reftable
 from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
-from cleanupd.model.manifest import Entry, SavedWorktree
+from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system.disk import delete, make_writable, rename_new, writable, write_whole
 from cleanupd.trash import directories
 
 
-def check_worktree_can_return(entry: Entry) -> None:
+def check_worktree_can_return(entry: WorktreeEntry) -> None:
     if os.path.lexists(entry.tree):
         directories.check_path_is_free(entry)
-    admin = admin_directories(entry.git_dir).get(entry.target)
+    admin = admin_directories(entry.git_dir).get(entry.home)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_its_own(entry, admin))):
-        raise StepError(f"git has another worktree registered at {entry.target}. Move or remove that one first.")
+        raise StepError(f"git has another worktree registered at {entry.home}. Move or remove that one first.")
 
 
-def restore_worktree(git: Git, entry: Entry, saved: SavedWorktree, branch_is_taken: bool) -> None:
+def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> None:
     away = os.path.lexists(entry.tree)
     if away:
         make_writable(entry.tree)
@@ -32,7 +32,7 @@ def restore_worktree(git: Git, entry: Entry, saved: SavedWorktree, branch_is_tak
     if os.path.lexists(entry.admin):
         if branch_is_taken:
             detach.touch()  # the name now means other work, which this worktree must not seem to have undone
-        rename_new(entry.admin, _free_admin(entry.git_dir, saved.admin_name))  # still locked, so safe from prune
+        rename_new(entry.admin, _free_admin(entry.git_dir, entry.admin_name))  # still locked, so safe from prune
     admin = _locked_admin(entry)
     if away:
         admin = _repaired_admin(git, entry, admin, branch_is_taken)
@@ -41,16 +41,16 @@ def restore_worktree(git: Git, entry: Entry, saved: SavedWorktree, branch_is_tak
         detach.unlink()
 
     if admin and away:
-        if admin_directories(entry.git_dir).get(entry.target) != admin:  # the repo was renamed
-            write_whole(admin / "gitdir", os.fsencode(f"{entry.target}/.git\n"), entry.path / "scratch")
-        _point(entry, entry.tree, "", admin, saved.pointer)
-        for module in saved.submodules:
+        if admin_directories(entry.git_dir).get(entry.home) != admin:  # the repo was renamed
+            write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
+        _point(entry, entry.tree, "", admin, entry.pointer)
+        for module in entry.submodules:
             _point(entry, entry.tree, module.path, admin / module.git_dir, None)
         directories.move_home(entry, entry.tree)
-    elif admin and pointer_target(read_small(entry.target / ".git"), entry.target) == admin.with_name(saved.admin_name):
-        _point(entry, entry.target, "", admin, None)  # a missing directory has come back
+    elif admin and pointer_target(read_small(entry.home / ".git"), entry.home) == admin.with_name(entry.admin_name):
+        _point(entry, entry.home, "", admin, None)  # a missing directory has come back
     if admin:
-        directories.restore_mode(entry, entry.target)
+        directories.restore_mode(entry, entry.home)
         if _is_locked_for(entry, admin):
             os.unlink(admin / "locked")
 
@@ -61,49 +61,48 @@ def _free_admin(git_dir: Path, name: str) -> Path:
     return next(path for path in paths if not os.path.lexists(path))
 
 
-def _is_locked_for(entry: Entry, admin: Path) -> bool:
-    return (read_small(admin / "locked") or "").strip() == entry.lock_reason
+def _is_locked_for(entry: WorktreeEntry, admin: Path) -> bool:
+    return (read_small(admin / "locked") or "").strip() == entry.signature
 
 
-def _is_its_own(entry: Entry, admin: Path) -> bool:
-    saved = entry.manifest.worktree
-    return _is_locked_for(entry, admin) or (saved is not None and saved.born_ns in (None, born_at(admin)))
+def _is_its_own(entry: WorktreeEntry, admin: Path) -> bool:
+    return _is_locked_for(entry, admin) or entry.born_ns in (None, born_at(admin))
 
 
-def _detach(git: Git, entry: Entry, admin: Path) -> None:
+def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
     """At the tip, by way of each pinned commit that HEAD's reflog lacks, since the reflog that had it is gone."""
     logged = {step.new for step in read_reflog(git, admin, "HEAD", uses_reftable(admin))}
     unlogged = [commit for commit in pins.pinned_commits(git, entry) if commit not in logged]
-    for commit in (*unlogged, str(entry.manifest.tip)):
-        git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", entry.lock_reason, "HEAD", commit)
+    for commit in (*unlogged, entry.tip):
+        git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", entry.signature, "HEAD", commit)
 
 
-def _locked_admin(entry: Entry) -> Path | None:
+def _locked_admin(entry: WorktreeEntry) -> Path | None:
     return next((admin for admin in entry.git_dir.glob("worktrees/*") if _is_locked_for(entry, admin)), None)
 
 
-def _repaired_admin(git: Git, entry: Entry, admin: Path | None, branch_is_taken: bool) -> Path:
+def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
     """Between a crash and its recovery, the user may have unlocked the admin directory, or pruned it too."""
-    admin = admin or admin_directories(entry.git_dir).get(entry.target)
-    scaffold, tip = entry.path / "scaffold", str(entry.manifest.tip)
+    admin = admin or admin_directories(entry.git_dir).get(entry.home)
+    scaffold, tip = entry.path / "scaffold", entry.tip
     if admin is None:
         delete(scaffold)
-        options = ("--no-checkout", "--detach", "--force", "--lock", f"--reason={entry.lock_reason}")
+        options = ("--no-checkout", "--detach", "--force", "--lock", f"--reason={entry.signature}")
         git.at(entry.git_dir)("worktree", "add", *options, str(scaffold), tip)
         admin = admin_directories(entry.git_dir)[scaffold]
     if os.path.lexists(scaffold):
         git.at(admin, entry.tree)("read-tree", tip)
         _detach(git, entry, admin)
-        if entry.manifest.branch and not branch_is_taken:
-            git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{entry.manifest.branch.name}")
-        write_whole(admin / "gitdir", os.fsencode(f"{entry.target}/.git\n"), entry.path / "scratch")
+        if entry.branch and not branch_is_taken:
+            git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{entry.branch.name}")
+        write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
         delete(scaffold)
     return admin
 
 
-def _point(entry: Entry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
+def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
     """Makes the `.git` file in `folder` lead to `git_dir` once the tree is home, in its original words if they do."""
-    file, home = tree / folder / ".git", entry.target / folder
+    file, home = tree / folder / ".git", entry.home / folder
     present = read_small(file)
     text = original or present
     if text is None:

@@ -9,7 +9,7 @@ from cleanupd.actions.tidying.compact import compact
 from cleanupd.actions.tidying.purge import purge
 from cleanupd.errors import STEP_FAILURES, StepError
 from cleanupd.ledger import journal
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.policy.plan import Chore, chore_item, failure
 from cleanupd.policy.rules import describe_users
@@ -25,10 +25,10 @@ def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], cho
         if session.should_stop:
             break
         session.setup.progress(f"Tidying the trash: {len(items)} of {len(entries)}")
-        users = find_users(entry.tree for entry in batch if entry.manifest.mode is not None)
+        users = find_users(entry.tree for entry in batch if isinstance(entry, DirectoryEntry))
         free = []
         for entry in batch:
-            if late_writers := describe_users(users.get(entry.tree)):
+            if isinstance(entry, DirectoryEntry) and (late_writers := describe_users(users[entry.tree])):
                 items.append(replace(chore_item(entry, chore), outcome="kept", reason="in-use", detail=late_writers))
             else:
                 free.append(entry)
@@ -50,7 +50,7 @@ def is_half_purged(entry: Entry) -> bool:
         saved = store.load(entry.path)
     except STEP_FAILURES:
         return False
-    return saved.manifest.state == "purging" if saved else os.path.lexists(entry.path)
+    return saved.state == "purging" if saved else os.path.lexists(entry.path)
 
 
 def _record(session: Session, results: Sequence[tuple[journal.Intent, Item]]) -> None:
@@ -71,8 +71,10 @@ def finish_chore(session: Session, intent: journal.Intent) -> Item:
         if entry is None:
             store.discard(intent.entry)
             return replace(item, outcome="done", bytes=0)
-        if entry.manifest.state in ("acting", "restoring"):
+        if entry.state in ("acting", "restoring"):
             raise StepError("it is on its way back to its place, so it is left whole")
-        return replace(item, outcome="done", bytes=(purge if intent.verb == "purge" else compact)(session.git, entry))
+        if intent.verb == "compact" and isinstance(entry, WorktreeEntry):
+            return replace(item, outcome="done", bytes=compact(session.git, entry))
+        return replace(item, outcome="done", bytes=purge(session.git, entry))
     except STEP_FAILURES as error:
         return failure(item, error)

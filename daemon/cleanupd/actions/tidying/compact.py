@@ -19,7 +19,7 @@ from cleanupd.actions.removal import pins
 from cleanupd.errors import StepError
 from cleanupd.git.files import blob_id
 from cleanupd.git.run import Git
-from cleanupd.model.manifest import Entry
+from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system import disk
 from cleanupd.trash import store
 
@@ -39,15 +39,15 @@ class _Deleted(Struct):
     directories: dict[str, int] = {}  # their modes
 
 
-def compact(git: Git, entry: Entry) -> int:
+def compact(git: Git, entry: WorktreeEntry) -> int:
     """Returns the bytes freed. It may be cut off and run again."""
-    tree, manifest = entry.tree, entry.manifest
+    tree = entry.tree
     if not disk.is_real_directory(tree):
         raise StepError(f"{tree} is not there. Is its filesystem mounted?")
     disk.refuse_mounts(tree)
     if not pins.is_pinned(git, entry):
         raise StepError(f"{entry.pin} was deleted, so git may not keep its files. The entry is left whole.")
-    blobs, cache_paths = _blobs(git, entry), set(manifest.caches)
+    blobs, cache_paths = _blobs(git, entry), set(entry.caches)
     files, caches, seen, total = {}, [], {}, 0
     for path, found in disk.walk(tree, cache_paths):
         if path in cache_paths:
@@ -70,12 +70,11 @@ def compact(git: Git, entry: Entry) -> int:
     freed = sum(_unlink_unchanged(f"{tree}/{path}", about) for path, about in seen.items())
     cache_bytes = sum(disk.delete(tree / path) for path in caches)
     freed += sum(_remove_if_empty(tree / path) for path in reversed(directories))
-    manifest.compacted, manifest.bytes = True, total - freed
-    store.save(entry)
+    store.amend(entry, compacted=True, bytes=total - freed)
     return freed + cache_bytes
 
 
-def expand(git: Git, entry: Entry) -> None:
+def expand(git: Git, entry: WorktreeEntry) -> None:
     """Writes back what compacting deleted, apart from caches. It may be cut off and run again."""
     deleted, tree = _read_list(entry), entry.tree
     for path in sorted(deleted.directories):
@@ -92,10 +91,10 @@ def expand(git: Git, entry: Entry) -> None:
         disk.set_mode(tree / path, mode)
 
 
-def _blobs(git: Git, entry: Entry) -> dict[str, tuple[str, int]]:
+def _blobs(git: Git, entry: WorktreeEntry) -> dict[str, tuple[str, int]]:
     """With their sizes, which git can give only for those that it really has."""
     blobs = {}
-    for line in git.at(entry.git_dir)("ls-tree", "-r", "-z", "--long", str(entry.manifest.tip)).split("\0")[:-1]:
+    for line in git.at(entry.git_dir)("ls-tree", "-r", "-z", "--long", entry.tip).split("\0")[:-1]:
         about, _, path = line.partition("\t")
         mode, _, blob, size = about.split()
         if mode.startswith("100") and size.isdigit():
@@ -124,11 +123,11 @@ def _remove_if_empty(directory: Path) -> int:
     return 0
 
 
-def _read_list(entry: Entry) -> _Deleted:
+def _read_list(entry: WorktreeEntry) -> _Deleted:
     try:
         return msgspec.convert(json.loads((entry.path / _LIST).read_bytes()), _Deleted)
     except FileNotFoundError:
-        if not entry.manifest.compacted:
+        if not entry.compacted:
             return _Deleted()
     except ValueError:
         pass

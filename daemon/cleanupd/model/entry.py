@@ -1,0 +1,158 @@
+"""The record of one action in the trash: enough to list it and take it back without the ledger.
+
+Entries are immutable, and only `trash.store` changes their state. A field that is added needs a default.
+"""
+
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from cleanupd.model.facts import ReflogEntry
+from cleanupd.model.report import Item, Outcome
+
+HIDDEN_PREFIX = ".cleanupd-"  # of what an action keeps outside the trash
+
+State = Literal["acting", "done", "restoring", "purging"]
+
+
+class SavedBranch(Struct, frozen=True):
+    name: str
+    config: dict[str, tuple[str, ...]]
+    reflog: tuple[ReflogEntry, ...]
+
+
+class SavedSubmodule(Struct, frozen=True):
+    path: str  # relative to the worktree
+    git_dir: str  # relative to the worktree's admin directory
+
+
+class OwedSummary(Struct, frozen=True):
+    folder: str
+    stem: str
+    reason: str
+    detail: str
+    completed_at: str | None
+    coverage_target: float | None = None
+
+
+class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
+    kind: ClassVar[Literal["worktree", "branch", "lineage"]]
+
+    path: Path  # `<common git dir>/cleanupd/<action>-<random>`
+    state: State = "acting"
+    action: int
+    sweep: int | None
+    time: float
+    repo: str
+    target: str
+    reason: str
+    detail: str
+    pr: int | None = None
+    issue: int | None = None
+    bytes: int = 0
+
+    @property
+    def git_dir(self) -> Path:
+        return self.path.parent.parent
+
+    @property
+    def hidden_name(self) -> str:
+        return HIDDEN_PREFIX + self.path.name
+
+    @property
+    def pin(self) -> str:
+        return f"refs/cleanupd/{self.path.name}"
+
+    @property
+    def signature(self) -> str:
+        """Marks what this action writes in git: its worktree lock, and its reflog entries."""
+        return f"cleanupd action {self.path.name}"
+
+    @property
+    def went_to(self) -> str | None:
+        return None
+
+    def item(self, outcome: Outcome, detail: str | None = None) -> Item:
+        done = outcome == "done"
+        return Item(
+            *(self.repo, self.kind, self.target, outcome, self.reason, detail or self.detail, self.pr, self.issue),
+            action=self.action,
+            bytes=self.bytes if done else None,
+            destination=self.went_to if done else None,
+        )
+
+
+class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
+    """Of an action that moves a directory, and may put lineage in `done`."""
+
+    mode: int | None = None  # that the directory had
+    aside: bool = False  # it is kept beside its old place, as the trash is on another filesystem
+    lineage_home: str | None = None
+    owed_summaries: tuple[OwedSummary, ...] = ()
+    summary_digests: dict[str, str] = {}  # by path: undo removes only a summary that nobody has edited
+
+    @property
+    def home(self) -> Path:
+        return Path(self.target)
+
+    @property
+    def annex(self) -> Path:
+        """Holds the directory instead, if it cannot be renamed into the trash."""
+        return self.home.parent / self.hidden_name
+
+    @property
+    def tree(self) -> Path:
+        return (self.annex if self.aside else self.path) / "tree"
+
+    @property
+    def scratch(self) -> Path:
+        """For writing a file whole before it is renamed into the tree."""
+        return self.tree.with_name("scratch")
+
+
+class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
+    kind = "worktree"
+
+    tip: str
+    branch: SavedBranch | None = None
+    branch_stayed: bool = False  # it was checked out elsewhere
+    admin_name: str
+    born_ns: int | None = None  # tells its admin directory from that of a later worktree at the same path
+    pointer: str | None = None  # the text of its .git file
+    was_missing: bool = False  # then only its registration and branch went
+    submodules: tuple[SavedSubmodule, ...] = ()
+    caches: tuple[str, ...] = ()
+    compacted: bool = False
+
+    @property
+    def admin(self) -> Path:
+        return self.path / "admin"
+
+
+class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
+    kind = "branch"
+
+    tip: str
+    branch: SavedBranch
+
+
+class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
+    kind = "lineage"
+
+    method: Literal["rename", "trash", "copy"]
+    destination: str
+    inode: int | None = None
+    uncommitted_in: str | None = None  # the checkout in which git tracked the folder, until the move is committed
+
+    @property
+    def went_to(self) -> str:
+        return self.destination
+
+
+Removal = WorktreeEntry | BranchEntry
+Entry = WorktreeEntry | BranchEntry | ArchiveEntry
+
+
+def branch_of(entry: Entry) -> str | None:
+    return entry.branch.name if isinstance(entry, Removal) and entry.branch else None
