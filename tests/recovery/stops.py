@@ -1,6 +1,6 @@
 """Stops cleanupd at its n-th change to the world, by watching the interpreter from outside the shipped code.
 
-A step is a change to a file or directory, the sync of a directory, a git command that writes, or a ledger transaction.
+A step is a change to a file or directory, the flush of one, a git command that writes, or a ledger transaction.
 """
 
 import errno
@@ -94,7 +94,9 @@ def _fail(action, fails, code):
             cause = sqlite3.OperationalError(os.strerror(code))
             cause.sqlite_errorcode = sqlite3.SQLITE_FULL if code == errno.ENOSPC else sqlite3.SQLITE_IOERR
             raise OperationalError(None, None, cause)
-        if kind == "write":  # it is the writing that fails, after the file has been made or emptied
+        if kind == "write" and not subject.endswith(
+            ".lock"
+        ):  # it is the writing that fails, after the file has been made or emptied
             with _watching(lambda _: None), open(subject, "wb"):
                 pass
         raise OSError(code, os.strerror(code), subject)
@@ -139,9 +141,9 @@ def _as_step(name, args):
         return None
     if name == "open":
         mode, flags = args[1:]
-        if flags & os.O_TRUNC and path != os.devnull:
+        if flags & (os.O_TRUNC | os.O_EXCL) and path != os.devnull:
             return "write", path
-        syncs = mode is None and not flags & os.O_DIRECTORY and os.path.isdir(path)
+        syncs = mode is None and flags == os.O_RDONLY | os.O_CLOEXEC and os.path.exists(path)
         return ("sync", path) if syncs else None
     exists = os.path.lexists(path)
     changes_nothing = exists if name == "os.mkdir" else name == "os.remove" and not exists

@@ -102,7 +102,7 @@ def test_worktree_whose_branch_name_was_reused_comes_back_detached(world, admin)
         scene.kill_after("rename", scene.thing.path)
         world.app.sh(f"git worktree unlock {scene.thing.path}; git worktree prune; git branch -D fix")
     else:
-        scene.kill_after("git", "--remove-section")
+        scene.kill_after("remove", "config.lock")
     world.git("branch", "fix", "main")
     world.collect_garbage()
     assert world.recover() == []
@@ -127,7 +127,7 @@ def test_reftable_branch_that_was_half_rebuilt_leaves_no_draft(box, monkeypatch,
 
 def test_removed_branch_whose_name_was_reused_stays_in_the_trash(world):
     scene = Scene(world, "branch", "sweep")
-    scene.kill_after("git", "--remove-section")
+    scene.kill_after("remove", "config.lock")
     world.git("branch", "fix", "main")
     assert world.recover() == []
     world.git("branch", "-m", "fix", "newer")
@@ -137,7 +137,7 @@ def test_removed_branch_whose_name_was_reused_stays_in_the_trash(world):
 
 def test_undo_of_a_branch_whose_name_was_reused_waits_for_the_name(world):
     scene = Scene(world, "branch", "sweep undo")
-    scene.kill_after("sync", "")
+    scene.kill_after("rename", "scratch")
     world.git("branch", "fix", "main")
     assert "now holds other work" in world.recover()[0]
     world.git("branch", "-m", "fix", "newer")
@@ -221,8 +221,8 @@ def test_recovery_waits_for_a_git_that_outlived_the_kill(world, box, monkeypatch
     arrived, gate, wrapper = box.root / "arrived", box.root / "gate", box.root / "bin/git"
     wrapper.parent.mkdir()
     wrapper.write_text(
-        f'#!/bin/sh\ncase "$*" in *--remove-section*) touch {arrived}\n'
-        f"for _ in $(seq 3000); do [ -e {gate} ] && break; sleep 0.02; done;; esac\n"
+        f'#!/bin/sh\ncase "$*" in *" update-ref "*--stdin) [ -e {world.git_dir}/refs/cleanupd ] && touch {arrived}\n'
+        f"for _ in $(seq 3000); do [ -e {gate} -o ! -e {arrived} ] && break; sleep 0.02; done;; esac\n"
         f'exec {shutil.which("git")} "$@"\n'
     )
     wrapper.chmod(0o755)
@@ -240,4 +240,4 @@ def test_recovery_waits_for_a_git_that_outlived_the_kill(world, box, monkeypatch
     finally:
         gate.touch()
     world.setup = patient
-    assert scene.recover_and_check() == HOME  # had it not waited, that git would now delete the branch's config
+    assert scene.recover_and_check() == HOME  # had it not waited, that git would now delete the branch

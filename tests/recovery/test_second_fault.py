@@ -8,7 +8,7 @@ from tests.recovery.witness import HOME, PURGED, TRASHED
 
 
 @pytest.mark.parametrize(
-    ("thing", "last_step"), [("worktree", ("git", "--remove-section")), ("folder", ("rename", "active/7-lld"))]
+    ("thing", "last_step"), [("worktree", ("remove", "config.lock")), ("folder", ("rename", "active/7-lld"))]
 )
 def test_kill_at_any_step_of_a_rollback_loses_nothing(world, thing, last_step):
     scene = Scene(world, thing, "sweep")
@@ -29,7 +29,7 @@ def test_kill_at_any_step_of_a_rollback_loses_nothing(world, thing, last_step):
 @pytest.mark.parametrize(
     ("thing", "operations", "last_step", "place"),
     [
-        ("worktree", "sweep", ("git", "--remove-section"), HOME),
+        ("worktree", "sweep", ("remove", "config.lock"), HOME),
         ("folder", "sweep", ("rename", "active/7-lld"), HOME),
         ("worktree", "sweep compact undo", ("rename", "admin"), HOME),
         ("worktree", "sweep compact", ("remove", "README"), TRASHED),

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from cleanupd.system import disk
+from cleanupd.system import disk, durable
 from cleanupd.system.mounts import read_mounts, within
 
 
@@ -10,7 +10,7 @@ from cleanupd.system.mounts import read_mounts, within
 def test_rename_replaces_nothing(box, make):
     box.sh(f"{make}; {'mkdir' if 'mkdir' in make else 'touch'} old")
     with pytest.raises(FileExistsError):
-        disk.rename_new(box.root / "old", box.root / "new")
+        durable.move(box.root / "old", box.root / "new")
     assert (box.root / "old").exists()
 
 

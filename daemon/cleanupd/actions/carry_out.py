@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from cleanupd.actions.lineage.archive import archive
 from cleanupd.actions.lineage.commit import settle_moves
@@ -19,7 +20,7 @@ from cleanupd.policy.plan import Decision, Plan, failure
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system import locks
-from cleanupd.system.parallel import batches
+from cleanupd.system.parallel import batches, side_by_side
 from cleanupd.trash import store
 
 BATCH_SIZE = 50
@@ -91,7 +92,7 @@ def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Seque
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
     done = [e for e in store.read_entries(repo.git_dir, []) if e.state == "done" and isinstance(e, DirectoryEntry)]
-    entries = [write_summaries(session, entry) for entry in done]
+    entries = side_by_side(partial(write_summaries, session), done)
     moved = [entry for entry in entries if isinstance(entry, ArchiveEntry) and entry.uncommitted_in]
     try:
         waiting = settle_moves(session.git, repo, moved) if moved and repo.primary else []

@@ -16,9 +16,10 @@ from cleanupd.actions.restore import restore
 from cleanupd.actions.tidying.chores import finish_chore, is_half_purged
 from cleanupd.actions.undo import finish_undo
 from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.git.lock_files import clear_abandoned, locks_for
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
-from cleanupd.model.entry import DirectoryEntry, Entry
+from cleanupd.model.entry import DirectoryEntry, Entry, Removal, branch_of
 from cleanupd.model.report import Item
 from cleanupd.policy.plan import chore_item
 from cleanupd.session import Session
@@ -43,6 +44,7 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
 
 def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> None:
     with locks.exclusive_directory(git_dir, session.config.lock_timeout):
+        _clear_locks(git_dir, [*(intent.entry for intent in unsettled), *_unfinished(git_dir)])
         # The manifests also speak for a ledger that was lost.
         for entry in _unfinished(git_dir):
             if entry.state == "done" and isinstance(entry, DirectoryEntry):
@@ -52,6 +54,12 @@ def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> N
                 unsettled += intents.begin_on(session, _verb_of(entry), [entry])
         for intent in reversed(unsettled):
             _settle(session, intent)
+
+
+def _clear_locks(git_dir: Path, entries: list[Entry]) -> None:
+    if removals := [entry for entry in entries if isinstance(entry, Removal)]:
+        refs = [ref for entry in removals for ref in (entry.pin, f"refs/heads/{branch_of(entry)}")]
+        clear_abandoned(git_dir, locks_for(git_dir, refs))
 
 
 def _unfinished(git_dir: Path) -> list[Entry]:

@@ -50,9 +50,9 @@ def _work_out(git: Git, question: HistoryQuestion[Any]) -> object:
     if not question.commits:
         return {}
     search = ("-i", "-E", "--grep=(clos|fix|resolv)[a-z]*:?[[:blank:]]+#[0-9]")
-    log = git("log", "-z", "--format=%ct %B", *search, "--stdin", stdin="\n".join(question.commits) + "\n")
+    log = git.fields("log", "-z", "--format=%ct %B", *search, "--stdin", stdin="\n".join(question.commits) + "\n")
     closed: dict[int, float] = {}
-    for time, _, message in (record.partition(" ") for record in log.split("\0")[:-1]):
+    for time, _, message in (record.partition(" ") for record in log):
         for number in closed_issues(message):
             closed[number] = max(closed.get(number, 0), float(time))
     return closed

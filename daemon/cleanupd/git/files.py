@@ -26,9 +26,9 @@ def read_files(git: Git, git_dir: Path, tree: Path) -> Files:
     options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
     # Where the filesystem tells `readme` from `README`, core.ignoreCase would hide the one behind the other.
     exact_case = () if os.path.lexists(tree / ".GIT") else ("-c", "core.ignoreCase=false")
-    for line in git(*_SEE_EVERY_CHANGE, *exact_case, "status", *options).split("\0")[:-1]:
+    for line in git.fields(*_SEE_EVERY_CHANGE, *exact_case, "status", *options):
         (untracked if line[0] == "?" else changed).append(line[3:])
-    for line in git("ls-files", "-z", "-v", "--stage").split("\0")[:-1]:
+    for line in git.fields("ls-files", "-z", "-v", "--stage"):
         about, _, path = line.partition("\t")
         tracked.append(path)
         if about.startswith("H 1") and not about.startswith("H 160000"):

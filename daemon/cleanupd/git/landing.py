@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.refs import read_config
+from cleanupd.git.config import read_config
 from cleanupd.git.run import Git
 from cleanupd.model.questions import Landing
 from cleanupd.system.parallel import batches
@@ -37,7 +37,7 @@ def find_landing(git: Git, git_dir: Path, tip: str, trunks: Sequence[tuple[str, 
             continue
         # Where commit dates run backwards, git gives up before the trunk alone has excluded the base.
         own = _commits(git, "--topo-order", f"{trunk}..{tip}", f"^{bases[name]}")
-        if changed := git("diff-tree", "-r", "-z", "--name-only", "--no-renames", bases[name], tip).split("\0")[:-1]:
+        if changed := git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", bases[name], tip):
             if (time := _replay_time(git, git_dir, own, changed, bases[name], trunk)) is not None:
                 return Landing(name, time, by_ancestry=False)
         elif _only_takes_in_trunk(own) and (landing := find_landing(git, git_dir, own[0].parents[0], [(name, trunk)])):
@@ -90,7 +90,7 @@ def _touching(git: Git, span: str, paths: set[str]) -> set[str]:
 
 def _diff_each(git: Git, commits: list[str], *options: str) -> list[str]:
     names = "".join(f"{commit}\n" for commit in commits)
-    return git("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", *options, stdin=names).split("\0")[:-1]
+    return git.fields("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", *options, stdin=names)
 
 
 def _picked_one_by_one(git: Git, git_dir: Path, own: list[_Commit], suspects: list[_Commit]) -> int | None:
@@ -129,8 +129,8 @@ def _merge_trees(git: Git, git_dir: Path, starts: list[str], tip: str) -> list[s
         Path(scratch, "info/alternates").write_text(f"{scratch}/repo\n")
         output = git(
             *("-C", scratch),  # git writes the input for a driver in its working directory
-            *(*plain, "-c", "merge.renormalize=false", "merge-tree", "--stdin", "--no-messages", "--name-only"),
-            "--allow-unrelated-histories",
+            *(*plain, "-c", "merge.renormalize=false", "-c", "core.fsync=none"),
+            *("merge-tree", "--stdin", "--no-messages", "--name-only", "--allow-unrelated-histories"),
             stdin="".join(f"{start} {tip}\n" for start in starts),
             env={"GIT_OBJECT_DIRECTORY": scratch},
         )

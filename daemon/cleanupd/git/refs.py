@@ -1,4 +1,4 @@
-"""Refs, reflogs and config, in both of git's ref formats."""
+"""Refs and reflogs, in both of git's ref formats."""
 
 import os
 import re
@@ -8,6 +8,8 @@ from pathlib import Path
 from cleanupd.git.layout import read_small
 from cleanupd.git.run import Git
 from cleanupd.model.facts import ReflogEntry
+from cleanupd.system import durable
+from cleanupd.system.disk import parents_of
 
 _LOG_LINE = re.compile(r"([0-9a-f]+) ([0-9a-f]+) ([^\t]*>) ([0-9]+) ([+-][0-9]+)(?:\t(.*))?", re.DOTALL)
 _FETCHED = re.compile(r"^([0-9a-f]{40,64})\t.* of (?!\.$)", re.MULTILINE)
@@ -27,19 +29,20 @@ def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]
     return direct, symbolic
 
 
-def update_refs(git: Git, commands: Iterable[str], message: str = "cleanupd") -> None:
+def update_refs(git: Git, git_dir: Path, commands: Sequence[str], message: str = "cleanupd") -> None:
     """All or none. Git aborts if we are killed before it has read "commit"."""
+    if not commands:
+        return
     script = "".join(f"{line}\n" for line in ("start", *commands, "commit"))
     # Without --no-deref, deleting a `master -> main` symref deletes main.
-    git("-c", "core.fsync=reference", "update-ref", "--no-deref", "-m", message, "--stdin", stdin=script)
+    git.at(git_dir)("update-ref", "--no-deref", "-m", message, "--stdin", stdin=script)
+    flush_refs(git_dir, [command.split()[1] for command in commands])
 
 
-def read_config(git: Git, *options: str) -> dict[str, tuple[str, ...]]:
-    config: dict[str, tuple[str, ...]] = {}
-    for setting in git("config", *options, "--list", "-z").split("\0")[:-1]:
-        key, has_value, value = setting.partition("\n")
-        config[key] = (*config.get(key, ()), value if has_value else "true")
-    return config
+def flush_refs(git_dir: Path, refs: Iterable[str]) -> None:
+    """Git flushes what a ref holds, but neither its name nor its log."""
+    files = [name for ref in refs for name in (ref, f"logs/{ref}")]
+    durable.flush(git_dir / name for name in (*files, *sorted(parents_of(files)), "reftable", "."))
 
 
 def read_reflog(git: Git, git_dir: Path, ref: str, reftable: bool) -> tuple[ReflogEntry, ...]:
@@ -82,9 +85,9 @@ def fetched_objects(git_dir: Path) -> list[str]:
 
 def _ask_for_reflog(git: Git, ref: str) -> tuple[ReflogEntry, ...]:
     fields = "--format=%H%n%gn <%ge>%n%gD%n%gs"
-    listing = git("log", "--walk-reflogs", "--ignore-missing", "--date=raw", "-z", fields, ref, "--")
+    listing = git.fields("log", "--walk-reflogs", "--ignore-missing", "--date=raw", "-z", fields, ref, "--")
     entries: list[ReflogEntry] = []
-    for record in reversed(listing.split("\0")[:-1]):
+    for record in reversed(listing):
         new, author, selector, message = record.split("\n", 3)
         time, zone = selector.rpartition("@{")[2].rstrip("}").split()
         entries.append(

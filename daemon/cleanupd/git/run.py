@@ -32,6 +32,8 @@ _OPTIONS = (
     "--literal-pathspecs",
     *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "protocol.allow=never"),
     *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "log.showSignature=false"),
+    # By default git flushes no loose object, ref or index, and a power cut leaves a branch at an empty object.
+    *("-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync"),
 )
 # Without the first, a `status` takes the index lock and breaks the user's `git add`.
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
@@ -61,6 +63,10 @@ class Git:
         self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
     ) -> str:
         return os.fsdecode(self.raw(*args, stdin=stdin, ok=ok, env=env))
+
+    def fields(self, *args: str, stdin: str = "", ok: Collection[int] = (0,)) -> list[str]:
+        """Of a command that ends each with a NUL."""
+        return self(*args, stdin=stdin, ok=ok).split("\0")[:-1]
 
     def raw(
         self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None

@@ -51,11 +51,11 @@ def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path
 
 def read_remains(git: Git, worktree: Worktree) -> Contents:
     """With its directory gone, a worktree still has an index and the repos of its submodules."""
-    staged = ""
+    staged = []
     if os.path.exists(worktree.admin / "index"):
         options = ("--cached", "--name-only", "-z", "--ignore-submodules=none")
-        staged = git.at(worktree.admin)("diff-index", *options, "HEAD", "--")
-    return Contents(changed=tuple(staged.split("\0")[:-1]), faults=tuple(_unpushed(git, worktree.admin, [])))
+        staged = git.at(worktree.admin).fields("diff-index", *options, "HEAD", "--")
+    return Contents(changed=tuple(staged), faults=tuple(_unpushed(git, worktree.admin, [])))
 
 
 def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule, listing: Listing) -> None:

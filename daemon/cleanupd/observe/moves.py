@@ -23,7 +23,7 @@ def files_left_behind(git: Git, entry: ArchiveEntry) -> list[str]:
     if entry.uncommitted_in is None or entry.state != "done" or os.path.lexists(entry.home):
         return []
     git = git.within(Path(entry.uncommitted_in))
-    return sorted(set(git("ls-files", "-z", "--with-tree=HEAD", "--", paths_of_move(entry)[0]).split("\0")[:-1]))
+    return sorted(set(git.fields("ls-files", "-z", "--with-tree=HEAD", "--", paths_of_move(entry)[0])))
 
 
 def files_moved(entry: ArchiveEntry, left_behind: Sequence[str]) -> list[str]:

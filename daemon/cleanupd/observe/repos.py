@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.git.config import read_config
 from cleanupd.git.layout import list_worktrees, own_git_dir
-from cleanupd.git.refs import read_config, read_refs
+from cleanupd.git.refs import read_refs
 from cleanupd.git.remotes import read_remotes, resolve_ssh_alias
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Repo, Site, Worktree

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.system import locks
-from cleanupd.system.disk import write_whole
+from cleanupd.system.durable import write_whole
 
 DAEMON_LOCK = "daemon.lock"
 _FILE = "daemon.json"

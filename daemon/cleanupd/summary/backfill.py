@@ -9,6 +9,7 @@ from cleanupd.summary.analysis import summarise
 from cleanupd.summary.files import encode, free_stem, load, stored_stems
 from cleanupd.summary.model import Summary
 from cleanupd.summary.readers.folder import SCRATCH_PREFIX
+from cleanupd.system import durable
 
 _NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
 
@@ -51,8 +52,7 @@ def _create_whole(path: Path, content: bytes) -> None:
     try:
         with open(scratch, "xb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        durable.flush([scratch])
         try:
             os.link(scratch, path)  # unlike a rename, this fails if the name has been taken meanwhile
         except OSError as error:
@@ -61,3 +61,4 @@ def _create_whole(path: Path, content: bytes) -> None:
             os.rename(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
+    durable.flush([path.parent])

@@ -1,6 +1,5 @@
-"""Changes to the disk that are whole or not made, and walks that follow no symlink."""
+"""Modes, and walking and deleting without following a symlink."""
 
-import errno
 import os
 import stat
 from collections.abc import Container, Iterable, Iterator
@@ -9,25 +8,6 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.system.mounts import read_mounts, within
-
-
-def write_whole(path: Path, content: bytes, scratch: Path, *, durable: bool = False) -> None:
-    """`scratch` is on the same filesystem, in a place that the caller tidies after a crash."""
-    with open(scratch, "wb") as file:
-        file.write(content)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    os.replace(scratch, path)
-    if durable:
-        _sync_directory(path.parent)
-
-
-def rename_new(source: Path, destination: Path) -> None:
-    """Unlike rename, this never replaces an empty directory or a file."""
-    if os.path.lexists(destination):
-        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(destination))
-    os.rename(source, destination)
 
 
 def is_real_directory(path: Path) -> bool:
@@ -109,11 +89,3 @@ def delete(path: Path) -> int:
     for directory in reversed(directories):
         os.rmdir(directory)
     return freed
-
-
-def _sync_directory(directory: Path) -> None:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

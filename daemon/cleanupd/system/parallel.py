@@ -1,4 +1,4 @@
-"""Running git for many worktrees at once."""
+"""Working on many items at once."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -9,16 +9,22 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORKERS = min(8, (os.cpu_count() or 1) + 1)
+_WORKERS_THAT_WAIT = 8
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def in_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _WORKERS) -> list[R]:
     if len(items) < 2:
         return [function(item) for item in items]
-    pool = ThreadPoolExecutor(_WORKERS)
+    pool = ThreadPoolExecutor(workers)
     try:
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """For work that mostly waits for the disk, which then commits several flushes as one."""
+    return in_parallel(function, items, _WORKERS_THAT_WAIT)
 
 
 def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:

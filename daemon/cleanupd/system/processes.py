@@ -12,6 +12,7 @@ DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
 
 # Every login has these two, and nobody may read them.
 _ALWAYS_HIDDEN = ("systemd", "(sd-pam)")
+_CLOCK_ERROR = 2.0  # seconds, in the time at which a process started
 
 
 def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[Path, Users]:
@@ -44,6 +45,34 @@ def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[
     ours = set(_self_and_ancestors(proc)) if users else set()
     found = {path: tuple(Process(pid, _name(proc, pid), pid in ours) for pid in pids) for path, pids in users.items()}
     return {directory: Users(found.get(path, ()), blind) for directory, path in real.items()}
+
+
+def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
+    """Git closes a lock while it holds it, so any git in the repo that is older than the lock may be its owner."""
+    import psutil
+
+    if made_at < psutil.boot_time():
+        return False
+    users = find_users([lock])[lock]
+    if users.processes or users.blind:
+        return True
+    places = [os.path.realpath(checkout) for checkout in checkouts]
+    for process in psutil.process_iter():
+        try:
+            if not _is_git(process.name()) or process.create_time() > made_at + _CLOCK_ERROR:
+                continue
+            mentions = [process.cwd(), *process.cmdline(), process.environ().get("GIT_DIR", "")]
+        except psutil.NoSuchProcess:
+            continue
+        except psutil.AccessDenied:
+            return True
+        if any(f"{place}/" in f"{text}/" for place in places for text in mentions):
+            return True
+    return False
+
+
+def _is_git(name: str) -> bool:
+    return name == "git" or name.startswith("git-")
 
 
 def _self_and_ancestors(proc: Path) -> Iterator[int]:

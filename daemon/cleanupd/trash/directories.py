@@ -8,7 +8,8 @@ from typing import TypeVar
 from cleanupd.errors import StepError
 from cleanupd.model import manifest
 from cleanupd.model.entry import DirectoryEntry
-from cleanupd.system.disk import make_writable, rename_new, set_mode
+from cleanupd.system import durable
+from cleanupd.system.disk import is_real_directory, make_writable, mode_of
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)
@@ -22,15 +23,15 @@ def check_movable(path: Path) -> None:
 def move_to_trash(entry: D) -> D:
     make_writable(entry.home)
     try:
-        rename_new(entry.home, entry.tree)
+        durable.move(entry.home, entry.tree)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
         entry = store.amend(entry, aside=True)
-        entry.annex.mkdir(mode=0o700)
-        (entry.annex / ".gitignore").write_text("*\n")
-        (entry.annex / store.MANIFEST).write_text(manifest.encode(entry))
-        rename_new(entry.home, entry.tree)
+        durable.make_directory(entry.annex, 0o700)
+        durable.write_whole(entry.annex / ".gitignore", b"*\n", entry.scratch)
+        durable.write_whole(entry.annex / store.MANIFEST, manifest.encode(entry).encode(), entry.scratch)
+        durable.move(entry.home, entry.tree)
     return entry
 
 
@@ -48,12 +49,13 @@ def check_annex_is_there(entry: DirectoryEntry) -> None:
 
 def move_home(entry: DirectoryEntry, source: Path) -> None:
     check_path_is_free(entry)
-    entry.home.parent.mkdir(parents=True, exist_ok=True)
+    durable.make_directory(entry.home.parent)
     make_writable(source)
-    rename_new(source, entry.home)
+    durable.move(source, entry.home)
 
 
 def restore_mode(entry: DirectoryEntry, directory: Path) -> None:
     """A directory has to be writable for its move."""
-    if entry.mode is not None and os.path.isdir(directory) and not os.path.islink(directory):
-        set_mode(directory, entry.mode)
+    if entry.mode is not None and is_real_directory(directory) and mode_of(directory) != entry.mode:
+        os.chmod(directory, entry.mode)
+        durable.flush([directory])

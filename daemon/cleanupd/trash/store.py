@@ -18,7 +18,7 @@ from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.model import manifest
 from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State
 from cleanupd.model.repo import repo_path
-from cleanupd.system.disk import write_whole
+from cleanupd.system import durable
 
 E = TypeVar("E", bound=BaseEntry)
 
@@ -37,8 +37,7 @@ def highest_action(git_dir: Path) -> int:
 
 
 def create(entry: BaseEntry) -> None:
-    entry.path.parent.mkdir(exist_ok=True)
-    entry.path.mkdir(mode=0o700)
+    durable.make_directory(entry.path, 0o700)
     _save(entry)
 
 
@@ -102,6 +101,7 @@ def discard(entry: BaseEntry) -> None:
             for name in sorted(os.listdir(folder), key=lambda name: name == MANIFEST):
                 os.unlink(folder / name)
             os.rmdir(folder)
+            durable.flush([folder.parent])
 
 
 def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:
@@ -110,7 +110,7 @@ def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:
 
 
 def _save(entry: E) -> E:
-    write_whole(entry.path / MANIFEST, manifest.encode(entry).encode(), entry.path / "scratch", durable=True)
+    durable.write_whole(entry.path / MANIFEST, manifest.encode(entry).encode(), entry.path / "scratch")
     return entry
 
 

@@ -7,8 +7,9 @@ moving it would leave that worktree dirty for ever.
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -19,14 +20,16 @@ from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import STEP_FAILURES, StepError, describe
 from cleanupd.ledger import journal
-from cleanupd.model.entry import ArchiveEntry
+from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.facts import Folder
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.lineage import newest_write
 from cleanupd.policy.plan import Decision, decide_archive, failure
 from cleanupd.session import Session
-from cleanupd.system.disk import disk_usage, make_writable, mode_of, rename_new, walk
+from cleanupd.system import durable
+from cleanupd.system.disk import disk_usage, make_writable, mode_of, walk
+from cleanupd.system.parallel import side_by_side
 from cleanupd.system.processes import find_users
 from cleanupd.trash import directories, store
 
@@ -48,13 +51,16 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
         else:
             drafts.append(prepared)
 
-    done = []
-    for intent in intents.begin_new(session, "archive", repo, drafts):
-        try:
-            assert isinstance(intent.entry, ArchiveEntry)
-            done.append((intent, _carry_out(intent.entry).item("done")))
-        except STEP_FAILURES as error:
-            items.append(roll_back(session, intent, intent.entry.item("failed", describe(error))))
+    begun, done = intents.begin_new(session, "archive", repo, drafts), []
+    for intent, renamed in zip(
+        begun, side_by_side(partial(_attempt, _rename), [it.entry for it in begun]), strict=True
+    ):
+        # Copies are made one at a time, so that one which fills the disk fails alone.
+        result = renamed if isinstance(renamed, Item) or renamed.state == "done" else _attempt(_copy_or_trash, renamed)
+        if isinstance(result, Item):
+            items.append(roll_back(session, intent, result))
+        else:
+            done.append((intent, result.item("done")))
     journal.finish(session.ledger, done, session.now())
     return [*items, *(item for _, item in done)]
 
@@ -90,13 +96,39 @@ def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[
     )
 
 
-def _carry_out(entry: ArchiveEntry) -> ArchiveEntry:
-    destination = Path(entry.destination)
+def _attempt(step: Callable[[ArchiveEntry], ArchiveEntry], entry: Entry) -> ArchiveEntry | Item:
+    assert isinstance(entry, ArchiveEntry)
+    try:
+        return step(entry)
+    except STEP_FAILURES as error:
+        return entry.item("failed", describe(error))
+
+
+def _rename(entry: ArchiveEntry) -> ArchiveEntry:
+    """The entry is done, unless it takes more than a rename."""
     store.create(entry)
-    if entry.method == "rename" and not _rename(entry, destination):
+    if entry.method != "rename":
+        return entry
+    destination = Path(entry.destination)
+    durable.make_directory(destination.parent)
+    make_writable(entry.home)
+    try:
+        durable.move(entry.home, destination)
+    except OSError as error:
+        if error.errno == errno.EXDEV:
+            return entry
+        raise
+    directories.restore_mode(entry, destination)
+    return store.mark_done(entry)
+
+
+def _copy_or_trash(entry: ArchiveEntry) -> ArchiveEntry:
+    destination, has_twin = Path(entry.destination), entry.method == "trash"
+    if entry.method == "rename":
         entry = store.amend(entry, method="trash")
-        copy_whole(entry, entry.home, destination)
-    elif entry.method == "copy":
+    if has_twin:
+        durable.flush_tree(destination)  # it may be as new as the last `git pull`
+    else:
         copy_whole(entry, entry.home, destination)
     if entry.method == "trash":
         entry = directories.move_to_trash(entry)
@@ -106,17 +138,3 @@ def _carry_out(entry: ArchiveEntry) -> ArchiveEntry:
     if not os.path.isdir(destination):
         raise StepError(f"{destination} is not there after the move")
     return store.mark_done(entry)
-
-
-def _rename(entry: ArchiveEntry, destination: Path) -> bool:
-    """False if the two are on different filesystems."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    make_writable(entry.home)
-    try:
-        rename_new(entry.home, destination)
-    except OSError as error:
-        if error.errno == errno.EXDEV:
-            return False
-        raise
-    directories.restore_mode(entry, destination)
-    return True

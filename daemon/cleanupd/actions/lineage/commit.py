@@ -47,7 +47,7 @@ def _commit(git: Git, moves: Sequence[tuple[ArchiveEntry, list[str]]]) -> None:
         folders += [source, destination]
         # By name, so that a tracked file stays tracked even where its new place is ignored.
         files += [*tracked, *files_moved(entry, tracked)]
-        files += git("ls-files", "-z", "--others", "--exclude-standard", "--", destination).split("\0")[:-1]
+        files += git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", destination)
     git("update-index", "--add", "--remove", "-z", "--stdin", stdin="".join(f"{path}\0" for path in files))
     try:
         staged = git("diff-index", "--cached", "--name-only", "--no-renames", "-z", "HEAD", "--", *folders)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.model.entry import DirectoryEntry
-from cleanupd.system.disk import delete, is_real_directory, rename_new, walk
+from cleanupd.system import durable
+from cleanupd.system.disk import delete, is_real_directory, walk
 
 
 def free_name(home: Path, name: str, taken: Container[Path] = ()) -> Path:
@@ -52,14 +53,15 @@ def holds_all(archive: Path, source: Path) -> bool:
 
 def copy_whole(entry: DirectoryEntry, source: Path, destination: Path) -> None:
     staging = destination.parent / entry.hidden_name
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    durable.make_directory(destination.parent)
     try:
         shutil.copytree(source, staging, symlinks=True, ignore=_pipes_and_sockets)
     except shutil.Error as error:
         raise StepError(f"cannot copy {source.name}: {error.args[0][0][2]}") from None
     if not holds_all(staging, source):
         raise StepError(f"{source.name} changed while it was being copied")
-    rename_new(staging, destination)
+    durable.flush_tree(staging)
+    durable.move(staging, destination)
 
 
 def drop_unfinished_copy(entry: DirectoryEntry) -> None:

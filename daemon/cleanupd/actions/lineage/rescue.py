@@ -6,6 +6,7 @@ from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name
 from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.facts import Candidate, Proof
+from cleanupd.system import durable
 
 
 def rescue_lineage(entry: WorktreeEntry, candidate: Candidate) -> WorktreeEntry:
@@ -19,6 +20,8 @@ def rescue_lineage(entry: WorktreeEntry, candidate: Candidate) -> WorktreeEntry:
         destination = twin or free_name(home, source.name)
         if twin is None:
             copy_whole(entry, source, destination)
+        else:
+            durable.flush_tree(twin)
         # A twin without a summary may be the copy of an attempt that was cut off.
         if twin is None or not has_summary(twin):
             owed[destination] = summary_to_write(destination, destination, why)

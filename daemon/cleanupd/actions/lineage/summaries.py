@@ -1,6 +1,5 @@
 """Writes the summaries that an action owes, after it is done. One that fails stays owed for a later sweep."""
 
-import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -10,7 +9,8 @@ from cleanupd.errors import describe
 from cleanupd.model.entry import DirectoryEntry, OwedSummary
 from cleanupd.model.facts import Proof
 from cleanupd.session import Session
-from cleanupd.system.disk import is_real_directory, rename_new, writable
+from cleanupd.system import durable
+from cleanupd.system.disk import is_real_directory, writable
 from cleanupd.times import to_iso
 from cleanupd.trash import store
 
@@ -47,7 +47,7 @@ def remove_summaries(entry: DirectoryEntry, folder: Path) -> None:
     (folder / entry.hidden_name).unlink(missing_ok=True)
     for path, digest in entry.summary_digests.items():
         if os.path.isfile(path) and _digest(Path(path).read_bytes()) == digest:
-            os.unlink(path)
+            durable.remove(Path(path))
 
 
 def _render(owed: OwedSummary) -> dict[Path, bytes]:
@@ -64,11 +64,10 @@ def _write(entry: DirectoryEntry, folder: Path, files: dict[Path, bytes]) -> Non
     with writable(folder):
         try:
             for path, content in files.items():
-                scratch.write_bytes(content)
-                rename_new(scratch, path)
+                durable.write_new(path, content, scratch)
         finally:
-            with contextlib.suppress(FileNotFoundError):
-                scratch.unlink()
+            scratch.unlink(missing_ok=True)
+    durable.flush([folder])  # its mode
 
 
 def _digest(content: bytes) -> str:

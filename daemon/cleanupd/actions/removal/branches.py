@@ -1,17 +1,18 @@
 """Saves a branch, deletes it, and brings it back with its reflog and config."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from cleanupd.actions.removal import pins
 from cleanupd.errors import StepError
+from cleanupd.git import config
 from cleanupd.git.layout import uses_reftable
-from cleanupd.git.refs import format_reflog, read_config, read_reflog, read_refs, update_refs
+from cleanupd.git.refs import flush_refs, format_reflog, read_reflog, read_refs, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, SavedBranch
 from cleanupd.model.facts import ReflogEntry
-from cleanupd.system.disk import write_whole
+from cleanupd.system import durable
 
 
 class NameReused(StepError):
@@ -23,7 +24,7 @@ class NameReused(StepError):
 
 def configs_by_branch(git: Git, git_dir: Path) -> dict[str, dict[str, tuple[str, ...]]]:
     found: dict[str, dict[str, tuple[str, ...]]] = {}
-    for key, values in read_config(git.at(git_dir), "--local").items():
+    for key, values in config.read_config(git.at(git_dir), "--local").items():
         if key.startswith("branch."):
             found.setdefault(key.removeprefix("branch.").rpartition(".")[0], {})[key] = values
     return found
@@ -31,11 +32,13 @@ def configs_by_branch(git: Git, git_dir: Path) -> dict[str, dict[str, tuple[str,
 
 def delete_branches(git: Git, git_dir: Path, tips: Mapping[str, str]) -> None:
     """All or none, and only if each is still at its tip."""
-    update_refs(git.at(git_dir), (f"delete refs/heads/{name} {tip}" for name, tip in tips.items()))
+    update_refs(git, git_dir, [f"delete refs/heads/{name} {tip}" for name, tip in tips.items()])
 
 
-def delete_config(git: Git, git_dir: Path, branch: str) -> None:
-    git.at(git_dir)("config", "--local", "--remove-section", f"branch.{branch}")
+def delete_configs(git: Git, git_dir: Path, branches: Container[str]) -> None:
+    config.remove_sections(
+        git, git_dir, [f"branch.{name}" for name in configs_by_branch(git, git_dir) if name in branches]
+    )
 
 
 def branch_in_the_way(git: Git, entry: Removal) -> str | None:
@@ -62,7 +65,7 @@ def only_pin_keeps_commits(git: Git, entry: Removal, name: str) -> bool:
 def drop_draft(git: Git, entry: Removal) -> None:
     """What a cut-off `restore_branch` may have left."""
     if uses_reftable(entry.git_dir):
-        update_refs(git.at(entry.git_dir), [f"delete refs/heads/{_draft_name(entry)}"])
+        update_refs(git, entry.git_dir, [f"delete refs/heads/{_draft_name(entry)}"])
 
 
 def restore_branch(git: Git, entry: Removal, branch: SavedBranch) -> None:
@@ -73,14 +76,16 @@ def restore_branch(git: Git, entry: Removal, branch: SavedBranch) -> None:
         if reftable and branch.reflog:
             _replay(git, entry, branch.name, branch.reflog)
         else:
-            update_refs(git, [f"create {ref} {entry.tip}"], marker)
+            update_refs(git, entry.git_dir, [f"create {ref} {entry.tip}"], marker)
     if not reftable:
         _restore_reflog(git, entry, ref, branch.reflog)
-    present = read_config(git, "--local") if branch.config else {}
+    present = config.read_config(git, "--local") if branch.config else {}
+    lacking: list[tuple[str, str]] = []
     for key, values in branch.config.items():
         already = present.get(key, ())
-        for value in values[len(already) :] if values[: len(already)] == already else ():
-            git("config", "--local", "--add", key, value)
+        if values[: len(already)] == already:
+            lacking += [(key, value) for value in values[len(already) :]]
+    config.add_settings(git, entry.git_dir, lacking)
 
 
 def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEntry]) -> None:
@@ -89,8 +94,8 @@ def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEn
     if not known.issubset(present):
         later = [step for step in present if step not in known and step.message != entry.signature]
         log = entry.git_dir / "logs" / ref
-        log.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.path / "scratch")
+        durable.make_directory(log.parent)
+        durable.write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.path / "scratch")
 
 
 def _draft_name(entry: Removal) -> str:
@@ -108,3 +113,5 @@ def _replay(git: Git, entry: Removal, name: str, reflog: Sequence[ReflogEntry]) 
         commit = step.new if step else entry.tip
         git("update-ref", "--create-reflog", "-m", last.message or "cleanupd", f"refs/heads/{draft}", commit, env=env)
     git("branch", "--move", "--", draft, name, env=env)
+    flush_refs(entry.git_dir, [f"refs/heads/{name}"])
+    durable.flush([entry.git_dir / "config"])  # which git has written anew

@@ -26,7 +26,7 @@ def pin(git: Git, wanted: Sequence[tuple[Removal, Collection[str]]]) -> None:
     paths = "".join(f"{entry.path.name}/keep\n" for entry, _ in wanted)
     durably = ("-C", str(trash), "-c", "core.fsync=loose-object")
     keeps = git(*durably, "hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths", stdin=paths).split()
-    update_refs(git, (f"update {entry.pin} {keep}" for (entry, _), keep in zip(wanted, keeps, strict=True)))
+    update_refs(git, trash.parent, [f"update {e.pin} {keep}" for (e, _), keep in zip(wanted, keeps, strict=True)])
     for entry, _ in wanted:
         (entry.path / "keep").unlink()
 
@@ -35,7 +35,7 @@ def unpin(git: Git, entry: Removal) -> None:
     # Only a git that was killed outright leaves this, and nobody else writes the ref.
     Path(entry.git_dir, f"{entry.pin}.lock").unlink(missing_ok=True)
     if is_pinned(git, entry):
-        update_refs(git.at(entry.git_dir), [f"delete {entry.pin}"])
+        update_refs(git, entry.git_dir, [f"delete {entry.pin}"])
 
 
 def pinned_commits(git: Git, entry: Removal) -> list[str]:

@@ -39,8 +39,9 @@ from cleanupd.model.report import Item
 from cleanupd.observe.candidates import read_reflogs
 from cleanupd.policy.plan import Decision
 from cleanupd.session import Session
-from cleanupd.system.disk import mode_of, rename_new, write_whole
-from cleanupd.system.parallel import in_parallel
+from cleanupd.system import durable
+from cleanupd.system.disk import mode_of
+from cleanupd.system.parallel import side_by_side
 from cleanupd.trash import directories, store
 
 # With no `.git` file at all, a late git command in the trash would climb up and act on the primary checkout.
@@ -65,11 +66,11 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
 
     _side_by_side(batch, lambda job: store.create(job.entry))
     _together(batch, partial(_pin, session))
-    _each(batch, _lock)
-    _each(batch, _move_directory)
+    _side_by_side(batch, _lock)
+    _side_by_side(batch, _move_directory)
     _together(batch, partial(_check_again, session, repo))
     _each(batch, _rescue)
-    _each(batch, _move_admin)
+    _side_by_side(batch, _move_admin)
     _together(batch, partial(_delete_branches, session, repo))
     _together(batch, partial(_verify, session, repo))
     _side_by_side(batch, _mark_done)
@@ -89,8 +90,7 @@ def _each(batch: list[_Job], step: Callable[[_Job], None]) -> None:
 
 
 def _side_by_side(batch: list[_Job], step: Callable[[_Job], None]) -> None:
-    """For steps that mostly wait for the disk."""
-    in_parallel(lambda job: _each([job], step), batch)
+    side_by_side(lambda job: _each([job], step), batch)
 
 
 def _together(batch: list[_Job], step: Callable[[list[_Job]], None]) -> None:
@@ -141,10 +141,8 @@ def _pin(session: Session, batch: list[_Job]) -> None:
 def _lock(job: _Job) -> None:
     if worktree := job.candidate.worktree:
         # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
-        draft = job.entry.path / "lock"
-        draft.write_text(job.entry.signature)
         try:
-            rename_new(draft, worktree.admin / "locked")
+            durable.write_new(worktree.admin / "locked", job.entry.signature.encode(), job.entry.path / "lock")
         except FileExistsError:
             job.stopped = replace(job.entry.item("kept", "it was locked just now"), reason="locked")
 
@@ -155,7 +153,7 @@ def _move_directory(job: _Job) -> None:
         if os.path.islink(worktree.path) or own_git_dir(worktree.path) != worktree.admin.resolve():
             raise StepError("something else has just taken its place")
         job.entry = entry = directories.move_to_trash(entry)
-        write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
+        durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
 
 
 def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
@@ -174,7 +172,7 @@ def _rescue(job: _Job) -> None:
 
 def _move_admin(job: _Job) -> None:
     if (worktree := job.candidate.worktree) and isinstance(job.entry, WorktreeEntry):
-        rename_new(worktree.admin, job.entry.admin)
+        durable.move(worktree.admin, job.entry.admin)
 
 
 def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
@@ -193,9 +191,8 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
         elif name and f"refs/heads/{name}" in present:
             doomed[name] = entry.tip
     branches.delete_branches(session.git, repo.git_dir, doomed)
-    deleted = {job.candidate.branch for job in batch} - in_use
-    for name in filter(deleted.__contains__, branches.configs_by_branch(session.git, repo.git_dir)):
-        branches.delete_config(session.git, repo.git_dir, name)
+    deleted = {job.candidate.branch for job in batch if job.candidate.branch} - in_use
+    branches.delete_configs(session.git, repo.git_dir, deleted)
 
 
 def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:

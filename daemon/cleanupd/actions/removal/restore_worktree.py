@@ -8,10 +8,11 @@ from cleanupd.actions.removal import pins
 from cleanupd.actions.tidying.compact import expand
 from cleanupd.errors import StepError
 from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small, uses_reftable
-from cleanupd.git.refs import read_reflog
+from cleanupd.git.refs import flush_refs, read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
-from cleanupd.system.disk import delete, make_writable, rename_new, writable, write_whole
+from cleanupd.system import durable
+from cleanupd.system.disk import delete, make_writable, writable
 from cleanupd.trash import directories
 
 
@@ -31,18 +32,19 @@ def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> N
     detach = entry.path / "detach"
     if os.path.lexists(entry.admin):
         if branch_is_taken:
-            detach.touch()  # the name now means other work, which this worktree must not seem to have undone
-        rename_new(entry.admin, _free_admin(entry.git_dir, entry.admin_name))  # still locked, so safe from prune
+            # The name now means other work, which this worktree must not seem to have undone.
+            durable.write_whole(detach, b"", entry.path / "scratch")
+        durable.move(entry.admin, _free_admin(entry.git_dir, entry.admin_name))  # still locked, so safe from prune
     admin = _locked_admin(entry)
     if away:
         admin = _repaired_admin(git, entry, admin, branch_is_taken)
     if admin and detach.exists():
         _detach(git, entry, admin)
-        detach.unlink()
+        durable.remove(detach)
 
     if admin and away:
         if admin_directories(entry.git_dir).get(entry.home) != admin:  # the repo was renamed
-            write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
+            durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
         _point(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
             _point(entry, entry.tree, module.path, admin / module.git_dir, None)
@@ -52,11 +54,11 @@ def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> N
     if admin:
         directories.restore_mode(entry, entry.home)
         if _is_locked_for(entry, admin):
-            os.unlink(admin / "locked")
+            durable.remove(admin / "locked")
 
 
 def _free_admin(git_dir: Path, name: str) -> Path:
-    (git_dir / "worktrees").mkdir(exist_ok=True)
+    durable.make_directory(git_dir / "worktrees")
     paths = (git_dir / "worktrees" / f"{name}{suffix or ''}" for suffix in itertools.count())
     return next(path for path in paths if not os.path.lexists(path))
 
@@ -75,6 +77,7 @@ def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
     unlogged = [commit for commit in pins.pinned_commits(git, entry) if commit not in logged]
     for commit in (*unlogged, entry.tip):
         git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", entry.signature, "HEAD", commit)
+    flush_refs(admin, ["HEAD"])
 
 
 def _locked_admin(entry: WorktreeEntry) -> Path | None:
@@ -95,7 +98,9 @@ def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_i
         _detach(git, entry, admin)
         if entry.branch and not branch_is_taken:
             git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{entry.branch.name}")
-        write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
+        durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
+        durable.flush_tree(admin)
+        durable.flush([admin.parent])
         delete(scaffold)
     return admin
 
@@ -112,4 +117,6 @@ def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, origina
         text = f"gitdir: {os.path.relpath(git_dir, os.path.realpath(home)) if relative else git_dir}\n"
     if text != present:
         with writable(file.parent):
-            write_whole(file, os.fsencode(text), entry.scratch if tree == entry.tree else tree / entry.hidden_name)
+            durable.write_whole(
+                file, os.fsencode(text), entry.scratch if tree == entry.tree else tree / entry.hidden_name
+            )

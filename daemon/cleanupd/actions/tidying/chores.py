@@ -1,6 +1,5 @@
 """Compacts and purges trash entries, with the intent before and the result after."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -50,7 +49,7 @@ def is_half_purged(entry: Entry) -> bool:
         saved = store.load(entry.path)
     except STEP_FAILURES:
         return False
-    return saved.state == "purging" if saved else os.path.lexists(entry.path)
+    return saved.state == "purging" if saved else True
 
 
 def _record(session: Session, results: Sequence[tuple[journal.Intent, Item]]) -> None:

@@ -20,7 +20,7 @@ from cleanupd.errors import StepError
 from cleanupd.git.files import blob_id
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
-from cleanupd.system import disk
+from cleanupd.system import disk, durable
 from cleanupd.trash import store
 
 _LIST = "compacted.json"
@@ -63,7 +63,7 @@ def compact(git: Git, entry: WorktreeEntry) -> int:
     directories = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *caches)))}
     deleted = _Deleted(earlier.files | files, directories | earlier.directories)
     listed = json.dumps(msgspec.to_builtins(deleted), separators=(",", ":")).encode()
-    disk.write_whole(entry.path / _LIST, listed, entry.path / "scratch", durable=True)
+    durable.write_whole(entry.path / _LIST, listed, entry.path / "scratch")
 
     for path in directories:
         disk.make_writable(tree / path)
@@ -86,7 +86,8 @@ def expand(git: Git, entry: WorktreeEntry) -> None:
         entry.scratch.write_bytes(content)
         os.chmod(entry.scratch, absent[path].mode)
         os.utime(entry.scratch, ns=(absent[path].mtime_ns,) * 2)
-        os.rename(entry.scratch, tree / path)
+        durable.flush([entry.scratch])
+        durable.move(entry.scratch, tree / path)
     for path, mode in sorted(deleted.directories.items(), reverse=True):
         disk.set_mode(tree / path, mode)
 
@@ -94,7 +95,7 @@ def expand(git: Git, entry: WorktreeEntry) -> None:
 def _blobs(git: Git, entry: WorktreeEntry) -> dict[str, tuple[str, int]]:
     """With their sizes, which git can give only for those that it really has."""
     blobs = {}
-    for line in git.at(entry.git_dir)("ls-tree", "-r", "-z", "--long", entry.tip).split("\0")[:-1]:
+    for line in git.at(entry.git_dir).fields("ls-tree", "-r", "-z", "--long", entry.tip):
         about, _, path = line.partition("\t")
         mode, _, blob, size = about.split()
         if mode.startswith("100") and size.isdigit():

@@ -1,0 +1,51 @@
+"""Git's lock files. One that a power cut leaves behind blocks the user's git and ours until it is deleted."""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from cleanupd.git.config import config_file, drop_draft
+from cleanupd.git.layout import admin_directories
+from cleanupd.model.repo import repo_path
+from cleanupd.system import durable
+from cleanupd.system.processes import may_be_held
+
+_SECONDS_TO_LET_GO = 1.0  # a program that only updates a ref is done long before
+
+
+def locks_for(git_dir: Path, refs: Iterable[str]) -> list[Path]:
+    """Those that git takes to change these refs, and their config."""
+    names = [*(f"{ref}.lock" for ref in refs), "packed-refs.lock", "reftable/tables.list.lock"]
+    return [*(git_dir / name for name in names), Path(f"{config_file(git_dir)}.lock")]
+
+
+def checkout_locks(admin: Path) -> list[Path]:
+    """Those that git takes to change one checkout's HEAD or index."""
+    return [
+        admin / "HEAD.lock",
+        admin / "index.lock",
+        admin / "reftable/tables.list.lock",
+        *admin.glob("next-index-*.lock"),
+    ]
+
+
+def clear_abandoned(git_dir: Path, locks: Iterable[Path]) -> None:
+    """Only for the locks that an action of ours was cut off around. Any that somebody may hold is left."""
+    drop_draft(git_dir)
+    for lock in locks:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if _is_abandoned(git_dir, lock):
+                if lock.name == "packed-refs.lock":
+                    durable.remove(git_dir / "packed-refs.new")  # git refuses to write over it
+                durable.remove(lock)
+
+
+def _is_abandoned(git_dir: Path, lock: Path) -> bool:
+    seen = os.lstat(lock)
+    time.sleep(min(max(seen.st_ctime + _SECONDS_TO_LET_GO - time.time(), 0), _SECONDS_TO_LET_GO))
+    if may_be_held(lock, seen.st_ctime, [repo_path(git_dir), *admin_directories(git_dir)]):
+        return False
+    now = os.lstat(lock)
+    return (now.st_ino, now.st_ctime_ns) == (seen.st_ino, seen.st_ctime_ns)

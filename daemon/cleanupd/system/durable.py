@@ -1,0 +1,118 @@
+"""Changes that survive a power cut.
+
+The rule: nothing is recorded as done, and no original is let go, until what replaces it is on disk. Each function here
+returns only once its change is, and a file gets its name only after its content is. Actions change the disk through
+this module; `git.run` has git do likewise.
+
+Waits are shared by flushing many paths in one call, and by running a step for a whole batch side by side. `syncfs`
+would be simpler, but it waits for every build on the machine too.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from cleanupd.system.disk import mode_of, walk
+
+
+def flush(paths: Iterable[str | Path]) -> None:
+    """The content of each file, and the names in each directory. A path that is not there is passed over."""
+    distinct = list(dict.fromkeys(paths))
+    if len(distinct) > 4:
+        for path in distinct:
+            _begin_writing(path)
+    for path in distinct:
+        _wait_for(path)
+
+
+def flush_tree(root: Path) -> None:
+    below = (found.path for _, found in walk(root) if not found.is_symlink() and (found.is_file() or found.is_dir()))
+    flush((*below, root))
+
+
+def write_whole(path: Path, content: bytes, scratch: Path) -> None:
+    """Creates or replaces it. `scratch` is on the same filesystem, in a place that the caller tidies after a crash."""
+    _write(scratch, content)
+    replace(scratch, path)
+
+
+def write_new(path: Path, content: bytes, scratch: Path) -> None:
+    """As `write_whole`, but it replaces nothing."""
+    _write(scratch, content)
+    move(scratch, path)
+
+
+def replace(flushed: Path, path: Path) -> None:
+    """The file keeps the mode of the one that it replaces."""
+    with suppress(FileNotFoundError):
+        if stat.S_ISREG(os.lstat(path).st_mode) and (mode := mode_of(path)) != mode_of(flushed):
+            os.chmod(flushed, mode)
+    os.replace(flushed, path)
+    flush([path.parent])
+
+
+def move(source: Path, destination: Path) -> None:
+    move_all([(source, destination)])
+
+
+def move_all(moves: Iterable[tuple[Path, Path]]) -> None:
+    """Unlike rename, this never replaces an empty directory or a file. What is moved must be on disk already."""
+    parents: list[Path] = []
+    for source, destination in moves:
+        if os.path.lexists(destination):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(destination))
+        os.rename(source, destination)
+        parents += (destination.parent, source.parent)
+    flush(parents)
+
+
+def make_directory(path: Path, mode: int = 0o777) -> None:
+    """With its parents, unless it is there."""
+    missing = [folder for folder in (path, *path.parents) if not os.path.isdir(folder)]
+    path.mkdir(mode, parents=True, exist_ok=True)
+    flush(folder.parent for folder in missing)
+
+
+def remove(path: Path) -> None:
+    """A file, if it is there."""
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+        flush([path.parent])
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.unlink(missing_ok=True)  # one that a crash left may be read-only
+    with open(path, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _begin_writing(path: str | Path) -> None:
+    """The filesystem can then commit all of them at the first wait."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        finally:
+            os.close(descriptor)
+
+
+def _wait_for(path: str | Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except PermissionError:
+        os.sync()  # the only way to reach what may not be opened
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.EROFS):  # some filesystems cannot flush a directory
+            raise
+    finally:
+        os.close(descriptor)
