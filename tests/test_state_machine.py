@@ -134,7 +134,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @rule()
     def collect_garbage(self):
         self.world.collect_garbage()
-        self.world.git("rev-list", "--objects", "--quiet", *(c for work in self.works for c in work.commits))
+        self.world.git("rev-list", "--objects", "--quiet", "main", *(c for work in self.at_home for c in work.commits))
 
     # cleanupd
 

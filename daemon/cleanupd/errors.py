@@ -1,5 +1,7 @@
 """Failures that a person can act on. Each message is one line: the cause, then the remedy."""
 
+import errno
+
 
 class CleanupdError(Exception):
     """Something could not be done."""
@@ -24,13 +26,16 @@ class LedgerError(CleanupdError):
 
 
 class StepError(CleanupdError):
-    """One step on one item or repo failed. The others go on."""
-
-
-STEP_FAILURES = (StepError, OSError)
+    """One step on one item or repo failed. The others go on, as they do after any exception but a LedgerError."""
 
 
 def describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return str(error) or type(error).__name__
+    if isinstance(error, CleanupdError | OSError):
+        return str(error) or type(error).__name__
+    return f"an unforeseen {type(error).__name__}{f' ({error})' if str(error) else ''}"
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)

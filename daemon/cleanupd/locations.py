@@ -8,6 +8,7 @@ import platformdirs
 # In the state directory
 LEDGER = "ledger.db"
 LOCK = "lock"
+RESERVE = "reserve"
 
 
 def state_directory() -> Path:

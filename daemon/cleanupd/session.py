@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cleanupd import locations
 from cleanupd.config.schema import Config
+from cleanupd.errors import LedgerError
 from cleanupd.forges import Forge
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git, version
-from cleanupd.ledger.database import Ledger
+from cleanupd.ledger.database import Ledger, OutOfSpace
 from cleanupd.ledger.memos import load_memos, save_memos
 from cleanupd.model.memos import Memos
-from cleanupd.system import locks
+from cleanupd.system import locks, reserve
 from cleanupd.system.children import Deadline
 from cleanupd.system.interrupts import Interrupts
+
+_RESERVE_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -64,11 +67,21 @@ def open_session(setup: Setup) -> Iterator[Session]:
     setup.progress("Waiting for the lock")
     with (
         locks.exclusive(state / locations.LOCK, setup.wait_deadline.limit(config.lock_timeout)) as lock,
-        closing(Ledger(state / locations.LEDGER, config.lock_timeout)) as ledger,
+        reserve.spare_room(state / locations.RESERVE, _RESERVE_BYTES),
+        closing(_open_ledger(state, config.lock_timeout)) as ledger,
     ):
         git, memos = Git(config.git_timeout, setup.deadline, lock), load_memos(ledger)
         with closing(
             Forges(config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge)
         ) as forges:
             yield Session(setup, ledger, git, forges, memos)
-        save_memos(ledger, memos, setup.clock())
+        with suppress(LedgerError):  # memos are safe to lose, and all else is recorded by now
+            save_memos(ledger, memos, setup.clock())
+
+
+def _open_ledger(state: Path, timeout: float) -> Ledger:
+    try:
+        return Ledger(state / locations.LEDGER, timeout)
+    except OutOfSpace:
+        reserve.give_up(state / locations.RESERVE)  # under a quota, the filesystem itself has room
+        return Ledger(state / locations.LEDGER, timeout)

@@ -43,7 +43,7 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
     with session.setup.interrupts.deferred():
         number = journal.start_sweep(ledger, session.now())
         record_seen(ledger, facts)
-        results = carry_out(session, number, facts.repos, plan)
+        results = carry_out(session, number, facts, plan)
         covered = [] if request.narrowed else [str(repo.path) for repo in facts.repos]
         update_standing(ledger, number, results.items, covered, session.now())
         report = _report(session, number, results, started)

@@ -55,6 +55,8 @@ def test_late_lineage_and_abandoned_commits_are_saved(box, app):
 
     assert sweep_with(box, arrive)[tree].outcome == "done"
     assert (app.done / "7-lld/001-lld.md").exists()
+    app.sh("git gc -q --prune=now")
+    box.cli("undo", tree)
     assert app.sh(f"git gc -q --prune=now; git cat-file -t {late[0]}") == "commit"
 
 

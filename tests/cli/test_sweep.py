@@ -66,7 +66,7 @@ def test_verbose_logs_json_to_stderr_without_secrets(box, app):
     done = subprocess.run([*CLEANUPD, "sweep", "--once", "-v", "--json"], capture_output=True, text=True, check=True)
     assert any("worktree list" in json.loads(line)["event"] for line in done.stderr.splitlines())
     assert json.loads(done.stdout)["success"]
-    stored = b"".join(file.read_bytes() for file in box.state.iterdir()).decode(errors="replace")
+    stored = b"".join(file.read_bytes() for file in box.state.rglob("*") if file.is_file()).decode(errors="replace")
     assert [secret for secret in (TOKEN, "hunter2") if secret in done.stdout + done.stderr + stored] == []
 
 

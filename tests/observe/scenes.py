@@ -79,7 +79,7 @@ def state_of(box, tree):
 
 
 def entries_of(app):
-    return sorted(app.path.glob(".git/cleanupd/*"))
+    return sorted(app.path.glob(".git/cleanupd/[0-9]*"))
 
 
 def items_of(output):

@@ -22,6 +22,7 @@ from cleanupd.errors import CleanupdError
 _CHANGES = {"os.rename", "os.link", "os.symlink", "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.utime"}
 _WATCHED = {*_CHANGES, "open", "subprocess.Popen"}
 _GIT_WRITES = {"update-ref", "hash-object", "read-tree", "symbolic-ref", "add", "--add", "--remove-section", "--move"}
+_GIT_WRITES |= {"pack-objects", "index-pack", "update-index", "commit", "commit-tree"}
 
 _listeners = []
 

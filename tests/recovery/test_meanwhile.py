@@ -37,8 +37,9 @@ def test_taken_path_keeps_the_entry_whole_until_it_is_free(world, box):
     before = contents(entry.path)
 
     world.configure('[trash]\ncompact_after = "0s"\nretention = "0s"')
-    for operation in (world.sweep, world.compact, world.purge, world.undo):
-        assert "is half done" in operation()[0]
+    assert "is half done" in world.sweep()[0]
+    assert world.sweep() == world.compact() == world.purge() == []
+    assert "is half done" in world.undo()[0]
     assert "trash" not in {item.kind for item in run_sweep(world.setup, Request(dry_run=True)).items}
     world.collect_garbage()
     assert contents(entry.path) == before and os.listdir(scene.thing.path) == ["other"]
@@ -53,7 +54,7 @@ def test_folder_waits_in_done_while_its_path_is_taken(world):
     scene = Scene(world, "folder", "sweep")
     scene.kill_after("rename", "active/7-lld")
     scene.thing.path.mkdir()
-    assert "is taken" in world.recover()[0]
+    assert "path is taken" in world.recover()[0]
     assert "its path is taken" in world.box.json("status")["half_done"][0]
     scene.thing.path.rmdir()
     assert scene.recover_and_check() == HOME
@@ -166,7 +167,7 @@ def test_branch_made_again_at_its_tip_gets_its_reflog_back(world):
 @pytest.mark.parametrize("change", ["git branch -D fix", "git reflog expire --expire=now --all"])
 def test_what_the_user_dropped_before_anything_was_touched_stays_dropped(world, change):
     scene = Scene(world, "branch", "sweep")
-    scene.stop(kill_at, scene.step("write", "keep"))
+    scene.stop(kill_at, scene.step("git", "update-ref"))
     world.app.sh(change)
     world.collect_garbage()
     before = scene.witness.look()
@@ -177,7 +178,7 @@ def test_what_the_user_dropped_before_anything_was_touched_stays_dropped(world, 
 
 def test_undo_after_a_purge_that_deleted_nothing_brings_it_back(world):
     scene = Scene(world, "worktree", "sweep purge")
-    scene.stop(kill_at, scene.step("write", "scratch"))
+    scene.stop(kill_at, scene.step("rename", "manifest.json"))
     assert world.undo() == []
     assert scene.check() == HOME
 

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from cleanupd.trash.holds import list_holds
 from tests.support.box import contents
 
 HOME, TRASHED, PURGED = "home", "trashed", "purged"
@@ -66,9 +67,9 @@ class Witness:
         if places is None:
             places = self.places_in_ledger()
             # Only the ledger can tell that a directory without a manifest is cleanupd's.
-            assert set(world.git_dir.glob("cleanupd/*")) == {entry.path for entry in entries}
+            assert set(world.git_dir.glob("cleanupd/[0-9]*")) == {entry.path for entry in entries}
             undone = self.ledger("SELECT target FROM events WHERE outcome = 'undone'")
-            assert set(undone) <= set(self.ledger("SELECT target FROM marks"))
+            assert {target for (target,) in undone} <= {target for _, target in list_holds(world.git_dir)}
         assert sorted((e.target, e.state) for e in entries) == sorted(
             (target, "done") for target, place in places.items() if place == TRASHED
         )
@@ -82,7 +83,9 @@ class Witness:
             if thing.lineage:
                 self._check_lineage(thing, places[thing.target])
         self.check_no_litter()
-        self.check_commits(thing for thing in world.things if places[thing.target] != PURGED)
+        self.check_commits(thing for thing in world.things if places[thing.target] == HOME)
+        # A commit that only a reflog had is behind no ref. Undo shows that it is kept all the same.
+        assert not set(world.git("rev-list", "--all").split()) & {c for it in world.things for c in it.commits[:-1]}
         return places
 
     def check_nothing_lost(self, places=None, caches_may_go=False):
@@ -122,7 +125,7 @@ class Witness:
                 # A pin's id follows from a random name, and nothing reads a scratch file.
                 body = b"" if "/refs/cleanupd/" in path or path.endswith("/scratch") else content or b""
                 files.add((about.st_mode, _DIFFERS_BY_RUN.sub(b"", os.fsencode(path) + b"\0" + body)))
-        queries = ("SELECT * FROM unfinished", "SELECT outcome, reason FROM events", "SELECT target FROM marks")
+        queries = ("SELECT * FROM unfinished", "SELECT outcome, reason FROM events")
         return frozenset(files), *(tuple(self.ledger(query)) for query in queries)
 
 

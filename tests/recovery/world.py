@@ -11,7 +11,7 @@ from cleanupd.actions.recover import recover
 from cleanupd.config.load import load_config
 from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
 from cleanupd.model.request import Request
-from cleanupd.operations.trash import settled_entries, tidy, undo_all
+from cleanupd.operations.trash import purge_chosen, settled_entries, tidy, undo_all
 from cleanupd.policy.plan import can_compact
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
@@ -128,10 +128,11 @@ class World:
         assert problems == []
         return entries
 
-    # Each operation returns its errors.
+    # Each operation returns its errors and warnings.
 
     def sweep(self):
-        return list(run_sweep(self.setup, Request()).errors)
+        report = run_sweep(self.setup, Request())
+        return [*report.errors, *report.warnings]
 
     def recover(self):
         return self._in_session(lambda session: recover(session, [self.git_dir]))
@@ -143,12 +144,12 @@ class World:
         return self._in_session(lambda s: tidy(s, list(filter(can_compact, settled_entries(s, ()))), "compacted"))
 
     def purge(self):
-        return self._in_session(lambda session: tidy(session, settled_entries(session, ()), "purged"))
+        return self._in_session(lambda s: purge_chosen(s, [it for it in self.entries() if it.state != "acting"], ()))
 
     def _in_session(self, work):
         with open_session(self.setup) as session:
             work(session)
-        return session.errors
+        return [*session.errors, *session.warnings]
 
     def collect_garbage(self):
         """What a user may run at any time."""
@@ -163,7 +164,8 @@ class World:
         """Each path with its mode, mtime and bytes, parents first."""
         found = []
         for root in self.roots:
-            for folder, _, names in os.walk(root):
+            for folder, inside, names in os.walk(root):
+                inside[:] = [name for name in inside if name != "reserve"]  # large, and of no account
                 found.append((folder, os.stat(folder), None))
                 found += [(path, os.stat(path), _read(path)) for path in (f"{folder}/{name}" for name in names)]
         return found
@@ -172,10 +174,12 @@ class World:
         for root in self.roots:
             for folder, _, _ in os.walk(root):
                 os.chmod(folder, 0o700)
-            shutil.rmtree(root)
+            for path in root.iterdir():
+                if path.name != "reserve":
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
         for path, _, content in snapshot:
             if content is None:
-                os.mkdir(path)
+                os.makedirs(path, exist_ok=True)
             else:
                 with open(path, "wb", buffering=0) as file:
                     file.write(content)

@@ -17,7 +17,7 @@ def test_rename_replaces_nothing(box, make):
 def test_delete_follows_no_symlink(box):
     box.sh("mkdir -p kept tree/a; echo mine > kept/file; echo x > tree/a/b; ln -s ../kept tree/link; ln -s kept link")
     box.sh("chmod 0 tree/a; chmod 500 tree")
-    assert disk.delete(box.root / "tree") > 0 and disk.delete(box.root / "tree") == 0
+    assert disk.delete(box.root / "tree").freed > 0 and disk.delete(box.root / "tree").freed == 0
     disk.delete(box.root / "link")
     assert (sorted(os.listdir(box.root)), box.sh("cat kept/file")) == (["home", "kept"], "mine")
 

@@ -1,31 +1,33 @@
 """Carries out a plan, repo by repo. One failing item or repo never stops the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.holds import adopt_holds
+from cleanupd.actions.intents import unsettled_targets
 from cleanupd.actions.lineage.archive import archive
 from cleanupd.actions.lineage.commit import settle_moves
 from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.actions.removal.clearing import clear_the_way
 from cleanupd.actions.removal.remove import remove
 from cleanupd.actions.tidying.chores import do_chores
-from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.errors import LedgerError, StepError, describe
 from cleanupd.model.entry import ArchiveEntry, DirectoryEntry
 from cleanupd.model.facts import Candidate
+from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.moves import commit_command
 from cleanupd.policy.plan import Decision, Plan, failure
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
-from cleanupd.system import locks
 from cleanupd.system.parallel import batches, side_by_side
 from cleanupd.trash import store
 
 BATCH_SIZE = 50
-
-_WAITING = "it waits for an unfinished action, or for the lock on its repo"
 
 
 @dataclass
@@ -34,28 +36,40 @@ class Results:
     to_commit: list[str] = field(default_factory=list)
 
 
-def carry_out(session: Session, sweep: int, repos: Sequence[Repo], plan: Plan) -> Results:
+def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results:
     """What a signal leaves no time for stays `planned`."""
     outcomes: list[Item] = []
     results = Results([])
-    for repo in repos:
-        mine = plan.for_repo(repo)
-        try:
-            with locks.exclusive_directory(repo.git_dir, session.config.lock_timeout):
-                # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
-                outcomes += _in_batches(session, sweep, repo, mine.folders, archive)
-                outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove)
-                results.to_commit += _follow_up(session, sweep, repo)
+    # The trash of every repo first: on a full disk, that makes room for the rest.
+    for repo in facts.repos:
+        if chores := plan.for_repo(repo).chores:
+            with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
                 for chore in ("purged", "compacted"):
-                    results.items += do_chores(session, sweep, [e for e, due in mine.chores if due == chore], chore)
-        except STEP_FAILURES as error:
-            session.errors.append(f"{repo.path}: {describe(error)}")
+                    results.items += do_chores(session, sweep, [entry for entry, due in chores if due == chore], chore)
+    for repo in facts.repos:
+        mine = plan.for_repo(repo)
+        with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
+            adopt_holds(session, repo, facts.marks[repo.path])
+            # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
+            outcomes += _in_batches(session, sweep, repo, mine.folders, archive)
+            outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove)
+            results.to_commit += _follow_up(session, sweep, repo)
     by_key = {item.key: item for item in outcomes}
     for item in (by_key.get(planned.key, planned) for planned in plan.items if planned.kind != "trash"):
         skipped = item.outcome == "planned" and not session.should_stop
-        results.items.append(failure(item, StepError(_WAITING)) if skipped else item)
+        results.items.append(failure(item, StepError("the work on its repo could not go on")) if skipped else item)
     session.errors += [f"{item.target}: {item.detail}" for item in results.items if item.outcome == "failed"]
     return results
+
+
+@contextmanager
+def _errors_kept_to(session: Session, repo: Repo) -> Iterator[None]:
+    try:
+        yield
+    except LedgerError:
+        raise
+    except Exception as error:
+        session.errors.append(f"{repo.path}: {describe(error)}")
 
 
 def _in_batches(
@@ -65,15 +79,24 @@ def _in_batches(
     decisions: Sequence[Decision[Subject]],
     act: Callable[[Session, int, Repo, Sequence[Decision[Subject]]], list[Item]],
 ) -> list[Item]:
-    items: list[Item] = []
-    going = [decision for decision in decisions if decision.goes]
-    for batch in batches(going, BATCH_SIZE):
+    planned = [decision for decision in decisions if decision.goes]
+    unsettled = unsettled_targets(session, repo) if planned else set()
+    items = [
+        replace(
+            decision.item, outcome="kept", reason="stuck", detail="an earlier action on it is half done", bytes=None
+        )
+        for decision in planned
+        if decision.item.target in unsettled
+    ]
+    for batch in batches([decision for decision in planned if decision.item.target not in unsettled], BATCH_SIZE):
         if session.should_stop:
             break
-        session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(going)} done")
+        session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(planned)} done")
         try:
             items += act(session, sweep, repo, batch)
-        except STEP_FAILURES as error:
+        except LedgerError:
+            raise
+        except Exception as error:
             items += [failure(decision.item, error) for decision in batch]
     return items
 
@@ -83,7 +106,7 @@ def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Seque
     for decision in decisions:
         try:
             cleared += [] if session.should_stop else [clear_the_way(session, decision)]
-        except STEP_FAILURES as error:
+        except Exception as error:
             cleared.append(replace(decision, item=failure(decision.item, error)))
     going = [decision for decision in cleared if decision.goes]
     return [*(d.item for d in cleared if not d.goes), *(remove(session, sweep, repo, going) if going else ())]
@@ -97,6 +120,6 @@ def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     try:
         waiting = settle_moves(session.git, repo, moved) if moved and repo.primary else []
         return [commit_command(session.git, waiting)] if any(e.sweep == sweep for e in waiting) else []
-    except STEP_FAILURES as error:
+    except Exception as error:
         session.errors.append(f"the lineage that moved in {repo.path} is not committed yet: {describe(error)}")
         return []

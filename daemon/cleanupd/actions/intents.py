@@ -21,22 +21,20 @@ def draft_fields(session: Session, sweep: int, repo: Repo, item: Item) -> dict[s
 
 
 def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[Entry]) -> list[Intent]:
-    """Numbers the actions, above any in the trash in case the ledger was once lost.
-
-    One whose target has an unfinished action is left out: settling that one later would pull the ground from under it.
-    """
-    unsettled = _unsettled_targets(session, repo)
+    """Numbers the actions, above any in the trash in case the ledger was once lost."""
     first = max(journal.next_intent(session.ledger), store.highest_action(repo.git_dir) + 1)
     intents = []
-    for number, draft in enumerate((draft for draft in drafts if draft.target not in unsettled), first):
+    for number, draft in enumerate(drafts, first):
         entry = structs.replace(draft, action=number, path=store.new_path(repo.git_dir, number))
         intents.append(Intent(number, entry.sweep, verb, entry))
     journal.begin(session.ledger, intents, session.now())
     return intents
 
 
-def _unsettled_targets(session: Session, repo: Repo) -> set[str | None]:
-    entries = [intent.entry for intent in journal.unfinished_intents(session.ledger) if intent.verb != "purge"]
+def unsettled_targets(session: Session, repo: Repo) -> set[str | None]:
+    """No new action may begin on these: settling the old one later would pull the ground from under it."""
+    intents = journal.unfinished_intents(session.ledger)
+    entries = [intent.entry for intent in intents if intent.verb not in ("compact", "purge")]
     return {name for entry in entries if entry.git_dir == repo.git_dir for name in (entry.target, branch_of(entry))}
 
 

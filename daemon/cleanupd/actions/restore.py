@@ -1,4 +1,4 @@
-"""Puts back whatever an action has moved. Undo and recovery are this one function, which is safe to repeat."""
+"""Puts back whatever an action has moved. Undo and rollback share this, and it is safe to repeat."""
 
 import os
 from dataclasses import replace
@@ -7,42 +7,57 @@ from pathlib import Path
 from cleanupd.actions.lineage.copies import drop_unfinished_copy
 from cleanupd.actions.lineage.summaries import remove_summaries
 from cleanupd.actions.removal import branches, pins
+from cleanupd.actions.removal.expand import expand
 from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, restore_worktree
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import StepError, describe
+from cleanupd.git.objects import take_in
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, Removal, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.entries import check_history
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory, make_writable
 from cleanupd.trash import directories, store
 
 
-def restore(git: Git, entry: Entry) -> None:
-    if isinstance(entry, DirectoryEntry):
-        directories.check_annex_is_there(entry)
-        drop_unfinished_copy(entry)
+def put_back(session: Session, entry: Entry) -> Entry:
+    if isinstance(entry, BranchEntry):
+        return _restore_branch(session.git, entry)
+    directories.claim(entry)
+    drop_unfinished_copy(entry)
+    if directories.has_lost_its_annex(entry) and not os.path.lexists(entry.home):
+        if isinstance(entry, WorktreeEntry):
+            bring_back_commits(session.git, entry)
+        raise StepError(directories.describe_loss(entry))
     if isinstance(entry, ArchiveEntry):
-        _restore_folder(entry)
-    else:
-        _restore_work(git, entry)
+        return _restore_folder(entry)
+    return _restore_worktree(session, entry)
+
+
+def clear_away(git: Git, entry: Entry) -> None:
+    """The last step, once all is back and on disk."""
+    if isinstance(entry, Removal):
         pins.unpin(git, entry)
+    if isinstance(entry, DirectoryEntry):
+        directories.drop_annex(entry)
+        directories.drop_original(entry)
     store.discard(entry)
 
 
 def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
     """Ends an action that was stopped, and returns its item. If that fails, the intent stays for the next sweep."""
-    entry = intent.entry
     try:
         # What is on disk is the truth: the copy in memory may be ahead of it.
-        if saved := store.load(entry.path):
-            restore(session.git, store.mark_acting_again(saved) if saved.state == "done" else saved)
+        if saved := store.load(intent.entry.path):
+            saved = store.mark_acting_again(saved) if saved.state == "done" else saved
+            clear_away(session.git, put_back(session, saved))
         else:
-            store.discard(entry)
-    except STEP_FAILURES as error:
+            store.discard(intent.entry)
+    except Exception as error:
         detail = f"{why.detail}; it is not back in place yet: {describe(error)}"
         return replace(why, outcome="failed", detail=detail, action=intent.id)
-    result = why if why.outcome == "failed" else entry.item("rolled-back", why.detail)
+    result = why if why.outcome == "failed" else intent.entry.item("rolled-back", why.detail)
     journal.finish(session.ledger, [(intent, result)], session.now())
     return why if why.outcome == "failed" else replace(why, action=None)
 
@@ -58,26 +73,57 @@ def moved_folder(entry: ArchiveEntry) -> Path | None:
     return destination if entry.state != "acting" or os.lstat(destination).st_ino == entry.inode else None
 
 
-def _restore_work(git: Git, entry: Removal) -> None:
-    if isinstance(entry, WorktreeEntry):
-        check_worktree_can_return(entry)
-    taken = branches.branch_in_the_way(git, entry)
-    if taken and isinstance(entry, BranchEntry) and branches.only_pin_keeps_commits(git, entry, taken):
-        raise branches.NameReused(taken)
+def bring_back_commits(git: Git, entry: Removal) -> None:
+    """With its branch, unless that name is taken."""
+    _take_in_objects(git, entry)
+    _bring_back_branch(git, entry)
+
+
+def _restore_branch(git: Git, entry: BranchEntry) -> BranchEntry:
+    entry = pins.replace_keep_commit(git, entry)
+    bring_back_commits(git, entry)
+    if not _is_untouched(git, entry) and (name := branches.would_lose_commits_to(git, entry)):
+        raise branches.NameReused(name)
+    return entry
+
+
+def _restore_worktree(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
+    """What takes space, and so may fail, comes before what the user can see."""
+    git = session.git
+    check_worktree_can_return(entry)
+    entry = pins.replace_keep_commit(git, entry)
+    _take_in_objects(git, entry)
+    if os.path.lexists(entry.tree):
+        make_writable(entry.tree)
+        entry = expand(git, entry, session.warnings)
+    return restore_worktree(git, entry, branch_is_taken=_bring_back_branch(git, entry))
+
+
+def _take_in_objects(git: Git, entry: Removal) -> None:
+    if not _is_untouched(git, entry):
+        check_history(git, entry)
+        take_in(git, entry.git_dir, entry.objects)
+
+
+def _bring_back_branch(git: Git, entry: Removal) -> bool:
+    """Returns whether its name is taken."""
+    taken = branches.branch_in_the_way(git, entry) is not None
     branches.drop_draft(git, entry)
-    # Nothing is touched before it is pinned. Whatever has gone without a pin, the user dropped.
-    untouched = entry.state == "acting" and not os.path.lexists(entry.path / "admin") and not pins.is_pinned(git, entry)
-    if entry.branch and not taken and not untouched:
+    if entry.branch and not taken and not _is_untouched(git, entry):
         branches.restore_branch(git, entry, entry.branch)
-    if isinstance(entry, WorktreeEntry):
-        restore_worktree(git, entry, branch_is_taken=taken is not None)
+    return taken
 
 
-def _restore_folder(entry: ArchiveEntry) -> None:
+def _is_untouched(git: Git, entry: Removal) -> bool:
+    """Nothing is touched before it is pinned. Whatever has gone without a pin, the user dropped."""
+    return entry.state == "acting" and not os.path.lexists(entry.path / "admin") and not pins.is_pinned(git, entry)
+
+
+def _restore_folder(entry: ArchiveEntry) -> ArchiveEntry:
     if source := moved_folder(entry):
-        directories.check_path_is_free(entry)
-        if entry.method == "rename":
-            make_writable(source)
-            remove_summaries(entry, source)
-        directories.move_home(entry, source)
+        entry = directories.move_home(entry, source)
+    if entry.method == "rename" and entry.state == "restoring" and is_real_directory(entry.home):
+        make_writable(entry.home)
+        remove_summaries(entry, entry.home)
     directories.restore_mode(entry, entry.home)
+    return entry

@@ -1,80 +1,155 @@
-"""Takes an action back, and holds what it restores so that the next sweep leaves it."""
+"""Takes an action back, and holds what it restores so that the next sweep leaves it.
+
+It restores, or refuses and changes nothing: all that can be foreseen is checked first, and an undo that fails even so
+retreats into the trash. Only one that was cut off stays half done, for recovery to carry through.
+"""
 
 import os
+from contextlib import suppress
+from dataclasses import replace
 
 from cleanupd.actions import intents
+from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.removal import branches
-from cleanupd.actions.removal.restore_worktree import check_worktree_can_return
-from cleanupd.actions.restore import moved_folder, restore
-from cleanupd.errors import STEP_FAILURES, StepError, describe
-from cleanupd.git.layout import admin_directories, born_at
+from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, put_admin_in_trash
+from cleanupd.actions.restore import bring_back_commits, clear_away, moved_folder, put_back
+from cleanupd.errors import LedgerError, StepError, describe
+from cleanupd.git.lock_files import locks_for, refuse_locks
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
-from cleanupd.ledger.marks import change_marks
-from cleanupd.model.entry import ArchiveEntry, Entry, WorktreeEntry
-from cleanupd.model.marks import Mark
+from cleanupd.ledger.journal import Intent
+from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, Removal, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.entries import check_history, describe_trouble, trouble_key
 from cleanupd.session import Session
-from cleanupd.system import locks
 from cleanupd.trash import directories, store
+from cleanupd.trash.compacted import read_deleted
+from cleanupd.trash.holds import set_hold
 
 
 def undo(session: Session, entry: Entry) -> Item:
     """Raises StepError, with nothing changed, if something is in the way."""
-    with locks.exclusive_directory(entry.git_dir, session.config.lock_timeout):
+    if entry.state != "done":
+        raise StepError(describe_trouble(entry, session.memos.get(trouble_key(entry), str)))
+    with in_charge_of(session, entry.git_dir):
         _check_can_undo(session.git, entry)
+        had_branch = isinstance(entry, Removal) and branches.exists(session.git, entry)
         (intent,) = intents.begin_on(session, "undo", [entry])
-        return finish_undo(session, intent)
+        try:
+            return _carry_through(session, intent, entry)
+        except LedgerError:
+            raise
+        except Exception as error:
+            if not _retreat(session.git, entry, had_branch):
+                raise StepError(f"it is half done, and the next sweep carries on: {describe(error)}") from None
+            _record_failure(session, intent, error)
+            raise
 
 
-def finish_undo(session: Session, intent: journal.Intent) -> Item:
-    """An undo only goes forward, so recovery calls this too. If it raises, the intent stays."""
+def finish_undo(session: Session, intent: Intent) -> None:
+    """For one that was cut off. If this raises, the intent stays."""
     entry = store.load(intent.entry.path)
     if entry and entry.state == "done":
         try:
             _check_can_undo(session.git, entry)
-            entry = store.mark_restoring(entry)
-        except STEP_FAILURES as error:
-            journal.finish(
-                session.ledger, [(intent, intent.entry.item("failed", f"undo: {describe(error)}"))], session.now()
-            )
-            raise
-    if entry:
-        restore(session.git, entry)
-    else:
-        store.discard(intent.entry)
-    hold(session, intent.entry)
+        except StepError as error:
+            _record_failure(session, intent, error)
+            session.warnings.append(f"the undo of action {entry.action} was cut off, and now {describe(error)}")
+            return
+    _carry_through(session, intent, entry)
+
+
+def hold(entry: Entry) -> None:
+    set_hold(entry.git_dir, entry.kind, entry.target, True)
+
+
+def _carry_through(session: Session, intent: Intent, entry: Entry | None) -> Item:
     item = intent.entry.item("undone", "put back, and held")
+    if entry is None:
+        hold(intent.entry)
+        store.discard(intent.entry)
+    elif entry.state == "done" and isinstance(entry, WorktreeEntry) and _has_lost_its_files(entry):
+        item = _bring_back_branch_alone(session, entry)
+    else:
+        entry = put_back(session, store.mark_restoring(entry) if entry.state == "done" else entry)
+        hold(entry)
+        clear_away(session.git, entry)
     journal.finish(session.ledger, [(intent, item)], session.now())
     return item
 
 
-def hold(session: Session, entry: Entry) -> None:
-    admin = admin_directories(entry.git_dir).get(entry.home) if isinstance(entry, WorktreeEntry) else None
-    born_ns = (born_at(admin) if admin else None) or 0
-    change_marks(session.ledger, add=[Mark("hold", entry.repo, entry.kind, entry.target, born_ns, session.now())])
+def _has_lost_its_files(entry: WorktreeEntry) -> bool:
+    return entry.holds_files and not os.path.lexists(entry.tree)
+
+
+def _bring_back_branch_alone(session: Session, entry: WorktreeEntry) -> Item:
+    """The entry stays as it is, since its files may come back with their filesystem."""
+    assert entry.branch
+    bring_back_commits(session.git, entry)
+    set_hold(entry.git_dir, "branch", entry.branch.name, True)
+    return replace(
+        entry.item("undone", "only its branch was put back, and held"), kind="branch", target=entry.branch.name
+    )
 
 
 def _check_can_undo(git: Git, entry: Entry) -> None:
-    if entry.state != "done":
-        raise StepError(f"action {entry.action} is half done. `cleanupd verify` says what it waits for.")
+    if isinstance(entry, DirectoryEntry):
+        directories.check_is_ours(entry)
     if isinstance(entry, ArchiveEntry):
-        if entry.method != "copy":
-            directories.check_path_is_free(entry)
-            if not moved_folder(entry):
-                raise _gone(entry.destination if entry.method == "rename" else entry.tree)
+        _check_folder(entry)
         return
-    if isinstance(entry, WorktreeEntry):
-        if not entry.was_missing:
-            directories.check_path_is_free(entry)
-            if not os.path.lexists(entry.tree):
-                raise _gone(entry.tree)
+    check_history(git, entry)
+    refuse_locks(locks_for(entry.git_dir, [f"refs/heads/{entry.branch.name}"] if entry.branch else []))
+    taken = branches.branch_in_the_way(git, entry)
+    if isinstance(entry, WorktreeEntry) and _has_lost_its_files(entry):
+        if entry.branch is None:
+            raise StepError(f"{directories.describe_loss(entry)} Its commit is still there: {entry.tip}.")
+    elif isinstance(entry, WorktreeEntry):
         check_worktree_can_return(entry)
+        read_deleted(entry)
         if entry.branch_stayed:  # and may well have moved on. The worktree then comes back detached.
             return
-    if name := branches.branch_in_the_way(git, entry):
-        raise branches.NameReused(name)
+    if taken:
+        raise branches.NameReused(taken)
 
 
-def _gone(place: object) -> StepError:
-    return StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")
+def _check_folder(entry: ArchiveEntry) -> None:
+    if entry.method == "copy":
+        return
+    directories.check_path_is_free(entry)
+    directories.check_movable(entry.home)
+    if moved_folder(entry) is None:
+        place = entry.destination if entry.method == "rename" else entry.tree
+        raise StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")
+
+
+def _retreat(git: Git, begun: Entry, had_branch: bool) -> bool:
+    """Makes the entry as it was before the undo. False if it is too late for that, or that fails too."""
+    with suppress(Exception):
+        entry = store.load(begun.path)
+        if entry is None or _is_home(git, entry):
+            return False
+        if isinstance(entry, WorktreeEntry):
+            put_admin_in_trash(entry)
+        if isinstance(entry, DirectoryEntry) and not entry.aside:
+            directories.drop_annex(entry)
+        if isinstance(entry, Removal) and not had_branch:
+            branches.delete_again(git, entry)
+        if entry.state == "restoring":
+            store.mark_done(entry)
+        return True
+    return False
+
+
+def _is_home(git: Git, entry: Entry) -> bool:
+    if entry.state == "done":
+        return False
+    if isinstance(entry, ArchiveEntry):
+        return moved_folder(entry) is None
+    if isinstance(entry, BranchEntry):
+        return branches.exists(git, entry)
+    return not os.path.lexists(entry.admin if entry.was_missing else entry.tree)
+
+
+def _record_failure(session: Session, intent: Intent, error: Exception) -> None:
+    journal.finish(session.ledger, [(intent, intent.entry.item("failed", f"undo: {describe(error)}"))], session.now())

@@ -46,6 +46,7 @@ def _as_dict(found: "Status") -> dict[str, Any]:
         "kept": [asdict(kept.item) | {"since": to_iso(kept.since)} for kept in found.kept],
         "held": found.held,
         "half_done": found.half_done,
+        "stuck": found.stuck,
         "awaiting_commit": [asdict(move) for move in found.awaiting_commit],
         "unknown_hosts": found.unknown_hosts,
         "trash": {"entries": len(found.entries), "bytes": sum(entry.bytes for entry in found.entries)},
@@ -75,6 +76,9 @@ def _print_overview(found: "Status", now: float) -> None:
     line("Trash", f"{count(len(found.entries), 'entry', 'entries')}, {size(stored)}")
     for text in found.half_done:
         line("In progress" if found.sweeping else "Half done", text, "red")
+    for text in found.stuck:
+        if text not in found.half_done:
+            line("Stuck", text, "red")
     for repo, hosts in found.unknown_hosts.items():
         line("No forge", f"{repo} has a remote on {', '.join(hosts)}; add a [[forge]] to have it asked")
     kept_as_held = {kept.item.target for kept in found.kept if kept.item.reason == "held"}

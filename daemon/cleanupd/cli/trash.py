@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cleanupd.cli import context
+from cleanupd.cli.completion import trashed_targets
 from cleanupd.cli.output import print_json, say
 from cleanupd.text import ago, count, size
 
@@ -60,29 +61,45 @@ def compact(repos: tuple[str, ...], as_json: bool) -> None:
 
 
 @trash.command()
+@click.argument("targets", nargs=-1, metavar="[ACTION|TARGET]...", shell_complete=trashed_targets)
 @click.option("--older-than", callback=context.duration, metavar="DURATION", help="Leave younger entries.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @context.repo_option
 @context.json_option
-def purge(older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: bool) -> None:
-    """Delete entries for good. This cannot be undone."""
+def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: bool) -> None:
+    """Delete entries for good. This cannot be undone.
+
+    Without names it takes them all, but for a removal or archive that is half done: that may hold unsaved work.
+    """
     import time
 
     # Chosen before the lock is taken: a question must not hold up the daemon, nor its answer cover newer entries.
-    doomed = [e for e in _read(repos, []) if not older_than or time.time() - e.time >= older_than]
-    doomed = [entry for entry in doomed if entry.state in ("done", "purging")]
+    if targets:
+        doomed = _named(targets, repos)
+    else:
+        spared = ("acting",) if older_than is None else ("acting", "restoring")
+        doomed = [entry for entry in _read(repos, []) if entry.state not in spared]
+    doomed = [entry for entry in doomed if not older_than or time.time() - entry.time >= older_than]
     if doomed and not yes:
         if not sys.stdin.isatty():
             raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
         click.confirm(f"Delete {_measure(doomed)} for good, with any ignored files in them?", abort=True, err=True)
     with context.session() as session, session.setup.interrupts.deferred():
-        from cleanupd.operations.trash import settled_entries, tidy
+        from cleanupd.operations.trash import purge_chosen
 
-        chosen = {entry.path for entry in doomed}
-        entries = [e for e in settled_entries(session, repos) if e.path in chosen and e.state == "done"]
-        items = tidy(session, entries, "purged")
+        items = purge_chosen(session, doomed, repos)
     _print_result(items, "Nothing to purge.", as_json)
     context.finish(session.warnings, session.errors)
+
+
+def _named(targets: tuple[str, ...], repos: tuple[str, ...]) -> list["Entry"]:
+    from cleanupd.ledger.database import read_ledger
+    from cleanupd.operations.trash import entry_named
+
+    config = context.config()
+    with read_ledger() as ledger:
+        named = [entry_named(config, ledger, text, repos, []) for text in targets]
+    return list({entry.path: entry for entry in named}.values())
 
 
 def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:

@@ -28,7 +28,10 @@ def undo(what: str | None, number: int | None, repos: tuple[str, ...]) -> None:
     with context.session() as session, session.setup.interrupts.deferred():
         from cleanupd.operations.trash import entries_of_sweep, entry_named, undo_all
 
-        entries = entries_of_sweep(session, number, repos) if number else [entry_named(session, str(what), repos)]
+        if number:
+            entries = entries_of_sweep(session, number, repos)
+        else:
+            entries = [entry_named(session.config, session.ledger, str(what), repos, session.warnings)]
         items = undo_all(session, entries)
     for item in items:
         say(f"Put back {item.target}")

@@ -11,7 +11,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 @context.repo_option
 @context.json_option
 def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
-    """Check that nothing is half done or waiting to be cleaned.
+    """Check that nothing is half done, stuck or waiting to be cleaned.
 
     Exits 0 only then, and 1 otherwise, also if a forge cannot tell. It changes nothing.
     """
@@ -29,10 +29,13 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         print_json({"clean": verdict.clean, **asdict(verdict)})
     elif verdict.clean:
-        say("Clean: nothing is half done, and a sweep now would find nothing to do.")
+        say("Clean: nothing is half done or stuck, and a sweep now would find nothing to do.")
     else:
-        say("Not clean." if verdict.half_done or verdict.pending else "Not known to be clean.", bold=True)
-        for text in verdict.half_done:
+        say(
+            "Not clean." if verdict.half_done or verdict.stuck or verdict.pending else "Not known to be clean.",
+            bold=True,
+        )
+        for text in dict.fromkeys((*verdict.half_done, *verdict.stuck)):
             say(f"  {text}", hang=4)
         for item in verdict.pending:
             say(

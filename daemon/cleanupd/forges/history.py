@@ -4,7 +4,7 @@ import hashlib
 import os
 from typing import Any
 
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import describe
 from cleanupd.forges.closing import closed_issues
 from cleanupd.git.landing import find_landing
 from cleanupd.git.run import Git
@@ -33,7 +33,7 @@ def ask_history(git: Git, memos: Memos, question: HistoryQuestion[Any]) -> Answe
         return Found(remembered[0])
     try:
         value = _work_out(git.at(question.git_dir), question)
-    except STEP_FAILURES as error:
+    except Exception as error:
         return Unanswered(f"{question.git_dir}: {describe(error)}")
     memos.put(key, (value,))
     return Found(value)

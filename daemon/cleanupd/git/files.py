@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,17 @@ def read_files(git: Git, git_dir: Path, tree: Path) -> Files:
         elif flag in "hSs" and _hidden_change(git, tree / path, blob, may_be_absent=flag != "h"):
             changed.append(path)
     return Files(tracked, list(dict.fromkeys(changed)), untracked, submodules)
+
+
+def deleted_files(git: Git, git_dir: Path, admin: Path, tree: Path) -> list[str]:
+    """Those that the index has and the tree lacks. `admin` may be in the trash."""
+    return git.at(admin, tree).fields("ls-files", "-z", "--deleted", env={"GIT_COMMON_DIR": str(git_dir)})
+
+
+def check_out(git: Git, git_dir: Path, admin: Path, tree: Path, paths: Iterable[str], into: Path) -> None:
+    """Writes them from the index to another directory."""
+    names, env = "".join(f"{path}\0" for path in paths), {"GIT_COMMON_DIR": str(git_dir)}
+    git.at(admin, tree)("checkout-index", f"--prefix={into}/", "-z", "--stdin", stdin=names, env=env)
 
 
 def blob_id(path: str | Path, like: str) -> str:

@@ -2,10 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cleanupd.errors import StepError
 from cleanupd.git.config import config_file, drop_draft
 from cleanupd.git.layout import admin_directories
 from cleanupd.model.repo import repo_path
@@ -29,6 +30,14 @@ def checkout_locks(admin: Path) -> list[Path]:
         admin / "reftable/tables.list.lock",
         *admin.glob("next-index-*.lock"),
     ]
+
+
+def refuse_locks(locks: Sequence[Path]) -> None:
+    give_up = time.monotonic() + _SECONDS_TO_LET_GO
+    while present := [lock for lock in locks if os.path.lexists(lock)]:
+        if time.monotonic() >= give_up:
+            raise StepError(f"{present[0]} exists. If no git is running there, delete it.")
+        time.sleep(0.05)
 
 
 def clear_abandoned(git_dir: Path, locks: Iterable[Path]) -> None:

@@ -3,13 +3,15 @@
 import logging
 import os
 import re
+import selectors
 import shutil
 import subprocess
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from cleanupd.errors import CleanupdError, StepError
 from cleanupd.system.children import Deadline, end_group
@@ -42,7 +44,9 @@ _log = logging.getLogger(__name__)
 
 
 class GitError(StepError):
-    pass
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # None unless git ran to its end
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,32 +68,70 @@ class Git:
     ) -> str:
         return os.fsdecode(self.raw(*args, stdin=stdin, ok=ok, env=env))
 
-    def fields(self, *args: str, stdin: str = "", ok: Collection[int] = (0,)) -> list[str]:
+    def fields(
+        self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
+    ) -> list[str]:
         """Of a command that ends each with a NUL."""
-        return self(*args, stdin=stdin, ok=ok).split("\0")[:-1]
+        return self(*args, stdin=stdin, ok=ok, env=env).split("\0")[:-1]
 
     def raw(
         self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
     ) -> bytes:
+        with self._running(args, ok, env) as (process, timeout, complaints):
+            output, complaint = process.communicate(os.fsencode(stdin), timeout)
+            complaints.append(complaint)
+        return output
+
+    def feed(self, source: IO[bytes], *args: str) -> None:
+        """For input that is too large to hold."""
+        with self._running(args, source=source) as (process, timeout, complaints):
+            complaints.append(process.communicate(timeout=timeout)[1])
+
+    def drain(self, sink: IO[bytes], *args: str) -> None:
+        """For output that is too large to hold. The timeout is for each silence."""
+        with self._running(args, source=subprocess.DEVNULL) as (process, timeout, complaints):
+            assert process.stdout and process.stderr
+            with selectors.DefaultSelector() as pipes:
+                pipes.register(process.stdout, selectors.EVENT_READ, sink.write)
+                pipes.register(process.stderr, selectors.EVENT_READ, complaints.append)
+                while pipes.get_map():
+                    if not (ready := pipes.select(timeout)):
+                        raise subprocess.TimeoutExpired("git", timeout)
+                    for pipe, _ in ready:
+                        if chunk := os.read(pipe.fd, 1 << 20):
+                            pipe.data(chunk)
+                        else:
+                            pipes.unregister(pipe.fileobj)
+            process.communicate(timeout=timeout)
+
+    @contextmanager
+    def _running(
+        self,
+        args: tuple[str, ...],
+        ok: Collection[int] = (0,),
+        env: Mapping[str, str] | None = None,
+        source: IO[bytes] | int = subprocess.PIPE,
+    ) -> Iterator[tuple["subprocess.Popen[bytes]", float, list[bytes]]]:
+        """The caller waits for the process within the timeout, and adds its stderr to the list."""
         _log.debug("git %s", " ".join((*self.place, *args)))
         name = next(arg for arg in args if not arg.startswith(("-", "/")) and "=" not in arg)
-        timeout = self.deadline.limit(self.timeout)
-        running = self._start(args, _ENVIRONMENT | dict(env or {}))
+        timeout, complaints = self.deadline.limit(self.timeout), list[bytes]()
+        running = self._start(args, _ENVIRONMENT | dict(env or {}), source)
         process: subprocess.Popen[bytes] = running.proc
         try:
-            output, complaint = process.communicate(os.fsencode(stdin), timeout)
+            yield process, timeout, complaints
         except subprocess.TimeoutExpired:
             raise GitError(f"git {name} did not finish within {round(timeout, 1):g} s") from None
         finally:
             if process.returncode is None:
                 end_group(process)
         if process.returncode not in ok:
-            lines = os.fsdecode(complaint).splitlines() or [f"exit status {process.returncode}"]
+            lines = os.fsdecode(b"".join(complaints)).splitlines() or [f"exit status {process.returncode}"]
             cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
-            raise GitError(f"git {name} failed: {cause.removeprefix('fatal: ').removeprefix('error: ')}")
-        return output
+            message = f"git {name} failed: {cause.removeprefix('fatal: ').removeprefix('error: ')}"
+            raise GitError(message, process.returncode if process.returncode > 0 else None)
 
-    def _start(self, args: tuple[str, ...], env: dict[str, str]) -> Any:
+    def _start(self, args: tuple[str, ...], env: dict[str, str], source: IO[bytes] | int) -> Any:
         runner = _runner()
         # GitPython can add variables but not unset them, and a library must not edit os.environ.
         unset = [f"-u{name}" for name in REPO_VARIABLES if name in os.environ and name not in env]
@@ -99,7 +141,7 @@ class Git:
         try:
             return runner.execute(
                 command,
-                istream=subprocess.PIPE,
+                istream=source,
                 as_process=True,
                 env=env,
                 start_new_session=True,

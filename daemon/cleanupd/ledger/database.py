@@ -17,6 +17,7 @@ from cleanupd.ledger import schema
 _LONGEST_WAIT = 10.0
 _REPLACE = "Move it aside: a new one is started, without its history and holds. `undo` works from the trash alone."
 _ALLOW_WRITES = "Make it, its directory and the files beside it writable."
+_WHEN_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Close the program that has it open for writing, then try again.",
     sqlite3.SQLITE_READONLY: _ALLOW_WRITES,
@@ -26,15 +27,24 @@ _REMEDIES = {
 }
 
 
+class OutOfSpace(LedgerError):
+    """Or so it seems: SQLite reports most failures to grow a file as I/O errors."""
+
+
 class Ledger:
-    def __init__(self, path: Path, timeout: float = _LONGEST_WAIT, *, read_only: bool = False) -> None:
-        """A reader creates nothing: where there is no ledger yet, it sees an empty one."""
+    def __init__(
+        self, path: Path, timeout: float = _LONGEST_WAIT, *, read_only: bool = False, frozen: bool = False
+    ) -> None:
+        """A reader creates nothing: where there is no ledger yet, it sees an empty one.
+
+        One that is `frozen` does without SQLite's side files, and so sees no later write.
+        """
         self.path = path
         blank = read_only and not (os.path.exists(path) and os.path.getsize(path))
         with self._explained():
             if not read_only:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._connection = _engine(None if blank else str(path)).connect()
+            self._connection = _engine(None if blank else str(path), frozen).connect()
         try:
             with self._explained():
                 self._prepare(min(timeout, _LONGEST_WAIT), writes=not read_only)
@@ -101,7 +111,8 @@ class Ledger:
         except DBAPIError as error:
             code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
             remedy = _REMEDIES.get(code, f"It is corrupt. {_REPLACE}")
-            raise LedgerError(f"cannot use the ledger {self.path}: {error.orig}. {remedy}") from None
+            kind = OutOfSpace if code in _WHEN_FULL else LedgerError
+            raise kind(f"cannot use the ledger {self.path}: {error.orig}. {remedy}") from None
         except OSError as error:
             raise LedgerError(f"cannot use the ledger {self.path}: {error.strerror}. Check its directory.") from None
 
@@ -109,13 +120,22 @@ class Ledger:
 @contextmanager
 def read_ledger() -> Iterator[Ledger]:
     """Needs no lock."""
-    with closing(Ledger(locations.state_directory() / locations.LEDGER, read_only=True)) as ledger:
+    path = locations.state_directory() / locations.LEDGER
+    try:
+        ledger = Ledger(path, read_only=True)
+    except OutOfSpace:
+        log = path.with_name(f"{path.name}-wal")
+        if log.exists() and log.stat().st_size:  # then the file itself lacks the latest writes
+            raise
+        ledger = Ledger(path, read_only=True, frozen=True)
+    with closing(ledger):
         yield ledger
 
 
 @cache
-def _engine(path: str | None) -> Engine:
+def _engine(path: str | None, frozen: bool) -> Engine:
     """Kept for its compiled statements; it holds no connection. The driver's own transactions would skip DDL."""
-    return create_engine(
-        URL.create("sqlite", database=path), poolclass=NullPool, connect_args={"isolation_level": None}
-    )
+    url = URL.create("sqlite", database=path)
+    if path and frozen:
+        url = URL.create("sqlite", database=Path(path).as_uri(), query={"immutable": "1", "uri": "true"})
+    return create_engine(url, poolclass=NullPool, connect_args={"isolation_level": None})

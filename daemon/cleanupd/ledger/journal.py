@@ -46,6 +46,7 @@ def next_intent(ledger: Ledger) -> int:
 
 
 def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
+    """Each takes the place of any unfinished one on its entry, as the purge of a stuck entry does."""
     rows = [
         {
             "id": intent.id,
@@ -59,6 +60,8 @@ def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
     ]
     if rows:
         with ledger.writing() as connection:
+            entry = select(intents.c.entry).where(intents.c.id == unfinished.c.intent).scalar_subquery()
+            connection.execute(delete(unfinished).where(entry.in_([row["entry"] for row in rows])))
             connection.execute(insert(intents), rows)
             connection.execute(insert(unfinished), [{"intent": intent.id} for intent in batch])
 
@@ -68,6 +71,12 @@ def finish(ledger: Ledger, results: Sequence[tuple[Intent, Item]], now: float) -
         with ledger.writing() as connection:
             append(connection, [(intent.sweep, item) for intent, item in results], now)
             connection.execute(delete(unfinished).where(unfinished.c.intent.in_([i.id for i, _ in results])))
+
+
+def record(ledger: Ledger, item: Item, now: float) -> None:
+    """A result that ends no intent."""
+    with ledger.writing() as connection:
+        append(connection, [(None, item)], now)
 
 
 def append(connection: Connection, items: Sequence[tuple[int | None, Item]], now: float) -> None:

@@ -65,6 +65,11 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return f"refs/cleanupd/{self.path.name}"
 
     @property
+    def objects(self) -> Path:
+        """A git object directory, with what its reflogs need and its pin does not keep."""
+        return self.path / "objects"
+
+    @property
     def signature(self) -> str:
         """Marks what this action writes in git: its worktree lock, and its reflog entries."""
         return f"cleanupd action {self.path.name}"
@@ -93,6 +98,11 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
     summary_digests: dict[str, str] = {}  # by path: undo removes only a summary that nobody has edited
 
     @property
+    def holds_files(self) -> bool:
+        """Whether the action moves the directory to `tree`."""
+        raise NotImplementedError
+
+    @property
     def home(self) -> Path:
         return Path(self.target)
 
@@ -115,6 +125,8 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     kind = "worktree"
 
     tip: str
+    visited: tuple[str, ...] = ()  # all that its reflogs and private refs name
+    keep_commit: bool = False  # its pin is still that of format 1
     branch: SavedBranch | None = None
     branch_stayed: bool = False  # it was checked out elsewhere
     admin_name: str
@@ -126,6 +138,10 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     compacted: bool = False
 
     @property
+    def holds_files(self) -> bool:
+        return not self.was_missing
+
+    @property
     def admin(self) -> Path:
         return self.path / "admin"
 
@@ -134,6 +150,8 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
     kind = "branch"
 
     tip: str
+    visited: tuple[str, ...] = ()  # all that its reflogs and private refs name
+    keep_commit: bool = False  # its pin is still that of format 1
     branch: SavedBranch
 
 
@@ -144,6 +162,10 @@ class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
     destination: str
     inode: int | None = None
     uncommitted_in: str | None = None  # the checkout in which git tracked the folder, until the move is committed
+
+    @property
+    def holds_files(self) -> bool:
+        return self.method == "trash"
 
     @property
     def went_to(self) -> str:

@@ -42,6 +42,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     """It had one shape for every kind, with null for what did not apply."""
     if fields["kind"] == "lineage":
         return fields | {"type": "archive"}
+    fields = fields | {"keep_commit": True}
     if fields["kind"] == "branch":
         return fields | {"type": "branch"}
     return fields | {**fields["worktree"], "type": "worktree", "was_missing": fields["mode"] is None}

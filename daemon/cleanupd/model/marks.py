@@ -1,4 +1,4 @@
-"""Notes on a target that outlast a sweep: a hold, a registration, or when its directory was first missed."""
+"""Notes on a target that outlast a sweep: a registration, when its directory was first missed, or a hold of 0.1."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -46,6 +46,11 @@ class RepoMarks:
 
     def on(self, type_: MarkType, kind: str, target: object) -> Mark | None:
         return self._on.get((type_, kind, str(target)))
+
+    @property
+    def holds(self) -> list[tuple[str, Mark]]:
+        """Each with its present target."""
+        return [(target, mark) for (type_, _, target), mark in self._on.items() if type_ == "hold"]
 
     def pulls_for(self, issue: int | None) -> tuple[PullRef, ...]:
         return tuple(self._pulls.get(issue or 0, ()))

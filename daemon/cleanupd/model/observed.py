@@ -1,6 +1,6 @@
 """All that one sweep has observed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,3 +18,4 @@ class Facts:
     candidates: Sequence[Candidate]
     folders: Sequence[Folder]
     entries: Sequence[Entry]
+    being_compacted: Container[Path] = ()

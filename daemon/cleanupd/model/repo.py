@@ -1,12 +1,13 @@
 """A repo as it was seen at one moment."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from cleanupd.config.schema import RepoSettings
+from cleanupd.model.notes import Notes
 from cleanupd.model.questions import RepoName
 
 
@@ -46,6 +47,7 @@ class Repo(Site):
     remotes: tuple[Remote, ...]
     git_config: Mapping[str, tuple[str, ...]]
     lineage_home: Path | None  # the `done` directory that lineage can be archived in
+    notes: Notes = field(default_factory=Notes)
 
     def is_trunk(self, branch: str) -> bool:
         return branch in self.default_branches or matches(branch, self.settings.trunks)

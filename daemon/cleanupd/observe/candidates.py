@@ -10,6 +10,7 @@ from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, ReflogEntry
 from cleanupd.model.marks import RepoMarks
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.trash.holds import worktree_is_held
 
 
 def list_candidates(repo: Repo, missing_grace: float, with_branches: bool) -> Iterator[Candidate]:
@@ -27,9 +28,10 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
     kind, target, worktree = candidate.kind, candidate.target, candidate.worktree
     registration, missed = marks.on("registration", kind, target), marks.on("missing", kind, target)
     head_log, branch_log = read_reflogs(git, candidate)
+    held = worktree_is_held(worktree.admin) if worktree else target in candidate.repo.notes.held_branches
     return replace(
         candidate,
-        held=marks.on("hold", kind, target) is not None,
+        held=held or marks.on("hold", kind, target) is not None,
         registered=registration.pull if registration else None,
         operation=paused_operation(git, worktree.admin) if worktree else None,
         missing_since=(missed.time if missed else now) if worktree and is_missing(worktree) else None,

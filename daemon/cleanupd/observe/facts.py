@@ -1,11 +1,13 @@
 """From a request to all the facts that deciding needs."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.errors import STEP_FAILURES, UsageError, describe
+from cleanupd.errors import UsageError, describe
+from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.marks import read_marks
 from cleanupd.ledger.repos import known_repos
 from cleanupd.model.facts import Candidate, Folder, Proof
@@ -71,13 +73,21 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
         Inspector(session, repos, now, request.thorough or request.stop_processes, measure=request.dry_run),
     )
     entries = [] if request.narrowed else [e for repo in repos for e in read_entries(repo.git_dir, session.warnings)]
-    return Facts(now, repos, marks, subjects.candidates, subjects.folders, entries)
+    # Recovery sees to a compaction that has begun.
+    begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
+    return Facts(now, repos, marks, subjects.candidates, subjects.folders, entries, begun)
 
 
 def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
     stored: dict[str, list[Mark]] = defaultdict(list)
     for mark in read_marks(session.ledger):
         stored[mark.repo].append(mark)
+    # A hold in the ledger names its repo by path. Once that is renamed, only its worktree's birth tells whose it is.
+    gone = [marks for path, marks in stored.items() if not os.path.exists(path)]
+    if homeless := [mark for marks in gone for mark in marks if (mark.type, mark.kind) == ("hold", "worktree")]:
+        for repo in repos:
+            births = {worktree.born_ns for worktree in repo.linked}
+            stored[str(repo.path)] += [mark for mark in homeless if mark.born_ns in births]
     return {repo.path: RepoMarks(repo, stored[str(repo.path)]) for repo in repos}
 
 
@@ -101,7 +111,7 @@ def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Fold
         session.warnings.append(f"the lineage of {repo.path} is left alone: it is not inside a known checkout.")
     try:
         yield from (name_folder(repo, repo.primary, path, marks) for path in active_folders(repo))
-    except STEP_FAILURES as error:
+    except Exception as error:
         session.errors.append(f"cannot read the lineage of {repo.path}: {describe(error)}")
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import describe
 from cleanupd.git.layout import own_git_dir
 from cleanupd.model.facts import Candidate, Contents, Interior
 from cleanupd.model.repo import Repo, Worktree
@@ -40,7 +40,7 @@ class Inspector:
         assert candidate.worktree
         try:
             return self._inspect(candidate, candidate.worktree, moved_to)
-        except STEP_FAILURES as error:
+        except Exception as error:
             self._session.errors.append(f"cannot inspect {candidate.target}: {describe(error)}")
             return replace(candidate, unreadable=f"it cannot be inspected: {describe(error)}")
 

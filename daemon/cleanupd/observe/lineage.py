@@ -15,6 +15,7 @@ from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.summary.layout import issue_number, list_artifacts
 from cleanupd.system.disk import walk
+from cleanupd.trash.holds import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
 _BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"
@@ -36,7 +37,8 @@ def active_folders(repo: Repo) -> list[Path]:
 
 
 def name_folder(repo: Repo, checkout: Worktree, path: Path, marks: RepoMarks) -> Folder:
-    issue, held = issue_number(path.name), marks.on("hold", "lineage", path) is not None
+    issue = issue_number(path.name)
+    held = folder_is_held(repo.git_dir, repo.notes, path) or marks.on("hold", "lineage", path) is not None
     return Folder(repo, checkout, path, issue, repo.settings.grace, held, registered=marks.pulls_for(issue))
 
 

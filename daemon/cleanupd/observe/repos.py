@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import describe
 from cleanupd.git.config import read_config
 from cleanupd.git.layout import list_worktrees, own_git_dir
 from cleanupd.git.refs import read_refs
@@ -14,6 +14,7 @@ from cleanupd.git.remotes import read_remotes, resolve_ssh_alias
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Repo, Site, Worktree
 from cleanupd.system.parallel import in_parallel
+from cleanupd.trash.notes import read_notes
 
 
 def read_repos(git: Git, sites: Iterable[Site], is_forge: Callable[[str], bool]) -> tuple[list[Repo], list[str]]:
@@ -23,7 +24,7 @@ def read_repos(git: Git, sites: Iterable[Site], is_forge: Callable[[str], bool])
     def attempt(site: Site) -> Repo | str:
         try:
             return _read_repo(git, site, is_forge, ssh_host)
-        except STEP_FAILURES as error:
+        except Exception as error:
             return f"cannot read {site.path}: {describe(error)}"
 
     results = in_parallel(attempt, list(sites))
@@ -55,6 +56,7 @@ def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: 
         remotes=tuple(read_remotes(config, is_forge, ssh_host)),
         git_config=config,
         lineage_home=_lineage_home(site, primary),
+        notes=read_notes(site.git_dir),
     )
 
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from cleanupd.errors import STEP_FAILURES, describe
+from cleanupd.errors import describe
 from cleanupd.model.facts import Candidate, Folder, Proof
 from cleanupd.model.questions import ForgeQuestion, NoSuchRepo, Question
 from cleanupd.observe.inspection import Inspector
@@ -49,6 +49,9 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
                 del pending[key]
             except NotAsked as missing:
                 questions += missing.questions
+            except Exception as error:
+                proofs[key] = Proof(False, "forge-unknown", f"its proof failed: {describe(error)}")
+                del pending[key]
         session.setup.progress(f"Asking about {count(len(pending), 'item')}")
         session.forges.ask(questions)
         questions = []
@@ -104,7 +107,7 @@ def each_readable(session: Session, read: Callable[[Subject], Subject], subjects
     for subject in subjects:
         try:
             results.append(read(subject))
-        except STEP_FAILURES as error:
+        except Exception as error:
             session.errors.append(f"cannot read {subject.target}: {describe(error)}")
             results.append(replace(subject, unreadable=describe(error)))
     return results

@@ -1,12 +1,11 @@
 """Finds the trash of every repo within reach."""
 
-import os
 from collections.abc import Sequence
 
 from cleanupd.config.schema import Config
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.repos import known_repos
-from cleanupd.model.entry import ArchiveEntry, DirectoryEntry, Entry
+from cleanupd.model.entry import Entry
 from cleanupd.observe.sites import Sites
 from cleanupd.trash.store import read_entries
 
@@ -25,12 +24,3 @@ def all_entries(sites: Sites, problems: list[str]) -> list[Entry]:
     """Oldest first."""
     entries = [entry for site in sites for entry in read_entries(site.git_dir, problems)]
     return sorted(entries, key=lambda entry: (entry.time, entry.action))
-
-
-def describe_half_done(entry: Entry) -> str:
-    waits = "the next sweep settles it"
-    if isinstance(entry, DirectoryEntry) and entry.state != "purging":
-        place = entry.destination if isinstance(entry, ArchiveEntry) and entry.method == "rename" else entry.tree
-        if os.path.lexists(place) and os.path.lexists(entry.home):
-            waits = f"its path is taken; move that away to get it back from {place}"
-    return f"action {entry.action} on {entry.target} is half done: {waits}."

@@ -11,18 +11,20 @@ from typing import Literal
 from cleanupd import locations
 from cleanupd.config.load import load_config
 from cleanupd.config.schema import Config
-from cleanupd.errors import CleanupdError
+from cleanupd.errors import CleanupdError, LedgerError
 from cleanupd.forges.hosts import find_token, forge_for
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git, version
-from cleanupd.ledger.database import Ledger
+from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.ledger.memos import load_memos
 from cleanupd.ledger.repos import known_repos
 from cleanupd.model.memos import Memos
 from cleanupd.model.questions import Found, IssueNumbered, NoSuchRepo, PullNumbered, RepoName, Unanswered
 from cleanupd.model.repo import Repo
+from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import Sites
+from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.answers import not_found
 from cleanupd.service.install import unit_path
 from cleanupd.service.presence import read_presence
@@ -69,6 +71,7 @@ def examine(config_option: str | None) -> Iterator[Finding]:
         yield Finding("ok", "processes", "your other processes can be seen")
     if config:
         yield from _repos_and_forges(config, joined, memos)
+        yield from _check_trash(config)
     if daemon := read_presence(state):
         yield Finding("ok", "service", f"the daemon is running (pid {daemon.pid})")
     elif unit_path().exists():
@@ -84,6 +87,18 @@ def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
             if os.path.exists(place) and not os.access(place, os.W_OK):
                 raise CleanupdError(f"the ledger {path} cannot be written. Make {place} writable.")
         return [known.path for known in known_repos(ledger) if known.joined], load_memos(ledger)
+
+
+def _check_trash(config: Config) -> list[Finding]:
+    faults: list[str] = []
+    try:
+        with read_ledger() as ledger:
+            entries = all_entries(reachable_sites(config, ledger), faults)
+            faults += find_troubles(ledger, entries, Git(config.git_timeout)).stuck
+    except LedgerError:
+        return []  # which is reported already
+    sound = Finding("ok", "trash", f"{count(len(entries), 'entry', 'entries')}, and none is stuck")
+    return [Finding("FAULT", "trash", fault) for fault in faults] or [sound]
 
 
 def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Iterator[Finding]:

@@ -1,5 +1,7 @@
 """Holds and registrations."""
 
+from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.holds import adopt_holds
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.remotes import parse_pull_url
 from cleanupd.ledger.marks import change_marks, read_marks
@@ -12,36 +14,39 @@ from cleanupd.model.request import Request
 from cleanupd.observe.facts import find_sites, marks_by_repo, observe_repos
 from cleanupd.observe.targets import Target, UnknownTarget, resolve_target
 from cleanupd.session import Session
+from cleanupd.trash.holds import list_holds, set_hold
 
 
 def find_target(session: Session, text: str, repos: tuple[str, ...] = ()) -> Target:
-    request = Request(targets=(text,), repos=repos)
-    found = observe_repos(session, find_sites(session, request), request)
-    if session.errors:
-        raise CleanupdError(session.errors[0])
-    return resolve_target(text, found)
+    return resolve_target(text, _read_repos(session, Request(targets=(text,), repos=repos)))
 
 
 def hold(session: Session, target: Target) -> None:
-    born_ns = target.worktree.born_ns if target.worktree else 0
-    change_marks(
-        session.ledger, add=[Mark("hold", *target.key, born_ns, session.now())], drop=_holds_on(session, target)
-    )
+    with in_charge_of(session, target.repo.git_dir):
+        set_hold(target.repo.git_dir, target.kind, target.name, True)
+    remember_repos(session.ledger, [target.repo])  # so that `status` finds the hold
 
 
 def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, bool]:
     """The target's name, and whether it was held."""
+    found = _read_repos(session, Request(targets=(text,), repos=repos))
+    for repo, marks in zip(found, marks_by_repo(session, found).values(), strict=True):
+        if marks.holds:
+            with in_charge_of(session, repo.git_dir):
+                adopt_holds(session, repo, marks)
     try:
-        target = find_target(session, text, repos)
-        name, holds = target.name, _holds_on(session, target)
+        target = resolve_target(text, found)
+        repo, kind, name = target.repo, str(target.kind), target.name
     except UnknownTarget:
         # A hold on a branch or a lineage folder stays while that is away, as on a checkout of another branch.
-        holds = [m for m in read_marks(session.ledger) if m.type == "hold" and m.target in (text, *spellings(text))]
-        if not holds:
+        holds = ((repo, *held) for repo in found for held in list_holds(repo.git_dir))
+        if not (away := [held for held in holds if held[2] in (text, *spellings(text))]):
             raise
-        name = holds[0].target
-    change_marks(session.ledger, drop=holds)
-    return name, bool(holds)
+        repo, kind, name = away[0]
+    with in_charge_of(session, repo.git_dir):
+        was_held = (kind, name) in list_holds(repo.git_dir)
+        set_hold(repo.git_dir, kind, name, False)
+    return name, was_held
 
 
 def register(session: Session, text: str, url: str, issue: int | None) -> tuple[Target, PullRef]:
@@ -54,10 +59,7 @@ def register(session: Session, text: str, url: str, issue: int | None) -> tuple[
 
 def unregister(session: Session, path: str) -> str:
     """Drops a repo's registrations, so that it is swept only if the config names it."""
-    request = Request(repos=(path,))
-    repos = observe_repos(session, find_sites(session, request), request)
-    if not repos:
-        raise CleanupdError(session.errors[0])
+    repos = _read_repos(session, Request(repos=(path,)))
     name = str(repos[0].path)
     change_marks(
         session.ledger, drop=[m for m in read_marks(session.ledger) if (m.type, m.repo) == ("registration", name)]
@@ -83,6 +85,8 @@ def record_registration(session: Session, repo: Repo, tree: Worktree, pull: Pull
     change_marks(session.ledger, add=[mark], drop=[earlier] if earlier else [])
 
 
-def _holds_on(session: Session, target: Target) -> list[Mark]:
-    mark = marks_by_repo(session, [target.repo])[target.repo.path].on("hold", target.kind, target.name)
-    return [mark] if mark else []
+def _read_repos(session: Session, request: Request) -> list[Repo]:
+    repos = observe_repos(session, find_sites(session, request), request)
+    if session.errors:
+        raise CleanupdError(session.errors[0])
+    return repos

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 
 from cleanupd import locations
 from cleanupd.config.schema import Config
-from cleanupd.errors import CleanupdError
+from cleanupd.errors import CleanupdError, describe
 from cleanupd.git.run import Git
 from cleanupd.ledger.audit import PastSweep, last_sweep
 from cleanupd.ledger.database import Ledger, read_ledger
-from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.marks import read_marks
 from cleanupd.ledger.repos import known_repos
 from cleanupd.ledger.standing import Standing, read_standing
 from cleanupd.model.entry import ArchiveEntry, Entry
+from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.moves import commit_command, files_left_behind
-from cleanupd.observe.trash import all_entries, describe_half_done, reachable_sites
+from cleanupd.observe.sites import Sites
+from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.service.presence import Presence, read_presence
 from cleanupd.system import locks
+from cleanupd.trash.holds import list_holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ class Status:
     kept: list[Standing]
     held: list[str]
     half_done: list[str]
+    stuck: list[str]
     awaiting_commit: list[AwaitingCommit]
     unknown_hosts: dict[str, tuple[str, ...]]
     entries: list[Entry]
@@ -45,7 +48,9 @@ def read_status(config: Config) -> Status:
     state = locations.state_directory()
     problems: list[str] = []
     with read_ledger() as ledger:
-        entries = all_entries(reachable_sites(config, ledger), problems)
+        sites = reachable_sites(config, ledger)
+        entries = all_entries(sites, problems)
+        troubles = find_troubles(ledger, entries)
         repos = [repo for repo in known_repos(ledger) if repo.git_dir.is_dir()]
         present = {str(repo.path) for repo in repos}
         return Status(
@@ -53,8 +58,9 @@ def read_status(config: Config) -> Status:
             sweeping=locks.is_held(state / locations.LOCK),
             last_sweep=last_sweep(ledger),
             kept=[kept for kept in read_standing(ledger) if kept.item.repo in present],
-            held=[mark.target for mark in read_marks(ledger) if mark.type == "hold" and mark.repo in present],
-            half_done=half_done(ledger, entries),
+            held=_held(ledger, sites, present, problems),
+            half_done=troubles.half_done,
+            stuck=troubles.stuck,
             awaiting_commit=_awaiting_commit(Git(config.git_timeout), entries),
             unknown_hosts={str(repo.path): repo.unknown_hosts for repo in repos if repo.unknown_hosts},
             entries=entries,
@@ -62,10 +68,14 @@ def read_status(config: Config) -> Status:
         )
 
 
-def half_done(ledger: Ledger, entries: Sequence[Entry]) -> list[str]:
-    unfinished = {intent.entry.path: intent.entry for intent in unfinished_intents(ledger)}
-    unfinished |= {e.path: e for e in entries if e.state != "done" or e.path in unfinished}
-    return [describe_half_done(entry) for entry in unfinished.values()]
+def _held(ledger: Ledger, sites: Sites, present: set[str], problems: list[str]) -> list[str]:
+    targets = [mark.target for mark in read_marks(ledger) if mark.type == "hold" and mark.repo in present]
+    for site in sites:
+        try:
+            targets += [target for _, target in list_holds(site.git_dir)]
+        except Exception as error:
+            problems.append(describe(error))
+    return list(dict.fromkeys(targets))
 
 
 def _awaiting_commit(git: Git, entries: Sequence[Entry]) -> list[AwaitingCommit]:

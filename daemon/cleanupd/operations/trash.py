@@ -4,34 +4,39 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.recover import recover
 from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.actions.undo import hold, undo
-from cleanupd.errors import STEP_FAILURES, CleanupdError, UsageError, describe
+from cleanupd.config.schema import Config
+from cleanupd.errors import CleanupdError, LedgerError, UsageError, describe
 from cleanupd.ledger.audit import last_event, read_events
+from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
-from cleanupd.model.entry import Entry, branch_of
+from cleanupd.model.entry import Entry, WorktreeEntry, branch_of
 from cleanupd.model.report import Item
 from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.plan import Chore
 from cleanupd.session import Session
-from cleanupd.system import locks
 from cleanupd.text import some
 from cleanupd.trash import store
+from cleanupd.trash.directories import describe_loss
 
 
-def entries_of(session: Session, repos: Sequence[str] = (), near: str | None = None) -> list[Entry]:
-    sites = reachable_sites(session.config, session.ledger, repos)
-    if near and not repos:
-        sites.add_around(os.path.dirname(spellings(near)[0]))
-    return all_entries(sites, session.warnings)
+def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
+    return all_entries(reachable_sites(session.config, session.ledger, repos), session.warnings)
 
 
 def tidy(session: Session, entries: Sequence[Entry], chore: Chore) -> list[Item]:
     items = []
     for git_dir in dict.fromkeys(entry.git_dir for entry in entries):
-        with locks.exclusive_directory(git_dir, session.config.lock_timeout):
-            items += do_chores(session, None, [entry for entry in entries if entry.git_dir == git_dir], chore)
+        try:
+            with in_charge_of(session, git_dir):
+                items += do_chores(session, None, [entry for entry in entries if entry.git_dir == git_dir], chore)
+        except LedgerError:
+            raise
+        except Exception as error:
+            session.errors.append(f"{git_dir}: {describe(error)}")
     session.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
     return items
 
@@ -41,24 +46,36 @@ def settled_entries(session: Session, repos: Sequence[str]) -> list[Entry]:
     return entries_of(session, repos)
 
 
+def purge_chosen(session: Session, chosen: Sequence[Entry], repos: Sequence[str]) -> list[Item]:
+    """Those that are still as they were when they were chosen."""
+    recover(session, {entry.git_dir for entry in (*entries_of(session, repos), *chosen)})
+    present = [now for entry in chosen if (now := store.load(entry.path)) and now.state in (entry.state, "purging")]
+    return tidy(session, present, "purged")
+
+
 def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
     """Newest first. One that is refused does not stop the others."""
     recover(session, {entry.git_dir for entry in entries})
     session.warnings += session.errors  # about other actions, unless they are met again below
     session.errors.clear()
-    items = []
+    items: list[Item] = []
     for entry in sorted(entries, key=lambda entry: -entry.action):
         if session.should_stop:
             break
         try:
             if present := store.load(entry.path):
                 items.append(undo(session, present))
+                if isinstance(present, WorktreeEntry) and items[-1].kind == "branch":
+                    session.errors.append(f"only the branch of {entry.target} came back: {describe_loss(present)}")
             elif entry.state == "purging":
                 session.errors.append(f"{entry.target} was purged from the trash, which cannot be undone.")
             else:
-                hold(session, entry)  # a rollback sets none
+                with in_charge_of(session, entry.git_dir):
+                    hold(entry)  # a rollback sets none
                 items.append(entry.item("undone", "put back by recovery"))
-        except STEP_FAILURES as error:
+        except LedgerError:
+            raise
+        except Exception as error:
             session.errors.append(f"cannot undo action {entry.action}: {describe(error)}")
     return items
 
@@ -73,9 +90,12 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
     raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")
 
 
-def entry_named(session: Session, text: str, repos: Sequence[str]) -> Entry:
+def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
     """By its action, or the newest one for a path, a branch or a bare name."""
-    entries, paths = entries_of(session, repos, near=text), spellings(text)
+    sites, paths = reachable_sites(config, ledger, repos), spellings(text)
+    if not repos:
+        sites.add_around(os.path.dirname(paths[0]))
+    entries = all_entries(sites, problems)
     action = int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
     matches = (
         [e for e in entries if e.action == action]
@@ -89,11 +109,9 @@ def entry_named(session: Session, text: str, repos: Sequence[str]) -> Entry:
         raise UsageError(f"{text} could mean {choices}. Give one of those, or name the repo with --repo.")
     if matches:
         return matches[-1]
-    known = last_event(session.ledger, {"action": [action]} if action else {"target": [text, *paths]})
+    known = last_event(ledger, {"action": [action]} if action else {"target": [text, *paths]})
     if known is None:
         raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
     if known["kind"] == "trash" or known["outcome"] == "done":
         raise CleanupdError(f"{known['target']} is no longer in the trash: it was purged, or its repo has gone.")
-    raise CleanupdError(
-        f"there is nothing to undo for {known['target']}: it was {known['outcome']} at {known['time']}."
-    )
+    raise CleanupdError(f"the trash has nothing for {known['target']}: it was {known['outcome']} at {known['time']}.")

@@ -1,5 +1,6 @@
 """The plan of a sweep. A dry run prints it, and a real one carries it out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Generic, Literal
 
@@ -16,11 +17,14 @@ from cleanupd.text import ago
 
 Chore = Literal["compacted", "purged"]
 
+# Only acting finds this out.
+_STUCK = Rule[Candidate]("stuck", "", "`cleanupd verify` gives the remedy.", True, lambda it, now: None)
+
 
 @dataclass(frozen=True)
 class Decision(Generic[Subject]):
     subject: Subject
-    item: Item  # `planned` or `kept`
+    item: Item  # `planned`, `kept` or `failed`
     stops: tuple[Process, ...] = ()  # to be ended first
 
     @property
@@ -48,12 +52,26 @@ class Plan:
 
 
 def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> Plan:
-    now = facts.now
+    now, chores = facts.now, []
+    for entry in facts.entries:
+        chore = chore_due(entry, trash, now)
+        if chore and not (chore == "compacted" and entry.path in facts.being_compacted):
+            chores.append((entry, chore))
     return Plan(
-        tuple((entry, chore) for entry in facts.entries if (chore := chore_due(entry, trash, now))),
-        tuple(decide_archive(folder, now) for folder in facts.folders),
-        tuple(decide_removal(candidate, now, stop_processes) for candidate in facts.candidates),
+        tuple(chores),
+        tuple(_or_failed(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
+        tuple(
+            _or_failed(candidate, lambda it: decide_removal(it, now, stop_processes)) for candidate in facts.candidates
+        ),
     )
+
+
+def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject]]) -> Decision[Subject]:
+    try:
+        return decide_on(subject)
+    except Exception as error:
+        about = (str(subject.repo.path), subject.kind, subject.target)
+        return Decision(subject, Item(*about, "failed", "unreadable", describe(error)))
 
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
@@ -95,6 +113,8 @@ def failure(planned: Item, error: Exception) -> Item:
 
 
 def rule_for(kind: Kind, reason: str) -> Rule[Candidate] | Rule[Folder] | None:
+    if reason == _STUCK.reason:
+        return _STUCK
     rules = lineage_rules.RULES.in_order if kind == "lineage" else worktree_rules.RULES.in_order
     return next((rule for rule in rules if rule.reason == reason), None)
 

@@ -1,13 +1,19 @@
 """Modes, and walking and deleting without following a symlink."""
 
+import errno
 import os
+import shlex
 import stat
 from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.system.mounts import read_mounts, within
+from cleanupd.text import size
+
+_MOST_PATHS_NAMED = 10
 
 
 def is_real_directory(path: Path) -> bool:
@@ -69,23 +75,66 @@ def refuse_mounts(directory: Path) -> None:
         raise StepError(f"{mounts[0]} is a mount. Unmount it first.")
 
 
-def delete(path: Path) -> int:
-    """Deletes a file or a whole directory, and returns the bytes that it held. The caller has ruled out mounts."""
-    if not os.path.lexists(path):
-        return 0
-    freed = os.lstat(path).st_blocks * 512
-    if not is_real_directory(path):
-        os.unlink(path)
-        return freed
-    make_writable(path)
-    directories = [str(path)]
-    for _, entry in walk(path):
-        freed += disk_usage(entry)
-        if entry.is_dir(follow_symlinks=False):
-            make_writable(Path(entry.path))
-            directories.append(entry.path)
-        else:
-            os.unlink(entry.path)
-    for directory in reversed(directories):
-        os.rmdir(directory)
-    return freed
+@dataclass
+class Deletion:
+    freed: int = 0  # bytes
+    left: int = 0
+    refused: tuple[str, ...] = ()  # the topmost paths that this user may not delete
+
+    def __add__(self, other: "Deletion") -> "Deletion":
+        return Deletion(self.freed + other.freed, self.left + other.left, (*self.refused, *other.refused))
+
+    def describe_rest(self) -> str | None:
+        if not self.refused:
+            return None
+        command = shlex.join(["sudo", "rm", "-rf", "--", *self.refused[:_MOST_PATHS_NAMED]])
+        more = (
+            f", and {len(self.refused) - _MOST_PATHS_NAMED} more paths" if len(self.refused) > _MOST_PATHS_NAMED else ""
+        )
+        cause = "another user owns it, such as root in a container"
+        return f"{size(self.left)} could not be freed, as {cause}. To free it: `{command}`{more}"
+
+    def raise_if_incomplete(self) -> None:
+        if rest := self.describe_rest():
+            raise StepError(rest)
+
+
+def delete(path: Path) -> Deletion:
+    """Deletes all that it may of a file or a whole directory. The caller has ruled out mounts."""
+    result, directories, pending = Deletion(), [], [str(path)] if os.path.lexists(path) else []
+    while pending:
+        name = pending.pop()
+        about = os.lstat(name)
+        try:
+            if stat.S_ISDIR(about.st_mode):
+                with suppress(PermissionError):
+                    if about.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+                        make_writable(Path(name))
+                pending += _names_in(name)
+                directories.append((name, about))
+            else:
+                os.unlink(name)
+                result.freed += about.st_blocks * 512
+        except PermissionError:
+            result.left += about.st_blocks * 512
+            result.refused = (str(path),)
+    for name, about in reversed(directories):
+        try:
+            os.rmdir(name)
+            result.freed += about.st_blocks * 512
+        except OSError as error:
+            if not (isinstance(error, PermissionError) or (result.refused and error.errno == errno.ENOTEMPTY)):
+                raise
+            result.left += about.st_blocks * 512
+            result.refused = (str(path),)
+    return result
+
+
+def delete_wholly(path: Path) -> None:
+    delete(path).raise_if_incomplete()
+
+
+def _names_in(directory: str) -> list[str]:
+    if not os.access(directory, os.X_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), directory)
+    return [f"{directory}/{name}" for name in os.listdir(directory)]

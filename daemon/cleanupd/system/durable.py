@@ -76,6 +76,11 @@ def make_directory(path: Path, mode: int = 0o777) -> None:
     flush(folder.parent for folder in missing)
 
 
+def make_empty_file(path: Path) -> None:
+    path.touch()
+    flush([path, path.parent])
+
+
 def remove(path: Path) -> None:
     """A file, if it is there."""
     with suppress(FileNotFoundError):

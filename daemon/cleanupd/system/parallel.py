@@ -13,7 +13,7 @@ _WORKERS_THAT_WAIT = 8
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _WORKERS) -> list[R]:
-    if len(items) < 2:
+    if len(items) < 2 or workers == 1:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(workers)
     try:

@@ -1,23 +1,34 @@
-"""Moves a directory into the trash and out again, always by one rename."""
+"""Moves a directory into the trash and out again, by one rename.
+
+Where the trash is on another filesystem, the directory goes to an annex beside its old place instead. A copy of the
+repo has the same entries, and so names the same annex. The manifest in the annex says which repo it belongs to.
+"""
 
 import errno
+import json
 import os
+import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from cleanupd.errors import StepError
+from cleanupd.errors import StepError, is_disk_full
+from cleanupd.git.layout import common_git_dir
 from cleanupd.model import manifest
 from cleanupd.model.entry import DirectoryEntry
 from cleanupd.system import durable
-from cleanupd.system.disk import is_real_directory, make_writable, mode_of
+from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)
 
+_IN_AN_ANNEX = ("copy", "staging", "scratch", ".gitignore", store.MANIFEST)  # apart from the tree
+
 
 def check_movable(path: Path) -> None:
-    if not os.access(path.parent, os.W_OK | os.X_OK):
-        raise StepError(f"{path.parent} is not writable")
+    parent = next(folder for folder in path.parents if os.path.lexists(folder))
+    if not (os.path.isdir(parent) and os.access(parent, os.W_OK | os.X_OK)):
+        raise StepError(f"{parent} is not writable")
 
 
 def move_to_trash(entry: D) -> D:
@@ -28,9 +39,7 @@ def move_to_trash(entry: D) -> D:
         if error.errno != errno.EXDEV:
             raise
         entry = store.amend(entry, aside=True)
-        durable.make_directory(entry.annex, 0o700)
-        durable.write_whole(entry.annex / ".gitignore", b"*\n", entry.scratch)
-        durable.write_whole(entry.annex / store.MANIFEST, manifest.encode(entry).encode(), entry.scratch)
+        _make_annex(entry)
         durable.move(entry.home, entry.tree)
     return entry
 
@@ -40,18 +49,18 @@ def check_path_is_free(entry: DirectoryEntry) -> None:
         raise StepError(f"{entry.home} is taken, and is never overwritten. Move it away first.")
 
 
-def check_annex_is_there(entry: DirectoryEntry) -> None:
-    if entry.aside and not os.path.lexists(entry.tree) and not os.path.lexists(entry.home):
-        raise StepError(
-            f"{entry.tree} is not there. Mount its filesystem; if it is gone for good, delete {entry.path}."
-        )
-
-
-def move_home(entry: DirectoryEntry, source: Path) -> None:
+def move_home(entry: D, source: Path) -> D:
     check_path_is_free(entry)
     durable.make_directory(entry.home.parent)
     make_writable(source)
-    durable.move(source, entry.home)
+    try:
+        durable.move(source, entry.home)
+    except OSError as error:
+        if error.errno != errno.EXDEV or source != entry.path / "tree":
+            raise
+        entry = _copy_to_annex(entry)
+        durable.move(entry.tree, entry.home)
+    return entry
 
 
 def restore_mode(entry: DirectoryEntry, directory: Path) -> None:
@@ -59,3 +68,92 @@ def restore_mode(entry: DirectoryEntry, directory: Path) -> None:
     if entry.mode is not None and is_real_directory(directory) and mode_of(directory) != entry.mode:
         os.chmod(directory, entry.mode)
         durable.flush([directory])
+
+
+def has_lost_its_annex(entry: DirectoryEntry) -> bool:
+    """A reboot may have emptied its filesystem, or that may only be unmounted. The two look alike."""
+    return entry.aside and not os.path.lexists(entry.tree)
+
+
+def describe_loss(entry: DirectoryEntry) -> str:
+    return f"its files were in {entry.tree}, which is no longer there. If that is only unmounted, mount its filesystem."
+
+
+def other_owner(entry: DirectoryEntry) -> str | None:
+    """The repo that the annex belongs to, if that is not this entry's."""
+    owner = _recorded_owner(entry)
+    git_dir = common_git_dir(Path(owner)) if owner else None
+    if git_dir is None or os.path.samefile(git_dir, entry.git_dir):
+        return None
+    theirs = store.load(git_dir / entry.path.relative_to(entry.git_dir))
+    shared = isinstance(theirs, DirectoryEntry) and os.path.isdir(theirs.annex) and theirs.annex.samefile(entry.annex)
+    return owner if shared else None
+
+
+def check_is_ours(entry: DirectoryEntry) -> None:
+    if entry.aside and (owner := other_owner(entry)):
+        raise StepError(f"this repo is a copy of {owner}, and the files in {entry.annex} belong to that one.")
+
+
+def claim(entry: DirectoryEntry) -> None:
+    """Before the tree is changed. After a repo has moved, the first to come takes the annex over."""
+    check_is_ours(entry)
+    if entry.aside and os.path.lexists(entry.tree) and _recorded_owner(entry) not in (None, entry.repo):
+        try:
+            _sign_annex(entry)
+        except OSError as error:
+            if not is_disk_full(error):  # which the caller may be about to mend
+                raise
+
+
+def drop_annex(entry: DirectoryEntry) -> None:
+    """Unless it holds the tree, or belongs to a copy of the repo."""
+    if not is_real_directory(entry.annex) or other_owner(entry):
+        return
+    if not entry.aside:
+        delete_wholly(entry.annex / "tree")  # a copy that was cut off before it counted
+    elif os.path.lexists(entry.tree):
+        raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
+    for name in _IN_AN_ANNEX:
+        delete_wholly(entry.annex / name)
+    os.rmdir(entry.annex)
+    durable.flush([entry.annex.parent])
+
+
+def drop_original(entry: DirectoryEntry) -> None:
+    """The tree in the entry itself, once a copy in the annex has taken its place."""
+    if entry.aside:
+        delete_wholly(entry.path / "tree")
+
+
+def _make_annex(entry: DirectoryEntry) -> None:
+    durable.make_directory(entry.annex, 0o700)
+    durable.write_whole(entry.annex / ".gitignore", b"*\n", entry.annex / "scratch")
+    _sign_annex(entry)
+
+
+def _sign_annex(entry: DirectoryEntry) -> None:
+    durable.write_whole(entry.annex / store.MANIFEST, manifest.encode(entry).encode(), entry.annex / "scratch")
+
+
+def _recorded_owner(entry: DirectoryEntry) -> str | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(json.loads((entry.annex / store.MANIFEST).read_bytes())["repo"])
+    return None
+
+
+def _copy_to_annex(entry: D) -> D:
+    """The repo has moved to another filesystem, and taken the trash along."""
+    drop_annex(entry)
+    if os.path.lexists(entry.annex):
+        raise StepError(f"{entry.annex} is in the way. Move it away first.")
+    _make_annex(entry)
+    # Unlike shutil, cp keeps holes, hard links and pipes, at any depth.
+    command = ["cp", "-a", "--", str(entry.tree), str(entry.annex / "copy")]
+    copied = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", start_new_session=True)
+    if copied.returncode:
+        cause = os.fsdecode(copied.stderr).partition("\n")[0]
+        raise StepError(f"it cannot be copied to the filesystem of {entry.home.parent} ({cause})")
+    durable.flush_tree(entry.annex / "copy")
+    durable.move(entry.annex / "copy", entry.annex / "tree")
+    return store.amend(entry, aside=True)

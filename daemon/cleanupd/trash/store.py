@@ -1,8 +1,9 @@
 """Reads and writes trash entries, and takes them from state to state. Only a directory with our manifest is one.
 
-acting -> done -> restoring -> gone
-   |        `---> purging ---> gone
-   `-> gone, by a rollback
+acting <-> done <-> restoring
+   `-----> purging <-----'
+
+An entry is discarded once it has been rolled back, restored or purged.
 """
 
 import contextlib
@@ -14,16 +15,18 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
-from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.errors import StepError, describe
 from cleanupd.model import manifest
-from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State
+from cleanupd.model.entry import BaseEntry, Entry, State
 from cleanupd.model.repo import repo_path
 from cleanupd.system import durable
+from cleanupd.system.disk import delete_wholly
 
 E = TypeVar("E", bound=BaseEntry)
 
 MANIFEST = "manifest.json"
 
+_PURGING = "purging.json"  # the manifest, under the name that says so
 _ENTRY_NAME = re.compile(r"([0-9]{1,15})-[0-9a-f]{8}")
 
 
@@ -47,7 +50,8 @@ def amend(entry: E, **changes: Any) -> E:
 
 
 def mark_done(entry: E) -> E:
-    return _change_state(entry, ("acting",), "done")
+    """Of an action, or of an undo that has retreated."""
+    return _change_state(entry, ("acting", "restoring"), "done")
 
 
 def mark_acting_again(entry: E) -> E:
@@ -60,13 +64,21 @@ def mark_restoring(entry: E) -> E:
 
 
 def mark_purging(entry: E) -> E:
-    """From here on undo refuses it, so a part is never taken for the whole."""
-    return _change_state(entry, ("done", "purging"), "purging")
+    """From here on undo refuses it, so a part is never taken for the whole. A rename works on a full disk too."""
+    if entry.state != "purging":
+        durable.move(entry.path / MANIFEST, entry.path / _PURGING)
+    return structs.replace(entry, state="purging")
 
 
 def load(path: Path) -> Entry | None:
+    if entry := _read(path, MANIFEST):
+        return entry
+    return (entry := _read(path, _PURGING)) and structs.replace(entry, state="purging")
+
+
+def _read(path: Path, name: str) -> Entry | None:
     try:
-        return manifest.decode((path / MANIFEST).read_text(), path, str(repo_path(path.parent.parent)))
+        return manifest.decode((path / name).read_text(), path, str(repo_path(path.parent.parent)))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
@@ -86,22 +98,20 @@ def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
     for _, path in paths:
         try:
             entries.append(load(path))
-        except STEP_FAILURES as error:
+        except Exception as error:
             problems.append(describe(error))
     return [entry for entry in entries if entry]
 
 
 def discard(entry: BaseEntry) -> None:
-    """Removes an entry that holds nothing of the user's any more. It deletes no directory that has content."""
-    folders = [entry.annex, entry.path] if isinstance(entry, DirectoryEntry) and entry.aside else [entry.path]
-    if any(os.path.lexists(folder / name) for folder in folders for name in ("tree", "admin")):
+    """Removes an entry that holds nothing of the user's any more."""
+    if any(os.path.lexists(entry.path / name) for name in ("tree", "admin")):
         raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
-    for folder in folders:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            for name in sorted(os.listdir(folder), key=lambda name: name == MANIFEST):
-                os.unlink(folder / name)
-            os.rmdir(folder)
-            durable.flush([folder.parent])
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        for name in sorted(os.listdir(entry.path), key=lambda name: name in (MANIFEST, _PURGING)):
+            delete_wholly(entry.path / name)
+        os.rmdir(entry.path)
+    durable.flush([entry.path.parent])
 
 
 def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:

@@ -18,7 +18,7 @@ from cleanupd.actions import intents
 from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name, holds_all
 from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
 from cleanupd.actions.restore import roll_back
-from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.errors import StepError, describe
 from cleanupd.ledger import journal
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.facts import Folder
@@ -44,7 +44,7 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
             )
             fresh = decide_archive(folder, session.now())
             prepared = _draft(session, sweep, fresh, taken) if fresh.goes else fresh.item
-        except STEP_FAILURES as error:
+        except Exception as error:
             prepared = failure(decision.item, error)
         if isinstance(prepared, Item):
             items.append(prepared)
@@ -100,7 +100,7 @@ def _attempt(step: Callable[[ArchiveEntry], ArchiveEntry], entry: Entry) -> Arch
     assert isinstance(entry, ArchiveEntry)
     try:
         return step(entry)
-    except STEP_FAILURES as error:
+    except Exception as error:
         return entry.item("failed", describe(error))
 
 

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Container
 from pathlib import Path
 
-from cleanupd.errors import StepError
+from cleanupd.errors import StepError, describe
 from cleanupd.model.entry import DirectoryEntry
 from cleanupd.system import durable
 from cleanupd.system.disk import delete, is_real_directory, walk
@@ -55,9 +55,9 @@ def copy_whole(entry: DirectoryEntry, source: Path, destination: Path) -> None:
     staging = destination.parent / entry.hidden_name
     durable.make_directory(destination.parent)
     try:
-        shutil.copytree(source, staging, symlinks=True, ignore=_pipes_and_sockets)
-    except shutil.Error as error:
-        raise StepError(f"cannot copy {source.name}: {error.args[0][0][2]}") from None
+        _copy_tree(source, staging)
+    except OSError as error:
+        raise StepError(f"cannot copy {source.name}: {describe(error)}") from None
     if not holds_all(staging, source):
         raise StepError(f"{source.name} changed while it was being copied")
     durable.flush_tree(staging)
@@ -69,6 +69,15 @@ def drop_unfinished_copy(entry: DirectoryEntry) -> None:
         delete(Path(entry.lineage_home, entry.hidden_name))
 
 
-def _pipes_and_sockets(folder: str, names: list[str]) -> list[str]:
-    paths = {name: Path(folder, name) for name in names}
-    return [name for name, path in paths.items() if not (path.is_symlink() or path.is_dir() or path.is_file())]
+def _copy_tree(source: Path, copy: Path) -> None:
+    """Without pipes and sockets. Unlike shutil.copytree, it does not recurse, and so takes any depth."""
+    directories = [""]
+    copy.mkdir()
+    for path, found in walk(source):
+        if found.is_dir(follow_symlinks=False):
+            (copy / path).mkdir()
+            directories.append(path)
+        elif found.is_symlink() or found.is_file():
+            shutil.copy2(found.path, copy / path, follow_symlinks=False)
+    for path in reversed(directories):
+        shutil.copystat(source / path, copy / path)

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
+from cleanupd.actions.stuck import is_news
 from cleanupd.errors import describe
 from cleanupd.model.entry import DirectoryEntry, OwedSummary
 from cleanupd.model.facts import Proof
@@ -28,7 +29,9 @@ def summary_to_write(source: Path, destination: Path, why: Proof, target: float 
     return OwedSummary(str(destination), free_stem(source), why.reason, why.detail, completed, target)
 
 
-def write_summaries(session: Session, entry: D) -> D:
+def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:
+    """One that keeps failing in the same way is an error only the first time."""
+    problems = []
     for owed in entry.owed_summaries:
         try:
             if is_real_directory(Path(owed.folder)):
@@ -38,16 +41,19 @@ def write_summaries(session: Session, entry: D) -> D:
                 _write(entry, Path(owed.folder), files)
             entry = store.amend(entry, owed_summaries=tuple(other for other in entry.owed_summaries if other != owed))
         except Exception as error:  # artifacts can hold anything, and none of it may harm the archive
-            session.errors.append(f"no summary yet for {owed.folder}: {describe(error)}. A later sweep tries again.")
+            problems.append(f"no summary yet for {owed.folder}: {describe(error)}. A later sweep tries again.")
+    if problems and not quietly and is_news(session, entry, " ".join(problems)):
+        session.errors += problems
     return entry
 
 
 def remove_summaries(entry: DirectoryEntry, folder: Path) -> None:
     """Only those that this action wrote and nobody has edited since."""
     (folder / entry.hidden_name).unlink(missing_ok=True)
-    for path, digest in entry.summary_digests.items():
-        if os.path.isfile(path) and _digest(Path(path).read_bytes()) == digest:
-            durable.remove(Path(path))
+    for written_as, digest in entry.summary_digests.items():
+        path = folder / os.path.basename(written_as)
+        if os.path.isfile(path) and _digest(path.read_bytes()) == digest:
+            durable.remove(path)
 
 
 def _render(owed: OwedSummary) -> dict[Path, bytes]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
-from cleanupd.actions.removal import pins
 from cleanupd.errors import StepError
 from cleanupd.git import config
 from cleanupd.git.layout import uses_reftable
@@ -53,13 +52,27 @@ def branch_in_the_way(git: Git, entry: Removal) -> str | None:
     return None
 
 
-def only_pin_keeps_commits(git: Git, entry: Removal, name: str) -> bool:
-    """False if the branch that is now called `name` is the old one, which has only moved on."""
+def would_lose_commits_to(git: Git, entry: Removal) -> str | None:
+    """The branch in the way, unless that is the old one, which has only moved on."""
+    if (name := branch_in_the_way(git, entry)) is None:
+        return None
     git = git.at(entry.git_dir)
     log = read_reflog(git, entry.git_dir, f"refs/heads/{name}", uses_reftable(entry.git_dir))
-    visited = {commit for step in log for commit in (step.old, step.new) if commit.strip("0")}
-    wanted = "".join(f"{line}\n" for line in (*pins.pinned_commits(git, entry), *(f"^{it}" for it in visited)))
-    return bool(git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=wanted))
+    logged = {commit for step in log for commit in (step.old, step.new) if commit.strip("0")}
+    wanted = "".join(f"{line}\n" for line in (entry.tip, *entry.visited, *(f"^{commit}" for commit in logged)))
+    return name if git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=wanted) else None
+
+
+def exists(git: Git, entry: Removal) -> bool:
+    ref = f"refs/heads/{entry.branch.name}" if entry.branch else None
+    return ref is not None and ref in read_refs(git.at(entry.git_dir), ref)[0]
+
+
+def delete_again(git: Git, entry: Removal) -> None:
+    """For an undo that brought it back, and then failed."""
+    if entry.branch and exists(git, entry):
+        delete_branches(git, entry.git_dir, {entry.branch.name: entry.tip})
+        delete_configs(git, entry.git_dir, [entry.branch.name])
 
 
 def drop_draft(git: Git, entry: Removal) -> None:

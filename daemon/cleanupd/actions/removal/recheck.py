@@ -16,6 +16,7 @@ from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.session import Session
 from cleanupd.system.parallel import in_parallel
 from cleanupd.system.processes import find_users
+from cleanupd.trash.holds import worktree_is_held
 
 _MOVED = Proof(False, "unmerged-commits", "it has new commits, or another branch or place, since the check")
 
@@ -39,22 +40,22 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
 
 
 def check_in_trash(
-    session: Session, repo: Repo, batch: Sequence[tuple[Candidate, Removal, set[str]]]
+    session: Session, repo: Repo, batch: Sequence[tuple[Candidate, Removal]]
 ) -> list[Decision[Candidate]]:
-    """The last check, once no new work can arrive by its path. Each has its entry, and the commits pinned for it."""
+    """The last check, once no new work can arrive by its path."""
     git = session.git
-    users = find_users(entry.tree for _, entry, _ in batch if isinstance(entry, WorktreeEntry))
+    users = find_users(entry.tree for _, entry in batch if isinstance(entry, WorktreeEntry))
     linked = list_worktrees(git, repo.git_dir)[1]
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked))], session.now())
 
-    def look(job: tuple[Candidate, Removal, set[str]]) -> Candidate:
-        candidate, entry, pinned = job
+    def look(job: tuple[Candidate, Removal]) -> Candidate:
+        candidate, entry = job
         worktree = candidate.worktree
         unmoved = (
             _unmoved(worktree, linked) if worktree else tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
         )
-        if not (unmoved and commits_visited(git, candidate) <= pinned):
+        if not (unmoved and commits_visited(git, candidate) <= set(entry.visited)):
             return replace(candidate, proof=_MOVED)
         if worktree is None or not isinstance(entry, WorktreeEntry):
             return candidate
@@ -80,4 +81,7 @@ def _refreshed(
     moved_to: Path | None = None,
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin)
-    return inspector.inspect(replace(old, worktree=worktree, grace=0, users=users, operation=operation), moved_to)
+    held = worktree_is_held(worktree.admin)
+    return inspector.inspect(
+        replace(old, worktree=worktree, grace=0, users=users, operation=operation, held=held), moved_to
+    )

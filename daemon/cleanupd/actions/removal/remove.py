@@ -1,9 +1,9 @@
 """Removes worktrees and branches so that it can always be taken back.
 
-The order, each step done for a whole batch:
+The order, each step done for a whole batch and on disk before the next:
 
 1. Commit the intent to the ledger, and write the manifest.
-2. Pin every commit that the worktree or branch has been at.
+2. Pin the tip, and pack every other commit that the worktree or branch has been at.
 3. Lock the worktree, so that a user's `git worktree prune` cannot take its admin directory.
 4. Rename its directory into the trash, and point its `.git` file at nothing.
 5. Check everything again, now that no new work can arrive. Copy out its lineage.
@@ -18,7 +18,7 @@ and `git branch -d` are never used: each destroys something in ordinary situatio
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from msgspec import structs
@@ -27,8 +27,9 @@ from cleanupd.actions import intents
 from cleanupd.actions.lineage.rescue import rescue_lineage
 from cleanupd.actions.removal import branches, pins
 from cleanupd.actions.removal.recheck import check_in_trash, commits_visited
+from cleanupd.actions.removal.restore_worktree import cut_off_from_git
 from cleanupd.actions.restore import roll_back
-from cleanupd.errors import STEP_FAILURES, StepError, describe
+from cleanupd.errors import StepError, describe
 from cleanupd.git.layout import branches_in_use, list_worktrees, own_git_dir, read_small
 from cleanupd.git.refs import read_refs
 from cleanupd.ledger import journal
@@ -37,15 +38,12 @@ from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.candidates import read_reflogs
-from cleanupd.policy.plan import Decision
+from cleanupd.policy.plan import Decision, failure
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import mode_of
 from cleanupd.system.parallel import side_by_side
 from cleanupd.trash import directories, store
-
-# With no `.git` file at all, a late git command in the trash would climb up and act on the primary checkout.
-_DEAD_POINTER = b"gitdir: /dev/null/removed-by-cleanupd\n"
 
 
 @dataclass
@@ -53,19 +51,23 @@ class _Job:
     candidate: Candidate
     intent: journal.Intent
     entry: Removal  # may be ahead of its manifest
-    pinned: set[str] = field(default_factory=set)
     stopped: Item | None = None
 
 
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     configs = branches.configs_by_branch(session.git, repo.git_dir)
-    drafts = [_draft(session, sweep, decision, configs) for decision in decisions]
+    drafts, failures = [], []
+    for decision in decisions:
+        try:
+            drafts.append(_draft(session, sweep, decision, configs))
+        except Exception as error:
+            failures.append(failure(decision.item, error))
     candidates = {decision.item.target: decision.subject for decision in decisions}
     begun = intents.begin_new(session, "remove", repo, drafts)
     batch = [_Job(candidates[it.entry.target], it, it.entry) for it in begun if isinstance(it.entry, Removal)]
 
     _side_by_side(batch, lambda job: store.create(job.entry))
-    _together(batch, partial(_pin, session))
+    _together(batch, lambda jobs: pins.pin(session.git, repo, [job.entry for job in jobs]))
     _side_by_side(batch, _lock)
     _side_by_side(batch, _move_directory)
     _together(batch, partial(_check_again, session, repo))
@@ -77,7 +79,9 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
 
     done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
     journal.finish(session.ledger, done, session.now())
-    return [roll_back(session, job.intent, job.stopped) if job.stopped else job.entry.item("done") for job in batch]
+    return failures + [
+        roll_back(session, job.intent, job.stopped) if job.stopped else job.entry.item("done") for job in batch
+    ]
 
 
 def _each(batch: list[_Job], step: Callable[[_Job], None]) -> None:
@@ -85,7 +89,7 @@ def _each(batch: list[_Job], step: Callable[[_Job], None]) -> None:
         if not job.stopped:
             try:
                 step(job)
-            except STEP_FAILURES as error:
+            except Exception as error:
                 job.stopped = job.entry.item("failed", describe(error))
 
 
@@ -97,7 +101,7 @@ def _together(batch: list[_Job], step: Callable[[list[_Job]], None]) -> None:
     """If the step fails for the batch, it is tried for each alone, so that one cannot stop the others."""
     live = [job for job in batch if not job.stopped]
     if len(live) > 1:
-        with suppress(*STEP_FAILURES):
+        with suppress(Exception):
             return step(live)
     return _each(live, lambda job: step([job]))
 
@@ -107,9 +111,10 @@ def _draft(
 ) -> Removal:
     candidate, worktree = decision.subject, decision.subject.worktree
     fields = intents.draft_fields(session, sweep, candidate.repo, decision.item)
-    fields["tip"] = candidate.tip
+    fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
     if candidate.branch:
-        fields["branch"] = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), candidate.reflog)
+        reflog = read_reflogs(session.git, candidate)[1]
+        fields["branch"] = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), reflog)
     if worktree is None:
         return BranchEntry(**fields)
     modules = candidate.contents.submodules if candidate.contents else ()
@@ -128,16 +133,6 @@ def _draft(
     )
 
 
-def _pin(session: Session, batch: list[_Job]) -> None:
-    for job in batch:
-        job.pinned = commits_visited(session.git, job.candidate)
-        branch = job.entry.branch
-        if branch and (reflog := read_reflogs(session.git, job.candidate)[1]) != branch.reflog:
-            # On disk, as a rollback knows nothing else.
-            job.entry = store.amend(job.entry, branch=SavedBranch(branch.name, branch.config, reflog))
-    pins.pin(session.git, [(job.entry, job.pinned) for job in batch])
-
-
 def _lock(job: _Job) -> None:
     if worktree := job.candidate.worktree:
         # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
@@ -153,11 +148,11 @@ def _move_directory(job: _Job) -> None:
         if os.path.islink(worktree.path) or own_git_dir(worktree.path) != worktree.admin.resolve():
             raise StepError("something else has just taken its place")
         job.entry = entry = directories.move_to_trash(entry)
-        durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
+        cut_off_from_git(entry)
 
 
 def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
-    fresh = check_in_trash(session, repo, [(job.candidate, job.entry, job.pinned) for job in batch])
+    fresh = check_in_trash(session, repo, [(job.candidate, job.entry) for job in batch])
     for job, decision in zip(batch, fresh, strict=True):
         job.candidate = decision.subject
         job.stopped = None if decision.goes else decision.item

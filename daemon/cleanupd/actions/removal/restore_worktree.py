@@ -4,57 +4,86 @@ import itertools
 import os
 from pathlib import Path
 
-from cleanupd.actions.removal import pins
-from cleanupd.actions.tidying.compact import expand
 from cleanupd.errors import StepError
+from cleanupd.git import config
 from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small, uses_reftable
+from cleanupd.git.objects import read_parents
 from cleanupd.git.refs import flush_refs, read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system import durable
-from cleanupd.system.disk import delete, make_writable, writable
+from cleanupd.system.disk import delete, writable
 from cleanupd.trash import directories
+
+# With no `.git` file at all, a late git command in the trash would climb up and act on the primary checkout.
+_DEAD_POINTER = b"gitdir: /dev/null/removed-by-cleanupd\n"
+
+
+def cut_off_from_git(entry: WorktreeEntry) -> None:
+    durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
 
 
 def check_worktree_can_return(entry: WorktreeEntry) -> None:
     if os.path.lexists(entry.tree):
         directories.check_path_is_free(entry)
+        directories.check_movable(entry.home)
     admin = admin_directories(entry.git_dir).get(entry.home)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_its_own(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.home}. Move or remove that one first.")
 
 
-def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> None:
-    away = os.path.lexists(entry.tree)
-    if away:
-        make_writable(entry.tree)
-        expand(git, entry)
-    detach = entry.path / "detach"
+def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
+    away, detach = os.path.lexists(entry.tree), entry.path / "detach"
     if os.path.lexists(entry.admin):
-        if branch_is_taken:
-            # The name now means other work, which this worktree must not seem to have undone.
-            durable.write_whole(detach, b"", entry.path / "scratch")
+        if branch_is_taken:  # the name now means other work, which this worktree must not seem to have undone
+            durable.make_empty_file(detach)
+        _renew_lock(entry, entry.admin)
         durable.move(entry.admin, _free_admin(entry.git_dir, entry.admin_name))  # still locked, so safe from prune
-    admin = _locked_admin(entry)
+    admin = locked_admin(entry)
     if away:
         admin = _repaired_admin(git, entry, admin, branch_is_taken)
-    if admin and detach.exists():
+    if admin is None:
+        return entry
+    if detach.exists():
         _detach(git, entry, admin)
         durable.remove(detach)
 
-    if admin and away:
+    if away:
         if admin_directories(entry.git_dir).get(entry.home) != admin:  # the repo was renamed
             durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
         _point(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
             _point(entry, entry.tree, module.path, admin / module.git_dir, None)
-        directories.move_home(entry, entry.tree)
-    elif admin and pointer_target(read_small(entry.home / ".git"), entry.home) == admin.with_name(entry.admin_name):
+            _point_back(git, admin / module.git_dir, entry.home / module.path)
+        entry = directories.move_home(entry, entry.tree)
+    elif pointer_target(read_small(entry.home / ".git"), entry.home) == admin.with_name(entry.admin_name):
         _point(entry, entry.home, "", admin, None)  # a missing directory has come back
-    if admin:
-        directories.restore_mode(entry, entry.home)
-        if _is_locked_for(entry, admin):
-            durable.remove(admin / "locked")
+    directories.restore_mode(entry, entry.home)
+    unlock(entry)
+    return entry
+
+
+def put_admin_in_trash(entry: WorktreeEntry) -> None:
+    """Takes back what a `restore_worktree` did that never got the tree home."""
+    if admin := locked_admin(entry):
+        durable.move(admin, entry.admin)
+    if os.path.lexists(entry.tree):
+        cut_off_from_git(entry)
+
+
+def locked_admin(entry: WorktreeEntry) -> Path | None:
+    return next((admin for admin in entry.git_dir.glob("worktrees/*") if _is_locked_for(entry, admin)), None)
+
+
+def unlock(entry: WorktreeEntry) -> None:
+    if admin := locked_admin(entry):
+        durable.remove(admin / "locked")
+
+
+def _renew_lock(entry: WorktreeEntry, admin: Path) -> None:
+    """Version 0.1 did not flush it, so a power cut may have emptied it."""
+    if read_small(admin / "locked") == "":
+        durable.write_whole(admin / "locked", entry.signature.encode(), entry.path / "scratch")
 
 
 def _free_admin(git_dir: Path, name: str) -> Path:
@@ -72,16 +101,12 @@ def _is_its_own(entry: WorktreeEntry, admin: Path) -> bool:
 
 
 def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
-    """At the tip, by way of each pinned commit that HEAD's reflog lacks, since the reflog that had it is gone."""
+    """At the tip, by way of each of its commits that HEAD's reflog lacks, since the reflog that had it is gone."""
     logged = {step.new for step in read_reflog(git, admin, "HEAD", uses_reftable(admin))}
-    unlogged = [commit for commit in pins.pinned_commits(git, entry) if commit not in logged]
+    unlogged = [commit for commit in read_parents(git, entry.git_dir, entry.visited) if commit not in logged]
     for commit in (*unlogged, entry.tip):
         git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", entry.signature, "HEAD", commit)
     flush_refs(admin, ["HEAD"])
-
-
-def _locked_admin(entry: WorktreeEntry) -> Path | None:
-    return next((admin for admin in entry.git_dir.glob("worktrees/*") if _is_locked_for(entry, admin)), None)
 
 
 def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
@@ -102,6 +127,7 @@ def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_i
         durable.flush_tree(admin)
         durable.flush([admin.parent])
         delete(scaffold)
+    _renew_lock(entry, admin)
     return admin
 
 
@@ -120,3 +146,13 @@ def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, origina
             durable.write_whole(
                 file, os.fsencode(text), entry.scratch if tree == entry.tree else tree / entry.hidden_name
             )
+
+
+def _point_back(git: Git, module_git_dir: Path, checkout: Path) -> None:
+    """A submodule's repo names its checkout by a relative path, which is wrong once the repo has moved."""
+    if not os.path.isdir(module_git_dir):
+        return
+    named = config.read_config(git, "--file", str(module_git_dir / "config")).get("core.worktree")
+    if named and os.path.realpath(module_git_dir / named[-1]) != os.path.realpath(checkout):
+        path = os.path.relpath(os.path.realpath(checkout), module_git_dir)
+        config.replace_setting(git, module_git_dir, "core.worktree", path)

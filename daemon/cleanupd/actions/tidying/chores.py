@@ -1,15 +1,21 @@
-"""Compacts and purges trash entries, with the intent before and the result after."""
+"""Compacts and purges trash entries, with the intent before and the result after.
+
+A chore that fails part-way keeps its intent, and so is tried again by each recovery.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from cleanupd.actions import intents
+from cleanupd.actions.stuck import note_stuck
 from cleanupd.actions.tidying.compact import compact
 from cleanupd.actions.tidying.purge import purge
-from cleanupd.errors import STEP_FAILURES, StepError
+from cleanupd.errors import StepError, describe
+from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.entries import check_can_be_deleted, check_is_sound
 from cleanupd.policy.plan import Chore, chore_item, failure
 from cleanupd.policy.rules import describe_users
 from cleanupd.session import Session
@@ -19,61 +25,79 @@ from cleanupd.trash import store
 
 
 def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], chore: Chore) -> list[Item]:
+    """For entries of one repo. In a sweep, one that fails is `stuck`, which is a warning and no error."""
     items: list[Item] = []
+    if entries and chore == "compacted":
+        flush_new_objects(entries[0].git_dir)
     for batch in batches(entries, 32):
         if session.should_stop:
             break
         session.setup.progress(f"Tidying the trash: {len(items)} of {len(entries)}")
-        users = find_users(entry.tree for entry in batch if isinstance(entry, DirectoryEntry))
         free = []
-        for entry in batch:
-            if isinstance(entry, DirectoryEntry) and (late_writers := describe_users(users[entry.tree])):
-                items.append(replace(chore_item(entry, chore), outcome="kept", reason="in-use", detail=late_writers))
+        refusals = in_parallel(lambda entry: refusal(session, entry, chore), batch)
+        for entry, users, why in zip(batch, late_writers(batch), refusals, strict=True):
+            if why:
+                items.append(_left_stuck(session, sweep, entry, why, chore))
+            elif users:
+                items.append(replace(chore_item(entry, chore), outcome="kept", reason="in-use", detail=users))
             else:
                 free.append(entry)
         begun = intents.begin_on(session, "purge" if chore == "purged" else "compact", free, sweep)
-        # Purges delete refs, for which git takes one lock.
-        results = (
-            [finish_chore(session, i) for i in begun]
-            if chore == "purged"
-            else in_parallel(lambda i: finish_chore(session, i), begun)
-        )
-        _record(session, list(zip(begun, results, strict=True)))
-        items += results
+        if chore == "purged":  # which deletes refs, for which git takes one lock
+            results = [(intent, finish_chore(session, intent)) for intent in begun]
+        else:
+            results = in_parallel(lambda intent: (intent, finish_chore(session, intent)), begun)
+        journal.finish(session.ledger, [(it, item) for it, item in results if item.outcome == "done"], session.now())
+        items += [
+            item if item.outcome == "done" else _left_stuck(session, sweep, it.entry, item.detail, chore)
+            for it, item in results
+        ]
     return items
 
 
-def is_half_purged(entry: Entry) -> bool:
-    """Then its intent stays open for recovery, which could not know an entry that has lost its manifest."""
+def refusal(session: Session, entry: Entry, chore: Chore) -> str | None:
     try:
-        saved = store.load(entry.path)
-    except STEP_FAILURES:
-        return False
-    return saved.state == "purging" if saved else True
+        if chore == "compacted":
+            check_is_sound(session.git, entry)
+        else:
+            check_can_be_deleted(entry)
+    except Exception as error:
+        return describe(error)
+    return None
 
 
-def _record(session: Session, results: Sequence[tuple[journal.Intent, Item]]) -> None:
-    stuck = {intent.id for intent, item in results if item.outcome == "failed" and is_half_purged(intent.entry)}
-    journal.finish(
-        session.ledger, [(intent, item) for intent, item in results if intent.id not in stuck], session.now()
-    )
-    if stuck:
-        with session.ledger.writing() as connection:
-            journal.append(connection, [(i.sweep, item) for i, item in results if i.id in stuck], session.now())
+def late_writers(entries: Sequence[Entry]) -> list[str | None]:
+    """For each entry, the processes that are still at work in it."""
+    users = find_users(entry.tree for entry in entries if isinstance(entry, DirectoryEntry) and entry.holds_files)
+    return [describe_users(users.get(entry.tree)) if isinstance(entry, DirectoryEntry) else None for entry in entries]
 
 
 def finish_chore(session: Session, intent: journal.Intent) -> Item:
     """Once begun, both chores only go forward, so recovery calls this too."""
-    item = chore_item(intent.entry, "purged" if intent.verb == "purge" else "compacted")
+    item = replace(chore_item(intent.entry, "purged" if intent.verb == "purge" else "compacted"), outcome="done")
     try:
         entry = store.load(intent.entry.path)
         if entry is None:
             store.discard(intent.entry)
-            return replace(item, outcome="done", bytes=0)
-        if entry.state in ("acting", "restoring"):
-            raise StepError("it is on its way back to its place, so it is left whole")
-        if intent.verb == "compact" and isinstance(entry, WorktreeEntry):
-            return replace(item, outcome="done", bytes=compact(session.git, entry))
-        return replace(item, outcome="done", bytes=purge(session.git, entry))
-    except STEP_FAILURES as error:
+            return replace(item, bytes=0)
+        if entry.state not in (intent.entry.state, "purging" if intent.verb == "purge" else "done"):
+            raise StepError("another action on it has begun")
+        if intent.verb == "purge":
+            return replace(item, bytes=purge(session.git, entry).freed)
+        assert isinstance(entry, WorktreeEntry)
+        deletion = compact(session.git, entry)
+    except Exception as error:
         return failure(item, error)
+    if left := deletion.describe_rest():
+        session.warnings.append(f"in the trash of {entry.target}, {left}")
+        item = replace(item, detail=f"{item.detail}; {left}")
+    return replace(item, bytes=deletion.freed)
+
+
+def _left_stuck(session: Session, sweep: int | None, entry: Entry, why: str, chore: Chore) -> Item:
+    note_stuck(session, entry, why, warn=sweep is not None)
+    if sweep is not None:
+        return replace(chore_item(entry, chore), outcome="kept", reason="stuck", detail=why)
+    failed = replace(chore_item(entry, chore), outcome="failed", detail=why)
+    journal.record(session.ledger, failed, session.now())
+    return failed

@@ -1,119 +1,108 @@
-"""Frees the disk that a removed worktree holds, and undoes that.
+"""Frees the disk that a removed worktree holds.
 
 Only ignored caches are deleted, and files whose raw bytes are a blob of the pinned tip. A clean status is not that
-proof: filters and line-end conversion hide differences. What is deleted is listed first, with its mode and time.
+proof: filters and line-end conversion hide differences. Such a file is listed first, with its mode and time.
 """
 
 import contextlib
-import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct
-
-from cleanupd.actions.removal import pins
-from cleanupd.errors import StepError
+from cleanupd.errors import is_disk_full
 from cleanupd.git.files import blob_id
+from cleanupd.git.objects import Blob, blobs_of, borrows_objects
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
-from cleanupd.system import disk, durable
-from cleanupd.trash import store
+from cleanupd.system import disk
+from cleanupd.system.disk import Deletion
+from cleanupd.trash import directories, store
+from cleanupd.trash.compacted import Deleted, DeletedFile, read_deleted, write_deleted
 
-_LIST = "compacted.json"
-_BYTES_AT_A_TIME = 16 << 20
-
-
-class _File(NamedTuple):
-    blob: str
-    size: int
-    mode: int
-    mtime_ns: int
+# On a full disk the list is written in growing parts: each file that goes makes room for the names of many.
+_PARTS_ON_A_FULL_DISK = (16, 256, 4096, 65536)
 
 
-class _Deleted(Struct):
-    files: dict[str, _File] = {}
-    directories: dict[str, int] = {}  # their modes
+@dataclass
+class _Survey:
+    caches: list[str] = field(default_factory=list)
+    files: dict[str, tuple[Blob, os.stat_result]] = field(default_factory=dict)  # that git can give back
+    others: int = 0
+    bytes: int = 0  # without the caches
 
 
-def compact(git: Git, entry: WorktreeEntry) -> int:
-    """Returns the bytes freed. It may be cut off and run again."""
-    tree = entry.tree
-    if not disk.is_real_directory(tree):
-        raise StepError(f"{tree} is not there. Is its filesystem mounted?")
-    disk.refuse_mounts(tree)
-    if not pins.is_pinned(git, entry):
-        raise StepError(f"{entry.pin} was deleted, so git may not keep its files. The entry is left whole.")
-    blobs, cache_paths = _blobs(git, entry), set(entry.caches)
-    files, caches, seen, total = {}, [], {}, 0
-    for path, found in disk.walk(tree, cache_paths):
+def compact(git: Git, entry: WorktreeEntry) -> Deletion:
+    """It may be cut off and run again. The caller has found the entry sound, and flushed the repo's new objects."""
+    directories.claim(entry)
+    # The repo that an alternate belongs to may drop any of its blobs.
+    survey = _survey(entry, {} if borrows_objects(entry.git_dir) else blobs_of(git, entry.git_dir, entry.tip))
+    caches, files = Deletion(), 0
+    try:
+        files += _delete_files(entry, survey, list(survey.files))
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        caches.freed += _delete_caches(entry, survey).freed
+        largest = sorted(survey.files, key=lambda path: -survey.files[path][0].size)
+        for count in (*_PARTS_ON_A_FULL_DISK, len(largest)):
+            files += _delete_files(entry, survey, largest[:count])
+    caches += _delete_caches(entry, survey)
+    for path in sorted(disk.parents_of((*survey.files, *survey.caches)), reverse=True):
+        files += _remove_if_empty(entry.tree / path)
+    store.amend(entry, compacted=True, bytes=survey.bytes - files + caches.left)
+    return caches + Deletion(freed=files)
+
+
+def _survey(entry: WorktreeEntry, blobs: dict[str, Blob]) -> _Survey:
+    survey, cache_paths = _Survey(), set(entry.caches)
+    for path, found in disk.walk(entry.tree, cache_paths):
         if path in cache_paths:
-            caches.append(path)
+            survey.caches.append(path)
             continue
         about = found.stat(follow_symlinks=False)
-        total += about.st_blocks * 512
-        blob, size = blobs.get(path, ("", -1))
-        if stat.S_ISREG(about.st_mode) and about.st_size == size and _is_blob(found.path, about, blob):
-            files[path], seen[path] = _File(blob, size, stat.S_IMODE(about.st_mode), about.st_mtime_ns), about
-
-    earlier = _read_list(entry)
-    directories = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *caches)))}
-    deleted = _Deleted(earlier.files | files, directories | earlier.directories)
-    listed = json.dumps(msgspec.to_builtins(deleted), separators=(",", ":")).encode()
-    durable.write_whole(entry.path / _LIST, listed, entry.path / "scratch")
-
-    for path in directories:
-        disk.make_writable(tree / path)
-    freed = sum(_unlink_unchanged(f"{tree}/{path}", about) for path, about in seen.items())
-    cache_bytes = sum(disk.delete(tree / path) for path in caches)
-    freed += sum(_remove_if_empty(tree / path) for path in reversed(directories))
-    store.amend(entry, compacted=True, bytes=total - freed)
-    return freed + cache_bytes
+        survey.bytes += about.st_blocks * 512
+        if path in blobs and _is_blob(found.path, about, blobs[path]):
+            survey.files[path] = blobs[path], about
+        elif not stat.S_ISDIR(about.st_mode):
+            survey.others += 1
+    return survey
 
 
-def expand(git: Git, entry: WorktreeEntry) -> None:
-    """Writes back what compacting deleted, apart from caches. It may be cut off and run again."""
-    deleted, tree = _read_list(entry), entry.tree
-    for path in sorted(deleted.directories):
-        (tree / path).mkdir(exist_ok=True)
-        disk.make_writable(tree / path)
-    absent = {path: file for path, file in deleted.files.items() if not os.path.lexists(tree / path)}
-    for path, content in _contents(git.at(entry.git_dir), absent):
-        entry.scratch.unlink(missing_ok=True)
-        entry.scratch.write_bytes(content)
-        os.chmod(entry.scratch, absent[path].mode)
-        os.utime(entry.scratch, ns=(absent[path].mtime_ns,) * 2)
-        durable.flush([entry.scratch])
-        durable.move(entry.scratch, tree / path)
-    for path, mode in sorted(deleted.directories.items(), reverse=True):
-        disk.set_mode(tree / path, mode)
+def _is_blob(path: str, about: os.stat_result, blob: Blob) -> bool:
+    # Another user's file could not be given back to them.
+    ours = about.st_uid == os.geteuid() and bool(about.st_mode & stat.S_IRUSR)
+    return ours and stat.S_ISREG(about.st_mode) and about.st_size == blob.size and blob_id(path, blob.id) == blob.id
 
 
-def _blobs(git: Git, entry: WorktreeEntry) -> dict[str, tuple[str, int]]:
-    """With their sizes, which git can give only for those that it really has."""
-    blobs = {}
-    for line in git.at(entry.git_dir).fields("ls-tree", "-r", "-z", "--long", entry.tip):
-        about, _, path = line.partition("\t")
-        mode, _, blob, size = about.split()
-        if mode.startswith("100") and size.isdigit():
-            blobs[path] = blob, int(size)
-    return blobs
+def _delete_files(entry: WorktreeEntry, survey: _Survey, paths: Sequence[str]) -> int:
+    earlier, chosen = read_deleted(entry), {path: survey.files[path] for path in paths}
+    files = {
+        path: DeletedFile(*blob, stat.S_IMODE(about.st_mode), about.st_mtime_ns)
+        for path, (blob, about) in chosen.items()
+    }
+    modes = {path: disk.mode_of(entry.tree / path) for path in sorted(disk.parents_of((*files, *survey.caches)))}
+    write_deleted(
+        entry, Deleted(earlier.files | files, modes | earlier.directories, max(earlier.others, survey.others))
+    )
+    for path in modes:
+        with contextlib.suppress(PermissionError):  # another user's: what is in it then stays
+            disk.make_writable(entry.tree / path)
+    return sum(_unlink_unchanged(f"{entry.tree}/{path}", about) for path, (_, about) in chosen.items())
 
 
-def _is_blob(path: str, about: os.stat_result, blob: str) -> bool:
-    """Another user's file could not be given back to them."""
-    return about.st_uid == os.geteuid() and bool(about.st_mode & stat.S_IRUSR) and blob_id(path, like=blob) == blob
+def _delete_caches(entry: WorktreeEntry, survey: _Survey) -> Deletion:
+    return sum((disk.delete(entry.tree / path) for path in survey.caches), Deletion())
 
 
 def _unlink_unchanged(path: str, hashed: os.stat_result) -> int:
-    now = os.lstat(path)
-    if (now.st_ino, now.st_size, now.st_ctime_ns) != (hashed.st_ino, hashed.st_size, hashed.st_ctime_ns):
-        return 0
-    os.unlink(path)
-    return now.st_blocks * 512
+    with contextlib.suppress(FileNotFoundError, PermissionError):
+        now = os.lstat(path)
+        if (now.st_ino, now.st_size, now.st_ctime_ns) == (hashed.st_ino, hashed.st_size, hashed.st_ctime_ns):
+            os.unlink(path)
+            return now.st_blocks * 512
+    return 0
 
 
 def _remove_if_empty(directory: Path) -> int:
@@ -122,30 +111,3 @@ def _remove_if_empty(directory: Path) -> int:
         os.rmdir(directory)
         return size
     return 0
-
-
-def _read_list(entry: WorktreeEntry) -> _Deleted:
-    try:
-        return msgspec.convert(json.loads((entry.path / _LIST).read_bytes()), _Deleted)
-    except FileNotFoundError:
-        if not entry.compacted:
-            return _Deleted()
-    except ValueError:
-        pass
-    raise StepError(f"{entry.path / _LIST} is damaged. What git does not track is in {entry.tree}.")
-
-
-def _contents(git: Git, files: dict[str, _File]) -> Iterator[tuple[str, bytes]]:
-    pending = list(files)
-    while pending:
-        batch, size = [], 0
-        while pending and size < _BYTES_AT_A_TIME:
-            batch.append(pending.pop())
-            size += files[batch[-1]].size
-        output, start = git.raw("cat-file", "--batch", stdin="".join(f"{files[path].blob}\n" for path in batch)), 0
-        for path in batch:
-            header = f"{files[path].blob} blob {files[path].size}\n".encode()
-            if not output.startswith(header, start):
-                raise StepError(f"git no longer has the content of {path}")
-            start += len(header) + files[path].size + 1
-            yield path, output[start - files[path].size - 1 : start - 1]

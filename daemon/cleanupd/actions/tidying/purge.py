@@ -1,27 +1,30 @@
 """Deletes a trash entry and its pin: the only step that cannot be undone."""
 
-import os
-
 from cleanupd.actions.removal import pins
-from cleanupd.errors import StepError
+from cleanupd.actions.removal.restore_worktree import unlock
 from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, Entry, Removal, WorktreeEntry
 from cleanupd.system import disk
-from cleanupd.trash import store
+from cleanupd.system.disk import Deletion
+from cleanupd.trash import directories, store
 
 
-def purge(git: Git, entry: Entry) -> int:
-    """Returns the bytes freed. It may be cut off and run again."""
-    if isinstance(entry, DirectoryEntry) and entry.aside and os.path.lexists(entry.tree):
-        if os.path.islink(entry.annex) or not os.path.isfile(entry.annex / store.MANIFEST):
-            raise StepError(f"{entry.annex} is not the directory that cleanupd made, so it is left alone")
-        disk.refuse_mounts(entry.annex)
-    disk.refuse_mounts(entry.path)
+def purge(git: Git, entry: Entry) -> Deletion:
+    """It may be cut off and run again. The caller has seen that the entry can be deleted.
+
+    If it raises for files that this user may not delete, all the others are gone.
+    """
+    doomed = [entry.path / name for name in ("tree", "admin", "objects")]
+    if isinstance(entry, DirectoryEntry) and entry.aside and not directories.other_owner(entry):
+        doomed.append(entry.tree)
     entry = store.mark_purging(entry)
-    freed = disk.delete(entry.tree) if isinstance(entry, DirectoryEntry) else 0
+    deletion = sum(map(disk.delete, doomed), Deletion())
     if isinstance(entry, WorktreeEntry):
-        freed += disk.delete(entry.admin)
+        unlock(entry)  # of one that was half done
     if isinstance(entry, Removal):
         pins.unpin(git, entry)
+    deletion.raise_if_incomplete()
+    if isinstance(entry, DirectoryEntry):
+        directories.drop_annex(entry)
     store.discard(entry)
-    return freed
+    return deletion

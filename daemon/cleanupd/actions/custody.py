@@ -1,0 +1,29 @@
+"""Taking charge of a repo for as long as it is being changed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from cleanupd.session import Session
+from cleanupd.system import locks, reserve
+from cleanupd.trash import store
+
+_RESERVE_BYTES = 256 << 10
+
+
+@contextmanager
+def in_charge_of(session: Session, git_dir: Path) -> Iterator[None]:
+    """Locks it. On another filesystem than the ledger, whose reserve is no help there, it has one of its own."""
+    folder = git_dir / "cleanupd/reserve"
+    with locks.exclusive_directory(git_dir, session.config.lock_timeout), ExitStack() as stack:
+        if os.stat(git_dir).st_dev != os.stat(session.setup.state).st_dev and _has_space_to_free(git_dir):
+            stack.enter_context(reserve.spare_room(folder, _RESERVE_BYTES))
+        yield
+        stack.close()
+        if not _has_space_to_free(git_dir):
+            reserve.give_up(folder)
+
+
+def _has_space_to_free(git_dir: Path) -> bool:
+    return any(git_dir.glob("worktrees/*")) or store.highest_action(git_dir) > 0

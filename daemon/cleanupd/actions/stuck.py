@@ -1,0 +1,22 @@
+"""An entry that cannot be settled or tidied is said so once. `status`, `verify` and `doctor` go on showing it."""
+
+from contextlib import suppress
+
+from cleanupd.model.entry import BaseEntry, Entry
+from cleanupd.observe.entries import describe_trouble, trouble_key
+from cleanupd.session import Session
+from cleanupd.trash import store
+
+
+def note_stuck(session: Session, entry: Entry, cause: str, warn: bool = True) -> None:
+    if is_news(session, entry, cause) and warn:
+        with suppress(Exception):
+            entry = store.load(entry.path) or entry
+        session.warnings.append(describe_trouble(entry, cause))
+
+
+def is_news(session: Session, entry: BaseEntry, cause: str) -> bool:
+    """Only the first time that it is asked."""
+    known = session.memos.get(trouble_key(entry), str)
+    session.memos.put(trouble_key(entry), cause)
+    return known != cause

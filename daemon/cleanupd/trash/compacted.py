@@ -1,0 +1,42 @@
+"""The list of what compacting has deleted from an entry's tree. It is on disk before anything on it is deleted."""
+
+import json
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from cleanupd.errors import StepError
+from cleanupd.model.entry import WorktreeEntry
+from cleanupd.system import durable
+
+_FILE = "compacted.json"
+
+
+class DeletedFile(NamedTuple):
+    blob: str
+    size: int
+    mode: int
+    mtime_ns: int
+
+
+class Deleted(Struct):
+    files: dict[str, DeletedFile] = {}
+    directories: dict[str, int] = {}  # their modes
+    others: int = 0  # how many files stayed in the tree
+
+
+def read_deleted(entry: WorktreeEntry) -> Deleted:
+    try:
+        return msgspec.convert(json.loads((entry.path / _FILE).read_bytes()), Deleted)
+    except FileNotFoundError:
+        if not entry.compacted:
+            return Deleted()
+    except ValueError:
+        pass
+    raise StepError(f"{entry.path / _FILE} is damaged. What git does not track is in {entry.tree}.")
+
+
+def write_deleted(entry: WorktreeEntry, deleted: Deleted) -> None:
+    text = json.dumps(msgspec.to_builtins(deleted), separators=(",", ":"))
+    durable.write_whole(entry.path / _FILE, text.encode(), entry.path / "scratch")
