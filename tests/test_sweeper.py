@@ -140,7 +140,7 @@ def test_report_is_immutable_and_the_api_prints_nothing(box, app, capfd):
     report = cleanupd.sweep(tree, repos=app.path, config=box.config)
     with pytest.raises(dataclasses.FrozenInstanceError):
         report.items[0].outcome = "kept"
-    assert (report.success, report.requests, report.as_dict()["items"][0]["outcome"]) == (True, 1, "done")
+    assert (report.success, report.requests, report.as_dict()["items"][0]["outcome"]) == (True, 2, "done")
     assert capfd.readouterr() == ("", "")
 
 

@@ -44,7 +44,7 @@ def test_merged_pr_removes_the_worktree_whatever_the_grace_and_only_that(box, ap
     assert [path.exists() for path in (tree, folder, bystander, other_stage)] == [False, False, True, True]
     summary = json.loads((app.done / "7-testing/learning-summary.json").read_text())
     assert (summary["outcome"], summary["coverage_final"], summary["coverage_target"]) == ("SUCCESS", 96, 95)
-    assert len(box.github.calls) == 1 and len(box.json("log", "--outcome", "done")) == 2
+    assert len(box.github.calls) == 2 and len(box.json("log", "--outcome", "done")) == 2
     assert outcome(pipeline(**state)) == (True, "7-testing", []) and len(box.json("log")) == 2
 
 

@@ -35,6 +35,8 @@ class FakeGitea(Server):
             case ["pulls"] if not self.repo_fields:
                 listed = [self._pull(repo, pull) for pull in repo.pulls]
                 return self._page(sorted(listed, key=lambda it: (it["updated_at"], it["number"]), reverse=True), page)
+            case ["pulls", number]:
+                return Response(self._pull(repo, pulls[int(number)]))
             case ["pulls", number, "commits"]:
                 chain = ["0" * 40, *pulls[int(number)].commits]
                 commits = [{"sha": sha, "parents": [{"sha": chain[at]}]} for at, sha in enumerate(chain[1:])]
@@ -63,6 +65,7 @@ class FakeGitea(Server):
             "body": " ".join(f"Closes #{number}." for number in pull.closes),
             "merged": pull.state == "MERGED",
             "merged_at": pull.merged_at if pull.state == "MERGED" else None,
+            "merge_commit_sha": pull.merge_commit,
             "updated_at": self.updated.get(pull.number, PAST),
             "head": {"label": pull.branch, "sha": pull.commits[-1], "repo_id": home},
             "base": {"label": pull.base, "sha": "0" * 40, "repo_id": self._id(repo.name)},

@@ -12,6 +12,7 @@ from cleanupd.forges import (
     RepoName,
     Unanswered,
 )
+from cleanupd.model.questions import MergeCommitOf, OpenPullInto
 from tests.forges.rig import APP, BRANCH, commit
 from tests.support.github import HOST, PAST, PullRequest
 
@@ -39,6 +40,18 @@ def test_issues_and_the_open_prs_that_close_them(forge):
     forge.hosted.pulls.append(PullRequest(102, "b", [commit(3)], "OPEN", closes=(2,)))
     answers = forge.sweep(*(IssueNumbered(APP, number) for number in (1, 2, 3, 101)))
     assert [found.value for found in answers] == [Issue(PAST_SECONDS), Issue(None, (102,)), None, None]
+
+
+def test_what_targets_a_branch_and_what_a_merge_made(forge):
+    forge.hosted.pulls += [
+        PullRequest(102, "b", [commit(3)], "OPEN", base="a"),
+        PullRequest(103, "c", [commit(4)], base="b"),
+    ]
+    forge.hosted.pulls[0].merge_commit = commit(7)
+    merges = MergeCommitOf(APP, 101, commit(2)), MergeCommitOf(APP, 103, commit(4))
+    answers = forge.sweep(OpenPullInto(APP, "a"), OpenPullInto(APP, "b"), *merges)
+    assert [found.value for found in answers] == [102, None, commit(7), None]
+    assert (forge.ask(merges[0]).value, forge.calls) == (commit(7), [])
 
 
 def test_missing_repo_spoils_no_other(forge):

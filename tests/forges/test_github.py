@@ -22,11 +22,14 @@ def test_hundred_lookups_share_a_request_across_repos(github):
     assert set(kinds(answers)) == {Found} and list(map(lookups, github.calls)) == [100, 5]
 
 
-def test_worktrees_and_lineage_of_all_repos_share_one_request(box):
+def test_worktrees_and_lineage_of_all_repos_share_requests(box):
     for project in map(box.project, ("one", "two")):
         project.merged("a"), project.lineage("7-lld", "closed")
     report = box.report(dry_run=True)
-    assert ([item.outcome for item in report.items], report.requests) == (["planned"] * 4, 1)
+    assert ([item.outcome for item in report.items], report.requests) == (
+        ["planned"] * 4,
+        2,
+    )  # and what targets the merged
 
 
 @pytest.mark.parametrize(

@@ -85,4 +85,4 @@ def test_ledger_carries_a_limit_to_the_next_sweep(box, app):
         return report.items[0].reason, report.requests, report.success
 
     waiting = [("forge-unknown", 1, False), ("forge-unknown", 0, False)]
-    assert [sweep_after(seconds) for seconds in (0, 60, 700)] == [*waiting, ("merged", 1, True)]
+    assert [sweep_after(seconds) for seconds in (0, 60, 700)] == [*waiting, ("merged", 2, True)]

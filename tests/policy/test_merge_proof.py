@@ -1,6 +1,6 @@
 """Each test lays out several worktrees side by side, and reads the verdict on each from one dry run."""
 
-from tests.support.github import HOST, PAST, PullRequest
+from tests.support.github import HOST, PullRequest
 
 EARLIER, LATER = "2020-01-01T00:00:00Z", "2022-01-01T00:00:00Z"
 ELSEWHERE = "e" * 40
@@ -83,41 +83,6 @@ def test_registration_nominates_but_does_not_prove(box, app):
         pull.branch = "another-name"
         box.cli("register", tree, "--pr", f"https://{HOST}/team/app/pull/{pull.number}")
     assert verdicts(box) == {"same": "merged", "open": "pr-open", "ahead": "unmerged-commits"}
-
-
-def test_stacked_pr_needs_its_base_merged_no_earlier(box, app):
-    parents = {
-        "at-once": {"merged_at": PAST},
-        "later": {"merged_at": LATER},
-        "earlier": {"merged_at": EARLIER},
-        "open": {"state": "OPEN"},
-        "strangers": {"fork": "stranger/app"},
-        "circle": {"base": "circle"},
-    }
-    for branch, fields in parents.items():
-        app.merged(branch, base=f"below-{branch}")
-        add_pr(app.hosted, f"below-{branch}", [ELSEWHERE], **fields)
-    app.merged("deep", base="middle"), add_pr(app.hosted, "middle", [ELSEWHERE], base="below-later")
-    assert verdicts(box) == {
-        **dict.fromkeys(("at-once", "later", "deep"), "merged"),
-        **dict.fromkeys(("earlier", "open", "strangers", "circle"), "not-on-trunk"),
-    }
-
-
-def test_grace_of_a_stack_starts_when_it_reaches_the_trunk(box, app):
-    tree = app.merged("top", base="below")
-    add_pr(app.hosted, "below", [ELSEWHERE], merged_at="2999-01-01T00:00:00Z")
-    box.configure(grace="1h")
-    item = box.sweep()[tree]
-    assert item.reason == "recent" and item.detail.startswith("merged")
-
-
-def test_stack_within_a_fork_reaches_the_upstreams_trunk(box, app):
-    fork = add_fork(app)
-    for branch, owner in (("carried", "me"), ("namesake", "team")):
-        add_pr(fork, branch, [app.commit(app.worktree(branch), branch)], base=f"below-{branch}")
-        add_pr(app.hosted, f"below-{branch}", [ELSEWHERE], fork=f"{owner}/app")
-    assert verdicts(box) == {"carried": "merged", "namesake": "not-on-trunk"}
 
 
 def test_branch_synced_with_its_trunk_after_the_merge(box, app):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cleanupd.config.schema import RepoSettings
-from cleanupd.model.facts import Candidate, Contents, Interior, Process, Proof, Users
+from cleanupd.model.facts import Candidate, Contents, Dependent, Interior, Process, Proof, Users
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.policy.plan import decide_removal, rule_for
 
@@ -24,6 +24,7 @@ CAUSES = {
     "dirty": {"contents": Contents(changed=("a",), lineage=("7-lld",))},
     "mount": {"interior": Interior(mounts=("data",))},
     "nested-repo": {"interior": Interior(("vendor",), ("data",))},
+    "needed": {"dependents": (Dependent(Path("/other"), "/other/node_modules", False),)},
     "in-use": {"users": IN_USE},
     "recent": {"last_moved": NOW},
     "missing": {"missing_since": NOW},

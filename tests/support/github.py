@@ -25,6 +25,7 @@ class PullRequest:
     fork: str | None = ""  # "" for the repo itself, None for a deleted fork
     merged_at: str = PAST
     closes: tuple = ()
+    merge_commit: str | None = None
 
 
 @dataclass
@@ -91,6 +92,13 @@ class GitHub(Server):
         def pulls(wanted):
             return [self._pull(repo, pull) for pull in repo.pulls if wanted(pull)]
 
+        def matches(it, headRefName=None, baseRefName=None, states=None):  # noqa: N803
+            return (
+                headRefName in (None, it.branch)
+                and baseRefName in (None, it.base)
+                and it.state in (states or [it.state])
+            )
+
         def pull(info, number):
             for found in pulls(lambda it: it.number == number):
                 return found
@@ -113,7 +121,7 @@ class GitHub(Server):
         return {
             "nameWithOwner": repo.name,
             "defaultBranchRef": {"name": repo.default_branch},
-            "pullRequests": _connection(lambda **filters: pulls(lambda it: it.branch == filters["headRefName"])),
+            "pullRequests": _connection(lambda **filters: pulls(lambda it: matches(it, **filters))),
             "pullRequest": pull,
             "issueOrPullRequest": issue_or_pull,
             "object": commit,
@@ -126,6 +134,7 @@ class GitHub(Server):
             "state": pull.state,
             "mergedAt": pull.merged_at if pull.state == "MERGED" else None,
             "headRefOid": pull.commits[-1],
+            "mergeCommit": pull.merge_commit and {"oid": pull.merge_commit},
             "baseRefName": pull.base,
             "headRepository": None if pull.fork is None else {"nameWithOwner": pull.fork or repo.name},
             "commits": _connection([{"commit": {"oid": oid}} for oid in pull.commits]),

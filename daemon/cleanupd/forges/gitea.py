@@ -1,8 +1,8 @@
 """Gitea and Forgejo, through REST.
 
 They cannot look PRs up by branch, so each repo's list of PRs is remembered, and only its changed head is read again.
-`pulls/N` is never used: it shows a merged PR with the branch's present tip, even one pushed after the merge. Nor is
-the list trusted to do better in every version. What was merged is read from `refs/pull/N/head`, which a merge freezes.
+`pulls/N` shows a merged PR with the branch's present tip, even one pushed after the merge. Nor is the list trusted to
+do better in every version. What was merged is read from `refs/pull/N/head`, which a merge freezes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,16 @@ from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from cleanupd.forges.api import Api, Failed, Reply, Transient
-from cleanupd.forges.gitea_replies import CommitReply, IssueReply, KnownPull, PullReply, RefReply, RepoReply, decode
+from cleanupd.forges.gitea_replies import (
+    CommitReply,
+    IssueReply,
+    KnownPull,
+    MergeReply,
+    PullReply,
+    RefReply,
+    RepoReply,
+    decode,
+)
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -19,7 +28,9 @@ from cleanupd.model.questions import (
     Found,
     Issue,
     IssueNumbered,
+    MergeCommitOf,
     NoSuchRepo,
+    OpenPullInto,
     Pull,
     PullNumbered,
     PullsAtCommit,
@@ -96,6 +107,10 @@ class Gitea:
                 return tuple(self._as_merged(repo, known.pull) for known in pulls if known.pull.number == number)
             case CommitsOfPull():
                 return self._commits(repo, question)
+            case OpenPullInto(branch=branch):
+                return next((it.pull.number for it in pulls if (it.pull.state, it.pull.base) == ("open", branch)), None)
+            case MergeCommitOf(number=number):
+                return decode(self._get(f"{repo.full_name}/pulls/{number:d}"), MergeReply).merge_commit_sha or None
         assert isinstance(question, IssueNumbered)
         closers = tuple(known.pull.number for known in pulls if question.number in known.closes)
         if question.number in open_issues:

@@ -73,6 +73,10 @@ class PullReply(IssueReply, kw_only=True):
         return KnownPull(pull, self.head.label, tuple(closes), self.updated_at.timestamp())
 
 
+class MergeReply(Struct):
+    merge_commit_sha: Annotated[str, Meta(pattern=r"^[0-9a-f]*\Z")] | None
+
+
 class _Commit(Struct):
     sha: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
 

@@ -13,6 +13,8 @@ from cleanupd.model.questions import (
     ForgeQuestion,
     Issue,
     IssueNumbered,
+    MergeCommitOf,
+    OpenPullInto,
     Pull,
     PullNumbered,
     PullsAtCommit,
@@ -70,6 +72,11 @@ def build_query(lookups: Sequence[Lookup]) -> tuple[dict[str, Any], list[tuple[s
             case CommitsOfPull(number=number):
                 commits = f"list:commits({page}){{totalCount nodes{{commit{{oid}}}} {_PAGE}}}"
                 field = f"pullRequest(number:{number:d}){{{commits}}}"
+            case OpenPullInto(branch=branch):
+                base = variable("String", branch)
+                field = f"pullRequests(baseRefName:{base} states:OPEN first:1){{nodes{{number state}}}}"
+            case MergeCommitOf(number=number):
+                field = f"pullRequest(number:{number:d}){{mergeCommit{{oid}}}}"
             case question:
                 assert isinstance(question, IssueNumbered)
                 closers = f"list:closedByPullRequestsReferences({page}){{nodes{{number state}} {_PAGE}}}"
@@ -151,6 +158,10 @@ def read_field(lookup: Lookup, field: Any) -> Any:
         if not isinstance(commits, Lookup) and len(commits) < listed.total_count:
             raise ValueError(f"it lists only {len(commits)} of the {listed.total_count} commits of a PR")
         return commits
+    if isinstance(question, OpenPullInto):
+        return next((pull.number for pull in msgspec.convert(field["nodes"], list[_Closer])), None)
+    if isinstance(question, MergeCommitOf):
+        return field["mergeCommit"] and msgspec.convert(field["mergeCommit"]["oid"], _Commit)
     if isinstance(question, PullsAtCommit):
         if field is None:
             return ()

@@ -6,11 +6,12 @@ from typing import Any
 
 from cleanupd.errors import describe
 from cleanupd.forges.closing import closed_issues
-from cleanupd.git.landing import find_landing
+from cleanupd.git.landing import find_landing, trunk_has_changes
 from cleanupd.git.run import Git
 from cleanupd.model.memos import Memos
 from cleanupd.model.questions import (
     Answer,
+    ChangesInTrunk,
     Found,
     HasCommitsBeyond,
     HistoryQuestion,
@@ -22,6 +23,7 @@ from cleanupd.model.questions import (
 
 _ANSWER_TYPES: dict[type, Any] = {
     HasCommitsBeyond: tuple[bool],
+    ChangesInTrunk: tuple[bool],
     WhereLanded: tuple[Landing | None],
     IssuesClosedBy: tuple[dict[int, float]],
 }
@@ -46,6 +48,8 @@ def _work_out(git: Git, question: HistoryQuestion[Any]) -> object:
         return bool(git("rev-list", "-1", question.tip, "--ignore-missing", "--stdin", "--", stdin=limits))
     if isinstance(question, WhereLanded):
         return find_landing(git, question.git_dir, question.tip, question.trunks)
+    if isinstance(question, ChangesInTrunk):
+        return trunk_has_changes(git, question)
     assert isinstance(question, IssuesClosedBy)
     if not question.commits:
         return {}

@@ -17,7 +17,9 @@ from cleanupd.model.questions import (
     ForgeQuestion,
     Found,
     HistoryQuestion,
+    MergeCommitOf,
     NoSuchRepo,
+    OpenPullInto,
     Question,
     Unanswered,
 )
@@ -68,17 +70,21 @@ class Forges:
             replies = self._ask_host(host, asked)
             for question in asked:
                 answer = self.answers[question] = replies.get(question) or Unanswered(f"{host} gave no answer.")
-                if isinstance(question, CommitsOfPull) and isinstance(answer, Found):
-                    self.memos.put(_commits_key(question), answer.value)
+                if isinstance(question, CommitsOfPull | MergeCommitOf) and isinstance(answer, Found):
+                    self.memos.put(_memo_key(question), answer.value)
 
     def close(self) -> None:
         for api in self._apis:
             api.close()
 
     def _recall(self, question: Question[Any]) -> bool:
-        """A merged PR's commits never change."""
-        if isinstance(question, CommitsOfPull) and (commits := self.memos.get(_commits_key(question), tuple[str, ...])):
+        """Answers it without a request if it can. What a PR merged never changes."""
+        if isinstance(question, CommitsOfPull) and (commits := self.memos.get(_memo_key(question), tuple[str, ...])):
             self.answers[question] = Found(commits)
+        elif isinstance(question, MergeCommitOf) and (merge := self.memos.get(_memo_key(question), str)):
+            self.answers[question] = Found(merge)
+        elif isinstance(question, MergeCommitOf | OpenPullInto) and self.given:
+            self.answers[question] = Found(None)  # it was written for the public questions alone
         return question in self.answers
 
     def _ask_host(self, host: str, questions: Sequence[ForgeQuestion[Any]]) -> Mapping[ForgeQuestion[Any], Answer]:
@@ -104,5 +110,6 @@ class Forges:
         return forge
 
 
-def _commits_key(question: CommitsOfPull) -> str:
-    return f"commits {question.repo} {question.number} {question.head}"
+def _memo_key(question: CommitsOfPull | MergeCommitOf) -> str:
+    what = "commits" if isinstance(question, CommitsOfPull) else "merge"
+    return f"{what} {question.repo} {question.number} {question.head}"

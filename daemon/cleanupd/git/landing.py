@@ -7,16 +7,20 @@ match is no match.
 
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cleanupd.git.config import read_config
+from cleanupd.git.objects import read_parents
 from cleanupd.git.run import Git
-from cleanupd.model.questions import Landing
+from cleanupd.model.questions import ChangesInTrunk, Landing
 from cleanupd.system.parallel import batches
 
 _PATHS_TO_FOLLOW = 200
+_SECONDS_TO_MERGE = 60  # by which a merge's commit may be older than the time that the forge gives
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +47,46 @@ def find_landing(git: Git, git_dir: Path, tip: str, trunks: Sequence[tuple[str, 
         elif _only_takes_in_trunk(own) and (landing := find_landing(git, git_dir, own[0].parents[0], [(name, trunk)])):
             return landing
     return None
+
+
+def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
+    """Also if they came as a part of something larger: applying them to a trunk commit then changes nothing."""
+    git_dir, tip = question.git_dir, question.tip
+    parents = read_parents(git, git_dir, [tip, *question.own])
+    if tip not in parents:
+        return False
+    if find_landing(git, git_dir, tip, question.trunks):
+        return True
+    start = _start_of(git, tip, parents)
+    changed = git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", start, tip) if start else []
+    if not (start and changed):
+        return False
+    # An earlier trunk commit could lack a line merely because the parent, which added it, had not landed yet.
+    since = f"--max-age={max(int(question.since) - _SECONDS_TO_MERGE, 0)}"
+    for _, trunk in question.trunks:
+        paths = changed if len(changed) <= _PATHS_TO_FOLLOW else []
+        trees = git(
+            "rev-list", "--no-commit-header", "--format=%T", "--first-parent", since, trunk, f"^{tip}", "--", *paths
+        ).split()
+        for batch in batches(trees[::-1], 32):
+            if any(
+                tree == result for tree, result in zip(batch, _applied(git, git_dir, start, tip, batch), strict=True)
+            ):
+                return True
+    return False
+
+
+def _start_of(git: Git, tip: str, own: Mapping[str, Sequence[str]]) -> str | None:
+    """The commit that these were made on, if there is just one."""
+    outside, seen, pending = set(), set(), [tip]
+    while pending:
+        if (commit := pending.pop()) not in own:
+            outside.add(commit)
+        elif commit not in seen:
+            seen.add(commit)
+            pending += own[commit]
+    starts = git("merge-base", "--independent", *outside).split() if outside else []
+    return starts[0] if len(starts) == 1 else None
 
 
 def _only_takes_in_trunk(own: list[_Commit]) -> bool:
@@ -119,20 +163,42 @@ def _patch_ids(git: Git, commits: list[_Commit]) -> dict[str, str]:
 
 
 def _merge_trees(git: Git, git_dir: Path, starts: list[str], tip: str) -> list[str | None]:
-    """The tree that merging `tip` into each would give, or None for a conflict. The repo gets no new object."""
+    """The tree that merging `tip` into each would give, or None for a conflict."""
+    with _scratch_objects(git, git_dir) as (scratch_git, _):
+        return _merge(scratch_git, starts, tip)
+
+
+def _applied(git: Git, git_dir: Path, start: str, tip: str, trees: list[str]) -> list[str | None]:
+    """What the change from `start` to `tip` makes of each tree. Before 2.40 git cannot be told a merge's base."""
+    with _scratch_objects(git, git_dir) as (scratch_git, scratch):
+        tip_tree = _commits(git, "-1", tip)[0].tree
+        for number, tree in enumerate((tip_tree, *trees)):
+            people = "".join(f"{role} cleanupd <> 0 +0000\n" for role in ("author", "committer"))
+            (scratch / f"commit-{number}").write_text(f"tree {tree}\nparent {start}\n{people}\n")
+        names = "".join(f"commit-{number}\n" for number in range(len(trees) + 1))
+        change, *onto = scratch_git(
+            "hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths", stdin=names
+        ).split()
+        return _merge(scratch_git, onto, change)
+
+
+def _merge(scratch_git: Callable[..., str], starts: list[str], tip: str) -> list[str | None]:
+    options = ("--stdin", "--no-messages", "--name-only", "--allow-unrelated-histories")
+    output = scratch_git("merge-tree", *options, stdin="".join(f"{start} {tip}\n" for start in starts))
+    results = [record.split("\0") for record in output.split("\0\0")[:-1]]
+    return [fields[1] if fields[0] == "1" else None for fields in results]
+
+
+@contextmanager
+def _scratch_objects(git: Git, git_dir: Path) -> Iterator[tuple[Callable[..., str], Path]]:
+    """A git that reads the repo's objects, and writes new ones to a scratch directory."""
     # A custom driver such as "ours" could drop the branch's change and make it look merged.
     drivers = [key for key in read_config(git) if key.startswith("merge.") and key.endswith(".driver")]
-    plain = [word for key in drivers for word in ("-c", f"{key}=false")]
+    settings = [*(f"{key}=false" for key in drivers), "merge.renormalize=false", "core.fsync=none"]
     with tempfile.TemporaryDirectory(prefix="cleanupd-") as scratch:
         Path(scratch, "info").mkdir()
         Path(scratch, "repo").symlink_to(git_dir / "objects")
         Path(scratch, "info/alternates").write_text(f"{scratch}/repo\n")
-        output = git(
-            *("-C", scratch),  # git writes the input for a driver in its working directory
-            *(*plain, "-c", "merge.renormalize=false", "-c", "core.fsync=none"),
-            *("merge-tree", "--stdin", "--no-messages", "--name-only", "--allow-unrelated-histories"),
-            stdin="".join(f"{start} {tip}\n" for start in starts),
-            env={"GIT_OBJECT_DIRECTORY": scratch},
-        )
-    results = [record.split("\0") for record in output.split("\0\0")[:-1]]
-    return [fields[1] if fields[0] == "1" else None for fields in results]
+        # Git writes the input for a driver in its working directory.
+        options = ["-C", scratch, *(word for setting in settings for word in ("-c", setting))]
+        yield partial(git, *options, env={"GIT_OBJECT_DIRECTORY": scratch}), Path(scratch)

@@ -43,6 +43,18 @@ class Users:
 
 
 @dataclass(frozen=True, slots=True)
+class Dependent:
+    """A checkout that would break if a worktree went."""
+
+    checkout: Path
+    link: str  # the symlink, or the file of the editable install
+    editable: bool
+
+    def __str__(self) -> str:
+        return f"the {'editable install' if self.editable else 'symlink'} {self.link}"
+
+
+@dataclass(frozen=True, slots=True)
 class Proof:
     """Whether work is finished, as the forge or git's history tells it."""
 
@@ -103,6 +115,8 @@ class Candidate:
     users: Users | None = None
     contents: Contents | None = None
     interior: Interior | None = None
+    dependents: tuple[Dependent, ...] = ()
+    last_to_stay: bool = False  # every other worktree of its bare repo is going
     hook_refusal: str | None = None
 
     @property

@@ -89,6 +89,21 @@ class IssueNumbered(ForgeQuestion[Issue | None]):
 
 
 @dataclass(frozen=True)
+class OpenPullInto(ForgeQuestion[int | None]):
+    """The number of an open PR that targets this branch."""
+
+    branch: str
+
+
+@dataclass(frozen=True)
+class MergeCommitOf(ForgeQuestion[str | None]):
+    """The commit at which merging a PR at `head` left its base, if the forge knows it."""
+
+    number: int
+    head: str
+
+
+@dataclass(frozen=True)
 class HistoryQuestion(Question[T]):
     git_dir: Path
 
@@ -103,6 +118,16 @@ class HasCommitsBeyond(HistoryQuestion[bool]):
 class WhereLanded(HistoryQuestion[Landing | None]):
     tip: str
     trunks: tuple[tuple[str, str], ...]  # name and commit
+
+
+@dataclass(frozen=True)
+class ChangesInTrunk(HistoryQuestion[bool]):
+    """Whether a trunk has had all that a PR's own commits changed up to `tip`, at some time since `since`."""
+
+    tip: str
+    own: tuple[str, ...]
+    trunks: tuple[tuple[str, str], ...]
+    since: float
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ class Repo(Site):
     remotes: tuple[Remote, ...]
     git_config: Mapping[str, tuple[str, ...]]
     lineage_home: Path | None  # the `done` directory that lineage can be archived in
+    only_checkouts: tuple[Path, ...] = ()  # of a bare repo with no primary one: those that are there, oldest first
     notes: Notes = field(default_factory=Notes)
 
     def is_trunk(self, branch: str) -> bool:

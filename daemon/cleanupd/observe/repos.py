@@ -47,6 +47,7 @@ def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: 
         primary = next((tree for tree in linked if tree.branch == head and own_git_dir(tree.path)), None)
     elif primary.path == site.git_dir:
         primary = _with_separate_git_dir(primary, site, config)
+    by_age = [] if primary else sorted(linked, key=lambda tree: tree.born_ns)
     return Repo(
         *(site.path, site.git_dir, site.settings, site.found_at),
         primary=primary,
@@ -56,6 +57,7 @@ def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: 
         remotes=tuple(read_remotes(config, is_forge, ssh_host)),
         git_config=config,
         lineage_home=_lineage_home(site, primary),
+        only_checkouts=tuple(tree.path for tree in by_age if own_git_dir(tree.path)),
         notes=read_notes(site.git_dir),
     )
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cleanupd.errors import describe
-from cleanupd.model.facts import Candidate, Folder, Proof
+from cleanupd.model.facts import Candidate, Dependent, Folder, Proof
 from cleanupd.model.questions import ForgeQuestion, NoSuchRepo, Question
+from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.lineage import newest_write, read_tracking
 from cleanupd.policy import lineage_rules, worktree_rules
@@ -75,6 +76,7 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> S
     users = find_users([*trees.values(), *complete])
     if any(found.blind for found in users.values()):
         session.warnings.append("no other process can be seen from here, so nothing is known to be unused.")
+    dependents: dict[Path, dict[Path, tuple[Dependent, ...]]] = {}
     tracking = cache(partial(read_tracking, session.git))
 
     def inside_worktree(candidate: Candidate) -> Candidate:
@@ -82,6 +84,17 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> S
             return candidate
         session.setup.progress(f"Checking {candidate.worktree.path.name}")
         return inspector.inspect(replace(candidate, users=users[candidate.worktree.path]))
+
+    def with_dependents(candidate: Candidate) -> Candidate:
+        """After the look inside, which must not stop for them: they keep it only if they stay."""
+        repo, worktree = candidate.repo, candidate.worktree
+        if worktree is None or candidate.target not in trees:
+            return candidate
+        if not thorough and worktree_rules.RULES.applies_before("needed", replace(candidate, users=None), now):
+            return candidate
+        if repo.path not in dependents:
+            dependents[repo.path] = find_dependents(repo)
+        return replace(candidate, dependents=dependents[repo.path].get(worktree.path, ()))
 
     def inside_folder(folder: Folder) -> Folder:
         if folder.path not in complete:
@@ -97,7 +110,8 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> S
         )
 
     return Subjects(
-        in_parallel(inside_worktree, subjects.candidates), each_readable(session, inside_folder, subjects.folders)
+        each_readable(session, with_dependents, in_parallel(inside_worktree, subjects.candidates)),
+        each_readable(session, inside_folder, subjects.folders),
     )
 
 

@@ -6,34 +6,21 @@ reached a trunk.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import (
-    CommitsOfPull,
-    ForgeQuestion,
-    Found,
     HasCommitsBeyond,
+    OpenPullInto,
     Pull,
     PullNumbered,
     PullsAtCommit,
     PullsOfBranch,
     RepoName,
 )
-from cleanupd.model.repo import Repo
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
 from cleanupd.policy.history_proof import own_tip, prove_from_history
+from cleanupd.policy.stack_proof import Nomination, Nominee, nominees, way_to_trunk
 from cleanupd.text import is_utf8
-
-_Nomination = ForgeQuestion[tuple[Pull, ...]]
-
-
-@dataclass(frozen=True, slots=True)
-class _Nominee:
-    pull: Pull
-    repo: RepoName
-    repo_id: str
-    default_branch: str | None
 
 
 def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
@@ -68,19 +55,27 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
             if pull.state == "open" and (pull.head_repo in ours or not isinstance(question, PullsOfBranch)):
                 return Proof(False, "pr-open", f"PR #{pull.number} is open", pull.number)
 
-    return _judge(candidate, tip, sorted(_nominees(replies), key=lambda nominee: -nominee.pull.number), answers)
+    proof = _judge(candidate, tip, sorted(nominees(replies), key=lambda nominee: -nominee.pull.number), answers)
+    if not proof.finished:
+        return proof
+    branches = dict.fromkeys(question.branch for question, _ in replies if isinstance(question, PullsOfBranch))
+    repos = dict.fromkeys(question.repo for question, _ in replies)
+    return _targeted_by(list(branches), list(repos), answers) or proof
 
 
-def _nominees(replies: Sequence[tuple[_Nomination, Found[tuple[Pull, ...]]]]) -> list[_Nominee]:
-    every = (
-        _Nominee(pull, q.repo, found.repo_id, found.default_branch) for q, found in replies for pull in found.value
-    )
-    return list(dict.fromkeys(every))
+def _targeted_by(branches: Sequence[str], repos: Sequence[RepoName], answers: Answers) -> Proof | None:
+    """It costs a second request, so it is asked only about what is merged."""
+    questions = [OpenPullInto(name, branch) for name in repos for branch in branches]
+    answers.require(questions)
+    for question in questions:
+        if number := answers.value(question):
+            return Proof(False, "protected", f"the open PR #{number} targets {question.branch}", number)
+    return None
 
 
-def _nominations(candidate: Candidate, tip: str) -> list[_Nomination]:
+def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
     repo, branch = candidate.repo, candidate.branch
-    questions: list[_Nomination] = []
+    questions: list[Nomination] = []
     if candidate.registered:
         questions.append(PullNumbered(candidate.registered.repo, candidate.registered.number))
     if branch is None:
@@ -99,22 +94,22 @@ def _nominations(candidate: Candidate, tip: str) -> list[_Nomination]:
     return [*questions, *(PullsOfBranch(name, b) for name in repo.forge_repos for b in branches if is_utf8(b))]
 
 
-def _judge(candidate: Candidate, tip: str, nominees: list[_Nominee], answers: Answers) -> Proof:
-    merged = [nominee for nominee in nominees if nominee.pull.state == "merged"]
-    closed = [nominee.pull for nominee in nominees if nominee.pull.state == "closed"]
+def _judge(candidate: Candidate, tip: str, found: list[Nominee], answers: Answers) -> Proof:
+    merged = [nominee for nominee in found if nominee.pull.state == "merged"]
+    closed = [nominee.pull for nominee in found if nominee.pull.state == "closed"]
     stacked = None
     # The cheapest evidence first: only the last kind costs a request.
     for holders in (_with_tip_as_head, _synced_since, _with_tip_among_commits):
         for nominee in holders(candidate, tip, merged, answers):
             pull = nominee.pull
-            if trunk_pull := _way_to_trunk(candidate.repo, nominee, answers, set()):
+            arrival = way_to_trunk(candidate.repo, nominee, pull.head if holders is _synced_since else tip, answers)
+            if trunk_pull := arrival.through:
                 through = "" if trunk_pull is pull else f" through PR #{trunk_pull.number}"
                 detail = f"PR #{pull.number} merged into {trunk_pull.base}{through}"
                 return Proof(True, "merged", detail, pull.number, trunk_pull.merged_at)
-            stacked = stacked or pull
+            stacked = stacked or _not_on_trunk(pull, arrival.dropped_from)
     if stacked:
-        detail = f"PR #{stacked.number} merged into {stacked.base}, which has not reached a trunk"
-        return Proof(False, "not-on-trunk", detail, stacked.number)
+        return stacked
     if abandoned := [pull for pull in closed if pull.head == tip or not merged]:
         return Proof(False, "pr-closed", f"PR #{abandoned[0].number} was closed unmerged", abandoned[0].number)
     if merged:
@@ -123,11 +118,18 @@ def _judge(candidate: Candidate, tip: str, nominees: list[_Nominee], answers: An
     return Proof(False, "no-pr", f"no PR for {candidate.branch or f'the detached commit {tip[:8]}'}")
 
 
-def _with_tip_as_head(candidate: Candidate, tip: str, merged: list[_Nominee], answers: Answers) -> list[_Nominee]:
+def _not_on_trunk(pull: Pull, parent: Pull | None) -> Proof:
+    fate = "which has not reached a trunk"
+    if parent:
+        fate = f"but it is neither in what PR #{parent.number} merged from there, nor in a trunk as last fetched"
+    return Proof(False, "not-on-trunk", f"PR #{pull.number} merged into {pull.base}, {fate}", pull.number)
+
+
+def _with_tip_as_head(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
     return [nominee for nominee in merged if nominee.pull.head == tip]
 
 
-def _synced_since(candidate: Candidate, tip: str, merged: list[_Nominee], answers: Answers) -> list[_Nominee]:
+def _synced_since(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
     """The branch was once at the PR's head, and has since only taken in its trunk."""
     repo = candidate.repo
     visited = {commit for entry in candidate.reflog for commit in (entry.old, entry.new)} - {tip}
@@ -140,24 +142,7 @@ def _synced_since(candidate: Candidate, tip: str, merged: list[_Nominee], answer
     ]
 
 
-def _with_tip_among_commits(candidate: Candidate, tip: str, merged: list[_Nominee], answers: Answers) -> list[_Nominee]:
-    lists = {n: CommitsOfPull(n.repo, n.pull.number, n.pull.head) for n in merged if n.pull.head != tip}
+def _with_tip_among_commits(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
+    lists = {n: n.commits for n in merged if n.pull.head != tip}
     answers.require(list(lists.values()))
     return [nominee for nominee, question in lists.items() if tip in answers.value(question)]
-
-
-def _way_to_trunk(repo: Repo, nominee: _Nominee, answers: Answers, seen: set[_Nominee]) -> Pull | None:
-    """The PR that took this one into a trunk: itself, or one further down its stack."""
-    pull = nominee.pull
-    if pull.base == nominee.default_branch or repo.is_trunk(pull.base):
-        return pull
-    seen.add(nominee)
-    # A stack within a fork ends in a PR to its upstream.
-    questions = [PullsOfBranch(name, pull.base) for name in dict.fromkeys((nominee.repo, *repo.forge_repos))]
-    answers.require(questions)
-    for parent in _nominees([(question, found) for question in questions if (found := answers.find(question))]):
-        carried_it = parent.pull.state == "merged" and parent.pull.merged_at >= pull.merged_at
-        same_branch = parent.repo.host == nominee.repo.host and parent.pull.head_repo == nominee.repo_id
-        if carried_it and same_branch and parent not in seen and (last := _way_to_trunk(repo, parent, answers, seen)):
-            return last
-    return None

@@ -1,13 +1,14 @@
 """The plan of a sweep. A dry run prints it, and a real one carries it out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Literal
+from pathlib import Path
+from typing import Any, Generic, Literal
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.errors import describe
 from cleanupd.model.entry import Entry, WorktreeEntry
-from cleanupd.model.facts import Candidate, Folder, Process, Users
+from cleanupd.model.facts import Candidate, Dependent, Folder, Process, Users
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Kind
@@ -60,10 +61,36 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
     return Plan(
         tuple(chores),
         tuple(_or_failed(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
-        tuple(
-            _or_failed(candidate, lambda it: decide_removal(it, now, stop_processes)) for candidate in facts.candidates
-        ),
+        tuple(_decide_removals(facts.candidates, now, stop_processes)),
     )
+
+
+def _decide_removals(candidates: Sequence[Candidate], now: float, stop_processes: bool) -> list[Decision[Candidate]]:
+    """Whether one goes can depend on whether others do. Those that others need come last."""
+
+    def decide_on(candidate: Candidate, **facts: Any) -> Decision[Candidate]:
+        return _or_failed(replace(candidate, **facts), lambda it: decide_removal(it, now, stop_processes))
+
+    alone = [decide_on(candidate, dependents=()) for candidate in candidates]
+    needs = {it.worktree.path: it.dependents for it, d in zip(candidates, alone, strict=True) if it.worktree and d.goes}
+    going = free_to_go(needs)
+    last = {only[0] for only in {it.repo.only_checkouts for it in candidates} if only and going.issuperset(only)}
+    going = free_to_go({path: needs[path] for path in going - last})
+    decisions = []
+    for candidate, decision in sorted(zip(candidates, alone, strict=True), key=lambda pair: bool(pair[0].dependents)):
+        if candidate.worktree and (candidate.dependents or candidate.worktree.path in last):
+            staying = tuple(it for it in candidate.dependents if it.checkout not in going)
+            decision = decide_on(candidate, dependents=staying, last_to_stay=candidate.worktree.path in last)
+        decisions.append(decision)
+    return decisions
+
+
+def free_to_go(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
+    """Of worktrees that would all go, those that no checkout which stays needs, not even through another."""
+    going = set(dependents)
+    while needed := {path for path in going if any(it.checkout not in going for it in dependents[path])}:
+        going -= needed
+    return going
 
 
 def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject]]) -> Decision[Subject]:

@@ -1,25 +1,51 @@
 """What keeps a worktree or branch, in the order in which it is reported. A new reason is one more rule here."""
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.repo import matches
+from cleanupd.model.repo import Repo, Worktree, matches
 from cleanupd.policy.rules import Rules, describe_mounts, describe_repos, describe_users, within_grace
 from cleanupd.text import ago, count, some, span
 
 RULES = Rules[Candidate]()
 
+# Protected, though no trunks: a merge into one proves nothing.
+LONG_LIVED = frozenset(
+    {"main", "master", "trunk", "develop", "dev", "devel", "development", "integration", "next", "nightly"}
+    | {"qa", "uat", "stage", "staging", "preprod", "pre-production", "prod", "production"}
+    | {"beta", "canary", "stable", "release", "gh-pages"}
+)
+
 
 RULES.add_held()
 
 
-@RULES.add("protected", "no trunk, and not protected", "See `trunks`, `protect` and `prune_branches` in the config.")
+@RULES.add(
+    "protected",
+    "no trunk, and not protected",
+    "Sweeps leave it alone. See `trunks`, `protect` and `prune_branches` in the config.",
+)
 def _protected(it: Candidate, now: float) -> str | None:
     if it.branch and it.repo.is_trunk(it.branch):
         return f"{it.branch} is a trunk"
     if it.branch and matches(it.branch, it.repo.settings.protect):
         return f"{it.branch} matches `protect`"
+    if it.branch and it.branch.lower() in LONG_LIVED:
+        return f"{it.branch} is the name of a long-lived branch"
+    if it.worktree and (name := _named_like_a_trunk(it.repo, it.worktree)):
+        return f"its directory is named like the trunk {name}"
+    if it.worktree and (it.last_to_stay or it.repo.only_checkouts == (it.worktree.path,)):
+        return "it is the last worktree of its bare repo"
     if it.worktree is None and not it.repo.settings.prune_branches:
         return "it has no worktree, and `prune_branches` is off"
     return it.proof.detail if it.proof and it.proof.reason == "protected" else None
+
+
+def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
+    name, with_parent = worktree.path.name, f"{worktree.path.parent.name}/{worktree.path.name}"
+    if repo.is_trunk(name):
+        return name
+    # Only a glob with a slash, as `*` matches one too: `main*` must not take all that lies in `main-worktrees/`.
+    grouped = [glob for glob in (*repo.settings.trunks, *repo.default_branches) if "/" in glob]
+    return with_parent if matches(with_parent, grouped) else None
 
 
 @RULES.add("locked", "not locked", "`git worktree unlock` frees it.")
@@ -39,7 +65,7 @@ RULES.add_unproved("pr-open", "It goes once the PR is merged.")
 RULES.add_unproved("no-pr", "If it has a PR under another name, `cleanupd register` it.")
 RULES.add_unproved("pr-closed", "Reopen the PR, or remove it yourself.", needs_person=True)
 RULES.add_unproved("unmerged-commits", "Get those commits merged, or drop them.", needs_person=True)
-RULES.add_unproved("not-on-trunk", "It goes once the rest of its stack is merged.")
+RULES.add_unproved("not-on-trunk", "It goes once its stack has taken it into a trunk. If that has happened, fetch.")
 
 
 @RULES.add("missing", "not waiting for a missing directory", "If it was moved, run `git worktree repair` there.")
@@ -69,6 +95,16 @@ def _recent(it: Candidate, now: float) -> str | None:
 )
 def _in_use(it: Candidate, now: float) -> str | None:
     return describe_users(it.users)
+
+
+@RULES.add(
+    "needed",
+    "no other checkout depends on it",
+    "Point that link elsewhere, or reinstall there. It goes once nothing that stays leads into it.",
+    needs_person=True,
+)
+def _needed(it: Candidate, now: float) -> str | None:
+    return f"it is needed by {some([str(dependent) for dependent in it.dependents])}" if it.dependents else None
 
 
 @RULES.add("nested-repo", "no other repo lies inside", "Move that repo out, or delete it.", needs_person=True)

@@ -9,17 +9,18 @@ The order, each step done for a whole batch and on disk before the next:
 5. Check everything again, now that no new work can arrive. Copy out its lineage.
 6. Rename its admin directory into the trash.
 7. Delete the branch, if it is still at the tip and no other worktree uses it.
-8. Verify, and record `done`.
+8. Verify, see that nothing which needs it has dropped out, and record `done`.
 
 One that fails or has changed drops out of its batch and is rolled back. `git worktree remove`, `git worktree prune`
 and `git branch -d` are never used: each destroys something in ordinary situations.
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from msgspec import structs
 
@@ -34,11 +35,12 @@ from cleanupd.git.layout import branches_in_use, list_worktrees, own_git_dir, re
 from cleanupd.git.refs import read_refs
 from cleanupd.ledger import journal
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, WorktreeEntry
-from cleanupd.model.facts import Candidate
+from cleanupd.model.facts import Candidate, Dependent
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.candidates import read_reflogs
-from cleanupd.policy.plan import Decision, failure
+from cleanupd.observe.dependents import find_dependents
+from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import mode_of
@@ -56,6 +58,7 @@ class _Job:
 
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     configs = branches.configs_by_branch(session.git, repo.git_dir)
+    dependents = find_dependents(repo) if any(decision.subject.worktree for decision in decisions) else {}
     drafts, failures = [], []
     for decision in decisions:
         try:
@@ -67,6 +70,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     batch = [_Job(candidates[it.entry.target], it, it.entry) for it in begun if isinstance(it.entry, Removal)]
 
     _side_by_side(batch, lambda job: store.create(job.entry))
+    _stop_needed(session, batch, dependents)
     _together(batch, lambda jobs: pins.pin(session.git, repo, [job.entry for job in jobs]))
     _side_by_side(batch, _lock)
     _side_by_side(batch, _move_directory)
@@ -75,6 +79,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     _side_by_side(batch, _move_admin)
     _together(batch, partial(_delete_branches, session, repo))
     _together(batch, partial(_verify, session, repo))
+    _stop_needed(session, batch, dependents)
     _side_by_side(batch, _mark_done)
 
     done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
@@ -131,6 +136,17 @@ def _draft(
         submodules=tuple(SavedSubmodule(m.path, os.path.relpath(m.git_dir, worktree.admin)) for m in absorbed),
         lineage_home=str(candidate.repo.lineage_home) if candidate.repo.lineage_home else None,
     )
+
+
+def _stop_needed(session: Session, batch: list[_Job], dependents: Mapping[Path, Sequence[Dependent]]) -> None:
+    """Checkouts that go together do not keep each other. But one that has dropped out stays, and so keeps others."""
+    live = {job.candidate.worktree.path: job for job in batch if job.candidate.worktree and not job.stopped}
+    going = free_to_go({path: dependents.get(path, ()) for path in live})
+    for path in live.keys() - going:
+        staying = tuple(it for it in dependents[path] if it.checkout not in going)
+        live[path].stopped = decide_removal(
+            replace(live[path].candidate, dependents=staying, grace=0), session.now()
+        ).item
 
 
 def _lock(job: _Job) -> None:

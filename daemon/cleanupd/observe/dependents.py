@@ -1,0 +1,96 @@
+"""Finds what one checkout of a repo needs of another: by a symlink near its top, or by an editable install."""
+
+import json
+import os
+import re
+from collections import defaultdict, deque
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from cleanupd.model.facts import Dependent
+from cleanupd.model.repo import Repo
+
+_DEPTH = 3  # as in `apps/web/node_modules`
+_MOST_HOPS = 40  # as in the kernel
+_LONGEST_FILE = 1 << 20
+_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_QUOTED_PATH = re.compile(r"""(['"])(/.+?)\1""")
+
+
+def find_dependents(repo: Repo) -> dict[Path, tuple[Dependent, ...]]:
+    """By the worktree that they need. Each checkout is named once, with the first of its links."""
+    tops = {os.path.realpath(checkout.path): checkout.path for checkout in repo.checkouts}
+    found: dict[Path, dict[Path, Dependent]] = defaultdict(dict)
+    for top, checkout in tops.items():
+        for holder, leads_to, editable in _links(top, tops):
+            for place in _passes_through(os.path.dirname(holder), leads_to):
+                if place != top and place in tops and os.path.exists(os.path.join(os.path.dirname(holder), leads_to)):
+                    found[tops[place]].setdefault(checkout, Dependent(checkout, holder, editable))
+    return {worktree: tuple(dependents.values()) for worktree, dependents in found.items()}
+
+
+def _links(top: str, checkouts: Container[str]) -> Iterator[tuple[str, str, bool]]:
+    """The file that holds each, where it leads, and whether it is an editable install. The nearest come first."""
+    pending = deque([(top, 1)])
+    while pending:
+        folder, depth = pending.popleft()
+        with suppress(OSError), os.scandir(folder) as listing:
+            for entry in listing:
+                if entry.name in _MARKS_OF_AN_ENVIRONMENT:
+                    yield from _editable_installs(folder)
+                elif entry.is_symlink():
+                    yield entry.path, os.readlink(entry.path), False
+                    if any(os.path.exists(f"{entry.path}/{mark}") for mark in _MARKS_OF_AN_ENVIRONMENT):
+                        yield from _editable_installs(os.path.realpath(entry.path))
+                elif entry.is_dir() and entry.path not in checkouts and _is_worth_entering(entry, depth):
+                    pending.append((entry.path, depth + 1))
+
+
+def _is_worth_entering(entry: os.DirEntry[str], depth: int) -> bool:
+    if os.path.basename(os.path.dirname(entry.path)) == "node_modules":
+        return entry.name.startswith("@")  # a linked package is at the top, or in its scope
+    return entry.name == "node_modules" or (entry.name != ".git" and depth < _DEPTH)
+
+
+def _editable_installs(environment: str) -> Iterator[tuple[str, str, bool]]:
+    for packages in Path(environment).glob("lib*/*/site-packages"):
+        for name in sorted(os.listdir(packages)):
+            with suppress(OSError, ValueError, LookupError, TypeError):  # what Python could not use either
+                yield from ((str(packages / name), path, True) for path in _sources_named_in(packages / name))
+
+
+def _sources_named_in(file: Path) -> list[str]:
+    if file.suffix in (".pth", ".egg-link"):
+        lines = map(str.rstrip, _read(file).splitlines())
+        return [line for line in lines if line and not line.startswith(("#", "import ", "import\t"))]
+    if file.suffix == ".py" and "editable" in file.name:
+        return [match[2] for match in _QUOTED_PATH.finditer(_read(file))]
+    if file.suffix == ".dist-info":
+        origin = json.loads(_read(file / "direct_url.json"))
+        return [unquote(urlsplit(origin["url"]).path)] if origin["dir_info"]["editable"] else []
+    return []
+
+
+def _read(file: Path) -> str:
+    with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
+        return os.fsdecode(source.read(_LONGEST_FILE)).replace("\0", "")
+
+
+def _passes_through(folder: str, path: str) -> Iterator[str]:
+    """Each place that is entered on the way. The end alone would miss a link that leads on through a worktree's own."""
+    place, parts, hops = "/" if path.startswith("/") else folder, deque(path.split("/")), 0
+    while parts and hops <= _MOST_HOPS:
+        part = parts.popleft()
+        if part == "..":
+            place = os.path.dirname(place)
+        elif part not in ("", "."):
+            yield (entered := os.path.join(place, part))
+            try:
+                onward = os.readlink(entered)
+            except OSError:
+                place = entered
+            else:
+                place, hops = "/" if onward.startswith("/") else place, hops + 1
+                parts.extendleft(reversed(onward.split("/")))
