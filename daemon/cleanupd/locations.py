@@ -1,6 +1,7 @@
 """Where cleanupd keeps its own files."""
 
 import os
+import sys
 from pathlib import Path
 
 import platformdirs
@@ -23,6 +24,12 @@ def named_config(option: str | os.PathLike[str] | None) -> Path | None:
 
 def config_path(option: str | os.PathLike[str] | None) -> Path:
     return named_config(option) or platformdirs.user_config_path("cleanupd") / "config.toml"
+
+
+def own_command() -> list[str]:
+    """By absolute path, for where the shell's PATH does not have it."""
+    script = Path(sys.executable).with_name("cleanupd")
+    return [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "cleanupd"]
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:

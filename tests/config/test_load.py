@@ -75,7 +75,7 @@ def test_as_other_systems_save_it(load, encoding, line_end):
         ('trunks = "main"', "trunks: expected a list, got text in quotes"),
         ('prune_branches = "yes"', "prune_branches: expected true or false"),
         ('protect = [""]', "protect[0]: the text is empty"),
-        ('[lineage]\ntracked = "mve"', "lineage.tracked: 'mve' is not one of 'commit', 'move', 'skip'"),
+        ('[lineage]\ntracked = "mve"', "lineage.tracked: 'mve' is not one of 'branch', 'commit', 'move', 'skip'"),
         ('[lineage]\ndir = "../out"', "is not inside the repo"),
         ('[lineage]\ndir = "/abs"', "is not inside the repo"),
         ('cron = "61 * * * *"', "cron: "),

@@ -13,6 +13,8 @@ _THINGS = {
     "branch": lambda world: world.add_branch("fix"),
     "folder": lambda world: world.add_folder("7-lld"),
     "duplicate folder": lambda world: world.add_folder("7-lld", duplicate=True),
+    "folder to commit": lambda world: world.add_tracked_folder("7-lld", "commit"),
+    "folder to propose": lambda world: world.add_tracked_folder("7-lld", "branch"),
 }
 
 
@@ -29,10 +31,17 @@ class Scene:
             assert operation() == []
         self._start = world.snapshot()
         self.steps = steps_of(self.action)
-        assert self.witness.ledger("SELECT outcome FROM events ORDER BY id")[-1] in [("done",), ("undone",)]
+        assert self.witness.ledger("SELECT outcome FROM events ORDER BY id")[-1] in [
+            ("done",),
+            ("undone",),
+            ("rolled-back",),
+        ]
+
+    def reset(self):
+        self.world.go_back_to(self._start)
 
     def stop(self, how, number):
-        self.world.go_back_to(self._start)
+        self.reset()
         how(number, self.action)
 
     def step(self, kind, ending):

@@ -35,6 +35,17 @@ def steps_of(action):
     return steps
 
 
+def before_each_step(callback, action):
+    """What the callback does counts as no step."""
+
+    def on_step(step):
+        with _watching(lambda _: None):
+            callback(step)
+
+    with _watching(on_step):
+        return action()
+
+
 def kill_at(number, action):
     """A real SIGKILL, just before that step."""
     passed = []

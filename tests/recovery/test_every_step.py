@@ -16,6 +16,9 @@ ACTIONS = [
     ("branch", "sweep", {HOME, TRASHED}),
     ("folder", "sweep", {HOME, TRASHED}),
     ("duplicate folder", "sweep", {HOME, TRASHED}),
+    ("folder to commit", "sweep", {HOME, TRASHED}),
+    ("folder to propose", "sweep", {HOME, TRASHED}),
+    ("folder to propose", "sweep undo", {TRASHED, HOME}),
     ("worktree", "sweep undo", {TRASHED, HOME}),
     ("worktree", "sweep compact undo", {TRASHED, HOME}),
     ("folder", "sweep undo", {TRASHED, HOME}),
@@ -34,6 +37,12 @@ def test_kill_or_failure_in_a_move_on_another_filesystem_loses_nothing(world, ot
     scene = Scene(world, "worktree elsewhere", "sweep")
     numbers = [n for n, (_, path) in enumerate(scene.steps) if path.startswith(str(other_filesystem))]
     assert stop_at_each(scene, [*numbers, numbers[-1] + 1]) == {HOME}
+
+
+def test_kill_or_failure_in_the_copy_to_another_filesystem_loses_nothing(world, other_filesystem):
+    scene = Scene(world, "worktree elsewhere", "sweep gather undo")
+    first = scene.step("mkdir", "/.cleanupd-*")
+    assert stop_at_each(scene, range(first, len(scene.steps), 1 if FILL_DISK_EVERYWHERE else 3)) == {HOME, TRASHED}
 
 
 def stop_at_each(scene, numbers):

@@ -76,11 +76,13 @@ class Witness:
         pins = world.git("for-each-ref", "--format=%(refname)", "refs/cleanupd").split()
         assert set(pins) == {entry.pin for entry in entries if entry.kind != "lineage"}
         for thing, view in self.look().items():
-            expected = self.original[thing] if places[thing.target] == HOME else {}
+            expected = self.original[thing] if places[thing.target] == HOME or thing.tracked == "branch" else {}
             if caches_may_go:
                 view, expected = _without_caches(view), _without_caches(expected)
             assert view == expected, f"{thing.target} is not wholly {places[thing.target]}: {view} != {expected}"
-            if thing.lineage:
+            if thing.tracked == "branch":
+                self._check_proposal(thing, places[thing.target])
+            elif thing.lineage:
                 self._check_lineage(thing, places[thing.target])
         self.check_no_litter()
         self.check_commits(thing for thing in world.things if places[thing.target] == HOME)
@@ -91,6 +93,8 @@ class Witness:
     def check_nothing_lost(self, places=None, caches_may_go=False):
         """As `check_settled`, and then all that is in the trash is really taken back."""
         places = self.check_settled(places, caches_may_go)
+        if any(thing.tracked == "commit" and places[thing.target] == TRASHED for thing in self.world.things):
+            self._check_commit_is_made()
         if TRASHED in places.values():
             assert self.world.undo() == []
             self.check_settled({it: PURGED if at == PURGED else HOME for it, at in places.items()}, caches_may_go)
@@ -105,6 +109,28 @@ class Witness:
         if commits := [commit for thing in things for commit in thing.commits]:
             self.world.git("rev-list", "--objects", "--quiet", *commits)
         self.world.git("-c", "core.commitGraph=false", "-c", "core.multiPackIndex=false", "fsck", "--no-dangling")
+
+    def _check_proposal(self, thing, place):
+        assert self.world.git("status", "--porcelain") == ""
+        assert ("cleanupd/archive-lineage" in self.world.app.branches()) == (place != HOME)
+        if place != HOME:
+            self._check_archived_in("cleanupd/archive-lineage", thing)
+
+    def _check_commit_is_made(self):
+        assert self.world.sweep() == []
+        assert self.world.git("status", "--porcelain") == ""
+        for thing in self.world.things:
+            if thing.tracked:
+                self._check_archived_in("main", thing)
+
+    def _check_archived_in(self, branch, thing):
+        folder = f"{branch}:docs/lineage/done/{thing.lineage.name}"
+        files = {
+            name: self.world.git("show", f"{folder}/{name}")
+            for name in self.world.git("ls-tree", "--name-only", folder).split()
+        }
+        assert files.keys() == {"001-lld.md", *_SUMMARY} and all(files.values())
+        assert files["001-lld.md"].encode() == self.lineage[thing]["001-lld.md"][1]
 
     def _check_lineage(self, thing, place):
         copies = list(self.world.app.done.glob(f"{thing.lineage.name}*"))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from cleanupd.policy.plan import can_compact
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
 from cleanupd.trash import store
+from tests.recovery.stops import start, was_killed
 from tests.support.github import PullRequest
 
 _LESS_WORK_FOR_GC = """\
@@ -39,6 +41,7 @@ class Thing:
     branch: str | None = None
     commits: tuple = ()  # also those that only a reflog knows
     lineage: Path | None = None  # the folder that is to end up in `done`
+    tracked: str | None = None  # the mode, if git tracks that
 
 
 class InstantForge:
@@ -107,6 +110,14 @@ class World:
             self.app.lineage(name, stage="done")
         return self._add(Thing(str(folder), folder, lineage=folder))
 
+    def add_tracked_folder(self, name, mode):
+        """With a file that git ignores only at its old place."""
+        folder = self.app.lineage(name, "closed", {"001-lld.md": "# Design\n", "keys.json": "private"})
+        (self.git_dir / "info/exclude").write_text(".env\nnode_modules/\ndocs/lineage/active/*/keys.json\n")
+        self.app.sh(f"git add {folder}; git commit -qm Lineage; git update-ref refs/remotes/origin/main main")
+        self.configure(f'[lineage]\ntracked = "{mode}"')
+        return self._add(Thing(str(folder), folder, lineage=folder, tracked=mode))
+
     def _add(self, thing):
         self.things.append(thing)
         return thing
@@ -133,6 +144,23 @@ class World:
     def sweep(self):
         report = run_sweep(self.setup, Request())
         return [*report.errors, *report.warnings]
+
+    def crash(self):
+        """A sweep that is killed when all but its record is done."""
+
+        def doomed():
+            store.mark_done = lambda entry: os.kill(os.getpid(), signal.SIGKILL)
+            self.sweep()
+
+        assert was_killed(start(doomed))
+        return []
+
+    def gather(self):
+        """As if the repo, with all of its trash, had come from the worktrees' filesystem."""
+        for entry in self.entries():
+            self.box.sh(f"mv {entry.tree} {entry.path}; rm -r {entry.annex}")
+            store.amend(entry, aside=False)
+        return []
 
     def recover(self):
         return self._in_session(lambda session: recover(session, [self.git_dir]))

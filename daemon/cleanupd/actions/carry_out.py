@@ -9,18 +9,18 @@ from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.holds import adopt_holds
 from cleanupd.actions.intents import unsettled_targets
 from cleanupd.actions.lineage.archive import archive
-from cleanupd.actions.lineage.commit import settle_moves
+from cleanupd.actions.lineage.commit import commit_when_settled, note_moves
 from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.actions.removal.clearing import clear_the_way
 from cleanupd.actions.removal.remove import remove
 from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.errors import LedgerError, StepError, describe
-from cleanupd.model.entry import ArchiveEntry, DirectoryEntry
+from cleanupd.model.entry import DirectoryEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
-from cleanupd.observe.moves import commit_command
+from cleanupd.observe.moves import commit_command, files_left_behind, moves_not_yet_noted
 from cleanupd.policy.plan import Decision, Plan, failure
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
@@ -51,7 +51,9 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
         with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
             adopt_holds(session, repo, facts.marks[repo.path])
             # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
-            outcomes += _in_batches(session, sweep, repo, mine.folders, archive)
+            for by_branch in (False, True):
+                folders = [decision for decision in mine.folders if decision.subject.goes_by_branch == by_branch]
+                outcomes += _in_batches(session, sweep, repo, folders, archive)
             outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove)
             results.to_commit += _follow_up(session, sweep, repo)
     by_key = {item.key: item for item in outcomes}
@@ -115,11 +117,14 @@ def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Seque
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
     done = [e for e in store.read_entries(repo.git_dir, []) if e.state == "done" and isinstance(e, DirectoryEntry)]
-    entries = side_by_side(partial(write_summaries, session), done)
-    moved = [entry for entry in entries if isinstance(entry, ArchiveEntry) and entry.uncommitted_in]
+    owing = [entry for entry in done if entry.owed_summaries]
+    entries = [*side_by_side(partial(write_summaries, session), owing), *(e for e in done if not e.owed_summaries)]
+    new = moves_not_yet_noted(entries)
     try:
-        waiting = settle_moves(session.git, repo, moved) if moved and repo.primary else []
-        return [commit_command(session.git, waiting)] if any(e.sweep == sweep for e in waiting) else []
+        note_moves(repo.git_dir, entries)
+        if repo.settings.lineage.tracked == "commit":
+            commit_when_settled(session.git, repo)
+        return [commit_command(repo.git_dir)] if files_left_behind(session.git, repo.git_dir, new.values()) else []
     except Exception as error:
         session.errors.append(f"the lineage that moved in {repo.path} is not committed yet: {describe(error)}")
         return []

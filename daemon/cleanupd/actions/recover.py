@@ -13,10 +13,12 @@ from pathlib import Path
 
 from cleanupd.actions import intents
 from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.lineage.commit import note_moves, settle_cut_off_commit
+from cleanupd.actions.lineage.propose import is_proposed
 from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.actions.removal import branches, pins
 from cleanupd.actions.removal.restore_worktree import locked_admin
-from cleanupd.actions.restore import clear_away, put_back
+from cleanupd.actions.restore import clear_away, drop_ignore_rules, put_back
 from cleanupd.actions.stuck import note_stuck
 from cleanupd.actions.tidying.chores import finish_chore, late_writers, refusal
 from cleanupd.actions.undo import finish_undo
@@ -25,11 +27,13 @@ from cleanupd.git.lock_files import checkout_locks, clear_abandoned, locks_for
 from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
-from cleanupd.model.entry import DirectoryEntry, Entry, Removal, WorktreeEntry
+from cleanupd.model.entry import ArchiveEntry, DirectoryEntry, Entry, ProposalEntry, Removal, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.archive_branch import REF
 from cleanupd.policy.plan import chore_item
 from cleanupd.session import Session
 from cleanupd.trash import store
+from cleanupd.trash.notes import read_notes
 
 
 def recover(session: Session, git_dirs: Iterable[Path]) -> None:
@@ -40,7 +44,7 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             # Should the repo come back, its manifests say what is unfinished.
             gone = [(it, it.entry.item("failed", "its repo went away while this was unfinished")) for it in unsettled]
             journal.finish(session.ledger, gone, session.now())
-        elif unsettled or _unfinished(git_dir):
+        elif unsettled or _unfinished(git_dir) or _was_committing(git_dir):
             try:
                 with in_charge_of(session, git_dir):
                     _recover_repo(session, git_dir, unsettled)
@@ -59,6 +63,8 @@ def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> N
     for intent in unsettled:
         if intent.verb != "compact":
             _clear_locks(intent.entry)
+    if _was_committing(git_dir):
+        settle_cut_off_commit(session.git, git_dir)
     for entry in entries:
         if entry.state == "done":
             _pay_debts(session, entry)
@@ -78,7 +84,14 @@ def _unfinished(git_dir: Path) -> list[Entry]:
         if entry.state != "done"
         or (isinstance(entry, DirectoryEntry) and entry.owed_summaries)
         or (isinstance(entry, Removal) and entry.keep_commit)
+        or (isinstance(entry, ArchiveEntry) and entry.uncommitted_in)
     ]
+
+
+def _was_committing(git_dir: Path) -> bool:
+    with suppress(StepError, OSError):  # observing reports notes that cannot be read
+        return any(move.state == "committing" for move in read_notes(git_dir).moves.values())
+    return False
 
 
 def _verb_of(entry: Entry) -> Verb:
@@ -93,6 +106,8 @@ def _clear_locks(entry: Entry) -> None:
         if isinstance(entry, WorktreeEntry) and (admin := locked_admin(entry)):
             locks += [lock for lock in checkout_locks(admin) if lock.name != "index.lock"]  # that one is the user's
         clear_abandoned(entry.git_dir, locks)
+    elif isinstance(entry, ProposalEntry):
+        clear_abandoned(entry.git_dir, locks_for(entry.git_dir, [REF]))
 
 
 def _pay_debts(session: Session, entry: Entry) -> None:
@@ -102,6 +117,7 @@ def _pay_debts(session: Session, entry: Entry) -> None:
     with suppress(Exception):
         if isinstance(entry, Removal):
             pins.replace_keep_commit(session.git, entry)
+        note_moves(entry.git_dir, [entry])
 
 
 def _settle(session: Session, intent: Intent) -> None:
@@ -115,8 +131,12 @@ def _settle_action(session: Session, intent: Intent) -> Item:
     entry = store.load(intent.entry.path)
     if entry is None:
         store.discard(intent.entry)
+        if isinstance(intent.entry, ArchiveEntry):
+            drop_ignore_rules(intent.entry)
     elif entry.state != "acting":
         return entry.item("done")
+    elif isinstance(entry, ProposalEntry) and is_proposed(session.git, entry):
+        return store.mark_done(entry).item("done")  # the user may have pushed it since
     else:
         try:
             clear_away(session.git, put_back(session, entry))

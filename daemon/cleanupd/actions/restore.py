@@ -4,16 +4,20 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from cleanupd.actions.lineage.commit import forget_move
 from cleanupd.actions.lineage.copies import drop_unfinished_copy
+from cleanupd.actions.lineage.propose import withdraw
 from cleanupd.actions.lineage.summaries import remove_summaries
 from cleanupd.actions.removal import branches, pins
 from cleanupd.actions.removal.expand import expand
 from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, restore_worktree
 from cleanupd.errors import StepError, describe
+from cleanupd.git.ignores import remove_rules
+from cleanupd.git.layout import find_checkout
 from cleanupd.git.objects import take_in
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
-from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, Removal, WorktreeEntry
+from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, ProposalEntry, Removal, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.observe.entries import check_history
 from cleanupd.session import Session
@@ -24,6 +28,9 @@ from cleanupd.trash import directories, store
 def put_back(session: Session, entry: Entry) -> Entry:
     if isinstance(entry, BranchEntry):
         return _restore_branch(session.git, entry)
+    if isinstance(entry, ProposalEntry):
+        withdraw(session.git, entry)
+        return entry
     directories.claim(entry)
     drop_unfinished_copy(entry)
     if directories.has_lost_its_annex(entry) and not os.path.lexists(entry.home):
@@ -60,6 +67,14 @@ def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
     result = why if why.outcome == "failed" else intent.entry.item("rolled-back", why.detail)
     journal.finish(session.ledger, [(intent, result)], session.now())
     return why if why.outcome == "failed" else replace(why, action=None)
+
+
+def drop_ignore_rules(entry: ArchiveEntry) -> None:
+    """Unless a copy has stayed in `done`."""
+    destination = Path(entry.destination)
+    if entry.ignore_rules and not os.path.lexists(destination):
+        checkout = find_checkout(destination)
+        remove_rules(checkout.git_dir if checkout else entry.git_dir, entry.ignore_rules)
 
 
 def moved_folder(entry: ArchiveEntry) -> Path | None:
@@ -126,4 +141,7 @@ def _restore_folder(entry: ArchiveEntry) -> ArchiveEntry:
         make_writable(entry.home)
         remove_summaries(entry, entry.home)
     directories.restore_mode(entry, entry.home)
+    if entry.state == "restoring" and entry.method != "copy":
+        forget_move(entry.git_dir, entry.home)
+    drop_ignore_rules(entry)
     return entry

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from cleanupd.actions import intents
 from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.lineage.propose import check_can_withdraw, is_proposed
 from cleanupd.actions.removal import branches
 from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, put_admin_in_trash
 from cleanupd.actions.restore import bring_back_commits, clear_away, moved_folder, put_back
@@ -18,8 +19,9 @@ from cleanupd.git.lock_files import locks_for, refuse_locks
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent
-from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, Removal, WorktreeEntry
+from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, ProposalEntry, Removal, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.archive_branch import REF
 from cleanupd.observe.entries import check_history, describe_trouble, trouble_key
 from cleanupd.session import Session
 from cleanupd.trash import directories, store
@@ -98,6 +100,10 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
     if isinstance(entry, ArchiveEntry):
         _check_folder(entry)
         return
+    if isinstance(entry, ProposalEntry):
+        refuse_locks(locks_for(entry.git_dir, [REF]))
+        check_can_withdraw(git, entry)
+        return
     check_history(git, entry)
     refuse_locks(locks_for(entry.git_dir, [f"refs/heads/{entry.branch.name}"] if entry.branch else []))
     taken = branches.branch_in_the_way(git, entry)
@@ -146,6 +152,8 @@ def _is_home(git: Git, entry: Entry) -> bool:
         return False
     if isinstance(entry, ArchiveEntry):
         return moved_folder(entry) is None
+    if isinstance(entry, ProposalEntry):
+        return not is_proposed(git, entry)
     if isinstance(entry, BranchEntry):
         return branches.exists(git, entry)
     return not os.path.lexists(entry.admin if entry.was_missing else entry.tree)

@@ -30,8 +30,8 @@ def init(places: tuple[str, ...]) -> None:
         say("Add yours under [[repo]], or a directory to search under `roots`.", hang=0)
     say()
     say(
-        "Finished lineage that git tracks is moved to done/ and left for you to commit. To have it committed or left "
-        'in place, set lineage.tracked to "commit" or "skip".',
+        "Finished lineage that git tracks is moved to done/ and left for you to commit. To have it committed, put on a "
+        'branch of its own or left in place, set lineage.tracked to "commit", "branch" or "skip".',
         hang=0,
     )
     say()

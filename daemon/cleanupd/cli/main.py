@@ -8,6 +8,7 @@ import click
 
 from cleanupd import __version__
 from cleanupd.cli import (
+    commit_lineage,
     completion,
     context,
     demo,
@@ -30,7 +31,16 @@ from cleanupd.errors import CleanupdError, describe
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Start": [demo.demo, init.init, doctor.doctor, service.service, completion.completion],
-    "Clean": [sweep.sweep, undo.undo, marks.hold, marks.release, marks.register, marks.unregister, trash.trash],
+    "Clean": [
+        sweep.sweep,
+        undo.undo,
+        marks.hold,
+        marks.release,
+        marks.register,
+        marks.unregister,
+        trash.trash,
+        commit_lineage.commit_lineage,
+    ],
     "Look": [status.status, why.why, log.log, verify.verify, summarize.summarize, learnings.learnings],
 }
 _EPILOG = """\b
@@ -73,7 +83,7 @@ class _Cleanupd(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{command.name:10}", command.get_short_help_str(66)) for command in commands])
+                formatter.write_dl([(f"{command.name:14}", command.get_short_help_str(62)) for command in commands])
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         formatter.write_paragraph()

@@ -19,6 +19,7 @@ def install(copy_env: bool) -> None:
     """
     import shlex
 
+    from cleanupd.locations import own_command
     from cleanupd.service import install as unit
 
     config = context.config()
@@ -33,7 +34,7 @@ def install(copy_env: bool) -> None:
     try:
         unit.systemctl("daemon-reload")
     except StepError as error:
-        command = shlex.join(unit.own_command())
+        command = shlex.join(own_command())
         say("Without systemd, keep the daemon running in tmux or under another supervisor:", hang=0)
         say(f"  {command} sweep")
         say("or sweep from cron:")

@@ -1,6 +1,11 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from cleanupd.cli.output import complain, print_json, say
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _EXAMPLES = """\b
 Examples:
@@ -25,7 +30,7 @@ def summarize(directory: str, as_json: bool, write: bool) -> None:
     from cleanupd.summary.markdown import markdown_lines
 
     folder = lineage_folder(directory)
-    summary = current_summary(folder)
+    summary = current_summary(folder, _withheld(folder) if write else ())
     if write:
         path, written = save(folder, summary)
         report = f"wrote {path}" if written else f"{path} is up to date"
@@ -38,3 +43,10 @@ def summarize(directory: str, as_json: bool, write: bool) -> None:
     else:
         for line in markdown_lines(summary):
             say(line)
+
+
+def _withheld(folder: "Path") -> tuple[str, ...]:
+    from cleanupd.git.run import Git
+    from cleanupd.observe.ignored import withheld_from_summary
+
+    return withheld_from_summary(Git(), folder)

@@ -120,7 +120,7 @@ def _state(entry: "Entry") -> str:
 
     if entry.state != "done":
         return "half-done"
-    if isinstance(entry, ArchiveEntry) and entry.method != "trash":
+    if entry.kind == "lineage" and not (isinstance(entry, ArchiveEntry) and entry.holds_files):
         return "archived"
     return "compacted" if isinstance(entry, WorktreeEntry) and entry.compacted else "whole"
 

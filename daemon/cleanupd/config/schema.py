@@ -31,7 +31,7 @@ class Retention(Duration):
 
 class LineageSettings(Struct, frozen=True):
     dir: Text = "docs/lineage"
-    tracked: Literal["move", "commit", "skip"] = "move"
+    tracked: Literal["move", "commit", "branch", "skip"] = "move"
 
     def __post_init__(self) -> None:
         path = PurePosixPath(self.dir)

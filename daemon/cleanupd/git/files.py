@@ -20,16 +20,16 @@ class Files:
     submodules: dict[str, str]  # the commit that each should be at
 
 
-def read_files(git: Git, git_dir: Path, tree: Path) -> Files:
+def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> Files:
     git = git.at(git_dir, tree)
     tracked, changed, untracked, submodules = [], list[str](), list[str](), {}
     # `dirty` stays out of submodules, whose pointers break in the trash, but unlike `all` shows a staged one.
     options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
     # Where the filesystem tells `readme` from `README`, core.ignoreCase would hide the one behind the other.
     exact_case = () if os.path.lexists(tree / ".GIT") else ("-c", "core.ignoreCase=false")
-    for line in git.fields(*_SEE_EVERY_CHANGE, *exact_case, "status", *options):
+    for line in git.fields(*_SEE_EVERY_CHANGE, *exact_case, "status", *options, "--", *below):
         (untracked if line[0] == "?" else changed).append(line[3:])
-    for line in git.fields("ls-files", "-z", "-v", "--stage"):
+    for line in git.fields("ls-files", "-z", "-v", "--stage", "--", *below):
         about, _, path = line.partition("\t")
         tracked.append(path)
         if about.startswith("H 1") and not about.startswith("H 160000"):

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.git.run import Git, GitError
@@ -21,6 +22,37 @@ _PICKS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 _LONGEST_POINTER = 8192
 
 
+@dataclass(frozen=True, slots=True)
+class Checkout:
+    top: Path  # with no symlink in it
+    admin: Path
+
+    @classmethod
+    def of(cls, worktree: Worktree) -> "Checkout":
+        return cls(Path(os.path.realpath(worktree.path)), worktree.admin)
+
+    @property
+    def git_dir(self) -> Path:
+        """The common one."""
+        return Path(os.path.realpath(self.admin / (read_small(self.admin / "commondir") or ".").rstrip("\n")))
+
+    def name_of(self, path: Path) -> str:
+        """As git knows it."""
+        return os.path.relpath(os.path.realpath(path), self.top)
+
+
+def checkout_around(path: Path, within: Worktree) -> Checkout:
+    """That worktree, unless the path is in a repo inside it."""
+    outer, inner = Checkout.of(within), find_checkout(path)
+    return inner if inner and outer.top in inner.top.parents else outer
+
+
+def find_checkout(path: Path) -> Checkout | None:
+    top = enclosing_top(path)
+    admin = top and own_git_dir(top)
+    return Checkout(top, admin) if top and admin and admin != top else None
+
+
 def own_git_dir(top: Path) -> Path | None:
     """Of the checkout or bare repo whose top directory this is. Unlike git, this never climbs to a parent."""
     for place in (pointer_target(read_small(top / ".git"), top), top / ".git", top):
@@ -31,7 +63,7 @@ def own_git_dir(top: Path) -> Path | None:
 
 def common_git_dir(top: Path) -> Path | None:
     own = own_git_dir(top)
-    return own and Path(os.path.realpath(own / (read_small(own / "commondir") or ".").rstrip("\n")))
+    return own and Checkout(top, own).git_dir
 
 
 def enclosing_top(path: Path) -> Path | None:

@@ -29,6 +29,15 @@ def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]
     return direct, symbolic
 
 
+def head_ref(git: Git, admin: Path) -> str | None:
+    """None if it is detached."""
+    return git.at(admin)("symbolic-ref", "-q", "HEAD", ok=(0, 1)).rstrip("\n") or None
+
+
+def head_commit(git: Git) -> str | None:
+    return git("rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)).strip() or None
+
+
 def update_refs(git: Git, git_dir: Path, commands: Sequence[str], message: str = "cleanupd") -> None:
     """All or none. Git aborts if we are killed before it has read "commit"."""
     if not commands:

@@ -34,6 +34,7 @@ class OwedSummary(Struct, frozen=True):
     detail: str
     completed_at: str | None
     coverage_target: float | None = None
+    withheld: tuple[str, ...] = ()  # files that it must take no text from
 
 
 class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -161,7 +162,9 @@ class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
     method: Literal["rename", "trash", "copy"]
     destination: str
     inode: int | None = None
-    uncommitted_in: str | None = None  # the checkout in which git tracked the folder, until the move is committed
+    uncommitted_in: str | None = None  # the checkout in which git tracked the folder, until the move is noted
+    screened: bool = True  # for ignored files, which format 1 was not
+    ignore_rules: tuple[str, ...] = ()  # that it added to the `info/exclude` around its destination
 
     @property
     def holds_files(self) -> bool:
@@ -172,8 +175,22 @@ class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
         return self.destination
 
 
+class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
+    """Of a folder that is archived on the archive branch, and is still in place in the checkout."""
+
+    kind = "lineage"
+
+    source: str  # from the top of the checkout
+    destination: str  # where it is once the checkout has that commit
+    base_ref: str
+
+    @property
+    def went_to(self) -> str:
+        return self.destination
+
+
 Removal = WorktreeEntry | BranchEntry
-Entry = WorktreeEntry | BranchEntry | ArchiveEntry
+Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry
 
 
 def branch_of(entry: Entry) -> str | None:

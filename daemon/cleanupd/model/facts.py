@@ -79,6 +79,7 @@ class Contents:
     untracked: tuple[str, ...] = ()  # without lineage and disposable files
     faults: tuple[str, ...] = ()  # other signs of work that exists only here, in words
     lineage: tuple[str, ...] = ()  # folders with files that git does not track
+    ignored_lineage: tuple[str, ...] = ()  # the files in those that git ignores
     submodules: tuple[Submodule, ...] = ()
     newest: tuple[float, str] | None = None  # the last write to a file that is lineage or not ignored
 
@@ -150,6 +151,13 @@ class Folder:
     newest: float = 0
     tracked: bool = False
     operation: str | None = None  # paused in its checkout
+    put_back: bool = False  # by git, after we had moved it
+    objection: str | None = None  # anything else for which git is in the way
+    awaiting: str | None = None  # where its move is, which the checkout does not have yet
+
+    @property
+    def goes_by_branch(self) -> bool:
+        return self.tracked and self.checkout == self.repo.primary and self.repo.settings.lineage.tracked == "branch"
 
     @property
     def kind(self) -> Literal["lineage"]:

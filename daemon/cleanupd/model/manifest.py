@@ -41,7 +41,7 @@ def decode(text: str, path: Path, repo: str | None = None) -> Entry:
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     """It had one shape for every kind, with null for what did not apply."""
     if fields["kind"] == "lineage":
-        return fields | {"type": "archive"}
+        return fields | {"type": "archive", "screened": False}
     fields = fields | {"keep_commit": True}
     if fields["kind"] == "branch":
         return fields | {"type": "branch"}

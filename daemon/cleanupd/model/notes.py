@@ -3,9 +3,38 @@
 Paths are relative, so they survive a renamed repo.
 """
 
+from typing import Literal
+
 from msgspec import Struct
+
+
+class Move(Struct, frozen=True, omit_defaults=True):
+    """Of a lineage folder that git tracks. It is remembered for good, as git can put the folder back at any time."""
+
+    checkout: str  # from the git directory
+    source: str  # this and the next from the checkout
+    destination: str
+    state: Literal["moved", "committing", "committed"] = "moved"  # the last two only if we made the commit
+    screened: bool = True  # its summary has no text from ignored files, which version 0.1 did not see to
+
+
+class Proposal(Struct, frozen=True):
+    """The archiving of one folder, as a part of the commit on the archive branch."""
+
+    source: str
+    destination: str
+    tree: str  # the folder's id, when it was summarised
+    summaries: dict[str, str]  # the blob of each, by its name
+    duplicate: bool = False  # the destination has all of it already
+
+
+class ArchiveCommit(Struct, frozen=True):
+    parent: str
+    proposals: tuple[Proposal, ...]
 
 
 class Notes(Struct, frozen=True, omit_defaults=True):
     held_branches: tuple[str, ...] = ()
     held_folders: tuple[str, ...] = ()  # from the git directory
+    moves: dict[str, Move] = {}  # by source
+    archive_commits: dict[str, ArchiveCommit] = {}  # by id: the latest, and while the branch moves the one before

@@ -78,6 +78,14 @@ class Repo(Site):
         return {name: tip for name, tip in tracking.items() if self.is_trunk(name.partition("/")[2])}
 
     @cached_property
+    def base_candidates(self) -> tuple[str, ...]:
+        """The refs that may be the main trunk, likeliest first: a remote's before a local one."""
+        names = [*sorted(self.default_branches), *(name for name in self.settings.trunks if "*" not in name)]
+        others = sorted({name.partition("/")[0] for name in self.remote_trunks})
+        remote = (f"refs/remotes/{remote}/{name}" for remote in ("upstream", "origin", *others) for name in names)
+        return tuple(dict.fromkeys((*remote, *(f"refs/heads/{name}" for name in names))))
+
+    @cached_property
     def all_trunks(self) -> tuple[tuple[str, str], ...]:
         """Name and tip of each trunk, local ones first, each tip once."""
         local = [(name, tip) for name, tip in self.branches.items() if self.is_trunk(name)]

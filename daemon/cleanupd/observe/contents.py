@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cleanupd.git.files import read_files
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
-from cleanupd.git.refs import fetched_objects
+from cleanupd.git.refs import fetched_objects, head_commit
 from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
@@ -36,6 +36,7 @@ def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path
     unsaved = tuple(folder for folder, files in lineage.items() if not listing.tracked.issuperset(files))
     saved = tuple(f"{folder}/" for folder in unsaved)
     watched = (*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files))
+    visible = listing.tracked.union(listing.untracked)
     contents = Contents(
         changed=tuple(listing.changed),
         untracked=tuple(
@@ -43,6 +44,7 @@ def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path
         ),
         faults=tuple(listing.faults),
         lineage=unsaved,
+        ignored_lineage=tuple(file for folder in unsaved for file in lineage[folder] if file not in visible),
         submodules=tuple(listing.submodules),
         newest=_newest(tree, set(watched) - {m.path for m in listing.submodules}) if candidate.grace else None,
     )
@@ -75,7 +77,7 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
             listing.faults.append(f"it has files in {path}, a submodule that is not initialised")
             continue
         listing.submodules.append(Submodule(path, git_dir))
-        if git.at(git_dir, tree / path)("rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)).strip() != commit:
+        if head_commit(git.at(git_dir, tree / path)) != commit:
             listing.changed += [] if path in listing.changed else [path]
         _list_checkout(git, worktree, tree, listing.submodules[-1], listing)
 

@@ -5,9 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.git.layout import enclosing_top, paused_operation
 from cleanupd.git.remotes import repo_name, repo_of_url
-from cleanupd.git.run import Git
 from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.marks import RepoMarks
@@ -57,19 +55,6 @@ def newest_write(folder: Path) -> float:
     """Of a file or an empty directory, such as a run that has just begun. Undo touches the others."""
     files = (entry for _, entry in walk(folder) if not (entry.is_dir(follow_symlinks=False) and os.listdir(entry)))
     return max((entry.stat(follow_symlinks=False).st_mtime for entry in files), default=os.lstat(folder).st_mtime)
-
-
-def read_tracking(git: Git, checkout: Worktree, active: Path) -> tuple[set[str], str | None]:
-    """The names in `active` below which git tracks a file, and what stands in the way of moving those."""
-    top = enclosing_top(active)
-    if top and top != Path(os.path.realpath(checkout.path)):
-        listing = git.within(active)("ls-files", "-z")
-        return {path.partition("/")[0] for path in listing.split("\0")[:-1]}, f"it belongs to the inner repo {top.name}"
-    prefix = os.path.relpath(os.path.realpath(active), os.path.realpath(checkout.path))
-    with_head = ["--with-tree=HEAD"] if checkout.tip else []
-    listing = git.at(checkout.admin, checkout.path)("ls-files", "-z", *with_head, "--", prefix)
-    names = {path[len(prefix) + 1 :].partition("/")[0] for path in listing.split("\0")[:-1]}
-    return names, paused_operation(git, checkout.admin)
 
 
 def _named_repo(issue_file: Path) -> RepoName | None:

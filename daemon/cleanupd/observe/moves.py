@@ -1,51 +1,74 @@
-"""Moves of tracked lineage that git has not been told of yet."""
+"""Moves of tracked lineage: which await their commit, and which git has taken back."""
 
 import os
 import shlex
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from cleanupd.git.commits import tracked_files
+from cleanupd.git.objects import list_tree
 from cleanupd.git.run import Git
-from cleanupd.model.entry import ArchiveEntry
-
-COMMIT_MESSAGE = "Archive finished lineage"
-
-
-def paths_of_move(entry: ArchiveEntry) -> tuple[str, str]:
-    """From where to where, relative to the checkout."""
-    top = os.path.realpath(str(entry.uncommitted_in))
-    source, destination = entry.target, str(entry.destination)
-    return os.path.relpath(os.path.realpath(source), top), os.path.relpath(os.path.realpath(destination), top)
+from cleanupd.locations import own_command
+from cleanupd.model.entry import ArchiveEntry, Entry
+from cleanupd.model.notes import Move
+from cleanupd.model.repo import repo_path
+from cleanupd.system.disk import parents_of
 
 
-def files_left_behind(git: Git, entry: ArchiveEntry) -> list[str]:
-    """What HEAD or the index still has at the old place. A folder that is there again is new work, not this move."""
-    if entry.uncommitted_in is None or entry.state != "done" or os.path.lexists(entry.home):
-        return []
-    git = git.within(Path(entry.uncommitted_in))
-    return sorted(set(git.fields("ls-files", "-z", "--with-tree=HEAD", "--", paths_of_move(entry)[0])))
+def move_of(entry: ArchiveEntry, checkout: str) -> Move:
+    top = os.path.realpath(checkout)
+    source, destination = (os.path.relpath(os.path.realpath(path), top) for path in (entry.target, entry.destination))
+    return Move(os.path.relpath(top, entry.git_dir), source, destination, screened=entry.screened)
 
 
-def files_moved(entry: ArchiveEntry, left_behind: Sequence[str]) -> list[str]:
-    """The new paths of those tracked files that are still there."""
-    source, destination = paths_of_move(entry)
-    moved = (destination + path.removeprefix(source) for path in left_behind)
-    return [path for path in moved if os.path.lexists(Path(str(entry.uncommitted_in), path))]
+def moves_not_yet_noted(entries: Iterable[Entry]) -> dict[str, Move]:
+    archives = (entry for entry in entries if isinstance(entry, ArchiveEntry) and entry.state == "done")
+    moves = (move_of(entry, entry.uncommitted_in) for entry in archives if entry.uncommitted_in)
+    return {move.source: move for move in moves}
 
 
-def commit_command(git: Git, entries: Sequence[ArchiveEntry]) -> str:
-    """For moves in one checkout. What was tracked stays tracked, and what was ignored stays out."""
-    checkout = Path(str(entries[0].uncommitted_in))
-    git = git.within(checkout)
-    sources, folders, forced = [], [], []
-    for entry in entries:
-        source, destination = paths_of_move(entry)
-        listing = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", destination)
-        visible = set(listing.split("\0")[:-1])
-        sources.append(source)
-        folders += [destination] if visible else []
-        forced += [path for path in files_moved(entry, files_left_behind(git, entry)) if path not in visible]
-    steps = [["add", "--", *folders]] if folders else []
-    steps += [["add", "--force", "--", *forced]] if forced else []
-    steps.append(["commit", "-m", COMMIT_MESSAGE, "--", *sources, *folders, *forced])
-    return " && ".join(shlex.join(["git", "-C", str(checkout), *step]) for step in steps)
+def checkout_of(git_dir: Path, move: Move) -> Path:
+    return Path(os.path.normpath(git_dir / move.checkout))
+
+
+def files_left_behind(git: Git, git_dir: Path, moves: Iterable[Move]) -> dict[Move, list[str]]:
+    """What HEAD or the index still has at the old place of each, if anything. A folder that is there again has none."""
+    away = {
+        move.source: move
+        for move in moves
+        if os.path.isdir(checkout_of(git_dir, move) / move.destination)
+        and not os.path.lexists(checkout_of(git_dir, move) / move.source)
+    }
+    found: dict[Move, list[str]] = {}
+    for top in dict.fromkeys(checkout_of(git_dir, move) for move in away.values()):
+        for path in tracked_files(git.within(top), *stages_of(away.values())):
+            for move in (away[source] for source in parents_of([path]) if source in away):
+                if checkout_of(git_dir, move) == top:
+                    found.setdefault(move, []).append(path)
+    return found
+
+
+def stages_of(moves: Iterable[Move]) -> list[str]:
+    """The directories that they are in. These stand in for thousands of folders on a command line."""
+    return sorted({os.path.dirname(path) or "." for move in moves for path in (move.source, move.destination)})
+
+
+def put_back_by_git(git: Git, moves: Sequence[Move]) -> set[str]:
+    """The sources of those moves that git has taken back. Each is there again, and tracked.
+
+    It is new work only if HEAD has the move, and the folder has a file that the archive lacks.
+    """
+    in_head = list_tree(git, "HEAD", *(path for move in moves for path in (move.source, move.destination)))
+
+    def files_in(folder: str) -> set[tuple[str, str]]:
+        return {
+            (path.removeprefix(folder), blob) for path, (_, blob) in in_head.items() if path.startswith(f"{folder}/")
+        }
+
+    return {move.source for move in moves if not (done := files_in(move.destination)) or files_in(move.source) <= done}
+
+
+def commit_command(git_dir: Path) -> str:
+    program = ["cleanupd"] if shutil.which("cleanupd") else own_command()
+    return shlex.join([*program, "commit-lineage", "--repo", str(repo_path(git_dir))])

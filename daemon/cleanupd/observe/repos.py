@@ -9,7 +9,7 @@ from pathlib import Path
 from cleanupd.errors import describe
 from cleanupd.git.config import read_config
 from cleanupd.git.layout import list_worktrees, own_git_dir
-from cleanupd.git.refs import read_refs
+from cleanupd.git.refs import head_ref, read_refs
 from cleanupd.git.remotes import read_remotes, resolve_ssh_alias
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Repo, Site, Worktree
@@ -42,7 +42,7 @@ def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: 
         if name.startswith("refs/remotes/") and name.endswith("/HEAD")
     }
     if primary is None:
-        head = git.at(site.git_dir)("symbolic-ref", "-q", "HEAD", ok=(0, 1)).rstrip("\n").removeprefix("refs/heads/")
+        head = (head_ref(git, site.git_dir) or "").removeprefix("refs/heads/")
         defaults.add(head)
         primary = next((tree for tree in linked if tree.branch == head and own_git_dir(tree.path)), None)
     elif primary.path == site.git_dir:

@@ -1,9 +1,9 @@
 """Gathers the facts for a sweep, cheapest first, and stops for each item as soon as something keeps it."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from cleanupd.model.facts import Candidate, Dependent, Folder, Proof
 from cleanupd.model.questions import ForgeQuestion, NoSuchRepo, Question
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
-from cleanupd.observe.lineage import newest_write, read_tracking
+from cleanupd.observe.lineage import newest_write
+from cleanupd.observe.tracking import add_tracking
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found
 from cleanupd.policy.issue_proof import prove_complete
@@ -77,7 +78,6 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> S
     if any(found.blind for found in users.values()):
         session.warnings.append("no other process can be seen from here, so nothing is known to be unused.")
     dependents: dict[Path, dict[Path, tuple[Dependent, ...]]] = {}
-    tracking = cache(partial(read_tracking, session.git))
 
     def inside_worktree(candidate: Candidate) -> Candidate:
         if candidate.worktree is None or candidate.target not in trees:
@@ -99,20 +99,32 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> S
     def inside_folder(folder: Folder) -> Folder:
         if folder.path not in complete:
             return folder
-        tracked, operation = tracking(folder.checkout, folder.path.parent)
         return replace(
             folder,
             users=users[folder.path],
             interior=inspector.known_inside(Path(os.path.realpath(folder.path)), folder.path),
             newest=newest_write(folder.path),
-            tracked=folder.path.name in tracked,
-            operation=operation,
         )
 
     return Subjects(
         each_readable(session, with_dependents, in_parallel(inside_worktree, subjects.candidates)),
-        each_readable(session, inside_folder, subjects.folders),
+        _with_tracking(session, each_readable(session, inside_folder, subjects.folders), complete),
     )
+
+
+def _with_tracking(session: Session, folders: list[Folder], complete: Container[Path]) -> list[Folder]:
+    by_directory: dict[Path, list[Folder]] = {}
+    for folder in folders:
+        if folder.path in complete:
+            by_directory.setdefault(folder.path.parent, []).append(folder)
+    found: dict[Path, Folder] = {}
+    for directory, group in by_directory.items():
+        try:
+            found |= {folder.path: folder for folder in add_tracking(session.git, group, session.warnings)}
+        except Exception as error:
+            session.errors.append(f"cannot read {directory}: {describe(error)}")
+            found |= {folder.path: replace(folder, unreadable=describe(error)) for folder in group}
+    return [found.get(folder.path, folder) for folder in folders]
 
 
 def each_readable(session: Session, read: Callable[[Subject], Subject], subjects: Sequence[Subject]) -> list[Subject]:

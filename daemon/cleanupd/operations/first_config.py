@@ -13,9 +13,10 @@ from cleanupd.forges.hosts import forge_for
 from cleanupd.git.run import Git
 from cleanupd.locations import absolute
 from cleanupd.model.repo import Repo
-from cleanupd.observe.lineage import active_folders, read_tracking
+from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import Sites, search_root
+from cleanupd.observe.tracking import tracked_names
 from cleanupd.text import is_utf8, printable
 
 
@@ -43,7 +44,7 @@ def find_repos(places: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
     found = []
     for repo in repos:
         folders = active_folders(repo)
-        tracked = read_tracking(git, repo.primary, folders[0].parent)[0] if folders and repo.primary else set()
+        tracked = tracked_names(git, repo.primary, folders[0].parent) if folders and repo.primary else set()
         if is_utf8(str(repo.path)) and (repo.git_dir in asked_for or repo.linked or folders):
             found.append(FoundRepo(repo, len(folders), sum(folder.name in tracked for folder in folders)))
     return found, problems

@@ -1,7 +1,11 @@
 """Holds and registrations."""
 
+import os
+from pathlib import Path
+
 from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.holds import adopt_holds
+from cleanupd.actions.lineage.commit import forget_move
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.remotes import parse_pull_url
 from cleanupd.ledger.marks import change_marks, read_marks
@@ -46,7 +50,8 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
     with in_charge_of(session, repo.git_dir):
         was_held = (kind, name) in list_holds(repo.git_dir)
         set_hold(repo.git_dir, kind, name, False)
-    return name, was_held
+        was_put_back = kind == "lineage" and os.path.isdir(name) and forget_move(repo.git_dir, Path(name))
+    return name, was_held or was_put_back
 
 
 def register(session: Session, text: str, url: str, issue: int | None) -> tuple[Target, PullRef]:

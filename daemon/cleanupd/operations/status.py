@@ -13,14 +13,15 @@ from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.ledger.marks import read_marks
 from cleanupd.ledger.repos import known_repos
 from cleanupd.ledger.standing import Standing, read_standing
-from cleanupd.model.entry import ArchiveEntry, Entry
+from cleanupd.model.entry import Entry
 from cleanupd.observe.entries import find_troubles
-from cleanupd.observe.moves import commit_command, files_left_behind
+from cleanupd.observe.moves import checkout_of, commit_command, files_left_behind, moves_not_yet_noted
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.service.presence import Presence, read_presence
 from cleanupd.system import locks
 from cleanupd.trash.holds import list_holds
+from cleanupd.trash.notes import read_notes
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +62,7 @@ def read_status(config: Config) -> Status:
             held=_held(ledger, sites, present, problems),
             half_done=troubles.half_done,
             stuck=troubles.stuck,
-            awaiting_commit=_awaiting_commit(Git(config.git_timeout), entries),
+            awaiting_commit=_awaiting_commit(Git(config.git_timeout), sites, entries),
             unknown_hosts={str(repo.path): repo.unknown_hosts for repo in repos if repo.unknown_hosts},
             entries=entries,
             problems=problems,
@@ -78,10 +79,12 @@ def _held(ledger: Ledger, sites: Sites, present: set[str], problems: list[str]) 
     return list(dict.fromkeys(targets))
 
 
-def _awaiting_commit(git: Git, entries: Sequence[Entry]) -> list[AwaitingCommit]:
-    found, archives = [], [entry for entry in entries if isinstance(entry, ArchiveEntry)]
-    for checkout in dict.fromkeys(filter(None, (entry.uncommitted_in for entry in archives))):
-        with suppress(CleanupdError):  # a checkout that cannot be read is the sweep's to report
-            if moved := [e for e in archives if e.uncommitted_in == checkout and files_left_behind(git, e)]:
-                found.append(AwaitingCommit(tuple(e.target for e in moved), commit_command(git, moved)))
+def _awaiting_commit(git: Git, sites: Sites, entries: Sequence[Entry]) -> list[AwaitingCommit]:
+    found = []
+    for git_dir in (site.git_dir for site in sites):
+        with suppress(CleanupdError, OSError):  # a checkout that cannot be read is the sweep's to report
+            moves = read_notes(git_dir).moves | moves_not_yet_noted(it for it in entries if it.git_dir == git_dir)
+            if waiting := files_left_behind(git, git_dir, moves.values()):
+                targets = tuple(str(checkout_of(git_dir, move) / move.source) for move in waiting)
+                found.append(AwaitingCommit(targets, commit_command(git_dir)))
     return found

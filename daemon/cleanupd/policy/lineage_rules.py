@@ -38,14 +38,22 @@ def _mount(it: Folder, now: float) -> str | None:
     return describe_mounts(it.interior)
 
 
-@RULES.add("tracked", "git is not in the way", "It moves when the checkout is on its trunk, unless the mode is skip.")
+@RULES.add("awaiting-merge", "", "Push or merge the branch cleanupd/archive-lineage, and update the checkout.")
+def _awaiting_merge(it: Folder, now: float) -> str | None:
+    return it.awaiting
+
+
+@RULES.add("tracked", "git is not in the way", "It moves once git is no longer in the way, unless the mode is skip.")
 def _tracked(it: Folder, now: float) -> str | None:
     if not it.tracked:
         return None
     if it.repo.settings.lineage.tracked == "skip":
         return 'git tracks it, and lineage.tracked is "skip"'
-    # A folder in a linked worktree is only copied, which disturbs no checkout.
-    problem = it.checkout == it.repo.primary and unsettled(it.repo, it.checkout, it.operation)
+    if it.put_back:
+        return "git has put it back after its move; `cleanupd release` lets it move again"
+    # A folder in a linked worktree is only copied, and the branch disturbs no checkout either.
+    moves = it.checkout == it.repo.primary and not it.goes_by_branch
+    problem = it.objection or (moves and unsettled(it.repo, it.checkout, it.operation))
     return f"git tracks it, and {problem}" if problem else None
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -31,16 +30,10 @@ def environment_path() -> Path:
     return platformdirs.user_config_path("cleanupd") / "env"
 
 
-def own_command() -> list[str]:
-    """By absolute path, since a service does not have the shell's PATH."""
-    script = Path(sys.executable).with_name("cleanupd")
-    return [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "cleanupd"]
-
-
 def write_unit(config_option: str | None) -> None:
     check_unit_is_ours()
     named = locations.named_config(config_option)
-    command = [*own_command(), *(["--config", str(named)] if named else []), "sweep"]
+    command = [*locations.own_command(), *(["--config", str(named)] if named else []), "sweep"]
     tools = [os.path.dirname(os.path.abspath(found)) for found in map(shutil.which, ("git", "gh", "ssh")) if found]
     variables = {
         "PATH": ":".join(

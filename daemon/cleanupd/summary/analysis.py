@@ -1,6 +1,7 @@
 """From a folder to its summary."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from cleanupd.summary.advice import recommendations
@@ -16,10 +17,12 @@ from cleanupd.summary.readers.folder import Folder
 from cleanupd.text import count
 
 
-def summarise(path: Path, note: ArchiveNote | None = None, coverage_target: float | None = None) -> Summary:
+def summarise(
+    path: Path, note: ArchiveNote | None = None, coverage_target: float | None = None, withheld: Collection[str] = ()
+) -> Summary:
     """The folder's name gives only its issue and stage, so `7-testing` and `7-testing-2` summarise alike."""
     name = os.path.basename(os.path.abspath(path))
-    folder = Folder(path)
+    folder = Folder(path, withheld)
     is_percentage = coverage_target is not None and 0 <= coverage_target <= 100
     evidence = gather(folder, float(coverage_target or 0) if is_percentage else None)
     outcome, reason = _outcome(folder, name, evidence)

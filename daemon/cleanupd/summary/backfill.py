@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from cleanupd.errors import CleanupdError, UsageError
@@ -23,12 +24,14 @@ def lineage_folder(argument: str) -> Path:
     return Path(argument).resolve()
 
 
-def current_summary(folder: Path) -> Summary:
+def current_summary(folder: Path, withheld: Collection[str] = ()) -> Summary:
     """Read afresh, but keeping what only an earlier summary knows: the archive note and the pipeline's target."""
     earlier = next(filter(None, (load(folder, stem) for stem in stored_stems(folder))), None)
     if earlier is None:
-        return summarise(folder)
-    return summarise(folder, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target)
+        return summarise(folder, withheld=withheld)
+    return summarise(
+        folder, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target, withheld
+    )
 
 
 def save(folder: Path, summary: Summary) -> tuple[Path, bool]:

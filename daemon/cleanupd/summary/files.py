@@ -4,14 +4,15 @@ import codecs
 import itertools
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
 
 from cleanupd.summary.analysis import summarise
+from cleanupd.summary.layout import SUMMARY_STEM
 from cleanupd.summary.markdown import markdown_lines
 from cleanupd.summary.model import ArchiveNote, Summary
-from cleanupd.summary.readers.folder import SUMMARY_STEM
 from cleanupd.summary.readers.stream import Unreadable, open_file
 
 __all__ = ["ArchiveNote", "encode", "free_stem", "load", "render", "stored_stems"]
@@ -25,9 +26,11 @@ def free_stem(folder: Path) -> str:
     return next(stem for stem in stems if not any(os.path.lexists(folder / (stem + end)) for end in (".md", ".json")))
 
 
-def render(folder: Path, note: ArchiveNote | None = None, coverage_target: float | None = None) -> dict[str, bytes]:
+def render(
+    folder: Path, note: ArchiveNote | None = None, coverage_target: float | None = None, withheld: Collection[str] = ()
+) -> dict[str, bytes]:
     """Each file's content, by suffix. `coverage_target` counts only if no artifact names one."""
-    return encode(summarise(folder, note, coverage_target))
+    return encode(summarise(folder, note, coverage_target, withheld))
 
 
 def encode(summary: Summary) -> dict[str, bytes]:

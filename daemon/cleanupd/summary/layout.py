@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LARGEST_ISSUE = 2**31 - 1
+SUMMARY_STEM = "learning-summary"
 
 _FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
 _NUMBERED = re.compile(r"([0-9]{3,})-(.+)", re.DOTALL)

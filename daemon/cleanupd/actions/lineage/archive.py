@@ -7,7 +7,7 @@ moving it would leave that worktree dirty for ever.
 
 import errno
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,14 +16,20 @@ from msgspec import structs
 
 from cleanupd.actions import intents
 from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name, holds_all
+from cleanupd.actions.lineage.propose import propose
 from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import StepError, describe
+from cleanupd.git.ignores import add_rules
+from cleanupd.git.layout import Checkout, checkout_around
+from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.facts import Folder
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
+from cleanupd.observe.archive_branch import names_spoken_for
+from cleanupd.observe.ignored import ignored_in, screen, withheld_from_summary
 from cleanupd.observe.lineage import newest_write
 from cleanupd.policy.plan import Decision, decide_archive, failure
 from cleanupd.session import Session
@@ -35,23 +41,44 @@ from cleanupd.trash import directories, store
 
 
 def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
+    """For folders of one directory, which all go by the branch or none."""
     users = find_users(decision.subject.path for decision in decisions)
-    items, drafts, taken = [], [], set[Path]()
+    items, going = [], []
+    for decision in decisions:
+        path = decision.subject.path
+        try:
+            fresh = decide_archive(
+                replace(decision.subject, users=users[path], newest=newest_write(path)), session.now()
+            )
+        except Exception as error:
+            fresh = replace(decision, item=failure(decision.item, error))
+        if fresh.goes:
+            going.append(fresh)
+        else:
+            items.append(fresh.item)
+    act = propose if decisions[0].subject.goes_by_branch else _archive_in_place
+    return [*items, *(act(session, sweep, repo, going) if going else ())]
+
+
+def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
+    assert repo.primary and repo.lineage_home
+    first, checkout = decisions[0].subject, checkout_around(repo.lineage_home, within=repo.primary)
+    paths = [decision.subject.path for decision in decisions]
+    ignored = ignored_in(session.git, checkout_around(first.path.parent, within=first.checkout), paths)
+    items, drafts, taken = [], [], names_spoken_for(repo)
     for decision in decisions:
         try:
-            folder = replace(
-                decision.subject, users=users[decision.subject.path], newest=newest_write(decision.subject.path)
-            )
-            fresh = decide_archive(folder, session.now())
-            prepared = _draft(session, sweep, fresh, taken) if fresh.goes else fresh.item
+            prepared = _draft(session, sweep, decision, ignored[decision.subject.path], taken)
         except Exception as error:
             prepared = failure(decision.item, error)
         if isinstance(prepared, Item):
             items.append(prepared)
         else:
             drafts.append(prepared)
+    drafts = _screened(session.git, checkout, drafts, ignored)
 
     begun, done = intents.begin_new(session, "archive", repo, drafts), []
+    add_rules(checkout.git_dir, [rule for draft in drafts for rule in draft.ignore_rules])
     for intent, renamed in zip(
         begun, side_by_side(partial(_attempt, _rename), [it.entry for it in begun]), strict=True
     ):
@@ -65,7 +92,9 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     return [*items, *(item for _, item in done)]
 
 
-def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[Path]) -> ArchiveEntry | Item:
+def _draft(
+    session: Session, sweep: int, decision: Decision[Folder], ignored: Sequence[str], taken: set[Path]
+) -> ArchiveEntry | Item:
     folder, home = decision.subject, decision.subject.repo.lineage_home
     assert home and folder.proof
     only_copy = folder.tracked and folder.checkout != folder.repo.primary
@@ -76,14 +105,15 @@ def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[
     directories.check_movable(folder.path)
     destination = twin or free_name(home, folder.path.name, taken)
     taken.add(destination)
-    detail = decision.item.detail
-    if twin:
+    detail, owed = decision.item.detail, []
+    if twin is None:
+        detail += "" if destination.name == folder.path.name else f"; archived as {destination.name}"
+        owed.append(summary_to_write(folder.path, destination, folder.proof, folder.coverage_target))
+    else:
         detail += f"; {twin.name} in done holds all of it already, so this copy went to the trash"
-    elif destination.name != folder.path.name:
-        detail += f"; archived as {destination.name}"
-    owed = []
-    if twin is None or (folder.handed_over and not has_summary(twin)):
-        owed.append(summary_to_write(twin or folder.path, destination, folder.proof, folder.coverage_target))
+        if folder.handed_over and not has_summary(twin):
+            withheld = withheld_from_summary(session.git, twin, ignored)
+            owed.append(summary_to_write(twin, twin, folder.proof, folder.coverage_target, withheld))
     return ArchiveEntry(
         **intents.draft_fields(session, sweep, folder.repo, replace(decision.item, detail=detail)),
         method="copy" if only_copy else "trash" if twin else "rename",
@@ -94,6 +124,20 @@ def _draft(session: Session, sweep: int, decision: Decision[Folder], taken: set[
         uncommitted_in=str(folder.checkout.path) if folder.tracked and not only_copy else None,
         owed_summaries=tuple(owed),
     )
+
+
+def _screened(
+    git: Git, checkout: Checkout, drafts: list[ArchiveEntry], ignored: Mapping[Path, Sequence[str]]
+) -> list[ArchiveEntry]:
+    """A duplicate brings nothing new into `done`."""
+    destinations = {draft.home: Path(draft.destination) for draft in drafts if draft.method != "trash"}
+    screenings, screened = screen(git, checkout, destinations, ignored), []
+    for draft in drafts:
+        if found := screenings.get(draft.home):
+            owed = tuple(structs.replace(summary, withheld=found.withheld) for summary in draft.owed_summaries)
+            draft = structs.replace(draft, owed_summaries=owed, ignore_rules=found.rules)
+        screened.append(draft)
+    return screened
 
 
 def _attempt(step: Callable[[ArchiveEntry], ArchiveEntry], entry: Entry) -> ArchiveEntry | Item:

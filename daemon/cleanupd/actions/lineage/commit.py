@@ -1,58 +1,151 @@
 """Commits moves of tracked lineage, and nothing else that the user has staged. It never pushes."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
 
-from cleanupd.git.layout import list_worktrees, paused_operation
-from cleanupd.git.run import Git, GitError
-from cleanupd.model.entry import ArchiveEntry
-from cleanupd.model.repo import Repo
-from cleanupd.observe.moves import COMMIT_MESSAGE, files_left_behind, files_moved, paths_of_move
+from msgspec import structs
+
+from cleanupd.errors import StepError
+from cleanupd.git.commits import commit_only, staged_blobs, untracked_files, would_be_stored_as
+from cleanupd.git.ignores import would_ignore
+from cleanupd.git.layout import list_worktrees, own_git_dir, paused_operation
+from cleanupd.git.lock_files import checkout_locks, clear_abandoned, locks_for
+from cleanupd.git.refs import head_ref
+from cleanupd.git.run import Git
+from cleanupd.model.entry import ArchiveEntry, Entry
+from cleanupd.model.notes import Move
+from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.moves import checkout_of, files_left_behind, moves_not_yet_noted, stages_of
 from cleanupd.policy.lineage_rules import unsettled
+from cleanupd.summary.layout import SUMMARY_STEM
+from cleanupd.system.disk import parents_of
 from cleanupd.trash import store
+from cleanupd.trash.notes import change_notes, read_notes
+
+COMMIT_MESSAGE = "Archive finished lineage"
 
 
-def settle_moves(git: Git, repo: Repo, entries: Sequence[ArchiveEntry]) -> list[ArchiveEntry]:
-    """Commits them if the mode is `commit`. Returns those that still await a commit."""
-    primary, linked = list_worktrees(git, repo.git_dir)
-    assert repo.primary
-    now = next((tree for tree in (primary, *linked) if tree and tree.admin == repo.primary.admin), None)
-    if now is None or unsettled(repo, now, paused_operation(git, now.admin)):
-        return list(entries)
-    waiting = {entry.path: files for entry in entries if (files := files_left_behind(git, entry))}
-    if repo.settings.lineage.tracked == "commit":
-        checkout = git.at(repo.primary.admin, repo.primary.path)
-        ready = [entry for entry in entries if entry.path in waiting and not _only_staged(checkout, entry)]
-        if ready:
-            _commit(checkout, [(entry, waiting.pop(entry.path)) for entry in ready])
+@dataclass(frozen=True, slots=True)
+class Commit:
+    moves: list[Move]
+    staged: list[str]  # files that kept their folders out: the index has their only copy of some version
+
+
+def note_moves(git_dir: Path, entries: Sequence[Entry]) -> None:
+    """From the entries to the repo's notes, where they outlast a purge."""
+    if new := moves_not_yet_noted(entries):
+        change_notes(git_dir, moves=read_notes(git_dir).moves | new)
     for entry in entries:
-        if entry.path not in waiting:
+        if isinstance(entry, ArchiveEntry) and entry.state == "done" and entry.uncommitted_in:
             store.amend(entry, uncommitted_in=None)
-    return [entry for entry in entries if entry.path in waiting]
 
 
-def _only_staged(git: Git, entry: ArchiveEntry) -> bool:
-    """Whether the index has a version of a file that is neither committed nor on disk. Committing would drop it."""
-    staged = git("diff-index", "--cached", "--diff-filter=AM", "-z", "HEAD", "--", paths_of_move(entry)[0]).split("\0")
-    for about, path in zip(staged[:-1:2], staged[1::2], strict=True):
-        moved = files_moved(entry, [path])
-        if not moved or git("hash-object", "--", *moved, ok=(0, 128)).strip() != about.split()[3]:
-            return True
-    return False
+def forget_move(git_dir: Path, folder: Path) -> bool:
+    """Whether this folder had been moved."""
+    moves, real = read_notes(git_dir).moves, os.path.realpath(folder)
+    others = {source: move for source, move in moves.items() if str(checkout_of(git_dir, move) / source) != real}
+    change_notes(git_dir, moves=others)
+    return others != moves
 
 
-def _commit(git: Git, moves: Sequence[tuple[ArchiveEntry, list[str]]]) -> None:
-    folders, files = [], []
-    for entry, tracked in moves:
-        source, destination = paths_of_move(entry)
-        folders += [source, destination]
-        # By name, so that a tracked file stays tracked even where its new place is ignored.
-        files += [*tracked, *files_moved(entry, tracked)]
-        files += git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", destination)
-    git("update-index", "--add", "--remove", "-z", "--stdin", stdin="".join(f"{path}\0" for path in files))
-    try:
-        staged = git("diff-index", "--cached", "--name-only", "--no-renames", "-z", "HEAD", "--", *folders)
-        if staged:
-            git("commit", "--only", "-m", COMMIT_MESSAGE, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=staged)
-    except GitError:
-        git("reset", "-q", "--", *folders)  # or the user's next commit would take the move along
-        raise
+def commit_when_settled(git: Git, repo: Repo) -> None:
+    """For the mode `commit`. A move is committed once: if the user takes that commit back, it stays so."""
+    moves = [move for move in read_notes(repo.git_dir).moves.values() if move.state != "committed"]
+    checkout = _primary_now(git, repo) if moves else None
+    if checkout and not unsettled(repo, checkout, paused_operation(git, checkout.admin)):
+        _commit(git, repo, checkout, moves)
+
+
+def commit_now(git: Git, repo: Repo) -> Commit:
+    """On whatever branch the checkout is on."""
+    moves = list(read_notes(repo.git_dir).moves.values())
+    if not (moves and (checkout := _primary_now(git, repo))):
+        return Commit([], [])
+    if operation := paused_operation(git, checkout.admin):
+        raise StepError(f"in {checkout.path}, {operation}. Finish or abort that first.")
+    return _commit(git, repo, checkout, moves)
+
+
+def settle_cut_off_commit(git: Git, git_dir: Path) -> None:
+    """Its locks would block the user's own git."""
+    cut_off = [move for move in read_notes(git_dir).moves.values() if move.state == "committing"]
+    for top in dict.fromkeys(checkout_of(git_dir, move) for move in cut_off):
+        admin = own_git_dir(top) or git_dir
+        branch = head_ref(git, admin)
+        locks = [*checkout_locks(admin), *locks_for(git_dir, [branch] if branch else [])]
+        clear_abandoned(git_dir, locks)
+        if any(map(os.path.lexists, locks)):
+            return
+    _set_state(git_dir, cut_off, "moved")
+
+
+def _primary_now(git: Git, repo: Repo) -> Worktree | None:
+    primary, linked = list_worktrees(git, repo.git_dir)
+    now = next(
+        (tree for tree in (primary, *linked) if tree and repo.primary and tree.admin == repo.primary.admin), None
+    )
+    return replace(now, path=repo.primary.path) if now and repo.primary else None
+
+
+def _commit(git: Git, repo: Repo, checkout: Worktree, moves: Sequence[Move]) -> Commit:
+    here = [move for move in moves if checkout_of(repo.git_dir, move) == Path(os.path.realpath(checkout.path))]
+    waiting = files_left_behind(git, repo.git_dir, here)
+    in_checkout = git.at(checkout.admin, checkout.path)
+    staged = _only_staged(in_checkout, waiting)
+    ready = {move: files for move, files in waiting.items() if staged.isdisjoint(files)}
+    if ready:
+        paths = _paths_to_commit(in_checkout, checkout.path, ready)
+        _set_state(repo.git_dir, ready, "committing")
+        try:
+            commit_only(git, repo.git_dir, checkout, paths, COMMIT_MESSAGE)
+        except StepError:  # git has ended by itself, and so has left no lock
+            _set_state(repo.git_dir, ready, "moved")
+            raise
+        _set_state(repo.git_dir, ready, "committed")
+    return Commit(list(ready), sorted(staged))
+
+
+def _only_staged(git: Git, waiting: Mapping[Move, list[str]]) -> set[str]:
+    """The files of which the index has a version that is neither committed nor on disk. Committing would drop it."""
+    staged = staged_blobs(git, *stages_of(waiting)) if waiting else {}
+    return {
+        path
+        for move, files in waiting.items()
+        for path in files
+        if path in staged and would_be_stored_as(git, _at_destination(move, path)) != staged[path]
+    }
+
+
+def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]]) -> set[str]:
+    """What was tracked stays tracked, even where its new place is ignored. What was ignored stays out."""
+    paths = {path for files in ready.values() for path in files}
+    moved = {_at_destination(move, path) for move, files in ready.items() for path in files}
+    paths |= {path for path in moved if os.path.lexists(top / path)}
+
+    by_destination = {move.destination: move for move in ready}
+    new = {
+        path: by_destination[folder]
+        for path in untracked_files(git, *stages_of(ready))
+        for folder in parents_of([path])
+        if folder in by_destination and path not in paths and not path.endswith("/")
+    }
+    old_names = {path: move.source + path.removeprefix(move.destination) for path, move in new.items()}
+    ignored = would_ignore(git, old_names.values())
+    for path, move in new.items():
+        if os.path.basename(path).startswith(SUMMARY_STEM):
+            paths |= {path} if move.screened else set()
+        elif old_names[path] not in ignored:
+            paths.add(path)
+    return paths
+
+
+def _at_destination(move: Move, path: str) -> str:
+    return move.destination + path.removeprefix(move.source)
+
+
+def _set_state(git_dir: Path, moves: Iterable[Move], state: Literal["moved", "committing", "committed"]) -> None:
+    changed = {move.source: structs.replace(move, state=state) for move in moves}
+    change_notes(git_dir, moves=read_notes(git_dir).moves | changed)

@@ -1,30 +1,42 @@
 """Copies the lineage out of a worktree that is being removed. The copies outlive an undo."""
 
+from pathlib import Path
+
 from msgspec import structs
 
 from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name
 from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
-from cleanupd.model.entry import WorktreeEntry
+from cleanupd.git.ignores import add_rules
+from cleanupd.git.layout import checkout_around
+from cleanupd.git.run import Git
+from cleanupd.model.entry import OwedSummary, WorktreeEntry
 from cleanupd.model.facts import Candidate, Proof
+from cleanupd.observe.archive_branch import names_spoken_for
+from cleanupd.observe.ignored import screen, withheld_from_summary
 from cleanupd.system import durable
 
 
-def rescue_lineage(entry: WorktreeEntry, candidate: Candidate) -> WorktreeEntry:
-    home = candidate.repo.lineage_home
-    if not (home and candidate.contents and candidate.contents.lineage and candidate.proof):
+def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> WorktreeEntry:
+    home, primary, contents = candidate.repo.lineage_home, candidate.repo.primary, candidate.contents
+    if not (home and primary and contents and contents.lineage and candidate.proof):
         return entry
     why = Proof(True, "rescued", f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
-    names, owed = [], {}
-    for source in (entry.tree / folder for folder in candidate.contents.lineage):
-        twin = find_twin(home, source)
-        destination = twin or free_name(home, source.name)
-        if twin is None:
-            copy_whole(entry, source, destination)
-        else:
+    checkout, names, owed = checkout_around(home, within=primary), [], dict[Path, OwedSummary]()
+    for folder in contents.lineage:
+        source, prefix = entry.tree / folder, f"{folder}/"
+        ignored = [path.removeprefix(prefix) for path in contents.ignored_lineage if path.startswith(prefix)]
+        if twin := find_twin(home, source):
+            destination = twin
             durable.flush_tree(twin)
-        # A twin without a summary may be the copy of an attempt that was cut off.
-        if twin is None or not has_summary(twin):
-            owed[destination] = summary_to_write(destination, destination, why)
+            # One without a summary may be the copy of an attempt that was cut off.
+            if not has_summary(twin) and twin not in owed:
+                owed[twin] = summary_to_write(twin, twin, why, withheld=withheld_from_summary(git, twin, ignored))
+        else:
+            destination = free_name(home, source.name, names_spoken_for(candidate.repo))
+            screening = screen(git, checkout, {source: destination}, {source: ignored})[source]
+            add_rules(checkout.git_dir, screening.rules)
+            copy_whole(entry, source, destination)
+            owed[destination] = summary_to_write(destination, destination, why, withheld=screening.withheld)
         names.append(destination.name)
     detail = f"{entry.detail}, lineage saved as {', '.join(dict.fromkeys(names))}"
     return structs.replace(entry, detail=detail, owed_summaries=tuple(owed.values()))

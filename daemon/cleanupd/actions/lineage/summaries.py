@@ -5,10 +5,14 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import structs
+
 from cleanupd.actions.stuck import is_news
 from cleanupd.errors import describe
+from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, OwedSummary
 from cleanupd.model.facts import Proof
+from cleanupd.observe.ignored import withheld_from_summary
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, writable
@@ -22,11 +26,13 @@ def has_summary(folder: Path) -> bool:
     return os.path.lexists(folder / "learning-summary.md")
 
 
-def summary_to_write(source: Path, destination: Path, why: Proof, target: float | None = None) -> OwedSummary:
+def summary_to_write(
+    source: Path, destination: Path, why: Proof, target: float | None = None, withheld: tuple[str, ...] = ()
+) -> OwedSummary:
     from cleanupd.summary.files import free_stem
 
     completed = to_iso(why.at) if why.at else None
-    return OwedSummary(str(destination), free_stem(source), why.reason, why.detail, completed, target)
+    return OwedSummary(str(destination), free_stem(source), why.reason, why.detail, completed, target, withheld)
 
 
 def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:
@@ -35,7 +41,7 @@ def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:
     for owed in entry.owed_summaries:
         try:
             if is_real_directory(Path(owed.folder)):
-                files = _render(owed)
+                files = render_summary(_rescreened(session.git, owed))
                 digests = {str(path): _digest(content) for path, content in files.items()}
                 entry = store.amend(entry, summary_digests=entry.summary_digests | digests)
                 _write(entry, Path(owed.folder), files)
@@ -56,11 +62,21 @@ def remove_summaries(entry: DirectoryEntry, folder: Path) -> None:
             durable.remove(path)
 
 
-def _render(owed: OwedSummary) -> dict[Path, bytes]:
+def _rescreened(git: Git, owed: OwedSummary) -> OwedSummary:
+    """By now, a rule of ours may have the summary ignored along with the rest."""
+    if not owed.withheld:
+        return owed
+    still = withheld_from_summary(git, Path(owed.folder), owed.withheld)
+    return owed if still else structs.replace(owed, withheld=())
+
+
+def render_summary(owed: OwedSummary) -> dict[Path, bytes]:
     from cleanupd.summary.files import ArchiveNote, render
 
     folder = Path(owed.folder)
-    rendered = render(folder, ArchiveNote(owed.reason, owed.detail, owed.completed_at), owed.coverage_target)
+    rendered = render(
+        folder, ArchiveNote(owed.reason, owed.detail, owed.completed_at), owed.coverage_target, owed.withheld
+    )
     files = {folder / (owed.stem + suffix): content for suffix, content in rendered.items()}
     return {path: content for path, content in files.items() if not os.path.lexists(path)}
 

@@ -75,7 +75,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     _side_by_side(batch, _lock)
     _side_by_side(batch, _move_directory)
     _together(batch, partial(_check_again, session, repo))
-    _each(batch, _rescue)
+    _each(batch, partial(_rescue, session))
     _side_by_side(batch, _move_admin)
     _together(batch, partial(_delete_branches, session, repo))
     _together(batch, partial(_verify, session, repo))
@@ -176,9 +176,9 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
             job.entry = structs.replace(job.entry, caches=interior.caches, bytes=interior.bytes)
 
 
-def _rescue(job: _Job) -> None:
+def _rescue(session: Session, job: _Job) -> None:
     if isinstance(job.entry, WorktreeEntry):
-        job.entry = rescue_lineage(job.entry, job.candidate)
+        job.entry = rescue_lineage(session.git, job.entry, job.candidate)
 
 
 def _move_admin(job: _Job) -> None:

@@ -3,15 +3,14 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from cleanupd.summary.layout import Artifact, list_artifacts
+from cleanupd.summary.layout import SUMMARY_STEM, Artifact, list_artifacts
 from cleanupd.summary.readers.stream import Unreadable, cannot_read, check_file, read_chunks, split_lines
-from cleanupd.text import printable
+from cleanupd.text import count, printable
 
-SUMMARY_STEM = "learning-summary"
 SCRATCH_PREFIX = ".cleanupd-"
 LARGEST_JSON = 1 << 19
 
@@ -20,11 +19,16 @@ _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])'
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, withheld: Collection[str] = ()) -> None:
+        """`withheld` are files, and directories with a slash, that count as not there."""
         self.path = path
         self.faults: dict[str, str] = {}
         self._notes: set[str] = set()
-        self.artifacts = [found for found in list_artifacts(path, self._note_unlisted) if not _is_ours(found.path)]
+        present = [found for found in list_artifacts(path, self._note_unlisted) if not _is_ours(found.path)]
+        files, directories = set(withheld), tuple(name for name in withheld if name.endswith("/"))
+        self.artifacts = [it for it in present if it.path not in files and not it.path.startswith(directories)]
+        if left_out := len(present) - len(self.artifacts):
+            self._notes.add(f"This summary leaves out {count(left_out, 'file')} that git is not to have.")
         for artifact in self.artifacts:
             try:
                 check_file(path / artifact.path)

@@ -1,0 +1,145 @@
+"""`tracked = "branch"`: archives tracked lineage in one commit on a branch of ours, and touches no checkout.
+
+The commit moves what the trunk has and adds summaries of just that, so it publishes nothing that is not there already.
+Each change builds it anew.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cleanupd.actions import intents
+from cleanupd.actions.lineage.commit import COMMIT_MESSAGE
+from cleanupd.actions.lineage.copies import free_name
+from cleanupd.actions.lineage.summaries import render_summary, summary_to_write
+from cleanupd.errors import StepError
+from cleanupd.git.commits import store_blob, write_commit
+from cleanupd.git.layout import Checkout, find_checkout
+from cleanupd.git.objects import list_tree
+from cleanupd.git.refs import head_commit, read_refs, update_refs
+from cleanupd.git.run import Git
+from cleanupd.ledger import journal
+from cleanupd.model.entry import ProposalEntry
+from cleanupd.model.facts import Folder
+from cleanupd.model.notes import ArchiveCommit, Proposal
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Item
+from cleanupd.observe.archive_branch import BRANCH, REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
+from cleanupd.policy.plan import Decision, failure
+from cleanupd.session import Session
+from cleanupd.system.disk import parents_of, walk
+from cleanupd.system.parallel import side_by_side
+from cleanupd.trash import store
+from cleanupd.trash.notes import change_notes
+
+
+def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
+    """If this raises after the intents are recorded, recovery settles each by what the branch has."""
+    assert repo.primary
+    checkout = Checkout.of(repo.primary)
+    outlook = read_outlook(session.git, repo, checkout)
+    if outlook is None:
+        raise StepError("its trunk has just gone")
+    items, drafts, proposals = [], [], outlook.current
+    for decision in decisions:
+        source = checkout.name_of(decision.subject.path)
+        if objection := outlook.objection(source):
+            items.append(
+                replace(decision.item, outcome="kept", reason="tracked", detail=f"git tracks it, and {objection}")
+            )
+            continue
+        try:
+            proposals[source] = _proposal(session.git, decision.subject, checkout, outlook, list(proposals.values()))
+        except Exception as error:
+            items.append(failure(decision.item, error))
+            continue
+        item = replace(
+            decision.item, detail=f"{decision.item.detail}; archived on the branch {BRANCH}, for you to merge"
+        )
+        destination = str(checkout.top / proposals[source].destination)
+        fields = intents.draft_fields(session, sweep, repo, item)
+        drafts.append(ProposalEntry(**fields, source=source, destination=destination, base_ref=outlook.base_ref))
+    if not drafts:
+        return items
+
+    commit = ArchiveCommit(outlook.base, tuple(proposals.values()))
+    tip = _build(session.git, repo.git_dir, commit)  # what is likely to fail, before anything needs taking back
+    begun = intents.begin_new(session, "archive", repo, drafts)
+    side_by_side(store.create, [intent.entry for intent in begun])
+    _move_branch(session.git, repo.git_dir, outlook.branch, tip, commit)
+    done = side_by_side(lambda intent: (intent, store.mark_done(intent.entry).item("done")), begun)
+    journal.finish(session.ledger, done, session.now())
+    return [*items, *(item for _, item in done)]
+
+
+def is_proposed(git: Git, entry: ProposalEntry) -> bool:
+    return entry.source in read_archive_branch(git, entry.git_dir).proposals
+
+
+def check_can_withdraw(git: Git, entry: ProposalEntry) -> None:
+    checkout = find_checkout(Path(entry.target))
+    base = read_refs(git.at(entry.git_dir), entry.base_ref)[0].get(entry.base_ref)
+    head = head_commit(git.at(checkout.admin)) if checkout else None
+    destination = checkout.name_of(Path(entry.destination)) if checkout else entry.source
+    for commit in filter(None, (base, head)):
+        if set(list_tree(git.at(entry.git_dir), commit, entry.source, destination, recursive=False)) == {destination}:
+            raise StepError("its move has been merged. Take it back with `git mv`, or revert that commit.")
+    branch = read_archive_branch(git, entry.git_dir)
+    if entry.source in branch.proposals and branch.objection:
+        raise StepError(f"{branch.objection}.")
+
+
+def withdraw(git: Git, entry: ProposalEntry) -> None:
+    """Takes the folder out of the commit, and deletes a branch that is left with none. Safe to repeat."""
+    branch = read_archive_branch(git, entry.git_dir)
+    if branch.commit is None or entry.source not in branch.proposals:
+        return
+    if branch.objection:
+        raise StepError(f"{branch.objection}.")
+    others = tuple(proposal for proposal in branch.commit.proposals if proposal.source != entry.source)
+    if others:
+        commit = ArchiveCommit(branch.commit.parent, others)
+        _move_branch(git, entry.git_dir, branch, _build(git, entry.git_dir, commit), commit)
+    else:
+        update_refs(git, entry.git_dir, [f"delete {REF} {branch.tip}"])
+        change_notes(entry.git_dir, archive_commits={})
+
+
+def _proposal(git: Git, folder: Folder, checkout: Checkout, outlook: Outlook, others: list[Proposal]) -> Proposal:
+    assert folder.proof and folder.repo.lineage_home
+    git, source = git.at(checkout.admin, checkout.top), checkout.name_of(folder.path)
+    home, tree = checkout.top / checkout.name_of(folder.repo.lineage_home), outlook.in_base[source]
+    files = list_tree(git, tree)
+    namesake = checkout.name_of(home / folder.path.name)
+    if namesake in outlook.in_base and files.items() <= list_tree(git, outlook.in_base[namesake]).items():
+        return Proposal(source, namesake, tree, {}, duplicate=True)
+
+    taken = {checkout.top / path for path in (*outlook.in_base, *(proposal.destination for proposal in others))}
+    destination = checkout.name_of(free_name(home, folder.path.name, taken))
+    untracked = tuple(path for path, found in walk(folder.path) if path not in files and not found.is_dir())
+    owed = summary_to_write(folder.path, folder.path, folder.proof, folder.coverage_target, untracked)
+    rendered = {path.name: content for path, content in render_summary(owed).items()}
+    summaries = {name: store_blob(git, f"{destination}/{name}", content) for name, content in rendered.items()}
+    return Proposal(source, destination, tree, summaries)
+
+
+def _build(git: Git, git_dir: Path, commit: ArchiveCommit) -> str:
+    by_source = {proposal.source: proposal for proposal in commit.proposals}
+    stages = {os.path.dirname(source) for source in by_source}
+    changes: dict[str, tuple[str, str] | None] = {}
+    for path, file in list_tree(git.at(git_dir), commit.parent, *stages).items():
+        for proposal in (by_source[folder] for folder in parents_of([path]) if folder in by_source):
+            changes[path] = None
+            changes[proposal.destination + path.removeprefix(proposal.source)] = file
+    for proposal in commit.proposals:
+        changes |= {f"{proposal.destination}/{name}": ("100644", blob) for name, blob in proposal.summaries.items()}
+    return write_commit(git, git_dir, commit.parent, changes, COMMIT_MESSAGE)
+
+
+def _move_branch(git: Git, git_dir: Path, branch: ArchiveBranch, tip: str, commit: ArchiveCommit) -> None:
+    """Both commits are noted as ours until the branch has moved, so a crash cannot make either look like the user's."""
+    old = {branch.tip: branch.commit} if branch.tip and branch.commit else {}
+    change_notes(git_dir, archive_commits=old | {tip: commit})
+    update_refs(git, git_dir, [f"update {REF} {tip} {branch.tip}" if branch.tip else f"create {REF} {tip}"])
+    change_notes(git_dir, archive_commits={tip: commit})

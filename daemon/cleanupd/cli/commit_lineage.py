@@ -1,0 +1,24 @@
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.output import say
+from cleanupd.text import count
+
+
+@click.command("commit-lineage", epilog="Example: cleanupd commit-lineage --repo ~/Projects/app")
+@context.repo_option
+def commit_lineage(repos: tuple[str, ...]) -> None:
+    """Commit the moves of tracked lineage that sweeps have made.
+
+    The commit goes on the branch that the primary checkout is on. It leaves out what you have staged and what git
+    ignored, runs no git hook, and is not pushed.
+    """
+    with context.session() as session, session.setup.interrupts.deferred():
+        from cleanupd.operations.lineage import commit_moves
+
+        committed = commit_moves(session, repos)
+    for repo, number in committed.items():
+        say(f"Committed the move of {count(number, 'lineage folder')} in {repo}")
+    if not (committed or session.errors):
+        say("No move awaits a commit.")
+    context.finish(session.warnings, session.errors)

@@ -1,0 +1,120 @@
+"""`tracked = "branch"`: the branch on which moves of tracked lineage wait to be merged, and what may join them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cleanupd.git.commits import merge_base
+from cleanupd.git.files import read_files
+from cleanupd.git.layout import Checkout, branches_in_use, list_worktrees
+from cleanupd.git.objects import list_tree, read_parents
+from cleanupd.git.refs import head_commit, read_refs
+from cleanupd.git.run import Git
+from cleanupd.model.notes import ArchiveCommit, Proposal
+from cleanupd.model.repo import Repo
+from cleanupd.system.disk import parents_of
+from cleanupd.trash.notes import read_notes
+
+BRANCH = "cleanupd/archive-lineage"
+REF = f"refs/heads/{BRANCH}"
+
+
+@dataclass(frozen=True, slots=True)
+class ArchiveBranch:
+    tip: str | None
+    commit: ArchiveCommit | None  # ours, at the tip or below it
+    objection: str | None  # why it has to be left as it is
+
+    @property
+    def proposals(self) -> dict[str, Proposal]:
+        return {proposal.source: proposal for proposal in self.commit.proposals} if self.commit else {}
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """How the tracked folders of a checkout stand to the trunk that the branch builds on. Paths are from its top."""
+
+    branch: ArchiveBranch
+    base_ref: str
+    base: str
+    in_base: dict[str, str]  # the id of each folder in `active` and `done`
+    in_head: dict[str, str]
+    in_common: dict[str, str]  # where those two part
+    changed: set[str]  # the directories above each file that differs from HEAD
+
+    @property
+    def trunk(self) -> str:
+        return self.base_ref.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+    @property
+    def current(self) -> dict[str, Proposal]:
+        """The proposals that still apply to the base."""
+        return {
+            source: proposal
+            for source, proposal in self.branch.proposals.items()
+            if self.in_base.get(source) == proposal.tree
+            and proposal.duplicate == (proposal.destination in self.in_base)
+        }
+
+    def awaiting(self, source: str) -> str | None:
+        if source in self.current:
+            return f"it is archived on the branch {BRANCH}"
+        if source in self.in_common and source not in self.in_base:
+            return f"it has left {self.trunk}, and the checkout has not caught up"
+        return None
+
+    def objection(self, source: str) -> str | None:
+        if source not in self.in_base:
+            return f"{self.trunk} does not have it yet"
+        if source in self.changed or self.in_head.get(source) != self.in_base[source]:
+            return f"it is not as {self.trunk} has it"
+        return self.branch.objection
+
+
+def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> ArchiveBranch:
+    """Other people's commits on it are no objection once `base` has them."""
+    git = git.at(git_dir)
+    refs, _ = read_refs(git, "refs/heads/cleanupd")
+    tip, ours = refs.get(REF), read_notes(git_dir).archive_commits
+    primary, linked = list_worktrees(git, git_dir)
+    objection, commit = None, ours.get(tip or "")
+    if "refs/heads/cleanupd" in refs:
+        objection = f"a branch named cleanupd is in the way of {BRANCH}"
+    elif tip and commit is None and not (base and merge_base(git, tip, base) == tip):
+        objection = f"someone has committed to {BRANCH}, so it is left alone. Merge or delete it"
+        commit = next((ours[id_] for id_ in read_parents(git, git_dir, ours) if merge_base(git, id_, tip) == id_), None)
+    elif BRANCH in branches_in_use(git_dir, [*linked, *([primary] if primary else [])]):
+        objection = f"{BRANCH} is checked out, so it is left alone. Switch away from it"
+    return ArchiveBranch(tip, commit, objection)
+
+
+def names_spoken_for(repo: Repo) -> set[Path]:
+    """In `done`. A folder that took one of these would make git refuse the merge."""
+    commits = read_notes(repo.git_dir).archive_commits.values()
+    names = {os.path.basename(proposal.destination) for commit in commits for proposal in commit.proposals}
+    return {repo.lineage_home / name for name in names} if repo.lineage_home else set()
+
+
+def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
+    """None if the repo has no trunk."""
+    refs, _ = read_refs(git.at(repo.git_dir), *repo.base_candidates)
+    base_ref = next((ref for ref in repo.base_candidates if ref in refs), None)
+    if base_ref is None:
+        return None
+    base, in_checkout = refs[base_ref], git.at(checkout.admin, checkout.top)
+    stages = [checkout.name_of(checkout.top / repo.settings.lineage.stage(name)) for name in ("active", "done")]
+
+    def folders_at(commit: str | None) -> dict[str, str]:
+        listed = list_tree(in_checkout, commit, *(f"{stage}/" for stage in stages), recursive=False) if commit else {}
+        return {path: tree for path, (mode, tree) in listed.items() if mode == "040000"}
+
+    head = head_commit(in_checkout)
+    return Outlook(
+        branch=read_archive_branch(git, repo.git_dir, base),
+        base_ref=base_ref,
+        base=base,
+        in_base=folders_at(base),
+        in_head=folders_at(head),
+        in_common=folders_at(head and merge_base(in_checkout, head, base)),
+        changed=parents_of(read_files(git, checkout.admin, checkout.top, stages[0]).changed),
+    )

@@ -1,0 +1,34 @@
+"""Committing moves of tracked lineage by hand."""
+
+from pathlib import Path
+
+from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.lineage.commit import commit_now
+from cleanupd.actions.recover import recover
+from cleanupd.errors import describe
+from cleanupd.model.request import Request
+from cleanupd.observe.facts import find_sites, observe_repos
+from cleanupd.session import Session
+from cleanupd.text import some
+
+
+def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
+    """The number of folders, for each repo that got a commit."""
+    request = Request(repos=repos)
+    sites, committed = find_sites(session, request), {}
+    recover(session, [site.git_dir for site in sites])
+    for repo in observe_repos(session, sites, request):
+        try:
+            with in_charge_of(session, repo.git_dir):
+                commit = commit_now(session.git, repo)
+        except Exception as error:
+            session.errors.append(f"cannot commit in {repo.path}: {describe(error)}")
+            continue
+        if commit.moves:
+            committed[repo.path] = len(commit.moves)
+        if commit.staged:
+            session.errors.append(
+                f"in {repo.path}, the index has the only copy of a version of {some(commit.staged)}, so that folder is "
+                "left out. Keep the version with `git commit`, or drop it with `git restore --staged`; then try again."
+            )
+    return committed

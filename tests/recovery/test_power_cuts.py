@@ -1,0 +1,85 @@
+"""Each kind of action has the power cut at every step. It takes root, for the mounts.
+
+By default only some steps of some actions are tried. POWER_CUT_EVERYWHERE=1 tries them all.
+"""
+
+import os
+import subprocess
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.recovery.power import Disks
+from tests.recovery.scenes import Scene, noting
+from tests.recovery.witness import HOME, PURGED, TRASHED
+from tests.recovery.world import World
+from tests.support.box import Box
+
+EVERYWHERE = bool(os.environ.get("POWER_CUT_EVERYWHERE"))
+
+USUAL = [
+    ("worktree with lineage", "sweep", TRASHED),
+    ("worktree", "sweep compact undo", HOME),
+    ("folder to commit", "sweep", TRASHED),
+    ("folder to propose", "sweep", TRASHED),
+]
+OTHERS = [
+    ("worktree elsewhere", "sweep", TRASHED),
+    ("branch", "sweep", TRASHED),
+    ("folder", "sweep", TRASHED),
+    ("duplicate folder", "sweep", TRASHED),
+    ("worktree", "crash recover", HOME),
+    ("worktree", "sweep undo", HOME),
+    ("worktree elsewhere", "sweep compact undo", HOME),
+    ("worktree elsewhere", "sweep gather undo", HOME),
+    ("branch", "sweep undo", HOME),
+    ("folder", "sweep undo", HOME),
+    ("duplicate folder", "sweep undo", HOME),
+    ("folder to propose", "sweep undo", HOME),
+    ("worktree", "sweep compact", TRASHED),
+    ("worktree elsewhere", "sweep compact", TRASHED),
+    ("worktree", "sweep compact purge", PURGED),
+    ("worktree elsewhere", "sweep purge", PURGED),
+]
+ACTIONS = USUAL + OTHERS if EVERYWHERE else USUAL
+
+
+@pytest.fixture
+def disks(tmp_path):
+    with ExitStack() as stack:
+        try:
+            made = stack.enter_context(Disks(tmp_path.resolve()).mounted())
+        except subprocess.CalledProcessError as error:
+            pytest.skip(f"cannot mount an ext4 image here: {error.stderr.decode().strip()}")
+        yield made
+
+
+@pytest.fixture
+def world(disks, monkeypatch):
+    with closing(Box(disks.root)) as box:
+        monkeypatch.setenv("HOME", str(box.home))
+        made = World(box)
+        made.roots.append(disks.second / "trees")
+        made.roots[-1].mkdir()
+        yield made
+
+
+@pytest.mark.parametrize(
+    "journal", [True, False] if EVERYWHERE else [True], ids=lambda it: "renames kept" if it else "only flushes kept"
+)
+@pytest.mark.parametrize(("thing", "operations", "ending"), ACTIONS, ids=[f"{a[0]}: {a[1]}" for a in ACTIONS])
+def test_power_cut_at_any_step_loses_nothing(disks, world, thing, operations, ending, journal):
+    scene, endings = Scene(world, thing, operations), {}
+    scene.reset()
+    for number, label in enumerate(disks.cuts_in(scene.action, journal, every=1 if EVERYWHERE else 6)):
+        with noting(f"a cut at {label}"):
+            # The user's own git works before cleanupd has run again.
+            world.git("fsck", "--no-dangling")
+            assert world.git("config", "remote.origin.url") and world.git("--no-optional-locks", "status")
+            if not any(world.git_dir.rglob("*.lock")):
+                world.collect_garbage()
+            endings[number, label] = scene.recover_and_check()
+    *_, (last, place) = endings.items()
+    assert (last[1], place) == ("the end", ending), "what was reported as done did not stay done"
+    inside = sum("inside git" in label for _, label in endings)
+    print(f"{len(scene.steps)} steps, {len(endings)} different cuts, {inside} of them inside git")
