@@ -1,7 +1,8 @@
 """SIGKILLs at random times. From the top of the repo: python -m benchmarks.kills --kills 1000 [--seed N]
 
 Each round kills a sweep, an undo, a compaction or a purge, runs `git worktree prune` and `git gc --prune=now`,
-recovers, and checks what tests/recovery checks. It needs the `test` extra, and works in a temporary directory.
+recovers, and checks what tests/recovery checks. Half of the rounds commit tracked lineage, and half put it on
+the archive branch. It needs the `test` extra, and works in a temporary directory.
 """
 
 import argparse
@@ -57,12 +58,13 @@ class Target:
         return was_killed(pid)
 
 
-def furnish(world):
+def furnish(world, mode):
     world.add_worktree("plain")
     world.add_worktree("with-lineage", lineage="7-lld")
     world.add_branch("bare")
     world.add_folder("8-lld")
     world.add_folder("9-lld", duplicate=True)
+    world.add_tracked_folder("10-lld", mode)
     world.collect_garbage()
     # Once here, so that no fork spends its short life on imports.
     world.recover()
@@ -72,8 +74,8 @@ def furnish(world):
     return original
 
 
-def run(world, kills, chance):
-    original, witness, tally = furnish(world), Witness(world), Counter()
+def run(world, mode, kills, chance):
+    original, witness, tally = furnish(world, mode), Witness(world), Counter()
     targets = [Target(world, original, history) for history in HISTORIES]
     while tally["kills"] < kills:
         target, share = chance.choice(targets), chance.uniform(0, 1.2)
@@ -100,12 +102,14 @@ def main():
     options, began = parser.parse_args(), time.monotonic()
     if not __debug__:
         parser.error("the checks are assertions, so run it without -O")
-    with tempfile.TemporaryDirectory() as root, chdir(root):
-        wanted = environment(Path(root).resolve() / "home")
-        os.environ.clear()
-        os.environ.update(wanted)
-        with closing(Box(root)) as box:
-            tally = run(World(box), options.kills, random.Random(options.seed))
+    tally, chance = Counter(), random.Random(options.seed)
+    for mode, kills in (("commit", options.kills // 2), ("branch", options.kills - options.kills // 2)):
+        with tempfile.TemporaryDirectory() as root, chdir(root):
+            wanted = environment(Path(root).resolve() / "home")
+            os.environ.clear()
+            os.environ.update(wanted)
+            with closing(Box(root)) as box:
+                tally += run(World(box), mode, kills, chance)
     kinds = ", ".join(f"{tally[name]} {name}" for name in ("sweep", "undo", "compact", "purge"))
     print(
         f"{tally['kills']} kills landed mid-run ({kinds}); {tally['half done']} left an action half done; "

@@ -1,4 +1,6 @@
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -30,3 +32,11 @@ def box(tmp_path, monkeypatch):
 @pytest.fixture
 def app(box):
     return box.project()
+
+
+@pytest.fixture
+def other_filesystem(box):
+    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == box.root.stat().st_dev:
+        pytest.skip("/dev/shm is not a second filesystem here")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as path:
+        yield Path(path).resolve()

@@ -54,9 +54,17 @@ def test_only_one_package_runs_git_or_speaks_sql_or_http():
     assert users == {("git", "git"), ("sqlalchemy", "ledger"), ("httpx", "forges")}
 
 
+def test_only_the_store_changes_an_entrys_state_and_only_durable_renames():
+    texts = {str(file.relative_to(SOURCE)): file.read_text() for file in SOURCE.rglob("*.py")}
+    assert {name for name, text in texts.items() if re.search(r"replace\(entry, state=", text)} == {"trash/store.py"}
+    renaming = {name for name, text in texts.items() if re.search(r"os\.(rename|replace|fsync)\(|shutil\.move", text)}
+    assert renaming == {"system/durable.py", "summary/backfill.py"}
+
+
 def test_docs_name_every_reason_and_public_name():
     reasons = [rule.reason for rules in (worktree_rules, lineage_rules) for rule in rules.RULES.in_order]
     assert [reason for reason in reasons if f"`{reason}`" not in (DOCS / "rules.md").read_text()] == []
+    assert [name for name in worktree_rules.LONG_LIVED if f"`{name}`" not in (DOCS / "rules.md").read_text()] == []
     public = [*cleanupd.__all__, *workflow.__all__, *forges.__all__]
     assert [name for name in public if not re.search(rf"\b{name}\b", (DOCS / "python.md").read_text())] == []
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from cleanupd.errors import CleanupdError, LedgerError, LockTimeout, UsageError
 from cleanupd.model.report import Item, Report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CleanupdError", "Item", "LedgerError", "LockTimeout", "Report", "UsageError", "__version__", "sweep"]
 
 _Path = str | os.PathLike[str]

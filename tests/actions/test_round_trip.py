@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -99,14 +97,6 @@ def test_detached_worktree_and_one_inside_the_primary_checkout_come_back(box, ap
     detached, inside = app.merged("a"), app.merged("b", at=app.path / "vendor/b")
     box.sh("git checkout -q --detach; git branch -D a", detached)
     go_and_come_back(app, detached, inside, meanwhile=lambda: shutil.rmtree(detached.parent))
-
-
-@pytest.fixture
-def other_filesystem(box):
-    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == box.root.stat().st_dev:
-        pytest.skip("/dev/shm is not a second filesystem here")
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as path:
-        yield Path(path).resolve()
 
 
 def test_worktree_on_another_filesystem_comes_back_or_is_purged(box, app, other_filesystem):

@@ -1,6 +1,7 @@
 import pytest
 
 from cleanupd.workflow import cleanup
+from tests.support.box import contents
 
 SUMMARIES = ("learning-summary.json", "learning-summary.md")
 
@@ -27,7 +28,7 @@ def test_move_leaves_the_index_and_prints_a_command_that_commits_only_the_move(b
     assert committed(app) == [f"done/7-lld/{name}" for name in ("001-lld.md", *SUMMARIES)]
     assert app.sh("git status --porcelain") == "MM README"
     box.sweep()
-    assert "git -C" not in box.cli("status").stdout
+    assert "commit-lineage" not in box.cli("status").stdout
 
 
 @pytest.mark.parametrize("mode", ["move", "commit"])
@@ -125,7 +126,10 @@ def test_commit_waits_while_a_version_exists_only_in_the_index(box):
     app.sh(f"git add .; git commit -qm Lineage; echo staged > {file}; git add .; echo edited > {file}")
     box.configure('[lineage]\ntracked = "commit"')
     assert len(box.report().to_commit) == 1
+    assert "only copy" in box.cli("commit-lineage", code=1).stderr
     assert app.sh("git show :docs/lineage/active/7-lld/001-lld.md") == "staged"
+    app.sh("git commit -qm Staged"), box.cli("commit-lineage")
+    assert app.sh("git show HEAD:docs/lineage/done/7-lld/001-lld.md") == "edited"
 
 
 def test_folder_that_an_inner_repo_tracks_stays(box, app):
@@ -134,3 +138,53 @@ def test_folder_that_an_inner_repo_tracks_stays(box, app):
     untracked = app.lineage("8-lld", "closed")
     items = box.sweep()
     assert (items[tracked].reason, items[untracked].outcome) == ("tracked", "done")
+
+
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [
+        ("git stash -qu", "git stash pop -q"),
+        ("git stash -q", "git stash pop -q"),
+        ("git reset -q --hard", ":"),
+        ("git switch -qc side; git add -A; git commit -qm Move; git switch -q main", "git switch -q side"),
+        ("git branch develop; git add -A; git commit -qm Move; git switch -q develop", "git switch -q main"),
+        ("git add -A; git commit -qm Move; git revert --no-edit HEAD", ":"),
+        ("git add -A; git commit -qm Move; git checkout HEAD^ -- docs; git commit -qm Back", ":"),
+    ],
+)
+def test_folder_that_git_has_put_back_is_not_moved_again(box, away, back):
+    app, folder = tracking(box, "move")
+    box.sweep()
+    box.cli("trash", "purge", "--yes")
+    assert len(box.json("status")["awaiting_commit"]) == 1
+    app.sh(away)
+    before, item = contents(app.path), box.sweep()[folder]
+    assert (item.reason, "put it back" in item.detail, contents(app.path)) == ("tracked", True, before)
+    app.sh(back)
+
+
+def test_release_lets_it_move_again_and_new_work_needs_none(box):
+    app, folder = tracking(box, "commit")
+    box.sweep()
+    app.sh("git reset -q HEAD^")
+    box.sweep()
+    assert committed(app) == ["active/7-lld/001-lld.md"], "a commit that was taken back is not made again"
+    app.sh("git reset -q --hard; git clean -qfd")
+    assert "Released" in box.cli("release", folder).stdout and box.sweep()[folder].outcome == "done"
+    app.lineage("7-lld", files={"001-lld.md": "Reopened"})
+    app.sh("git add docs; git commit -qm Again")
+    assert box.sweep()[folder].destination == str(app.done / "7-lld-2")
+
+
+def test_command_is_as_short_for_many_moves_and_works_on_any_branch(box):
+    app = box.project(ignore_lineage=False)
+    for number in range(1, 61):
+        app.lineage(f"{number}-lld", "closed")
+    app.sh("git add .; git commit -qm Lineage")
+    (command,) = box.report().to_commit
+    assert command.endswith(f"cleanupd commit-lineage --repo {app.path}")
+    app.sh("git switch -qc side; git add docs/lineage/done/1-lld; git bisect start")
+    assert "bisect" in box.cli("commit-lineage", code=1).stderr
+    app.sh("git bisect reset")
+    assert "60 lineage folders" in box.cli("commit-lineage").stdout and app.sh("git status --porcelain") == ""
+    assert "No move" in box.cli("commit-lineage").stdout

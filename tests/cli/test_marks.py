@@ -81,3 +81,28 @@ def test_repo_that_cannot_be_read_is_named(box, app):
     (app.path / ".git/config").write_text("[broken")
     for command in ("hold", "why", "unregister"):
         assert f"cannot read {app.path}" in box.cli(command, tree, code=1).stderr
+
+
+def test_holds_survive_a_renamed_repo_and_bind_another_ledger(box, app, monkeypatch):
+    app.merged("a", at=app.path / "vendor/a"), app.lineage("7-lld", "closed")
+    app.sh(f"git worktree remove {app.merged('b')}")
+    for target in ("a", "b", "7-lld"):
+        box.cli("hold", target)
+    app.path = app.path.rename(box.root / "renamed")
+    app.sh("git worktree repair vendor/a; touch .git/worktrees/a/commondir")
+    box.configure("prune_branches = true")
+    monkeypatch.setenv("XDG_STATE_HOME", str(box.root / "other"))
+    assert [item.reason for item in box.sweep().values()] == ["held"] * 3
+    assert sorted(box.json("status")["held"]) == sorted(map(str, box.sweep()))
+    for target in ("a", "b", "7-lld"):
+        box.cli("release", target)
+    monkeypatch.delenv("XDG_STATE_HOME")
+    assert [item.outcome for item in box.sweep().values()] == ["done"] * 3
+
+
+def test_repo_whose_notes_are_damaged_is_left_alone(box, app):
+    folder = app.lineage("7-lld", "closed")
+    box.cli("hold", folder)
+    (app.path / ".git/cleanupd/notes.json").write_text("{")
+    assert "notes.json is damaged" in box.report().errors[0] and folder.exists()
+    assert "notes.json is damaged" in box.cli("status").stderr

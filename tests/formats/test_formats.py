@@ -2,6 +2,8 @@
 
 Format 1 is a box at /tmp/box after one sweep and a compaction: the worktree `fix` was removed and `7-lld` archived,
 `held` is held, and `registered` is registered for PR 103.
+
+Each `scenes.tar.xz` has more boxes, of the kind that `tests/recovery` builds. All but `settled` were killed part-way.
 """
 
 import json
@@ -27,18 +29,50 @@ def old_box(box):
     git_dir = box.root / "code/app/.git"
     for manifest in SAMPLE.glob("*.manifest.json"):
         shutil.copy(manifest, git_dir / "cleanupd" / manifest.name.replace(".", "/", 1))
-    for file in (*git_dir.rglob("manifest.json"), *git_dir.rglob("gitdir"), *box.root.glob("trees/*/.git")):
-        file.write_text(file.read_text().replace(WRITTEN_AT, str(box.root)))
     box.state.mkdir(parents=True)
     shutil.copy(SAMPLE / "ledger.db", box.ledger)
+    move_in(box)
+    return box
+
+
+def scene(box, name, version="1"):
+    """Returns the primary checkout."""
+    archive = SAMPLE.with_name(version) / "scenes.tar.xz"
+    box.sh(
+        f"tar -xJf {archive} --no-same-owner --strip-components=1 {name}; mkdir -p {box.state}; mv state/* {box.state}"
+    )
+    move_in(box)
+    box.configure(f'prune_branches = true\n[[repo]]\npath = "{box.root}/code/app"\n[trash]\nretention = "forever"')
+    box.github.host("team/app").issues.update({7: None, 8: None})
+    return box.root / "code/app"
+
+
+def move_in(box):
+    git_dir = box.root / "code/app/.git"
+    names = ("manifest.json", "purging.json", "gitdir", ".git")
+    for file in (file for file in box.root.rglob("*") if file.name in names and file.is_file()):
+        file.write_text(file.read_text().replace(WRITTEN_AT, str(box.root)))
     with closing(sqlite3.connect(box.ledger)) as ledger, ledger:
         columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
         for table, column in ledger.execute(f"{columns} AND c.type = 'TEXT'").fetchall():
             ledger.execute(f'UPDATE {table} SET "{column}" = replace("{column}", ?, ?)', (WRITTEN_AT, str(box.root)))
         # tar keeps times only to a fraction of a microsecond, and a worktree is known by this one.
-        for target, born_ns in ledger.execute("SELECT target, born_ns FROM marks").fetchall():
+        for target, born_ns in ledger.execute("SELECT target, born_ns FROM marks WHERE born_ns").fetchall():
             os.utime(git_dir / "worktrees" / Path(target).name / "commondir", ns=(born_ns, born_ns))
-    return box
+
+
+def check_fix_is_back(box, with_worktree=True):
+    """With the commit that was amended away."""
+    app = box.root / "code/app"
+    box.sh("git gc -q --prune=now; git fsck", app)
+    assert box.sh("git show fix@{1}:README; git config branch.fix.remote", app).split("\n") == [
+        "draft of fix",
+        "origin",
+    ]
+    if with_worktree:
+        shown = box.sh("git status -s; cat .env README lib/core.py; stat -c %a README lib", box.root / "trees/app-fix")
+        assert shown.split("\n") == ["SECRET=fix", "fix", "ANSWER = 42", "640", "750"]
+    assert "locked" not in box.sh("git worktree list --porcelain", app)
 
 
 def test_ledger_of_format_1_keeps_its_history_holds_and_registrations(old_box):
@@ -62,3 +96,56 @@ def test_trash_of_a_newer_format_is_named_and_left_alone(old_box):
         manifest.write_text(manifest.read_text().replace('"format":1', '"format":99'))
     assert "Upgrade cleanupd" in old_box.cli("trash", "purge", "--yes").stderr
     assert len(list(old_box.root.rglob("manifest.json"))) == 2
+
+
+def test_holds_of_format_1_move_into_the_repo_even_after_it_was_renamed(old_box):
+    old_box.sh("mv code/app code/renamed; git -C code/renamed worktree repair")
+    old_box.github.host("team/app")
+    for _ in range(2):
+        items = old_box.report(repos="code/renamed").items
+        assert [item.reason for item in items if item.target.endswith("app-held")] == ["held"]
+        shutil.rmtree(old_box.state)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["removal-moved", "removal-branch-deleted", "branch-deleted", "undo-expanding", "undo-registered", "compaction"],
+)
+@pytest.mark.parametrize("power_cut", [False, True])
+def test_half_done_work_of_format_1_is_settled(box, name, power_cut):
+    app = scene(box, name)
+    box.sh("git worktree prune; git gc -q --prune=now", app)
+    if power_cut:  # what that version had not flushed
+        box.sh(
+            "find . -name locked -o -path '*/tree/.git' | xargs -r truncate -s 0; touch .git/refs/heads/fix.lock", app
+        )
+        if name == "undo-expanding":
+            box.sh(
+                "cd .git/cleanupd/*/tree; touch -r lib/core.py ../time; : > lib/core.py; touch -r ../time lib/core.py",
+                app,
+            )
+    if name == "compaction":
+        box.sh("rm -f .git/refs/heads/fix.lock", app)
+        box.cli("undo", "fix")
+    assert box.report().warnings == () and box.json("verify")["clean"] and box.json("trash", "list") == []
+    check_fix_is_back(box, with_worktree=name != "branch-deleted")
+
+
+def test_half_done_archive_and_purge_of_format_1_are_settled(box):
+    app = scene(box, "archive-moved")
+    assert box.report().warnings == () and (app / "docs/lineage/active/7-lld/001-lld.md").exists()
+    box.sh(f"chmod -R u+w code; rm -r code trees {box.state}")
+    scene(box, "purge")
+    assert box.report().warnings == () and box.sh("git for-each-ref refs/cleanupd; find .git -name .env", app) == ""
+
+
+def test_first_sweep_ends_the_leaks_of_format_1(box):
+    app = scene(box, "settled")
+    assert "Draft" in box.sh("git log --format=%s --glob=refs/cleanupd", app)
+    (move,) = box.json("status")["awaiting_commit"]
+    assert [item.reason for item in box.sweep().values() if item.kind != "trash"].count("held") == 2
+    box.sh(move["command"])
+    history = box.sh("git gc -q --prune=now; git log --all -p", app)
+    assert "done/7-testing/001-lld.md" in history and "draft of fix" not in history and "private" not in history
+    box.cli("undo", "fix")
+    check_fix_is_back(box)

@@ -113,7 +113,8 @@ class World:
     def add_tracked_folder(self, name, mode):
         """With a file that git ignores only at its old place."""
         folder = self.app.lineage(name, "closed", {"001-lld.md": "# Design\n", "keys.json": "private"})
-        (self.git_dir / "info/exclude").write_text(".env\nnode_modules/\ndocs/lineage/active/*/keys.json\n")
+        others = "".join(f"docs/lineage/*/{it.lineage.name}/\n" for it in self.things if it.lineage)
+        (self.git_dir / "info/exclude").write_text(f".env\nnode_modules/\ndocs/lineage/active/*/keys.json\n{others}")
         self.app.sh(f"git add {folder}; git commit -qm Lineage; git update-ref refs/remotes/origin/main main")
         self.configure(f'[lineage]\ntracked = "{mode}"')
         return self._add(Thing(str(folder), folder, lineage=folder, tracked=mode))

@@ -94,10 +94,15 @@ def _commit(git: Git, repo: Repo, checkout: Worktree, moves: Sequence[Move]) -> 
     here = [move for move in moves if checkout_of(repo.git_dir, move) == Path(os.path.realpath(checkout.path))]
     waiting = files_left_behind(git, repo.git_dir, here)
     in_checkout = git.at(checkout.admin, checkout.path)
-    staged = _only_staged(in_checkout, waiting)
-    ready = {move: files for move, files in waiting.items() if staged.isdisjoint(files)}
+    staged = staged_blobs(in_checkout, *stages_of(waiting)) if waiting else {}
+    only_staged = {
+        path: move
+        for path, move in _moves_above(staged, waiting).items()
+        if would_be_stored_as(in_checkout, _at_destination(move, path)) != staged[path]
+    }
+    ready = {move: files for move, files in waiting.items() if move not in only_staged.values()}
     if ready:
-        paths = _paths_to_commit(in_checkout, checkout.path, ready)
+        paths = _paths_to_commit(in_checkout, checkout.path, ready, staged)
         _set_state(repo.git_dir, ready, "committing")
         try:
             commit_only(git, repo.git_dir, checkout, paths, COMMIT_MESSAGE)
@@ -105,45 +110,34 @@ def _commit(git: Git, repo: Repo, checkout: Worktree, moves: Sequence[Move]) -> 
             _set_state(repo.git_dir, ready, "moved")
             raise
         _set_state(repo.git_dir, ready, "committed")
-    return Commit(list(ready), sorted(staged))
+    return Commit(list(ready), sorted(only_staged))
 
 
-def _only_staged(git: Git, waiting: Mapping[Move, list[str]]) -> set[str]:
-    """The files of which the index has a version that is neither committed nor on disk. Committing would drop it."""
-    staged = staged_blobs(git, *stages_of(waiting)) if waiting else {}
-    return {
-        path
-        for move, files in waiting.items()
-        for path in files
-        if path in staged and would_be_stored_as(git, _at_destination(move, path)) != staged[path]
-    }
-
-
-def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]]) -> set[str]:
+def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]], staged: Iterable[str]) -> set[str]:
     """What was tracked stays tracked, even where its new place is ignored. What was ignored stays out."""
     paths = {path for files in ready.values() for path in files}
     moved = {_at_destination(move, path) for move, files in ready.items() for path in files}
     paths |= {path for path in moved if os.path.lexists(top / path)}
 
-    by_destination = {move.destination: move for move in ready}
-    new = {
-        path: by_destination[folder]
-        for path in untracked_files(git, *stages_of(ready))
-        for folder in parents_of([path])
-        if folder in by_destination and path not in paths and not path.endswith("/")
-    }
+    others = [path for path in (*untracked_files(git, *stages_of(ready)), *staged) if path not in paths]
+    new = _moves_above((path for path in others if not path.endswith("/")), ready)  # which is a nested repo
     old_names = {path: move.source + path.removeprefix(move.destination) for path, move in new.items()}
     ignored = would_ignore(git, old_names.values())
     for path, move in new.items():
-        if os.path.basename(path).startswith(SUMMARY_STEM):
-            paths |= {path} if move.screened else set()
-        elif old_names[path] not in ignored:
+        is_summary = os.path.basename(path).startswith(SUMMARY_STEM)
+        if move.screened if is_summary else old_names[path] not in ignored:
             paths.add(path)
     return paths
 
 
+def _moves_above(paths: Iterable[str], moves: Iterable[Move]) -> dict[str, Move]:
+    """For each path that lies at the old or the new place of one."""
+    by_folder = {folder: move for move in moves for folder in (move.source, move.destination)}
+    return {path: by_folder[folder] for path in paths for folder in parents_of([path]) if folder in by_folder}
+
+
 def _at_destination(move: Move, path: str) -> str:
-    return move.destination + path.removeprefix(move.source)
+    return move.destination + path.removeprefix(move.source) if path.startswith(f"{move.source}/") else path
 
 
 def _set_state(git_dir: Path, moves: Iterable[Move], state: Literal["moved", "committing", "committed"]) -> None:
