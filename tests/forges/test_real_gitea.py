@@ -1,4 +1,4 @@
-"""The daemon against a real Gitea. One test tells the whole story, as a server is slow to start and to merge."""
+"""The daemon against a real Gitea. Each test tells a long story, as a server is slow to start and to merge."""
 
 import json
 import shutil
@@ -35,8 +35,8 @@ class Story:
             self.trees[branch] = self.app.worktree(branch)
         return self.app.commit(self.trees[branch], name or branch.replace("/", "-"))
 
-    def open_pr(self, branch, owner="", body=""):
-        request = {"head": f"{owner}:{branch}" if owner else branch, "base": "main", "title": branch, "body": body}
+    def open_pr(self, branch, owner="", body="", base="main"):
+        request = {"head": f"{owner}:{branch}" if owner else branch, "base": base, "title": branch, "body": body}
         self.pulls[branch] = self.gitea("POST", f"repos/{REPO}/pulls", **request)["number"]
 
     def merge(self, branch, **options):
@@ -139,3 +139,27 @@ def test_running_daemon_removes_exactly_the_finished_work(gitea, box, monkeypatc
     shutil.rmtree(box.state)
     assert reasons(box.json("sweep", "--once")["items"]) == lasting | {"reused": "pr-closed"}
     assert sorted(app.worktrees()) == sorted(trees[name] for name in ("late", "reused", "abandoned", "unpushed"))
+
+
+def test_stacks_and_targeted_branches(gitea, box, monkeypatch):
+    monkeypatch.setenv("GITEA_TOKEN", gitea.read_token)
+    story = Story(box, gitea)
+    stacks = {"carried": "holds", "dropped": "rewritten", "waiting": "targeted"}
+    for child, parent in stacks.items():
+        story.work(parent)
+        story.trees[child] = story.app.worktree(child, parent)
+        story.work(child)
+        story.app.sh(f"git push -q origin {parent} {child}")
+        story.open_pr(parent), story.open_pr(child, base=parent)
+    story.merge("carried"), story.merge("dropped")
+    box.sh("git pull -q --ff-only origin holds", story.trees["holds"])
+    story.app.sh("git push -qf origin rewritten")
+    for parent in stacks.values():
+        story.merge(parent)
+    story.app.sh("git fetch -q origin")
+    assert reasons(box.json("sweep", "--once")["items"]) == {
+        **dict.fromkeys(("carried", "holds", "rewritten"), "merged"),
+        "dropped": "not-on-trunk",
+        "targeted": "protected",
+        "waiting": "pr-open",
+    }
