@@ -157,3 +157,13 @@ def test_commit_that_cannot_be_signed_changes_nothing(box, app):
     app.sh("git config commit.gpgSign true; git config gpg.program false")
     assert box.sweep(errors=True)[folder(app, 7)].outcome == "failed"
     assert app.branches() == ["main"] and box.json("status")["half_done"] == []
+
+
+def test_move_that_was_reverted_or_is_held_is_not_proposed_again(box, app):
+    app.lineage("9-lld", "open"), app.lineage("10-lld", "open"), app.sh(f"git add .; git commit -qm More; {PUSH}")
+    box.sweep()
+    app.sh(f"git merge -q --squash {BRANCH}; git commit -qm Archive; git revert --no-edit HEAD; {PUSH}")
+    assert "reverted" in box.sweep()[folder(app, 7)].detail
+    close(app, 8), box.sweep(), box.cli("hold", "8-lld"), close(app, 9), box.sweep()
+    assert [path for path in on_branch(app) if path.startswith("done")] == [f"done/9-lld/{name}" for name in ARCHIVED]
+    assert box.reason(folder(app, 7)) == "held"

@@ -60,3 +60,13 @@ def test_folder_that_was_wholly_ignored_stays_so_and_gets_its_whole_summary(box,
     box.cli("undo", folder)
     assert (contents(folder), (app.path / ".git/info/exclude").read_text()) == before
     assert contents(app.path / ".git/info") == excludes
+
+
+def test_summary_that_was_itself_ignored_is_not_taken_for_ours(box):
+    app = ignoring(box, "*\n!*/\n!*.md\n!*.json\ndocs/lineage/active/*/learning-summary*")
+    box.cli("summarize", app.lineage("7-testing", "closed", FILES), "--write")
+    app.sh("rm docs/lineage/active/*/:k*; git add .; git commit -qm Lineage")
+    box.configure('[lineage]\ntracked = "commit"')
+    box.sweep()
+    history = app.sh("git log --all -p")
+    assert "learning-summary-2.md" in history and "marmalade" not in history

@@ -2,6 +2,7 @@ import pytest
 
 from cleanupd.workflow import cleanup
 from tests.support.box import contents
+from tests.support.github import PullRequest
 
 SUMMARIES = ("learning-summary.json", "learning-summary.md")
 
@@ -159,7 +160,7 @@ def test_folder_that_git_has_put_back_is_not_moved_again(box, away, back):
     assert len(box.json("status")["awaiting_commit"]) == 1
     app.sh(away)
     before, item = contents(app.path), box.sweep()[folder]
-    assert (item.reason, "put it back" in item.detail, contents(app.path)) == ("tracked", True, before)
+    assert (item.reason, "back after its move" in item.detail, contents(app.path)) == ("tracked", True, before)
     app.sh(back)
 
 
@@ -188,3 +189,35 @@ def test_command_is_as_short_for_many_moves_and_works_on_any_branch(box):
     app.sh("git bisect reset")
     assert "60 lineage folders" in box.cli("commit-lineage").stdout and app.sh("git status --porcelain") == ""
     assert "No move" in box.cli("commit-lineage").stdout
+
+
+def test_commit_of_the_deletions_alone_leaves_the_rest_waiting(box):
+    app, _ = tracking(box, "move")
+    box.sweep()
+    app.sh("git commit -qam Work")
+    box.sweep()
+    box.sh(box.json("status")["awaiting_commit"][0]["command"])
+    assert committed(app) == [f"done/7-lld/{name}" for name in ("001-lld.md", *SUMMARIES)]
+    app.sh("git rm -rq --cached docs; git commit -qm Untrack")
+    assert box.json("status")["awaiting_commit"] == []
+
+
+def test_second_move_from_one_place_does_not_hide_the_first(box):
+    app, folder = tracking(box, "move")
+    box.sweep()
+    app.lineage("7-lld", files={"002-late.md": "Late"})
+    assert box.reason(folder) == "tracked"
+    box.cli("release", folder, folder)
+    box.sh(*box.report().to_commit)
+    assert {"done/7-lld/001-lld.md", "done/7-lld-2/002-late.md"} < set(committed(app))
+    assert app.sh("git status --porcelain docs") == ""
+
+
+def test_rescue_leaves_free_the_name_that_a_pull_will_bring(box):
+    app = box.project(ignore_lineage=False)
+    tree = app.worktree("a")
+    folder = app.lineage("7-lld", checkout=tree, stage="done")
+    app.hosted.pulls.append(PullRequest(101, "a", [box.sh("git add .; git commit -qm Done; git rev-parse HEAD", tree)]))
+    (folder / ".env").write_text("private")
+    assert box.sweep()[tree].detail.endswith("saved as 7-lld-2")
+    app.sh(f"git merge -q --ff-only {app.hosted.pulls[0].commits[0]}")

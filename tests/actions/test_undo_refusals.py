@@ -140,7 +140,8 @@ def test_what_only_an_alternate_had_comes_back_after_it_is_dropped_there(box, ap
     box.sweep()
     box.cli("trash", "compact")
     box.sh("git branch -qD a; git gc -q --prune=now", box.root / "cache")
-    assert box.report().success
+    assert box.report().success and box.json("verify")["clean"]
+    app.sh("git log --all; git gc -q --prune=now")
     box.cli("undo", tree)
     (tree / "node_modules").mkdir()
     assert state_of(box, tree) == before and app.sh("git fsck --no-dangling") == ""
@@ -224,3 +225,76 @@ def test_purge_of_a_name_that_is_not_in_the_trash_touches_nothing(box, app):
     box.sweep()
     done = subprocess.run([*CLEANUPD, "trash", "purge", "a", "nothing", "--yes"], capture_output=True, text=True)
     assert done.returncode == 2 and "trash list" in done.stderr and len(entries_of(app)) == 1
+
+
+def test_shallow_history_ends_where_it_did(box, app):
+    app.sh("git switch -qc deep; for n in 1 2 3; do git commit -q --allow-empty -m $n; done; git switch -q main")
+    box.sh(f"mv {app.path} up; git clone -q --depth 1 -o up file://$PWD/up {app.path}")
+    app.sh("git remote add origin https://hub.test/team/app")
+    tree = app.merged("a")
+    box.sh("git fetch -q --depth 1 up deep; git switch -q --detach FETCH_HEAD; git switch -q a", tree)
+    before = state_of(box, tree)
+    box.sweep(), app.sh(FORGET), box.cli("undo", tree)
+    assert state_of(box, tree) == before and app.sh("git gc -q --prune=now; git fsck --no-dangling") == ""
+
+
+def test_trunk_history_is_not_copied_and_its_loss_breaks_nothing(box, app):
+    tree = app.merged("a")
+    app.sh(
+        "head -c 1M /dev/urandom > big; git add big; git commit -qm Big; git update-ref refs/remotes/origin/main main"
+    )
+    box.sh("git switch -q --detach main; git commit -q --allow-empty -m Idea; git switch -q a", tree)
+    box.sweep()
+    assert 0 < sum(file.stat().st_size for file in entries_of(app)[0].glob("objects/pack/*")) < 100_000
+    app.sh(f"git reset -q --hard HEAD^; git update-ref refs/remotes/origin/main main; rm .git/ORIG_HEAD; {FORGET}")
+    assert "rewritten trunk" in box.cli("undo", tree).stderr
+    assert app.sh("git gc -q --prune=now; git fsck --no-dangling") == ""
+
+
+def test_file_is_not_compacted_while_gits_copy_is_damaged(box, app):
+    app.sh("seq 20000 > data; git add .; git commit -qm Data")
+    app.merged("a")
+    box.sweep()
+    blob = app.sh("git rev-parse main:data")
+    box.sh(f"chmod u+w {blob[2:]}; truncate -s 5000 {blob[2:]}", app.path / ".git/objects" / blob[:2])
+    box.cli("trash", "compact")
+    assert (entries_of(app)[0] / "tree/data").exists()
+
+
+def test_broken_branch_of_the_users_does_not_stop_an_undo(box, app):
+    tree = app.merged("a")
+    box.sweep()
+    (app.path / ".git/refs/heads/broken").write_text("1" * 40 + "\n")
+    box.cli("undo", tree)
+    assert tree.exists()
+
+
+def test_another_directory_is_not_taken_for_a_worktree_whose_annex_is_gone(box, app, other_filesystem):
+    tree = app.merged("a", at=other_filesystem / "a")
+    box.sweep()
+    manifest = entries_of(app)[0] / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"done"', '"restoring"'))
+    box.sh(f"rm -r {other_filesystem}/.cleanupd-*; mkdir {tree}")
+    assert "no longer there" in box.cli("undo", tree, code=1).stderr and app.worktrees() == []
+    app.sh("git branch -D a")
+    box.sweep()
+    assert app.branches() == ["main"] and len(entries_of(app)) == 1
+
+
+def test_branch_that_is_checked_out_anew_is_not_checked_out_twice(box, app):
+    tree = app.merged("a")
+    box.sweep()
+    app.sh(f"git switch -qc a {app.hosted.pulls[0].commits[0]}")
+    assert "detached" in box.cli("undo", tree).stderr and box.sh("git status -sb", tree) == "## HEAD (no branch)"
+
+
+def test_damaged_manifest_and_notes_are_named_with_a_remedy_that_works(box, app):
+    app.merged("a")
+    folder = app.lineage("7-lld", "closed")
+    box.sweep()
+    (app.path / ".git/cleanupd/notes.json").write_text("")
+    assert "notes.json" in box.cli("undo", folder, code=1).stderr and not folder.exists()
+    (app.path / ".git/cleanupd/notes.json").unlink()
+    (entries_of(app)[1] / "manifest.json").write_text("")
+    box.sh(re.search("run `(.*)`", box.cli("trash", "purge", 2, "--yes", code=1).stderr)[1])
+    assert box.json("verify")["clean"] and app.sh("git for-each-ref refs/cleanupd") == ""

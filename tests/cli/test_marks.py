@@ -106,3 +106,13 @@ def test_repo_whose_notes_are_damaged_is_left_alone(box, app):
     (app.path / ".git/cleanupd/notes.json").write_text("{")
     assert "notes.json is damaged" in box.report().errors[0] and folder.exists()
     assert "notes.json is damaged" in box.cli("status").stderr
+
+
+def test_held_branch_keeps_a_worktree_that_it_gets_later(box, app):
+    tree = app.merged("a")
+    app.sh(f"git worktree remove {tree}")
+    box.cli("hold", "a")
+    app.sh(f"git worktree add -q {tree} a")
+    assert box.reason(tree) == "held"
+    box.cli("release", "a")
+    assert box.reason(tree) == "merged"

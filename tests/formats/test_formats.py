@@ -149,3 +149,29 @@ def test_first_sweep_ends_the_leaks_of_format_1(box):
     assert "done/7-testing/001-lld.md" in history and "draft of fix" not in history and "private" not in history
     box.cli("undo", "fix")
     check_fix_is_back(box)
+
+
+@pytest.mark.parametrize("name", ["removal-branch-deleted", "branch-deleted", "undo-registered", "compaction"])
+def test_half_done_work_of_format_2_is_settled(box, name):
+    box.sh("git worktree prune; git gc -q --prune=now", scene(box, name, "2"))
+    if name == "compaction":
+        box.cli("undo", "fix")
+    assert box.report().warnings == () and box.json("verify")["clean"] and box.json("trash", "list") == []
+    check_fix_is_back(box, with_worktree=name != "branch-deleted")
+
+
+def test_half_done_purge_of_format_2_is_settled(box):
+    app = scene(box, "purge", "2")
+    assert box.report().warnings == () and box.sh("git for-each-ref refs/cleanupd; find .git -name .env", app) == ""
+
+
+def test_entries_holds_and_notes_of_format_2_open(box):
+    app = scene(box, "settled", "2")
+    status = box.json("status")
+    assert [os.path.basename(target) for target in status["held"]] == ["app-kept", "held", "8-held"]
+    assert status["awaiting_commit"][0]["targets"] == [str(app / "docs/lineage/active/7-lld")]
+    box.sh("git gc -q --prune=now", app)
+    for target in ("fix", "7-lld", "9-lld"):
+        box.cli("undo", target)
+    check_fix_is_back(box)
+    assert box.sh("git status --porcelain -uno; git branch --list 'cleanupd/*'", app) == ""

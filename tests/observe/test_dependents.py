@@ -42,7 +42,7 @@ def test_editable_install_keeps_its_source(box, app):
 
     installs = {
         "pth": (".venv", "app.pth", "# note\nimport os\nTREE/lib\r\n", "needed"),
-        "finder": ("api/venv", "__editable___app_finder.py", "MAPPING: dict = {'app': 'TREE/lib'}", "needed"),
+        "finder": ("services/api/venv", "__editable___app_finder.py", "MAPPING: dict = {'app': 'TREE/lib'}", "needed"),
         "egg": (".venv", "app.egg-link", "TREE\n.", "needed"),
         "origin": (".venv", "app-1.dist-info/direct_url.json", origin(True), "needed"),
         "copied": (".venv", "copy-1.dist-info/direct_url.json", origin(False), "merged"),

@@ -110,7 +110,16 @@ def test_no_answer_about_what_targets_it_keeps_it(box, app):
 
 def test_long_lived_branch_is_protected_but_is_no_trunk(box, app):
     app.merged("dev"), app.merged("Staging"), app.merged("development-tools"), app.merged("into-dev", base="production")
-    expected = {"dev": "protected", "Staging": "protected", "development-tools": "merged", "into-dev": "not-on-trunk"}
+    app.merged("env/qa"), app.merged("release-1.2"), app.merged("release-notes")
+    expected = {
+        "env-qa": "protected",
+        "release-1.2": "protected",
+        "release-notes": "merged",
+        "dev": "protected",
+        "Staging": "protected",
+        "development-tools": "merged",
+        "into-dev": "not-on-trunk",
+    }
     assert verdicts(box) == expected
 
 

@@ -1,6 +1,7 @@
 """The lock files that a power cut leaves inside git."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -48,3 +49,11 @@ def test_git_that_started_later_cannot_be_its_owner(world, box, scene, monkeypat
     (world.git_dir / "refs/heads/fix.lock").touch()
     box.spawn(["git", "cat-file", "--batch"], world.app.path, stdin=subprocess.PIPE)
     assert scene.recover_and_check() == HOME
+
+
+def test_one_that_is_made_while_an_action_stays_stuck_is_left(world, scene):
+    scene.thing.path.mkdir()
+    assert "path is taken" in world.recover()[0]
+    time.sleep(0.05)  # the clock of file times lags by a tick
+    (world.git_dir / "packed-refs.lock").touch()
+    assert world.recover() == [] and (world.git_dir / "packed-refs.lock").exists()

@@ -9,7 +9,7 @@ from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.holds import adopt_holds
 from cleanupd.actions.intents import unsettled_targets
 from cleanupd.actions.lineage.archive import archive
-from cleanupd.actions.lineage.commit import commit_when_settled, note_moves
+from cleanupd.actions.lineage.commit import note_moves, settle_moves
 from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.actions.removal.clearing import clear_the_way
 from cleanupd.actions.removal.remove import remove
@@ -20,7 +20,7 @@ from cleanupd.model.facts import Candidate
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
-from cleanupd.observe.moves import commit_command, files_left_behind, moves_not_yet_noted
+from cleanupd.observe.moves import commit_command, moves_not_yet_noted
 from cleanupd.policy.plan import Decision, Plan, failure
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
@@ -122,9 +122,8 @@ def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     new = moves_not_yet_noted(entries)
     try:
         note_moves(repo.git_dir, entries)
-        if repo.settings.lineage.tracked == "commit":
-            commit_when_settled(session.git, repo)
-        return [commit_command(repo.git_dir)] if files_left_behind(session.git, repo.git_dir, new.values()) else []
+        waiting = settle_moves(session.git, repo)
+        return [commit_command(repo.git_dir)] if any(move.destination in new for move in waiting) else []
     except Exception as error:
         session.errors.append(f"the lineage that moved in {repo.path} is not committed yet: {describe(error)}")
         return []

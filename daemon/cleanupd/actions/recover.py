@@ -6,6 +6,7 @@ What cannot be settled is a warning, once, and is tried again each time.
 """
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -62,7 +63,7 @@ def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> N
             unsettled += intents.begin_on(session, _verb_of(entry), [entry])
     for intent in unsettled:
         if intent.verb != "compact":
-            _clear_locks(intent.entry)
+            _clear_locks(intent.entry, _first_noticed(session, intent))
     if _was_committing(git_dir):
         settle_cut_off_commit(session.git, git_dir)
     for entry in entries:
@@ -100,14 +101,22 @@ def _verb_of(entry: Entry) -> Verb:
     return "undo" if entry.state == "restoring" else "purge"
 
 
-def _clear_locks(entry: Entry) -> None:
+def _first_noticed(session: Session, intent: Intent) -> float:
+    """An action can stay stuck for long, and a lock that is made meanwhile is not its own."""
+    key = f"noticed {intent.id} {intent.entry.path}"
+    moment = session.memos.get(key, float) or time.time()
+    session.memos.put(key, moment)
+    return moment
+
+
+def _clear_locks(entry: Entry, cut_off_by: float) -> None:
     if isinstance(entry, Removal):
         locks = locks_for(entry.git_dir, [entry.pin, *([f"refs/heads/{entry.branch.name}"] if entry.branch else [])])
         if isinstance(entry, WorktreeEntry) and (admin := locked_admin(entry)):
             locks += [lock for lock in checkout_locks(admin) if lock.name != "index.lock"]  # that one is the user's
-        clear_abandoned(entry.git_dir, locks)
+        clear_abandoned(entry.git_dir, locks, cut_off_by)
     elif isinstance(entry, ProposalEntry):
-        clear_abandoned(entry.git_dir, locks_for(entry.git_dir, [REF]))
+        clear_abandoned(entry.git_dir, locks_for(entry.git_dir, [REF]), cut_off_by)
 
 
 def _pay_debts(session: Session, entry: Entry) -> None:

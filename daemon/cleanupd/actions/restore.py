@@ -13,7 +13,7 @@ from cleanupd.actions.removal.expand import expand
 from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, restore_worktree
 from cleanupd.errors import StepError, describe
 from cleanupd.git.ignores import remove_rules
-from cleanupd.git.layout import find_checkout
+from cleanupd.git.layout import admin_directories, branches_in_use_now, find_checkout, own_git_dir
 from cleanupd.git.objects import take_in
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
@@ -21,21 +21,23 @@ from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entr
 from cleanupd.model.report import Item
 from cleanupd.observe.entries import check_history
 from cleanupd.session import Session
+from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, make_writable
 from cleanupd.trash import directories, store
 
 
 def put_back(session: Session, entry: Entry) -> Entry:
     if isinstance(entry, BranchEntry):
-        return _restore_branch(session.git, entry)
+        return _restore_branch(session, entry)
     if isinstance(entry, ProposalEntry):
         withdraw(session.git, entry)
         return entry
     directories.claim(entry)
     drop_unfinished_copy(entry)
-    if directories.has_lost_its_annex(entry) and not os.path.lexists(entry.home):
-        if isinstance(entry, WorktreeEntry):
+    if directories.has_lost_its_annex(entry) and not _is_in_place(entry):
+        if isinstance(entry, WorktreeEntry) and not (once := entry.path / "branch-is-back").exists():
             bring_back_commits(session.git, entry)
+            durable.make_empty_file(once)
         raise StepError(directories.describe_loss(entry))
     if isinstance(entry, ArchiveEntry):
         return _restore_folder(entry)
@@ -94,11 +96,21 @@ def bring_back_commits(git: Git, entry: Removal) -> None:
     _bring_back_branch(git, entry)
 
 
-def _restore_branch(git: Git, entry: BranchEntry) -> BranchEntry:
+def _is_in_place(entry: DirectoryEntry) -> bool:
+    """Not just anything at its path."""
+    if not isinstance(entry, WorktreeEntry):
+        return os.path.lexists(entry.home)
+    admin = admin_directories(entry.git_dir).get(entry.home)
+    return admin is not None and own_git_dir(entry.home) == admin.resolve() and not os.path.lexists(entry.admin)
+
+
+def _restore_branch(session: Session, entry: BranchEntry) -> BranchEntry:
+    git = session.git
     entry = pins.replace_keep_commit(git, entry)
     bring_back_commits(git, entry)
     if not _is_untouched(git, entry) and (name := branches.would_lose_commits_to(git, entry)):
         raise branches.NameReused(name)
+    _mend_reflogs(session, entry, None)
     return entry
 
 
@@ -111,7 +123,24 @@ def _restore_worktree(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     if os.path.lexists(entry.tree):
         make_writable(entry.tree)
         entry = expand(git, entry, session.warnings)
-    return restore_worktree(git, entry, branch_is_taken=_bring_back_branch(git, entry))
+    taken = _bring_back_branch(git, entry) or _is_checked_out_anew(git, entry)
+    entry = restore_worktree(git, entry, branch_is_taken=taken)
+    if taken and entry.branch and entry.state == "restoring":
+        session.warnings.append(f"{entry.target} is back detached, as {entry.branch.name} has moved on or is in use.")
+    _mend_reflogs(session, entry, admin_directories(entry.git_dir).get(entry.home))
+    return entry
+
+
+def _is_checked_out_anew(git: Git, entry: WorktreeEntry) -> bool:
+    """A commit in either of two checkouts of one branch would look like a change that undoes it in the other."""
+    if entry.branch is None or entry.branch_shared or entry.branch_stayed or not os.path.lexists(entry.admin):
+        return False
+    return entry.state == "restoring" and entry.branch.name in branches_in_use_now(git, entry.git_dir)
+
+
+def _mend_reflogs(session: Session, entry: Removal, admin: Path | None) -> None:
+    if entry.state == "restoring" and pins.drop_broken_history(session.git, entry, admin):
+        session.warnings.append(f"the reflogs of {entry.target} have lost the commits that were on a rewritten trunk.")
 
 
 def _take_in_objects(git: Git, entry: Removal) -> None:
@@ -142,6 +171,6 @@ def _restore_folder(entry: ArchiveEntry) -> ArchiveEntry:
         remove_summaries(entry, entry.home)
     directories.restore_mode(entry, entry.home)
     if entry.state == "restoring" and entry.method != "copy":
-        forget_move(entry.git_dir, entry.home)
+        forget_move(entry)
     drop_ignore_rules(entry)
     return entry

@@ -27,6 +27,7 @@ from cleanupd.session import Session
 from cleanupd.trash import directories, store
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.holds import set_hold
+from cleanupd.trash.notes import read_notes
 
 
 def undo(session: Session, entry: Entry) -> Item:
@@ -95,6 +96,7 @@ def _bring_back_branch_alone(session: Session, entry: WorktreeEntry) -> Item:
 
 
 def _check_can_undo(git: Git, entry: Entry) -> None:
+    read_notes(entry.git_dir)  # where the hold may have to go
     if isinstance(entry, DirectoryEntry):
         directories.check_is_ours(entry)
     if isinstance(entry, ArchiveEntry):

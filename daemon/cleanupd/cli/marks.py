@@ -19,15 +19,16 @@ def hold(target: str, repos: tuple[str, ...]) -> None:
 
 
 @click.command(epilog="Example: cleanupd release ../app-180")
-@click.argument("target", shell_complete=kept_targets)
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...", shell_complete=kept_targets)
 @context.repo_option
-def release(target: str, repos: tuple[str, ...]) -> None:
-    """End a hold."""
+def release(targets: tuple[str, ...], repos: tuple[str, ...]) -> None:
+    """End holds, and let lineage that git put back move again."""
     with context.session() as session:
         from cleanupd.operations import marking
 
-        name, was_held = marking.release(session, target, repos)
-    say(f"Released {name}" if was_held else f"{name} was not held.")
+        for target in targets:
+            name, was_held = marking.release(session, target, repos)
+            say(f"Released {name}" if was_held else f"{name} was not held.")
 
 
 @click.command(

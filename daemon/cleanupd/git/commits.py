@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from cleanupd.git.objects import flush_new_objects
-from cleanupd.git.refs import flush_refs
+from cleanupd.git.objects import flush_new_objects, list_tree
+from cleanupd.git.refs import flush_refs, update_refs
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.repo import Worktree
 
@@ -40,43 +40,35 @@ def store_blob(git: Git, path: str, content: bytes) -> str:
 
 
 def commit_only(git: Git, git_dir: Path, checkout: Worktree, paths: Collection[str], message: str) -> None:
-    """Commits these files as they are on disk, or their deletion."""
-    git = git.at(checkout.admin, checkout.path)
-    before = {line.partition("\t")[2]: line for line in git.fields("ls-files", "-z", "--stage")}
-    git("update-index", "--add", "--remove", "-z", "--stdin", stdin=_ended(paths))
+    """Commits these files as they are on disk, or their deletion. `git commit` would leave the index unflushed."""
+    assert checkout.tip
+    in_checkout = git.at(checkout.admin, checkout.path)
+    before, in_head = _index(in_checkout), list_tree(in_checkout, checkout.tip)
+    flush_new_objects(git_dir)
+    in_checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin=_ended(paths))
     try:
-        staged = git.fields("diff-index", "--cached", "--name-only", "--no-renames", "-z", "HEAD", "--")
-        flush_new_objects(git_dir)
-        if changed := [path for path in staged if path in paths]:
-            git(
-                "commit",
-                "--only",
-                "-m",
-                message,
-                "--pathspec-from-file=-",
-                "--pathspec-file-nul",
-                stdin=_ended(changed),
-            )
+        after = _index(in_checkout)
+        if changes := {path: after.get(path) for path in paths if after.get(path) != in_head.get(path)}:
+            commit = write_commit(git, checkout.admin, git_dir, checkout.tip, changes, message)
+            ref = f"refs/heads/{checkout.branch}" if checkout.branch else "HEAD"
+            update_refs(git, checkout.admin, [f"update {ref} {commit} {checkout.tip}"], f"commit: {message}")
+            flush_refs(git_dir, [ref])
     except GitError:
         # Or the user's next commit would take these along.
-        absent = f"0 {'0' * len(checkout.tip or '')}\t"
-        git("update-index", "-z", "--index-info", stdin=_ended(before.get(path, absent + path) for path in paths))
+        _set_entries(in_checkout, {path: before.get(path) for path in paths}, like=checkout.tip)
         raise
-    flush_new_objects(git_dir)
     flush_refs(checkout.admin, ["HEAD"])
-    flush_refs(git_dir, [f"refs/heads/{checkout.branch}"] if checkout.branch else [])
 
 
 def write_commit(
-    git: Git, git_dir: Path, parent: str, changes: Mapping[str, tuple[str, str] | None], message: str
+    git: Git, admin: Path, git_dir: Path, parent: str, changes: Mapping[str, tuple[str, str] | None], message: str
 ) -> str:
     """`changes` has the new mode and blob of each path, or None to delete it. No ref, index or file is touched."""
-    git = git.at(git_dir)
-    lines = (f"{' '.join(new or ('0', '0' * len(parent)))}\t{path}" for path, new in changes.items())
+    git = git.at(admin)  # a checkout may have an identity of its own
     with tempfile.TemporaryDirectory(prefix="cleanupd-") as scratch:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git(*_PLAIN_INDEX, "read-tree", parent, env=env)
-        git(*_PLAIN_INDEX, "update-index", "-z", "--index-info", stdin=_ended(lines), env=env)
+        _set_entries(git, changes, *_PLAIN_INDEX, like=parent, env=env)
         tree = git(*_PLAIN_INDEX, "write-tree", "--missing-ok", env=env).strip()
     signs = git("config", "--type=bool", "commit.gpgSign", ok=(0, 1)).strip() == "true"
     commit = git("commit-tree", *(["-S"] if signs else []), "-p", parent, "-m", message, tree).strip()
@@ -86,6 +78,28 @@ def write_commit(
 
 def merge_base(git: Git, one: str, other: str) -> str | None:
     return git("merge-base", one, other, ok=(0, 1)).strip() or None
+
+
+def deleted_between(git: Git, old: str, new: str, folder: str) -> list[str]:
+    """The files that some commit on the way deleted, whether or not they are back."""
+    options = ("--format=", "--name-only", "-z", "--no-renames", "--diff-filter=D", "--full-history")
+    return git.fields("log", *options, f"{old}..{new}", "--", folder) if old != new else []
+
+
+def _index(git: Git) -> dict[str, tuple[str, str]]:
+    rows = (line.partition("\t") for line in git.fields("ls-files", "-z", "--stage"))
+    return {path: (about.split()[0], about.split()[1]) for about, _, path in rows}
+
+
+def _set_entries(
+    git: Git,
+    entries: Mapping[str, tuple[str, str] | None],
+    *options: str,
+    like: str,
+    env: Mapping[str, str] | None = None,
+) -> None:
+    lines = (f"{' '.join(entry or ('0', '0' * len(like)))}\t{path}" for path, entry in entries.items())
+    git(*options, "update-index", "-z", "--index-info", stdin=_ended(lines), env=env)
 
 
 def _ended(texts: Iterable[str]) -> str:

@@ -4,12 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from cleanupd.git.run import Git, GitError
-from cleanupd.system import durable
-
-DRAFT = ".cleanupd-config"
-
-_ATTEMPTS = 3
+from cleanupd.git.rewriting import rewrite
+from cleanupd.git.run import Git
 
 
 def read_config(git: Git, *options: str) -> dict[str, tuple[str, ...]]:
@@ -37,35 +33,11 @@ def config_file(git_dir: Path) -> Path:
 
 
 def _edit(git: Git, git_dir: Path, edits: Sequence[tuple[str, ...]]) -> None:
-    """Git never flushes a config. So it edits a copy, which is flushed and then put in place under git's own lock."""
-    if not edits:
-        return
-    config = config_file(git_dir)
-    draft, lock = config.with_name(DRAFT), config.with_name(f"{config.name}.lock")
-    try:
-        for _ in range(_ATTEMPTS):
-            drop_draft(git_dir)
-            original = config.read_bytes()
-            draft.touch(0o600)  # a remote's URL may hold a password
-            draft.write_bytes(original)
-            for edit in edits:
-                git("config", "--file", str(draft), *edit)
-            durable.flush([draft])
-            try:
-                lock.touch(exist_ok=False)
-            except FileExistsError:
-                raise GitError(f"{lock} exists. If no git is running there, delete it.") from None
-            try:
-                if config.read_bytes() == original:
-                    durable.replace(draft, config)
-                    return
-            finally:
-                durable.remove(lock)
-        raise GitError(f"{config} keeps changing")
-    finally:
-        drop_draft(git_dir)
+    """Git never flushes a config, so it gets a copy to edit."""
 
+    def edit(draft: Path) -> None:
+        for arguments in edits:
+            git("config", "--file", str(draft), *arguments)
 
-def drop_draft(git_dir: Path) -> None:
-    for name in (DRAFT, f"{DRAFT}.lock"):
-        config_file(git_dir).with_name(name).unlink(missing_ok=True)
+    if edits:
+        rewrite(config_file(git_dir), edit)

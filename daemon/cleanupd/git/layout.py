@@ -144,6 +144,11 @@ def branches_in_use(git_dir: Path, checkouts: list[Worktree]) -> set[str]:
     return used
 
 
+def branches_in_use_now(git: Git, git_dir: Path) -> set[str]:
+    primary, linked = list_worktrees(git, git_dir)
+    return branches_in_use(git_dir, [*linked, *([primary] if primary else [])])
+
+
 def born_at(admin: Path) -> int | None:
     try:
         # Git writes this file once. Editors, gc and `worktree move` touch the others.

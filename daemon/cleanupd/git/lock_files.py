@@ -1,5 +1,6 @@
 """Git's lock files. One that a power cut leaves behind blocks the user's git and ours until it is deleted."""
 
+import math
 import os
 import time
 from collections.abc import Iterable, Sequence
@@ -7,18 +8,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from cleanupd.errors import StepError
-from cleanupd.git.config import config_file, drop_draft
+from cleanupd.git.config import config_file
 from cleanupd.git.layout import admin_directories
+from cleanupd.git.rewriting import drop_draft
 from cleanupd.model.repo import repo_path
 from cleanupd.system import durable
-from cleanupd.system.processes import may_be_held
+from cleanupd.system.processes import is_from_an_earlier_boot, may_be_held
 
 _SECONDS_TO_LET_GO = 1.0  # a program that only updates a ref is done long before
 
 
 def locks_for(git_dir: Path, refs: Iterable[str]) -> list[Path]:
     """Those that git takes to change these refs, and their config."""
-    names = [*(f"{ref}.lock" for ref in refs), "packed-refs.lock", "reftable/tables.list.lock"]
+    names = [*(f"{ref}.lock" for ref in refs), "packed-refs.lock", "shallow.lock", "reftable/tables.list.lock"]
     return [*(git_dir / name for name in names), Path(f"{config_file(git_dir)}.lock")]
 
 
@@ -28,7 +30,6 @@ def checkout_locks(admin: Path) -> list[Path]:
         admin / "HEAD.lock",
         admin / "index.lock",
         admin / "reftable/tables.list.lock",
-        *admin.glob("next-index-*.lock"),
     ]
 
 
@@ -40,19 +41,24 @@ def refuse_locks(locks: Sequence[Path]) -> None:
         time.sleep(0.05)
 
 
-def clear_abandoned(git_dir: Path, locks: Iterable[Path]) -> None:
-    """Only for the locks that an action of ours was cut off around. Any that somebody may hold is left."""
-    drop_draft(git_dir)
+def clear_abandoned(git_dir: Path, locks: Iterable[Path], cut_off_by: float = math.inf) -> None:
+    """Only for the locks around an action of ours that was cut off. Any that somebody may hold is left."""
+    for file in (config_file(git_dir), git_dir / "shallow"):
+        drop_draft(file)
     for lock in locks:
         with suppress(FileNotFoundError, NotADirectoryError):
-            if _is_abandoned(git_dir, lock):
+            if _is_abandoned(git_dir, lock, cut_off_by):
                 if lock.name == "packed-refs.lock":
                     durable.remove(git_dir / "packed-refs.new")  # git refuses to write over it
                 durable.remove(lock)
 
 
-def _is_abandoned(git_dir: Path, lock: Path) -> bool:
+def _is_abandoned(git_dir: Path, lock: Path, cut_off_by: float) -> bool:
     seen = os.lstat(lock)
+    if is_from_an_earlier_boot(seen.st_ctime):
+        return True
+    if seen.st_ctime > cut_off_by:
+        return False
     time.sleep(min(max(seen.st_ctime + _SECONDS_TO_LET_GO - time.time(), 0), _SECONDS_TO_LET_GO))
     if may_be_held(lock, seen.st_ctime, [repo_path(git_dir), *admin_directories(git_dir)]):
         return False

@@ -2,16 +2,18 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from cleanupd.git.rewriting import rewrite
 from cleanupd.git.run import Git, GitError
 from cleanupd.system import durable
 
 _BYTES_IN_MEMORY = 16 << 20
 _SECONDS_UNFLUSHED = 600  # Linux writes back within a minute, unless it is set to spare a battery
+_LIST_OBJECTS = ("rev-list", "--objects", "--missing=allow-any", "--ignore-missing")
 _STREAMING = ("-c", "core.bigFileThreshold=16m", "-c", "core.packedGitWindowSize=32m", "-c", "core.packedGitLimit=128m")
 
 
@@ -38,22 +40,27 @@ def remembers_conflicts(admin: Path) -> bool:
     return os.path.isfile(admin / "index") and b"REUC" in (admin / "index").read_bytes()
 
 
-def pack_aside(git: Git, admin: Path, store: Path, wanted: Iterable[str], safe: Collection[str], index: bool) -> None:
-    """Packs all that `wanted` and the index need, and the commits in `safe` do not have, into an object directory.
+def objects_beyond(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterable[str]) -> str:
+    """A list for `pack_aside`: all that `wanted` need, and the commits in `safe` do not have."""
+    return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=_lines((*wanted, *(f"^{it}" for it in safe))))
 
-    `store` lies in a trash entry. Git can read the repo's own objects through it, also once the repo has moved.
-    """
-    revisions = _lines((*wanted, *(f"^{commit}{peeled}" for commit in safe for peeled in ("", "^{tree}"))))
-    options = ("--single-worktree", "--indexed-objects") if index else ()
-    listing = git.at(admin)(
-        "rev-list", "--objects", "--missing=allow-any", "--ignore-missing", *options, "--stdin", "--", stdin=revisions
-    )
+
+def objects_of_index(git: Git, admin: Path, head: str) -> str:
+    """A list for `pack_aside`: all that one checkout's index needs, and its HEAD does not have."""
+    return git.at(admin)(*_LIST_OBJECTS, "--single-worktree", "--indexed-objects", f"^{head}^{{tree}}", "--")
+
+
+def pack_aside(git: Git, git_dir: Path, store: Path, listing: str) -> None:
+    """Into an object directory in a trash entry. Git reads the repo's own objects through it, wherever that moves."""
     if not listing:
         return
     for folder in ("info", "pack"):
         durable.make_directory(store / folder)
     durable.write_whole(store / "info/alternates", b"../../../objects\n", store / "info/scratch")
-    git.at(admin)("pack-objects", "-q", str(store / "pack/pack"), stdin=listing, env=_through(store))
+    # A gc forgets where a shallow history ends once no ref leads there.
+    if ends := _words(git_dir / "shallow").intersection(line.partition(" ")[0] for line in listing.split("\n")):
+        durable.write_whole(store / "info/shallow", _lines(sorted(ends)).encode(), store / "info/scratch")
+    git.at(git_dir)("pack-objects", "-q", str(store / "pack/pack"), stdin=listing, env=_through(store))
     durable.flush([store / "pack"])
 
 
@@ -63,21 +70,24 @@ def take_in(git: Git, git_dir: Path, store: Path) -> None:
         with open(pack, "rb") as source:
             git.at(git_dir).feed(source, *_STREAMING, "index-pack", "--stdin")
         durable.flush([git_dir / "objects/pack"])
+    forgotten = _words(store / "info/shallow") - _words(git_dir / "shallow")
+    if ends := [commit for commit in sorted(forgotten) if not has_history(git, git_dir, [commit])]:
+        rewrite(git_dir / "shallow", lambda draft: draft.write_text(draft.read_text() + _lines(ends)))
 
 
-def has_history(git: Git, git_dir: Path, store: Path, tip: str) -> bool:
-    """Whether the repo and `store` between them have every object that this commit needs."""
+def has_history(git: Git, git_dir: Path, commits: Sequence[str], store: Path | None = None) -> bool:
+    """Whether the repo and `store` between them have every object that these commits need."""
     missing = "allow-promisor" if _is_partial(git_dir) else "error"
-    try:
-        git.at(git_dir)(
-            *("rev-list", "--objects", "--quiet", f"--missing={missing}", tip, "--not", "--branches", "--"),
-            env=_through(store) if os.path.isfile(store / "info/alternates") else None,
-        )
-    except GitError as error:
-        if error.status is None:
-            raise
-        return False
-    return True
+    # What follows --ignore-missing may be broken, as another branch is not our concern.
+    options = ("--objects", "--quiet", f"--missing={missing}", "--stdin", "--ignore-missing", "--not", "--branches")
+    env = _through(store) if store and os.path.isfile(store / "info/alternates") else None
+    return _succeeds(git.at(git_dir), ("rev-list", *options, "--"), _lines(commits), env)
+
+
+def are_intact(git: Git, git_dir: Path, blobs: Iterable[str]) -> bool:
+    """Git reads each of them to its end, and checks its hash."""
+    command = (*_STREAMING, "rev-list", "--objects", "--verify-objects", "--quiet", "--stdin", "--")
+    return _succeeds(git.at(git_dir), command, _lines(blobs))
 
 
 def flush_new_objects(git_dir: Path) -> None:
@@ -141,6 +151,20 @@ def _by_size(files: list[tuple[Path, Blob]]) -> Iterator[list[tuple[Path, Blob]]
             batch.append(files.pop())
             size += batch[-1][1].size
         yield batch
+
+
+def _succeeds(git: Git, command: Sequence[str], stdin: str, env: Mapping[str, str] | None = None) -> bool:
+    try:
+        git(*command, stdin=stdin, env=env)
+    except GitError as error:
+        if error.status is None:
+            raise
+        return False
+    return True
+
+
+def _words(file: Path) -> set[str]:
+    return set(file.read_text().split()) if file.exists() else set()
 
 
 def _is_partial(git_dir: Path) -> bool:

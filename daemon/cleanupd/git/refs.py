@@ -66,6 +66,13 @@ def read_reflog(git: Git, git_dir: Path, ref: str, reftable: bool) -> tuple[Refl
     return tuple(ReflogEntry(m[1], m[2], m[3], int(m[4]), m[5], m[6] or "") for m in matches)
 
 
+def mend_reflog(git: Git, git_dir: Path, ref: str) -> None:
+    """Drops the entries whose commits git no longer has whole."""
+    options = ("--stale-fix", "--expire=never", "--expire-unreachable=never")
+    git.at(git_dir)("reflog", "expire", *options, ref, ok=(0, 255))  # which it is for a ref that has no log
+    flush_refs(git_dir, [ref])
+
+
 def format_reflog(entries: Sequence[ReflogEntry]) -> str:
     """As git stores it in a file."""
     return "".join(

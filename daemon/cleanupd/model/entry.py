@@ -127,9 +127,11 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
 
     tip: str
     visited: tuple[str, ...] = ()  # all that its reflogs and private refs name
+    pinned_instead: str | None = None  # the trunk commit that its pin is on, if not on its tip
     keep_commit: bool = False  # its pin is still that of format 1
     branch: SavedBranch | None = None
     branch_stayed: bool = False  # it was checked out elsewhere
+    branch_shared: bool = False  # with another checkout, which may have gone too
     admin_name: str
     born_ns: int | None = None  # tells its admin directory from that of a later worktree at the same path
     pointer: str | None = None  # the text of its .git file
@@ -152,6 +154,7 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
 
     tip: str
     visited: tuple[str, ...] = ()  # all that its reflogs and private refs name
+    pinned_instead: str | None = None  # the trunk commit that its pin is on, if not on its tip
     keep_commit: bool = False  # its pin is still that of format 1
     branch: SavedBranch
 

@@ -14,7 +14,9 @@ class Move(Struct, frozen=True, omit_defaults=True):
     checkout: str  # from the git directory
     source: str  # this and the next from the checkout
     destination: str
-    state: Literal["moved", "committing", "committed"] = "moved"  # the last two only if we made the commit
+    state: Literal["moved", "committing", "committed"] = "moved"
+    released: bool = False  # a folder at its old place may move again
+    summaries: tuple[str, ...] = ()  # the names of those that we wrote
     screened: bool = True  # its summary has no text from ignored files, which version 0.1 did not see to
 
 
@@ -36,5 +38,5 @@ class ArchiveCommit(Struct, frozen=True):
 class Notes(Struct, frozen=True, omit_defaults=True):
     held_branches: tuple[str, ...] = ()
     held_folders: tuple[str, ...] = ()  # from the git directory
-    moves: dict[str, Move] = {}  # by source
+    moves: dict[str, Move] = {}  # by destination
     archive_commits: dict[str, ArchiveCommit] = {}  # by id: the latest, and while the branch moves the one before

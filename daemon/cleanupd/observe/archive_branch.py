@@ -1,12 +1,13 @@
 """`tracked = "branch"`: the branch on which moves of tracked lineage wait to be merged, and what may join them."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.commits import merge_base
+from cleanupd.git.commits import deleted_between, merge_base
 from cleanupd.git.files import read_files
-from cleanupd.git.layout import Checkout, branches_in_use, list_worktrees
+from cleanupd.git.layout import Checkout, branches_in_use_now
 from cleanupd.git.objects import list_tree, read_parents
 from cleanupd.git.refs import head_commit, read_refs
 from cleanupd.git.run import Git
@@ -41,6 +42,7 @@ class Outlook:
     in_head: dict[str, str]
     in_common: dict[str, str]  # where those two part
     changed: set[str]  # the directories above each file that differs from HEAD
+    reverted: set[str]  # proposals that the base has taken, and then taken back
 
     @property
     def trunk(self) -> str:
@@ -53,6 +55,7 @@ class Outlook:
             source: proposal
             for source, proposal in self.branch.proposals.items()
             if self.in_base.get(source) == proposal.tree
+            and source not in self.reverted
             and proposal.duplicate == (proposal.destination in self.in_base)
         }
 
@@ -64,6 +67,8 @@ class Outlook:
         return None
 
     def objection(self, source: str) -> str | None:
+        if source in self.reverted:
+            return f"its move was merged and then reverted. Delete the branch {BRANCH} to have it proposed again"
         if source not in self.in_base:
             return f"{self.trunk} does not have it yet"
         if source in self.changed or self.in_head.get(source) != self.in_base[source]:
@@ -76,23 +81,27 @@ def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> Arc
     git = git.at(git_dir)
     refs, _ = read_refs(git, "refs/heads/cleanupd")
     tip, ours = refs.get(REF), read_notes(git_dir).archive_commits
-    primary, linked = list_worktrees(git, git_dir)
     objection, commit = None, ours.get(tip or "")
     if "refs/heads/cleanupd" in refs:
         objection = f"a branch named cleanupd is in the way of {BRANCH}"
     elif tip and commit is None and not (base and merge_base(git, tip, base) == tip):
         objection = f"someone has committed to {BRANCH}, so it is left alone. Merge or delete it"
         commit = next((ours[id_] for id_ in read_parents(git, git_dir, ours) if merge_base(git, id_, tip) == id_), None)
-    elif BRANCH in branches_in_use(git_dir, [*linked, *([primary] if primary else [])]):
+    elif BRANCH in branches_in_use_now(git, git_dir):
         objection = f"{BRANCH} is checked out, so it is left alone. Switch away from it"
     return ArchiveBranch(tip, commit, objection)
 
 
-def names_spoken_for(repo: Repo) -> set[Path]:
-    """In `done`. A folder that took one of these would make git refuse the merge."""
+def names_spoken_for(git: Git, repo: Repo, coming: Iterable[str] = ()) -> set[Path]:
+    """In `done`, by the archive branch or by one of these commits. A folder there would make git refuse their merge."""
+    if repo.primary is None or repo.lineage_home is None:
+        return set()
     commits = read_notes(repo.git_dir).archive_commits.values()
-    names = {os.path.basename(proposal.destination) for commit in commits for proposal in commit.proposals}
-    return {repo.lineage_home / name for name in names} if repo.lineage_home else set()
+    paths = [proposal.destination for commit in commits for proposal in commit.proposals]
+    done = Checkout.of(repo.primary).name_of(repo.lineage_home)
+    for commit in coming:
+        paths += list_tree(git.at(repo.git_dir), commit, f"{done}/", recursive=False)
+    return {repo.lineage_home / os.path.basename(path) for path in paths}
 
 
 def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
@@ -109,12 +118,16 @@ def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
         return {path: tree for path, (mode, tree) in listed.items() if mode == "040000"}
 
     head = head_commit(in_checkout)
+    branch, in_base = read_archive_branch(git, repo.git_dir, base), folders_at(base)
+    unchanged = {source for source, proposal in branch.proposals.items() if in_base.get(source) == proposal.tree}
+    deleted = deleted_between(in_checkout, branch.commit.parent, base, stages[0]) if branch.commit and unchanged else []
     return Outlook(
-        branch=read_archive_branch(git, repo.git_dir, base),
+        branch=branch,
         base_ref=base_ref,
         base=base,
-        in_base=folders_at(base),
+        in_base=in_base,
         in_head=folders_at(head),
         in_common=folders_at(head and merge_base(in_checkout, head, base)),
         changed=parents_of(read_files(git, checkout.admin, checkout.top, stages[0]).changed),
+        reverted=unchanged & parents_of(deleted),
     )

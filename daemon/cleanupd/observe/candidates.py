@@ -28,7 +28,7 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
     kind, target, worktree = candidate.kind, candidate.target, candidate.worktree
     registration, missed = marks.on("registration", kind, target), marks.on("missing", kind, target)
     head_log, branch_log = read_reflogs(git, candidate)
-    held = worktree_is_held(worktree.admin) if worktree else target in candidate.repo.notes.held_branches
+    held = candidate.branch in candidate.repo.notes.held_branches or bool(worktree and worktree_is_held(worktree.admin))
     return replace(
         candidate,
         held=held or marks.on("hold", kind, target) is not None,

@@ -51,7 +51,9 @@ def _links(top: str, checkouts: Container[str]) -> Iterator[tuple[str, str, bool
 def _is_worth_entering(entry: os.DirEntry[str], depth: int) -> bool:
     if os.path.basename(os.path.dirname(entry.path)) == "node_modules":
         return entry.name.startswith("@")  # a linked package is at the top, or in its scope
-    return entry.name == "node_modules" or (entry.name != ".git" and depth < _DEPTH)
+    # One level deeper for what is named like an environment, as `services/api/.venv` and `.pixi/envs/default` are.
+    deeper = depth == _DEPTH and any("env" in name for name in entry.path.split("/")[-2:])
+    return entry.name == "node_modules" or deeper or (entry.name != ".git" and depth < _DEPTH)
 
 
 def _editable_installs(environment: str) -> Iterator[tuple[str, str, bool]]:

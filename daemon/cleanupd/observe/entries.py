@@ -99,12 +99,23 @@ def check_can_be_deleted(entry: Entry) -> None:
 
 
 def check_history(git: Git, entry: Removal) -> None:
-    if not has_history(git, entry.git_dir, entry.objects, entry.tip):
-        files = f" Its files are in {entry.tree}." if isinstance(entry, WorktreeEntry) and entry.holds_files else ""
-        raise StepError(f"git no longer has commit {entry.tip[:8]} whole; was the history rewritten?{files}")
+    if has_history(git, entry.git_dir, [entry.tip], entry.objects):
+        return
+    message = f"git no longer has commit {entry.tip[:8]} whole; was the history rewritten?"
+    if (
+        entry.tip not in (pinned := read_parents(git, entry.git_dir, [entry.pin]))
+        and pinned
+        and not entry.pinned_instead
+    ):
+        message += f" Its rewritten form is {entry.pin}."
+    if isinstance(entry, WorktreeEntry) and entry.holds_files:
+        message += f" {'What git did not track is' if entry.compacted else 'Its files are'} in {entry.tree}."
+    raise StepError(message)
 
 
 def _pins_its_tip(git: Git, entry: Removal) -> bool:
     """Rewriting a repo's history moves our pins too."""
     pinned = read_parents(git, entry.git_dir, [entry.pin])
-    return entry.tip in pinned or (entry.keep_commit and any(entry.tip in parents for parents in pinned.values()))
+    return (entry.pinned_instead or entry.tip) in pinned or (
+        entry.keep_commit and any(entry.tip in parents for parents in pinned.values())
+    )

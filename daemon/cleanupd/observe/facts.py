@@ -108,7 +108,10 @@ def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Fold
     if repo.primary is None:
         return
     if repo.lineage_home is None:
-        session.warnings.append(f"the lineage of {repo.path} is left alone: it is not inside a known checkout.")
+        session.warnings.append(
+            f"the lineage of {repo.path} is left alone: `active` and `done` must be two directories inside a known "
+            "checkout. Check `lineage.dir`, and any symlink on the way."
+        )
     try:
         yield from (name_folder(repo, repo.primary, path, marks) for path in active_folders(repo))
     except Exception as error:

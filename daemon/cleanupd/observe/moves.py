@@ -3,11 +3,13 @@
 import os
 import shlex
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.commits import tracked_files
+from cleanupd.git.commits import tracked_files, untracked_files
 from cleanupd.git.objects import list_tree
+from cleanupd.git.refs import head_commit
 from cleanupd.git.run import Git
 from cleanupd.locations import own_command
 from cleanupd.model.entry import ArchiveEntry, Entry
@@ -19,33 +21,56 @@ from cleanupd.system.disk import parents_of
 def move_of(entry: ArchiveEntry, checkout: str) -> Move:
     top = os.path.realpath(checkout)
     source, destination = (os.path.relpath(os.path.realpath(path), top) for path in (entry.target, entry.destination))
-    return Move(os.path.relpath(top, entry.git_dir), source, destination, screened=entry.screened)
+    owed = [summary.stem + suffix for summary in entry.owed_summaries for suffix in (".md", ".json")]
+    summaries = (*map(os.path.basename, entry.summary_digests), *owed)
+    return Move(os.path.relpath(top, entry.git_dir), source, destination, summaries=summaries, screened=entry.screened)
 
 
 def moves_not_yet_noted(entries: Iterable[Entry]) -> dict[str, Move]:
     archives = (entry for entry in entries if isinstance(entry, ArchiveEntry) and entry.state == "done")
     moves = (move_of(entry, entry.uncommitted_in) for entry in archives if entry.uncommitted_in)
-    return {move.source: move for move in moves}
+    return {move.destination: move for move in moves}
 
 
 def checkout_of(git_dir: Path, move: Move) -> Path:
     return Path(os.path.normpath(git_dir / move.checkout))
 
 
-def files_left_behind(git: Git, git_dir: Path, moves: Iterable[Move]) -> dict[Move, list[str]]:
-    """What HEAD or the index still has at the old place of each, if anything. A folder that is there again has none."""
-    away = {
-        move.source: move
-        for move in moves
-        if os.path.isdir(checkout_of(git_dir, move) / move.destination)
-        and not os.path.lexists(checkout_of(git_dir, move) / move.source)
-    }
-    found: dict[Move, list[str]] = {}
-    for top in dict.fromkeys(checkout_of(git_dir, move) for move in away.values()):
-        for path in tracked_files(git.within(top), *stages_of(away.values())):
-            for move in (away[source] for source in parents_of([path]) if source in away):
-                if checkout_of(git_dir, move) == top:
-                    found.setdefault(move, []).append(path)
+@dataclass
+class Progress:
+    waiting: dict[Move, list[str]]  # for their commit, each with what HEAD or the index still has at its old place
+    committed: list[Move]
+
+
+def read_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> Progress:
+    progress, by_checkout = Progress({}, []), dict[Path, list[Move]]()
+    for move in moves:
+        if os.path.isdir(checkout_of(git_dir, move) / move.destination):
+            by_checkout.setdefault(checkout_of(git_dir, move), []).append(move)
+    for top, here in by_checkout.items():
+        in_checkout, stages = git.within(top), stages_of(here)
+        if head_commit(in_checkout) is None:
+            continue
+        in_head, tracked = list_tree(in_checkout, "HEAD", *stages), tracked_files(in_checkout, *stages)
+        committed, visible = parents_of(in_head), parents_of((*tracked, *untracked_files(in_checkout, *stages)))
+        left_behind = files_by_folder(tracked, {move.source for move in here})
+        for move in here:
+            if move.source in left_behind:
+                if not os.path.lexists(top / move.source):
+                    progress.waiting[move] = left_behind[move.source]
+            elif move.destination in committed:
+                progress.committed.append(move)
+            elif move.destination in visible and move.state != "committed":
+                progress.waiting[move] = []  # as after `git commit -a`, which takes only the deletions
+    return progress
+
+
+def files_by_folder(paths: Iterable[str], folders: Container[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for path in paths:
+        for folder in parents_of([path]):
+            if folder in folders:
+                found.setdefault(folder, []).append(path)
     return found
 
 
@@ -59,14 +84,17 @@ def put_back_by_git(git: Git, moves: Sequence[Move]) -> set[str]:
 
     It is new work only if HEAD has the move, and the folder has a file that the archive lacks.
     """
-    in_head = list_tree(git, "HEAD", *(path for move in moves for path in (move.source, move.destination)))
+    in_head = list_tree(git, "HEAD", *stages_of(moves))
+    files = files_by_folder(in_head, {folder for move in moves for folder in (move.source, move.destination)})
 
-    def files_in(folder: str) -> set[tuple[str, str]]:
-        return {
-            (path.removeprefix(folder), blob) for path, (_, blob) in in_head.items() if path.startswith(f"{folder}/")
-        }
+    def contents(folder: str) -> set[tuple[str, str]]:
+        return {(path.removeprefix(folder), in_head[path][1]) for path in files.get(folder, ())}
 
-    return {move.source for move in moves if not (done := files_in(move.destination)) or files_in(move.source) <= done}
+    return {
+        move.source
+        for move in moves
+        if move.destination not in files or contents(move.source) <= contents(move.destination)
+    }
 
 
 def commit_command(git_dir: Path) -> str:

@@ -40,8 +40,8 @@ def add_tracking(git: Git, folders: Sequence[Folder], warnings: list[str]) -> li
 
 
 def _for_a_move(git: Git, checkout: Checkout, folders: list[Folder]) -> list[Folder]:
-    moves = folders[0].repo.notes.moves
-    earlier = [moves[source] for it in folders if (source := checkout.name_of(it.path)) in moves]
+    sources = {checkout.name_of(folder.path) for folder in folders}
+    earlier = [move for move in folders[0].repo.notes.moves.values() if move.source in sources and not move.released]
     has_head = folders[0].checkout.tip is not None
     back = put_back_by_git(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
     operation = paused_operation(git, checkout.admin)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.holds import adopt_holds
-from cleanupd.actions.lineage.commit import forget_move
+from cleanupd.actions.lineage.commit import let_move_again
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.remotes import parse_pull_url
 from cleanupd.ledger.marks import change_marks, read_marks
@@ -48,10 +48,12 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
             raise
         repo, kind, name = away[0]
     with in_charge_of(session, repo.git_dir):
-        was_held = (kind, name) in list_holds(repo.git_dir)
-        set_hold(repo.git_dir, kind, name, False)
-        was_put_back = kind == "lineage" and os.path.isdir(name) and forget_move(repo.git_dir, Path(name))
-    return name, was_held or was_put_back
+        branches = [("branch", tree.branch) for tree in repo.linked if kind == "worktree" and str(tree.path) == name]
+        ended = [held for held in list_holds(repo.git_dir) if held in [(kind, name), *branches]]
+        for held in ended:
+            set_hold(repo.git_dir, *held, False)
+        was_put_back = kind == "lineage" and os.path.isdir(name) and let_move_again(repo.git_dir, Path(name))
+    return name, bool(ended) or was_put_back
 
 
 def register(session: Session, text: str, url: str, issue: int | None) -> tuple[Target, PullRef]:

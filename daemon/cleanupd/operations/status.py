@@ -15,7 +15,7 @@ from cleanupd.ledger.repos import known_repos
 from cleanupd.ledger.standing import Standing, read_standing
 from cleanupd.model.entry import Entry
 from cleanupd.observe.entries import find_troubles
-from cleanupd.observe.moves import checkout_of, commit_command, files_left_behind, moves_not_yet_noted
+from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.service.presence import Presence, read_presence
@@ -84,7 +84,7 @@ def _awaiting_commit(git: Git, sites: Sites, entries: Sequence[Entry]) -> list[A
     for git_dir in (site.git_dir for site in sites):
         with suppress(CleanupdError, OSError):  # a checkout that cannot be read is the sweep's to report
             moves = read_notes(git_dir).moves | moves_not_yet_noted(it for it in entries if it.git_dir == git_dir)
-            if waiting := files_left_behind(git, git_dir, moves.values()):
+            if waiting := read_progress(git, git_dir, moves.values()).waiting:
                 targets = tuple(str(checkout_of(git_dir, move) / move.source) for move in waiting)
                 found.append(AwaitingCommit(targets, commit_command(git_dir)))
     return found

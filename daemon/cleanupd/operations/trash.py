@@ -109,6 +109,8 @@ def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str],
         raise UsageError(f"{text} could mean {choices}. Give one of those, or name the repo with --repo.")
     if matches:
         return matches[-1]
+    if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
+        raise CleanupdError(unreadable[0])
     known = last_event(ledger, {"action": [action]} if action else {"target": [text, *paths]})
     if known is None:
         raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")

@@ -43,14 +43,14 @@ def _awaiting_merge(it: Folder, now: float) -> str | None:
     return it.awaiting
 
 
-@RULES.add("tracked", "git is not in the way", "It moves once git is no longer in the way, unless the mode is skip.")
+@RULES.add("tracked", "git is not in the way", "It moves once the cause is gone.")
 def _tracked(it: Folder, now: float) -> str | None:
     if not it.tracked:
         return None
     if it.repo.settings.lineage.tracked == "skip":
         return 'git tracks it, and lineage.tracked is "skip"'
     if it.put_back:
-        return "git has put it back after its move; `cleanupd release` lets it move again"
+        return "it is back after its move, as by a stash or reset; `cleanupd release TARGET...` lets it move again"
     # A folder in a linked worktree is only copied, and the branch disturbs no checkout either.
     moves = it.checkout == it.repo.primary and not it.goes_by_branch
     problem = it.objection or (moves and unsettled(it.repo, it.checkout, it.operation))

@@ -1,5 +1,7 @@
 """What keeps a worktree or branch, in the order in which it is reported. A new reason is one more rule here."""
 
+import re
+
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo, Worktree, matches
 from cleanupd.policy.rules import Rules, describe_mounts, describe_repos, describe_users, within_grace
@@ -13,6 +15,7 @@ LONG_LIVED = frozenset(
     | {"qa", "uat", "stage", "staging", "preprod", "pre-production", "prod", "production"}
     | {"beta", "canary", "stable", "release", "gh-pages"}
 )
+_VERSIONED = re.compile(r"(releases?|stable)[-/]v?[0-9][0-9.x]*", re.IGNORECASE)
 
 
 RULES.add_held()
@@ -28,7 +31,7 @@ def _protected(it: Candidate, now: float) -> str | None:
         return f"{it.branch} is a trunk"
     if it.branch and matches(it.branch, it.repo.settings.protect):
         return f"{it.branch} matches `protect`"
-    if it.branch and it.branch.lower() in LONG_LIVED:
+    if it.branch and (it.branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(it.branch)):
         return f"{it.branch} is the name of a long-lived branch"
     if it.worktree and (name := _named_like_a_trunk(it.repo, it.worktree)):
         return f"its directory is named like the trunk {name}"

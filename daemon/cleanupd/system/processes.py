@@ -47,12 +47,16 @@ def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[
     return {directory: Users(found.get(path, ()), blind) for directory, path in real.items()}
 
 
+def is_from_an_earlier_boot(moment: float) -> bool:
+    import psutil
+
+    return moment < psutil.boot_time() - _CLOCK_ERROR
+
+
 def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
     """Git closes a lock while it holds it, so any git in the repo that is older than the lock may be its owner."""
     import psutil
 
-    if made_at < psutil.boot_time():
-        return False
     users = find_users([lock])[lock]
     if users.processes or users.blind:
         return True
@@ -61,12 +65,13 @@ def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
         try:
             if not _is_git(process.name()) or process.create_time() > made_at + _CLOCK_ERROR:
                 continue
-            mentions = [process.cwd(), *process.cmdline(), process.environ().get("GIT_DIR", "")]
+            cwd, words = process.cwd(), [*process.cmdline(), process.environ().get("GIT_DIR", "")]
         except psutil.NoSuchProcess:
             continue
         except psutil.AccessDenied:
             return True
-        if any(f"{place}/" in f"{text}/" for place in places for text in mentions):
+        named = [os.path.realpath(os.path.join(cwd, word.removeprefix("--git-dir="))) for word in words]
+        if any(f"{path}/".startswith(f"{place}/") for place in places for path in (cwd, *named)):
             return True
     return False
 

@@ -17,12 +17,10 @@ from cleanupd.git.layout import common_git_dir
 from cleanupd.model import manifest
 from cleanupd.model.entry import DirectoryEntry
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of
+from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of, refuse_mounts
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)
-
-_IN_AN_ANNEX = ("copy", "staging", "scratch", ".gitignore", store.MANIFEST)  # apart from the tree
 
 
 def check_movable(path: Path) -> None:
@@ -110,11 +108,10 @@ def drop_annex(entry: DirectoryEntry) -> None:
     """Unless it holds the tree, or belongs to a copy of the repo."""
     if not is_real_directory(entry.annex) or other_owner(entry):
         return
-    if not entry.aside:
-        delete_wholly(entry.annex / "tree")  # a copy that was cut off before it counted
-    elif os.path.lexists(entry.tree):
+    if entry.aside and os.path.lexists(entry.tree):
         raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
-    for name in _IN_AN_ANNEX:
+    refuse_mounts(entry.annex)
+    for name in sorted(os.listdir(entry.annex), key=lambda name: name == store.MANIFEST):
         delete_wholly(entry.annex / name)
     os.rmdir(entry.annex)
     durable.flush([entry.annex.parent])

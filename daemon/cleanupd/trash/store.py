@@ -10,6 +10,7 @@ import contextlib
 import os
 import re
 import secrets
+import shlex
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -82,8 +83,10 @@ def _read(path: Path, name: str) -> Entry | None:
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
+        unpin = ["git", f"--git-dir={path.parent.parent}", "update-ref", "-d", f"refs/cleanupd/{path.name}"]
         raise StepError(
-            f"the trash entry {path} is left alone: {error}. Upgrade cleanupd, or see to it by hand."
+            f"the trash entry {path} is left alone: {error}. Upgrade cleanupd; or if it is damaged, take what you "
+            f"need from it and run `{shlex.join(['rm', '-rf', str(path)])} && {shlex.join(unpin)}`."
         ) from None
 
 
@@ -101,6 +104,10 @@ def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
         except Exception as error:
             problems.append(describe(error))
     return [entry for entry in entries if entry]
+
+
+def bytes_packed(entry: BaseEntry) -> int:
+    return sum(os.lstat(file).st_blocks * 512 for file in entry.objects.glob("pack/*"))
 
 
 def discard(entry: BaseEntry) -> None:

@@ -65,7 +65,7 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
     first, checkout = decisions[0].subject, checkout_around(repo.lineage_home, within=repo.primary)
     paths = [decision.subject.path for decision in decisions]
     ignored = ignored_in(session.git, checkout_around(first.path.parent, within=first.checkout), paths)
-    items, drafts, taken = [], [], names_spoken_for(repo)
+    items, drafts, taken = [], [], names_spoken_for(session.git, repo)
     for decision in decisions:
         try:
             prepared = _draft(session, sweep, decision, ignored[decision.subject.path], taken)

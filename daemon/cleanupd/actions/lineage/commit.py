@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from msgspec import structs
 
@@ -18,10 +18,8 @@ from cleanupd.git.run import Git
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.notes import Move
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.observe.moves import checkout_of, files_left_behind, moves_not_yet_noted, stages_of
+from cleanupd.observe.moves import checkout_of, files_by_folder, moves_not_yet_noted, read_progress, stages_of
 from cleanupd.policy.lineage_rules import unsettled
-from cleanupd.summary.layout import SUMMARY_STEM
-from cleanupd.system.disk import parents_of
 from cleanupd.trash import store
 from cleanupd.trash.notes import change_notes, read_notes
 
@@ -43,30 +41,47 @@ def note_moves(git_dir: Path, entries: Sequence[Entry]) -> None:
             store.amend(entry, uncommitted_in=None)
 
 
-def forget_move(git_dir: Path, folder: Path) -> bool:
-    """Whether this folder had been moved."""
-    moves, real = read_notes(git_dir).moves, os.path.realpath(folder)
-    others = {source: move for source, move in moves.items() if str(checkout_of(git_dir, move) / source) != real}
-    change_notes(git_dir, moves=others)
-    return others != moves
+def forget_move(entry: ArchiveEntry) -> None:
+    moves, real = read_notes(entry.git_dir).moves, os.path.realpath(entry.destination)
+    others = {name: move for name, move in moves.items() if str(checkout_of(entry.git_dir, move) / name) != real}
+    change_notes(entry.git_dir, moves=others)
 
 
-def commit_when_settled(git: Git, repo: Repo) -> None:
-    """For the mode `commit`. A move is committed once: if the user takes that commit back, it stays so."""
+def let_move_again(git_dir: Path, folder: Path) -> bool:
+    """Whether a folder at this path had been moved."""
+    moves, real = read_notes(git_dir).moves.values(), os.path.realpath(folder)
+    earlier = [move for move in moves if str(checkout_of(git_dir, move) / move.source) == real and not move.released]
+    _change(git_dir, earlier, released=True)
+    return bool(earlier)
+
+
+def settle_moves(git: Git, repo: Repo) -> list[Move]:
+    """Commits them if the mode is `commit`, and returns those that still wait.
+
+    A move is committed once: if the user takes that commit back, it stays so.
+    """
     moves = [move for move in read_notes(repo.git_dir).moves.values() if move.state != "committed"]
-    checkout = _primary_now(git, repo) if moves else None
-    if checkout and not unsettled(repo, checkout, paused_operation(git, checkout.admin)):
-        _commit(git, repo, checkout, moves)
+    progress = read_progress(git, repo.git_dir, moves)
+    _change(repo.git_dir, progress.committed, state="committed")
+    checkout = _primary_now(git, repo) if progress.waiting and repo.settings.lineage.tracked == "commit" else None
+    if checkout is None or unsettled(repo, checkout, paused_operation(git, checkout.admin)):
+        return list(progress.waiting)
+    summarised = {
+        move: files
+        for move, files in progress.waiting.items()
+        if all(os.path.lexists(checkout.path / move.destination / name) for name in move.summaries)
+    }
+    return list(progress.waiting.keys() - _commit(git, repo, checkout, summarised).moves)
 
 
 def commit_now(git: Git, repo: Repo) -> Commit:
     """On whatever branch the checkout is on."""
-    moves = list(read_notes(repo.git_dir).moves.values())
-    if not (moves and (checkout := _primary_now(git, repo))):
+    waiting = read_progress(git, repo.git_dir, read_notes(repo.git_dir).moves.values()).waiting
+    if not (waiting and (checkout := _primary_now(git, repo))):
         return Commit([], [])
     if operation := paused_operation(git, checkout.admin):
         raise StepError(f"in {checkout.path}, {operation}. Finish or abort that first.")
-    return _commit(git, repo, checkout, moves)
+    return _commit(git, repo, checkout, waiting)
 
 
 def settle_cut_off_commit(git: Git, git_dir: Path) -> None:
@@ -79,7 +94,7 @@ def settle_cut_off_commit(git: Git, git_dir: Path) -> None:
         clear_abandoned(git_dir, locks)
         if any(map(os.path.lexists, locks)):
             return
-    _set_state(git_dir, cut_off, "moved")
+    _change(git_dir, cut_off, state="moved")
 
 
 def _primary_now(git: Git, repo: Repo) -> Worktree | None:
@@ -90,27 +105,34 @@ def _primary_now(git: Git, repo: Repo) -> Worktree | None:
     return replace(now, path=repo.primary.path) if now and repo.primary else None
 
 
-def _commit(git: Git, repo: Repo, checkout: Worktree, moves: Sequence[Move]) -> Commit:
-    here = [move for move in moves if checkout_of(repo.git_dir, move) == Path(os.path.realpath(checkout.path))]
-    waiting = files_left_behind(git, repo.git_dir, here)
-    in_checkout = git.at(checkout.admin, checkout.path)
-    staged = staged_blobs(in_checkout, *stages_of(waiting)) if waiting else {}
-    only_staged = {
-        path: move
-        for path, move in _moves_above(staged, waiting).items()
-        if would_be_stored_as(in_checkout, _at_destination(move, path)) != staged[path]
-    }
-    ready = {move: files for move, files in waiting.items() if move not in only_staged.values()}
+def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, list[str]]) -> Commit:
+    top, in_checkout = Path(os.path.realpath(checkout.path)), git.at(checkout.admin, checkout.path)
+    here = [move for move in waiting if checkout_of(repo.git_dir, move) == top]
+    staged = staged_blobs(in_checkout, *stages_of(here)) if here else {}
+    only_staged = _only_staged(in_checkout, here, staged)
+    ready = {move: waiting[move] for move in here if move.source not in only_staged}
     if ready:
-        paths = _paths_to_commit(in_checkout, checkout.path, ready, staged)
-        _set_state(repo.git_dir, ready, "committing")
+        paths = _paths_to_commit(in_checkout, top, ready, staged)
+        _change(repo.git_dir, ready, state="committing")
         try:
             commit_only(git, repo.git_dir, checkout, paths, COMMIT_MESSAGE)
         except StepError:  # git has ended by itself, and so has left no lock
-            _set_state(repo.git_dir, ready, "moved")
+            _change(repo.git_dir, ready, state="moved")
             raise
-        _set_state(repo.git_dir, ready, "committed")
-    return Commit(list(ready), sorted(only_staged))
+        _change(repo.git_dir, ready, state="committed")
+    return Commit(list(ready), sorted(only_staged.values()))
+
+
+def _only_staged(git: Git, moves: Sequence[Move], staged: Mapping[str, str]) -> dict[str, str]:
+    """By source, a file of which the index has a version that is neither committed nor on disk."""
+    files = files_by_folder(staged, {folder for move in moves for folder in (move.source, move.destination)})
+    sources, saved = {}, set()
+    for move in moves:
+        for path in (*files.get(move.source, ()), *files.get(move.destination, ())):
+            sources[path] = move.source
+            if would_be_stored_as(git, _at_destination(move, path)) == staged[path]:
+                saved.add(path)
+    return {source: path for path, source in sources.items() if path not in saved}
 
 
 def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]], staged: Iterable[str]) -> set[str]:
@@ -119,27 +141,23 @@ def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]], stage
     moved = {_at_destination(move, path) for move, files in ready.items() for path in files}
     paths |= {path for path in moved if os.path.lexists(top / path)}
 
-    others = [path for path in (*untracked_files(git, *stages_of(ready)), *staged) if path not in paths]
-    new = _moves_above((path for path in others if not path.endswith("/")), ready)  # which is a nested repo
-    old_names = {path: move.source + path.removeprefix(move.destination) for path, move in new.items()}
+    visible = (path for path in (*untracked_files(git, *stages_of(ready)), *staged) if not path.endswith("/"))
+    others, old_names = files_by_folder(visible, {move.destination for move in ready}), {}
+    for move in ready:
+        for path in others.get(move.destination, ()):
+            name = path.removeprefix(f"{move.destination}/")
+            if name not in move.summaries:
+                old_names[path] = f"{move.source}/{name}"
+            elif move.screened:
+                paths.add(path)
     ignored = would_ignore(git, old_names.values())
-    for path, move in new.items():
-        is_summary = os.path.basename(path).startswith(SUMMARY_STEM)
-        if move.screened if is_summary else old_names[path] not in ignored:
-            paths.add(path)
-    return paths
-
-
-def _moves_above(paths: Iterable[str], moves: Iterable[Move]) -> dict[str, Move]:
-    """For each path that lies at the old or the new place of one."""
-    by_folder = {folder: move for move in moves for folder in (move.source, move.destination)}
-    return {path: by_folder[folder] for path in paths for folder in parents_of([path]) if folder in by_folder}
+    return paths | {path for path, old_name in old_names.items() if old_name not in ignored}
 
 
 def _at_destination(move: Move, path: str) -> str:
     return move.destination + path.removeprefix(move.source) if path.startswith(f"{move.source}/") else path
 
 
-def _set_state(git_dir: Path, moves: Iterable[Move], state: Literal["moved", "committing", "committed"]) -> None:
-    changed = {move.source: structs.replace(move, state=state) for move in moves}
-    change_notes(git_dir, moves=read_notes(git_dir).moves | changed)
+def _change(git_dir: Path, moves: Iterable[Move], **changes: Any) -> None:
+    if changed := {move.destination: structs.replace(move, **changes) for move in moves}:
+        change_notes(git_dir, moves=read_notes(git_dir).moves | changed)

@@ -31,6 +31,7 @@ from cleanupd.session import Session
 from cleanupd.system.disk import parents_of, walk
 from cleanupd.system.parallel import side_by_side
 from cleanupd.trash import store
+from cleanupd.trash.holds import folder_is_held, set_hold
 from cleanupd.trash.notes import change_notes
 
 
@@ -41,7 +42,12 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     outlook = read_outlook(session.git, repo, checkout)
     if outlook is None:
         raise StepError("its trunk has just gone")
-    items, drafts, proposals = [], [], outlook.current
+    items, drafts = [], []
+    proposals = {
+        name: it
+        for name, it in outlook.current.items()
+        if not folder_is_held(repo.git_dir, repo.notes, checkout.top / name)
+    }
     for decision in decisions:
         source = checkout.name_of(decision.subject.path)
         if objection := outlook.objection(source):
@@ -66,6 +72,8 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     commit = ArchiveCommit(outlook.base, tuple(proposals.values()))
     tip = _build(session.git, repo.git_dir, commit)  # what is likely to fail, before anything needs taking back
     begun = intents.begin_new(session, "archive", repo, drafts)
+    for source in outlook.reverted:  # which the new commit would otherwise forget
+        set_hold(repo.git_dir, "lineage", str(checkout.top / source), True)
     side_by_side(store.create, [intent.entry for intent in begun])
     _move_branch(session.git, repo.git_dir, outlook.branch, tip, commit)
     done = side_by_side(lambda intent: (intent, store.mark_done(intent.entry).item("done")), begun)
@@ -78,6 +86,9 @@ def is_proposed(git: Git, entry: ProposalEntry) -> bool:
 
 
 def check_can_withdraw(git: Git, entry: ProposalEntry) -> None:
+    branch = read_archive_branch(git, entry.git_dir)
+    if entry.source in branch.proposals and branch.objection:
+        raise StepError(f"{branch.objection}.")
     checkout = find_checkout(Path(entry.target))
     base = read_refs(git.at(entry.git_dir), entry.base_ref)[0].get(entry.base_ref)
     head = head_commit(git.at(checkout.admin)) if checkout else None
@@ -85,9 +96,6 @@ def check_can_withdraw(git: Git, entry: ProposalEntry) -> None:
     for commit in filter(None, (base, head)):
         if set(list_tree(git.at(entry.git_dir), commit, entry.source, destination, recursive=False)) == {destination}:
             raise StepError("its move has been merged. Take it back with `git mv`, or revert that commit.")
-    branch = read_archive_branch(git, entry.git_dir)
-    if entry.source in branch.proposals and branch.objection:
-        raise StepError(f"{branch.objection}.")
 
 
 def withdraw(git: Git, entry: ProposalEntry) -> None:
@@ -134,7 +142,7 @@ def _build(git: Git, git_dir: Path, commit: ArchiveCommit) -> str:
             changes[proposal.destination + path.removeprefix(proposal.source)] = file
     for proposal in commit.proposals:
         changes |= {f"{proposal.destination}/{name}": ("100644", blob) for name, blob in proposal.summaries.items()}
-    return write_commit(git, git_dir, commit.parent, changes, COMMIT_MESSAGE)
+    return write_commit(git, git_dir, git_dir, commit.parent, changes, COMMIT_MESSAGE)
 
 
 def _move_branch(git: Git, git_dir: Path, branch: ArchiveBranch, tip: str, commit: ArchiveCommit) -> None:

@@ -22,6 +22,7 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
         return entry
     why = Proof(True, "rescued", f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
     checkout, names, owed = checkout_around(home, within=primary), [], dict[Path, OwedSummary]()
+    taken = names_spoken_for(git, candidate.repo, {entry.tip, *candidate.repo.remote_trunks.values()})
     for folder in contents.lineage:
         source, prefix = entry.tree / folder, f"{folder}/"
         ignored = [path.removeprefix(prefix) for path in contents.ignored_lineage if path.startswith(prefix)]
@@ -32,7 +33,7 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
             if not has_summary(twin) and twin not in owed:
                 owed[twin] = summary_to_write(twin, twin, why, withheld=withheld_from_summary(git, twin, ignored))
         else:
-            destination = free_name(home, source.name, names_spoken_for(candidate.repo))
+            destination = free_name(home, source.name, taken)
             screening = screen(git, checkout, {source: destination}, {source: ignored})[source]
             add_rules(checkout.git_dir, screening.rules)
             copy_whole(entry, source, destination)

@@ -1,7 +1,7 @@
 """Keeps an entry's commits from git's garbage collection.
 
-A ref pins the tip. What else its reflogs need goes into a pack inside the entry, with no ref: a commit that the user
-reset away must not show in `git log --all`, nor leave with `git push --mirror`.
+A ref pins the tip. What else its reflogs need and no trunk has goes into a pack inside the entry, with no ref: a commit
+that the user reset away must not show in `git log --all`, nor leave with `git push --mirror`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cleanupd.git import objects
-from cleanupd.git.refs import read_refs, update_refs
+from cleanupd.git.refs import mend_reflog, read_refs, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.repo import Repo
@@ -19,21 +19,40 @@ from cleanupd.trash import store
 R = TypeVar("R", bound=Removal)
 
 
+def stand_in_for_tip(repo: Repo) -> str | None:
+    """A pin does not bind an alternate, and one that dangles breaks the user's fetch and gc.
+
+    So in a repo that borrows objects, the pin is on a trunk, and the pack has the tip.
+    """
+    return next(iter(_lasting_commits(repo)), None) if objects.borrows_objects(repo.git_dir) else None
+
+
 def pin(git: Git, repo: Repo, entries: Sequence[Removal]) -> None:
     parents = objects.read_parents(git, repo.git_dir, {commit for entry in entries for commit in entry.visited})
-    # A pin does not bind an alternate, so there the pack holds all that no trunk has.
-    trunks = [tip for _, tip in repo.all_trunks] if objects.borrows_objects(repo.git_dir) else None
 
     def pack(entry: Removal) -> None:
-        admin = repo.git_dir / "worktrees" / entry.admin_name if isinstance(entry, WorktreeEntry) else repo.git_dir
-        index = isinstance(entry, WorktreeEntry) and objects.remembers_conflicts(admin)
-        if trunks is not None:
-            objects.pack_aside(git, admin, entry.objects, (entry.tip, *entry.visited), trunks, index)
-        elif (beyond := _not_behind(entry.tip, entry.visited, parents)) or index:
-            objects.pack_aside(git, admin, entry.objects, beyond, [entry.tip], index)
+        wanted = {entry.tip, *entry.visited} if entry.pinned_instead else _not_behind(entry.tip, entry.visited, parents)
+        safe = [entry.pinned_instead or entry.tip, *_lasting_commits(repo)]
+        listing = objects.objects_beyond(git, repo.git_dir, wanted, safe) if wanted else ""
+        if isinstance(entry, WorktreeEntry) and objects.remembers_conflicts(
+            admin := repo.git_dir / "worktrees" / entry.admin_name
+        ):
+            listing += objects.objects_of_index(git, admin, entry.tip)
+        objects.pack_aside(git, repo.git_dir, entry.objects, listing)
 
     in_parallel(pack, entries)
-    update_refs(git, repo.git_dir, [f"update {entry.pin} {entry.tip}" for entry in entries])
+    update_refs(git, repo.git_dir, [f"update {entry.pin} {entry.pinned_instead or entry.tip}" for entry in entries])
+
+
+def drop_broken_history(git: Git, entry: Removal, admin: Path | None) -> bool:
+    """Whether the reflogs that are back had any, as after a trunk was rewritten. It would make each gc fail."""
+    if objects.has_history(git, entry.git_dir, list(objects.read_parents(git, entry.git_dir, entry.visited))):
+        return False
+    if admin:
+        mend_reflog(git, admin, "HEAD")
+    if entry.branch:
+        mend_reflog(git, entry.git_dir, f"refs/heads/{entry.branch.name}")
+    return True
 
 
 def unpin(git: Git, entry: Removal) -> None:
@@ -52,11 +71,17 @@ def replace_keep_commit(git: Git, entry: R) -> R:
         return entry
     for keep, parents in objects.read_parents(git, entry.git_dir, [entry.pin]).items():
         if entry.tip in parents:
-            objects.pack_aside(git, entry.git_dir, entry.objects, parents, [entry.tip], index=False)
+            listing = objects.objects_beyond(git, entry.git_dir, parents, [entry.tip])
+            objects.pack_aside(git, entry.git_dir, entry.objects, listing)
             entry = store.amend(entry, visited=tuple(parents))
             _drop_lock(entry)
             update_refs(git, entry.git_dir, [f"update {entry.pin} {entry.tip} {keep}"])
     return store.amend(entry, keep_commit=False)
+
+
+def _lasting_commits(repo: Repo) -> list[str]:
+    """The tips of the remote trunks, or of the local ones if there are none. Their history is not copied."""
+    return list(repo.remote_trunks.values()) or [tip for _, tip in repo.all_trunks]
 
 
 def _not_behind(tip: str, visited: Collection[str], parents: Mapping[str, Sequence[str]]) -> set[str]:

@@ -31,7 +31,7 @@ from cleanupd.actions.removal.recheck import check_in_trash, commits_visited
 from cleanupd.actions.removal.restore_worktree import cut_off_from_git
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import StepError, describe
-from cleanupd.git.layout import branches_in_use, list_worktrees, own_git_dir, read_small
+from cleanupd.git.layout import branches_in_use_now, own_git_dir, read_small
 from cleanupd.git.refs import read_refs
 from cleanupd.ledger import journal
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, WorktreeEntry
@@ -117,6 +117,7 @@ def _draft(
     candidate, worktree = decision.subject, decision.subject.worktree
     fields = intents.draft_fields(session, sweep, candidate.repo, decision.item)
     fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
+    fields["pinned_instead"] = pins.stand_in_for_tip(candidate.repo)
     if candidate.branch:
         reflog = read_reflogs(session.git, candidate)[1]
         fields["branch"] = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), reflog)
@@ -129,6 +130,7 @@ def _draft(
             fields["mode"] = mode_of(worktree.path)
     return WorktreeEntry(
         **fields,
+        branch_shared=sum(it.branch == worktree.branch is not None for it in candidate.repo.checkouts) > 1,
         admin_name=worktree.admin.name,
         born_ns=worktree.born_ns,
         pointer=read_small(worktree.path / ".git"),
@@ -173,7 +175,9 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
         job.candidate = decision.subject
         job.stopped = None if decision.goes else decision.item
         if interior := decision.subject.interior:
-            job.entry = structs.replace(job.entry, caches=interior.caches, bytes=interior.bytes)
+            job.entry = structs.replace(
+                job.entry, caches=interior.caches, bytes=interior.bytes + store.bytes_packed(job.entry)
+            )
 
 
 def _rescue(session: Session, job: _Job) -> None:
@@ -187,8 +191,7 @@ def _move_admin(job: _Job) -> None:
 
 
 def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
-    primary, linked = list_worktrees(session.git, repo.git_dir)
-    in_use = branches_in_use(repo.git_dir, [*linked, *([primary] if primary else [])])
+    in_use = branches_in_use_now(session.git, repo.git_dir)
     present, _ = read_refs(session.git.at(repo.git_dir), "refs/heads")
     doomed = {}
     for job in batch:

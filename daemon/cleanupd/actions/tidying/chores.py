@@ -3,6 +3,7 @@
 A chore that fails part-way keeps its intent, and so is tried again by each recovery.
 """
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -83,6 +84,13 @@ def finish_chore(session: Session, intent: journal.Intent) -> Item:
         if entry.state not in (intent.entry.state, "purging" if intent.verb == "purge" else "done"):
             raise StepError("another action on it has begun")
         if intent.verb == "purge":
+            if (
+                isinstance(entry, DirectoryEntry)
+                and entry.aside
+                and entry.state == "done"
+                and not os.path.lexists(entry.annex)
+            ):
+                session.warnings.append(f"{entry.annex} is out of reach. If it is only unmounted, delete it yourself.")
             return replace(item, bytes=purge(session.git, entry).freed)
         assert isinstance(entry, WorktreeEntry)
         deletion = compact(session.git, entry)

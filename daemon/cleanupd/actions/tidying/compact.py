@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cleanupd.errors import is_disk_full
 from cleanupd.git.files import blob_id
-from cleanupd.git.objects import Blob, blobs_of, borrows_objects
+from cleanupd.git.objects import Blob, are_intact, blobs_of, borrows_objects
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system import disk
@@ -37,7 +37,10 @@ def compact(git: Git, entry: WorktreeEntry) -> Deletion:
     """It may be cut off and run again. The caller has found the entry sound, and flushed the repo's new objects."""
     directories.claim(entry)
     # The repo that an alternate belongs to may drop any of its blobs.
-    survey = _survey(entry, {} if borrows_objects(entry.git_dir) else blobs_of(git, entry.git_dir, entry.tip))
+    borrowed = entry.pinned_instead or borrows_objects(entry.git_dir)
+    survey = _survey(entry, {} if borrowed else blobs_of(git, entry.git_dir, entry.tip))
+    if survey.files and not are_intact(git, entry.git_dir, {blob.id for blob, _ in survey.files.values()}):
+        survey = _survey(entry, {})
     caches, files = Deletion(), 0
     try:
         files += _delete_files(entry, survey, list(survey.files))
@@ -51,7 +54,7 @@ def compact(git: Git, entry: WorktreeEntry) -> Deletion:
     caches += _delete_caches(entry, survey)
     for path in sorted(disk.parents_of((*survey.files, *survey.caches)), reverse=True):
         files += _remove_if_empty(entry.tree / path)
-    store.amend(entry, compacted=True, bytes=survey.bytes - files + caches.left)
+    store.amend(entry, compacted=True, bytes=survey.bytes - files + caches.left + store.bytes_packed(entry))
     return caches + Deletion(freed=files)
 
 
