@@ -48,7 +48,8 @@ def test_kill_or_failure_in_the_copy_to_another_filesystem_loses_nothing(world, 
 def stop_at_each(scene, numbers):
     """Returns the places in which the thing ended up."""
     places = {}
-    stops = [(how, number) for how in (kill_at, fail_once_at) for number in numbers]
+    # A kill before a flush leaves what a kill before the next change does.
+    stops = [(kill_at, n) for n in numbers if scene.steps[n][0] != "sync"] + [(fail_once_at, n) for n in numbers]
     stops += [(fill_disk_at, n) for n in numbers if FILL_DISK_EVERYWHERE or scene.steps[n][0] == "write"]
     for how, number in stops:
         with noting(how.__name__, number, scene.steps[number]):

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -135,8 +136,14 @@ class RealGitea:
             body = {"Do": style, "head_commit_id": head, **options}
             reply = self._client.post(f"v1/repos/{repo}/pulls/{number}/merge", json=body)
             assert reply.status_code in (200, 405, 409), reply.text
+            if not reply.is_success and time.monotonic() > nudges[-1] + 8:
+                # Under load it can lose a check from its queue. Reopening the PR queues another.
+                for state in ("closed", "open"):
+                    self._client.patch(f"v1/repos/{repo}/pulls/{number}", json={"state": state})
+                nudges.append(time.monotonic())
             return reply.is_success
 
+        nudges = [time.monotonic()]
         eventually(accepted)
 
     def _command(self, *args):

@@ -98,5 +98,7 @@ def put_back_by_git(git: Git, moves: Sequence[Move]) -> set[str]:
 
 
 def commit_command(git_dir: Path) -> str:
-    program = ["cleanupd"] if shutil.which("cleanupd") else own_command()
+    program, on_path = own_command(), shutil.which("cleanupd")
+    if on_path and os.path.samefile(on_path, program[0]):
+        program = ["cleanupd"]
     return shlex.join([*program, "commit-lineage", "--repo", str(repo_path(git_dir))])
