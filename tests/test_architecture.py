@@ -62,7 +62,7 @@ def test_only_the_store_changes_an_entrys_state_and_only_durable_renames():
 
 
 def test_docs_name_every_reason_and_public_name():
-    reasons = [rule.reason for rules in (worktree_rules, lineage_rules) for rule in rules.RULES.in_order]
+    reasons = [rule.reason for rules in (worktree_rules, lineage_rules) for rule in rules.RULES]
     assert [reason for reason in reasons if f"`{reason}`" not in (DOCS / "rules.md").read_text()] == []
     assert [name for name in worktree_rules.LONG_LIVED if f"`{name}`" not in (DOCS / "rules.md").read_text()] == []
     public = [*cleanupd.__all__, *workflow.__all__, *forges.__all__]

@@ -18,6 +18,7 @@ class Files:
     changed: list[str]
     untracked: list[str]
     submodules: dict[str, str]  # the commit that each should be at
+    index: str  # a digest of its entries
 
 
 def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> Files:
@@ -29,7 +30,8 @@ def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> Files:
     exact_case = () if os.path.lexists(tree / ".GIT") else ("-c", "core.ignoreCase=false")
     for line in git.fields(*_SEE_EVERY_CHANGE, *exact_case, "status", *options, "--", *below):
         (untracked if line[0] == "?" else changed).append(line[3:])
-    for line in git.fields("ls-files", "-z", "-v", "--stage", "--", *below):
+    entries = git.fields("ls-files", "-z", "-v", "--stage", "--", *below)
+    for line in entries:
         about, _, path = line.partition("\t")
         tracked.append(path)
         if about.startswith("H 1") and not about.startswith("H 160000"):
@@ -39,7 +41,8 @@ def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> Files:
             submodules[path] = blob
         elif flag in "hSs" and _hidden_change(git, tree / path, blob, may_be_absent=flag != "h"):
             changed.append(path)
-    return Files(tracked, list(dict.fromkeys(changed)), untracked, submodules)
+    index = hashlib.sha256(os.fsencode("\0".join(entries))).hexdigest()
+    return Files(tracked, list(dict.fromkeys(changed)), untracked, submodules, index)
 
 
 def deleted_files(git: Git, git_dir: Path, admin: Path, tree: Path) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from cleanupd.model.questions import RepoName
+from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import Repo, Worktree
 
 
@@ -59,7 +60,7 @@ class Proof:
     """Whether work is finished, as the forge or git's history tells it."""
 
     finished: bool
-    reason: str
+    reason: Reason
     detail: str
     pr: int | None = None
     at: float | None = None  # when it was merged or closed
@@ -82,6 +83,7 @@ class Contents:
     ignored_lineage: tuple[str, ...] = ()  # the files in those that git ignores
     submodules: tuple[Submodule, ...] = ()
     newest: tuple[float, str] | None = None  # the last write to a file that is lineage or not ignored
+    fingerprint: str = ""  # of the index and of all that differs from it
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +121,11 @@ class Candidate:
     dependents: tuple[Dependent, ...] = ()
     last_to_stay: bool = False  # every other worktree of its bare repo is going
     hook_refusal: str | None = None
+    ground: Ground | None = None  # once one is chosen, by the user or by the plan
+
+    # For the second check
+    moved_since: str | None = None  # how its commits or its place have changed
+    first_fingerprint: str | None = None
 
     @property
     def kind(self) -> Literal["worktree", "branch"]:

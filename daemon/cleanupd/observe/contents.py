@@ -1,7 +1,9 @@
 """Looks for work that exists only in a worktree: in its files, its submodules and its lineage."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +25,7 @@ class Listing:
     untracked: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     submodules: list[Submodule] = field(default_factory=list)
+    indexes: list[str] = field(default_factory=list)  # their digests
 
 
 def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path) -> tuple[Contents, Listing]:
@@ -47,23 +50,27 @@ def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path
         ignored_lineage=tuple(file for folder in unsaved for file in lineage[folder] if file not in visible),
         submodules=tuple(listing.submodules),
         newest=_newest(tree, set(watched) - {m.path for m in listing.submodules}) if candidate.grace else None,
+        fingerprint=_fingerprint(tree, listing),
     )
     return contents, listing
 
 
 def read_remains(git: Git, worktree: Worktree) -> Contents:
     """With its directory gone, a worktree still has an index and the repos of its submodules."""
-    staged = []
+    listing = Listing(faults=list(_unpushed(git, worktree.admin, [])))
     if os.path.exists(worktree.admin / "index"):
-        options = ("--cached", "--name-only", "-z", "--ignore-submodules=none")
-        staged = git.at(worktree.admin).fields("diff-index", *options, "HEAD", "--")
-    return Contents(changed=tuple(staged), faults=tuple(_unpushed(git, worktree.admin, [])))
+        staged = git.at(worktree.admin).fields("diff-index", "--cached", "-z", "--ignore-submodules=none", "HEAD", "--")
+        listing.indexes, listing.changed = staged[::2], staged[1::2]
+    return Contents(
+        tuple(listing.changed), faults=tuple(listing.faults), fingerprint=_fingerprint(worktree.path, listing)
+    )
 
 
 def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule, listing: Listing) -> None:
     files = read_files(git, checkout.git_dir, tree / checkout.path)
     prefix = checkout.path and f"{checkout.path}/"
     listing.tracked.update(prefix + path for path in files.tracked)
+    listing.indexes.append(files.index)
     listing.changed += [prefix + path for path in files.changed]
     listing.untracked += [prefix + path for path in files.untracked]
     for name, commit in files.submodules.items():
@@ -128,6 +135,16 @@ def _lineage_files(worktree: Worktree, tree: Path, stages: Iterable[str]) -> Ite
 def _is_disposable(path: str, globs: tuple[str, ...]) -> bool:
     patterns = [form for glob in globs for form in (glob.strip("/"), glob.strip("/").removeprefix("**/"))]
     return bool(globs) and any(matches(name, patterns) for name in (path, *parents_of([path])))
+
+
+def _fingerprint(tree: Path, listing: Listing) -> str:
+    marks: list[object] = [listing.indexes, listing.faults]
+    for path in (*listing.changed, *listing.untracked):
+        marks.append(path)
+        with suppress(OSError):
+            about = os.lstat(f"{tree}/{path}")
+            marks.append((about.st_ino, about.st_mode, about.st_size, about.st_mtime_ns, about.st_ctime_ns))
+    return hashlib.sha256(ascii(marks).encode()).hexdigest()
 
 
 def _newest(tree: Path, paths: Iterable[str]) -> tuple[float, str] | None:

@@ -14,6 +14,7 @@ from cleanupd.model.facts import Candidate, Folder, Proof
 from cleanupd.model.marks import Mark, RepoMarks
 from cleanupd.model.observed import Facts
 from cleanupd.model.questions import PullNumbered
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.request import Handover, Request
 from cleanupd.observe.candidates import list_candidates, read_candidate
@@ -131,7 +132,7 @@ def _handed_over(session: Session, repos: list[Repo], marks: dict[Path, RepoMark
             if repo.lineage_home is None:
                 session.errors.append(f"{path} is left in place: there is no primary checkout to archive it in.")
                 continue
-            finished = Proof(True, "finished", "its pipeline has finished", at=session.now())
+            finished = Proof(True, Reason.FINISHED, "its pipeline has finished", at=session.now())
             folder = name_folder(repo, checkout, path, marks[repo.path])
             target = handover.coverage_target
             subjects.folders.append(

@@ -13,7 +13,8 @@ from cleanupd.model.facts import Candidate, Contents, Interior
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.contents import read_contents, read_remains
 from cleanupd.observe.interior import recall_interior, walk_interior
-from cleanupd.policy.worktree_rules import RULES
+from cleanupd.policy.grounds import may_go
+from cleanupd.policy.worktree_rules import ACTIVITY, CHEAP, PROOF
 from cleanupd.session import Session
 from cleanupd.system.disk import parents_of
 from cleanupd.system.mounts import read_mounts, within
@@ -67,7 +68,7 @@ class Inspector:
 
         contents, listing = read_contents(session.git, candidate, worktree, tree)
         candidate = replace(candidate, contents=contents)
-        if not self.thorough and RULES.applies_before("nested-repo", candidate, self.now):
+        if not self.thorough and not may_go(candidate, self.now, (*CHEAP, *PROOF, *ACTIVITY)):
             return candidate
         mounts = self._mounts_in(tree)
         if moved_to or self.thorough:

@@ -10,6 +10,7 @@ from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.marks import RepoMarks
 from cleanupd.model.questions import RepoName
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.summary.layout import issue_number, list_artifacts
 from cleanupd.system.disk import walk
@@ -46,7 +47,9 @@ def read_folder(folder: Folder) -> Folder:
     for artifact in artifacts:
         if artifact.run == artifacts[-1].run and artifact.kind in _FINAL_ARTIFACTS:
             written = os.lstat(path / artifact.path).st_mtime
-            return replace(folder, finished=Proof(True, "finished", f"its last run has {artifact.path}", at=written))
+            return replace(
+                folder, finished=Proof(True, Reason.FINISHED, f"its last run has {artifact.path}", at=written)
+            )
     named = (_named_repo(path / artifact.path) for artifact in reversed(artifacts) if artifact.kind == "issue.md")
     return replace(folder, named_repo=next(filter(None, named), None))
 

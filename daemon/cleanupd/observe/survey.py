@@ -10,15 +10,17 @@ from typing import Any
 from cleanupd.errors import describe
 from cleanupd.model.facts import Candidate, Dependent, Folder, Proof
 from cleanupd.model.questions import ForgeQuestion, NoSuchRepo, Question
+from cleanupd.model.reasons import Reason
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.lineage import newest_write
 from cleanupd.observe.tracking import add_tracking
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found
+from cleanupd.policy.grounds import may_go
 from cleanupd.policy.issue_proof import prove_complete
 from cleanupd.policy.merge_proof import prove_merged
-from cleanupd.policy.rules import Subject
+from cleanupd.policy.rules import Subject, first_obstacle
 from cleanupd.session import Session
 from cleanupd.system.parallel import in_parallel
 from cleanupd.system.processes import find_users
@@ -36,10 +38,10 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     now, answers = session.now(), Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
     for candidate in subjects.candidates:
-        if thorough or not worktree_rules.RULES.applies_before("forge-unknown", candidate, now):
+        if thorough or may_go(candidate, now, worktree_rules.CHEAP):
             pending[id(candidate)] = partial(prove_merged, candidate, answers)
     for folder in subjects.folders:
-        if thorough or not lineage_rules.RULES.applies_before("forge-unknown", folder, now):
+        if thorough or not first_obstacle(lineage_rules.CHEAP, folder, now):
             pending[id(folder)] = partial(prove_complete, folder, answers)
 
     proofs: dict[int, Proof] = {}
@@ -52,12 +54,12 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
             except NotAsked as missing:
                 questions += missing.questions
             except Exception as error:
-                proofs[key] = Proof(False, "forge-unknown", f"its proof failed: {describe(error)}")
+                proofs[key] = Proof(False, Reason.FORGE_UNKNOWN, f"its proof failed: {describe(error)}")
                 del pending[key]
         session.setup.progress(f"Asking about {count(len(pending), 'item')}")
         session.forges.ask(questions)
         questions = []
-    session.errors += [proof.detail for proof in proofs.values() if proof.reason == "forge-unknown"]
+    session.errors += [proof.detail for proof in proofs.values() if proof.reason == Reason.FORGE_UNKNOWN]
     _warn_of_lost_remotes(session, {name for candidate in subjects.candidates for name in candidate.repo.forge_repos})
     return Subjects(
         [replace(candidate, proof=proofs.get(id(candidate))) for candidate in subjects.candidates],
@@ -67,12 +69,8 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
 
 def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> Subjects:
     now, thorough = inspector.now, inspector.thorough
-    trees = {
-        c.target: c.worktree.path
-        for c in subjects.candidates
-        if c.worktree and (thorough or not worktree_rules.RULES.first(c, now))
-    }
-    complete = {f.path for f in subjects.folders if thorough or not lineage_rules.RULES.first(f, now)}
+    trees = {c.target: c.worktree.path for c in subjects.candidates if c.worktree and (thorough or may_go(c, now))}
+    complete = {f.path for f in subjects.folders if thorough or not first_obstacle(lineage_rules.RULES, f, now)}
     # Before any git of ours is at work in them.
     users = find_users([*trees.values(), *complete])
     if any(found.blind for found in users.values()):
@@ -90,7 +88,7 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> S
         repo, worktree = candidate.repo, candidate.worktree
         if worktree is None or candidate.target not in trees:
             return candidate
-        if not thorough and worktree_rules.RULES.applies_before("needed", replace(candidate, users=None), now):
+        if not thorough and not may_go(replace(candidate, users=None), now, worktree_rules.ACTIVITY):
             return candidate
         if repo.path not in dependents:
             dependents[repo.path] = find_dependents(repo)

@@ -1,5 +1,6 @@
 """The live evidence for one target, rule by rule."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cleanupd.errors import CleanupdError
@@ -13,7 +14,7 @@ from cleanupd.observe.facts import find_sites, observe
 from cleanupd.observe.targets import UnknownTarget
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.plan import decide
-from cleanupd.policy.rules import Rules, Subject
+from cleanupd.policy.rules import Rule, Subject
 from cleanupd.session import Session
 
 
@@ -57,9 +58,9 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
     return Explanation(items[0], _describe(candidate), [*checks, *_unchecked(session, items[0])])
 
 
-def _checks(rules: Rules[Subject], subject: Subject, now: float) -> list[Check]:
+def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> list[Check]:
     checks = []
-    for rule in rules.in_order:
+    for rule in rules:
         if detail := rule.check(subject, now):
             checks.append(Check(False, rule.reason, detail, rule.advice))
         elif rule.reason == "forge-unknown" and subject.proof and subject.proof.finished:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from cleanupd.model.facts import Candidate, Proof, ReflogEntry
 from cleanupd.model.questions import WhereLanded
+from cleanupd.model.reasons import Reason
 from cleanupd.policy.answers import Answers
 
 _MADE_A_COMMIT = re.compile(r"commit\b(?! \(merge\))|cherry-pick\b(?!: fast-forward$)|(revert|am)\b")
@@ -29,10 +30,10 @@ def prove_from_history(candidate: Candidate, tip: str, answers: Answers) -> Proo
         # So is a branch that was just created, and one that was reset to its trunk and left its work behind.
         own = own_tip(candidate.reflog)
         if own is None:
-            return Proof(False, "no-pr", "it has no commits of its own")
+            return Proof(False, Reason.NO_PR, "it has no commits of its own")
         tip = own
         landing = answers.value(WhereLanded(repo.git_dir, tip, repo.all_trunks))
     if landing is None:
-        return Proof(False, "unmerged-commits", f"commit {tip[:8]} is in no trunk")
+        return Proof(False, Reason.UNMERGED_COMMITS, f"commit {tip[:8]} is in no trunk")
     how = "merged" if landing.by_ancestry else "squashed or rebased"
-    return Proof(True, "merged", f"{how} into {landing.trunk}", at=landing.at)
+    return Proof(True, Reason.MERGED, f"{how} into {landing.trunk}", at=landing.at)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.questions import IssueNumbered, IssuesClosedBy, PullNumbered, RepoName
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Remote, Repo
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
 
@@ -12,13 +13,13 @@ def prove_complete(folder: Folder, answers: Answers) -> Proof:
     if folder.finished:
         return folder.finished
     if folder.issue is None:
-        return Proof(False, "no-issue", "its name starts with no issue number")
+        return Proof(False, Reason.NO_ISSUE, "its name starts with no issue number")
     try:
         if folder.repo.settings.proof == "git":
             return _from_history(folder, folder.issue, answers)
         return _from_forge(folder, folder.issue, answers)
     except Untrustworthy as why:
-        return Proof(False, "forge-unknown", str(why))
+        return Proof(False, Reason.FORGE_UNKNOWN, str(why))
 
 
 def issue_tracker(repo: Repo) -> Remote | None:
@@ -41,7 +42,7 @@ def _home(folder: Folder) -> RepoName | None:
 def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
     home = _home(folder)
     if home is None:
-        return Proof(False, "no-issue", "its repo is on no known forge")
+        return Proof(False, Reason.NO_ISSUE, "its repo is on no known forge")
     question = IssueNumbered(home, number)
     registered = [PullNumbered(pull.repo, pull.number) for pull in folder.registered]
     answers.require([question, *registered])
@@ -49,27 +50,29 @@ def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
     if found is None and folder.named_repo is None:
         raise Untrustworthy(not_found(home))
     if found is None:
-        return Proof(False, "no-issue", f"its front matter names {home}, which no known forge has")
+        return Proof(False, Reason.NO_ISSUE, f"its front matter names {home}, which no known forge has")
     pulls = [pull for question in registered for pull in answers.value(question)]
     issue = found.value
     if issue is None:
-        return Proof(False, "no-issue", f"{home.owner}/{home.name} has no issue #{number}")
+        return Proof(False, Reason.NO_ISSUE, f"{home.owner}/{home.name} has no issue #{number}")
     if still_open := [*issue.open_closers, *(pull.number for pull in pulls if pull.state == "open")]:
-        return Proof(False, "pr-open", f"PR #{still_open[0]} for issue #{number} is open", still_open[0])
+        return Proof(False, Reason.PR_OPEN, f"PR #{still_open[0]} for issue #{number} is open", still_open[0])
     if issue.closed_at is not None:
-        return Proof(True, "issue-closed", f"issue #{number} was closed", at=issue.closed_at)
+        return Proof(True, Reason.ISSUE_CLOSED, f"issue #{number} was closed", at=issue.closed_at)
     if merged := [pull for pull in pulls if pull.state == "merged"]:
         last = max(merged, key=lambda pull: pull.merged_at)
-        return Proof(True, "pr-merged", f"PR #{last.number} for issue #{number} merged", last.number, last.merged_at)
-    return Proof(False, "issue-open", f"issue #{number} is open")
+        return Proof(
+            True, Reason.PR_MERGED, f"PR #{last.number} for issue #{number} merged", last.number, last.merged_at
+        )
+    return Proof(False, Reason.ISSUE_OPEN, f"issue #{number} is open")
 
 
 def _from_history(folder: Folder, number: int, answers: Answers) -> Proof:
     repo, named = folder.repo, folder.named_repo
     ours = {(remote.repo.owner, remote.repo.name) for remote in repo.remotes}
     if named and ours and (named.owner, named.name) not in ours:
-        return Proof(False, "no-issue", f"its front matter names another repo, {named.owner}/{named.name}")
+        return Proof(False, Reason.NO_ISSUE, f"its front matter names another repo, {named.owner}/{named.name}")
     closed = answers.value(IssuesClosedBy(repo.git_dir, tuple(tip for _, tip in repo.all_trunks)))
     if number in closed:
-        return Proof(True, "issue-closed", f"a trunk commit closed issue #{number}", at=closed[number])
-    return Proof(False, "issue-open", f"no trunk commit closes issue #{number}")
+        return Proof(True, Reason.ISSUE_CLOSED, f"a trunk commit closed issue #{number}", at=closed[number])
+    return Proof(False, Reason.ISSUE_OPEN, f"no trunk commit closes issue #{number}")

@@ -1,50 +1,55 @@
-"""What keeps a lineage folder in `active`, in the order in which it is reported."""
+"""What keeps a lineage folder in `active`."""
 
 from cleanupd.model.facts import Folder
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.policy.rules import Rules, describe_mounts, describe_repos, describe_users, within_grace
+from cleanupd.policy.rules import (
+    FORGE_UNKNOWN,
+    HELD,
+    UNREADABLE,
+    Rule,
+    describe_mounts,
+    describe_repos,
+    describe_users,
+    rule,
+    unproved,
+    within_grace,
+)
 
-RULES = Rules[Folder]()
+no_issue = unproved(Reason.NO_ISSUE, "Start its name with its issue's number, or move it yourself.")
+pr_open = unproved(Reason.PR_OPEN, "It is archived once that PR is merged and the issue is done.")
+issue_open = unproved(Reason.ISSUE_OPEN, "It is archived once the issue is closed.")
 
 
-RULES.add_held()
-
-
-RULES.add_unknowns()
-RULES.add_unproved("no-issue", "Start its name with its issue's number, or move it yourself.")
-RULES.add_unproved("pr-open", "It is archived once that PR is merged and the issue is done.")
-RULES.add_unproved("issue-open", "It is archived once the issue is closed.")
-
-
-@RULES.add("recent", "quiet for the whole grace", "It is archived once it has been quiet for the grace.")
-def _recent(it: Folder, now: float) -> str | None:
+@rule(Reason.RECENT, "quiet for the whole grace", "It is archived once it has been quiet for the grace.")
+def recent(it: Folder, now: float) -> str | None:
     if not (it.proof and it.proof.finished):
         return None
     return within_grace([(it.proof.at or 0, "completed"), (it.newest, "last written")], it.grace, now)
 
 
-@RULES.add("in-use", "no process is using it", "Close those processes.", needs_person=True)
-def _in_use(it: Folder, now: float) -> str | None:
+@rule(Reason.IN_USE, "no process is using it", "Close those processes.", needs_person=True)
+def in_use(it: Folder, now: float) -> str | None:
     return describe_users(it.users)
 
 
-@RULES.add("nested-repo", "no worktree lies inside", "Move that worktree out.", needs_person=True)
-def _nested_repo(it: Folder, now: float) -> str | None:
+@rule(Reason.NESTED_REPO, "no worktree lies inside", "Move that worktree out.", needs_person=True)
+def nested_repo(it: Folder, now: float) -> str | None:
     return describe_repos(it.interior)
 
 
-@RULES.add("mount", "no mount lies inside", "Unmount it.", needs_person=True)
-def _mount(it: Folder, now: float) -> str | None:
+@rule(Reason.MOUNT, "no mount lies inside", "Unmount it.", needs_person=True)
+def mount(it: Folder, now: float) -> str | None:
     return describe_mounts(it.interior)
 
 
-@RULES.add("awaiting-merge", "", "Push or merge the branch cleanupd/archive-lineage, and update the checkout.")
-def _awaiting_merge(it: Folder, now: float) -> str | None:
+@rule(Reason.AWAITING_MERGE, "", "Push or merge the branch cleanupd/archive-lineage, and update the checkout.")
+def awaiting_merge(it: Folder, now: float) -> str | None:
     return it.awaiting
 
 
-@RULES.add("tracked", "git is not in the way", "It moves once the cause is gone.")
-def _tracked(it: Folder, now: float) -> str | None:
+@rule(Reason.TRACKED, "git is not in the way", "It moves once the cause is gone.")
+def tracked(it: Folder, now: float) -> str | None:
     if not it.tracked:
         return None
     if it.repo.settings.lineage.tracked == "skip":
@@ -55,6 +60,13 @@ def _tracked(it: Folder, now: float) -> str | None:
     moves = it.checkout == it.repo.primary and not it.goes_by_branch
     problem = it.objection or (moves and unsettled(it.repo, it.checkout, it.operation))
     return f"git tracks it, and {problem}" if problem else None
+
+
+# In the order in which they are reported, and by the facts that they need.
+CHEAP: tuple[Rule[Folder], ...] = (HELD, UNREADABLE)
+PROOF: tuple[Rule[Folder], ...] = (FORGE_UNKNOWN, no_issue, pr_open, issue_open)
+CONTENTS = (recent, in_use, nested_repo, mount, awaiting_merge, tracked)
+RULES = (*CHEAP, *PROOF, *CONTENTS)
 
 
 def unsettled(repo: Repo, checkout: Worktree, operation: str | None) -> str | None:

@@ -17,6 +17,7 @@ from cleanupd.model.questions import (
     PullsOfBranch,
     RepoName,
 )
+from cleanupd.model.reasons import Reason
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
 from cleanupd.policy.history_proof import own_tip, prove_from_history
 from cleanupd.policy.stack_proof import Nomination, Nominee, nominees, way_to_trunk
@@ -25,25 +26,25 @@ from cleanupd.text import is_utf8
 
 def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
     if candidate.tip is None:
-        return Proof(False, "no-pr", "it has no commits")
+        return Proof(False, Reason.NO_PR, "it has no commits")
     try:
         if candidate.repo.settings.proof == "git":
             return prove_from_history(candidate, candidate.tip, answers)
         return _prove_from_forge(candidate, candidate.tip, answers)
     except Untrustworthy as why:
-        return Proof(False, "forge-unknown", str(why))
+        return Proof(False, Reason.FORGE_UNKNOWN, str(why))
 
 
 def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof:
     questions = _nominations(candidate, tip)
     if not candidate.repo.forge_repos and not questions:
-        return Proof(False, "no-pr", 'no remote is on a known forge; add a [[forge]], or set proof = "git"')
+        return Proof(False, Reason.NO_PR, 'no remote is on a known forge; add a [[forge]], or set proof = "git"')
     answers.require(questions)
     replies = [(question, found) for question in questions if (found := answers.find(question))]
     if questions and not replies:
         raise Untrustworthy(not_found(*dict.fromkeys(question.repo for question in questions)))
     if any(found.default_branch == candidate.branch is not None for _, found in replies):
-        return Proof(False, "protected", f"{candidate.branch} is a default branch")
+        return Proof(False, Reason.PROTECTED, f"{candidate.branch} is a default branch")
 
     ours = {None, *(found.repo_id for _, found in replies)}
     # An upstream can turn out to be a trunk that git has no record of.
@@ -53,7 +54,7 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
     for question, found in replies:
         for pull in found.value:
             if pull.state == "open" and (pull.head_repo in ours or not isinstance(question, PullsOfBranch)):
-                return Proof(False, "pr-open", f"PR #{pull.number} is open", pull.number)
+                return Proof(False, Reason.PR_OPEN, f"PR #{pull.number} is open", pull.number)
 
     proof = _judge(candidate, tip, sorted(nominees(replies), key=lambda nominee: -nominee.pull.number), answers)
     if not proof.finished:
@@ -69,7 +70,7 @@ def _targeted_by(branches: Sequence[str], repos: Sequence[RepoName], answers: An
     answers.require(questions)
     for question in questions:
         if number := answers.value(question):
-            return Proof(False, "protected", f"the open PR #{number} targets {question.branch}", number)
+            return Proof(False, Reason.PROTECTED, f"the open PR #{number} targets {question.branch}", number)
     return None
 
 
@@ -106,23 +107,23 @@ def _judge(candidate: Candidate, tip: str, found: list[Nominee], answers: Answer
             if trunk_pull := arrival.through:
                 through = "" if trunk_pull is pull else f" through PR #{trunk_pull.number}"
                 detail = f"PR #{pull.number} merged into {trunk_pull.base}{through}"
-                return Proof(True, "merged", detail, pull.number, trunk_pull.merged_at)
+                return Proof(True, Reason.MERGED, detail, pull.number, trunk_pull.merged_at)
             stacked = stacked or _not_on_trunk(pull, arrival.dropped_from)
     if stacked:
         return stacked
     if abandoned := [pull for pull in closed if pull.head == tip or not merged]:
-        return Proof(False, "pr-closed", f"PR #{abandoned[0].number} was closed unmerged", abandoned[0].number)
+        return Proof(False, Reason.PR_CLOSED, f"PR #{abandoned[0].number} was closed unmerged", abandoned[0].number)
     if merged:
         number = merged[0].pull.number
-        return Proof(False, "unmerged-commits", f"PR #{number} merged without commit {tip[:8]}", number)
-    return Proof(False, "no-pr", f"no PR for {candidate.branch or f'the detached commit {tip[:8]}'}")
+        return Proof(False, Reason.UNMERGED_COMMITS, f"PR #{number} merged without commit {tip[:8]}", number)
+    return Proof(False, Reason.NO_PR, f"no PR for {candidate.branch or f'the detached commit {tip[:8]}'}")
 
 
 def _not_on_trunk(pull: Pull, parent: Pull | None) -> Proof:
     fate = "which has not reached a trunk"
     if parent:
         fate = f"but it is neither in what PR #{parent.number} merged from there, nor in a trunk as last fetched"
-    return Proof(False, "not-on-trunk", f"PR #{pull.number} merged into {pull.base}, {fate}", pull.number)
+    return Proof(False, Reason.NOT_ON_TRUNK, f"PR #{pull.number} merged into {pull.base}, {fate}", pull.number)
 
 
 def _with_tip_as_head(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:

@@ -10,16 +10,15 @@ from cleanupd.errors import describe
 from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.facts import Candidate, Dependent, Folder, Process, Users
 from cleanupd.model.observed import Facts
+from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item, Kind
+from cleanupd.model.report import Item, Kind, Outcome
 from cleanupd.policy import lineage_rules, worktree_rules
-from cleanupd.policy.rules import Obstacle, Rule, Subject
+from cleanupd.policy.grounds import grounds_for, obstacle_on
+from cleanupd.policy.rules import STUCK, Obstacle, Rule, Subject, first_obstacle
 from cleanupd.text import ago
 
 Chore = Literal["compacted", "purged"]
-
-# Only acting finds this out.
-_STUCK = Rule[Candidate]("stuck", "", "`cleanupd verify` gives the remedy.", True, lambda it, now: None)
 
 
 @dataclass(frozen=True)
@@ -97,25 +96,31 @@ def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject
     try:
         return decide_on(subject)
     except Exception as error:
-        about = (str(subject.repo.path), subject.kind, subject.target)
-        return Decision(subject, Item(*about, "failed", "unreadable", describe(error)))
+        return Decision(subject, _item(subject, "failed", Reason.UNREADABLE, describe(error)))
 
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
     users = candidate.users or Users()
     stoppable = stop_processes and not users.blind and not any(process.ours for process in users.processes)
     # Processes are ended only if they alone keep it.
-    obstacle = worktree_rules.RULES.first(replace(candidate, users=Users()) if stoppable else candidate, now)
-    if obstacle is None:
-        _insist_on_evidence(candidate, inspected=candidate.worktree is None or candidate.contents is not None)
-    return Decision(candidate, _item(candidate, obstacle, now), users.processes if stoppable and not obstacle else ())
+    judged, obstacle = replace(candidate, users=Users()) if stoppable else candidate, None
+    for ground in grounds_for(candidate, now):
+        if (obstacle := obstacle_on(ground, judged, now)) is None:
+            _insist_on_evidence(candidate, ground)
+            going = _going_on(ground, candidate)
+            return Decision(
+                going, _planned(going, ground.reason, _why_it_goes(going, now)), users.processes if stoppable else ()
+            )
+    assert obstacle
+    return Decision(candidate, _kept(candidate, obstacle, now))
 
 
 def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
-    obstacle = lineage_rules.RULES.first(folder, now)
-    if obstacle is None:
-        _insist_on_evidence(folder, inspected=True)
-    return Decision(folder, _item(folder, obstacle, now))
+    if obstacle := first_obstacle(lineage_rules.RULES, folder, now):
+        return Decision(folder, _kept(folder, obstacle, now))
+    if not (folder.proof and folder.proof.finished and folder.users and folder.interior):
+        raise AssertionError(f"{folder.target} was not fully observed")
+    return Decision(folder, _planned(folder, folder.proof.reason, folder.proof.detail))
 
 
 def chore_due(entry: Entry, settings: TrashSettings, now: float) -> Chore | None:
@@ -139,30 +144,42 @@ def failure(planned: Item, error: Exception) -> Item:
     return replace(planned, outcome="failed", detail=describe(error), bytes=None)
 
 
-def rule_for(kind: Kind, reason: str) -> Rule[Candidate] | Rule[Folder] | None:
-    if reason == _STUCK.reason:
-        return _STUCK
-    rules = lineage_rules.RULES.in_order if kind == "lineage" else worktree_rules.RULES.in_order
-    return next((rule for rule in rules if rule.reason == reason), None)
+def rule_for(kind: Kind, reason: str) -> Rule[Any] | None:
+    rules = lineage_rules.RULES if kind == "lineage" else worktree_rules.RULES
+    return next((rule for rule in (*rules, STUCK) if rule.reason == reason), None)
 
 
-def _insist_on_evidence(subject: Candidate | Folder, inspected: bool) -> None:
+def _insist_on_evidence(it: Candidate, ground: Ground) -> None:
     """Rules pass over facts that were not gathered, so a slip in observing must not read as "nothing keeps it"."""
-    looked_inside = subject.kind == "branch" or (subject.users is not None and subject.interior is not None)
-    if not (subject.proof and subject.proof.finished and looked_inside and inspected):
-        raise AssertionError(f"{subject.target} was not fully observed")
+    looked_inside = it.worktree is None or bool(it.users and it.interior and it.contents)
+    proved = ground.by_hand or bool(it.proof and (it.proof.finished or ground is not Ground.MERGED))
+    if not (looked_inside and proved):
+        raise AssertionError(f"{it.target} was not fully observed")
 
 
-def _item(subject: Candidate | Folder, obstacle: Obstacle | None, now: float) -> Item:
-    proof = subject.proof
-    pr, issue = proof.pr if proof else None, subject.issue if isinstance(subject, Folder) else None
-    about = (str(subject.repo.path), subject.kind, subject.target)
-    if obstacle is None:
-        assert proof
-        size = subject.interior.bytes if subject.kind == "worktree" and subject.interior else None
-        return Item(*about, "planned", proof.reason, proof.detail, pr, issue, bytes=size)
-    detail = obstacle.detail
-    if proof and proof.finished and proof.at and obstacle.reason != "recent":
-        finished = "completed" if subject.kind == "lineage" else f"PR #{pr} merged" if pr else "merged"
+def _going_on(ground: Ground, it: Candidate) -> Candidate:
+    fingerprint = it.contents.fingerprint if it.contents and ground.takes_unfinished_work else None
+    return replace(it, ground=ground, first_fingerprint=fingerprint)
+
+
+def _why_it_goes(it: Candidate, now: float) -> str:
+    assert it.proof
+    return it.proof.detail
+
+
+def _planned(subject: Candidate | Folder, reason: Reason, detail: str) -> Item:
+    size = subject.interior.bytes if subject.kind == "worktree" and subject.interior else None
+    return replace(_item(subject, "planned", reason, detail), bytes=size)
+
+
+def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:
+    proof, detail = subject.proof, obstacle.detail
+    if proof and proof.finished and proof.at and obstacle.reason not in (Reason.RECENT, Reason.UNMERGED_COMMITS):
+        finished = "completed" if subject.kind == "lineage" else f"PR #{proof.pr} merged" if proof.pr else "merged"
         detail = f"{finished} {ago(proof.at, now)}, but {detail}"
-    return Item(*about, "kept", obstacle.reason, detail, pr, issue)
+    return _item(subject, "kept", obstacle.reason, detail)
+
+
+def _item(subject: Candidate | Folder, outcome: Outcome, reason: Reason, detail: str) -> Item:
+    pr, issue = subject.proof.pr if subject.proof else None, subject.issue if isinstance(subject, Folder) else None
+    return Item(str(subject.repo.path), subject.kind, subject.target, outcome, str(reason), detail, pr, issue)

@@ -1,75 +1,63 @@
-"""The shape of a reason to keep something."""
+"""The shape of a reason to keep something, and the rules that worktrees and lineage share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cleanupd.model.facts import Candidate, Folder, Interior, Users
+from cleanupd.model.reasons import Reason
 from cleanupd.text import ago, some, span
 
 Subject = TypeVar("Subject", Candidate, Folder)
+Check = Callable[[Subject, float], str | None]  # takes the time too; returns the detail if it keeps
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule(Generic[Subject]):
-    reason: str
+    reason: Reason
     passes: str  # what `why` says when the rule does not apply
     advice: str  # what would unblock it
     needs_person: bool  # waiting will not help
-    check: Callable[[Subject, float], str | None]  # takes the time too; returns the detail if it keeps
+    check: Check[Subject]
 
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
-    reason: str
+    reason: Reason
     detail: str
 
 
-class Rules(Generic[Subject]):
-    """Rules in the order of their definition. The first that applies is the one reported."""
+def rule(
+    reason: Reason, passes: str, advice: str, *, needs_person: bool = False
+) -> Callable[[Check[Subject]], Rule[Subject]]:
+    return lambda check: Rule(reason, passes, advice, needs_person, check)
 
-    def __init__(self) -> None:
-        self.in_order: list[Rule[Subject]] = []
 
-    def add(
-        self, reason: str, passes: str, advice: str, *, needs_person: bool = False
-    ) -> Callable[[Callable[[Subject, float], str | None]], None]:
-        return lambda check: self.in_order.append(Rule(reason, passes, advice, needs_person, check))
+def unproved(reason: Reason, advice: str, *, needs_person: bool = False) -> Rule[Any]:
+    """For one way in which the proof can fail."""
 
-    def add_unproved(self, reason: str, advice: str, *, needs_person: bool = False) -> None:
-        """A rule for one way in which the proof can fail."""
+    def check(it: Candidate | Folder, now: float) -> str | None:
+        return it.proof.detail if it.proof and it.proof.reason == reason else None
 
-        def check(subject: Subject, now: float) -> str | None:
-            return subject.proof.detail if subject.proof and subject.proof.reason == reason else None
+    return Rule[Any](reason, "", advice, needs_person, check)
 
-        self.add(reason, "", advice, needs_person=needs_person)(check)
 
-    def add_held(self) -> None:
-        @self.add("held", "not held", "`cleanupd release TARGET` ends a hold.")
-        def _held(it: Subject, now: float) -> str | None:
-            return "held by `hold` or `undo`" if it.held else None
+def first_obstacle(rules: Iterable[Rule[Subject]], subject: Subject, now: float) -> Obstacle | None:
+    """Judged on the facts gathered so far, so none does not yet mean that it may go."""
+    return next((Obstacle(it.reason, detail) for it in rules if (detail := it.check(subject, now))), None)
 
-    def add_unknowns(self) -> None:
-        """`unreadable`, then `forge-unknown`: the two ways in which facts can be lacking."""
 
-        @self.add("unreadable", "", "Mend the cause; the next sweep tries again.", needs_person=True)
-        def _unreadable(it: Subject, now: float) -> str | None:
-            return it.unreadable
+def _held(it: Candidate | Folder, now: float) -> str | None:
+    return "held by `hold` or `undo`" if it.held else None
 
-        self.add_unproved("forge-unknown", "The next sweep asks again; `cleanupd doctor` checks the forge.")
 
-    def obstacles(self, subject: Subject, now: float) -> Iterator[Obstacle]:
-        """Judged on the facts gathered so far, so none does not yet mean that it may go."""
-        return (Obstacle(rule.reason, detail) for rule in self.in_order if (detail := rule.check(subject, now)))
-
-    def first(self, subject: Subject, now: float) -> Obstacle | None:
-        return next(self.obstacles(subject, now), None)
-
-    def applies_before(self, reason: str, subject: Subject, now: float) -> bool:
-        """If so, the facts for `reason` and all after it need not be gathered."""
-        earlier = takewhile(lambda rule: rule.reason != reason, self.in_order)
-        return any(rule.check(subject, now) for rule in earlier)
+HELD = Rule[Any](Reason.HELD, "not held", "`cleanupd release TARGET` ends a hold.", False, _held)
+UNREADABLE = Rule[Any](
+    Reason.UNREADABLE, "", "Mend the cause; the next sweep tries again.", True, lambda it, now: it.unreadable
+)
+FORGE_UNKNOWN = unproved(Reason.FORGE_UNKNOWN, "The next sweep asks again; `cleanupd doctor` checks the forge.")
+# Only acting finds this one out.
+STUCK = Rule[Any](Reason.STUCK, "", "`cleanupd verify` gives the remedy.", True, lambda it, now: None)
 
 
 def within_grace(events: list[tuple[float, str]], grace: float, now: float) -> str | None:

@@ -1,13 +1,23 @@
-"""What keeps a worktree or branch, in the order in which it is reported. A new reason is one more rule here."""
+"""What keeps a worktree or branch. A new reason is one more rule here."""
 
 import re
 
 from cleanupd.model.facts import Candidate
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree, matches
-from cleanupd.policy.rules import Rules, describe_mounts, describe_repos, describe_users, within_grace
+from cleanupd.policy.rules import (
+    FORGE_UNKNOWN,
+    HELD,
+    UNREADABLE,
+    Rule,
+    describe_mounts,
+    describe_repos,
+    describe_users,
+    rule,
+    unproved,
+    within_grace,
+)
 from cleanupd.text import ago, count, some, span
-
-RULES = Rules[Candidate]()
 
 # Protected, though no trunks: a merge into one proves nothing.
 LONG_LIVED = frozenset(
@@ -18,17 +28,16 @@ LONG_LIVED = frozenset(
 _VERSIONED = re.compile(r"(releases?|stable)[-/]v?[0-9][0-9.x]*", re.IGNORECASE)
 
 
-RULES.add_held()
+_LEFT_ALONE = "Sweeps leave it alone. See `trunks`, `protect` and `prune_branches` in the config."
 
 
-@RULES.add(
-    "protected",
-    "no trunk, and not protected",
-    "Sweeps leave it alone. See `trunks`, `protect` and `prune_branches` in the config.",
-)
-def _protected(it: Candidate, now: float) -> str | None:
-    if it.branch and it.repo.is_trunk(it.branch):
-        return f"{it.branch} is a trunk"
+@rule(Reason.PROTECTED, "", _LEFT_ALONE)
+def on_trunk(it: Candidate, now: float) -> str | None:
+    return f"{it.branch} is a trunk" if it.branch and it.repo.is_trunk(it.branch) else None
+
+
+@rule(Reason.PROTECTED, "no trunk, and not protected", _LEFT_ALONE)
+def protected(it: Candidate, now: float) -> str | None:
     if it.branch and matches(it.branch, it.repo.settings.protect):
         return f"{it.branch} matches `protect`"
     if it.branch and (it.branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(it.branch)):
@@ -37,9 +46,14 @@ def _protected(it: Candidate, now: float) -> str | None:
         return f"its directory is named like the trunk {name}"
     if it.worktree and (it.last_to_stay or it.repo.only_checkouts == (it.worktree.path,)):
         return "it is the last worktree of its bare repo"
+    return it.proof.detail if it.proof and it.proof.reason == Reason.PROTECTED else None
+
+
+@rule(Reason.PROTECTED, "", _LEFT_ALONE)
+def branch_alone(it: Candidate, now: float) -> str | None:
     if it.worktree is None and not it.repo.settings.prune_branches:
         return "it has no worktree, and `prune_branches` is off"
-    return it.proof.detail if it.proof and it.proof.reason == "protected" else None
+    return None
 
 
 def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
@@ -51,35 +65,41 @@ def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
     return with_parent if matches(with_parent, grouped) else None
 
 
-@RULES.add("locked", "not locked", "`git worktree unlock` frees it.")
-def _locked(it: Candidate, now: float) -> str | None:
+@rule(Reason.LOCKED, "not locked", "`git worktree unlock` frees it.")
+def locked(it: Candidate, now: float) -> str | None:
     if it.worktree and it.worktree.lock is not None:
         return f"locked: {it.worktree.lock or 'no reason given'}"
     return None
 
 
-@RULES.add("busy", "no git operation is paused", "Finish or abort the git operation.")
-def _busy(it: Candidate, now: float) -> str | None:
+@rule(Reason.BUSY, "no git operation is paused", "Finish or abort the git operation.")
+def busy(it: Candidate, now: float) -> str | None:
     return it.operation
 
 
-RULES.add_unknowns()
-RULES.add_unproved("pr-open", "It goes once the PR is merged.")
-RULES.add_unproved("no-pr", "If it has a PR under another name, `cleanupd register` it.")
-RULES.add_unproved("pr-closed", "Reopen the PR, or remove it yourself.", needs_person=True)
-RULES.add_unproved("unmerged-commits", "Get those commits merged, or drop them.", needs_person=True)
-RULES.add_unproved("not-on-trunk", "It goes once its stack has taken it into a trunk. If that has happened, fetch.")
+pr_open = unproved(Reason.PR_OPEN, "It goes once the PR is merged.")
+no_pr = unproved(Reason.NO_PR, "If it has a PR under another name, `cleanupd register` it.")
+pr_closed = unproved(Reason.PR_CLOSED, "Reopen the PR, or remove it yourself.", needs_person=True)
+unmerged_commits = unproved(Reason.UNMERGED_COMMITS, "Get those commits merged, or drop them.", needs_person=True)
+not_on_trunk = unproved(
+    Reason.NOT_ON_TRUNK, "It goes once its stack has taken it into a trunk. If that has happened, fetch."
+)
 
 
-@RULES.add("missing", "not waiting for a missing directory", "If it was moved, run `git worktree repair` there.")
-def _missing(it: Candidate, now: float) -> str | None:
+@rule(Reason.UNMERGED_COMMITS, "", "")
+def moved(it: Candidate, now: float) -> str | None:
+    return it.moved_since
+
+
+@rule(Reason.MISSING, "not waiting for a missing directory", "If it was moved, run `git worktree repair` there.")
+def missing(it: Candidate, now: float) -> str | None:
     if it.missing_since is not None and it.missing_grace and now - it.missing_since < it.missing_grace:
         return f"its directory went missing {ago(it.missing_since, now)}; it goes after {span(it.missing_grace)}"
     return None
 
 
-@RULES.add("recent", "quiet for the whole grace", "It goes once it has been quiet for the grace.")
-def _recent(it: Candidate, now: float) -> str | None:
+@rule(Reason.RECENT, "quiet for the whole grace", "It goes once it has been quiet for the grace.")
+def recent(it: Candidate, now: float) -> str | None:
     if not (it.proof and it.proof.finished):
         return None
     events = [(it.proof.at or 0, "merged"), (it.last_moved, "last git activity")]
@@ -90,38 +110,38 @@ def _recent(it: Candidate, now: float) -> str | None:
     return within_grace(events, it.grace, now)
 
 
-@RULES.add(
-    "in-use",
+@rule(
+    Reason.IN_USE,
     "no process is using it",
     "Close those processes, or run `cleanupd sweep --once TARGET --stop-processes`.",
     needs_person=True,
 )
-def _in_use(it: Candidate, now: float) -> str | None:
+def in_use(it: Candidate, now: float) -> str | None:
     return describe_users(it.users)
 
 
-@RULES.add(
-    "needed",
+@rule(
+    Reason.NEEDED,
     "no other checkout depends on it",
     "Point that link elsewhere, or reinstall there. It goes once nothing that stays leads into it.",
     needs_person=True,
 )
-def _needed(it: Candidate, now: float) -> str | None:
+def needed(it: Candidate, now: float) -> str | None:
     return f"it is needed by {some([str(dependent) for dependent in it.dependents])}" if it.dependents else None
 
 
-@RULES.add("nested-repo", "no other repo lies inside", "Move that repo out, or delete it.", needs_person=True)
-def _nested_repo(it: Candidate, now: float) -> str | None:
+@rule(Reason.NESTED_REPO, "no other repo lies inside", "Move that repo out, or delete it.", needs_person=True)
+def nested_repo(it: Candidate, now: float) -> str | None:
     return describe_repos(it.interior)
 
 
-@RULES.add("mount", "no mount lies inside", "Unmount it, or remove the worktree yourself.", needs_person=True)
-def _mount(it: Candidate, now: float) -> str | None:
+@rule(Reason.MOUNT, "no mount lies inside", "Unmount it, or remove the worktree yourself.", needs_person=True)
+def mount(it: Candidate, now: float) -> str | None:
     return describe_mounts(it.interior)
 
 
-@RULES.add("dirty", "no uncommitted work", "Commit, stash or delete that work.", needs_person=True)
-def _dirty(it: Candidate, now: float) -> str | None:
+@rule(Reason.DIRTY, "no uncommitted work", "Commit, stash or delete that work.", needs_person=True)
+def dirty(it: Candidate, now: float) -> str | None:
     findings = []
     if it.contents:
         for noun, paths in (("modified file", it.contents.changed), ("untracked file", it.contents.untracked)):
@@ -132,18 +152,33 @@ def _dirty(it: Candidate, now: float) -> str | None:
     return "; ".join(findings) or None
 
 
-@RULES.add(
-    "unsaved-lineage",
+@rule(Reason.DIRTY, "", "")
+def edited(it: Candidate, now: float) -> str | None:
+    if it.first_fingerprint and it.contents and it.contents.fingerprint != it.first_fingerprint:
+        return "its files have changed since the first check"
+    return None
+
+
+@rule(
+    Reason.UNSAVED_LINEAGE,
     "no lineage would be lost",
     "Add a worktree on the repo's HEAD branch to save it in, or move the lineage out.",
     needs_person=True,
 )
-def _unsaved_lineage(it: Candidate, now: float) -> str | None:
+def unsaved_lineage(it: Candidate, now: float) -> str | None:
     if it.contents and it.contents.lineage and it.repo.lineage_home is None:
         return f"no primary checkout can take {some(it.contents.lineage)}"
     return None
 
 
-@RULES.add("hook-failed", "", "Run the `before_remove` hook there to see why.", needs_person=True)
-def _hook_failed(it: Candidate, now: float) -> str | None:
+@rule(Reason.HOOK_FAILED, "", "Run the `before_remove` hook there to see why.", needs_person=True)
+def hook_failed(it: Candidate, now: float) -> str | None:
     return it.hook_refusal
+
+
+# In the order in which they are reported, and by the facts that they need.
+CHEAP: tuple[Rule[Candidate], ...] = (HELD, on_trunk, protected, branch_alone, locked, busy, UNREADABLE)
+PROOF: tuple[Rule[Candidate], ...] = (FORGE_UNKNOWN, pr_open, no_pr, pr_closed, unmerged_commits, not_on_trunk, moved)
+ACTIVITY = (missing, recent, in_use)
+CONTENTS = (needed, nested_repo, mount, dirty, edited, unsaved_lineage, hook_failed)
+RULES = (*CHEAP, *PROOF, *ACTIVITY, *CONTENTS)

@@ -11,6 +11,7 @@ from cleanupd.git.layout import checkout_around
 from cleanupd.git.run import Git
 from cleanupd.model.entry import OwedSummary, WorktreeEntry
 from cleanupd.model.facts import Candidate, Proof
+from cleanupd.model.reasons import Reason
 from cleanupd.observe.archive_branch import names_spoken_for
 from cleanupd.observe.ignored import screen, withheld_from_summary
 from cleanupd.system import durable
@@ -20,7 +21,7 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
     home, primary, contents = candidate.repo.lineage_home, candidate.repo.primary, candidate.contents
     if not (home and primary and contents and contents.lineage and candidate.proof):
         return entry
-    why = Proof(True, "rescued", f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
+    why = Proof(True, Reason.RESCUED, f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
     checkout, names, owed = checkout_around(home, within=primary), [], dict[Path, OwedSummary]()
     taken = names_spoken_for(git, candidate.repo, {entry.tip, *candidate.repo.remote_trunks.values()})
     for folder in contents.lineage:

@@ -1,4 +1,7 @@
-"""Checks a planned removal again: by the same rules, on fresh facts, and without the grace that it has passed."""
+"""Checks a planned removal again: on the same ground, with fresh facts, and without the grace that it has passed.
+
+A ground that takes unfinished work asks instead whether that has changed since the first check.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +11,7 @@ from cleanupd.git.layout import list_worktrees, paused_operation
 from cleanupd.git.refs import private_objects, read_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
-from cleanupd.model.facts import Candidate, Proof, Users
+from cleanupd.model.facts import Candidate, Users
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.candidates import is_missing, read_reflogs
 from cleanupd.observe.inspection import Inspector
@@ -18,7 +21,7 @@ from cleanupd.system.parallel import in_parallel
 from cleanupd.system.processes import find_users
 from cleanupd.trash.holds import worktree_is_held
 
-_MOVED = Proof(False, "unmerged-commits", "it has new commits, or another branch or place, since the check")
+_MOVED = "it has new commits, or another branch or place, since the check"
 
 
 def commits_visited(git: Git, candidate: Candidate) -> set[str]:
@@ -34,7 +37,7 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
     worktree = _unmoved(candidate.worktree, list_worktrees(session.git, candidate.repo.git_dir)[1])
     inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
     if worktree is None:
-        return decide_removal(replace(candidate, proof=_MOVED), inspector.now)
+        return decide_removal(replace(candidate, moved_since=_MOVED), inspector.now)
     users = find_users([worktree.path])[worktree.path]
     return decide_removal(_refreshed(session, inspector, candidate, worktree, users), inspector.now, stop_processes)
 
@@ -56,11 +59,11 @@ def check_in_trash(
             _unmoved(worktree, linked) if worktree else tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
         )
         if not (unmoved and commits_visited(git, candidate) <= set(entry.visited)):
-            return replace(candidate, proof=_MOVED)
+            return replace(candidate, moved_since=_MOVED)
         if worktree is None or not isinstance(entry, WorktreeEntry):
             return candidate
         if candidate.missing_since is not None and not is_missing(worktree):
-            return replace(candidate, proof=replace(_MOVED, detail="its directory has just come back"))
+            return replace(candidate, moved_since="its directory has just come back")
         return _refreshed(session, inspector, candidate, worktree, users.get(entry.tree, Users()), entry.tree)
 
     return [decide_removal(candidate, inspector.now) for candidate in in_parallel(look, batch)]
