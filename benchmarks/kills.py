@@ -1,7 +1,8 @@
 """SIGKILLs at random times. From the top of the repo: python -m benchmarks.kills --kills 1000 [--seed N]
 
-Each round kills a sweep, an undo, a compaction or a purge, runs `git worktree prune` and `git gc --prune=now`,
-recovers, and checks what tests/recovery checks. Half of the rounds commit tracked lineage, and half put it on
+Each round kills a sweep, a park or discard, an undo, a compaction or a purge, runs `git worktree prune` and
+`git gc --prune=now`, recovers, and checks what tests/recovery checks.
+Half of the rounds commit tracked lineage, and half put it on
 the archive branch. It needs the `test` extra, and works in a temporary directory.
 """
 
@@ -18,6 +19,7 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 from cleanupd import locations
+from cleanupd.model.reasons import Ground
 from cleanupd.system import locks
 from tests.recovery.stops import start, was_killed
 from tests.recovery.witness import Witness
@@ -25,7 +27,14 @@ from tests.recovery.world import World
 from tests.support.box import Box, environment
 
 # The last operation of each is the one that is killed.
-HISTORIES = ("sweep", "sweep", "sweep undo", "sweep compact", "sweep compact undo", "sweep purge")
+HISTORIES = (
+    "sweep",
+    "put_away",
+    "sweep put_away undo",
+    "sweep put_away compact",
+    "sweep put_away compact undo",
+    "sweep put_away purge",
+)
 
 
 class Target:
@@ -61,6 +70,8 @@ class Target:
 def furnish(world, mode):
     world.add_worktree("plain")
     world.add_worktree("with-lineage", lineage="7-lld")
+    world.add_unfinished("parked", Ground.PARKED, lineage="6-lld")
+    world.add_unfinished("discarded", Ground.DISCARDED)
     world.add_branch("bare")
     world.add_folder("8-lld")
     world.add_folder("9-lld", duplicate=True)
@@ -69,7 +80,7 @@ def furnish(world, mode):
     # Once here, so that no fork spends its short life on imports.
     world.recover()
     original = world.snapshot()
-    assert world.sweep() == world.undo() == []
+    assert world.sweep() == world.put_away() == world.undo() == []
     world.go_back_to(original)
     return original
 
@@ -110,7 +121,7 @@ def main():
             os.environ.update(wanted)
             with closing(Box(root)) as box:
                 tally += run(World(box), mode, kills, chance)
-    kinds = ", ".join(f"{tally[name]} {name}" for name in ("sweep", "undo", "compact", "purge"))
+    kinds = ", ".join(f"{tally[name]} {name}" for name in ("sweep", "put_away", "undo", "compact", "purge"))
     print(
         f"{tally['kills']} kills landed mid-run ({kinds}); {tally['half done']} left an action half done; "
         f"{tally['failed']} failed a check. Seed {options.seed}, {time.monotonic() - began:.0f} s."

@@ -46,7 +46,7 @@ def test_imports_run_one_way():
 
 def test_deciding_imports_nothing_that_does_io():
     outside = {name[0] for part, name in imports() if part == "policy"}
-    assert outside <= {"cleanupd", "collections", "dataclasses", "itertools", "pathlib", "re", "typing"}
+    assert outside <= {"cleanupd", "collections", "dataclasses", "itertools", "pathlib", "re", "shlex", "typing"}
 
 
 def test_only_one_package_runs_git_or_speaks_sql_or_http():

@@ -26,11 +26,13 @@ class Work:
     path: Path
     commits: list
     files: dict = field(default_factory=dict)
+    index: str = ""
     merged: bool = False
     dirty: bool = False
     locked: bool = False
     held: bool = False
     action: int | None = None  # while it is in the trash
+    parked: bool = False  # then its branch stays
 
     @property
     def should_go(self):
@@ -52,9 +54,20 @@ class UserAndDaemon(RuleBasedStateMachine):
         snapshot, pulls = start
         world.go_back_to(snapshot)
         world.app.hosted.pulls[:] = pulls
-        self.works = [
-            Work(it.branch, it.path, list(it.commits), users_files(it.path), merged=True) for it in world.things
-        ]
+        self.works = [Work(it.branch, it.path, list(it.commits), merged=True) for it in world.things]
+        for work in self.works:
+            self.note(work)
+
+    def note(self, work):
+        work.files, work.index = users_files(work.path), self.index_of(work)
+
+    def index_of(self, work):
+        """With what its blobs hold."""
+        return self.world.box.sh("git ls-files -s; git ls-files -s | cut -d' ' -f2 | git cat-file --batch", work.path)
+
+    @property
+    def free_names(self):
+        return sorted(set(NAMES) - {work.branch for work in self.works if work.action is None or work.parked})
 
     @property
     def at_home(self):
@@ -71,17 +84,17 @@ class UserAndDaemon(RuleBasedStateMachine):
     def write(self, work, name):
         (work.path / name).write_bytes(b"%d\r\n\0\xff" % next(self.serial))
         (work.path / name).chmod(0o750)
-        work.files = users_files(work.path)
+        self.note(work)
 
     def fresh_name(self):
         return f"other-{next(self.serial)}"
 
     # The user
 
-    @precondition(lambda self: set(NAMES) - {work.branch for work in self.at_home})
+    @precondition(lambda self: self.free_names)
     @rule(number=which)
     def start_work_under_a_free_or_reused_name(self, number):
-        branch = self.pick(number, sorted(set(NAMES) - {work.branch for work in self.at_home}))
+        branch = self.pick(number, self.free_names)
         self.works.append(Work(branch, self.world.app.worktree(branch), []))
         self.commit_in(self.works[-1])
 
@@ -96,12 +109,30 @@ class UserAndDaemon(RuleBasedStateMachine):
             self.world.box.sh(f"git add -A; git commit -qm Work {option}; git rev-parse HEAD", work.path)
         )
         work.merged = work.dirty = False
+        self.note(work)
 
     @needs_a_worktree
-    @rule(number=which, name=st.sampled_from(["README", "notes.txt"]))
-    def edit(self, number, name):
+    @rule(number=which, name=st.sampled_from(["README", "notes.txt"]), staged=st.booleans())
+    def edit(self, number, name, staged):
         self.write(work := self.pick(number), name)
+        if staged:  # a version that only the index has
+            self.world.git("add", name, cwd=work.path)
+            self.write(work, name)
         work.dirty = True
+
+    @needs_a_worktree
+    @rule(number=which)
+    def delete_a_file(self, number):
+        ((work := self.pick(number)).path / "lib/core.py").unlink(missing_ok=True)
+        work.dirty = True
+        self.note(work)
+
+    @precondition(lambda self: any(work.parked for work in self.works))
+    @rule(number=which)
+    def delete_a_parked_branch(self, number):
+        work = self.pick(number, [it for it in self.works if it.parked])
+        self.world.git("branch", "-D", work.branch)
+        work.parked = False
 
     @needs_a_worktree
     @rule(number=which)
@@ -138,6 +169,14 @@ class UserAndDaemon(RuleBasedStateMachine):
 
     # cleanupd
 
+    @needs_a_worktree
+    @rule(number=which, verb=st.sampled_from(["park", "discard"]))
+    def put_away(self, number, verb):
+        work = self.pick(number)
+        (item,) = self.world.box.json(verb, work.path, code=int(work.locked or work.held))["items"]
+        work.action, work.parked = item["action"], verb == "park" and item["outcome"] == "done"
+        self.reached[verb] += bool(work.action and work.dirty)
+
     @rule()
     def sweep_twice(self):
         assert self.world.sweep() == []
@@ -165,7 +204,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @rule(number=which)
     def undo(self, number):
         work = self.pick(number, self.in_trash)
-        if self.in_the_way_of(work):
+        if self.in_the_way_of(work) or self.parked_in_the_way_of(work):
             self.world.box.cli("undo", work.action, code=1)
         else:
             self.bring_back(work)
@@ -174,9 +213,12 @@ class UserAndDaemon(RuleBasedStateMachine):
     def in_the_way_of(self, work):
         return [other for other in self.at_home if other.path == work.path or other.branch == work.branch]
 
+    def parked_in_the_way_of(self, work):
+        return [other for other in self.works if other.parked and other.branch == work.branch and other is not work]
+
     def bring_back(self, work):
         self.world.box.cli("undo", work.action)
-        work.action, work.held = None, True
+        work.action, work.held, work.parked = None, True, False
 
     @precondition(lambda self: any(work.held for work in self.at_home))
     @rule(number=which)
@@ -188,12 +230,13 @@ class UserAndDaemon(RuleBasedStateMachine):
     @invariant()
     def each_worktree_is_in_place_or_in_the_trash(self):
         assert [users_files(work.path) for work in self.at_home] == [work.files for work in self.at_home]
+        assert [self.index_of(work) for work in self.at_home] == [work.index for work in self.at_home]
         assert {entry.action for entry in self.world.entries()} == {work.action for work in self.in_trash}
 
     def teardown(self):
         """Restorable means that it really comes back."""
         self.collect_garbage()
-        for work in self.in_trash:
+        for work in sorted(self.in_trash, key=lambda it: not it.parked):
             for other in self.in_the_way_of(work):
                 self.move_away(other)
                 old, other.branch = other.branch, self.fresh_name()
@@ -208,9 +251,10 @@ class UserAndDaemon(RuleBasedStateMachine):
         self.world.git("fsck")
 
 
-def test_no_order_of_work_sweeps_and_undos_loses_anything(box):
+def test_no_order_of_work_sweeps_parks_and_undos_loses_anything(box):
     set_hypothesis_home_dir(box.root / "hypothesis")
     world, reached = World(box), Counter()
+    world.configure(prune_branches="false")
     for name in NAMES:
         world.add_worktree(name)
     start = world.snapshot(), list(world.app.hosted.pulls)
@@ -226,6 +270,6 @@ def test_no_order_of_work_sweeps_and_undos_loses_anything(box):
     # Hypothesis also draws on the constants of loaded modules, so what one seed reaches changes with the code.
     for number in range(1, 9):
         run_state_machine_as_test(seed(number)(lambda: UserAndDaemon(world, start, reached)), settings=limits)
-        if enough := reached["removal"] >= 5 and reached["undo"] >= 2:
+        if enough := reached["removal"] >= 5 and reached["undo"] >= 2 and reached["park"] and reached["discard"]:
             break
     assert enough, reached

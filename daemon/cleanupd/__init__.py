@@ -7,7 +7,18 @@ from cleanupd.errors import CleanupdError, LedgerError, LockTimeout, UsageError
 from cleanupd.model.report import Item, Report
 
 __version__ = "0.2.0"
-__all__ = ["CleanupdError", "Item", "LedgerError", "LockTimeout", "Report", "UsageError", "__version__", "sweep"]
+__all__ = [
+    "CleanupdError",
+    "Item",
+    "LedgerError",
+    "LockTimeout",
+    "Report",
+    "UsageError",
+    "__version__",
+    "discard",
+    "park",
+    "sweep",
+]
 
 _Path = str | os.PathLike[str]
 
@@ -30,6 +41,55 @@ def sweep(
     from cleanupd.sweeper import run_sweep
 
     return run_sweep(Setup(load_config(config)), Request(_texts(targets), _texts(repos), dry_run, stop_processes))
+
+
+def park(
+    targets: _Path | Iterable[_Path] = (),
+    *,
+    reasons: str | Iterable[str] = (),
+    idle: str | None = None,
+    repos: _Path | Iterable[_Path] = (),
+    config: _Path | None = None,
+    dry_run: bool = False,
+) -> Report:
+    """As `cleanupd park --yes`. A named target that has to stay is in the report's `errors`."""
+    return _put_away("PARKED", targets, reasons, idle, repos, config, dry_run)
+
+
+def discard(
+    targets: _Path | Iterable[_Path] = (),
+    *,
+    reasons: str | Iterable[str] = (),
+    idle: str | None = None,
+    repos: _Path | Iterable[_Path] = (),
+    config: _Path | None = None,
+    dry_run: bool = False,
+) -> Report:
+    """As `cleanupd discard --yes`. A named target that has to stay is in the report's `errors`."""
+    return _put_away("DISCARDED", targets, reasons, idle, repos, config, dry_run)
+
+
+def _put_away(
+    ground: str,
+    targets: _Path | Iterable[_Path],
+    reasons: str | Iterable[str],
+    idle: str | None,
+    repos: _Path | Iterable[_Path],
+    config: _Path | None,
+    dry_run: bool,
+) -> Report:
+    from cleanupd.config.load import load_config
+    from cleanupd.model.reasons import Ground
+    from cleanupd.operations.ways_out import Selection, put_away
+    from cleanupd.session import Setup
+    from cleanupd.times import parse_duration
+
+    try:
+        seconds = None if idle is None else parse_duration(str(idle))
+    except ValueError as error:
+        raise UsageError(f"idle: {error}.") from None
+    selection = Selection(_texts(targets), _texts(reasons), seconds, _texts(repos))
+    return put_away(Setup(load_config(config)), Ground[ground], selection, dry_run)
 
 
 def _texts(paths: _Path | Iterable[_Path]) -> tuple[str, ...]:

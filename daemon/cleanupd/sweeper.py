@@ -11,6 +11,7 @@ from cleanupd.errors import UsageError
 from cleanupd.ledger import journal
 from cleanupd.ledger.seen import record_seen
 from cleanupd.ledger.standing import update_standing
+from cleanupd.model.memos import upcoming_key
 from cleanupd.model.repo import Site
 from cleanupd.model.report import Report
 from cleanupd.model.request import Request
@@ -45,6 +46,9 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
         record_seen(ledger, facts)
         results = carry_out(session, number, facts, plan)
         covered = [] if request.narrowed else [str(repo.path) for repo in facts.repos]
+        if not request.narrowed:
+            for repo in facts.repos:
+                session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
         update_standing(ledger, number, results.items, covered, session.now())
         report = _report(session, number, results, started)
         journal.finish_sweep(ledger, number, report.duration_ms, report.errors)

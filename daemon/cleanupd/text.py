@@ -1,5 +1,6 @@
 """Wording, and keeping text from repos and forges inert."""
 
+import re
 from collections.abc import Sequence
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -40,6 +41,15 @@ def size(byte_count: int) -> str:
         if byte_count >= scale:
             return f"{byte_count / scale:.1f} {unit}"
     return f"{byte_count} B"
+
+
+def parse_size(text: str) -> int:
+    """`10GB` and `10G` are decimal, and `10GiB` is binary."""
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]{1,9})?) ?(?:([kmgt])(i?)b?|b)|0", text.strip().lower())
+    if match is None:
+        raise ValueError(f'"{text}" is not a size. Write one like "500MB", "10GB" or "10 GiB"')
+    power = " kmgt".index(match[2] or " ")
+    return int(float(match[1] or 0) * (1024 if match[3] else 1000) ** power)
 
 
 def span(seconds: float) -> str:

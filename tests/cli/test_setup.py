@@ -7,6 +7,8 @@ from click.testing import CliRunner
 
 from cleanupd.cli.main import main
 from cleanupd.config.load import load_config
+from cleanupd.config.schema import IdleSettings
+from tests.observe.scenes import later
 from tests.support.github import HOST, TOKEN_VARIABLE
 from tests.support.server import Response
 
@@ -36,9 +38,31 @@ def test_init_finds_repos_and_writes_a_config_that_loads(box, monkeypatch):
     box.config.unlink()
     monkeypatch.chdir("code")
     output = box.cli("init").stdout
-    assert [Path(repo.path).name for repo in load_config().repo] == ['"odd" é', "app", "busy"]
-    assert "(1 tracked by git)" in output and "left for you to commit" in output
-    assert f'# host = "{HOST}"' in box.config.read_text()
+    config = load_config()
+    assert (config.roots, [repo.path for repo in config.repo]) == ((str(box.root / "code"),), [f"{box.home}/busy"])
+    assert (config.proof, config.lineage.tracked, config.repo[0].idle) == ("any", "branch", config.idle)
+    assert config.idle == IdleSettings(empty=86400, trim=3 * 86400, park=14 * 86400, min_free=10**10)
+    assert "(1 tracked by git)" in output and f'# host = "{HOST}"' in box.config.read_text()
+    assert [key for key in ("roots", "proof", "empty", "park", "trim", "tracked") if f"\n  {key} " not in output] == []
+
+
+def test_config_from_init_sweeps_a_later_clone_and_outlives_a_deleted_one(box):
+    box.sh("git init -q '\"odd\" é/first'")
+    box.config.unlink()
+    box.cli("init", '"odd" é')
+    box.sh(
+        "rm -rf first; git init -q later; cd later; git commit -qm A --allow-empty; git worktree add ../w", '"odd" é'
+    )
+    assert [item.reason for item in box.sweep().values()] == ["no-pr"]
+    with later(days=2):
+        assert [item.reason for item in box.sweep().values()] == ["empty"]
+
+
+def test_init_of_one_repo_takes_no_others(box, app):
+    box.project("other")
+    box.config.unlink()
+    box.cli("init", app.path)
+    assert (load_config().roots, [repo.path for repo in load_config().repo]) == ((), [str(app.path)])
 
 
 def test_init_never_overwrites(box):
@@ -48,7 +72,7 @@ def test_init_never_overwrites(box):
 
 
 def test_init_with_nothing_to_find_or_nowhere_to_write(box):
-    assert "Add yours" in box.cli("init", box.home, "--config", "new/c.toml").stdout
+    assert "Add yours" in box.cli("init", "--config", "new/c.toml").stdout
     assert "is not a directory" in box.cli("init", "absent", "--config", "c.toml", code=2).stderr
     assert "cannot write" in box.cli("init", "--config", "new/c.toml/c.toml", code=1).stderr
 
@@ -57,8 +81,20 @@ def test_doctor_passes_a_sound_setup_with_hints(box, app):
     app.sh(f"git remote add colleague git@{HOST}:gone/app")
     box.project("local").sh("git remote set-url origin https://elsewhere.test/team/local")
     lines = box.cli("doctor").stdout.splitlines()
-    assert [line.split()[1] for line in lines if line.startswith("hint")] == ["repo", "forge", "service"]
+    assert [line.split()[1] for line in lines if line.startswith("hint")] == [
+        "repo",
+        "forge",
+        *["policy"] * 3,
+        "service",
+    ]
     assert any(TOKEN_VARIABLE in line for line in lines) and not box.state.exists()
+
+
+def test_doctor_has_no_policy_to_suggest_after_init(box, app):
+    app.sh("git remote remove origin")
+    box.config.unlink()
+    box.cli("init", "code")
+    assert "policy" not in box.cli("doctor").stdout.split()
 
 
 def test_doctor_with_no_config(box):

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from tests.observe.scenes import state_of
 from tests.support.box import CLEANUPD, eventually
 from tests.support.gitea import running_gitea
 
@@ -163,3 +164,39 @@ def test_stacks_and_targeted_branches(gitea, box, monkeypatch):
         "targeted": "protected",
         "waiting": "pr-open",
     }
+
+
+def test_rebased_renamed_and_closed_work(gitea, box, monkeypatch):
+    monkeypatch.setenv("GITEA_TOKEN", gitea.read_token)
+    story = Story(box, gitea)
+    app, trees = story.app, story.trees
+    for branch in ("rebased", "extended", "closed", "local-name", "under-review"):
+        story.work(branch)
+    app.sh("git push -q origin rebased extended closed local-name:pushed-as under-review:reviewed-as")
+    for branch in ("rebased", "extended", "closed", "pushed-as", "reviewed-as"):
+        story.open_pr(branch)
+    gitea("PATCH", f"repos/{REPO}/pulls/{story.pulls['closed']}", state="closed")
+    gitea.merge(REPO, story.pulls["pushed-as"], app.sh("git rev-parse local-name"))
+    for branch in ("rebased", "extended"):
+        gitea("POST", f"repos/{REPO}/pulls/{story.pulls[branch]}/update?style=rebase")
+        head = app.sh(f"git fetch -q origin; git rev-parse origin/{branch}")
+        assert head != app.sh(f"git rev-parse {branch}")
+        gitea.merge(REPO, story.pulls[branch], head, delete_branch_after_merge=True)
+    story.work("extended", "afterthought")
+    app.sh("git fetch -q origin")
+    assert reasons(box.json("sweep", "--once")["items"]) == {
+        "rebased": "merged",
+        "local-name": "merged",
+        "under-review": "pr-open",
+        "extended": "unmerged-commits",
+        "closed": "pr-closed",
+    }
+
+    box.sh("echo staged > README; git add README; echo unstaged > README; echo idea > notes", trees["closed"])
+    before = state_of(box, trees["closed"])
+    assert reasons(box.json("park", "--reason", "pr-closed", "--yes")["items"]) == {"closed": "parked"}
+    assert not trees["closed"].exists()
+    box.cli("trash", "compact")
+    app.sh("git push -q origin :closed; git branch -qD closed; git gc -q --prune=now")
+    box.cli("undo", "closed")
+    assert state_of(box, trees["closed"]) == before and box.sh("git show :README", trees["closed"]) == "staged"

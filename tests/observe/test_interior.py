@@ -58,7 +58,7 @@ def test_directory_that_cannot_be_read_keeps_a_worktree(box, app):
     box.sh("mkdir -p vendor/shut; chmod 0 vendor/shut", tree)
     item = items_of(run_obeying_modes("sweep", "--once", "--json").stdout)[tree]
     (tree / "vendor/shut").chmod(0o755)
-    assert (item["reason"], item["detail"].endswith("vendor/shut cannot be read")) == ("dirty", True)
+    assert item["reason"] == "dirty" and "vendor/shut cannot be read" in item["detail"]
 
 
 @pytest.fixture

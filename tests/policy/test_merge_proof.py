@@ -54,6 +54,8 @@ def test_upstream_nominates_only_with_own_commits_and_never_as_a_trunk(box, app)
     for branch in ("renamed", "from-main", "from-default"):
         app.merged(branch)
         app.hosted.pulls[-1].branch, app.hosted.pulls[-1].base = upstreams[branch], "develop"
+    for pull in app.hosted.pulls[1:]:
+        pull.commits = [ELSEWHERE]
     app.worktree("cut", "renamed")
     app.sh(";".join(f"git config branch.{name}.merge refs/heads/{up}" for name, up in upstreams.items()))
     assert verdicts(box) == {"renamed": "merged", "from-main": "no-pr", "from-default": "no-pr", "cut": "no-pr"}
@@ -69,11 +71,13 @@ def test_checkout_of_a_pr_by_its_number(box, app):
     assert verdicts(box) == {"reviewed": "merged", "waiting": "pr-open", "unknown": "no-pr"}
 
 
-def test_detached_head_must_be_exactly_a_prs_head(box, app):
+def test_detached_head_must_be_a_prs_head_or_have_made_one_of_its_commits(box, app):
     trees = [app.merged("head"), app.open_pr("open"), app.worktree("trunk"), app.merged("behind")]
     app.hosted.pulls[-1].commits.append(ELSEWHERE)
+    trees.append(app.worktree("visitor", "behind"))
     box.sh(";".join(f"git -C {tree} checkout -q --detach" for tree in trees))
-    assert verdicts(box) == {"head": "merged", "open": "pr-open", "trunk": "no-pr", "behind": "no-pr"}
+    expected = {"head": "merged", "open": "pr-open", "trunk": "no-pr", "behind": "merged", "visitor": "no-pr"}
+    assert verdicts(box) == expected
 
 
 def test_registration_nominates_but_does_not_prove(box, app):

@@ -82,4 +82,4 @@ def test_facts_that_were_not_gathered_never_allow_a_removal(gap):
 
 def test_merged_worktree_that_is_kept_says_since_when():
     item = decide_removal(replace(REMOVABLE, contents=Contents(untracked=("notes",))), NOW).item
-    assert item.detail == "PR #5 merged 2 hours ago, but it has 1 untracked file: notes"
+    assert item.detail.startswith("PR #5 merged 2 hours ago, but it has 1 untracked file: notes.")

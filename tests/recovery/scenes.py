@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from fnmatch import fnmatch
 
+from cleanupd.model.reasons import Ground
 from tests.recovery.stops import kill_at, steps_of
 from tests.recovery.witness import Witness
 
@@ -10,6 +11,9 @@ _THINGS = {
     "worktree": lambda world: world.add_worktree("fix"),
     "worktree with lineage": lambda world: world.add_worktree("fix", lineage="7-lld"),
     "worktree elsewhere": lambda world: world.add_worktree("fix", parent=world.roots[-1]),
+    "work to park": lambda world: world.add_unfinished("fix", Ground.PARKED, lineage="7-lld"),
+    "work to park elsewhere": lambda world: world.add_unfinished("fix", Ground.PARKED, parent=world.roots[-1]),
+    "work to discard": lambda world: world.add_unfinished("fix", Ground.DISCARDED),
     "branch": lambda world: world.add_branch("fix"),
     "folder": lambda world: world.add_folder("7-lld"),
     "duplicate folder": lambda world: world.add_folder("7-lld", duplicate=True),

@@ -13,6 +13,9 @@ FILL_DISK_EVERYWHERE = bool(os.environ.get("FILL_DISK_EVERYWHERE"))
 
 ACTIONS = [
     ("worktree with lineage", "sweep", {HOME, TRASHED}),
+    ("work to park", "put_away", {HOME, TRASHED}),
+    ("work to discard", "put_away", {HOME, TRASHED}),
+    ("work to discard", "put_away compact undo", {TRASHED, HOME}),
     ("branch", "sweep", {HOME, TRASHED}),
     ("folder", "sweep", {HOME, TRASHED}),
     ("duplicate folder", "sweep", {HOME, TRASHED}),
@@ -20,7 +23,6 @@ ACTIONS = [
     ("folder to propose", "sweep", {HOME, TRASHED}),
     ("folder to propose", "sweep undo", {TRASHED, HOME}),
     ("worktree", "sweep undo", {TRASHED, HOME}),
-    ("worktree", "sweep compact undo", {TRASHED, HOME}),
     ("folder", "sweep undo", {TRASHED, HOME}),
     ("worktree", "sweep compact", {TRASHED}),
     ("worktree", "sweep compact purge", {TRASHED, PURGED}),

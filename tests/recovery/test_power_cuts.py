@@ -18,12 +18,18 @@ from tests.support.box import Box
 EVERYWHERE = bool(os.environ.get("POWER_CUT_EVERYWHERE"))
 
 USUAL = [
-    ("worktree with lineage", "sweep", TRASHED),
-    ("worktree", "sweep compact undo", HOME),
+    ("work to park", "put_away", TRASHED),
+    ("work to discard", "put_away compact undo", HOME),
     ("folder to commit", "sweep", TRASHED),
     ("folder to propose", "sweep", TRASHED),
 ]
 OTHERS = [
+    ("worktree with lineage", "sweep", TRASHED),
+    ("work to discard", "put_away", TRASHED),
+    ("work to park elsewhere", "put_away", TRASHED),
+    ("work to park", "put_away compact", TRASHED),
+    ("work to park", "put_away compact undo", HOME),
+    ("worktree", "sweep compact undo", HOME),
     ("worktree elsewhere", "sweep", TRASHED),
     ("branch", "sweep", TRASHED),
     ("folder", "sweep", TRASHED),

@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from cleanupd.model.reasons import Ground
 from cleanupd.trash.holds import list_holds
 from tests.support.box import contents
 
@@ -35,14 +36,20 @@ class Witness:
                     "registration": [block for block in registered if block.startswith(f"worktree {thing.path}\n")],
                     "tip": [line for line in refs if line.endswith(f"\trefs/heads/{thing.branch}")],
                     "config": [line for line in config if line.startswith(f"branch.{thing.branch}.")],
+                    "tool's branch": [line for line in refs if line.endswith(f"/worktree-{thing.branch}")],
                     "reflog": _text(git_dir / "logs/refs/heads" / thing.branch),
                 }
             if thing.branch and view["files"]:
                 admin = Path(_text(thing.path / ".git").removeprefix("gitdir: ").strip())
                 view["HEAD's reflog"] = _text(admin / "logs/HEAD")
                 view["status"] = git("--no-optional-locks", "status", "--porcelain", "--branch", cwd=thing.path)
+                view["index"] = thing.ground and self._index_with_blobs(thing.path)
             views[thing] = {part: value for part, value in view.items() if value}
         return views
+
+    def _index_with_blobs(self, tree):
+        rows = self.world.git("ls-files", "--stage", cwd=tree).splitlines()
+        return rows, self.world.git("show", *(row.split()[1] for row in rows))
 
     def ledger(self, query):
         with closing(sqlite3.connect(self.world.box.ledger)) as ledger:
@@ -77,6 +84,8 @@ class Witness:
         assert set(pins) == {entry.pin for entry in entries if entry.kind != "lineage"}
         for thing, view in self.look().items():
             expected = self.original[thing] if places[thing.target] == HOME or thing.tracked == "branch" else {}
+            if thing.ground is Ground.PARKED and not expected:
+                expected = {part: self.original[thing][part] for part in ("tip", "config", "reflog", "tool's branch")}
             if caches_may_go:
                 view, expected = _without_caches(view), _without_caches(expected)
             assert view == expected, f"{thing.target} is not wholly {places[thing.target]}: {view} != {expected}"

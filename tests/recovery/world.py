@@ -11,8 +11,10 @@ from pathlib import Path
 from cleanupd.actions.recover import recover
 from cleanupd.config.load import load_config
 from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
+from cleanupd.model.reasons import Ground
 from cleanupd.model.request import Request
 from cleanupd.operations.trash import purge_chosen, settled_entries, tidy, undo_all
+from cleanupd.operations.ways_out import Selection, put_away
 from cleanupd.policy.plan import can_compact
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
@@ -42,6 +44,7 @@ class Thing:
     commits: tuple = ()  # also those that only a reflog knows
     lineage: Path | None = None  # the folder that is to end up in `done`
     tracked: str | None = None  # the mode, if git tracks that
+    ground: Ground | None = None  # if it is unfinished, how `put_away` takes it
 
 
 class InstantForge:
@@ -78,8 +81,8 @@ class World:
             root.mkdir(parents=True, exist_ok=True)
         self.configure()
 
-    def configure(self, top=""):
-        self.box.configure(f"prune_branches = true\n{top}")
+    def configure(self, top="", prune_branches="true"):
+        self.box.configure(f"prune_branches = {prune_branches}\n{top}")
         later = time.time() + 3600
         self.setup = Setup(load_config(), clock=lambda: later, forge=InstantForge(self.app.hosted))
 
@@ -97,6 +100,25 @@ class World:
         )
         folder = lineage and self.app.lineage(lineage, checkout=tree)
         return self._add(Thing(str(tree), tree, branch, commits, folder))
+
+    def add_unfinished(self, branch, ground, lineage=None, parent=None):
+        """As an agent leaves one: locked, off its tool's branch, and with every kind of uncommitted work."""
+        tree = self.app.worktree(f"worktree-{branch}", at=(parent or self.roots[1]) / branch)
+        commits = self.box.sh(
+            f"git switch -qc {branch}; echo draft of {branch} > new; git add new; git commit -qm Draft;"
+            "git rev-parse @;"
+            f"echo {branch} > new; git commit -qa --amend -m Work; git rev-parse @; git config branch.{branch}.x y;"
+            f"echo stashed {branch} > new; git stash -q; echo ours {branch} > new; git add new;"
+            "git stash apply -q > /dev/null || git stash drop -q;"
+            f"echo staged {branch} > README; git add README; echo unstaged > README; rm lib/core.py;"
+            "echo idea > notes; echo SECRET > .env; mkdir node_modules; echo cached > node_modules/x;"
+            "git worktree lock --reason 'claude agent agent-a1 (pid 99999999)' .;"
+            "touch -d '3 days ago' $(git rev-parse --git-path locked)",
+            tree,
+        ).split()
+        assert "UU new" in self.git("status", "--porcelain", cwd=tree)
+        folder = lineage and self.app.lineage(lineage, checkout=tree)
+        return self._add(Thing(str(tree), tree, branch, tuple(commits), folder, ground=ground))
 
     def add_branch(self, branch):
         tree, commits = self._merged(branch)
@@ -145,6 +167,13 @@ class World:
     def sweep(self):
         report = run_sweep(self.setup, Request())
         return [*report.errors, *report.warnings]
+
+    def put_away(self):
+        problems = []
+        for thing in (it for it in self.things if it.ground):
+            report = put_away(self.setup, thing.ground, Selection((thing.target,)), dry_run=False)
+            problems += [*report.errors, *report.warnings]
+        return problems
 
     def crash(self):
         """A sweep that is killed when all but its record is done."""

@@ -26,6 +26,7 @@ def before_remove(setup: Setup, candidate: Candidate) -> str | None:
         "REPO": str(candidate.repo.path),
         "WORKTREE": candidate.target,
         "BRANCH": candidate.branch or "",
+        "REASON": str(candidate.ground.reason) if candidate.ground else "",
         "COMMIT": candidate.tip or "",
         "PR": str(candidate.proof and candidate.proof.pr or ""),  # noqa: RUF021
     }

@@ -28,7 +28,15 @@ from cleanupd.git.lock_files import checkout_locks, clear_abandoned, locks_for
 from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
-from cleanupd.model.entry import ArchiveEntry, DirectoryEntry, Entry, ProposalEntry, Removal, WorktreeEntry
+from cleanupd.model.entry import (
+    ArchiveEntry,
+    DirectoryEntry,
+    Entry,
+    ProposalEntry,
+    Removal,
+    WorktreeEntry,
+    saved_branches,
+)
 from cleanupd.model.report import Item
 from cleanupd.observe.archive_branch import REF
 from cleanupd.policy.plan import chore_item
@@ -111,7 +119,9 @@ def _first_noticed(session: Session, intent: Intent) -> float:
 
 def _clear_locks(entry: Entry, cut_off_by: float) -> None:
     if isinstance(entry, Removal):
-        locks = locks_for(entry.git_dir, [entry.pin, *([f"refs/heads/{entry.branch.name}"] if entry.branch else [])])
+        locks = locks_for(
+            entry.git_dir, [entry.pin, *(f"refs/heads/{branch.name}" for branch in saved_branches(entry))]
+        )
         if isinstance(entry, WorktreeEntry) and (admin := locked_admin(entry)):
             locks += [lock for lock in checkout_locks(admin) if lock.name != "index.lock"]  # that one is the user's
         clear_abandoned(entry.git_dir, locks, cut_off_by)

@@ -133,7 +133,7 @@ def _restore_worktree(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
 
 def _is_checked_out_anew(git: Git, entry: WorktreeEntry) -> bool:
     """A commit in either of two checkouts of one branch would look like a change that undoes it in the other."""
-    if entry.branch is None or entry.branch_shared or entry.branch_stayed or not os.path.lexists(entry.admin):
+    if entry.branch is None or entry.branch_shared or not os.path.lexists(entry.admin):
         return False
     return entry.state == "restoring" and entry.branch.name in branches_in_use_now(git, entry.git_dir)
 
@@ -154,7 +154,9 @@ def _bring_back_branch(git: Git, entry: Removal) -> bool:
     taken = branches.branch_in_the_way(git, entry) is not None
     branches.drop_draft(git, entry)
     if entry.branch and not taken and not _is_untouched(git, entry):
-        branches.restore_branch(git, entry, entry.branch)
+        branches.restore_branch(git, entry, entry.branch, entry.tip)
+    if isinstance(entry, WorktreeEntry) and entry.unused_branch and not _is_untouched(git, entry):
+        branches.restore_unused_branch(git, entry)
     return taken
 
 

@@ -5,6 +5,7 @@ retreats into the trash. Only one that was cut off stays half done, for recovery
 """
 
 import os
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +20,16 @@ from cleanupd.git.lock_files import locks_for, refuse_locks
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent
-from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, ProposalEntry, Removal, WorktreeEntry
+from cleanupd.model.entry import (
+    ArchiveEntry,
+    BranchEntry,
+    DirectoryEntry,
+    Entry,
+    ProposalEntry,
+    Removal,
+    WorktreeEntry,
+    saved_branches,
+)
 from cleanupd.model.report import Item
 from cleanupd.observe.archive_branch import REF
 from cleanupd.observe.entries import check_history, describe_trouble, trouble_key
@@ -36,14 +46,14 @@ def undo(session: Session, entry: Entry) -> Item:
         raise StepError(describe_trouble(entry, session.memos.get(trouble_key(entry), str)))
     with in_charge_of(session, entry.git_dir):
         _check_can_undo(session.git, entry)
-        had_branch = isinstance(entry, Removal) and branches.exists(session.git, entry)
+        had = branches.existing(session.git, entry) if isinstance(entry, Removal) else {}
         (intent,) = intents.begin_on(session, "undo", [entry])
         try:
             return _carry_through(session, intent, entry)
         except LedgerError:
             raise
         except Exception as error:
-            if not _retreat(session.git, entry, had_branch):
+            if not _retreat(session.git, entry, had):
                 raise StepError(f"it is half done, and the next sweep carries on: {describe(error)}") from None
             _record_failure(session, intent, error)
             raise
@@ -107,7 +117,7 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
         check_can_withdraw(git, entry)
         return
     check_history(git, entry)
-    refuse_locks(locks_for(entry.git_dir, [f"refs/heads/{entry.branch.name}"] if entry.branch else []))
+    refuse_locks(locks_for(entry.git_dir, [f"refs/heads/{branch.name}" for branch in saved_branches(entry)]))
     taken = branches.branch_in_the_way(git, entry)
     if isinstance(entry, WorktreeEntry) and _has_lost_its_files(entry):
         if entry.branch is None:
@@ -131,7 +141,7 @@ def _check_folder(entry: ArchiveEntry) -> None:
         raise StepError(f"{place} is no longer there. Put it back, or mount its filesystem.")
 
 
-def _retreat(git: Git, begun: Entry, had_branch: bool) -> bool:
+def _retreat(git: Git, begun: Entry, had: Container[str]) -> bool:
     """Makes the entry as it was before the undo. False if it is too late for that, or that fails too."""
     with suppress(Exception):
         entry = store.load(begun.path)
@@ -141,8 +151,8 @@ def _retreat(git: Git, begun: Entry, had_branch: bool) -> bool:
             put_admin_in_trash(entry)
         if isinstance(entry, DirectoryEntry) and not entry.aside:
             directories.drop_annex(entry)
-        if isinstance(entry, Removal) and not had_branch:
-            branches.delete_again(git, entry)
+        if isinstance(entry, Removal):
+            branches.delete_again(git, entry, had)
         if entry.state == "restoring":
             store.mark_done(entry)
         return True
@@ -157,7 +167,7 @@ def _is_home(git: Git, entry: Entry) -> bool:
     if isinstance(entry, ProposalEntry):
         return not is_proposed(git, entry)
     if isinstance(entry, BranchEntry):
-        return branches.exists(git, entry)
+        return bool(branches.existing(git, entry))
     return not os.path.lexists(entry.admin if entry.was_missing else entry.tree)
 
 

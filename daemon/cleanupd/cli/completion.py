@@ -39,10 +39,10 @@ def trashed_targets(ctx: click.Context, argument: click.Parameter, typed: str) -
 def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
     from click.shell_completion import CompletionItem
 
-    from cleanupd.cli.tables import short_names
     from cleanupd.config.schema import Config
     from cleanupd.ledger.database import read_ledger
     from cleanupd.ledger.standing import read_standing
+    from cleanupd.observe.names import short_names
     from cleanupd.observe.trash import all_entries, reachable_sites
 
     try:

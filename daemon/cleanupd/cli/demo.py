@@ -6,7 +6,7 @@ from cleanupd.cli.output import say
 
 @click.command()
 def demo() -> None:
-    """Watch a real sweep and an undo on a throwaway repo.
+    """Watch a real sweep, park and undo on a throwaway repo.
 
     It needs no config, token or network, and leaves your ledger alone.
     """
@@ -14,9 +14,11 @@ def demo() -> None:
     from pathlib import Path
 
     from cleanupd.cli.sweep_report import print_report
+    from cleanupd.model.reasons import Ground
     from cleanupd.model.request import Request
     from cleanupd.operations.demo import build_demo
     from cleanupd.operations.trash import undo_all
+    from cleanupd.operations.ways_out import Selection, put_away
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
     from cleanupd.trash.store import read_entries
@@ -24,23 +26,28 @@ def demo() -> None:
     with tempfile.TemporaryDirectory(prefix="cleanupd-demo-") as scratch:
         root = Path(scratch).resolve()
         setup = Setup(build_demo(root), state=root / "state")
-        say("A throwaway repo has three worktrees and one lineage folder.")
+        say("A throwaway repo has two worktrees and one lineage folder.")
         _prompt("cleanupd sweep --once")
         report = run_sweep(setup, Request())
         print_report(report, short=True)
-        removed = [entry for entry in read_entries(root / "app/.git", []) if entry.kind == "worktree"]
+        _prompt("cleanupd park app-billing")
+        parked = put_away(setup, Ground.PARKED, Selection(("app-billing",)), dry_run=False)
+        print_report(parked, short=True)
+        warnings, errors = [*report.warnings, *parked.warnings], [*report.errors, *parked.errors]
+        removed = [entry for entry in read_entries(root / "app/.git", []) if entry.is_parked]
         if not removed:
-            context.finish(report.warnings, [*report.errors, "the demo removed nothing. Run `cleanupd doctor`."])
+            context.finish(warnings, [*errors, "the demo could park nothing. Run `cleanupd doctor`."])
 
-        _prompt(f"cleanupd undo {Path(removed[0].target).name}")
+        _prompt("cleanupd undo app-billing")
         with open_session(setup) as session:
             for item in undo_all(session, removed):
                 say(f"Put back {Path(item.target).name}")
-        _prompt("cat app-login/.env  # git ignores it, so this was the only copy")
-        say((root / "app-login/.env").read_text().strip())
+        _prompt("cat app-billing/notes.md app-billing/.env  # git has neither")
+        for path in ("app-billing/notes.md", "app-billing/.env"):
+            say((root / path).read_text().strip())
     say()
     say("To see what it would do in a repo of yours: cleanupd sweep --once --dry-run")
-    context.finish(report.warnings, [*report.errors, *session.errors])
+    context.finish(warnings, [*errors, *session.errors])
 
 
 def _prompt(command: str) -> None:

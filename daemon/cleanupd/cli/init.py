@@ -10,30 +10,35 @@ from cleanupd.text import count
 def init(places: tuple[str, ...]) -> None:
     """Find your repos and write a commented config.
 
-    It looks in each DIR. With none, it looks around the current directory, and takes from your home directory the
-    repos that have worktrees or lineage. It never overwrites a config.
+    It looks in each DIR. With none, it looks around the current directory, and in your home directory for repos that
+    have worktrees or lineage. The config switches on the policies for idle worktrees. It never overwrites one.
     """
     from cleanupd import locations
-    from cleanupd.operations.first_config import find_repos, refuse_existing, write_config
+    from cleanupd.operations.first_config import POLICIES, choose_roots, find_repos, refuse_existing, write_config
 
     path = locations.config_path(context.config_option())
     refuse_existing(path)
     found, problems = find_repos(places)
-    write_config(path, found)
+    roots = choose_roots(places, found)
+    write_config(path, roots, found)
     say(f"Wrote {path} with {count(len(found), 'repo')}.", bold=True, hang=2)
     for it in found:
         parts = [count(len(it.repo.linked), "worktree"), count(it.folders, "lineage folder")]
         parts[-1] += f" ({it.tracked_folders} tracked by git)" if it.tracked_folders else ""
-        parts += [] if it.repo.forge_repos else ["no known forge (see the config)"]
+        parts += ["no known forge, so its worktrees stay (see the config)"] if it.repo.forge_is_unknown else []
         say(f"  {it.repo.path}: {', '.join(parts)}", hang=4)
-    if not found:
+    if not (found or roots):
         say("Add yours under [[repo]], or a directory to search under `roots`.", hang=0)
     say()
-    say(
-        "Finished lineage that git tracks is moved to done/ and left for you to commit. To have it committed, put on a "
-        'branch of its own or left in place, set lineage.tracked to "commit", "branch" or "skip".',
-        hang=0,
-    )
+    say("It sets:")
+    if roots:
+        say(
+            f"  {'roots':19}  every repo in {', '.join(map(str, roots))} is swept, also one that you clone later",
+            hang=23,
+        )
+    for key, value, effect in POLICIES:
+        setting = f'{key} = "{value}"'
+        say(f"  {setting:19}  {effect}", hang=23)
     say()
     say("Next:")
     say("  cleanupd doctor                  check tokens and forges")

@@ -99,7 +99,7 @@ def _print_csv(rows: Iterable[dict[str, Any]]) -> None:
 
 
 def _print_lines(rows: list[dict[str, Any]]) -> None:
-    from cleanupd.cli.tables import with_tilde
+    from cleanupd.observe.names import with_tilde
 
     if not rows:
         say("Nothing is logged that matches.")

@@ -24,6 +24,7 @@ from cleanupd.cli import (
     trash,
     undo,
     verify,
+    ways_out,
     why,
 )
 from cleanupd.cli.output import complain
@@ -33,6 +34,8 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Start": [demo.demo, init.init, doctor.doctor, service.service, completion.completion],
     "Clean": [
         sweep.sweep,
+        ways_out.park,
+        ways_out.discard,
         undo.undo,
         marks.hold,
         marks.release,
@@ -48,12 +51,13 @@ Examples:
   cleanupd demo                    see it work on a throwaway repo
   cleanupd sweep --once --dry-run  see what it would do here
   cleanupd why ../app-180          see why something is still there
+  cleanupd park ../app-180         put unfinished work away
   cleanupd undo ../app-180         take a removal back
 
 \b
 Exit codes:
   0  done; keeping something is not an error
-  1  a step failed, a forge or repo could not be read, or verify or undo said no
+  1  a step failed, a forge or repo could not be read, or a command said no
   2  bad usage or config; nothing was touched
   3  another sweep still held the lock after lock_timeout
 """

@@ -7,6 +7,7 @@ from cleanupd.cli.output import print_json, say
 from cleanupd.text import ago, count, size, span
 
 if TYPE_CHECKING:
+    from cleanupd.model.report import Upcoming
     from cleanupd.operations.status import Status
 
 
@@ -48,6 +49,12 @@ def _as_dict(found: "Status") -> dict[str, Any]:
         "half_done": found.half_done,
         "stuck": found.stuck,
         "awaiting_commit": [asdict(move) for move in found.awaiting_commit],
+        "parked": [
+            {"action": it.action, "repo": it.repo, "target": it.target, "time": to_iso(it.time), "bytes": it.bytes}
+            for it in found.entries
+            if it.is_parked
+        ],
+        "upcoming": [asdict(it) | {"time": to_iso(it.time)} for it in found.upcoming],
         "unknown_hosts": found.unknown_hosts,
         "trash": {"entries": len(found.entries), "bytes": sum(entry.bytes for entry in found.entries)},
     }
@@ -93,7 +100,22 @@ def _print_kept(found: "Status", now: float, show_all: bool) -> None:
     from cleanupd.cli.tables import Table, needs_person
 
     items = [kept.item for kept in found.kept]
-    table = Table(items, rest_by=None if show_all else "them with --all")
+    parked = [(entry.item("done"), entry) for entry in reversed(found.entries) if entry.is_parked]
+    table = Table([*items, *(item for item, _ in parked)], rest_by=None if show_all else "them with --all")
     notes = {kept.item: f"; kept for {span(now - kept.since)}" for kept in found.kept}
     table.by_reason("Needs you", [item for item in items if needs_person(item)], notes)
     table.by_reason("Kept", [item for item in items if not needs_person(item)], notes)
+    by_target = {item.target: item for item in items}
+    if found.upcoming:
+        say()
+        say("Next, if they stay idle", bold=True)
+        table.rows([(by_target[it.target], _when(it, now)) for it in found.upcoming], "routine")
+    if parked:
+        say()
+        say("Parked: `cleanupd undo TARGET` brings one back", bold=True)
+        table.rows([(item, f"{ago(entry.time, now)}, {size(entry.bytes)}") for item, entry in parked], "done")
+
+
+def _when(upcoming: "Upcoming", now: float) -> str:
+    deed = "parked" if upcoming.reason == "parked" else "removed as empty"
+    return f"{deed} in {span(upcoming.time - now)}" if upcoming.time > now + 1 else f"{deed} once nothing uses it"

@@ -9,6 +9,8 @@ from cleanupd.text import count, size
 
 _DEEDS = {
     "worktree": ("remove", "removed", "worktree", "worktrees"),
+    "parked": ("park", "parked", "worktree", "worktrees"),
+    "discarded": ("discard", "discarded", "worktree", "worktrees"),
     "branch": ("delete", "deleted", "branch", "branches"),
     "lineage": ("archive", "archived", "lineage folder", "lineage folders"),
     "compacted": ("compact", "compacted", "trash entry", "trash entries"),
@@ -29,7 +31,10 @@ def print_report(report: Report, *, show_all: bool = False, short: bool = False)
         say()
         say("Would go" if report.dry_run else "Done", bold=True)
         logged = "" if report.dry_run else f"`cleanupd log --sweep {report.sweep} --outcome done`"
-        table.rows([(item, _done(item)) for item in cleaned], "done", rest_by=logged)
+        # A dry run is read for the worktrees that it names, so those are never folded.
+        work, lineage = ([it for it in cleaned if (it.kind == "lineage") == wanted] for wanted in (False, True))
+        table.rows([(item, _done(item)) for item in work], "planned" if report.dry_run else "done", rest_by=logged)
+        table.rows([(item, _done(item)) for item in lineage], "done", rest_by=logged)
     for command in report.to_commit:
         say()
         say("Git tracks lineage that has moved. To commit the move:")
@@ -38,7 +43,7 @@ def print_report(report: Report, *, show_all: bool = False, short: bool = False)
 
 
 def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
-    tally = Counter(item.reason if item.kind == "trash" else item.kind for item in acted)
+    tally = Counter(item.reason if item.kind != "branch" and item.reason in _DEEDS else item.kind for item in acted)
     deeds = [
         f"{verb if dry_run else past} {count(tally[key], *nouns)}"
         for key, (verb, past, *nouns) in _DEEDS.items()
@@ -55,4 +60,6 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
 
 def _done(item: Item) -> str:
     detail = item.detail if item.reason in item.detail.split() else f"{item.reason}: {item.detail}"
+    if item.bytes and item.outcome == "planned":
+        detail += f" ({size(item.bytes)})"
     return detail + (f" (action {item.action})" if item.action else "")

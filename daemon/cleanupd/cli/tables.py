@@ -1,16 +1,18 @@
 """Lays items out for people. On a terminal names are short and long lists are folded; piped, nothing is."""
 
-import os
-from collections import Counter
+import shlex
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 from cleanupd.cli.output import say, terminal_width
+from cleanupd.errors import CleanupdError
 from cleanupd.model.report import Item
+from cleanupd.observe.names import short_names
 from cleanupd.policy.plan import rule_for
 from cleanupd.text import printable
 
 _WIDEST_NAME = 30
-_ROWS_UNFOLDED = {"urgent": 20, "done": 20, "routine": 5}
+_ROWS_UNFOLDED = {"urgent": 20, "planned": sys.maxsize, "done": 20, "routine": 5}
 
 
 class Table:
@@ -19,10 +21,17 @@ class Table:
         self._rest_by = rest_by
         self._width = terminal_width()
         self._folds = bool(self._width and rest_by)
-        self._names = short_names({item.target for item in items}) if short or self._width else {}
+        targets = {item.target for item in items}
+        self._names = short_names(targets) if short else names_for(targets) if self._width and targets else {}
 
     def name(self, item: Item) -> str:
         return printable(self._names.get(item.target, item.target))
+
+    def _with_short_name(self, item: Item, text: str) -> str:
+        """In the command that the text gives."""
+        name = self._names.get(item.target, item.target)
+        typed = f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
+        return text.replace(f" {shlex.quote(item.target)}`", f" {typed}`")
 
     def rows(self, rows: Sequence[tuple[Item, str]], weight: str, indent: int = 2, rest_by: str = "") -> None:
         most = _ROWS_UNFOLDED[weight]
@@ -34,7 +43,7 @@ class Table:
             if len(lead) > indent + column:
                 say(lead)
                 lead = " " * (indent + column)
-            say(f"{lead}  {text}", hang=indent + column + 2)
+            say(f"{lead}  {self._with_short_name(item, text)}", hang=indent + column + 2)
         if len(shown) < len(rows):
             say(f"{' ' * indent}... and {len(rows) - len(shown)} more; see {rest_by or self._rest_by}")
 
@@ -64,13 +73,20 @@ def needs_person(item: Item) -> bool:
     return item.outcome == "failed" or (item.outcome == "kept" and bool(rule and rule.needs_person) and not in_progress)
 
 
-def short_names(targets: set[str]) -> dict[str, str]:
-    """The last part of each path where that names it alone, so that it can be typed as a TARGET."""
-    last = {target: os.path.basename(target) if target.startswith("/") else target for target in targets}
-    uses = Counter(last.values())
-    return {target: name if uses[name] == 1 else with_tilde(target) for target, name in last.items()}
+def names_for(targets: set[str]) -> dict[str, str]:
+    """Short ones, that can be typed as a TARGET."""
+    from cleanupd.cli.context import config
+    from cleanupd.git.run import Git
+    from cleanupd.ledger.database import read_ledger
+    from cleanupd.observe.repos import read_repos
+    from cleanupd.observe.trash import all_entries, reachable_sites
 
-
-def with_tilde(path: str) -> str:
-    home = os.path.expanduser("~").rstrip("/")
-    return "~" + path.removeprefix(home) if home and path.startswith(f"{home}/") else path
+    try:
+        loaded = config()
+        with read_ledger() as ledger:
+            sites = reachable_sites(loaded, ledger)
+        return short_names(
+            targets, read_repos(Git(loaded.git_timeout), sites, lambda _: True)[0], all_entries(sites, [])
+        )
+    except CleanupdError:
+        return {}

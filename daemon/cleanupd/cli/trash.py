@@ -35,13 +35,7 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
         print_json([_as_dict(entry) for entry in entries])
     else:
         say(f"The trash holds {_measure(entries)}." if entries else "The trash is empty.", bold=True)
-        rows = [
-            (
-                it.item("done"),
-                f"action {it.action}: {it.kind}, {_state(it)}, {size(it.bytes)}, {ago(it.time, time.time())}",
-            )
-            for it in entries
-        ]
+        rows = [(it.item("done"), _describe(it, time.time())) for it in entries]
         Table(item for item, _ in rows).rows(rows, "done")
     context.finish(problems, [])
 
@@ -69,7 +63,7 @@ def compact(repos: tuple[str, ...], as_json: bool) -> None:
 def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: bool) -> None:
     """Delete entries for good. This cannot be undone.
 
-    Without names it takes them all, but for a removal or archive that is half done: that may hold unsaved work.
+    Without names it takes them all, but for what is parked, and for a removal or archive that is half done.
     """
     import time
 
@@ -78,7 +72,7 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
         doomed = _named(targets, repos)
     else:
         spared = ("acting",) if older_than is None else ("acting", "restoring")
-        doomed = [entry for entry in _read(repos, []) if entry.state not in spared]
+        doomed = [entry for entry in _read(repos, []) if entry.state not in spared and not entry.is_parked]
     doomed = [entry for entry in doomed if not older_than or time.time() - entry.time >= older_than]
     if doomed and not yes:
         if not sys.stdin.isatty():
@@ -89,6 +83,8 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
 
         items = purge_chosen(session, doomed, repos)
     _print_result(items, "Nothing to purge.", as_json)
+    if not (targets or as_json) and (parked := [entry for entry in _read(repos, []) if entry.is_parked]):
+        say(f"Parked work stays: {_measure(parked)}. `cleanupd trash purge TARGET` takes one.", hang=0)
     context.finish(session.warnings, session.errors)
 
 
@@ -115,6 +111,11 @@ def _measure(entries: list["Entry"]) -> str:
     return f"{count(len(entries), 'entry', 'entries')} ({size(sum(entry.bytes for entry in entries))})"
 
 
+def _describe(entry: "Entry", now: float) -> str:
+    kind = f"parked {entry.kind}" if entry.is_parked else entry.kind
+    return f"action {entry.action}: {kind}, {_state(entry)}, {size(entry.bytes)}, {ago(entry.time, now)}"
+
+
 def _state(entry: "Entry") -> str:
     from cleanupd.model.entry import ArchiveEntry, WorktreeEntry
 
@@ -130,7 +131,8 @@ def _as_dict(entry: "Entry") -> dict[str, Any]:
     from cleanupd.times import to_iso
 
     fields = {
-        name: getattr(entry, name) for name in ("action", "sweep", "repo", "kind", "target", "pr", "issue", "bytes")
+        name: getattr(entry, name)
+        for name in ("action", "sweep", "repo", "kind", "target", "reason", "pr", "issue", "bytes")
     }
     return fields | {
         "time": to_iso(entry.time),

@@ -9,7 +9,7 @@ from cleanupd.cli.output import say
 @click.argument("target", shell_complete=kept_targets)
 @context.repo_option
 def why(target: str, repos: tuple[str, ...]) -> None:
-    """Show, check by check, why a target stays or would go.
+    """Show, check by check, why a target stays or went.
 
     It asks the forge and looks at the files now, and changes nothing.
     """
@@ -25,8 +25,7 @@ def why(target: str, repos: tuple[str, ...]) -> None:
         grade, colour = ("ok", None) if check.passed else ("KEEP", "yellow")
         say(f"  {grade:4}  {check.name:16}  {check.finding}", colour=colour, hang=26)
     if not found.checks:
-        undo = f" `cleanupd undo {item.action}` takes it back." if item.outcome == "done" else ""
-        say(f"{item.outcome}, {item.reason}: {item.detail}.{undo}", hang=2)
+        say(f"{item.outcome}, {item.reason}: {item.detail}.", hang=2)
     elif blocking:
         say()
         say(f"It stays: {blocking[0].name}.", bold=True)
@@ -36,4 +35,6 @@ def why(target: str, repos: tuple[str, ...]) -> None:
     else:
         say()
         say(f"Nothing keeps it: the next sweep {'archives' if item.kind == 'lineage' else 'removes'} it.", bold=True)
+    if found.afterword:
+        say(found.afterword, hang=2)
     context.finish(session.warnings, session.errors)

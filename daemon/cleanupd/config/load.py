@@ -14,8 +14,9 @@ import msgspec
 from msgspec import inspect, structs
 
 from cleanupd import locations
-from cleanupd.config.schema import Config, RepoSettings, Retention, Timeout
+from cleanupd.config.schema import NEVER, Config, IdleSettings, RepoSettings, Retention, Size, Timeout, Wait
 from cleanupd.errors import UsageError
+from cleanupd.text import parse_size
 from cleanupd.times import parse_duration
 
 LARGEST_FILE = 1_000_000
@@ -97,13 +98,17 @@ def _inherit(defaults: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
 
 def _convert(raw: dict[str, Any]) -> Config:
     try:
-        return msgspec.convert(raw, Config, dec_hook=_duration)
+        return msgspec.convert(raw, Config, dec_hook=_quantity)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).rpartition(" - at `$.")
         raise ValueError(f"{key.rstrip('`')}: {_in_toml_terms(problem, key.rstrip('`'))}") from None
 
 
-def _duration(kind: type, value: object) -> object:
+def _quantity(kind: type, value: object) -> object:
+    if kind is Size:
+        return Size(parse_size(str(value)))
+    if kind is Wait and value == "never":
+        return NEVER
     seconds = parse_duration(str(value), allow_forever=kind is Retention)
     if kind is Timeout and not seconds:
         raise ValueError('a timeout must be above zero. Write one like "30s"')
@@ -167,10 +172,19 @@ def _anchor_paths(config: Config, folder: Path) -> Config:
     def anchored(path: str) -> str:
         return os.path.abspath(folder / os.path.expanduser(path))
 
+    def with_spare_expanded(idle: IdleSettings) -> IdleSettings:
+        globs = (
+            anchored(it) if "/" in it.rstrip("/") and not it.startswith("*") else it.rstrip("/") for it in idle.spare
+        )
+        return structs.replace(idle, spare=tuple(globs))
+
     return structs.replace(
         config,
+        idle=with_spare_expanded(config.idle),
         roots=tuple(map(anchored, config.roots)),
-        repo=tuple(structs.replace(repo, path=anchored(repo.path)) for repo in config.repo),
+        repo=tuple(
+            structs.replace(repo, path=anchored(repo.path), idle=with_spare_expanded(repo.idle)) for repo in config.repo
+        ),
         forge=tuple(structs.replace(f, ca_file=f.ca_file and anchored(f.ca_file)) for f in config.forge),
     )
 

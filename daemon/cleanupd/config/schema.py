@@ -1,6 +1,7 @@
 """Every config key, with its default."""
 
 import ipaddress
+import math
 import re
 from pathlib import PurePosixPath
 from typing import Annotated, Literal
@@ -29,6 +30,33 @@ class Retention(Duration):
     """A duration, or "forever"."""
 
 
+class Wait(Duration):
+    """A duration, or "never"."""
+
+
+class Size(int):
+    """Bytes."""
+
+
+NEVER = Wait(math.inf)
+
+
+class IdleSettings(Struct, frozen=True):
+    empty: Wait = NEVER
+    trim: Wait = NEVER
+    park: Wait = NEVER
+    min_free: Size = Size(0)
+    spare: tuple[Text, ...] = ()
+
+    @property
+    def removes_empty(self) -> bool:
+        return self.empty != NEVER
+
+    @property
+    def is_on(self) -> bool:
+        return self.removes_empty or self.park != NEVER
+
+
 class LineageSettings(Struct, frozen=True):
     dir: Text = "docs/lineage"
     tracked: Literal["move", "commit", "branch", "skip"] = "move"
@@ -37,6 +65,10 @@ class LineageSettings(Struct, frozen=True):
         path = PurePosixPath(self.dir)
         if path.is_absolute() or not path.parts or {"..", ".git", "~"} & set(path.parts):
             raise ValueError(f'dir = "{self.dir}" is not inside the repo. Write a path like "docs/lineage"')
+
+    @property
+    def stages(self) -> tuple[str, str]:
+        return self.stage("active"), self.stage("done")
 
     def stage(self, name: Literal["active", "done"]) -> str:
         return str(PurePosixPath(self.dir, name))
@@ -84,7 +116,9 @@ class RepoSettings(Struct, frozen=True, kw_only=True):
     protect: tuple[Text, ...] = ()
     disposable: tuple[Text, ...] = ()
     prune_branches: bool = False
-    proof: Literal["forge", "git"] = "forge"
+    proof: Literal["forge", "git", "any"] = "forge"
+    strays: bool = True
+    idle: IdleSettings = IdleSettings()
     lineage: LineageSettings = LineageSettings()
     hooks: HookSettings = HookSettings()
 

@@ -19,6 +19,7 @@ from cleanupd.model.questions import (
     PullNumbered,
     PullsAtCommit,
     PullsOfBranch,
+    PullsWithCommit,
     RepoName,
 )
 
@@ -166,7 +167,10 @@ def read_field(lookup: Lookup, field: Any) -> Any:
         if field is None:
             return ()
         pulls = msgspec.convert(field["list"], _List[_Pull])
-        return _turn_page(lookup, pulls, [pull.fact() for pull in pulls.nodes if pull.head_ref_oid == question.commit])
+        wanted = (
+            it for it in pulls.nodes if it.head_ref_oid == question.commit or isinstance(question, PullsWithCommit)
+        )
+        return _turn_page(lookup, pulls, [pull.fact() for pull in wanted])
     pulls = msgspec.convert(field, _List[_Pull])
     return _turn_page(lookup, pulls, [pull.fact() for pull in pulls.nodes])
 

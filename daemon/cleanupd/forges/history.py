@@ -7,6 +7,7 @@ from typing import Any
 from cleanupd.errors import describe
 from cleanupd.forges.closing import closed_issues
 from cleanupd.git.landing import find_landing, trunk_has_changes
+from cleanupd.git.refs import remote_branches_with
 from cleanupd.git.run import Git
 from cleanupd.model.memos import Memos
 from cleanupd.model.questions import (
@@ -17,6 +18,7 @@ from cleanupd.model.questions import (
     HistoryQuestion,
     IssuesClosedBy,
     Landing,
+    RemoteBranchesWith,
     Unanswered,
     WhereLanded,
 )
@@ -24,6 +26,7 @@ from cleanupd.model.questions import (
 _ANSWER_TYPES: dict[type, Any] = {
     HasCommitsBeyond: tuple[bool],
     ChangesInTrunk: tuple[bool],
+    RemoteBranchesWith: tuple[tuple[str, ...]],
     WhereLanded: tuple[Landing | None],
     IssuesClosedBy: tuple[dict[int, float]],
 }
@@ -48,6 +51,8 @@ def _work_out(git: Git, question: HistoryQuestion[Any]) -> object:
         return bool(git("rev-list", "-1", question.tip, "--ignore-missing", "--stdin", "--", stdin=limits))
     if isinstance(question, WhereLanded):
         return find_landing(git, question.git_dir, question.tip, question.trunks)
+    if isinstance(question, RemoteBranchesWith):
+        return remote_branches_with(git, question.commit)
     if isinstance(question, ChangesInTrunk):
         return trunk_has_changes(git, question)
     assert isinstance(question, IssuesClosedBy)

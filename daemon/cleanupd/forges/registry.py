@@ -20,6 +20,9 @@ from cleanupd.model.questions import (
     MergeCommitOf,
     NoSuchRepo,
     OpenPullInto,
+    Pull,
+    PullsAtCommit,
+    PullsWithCommit,
     Question,
     Unanswered,
 )
@@ -67,11 +70,15 @@ class Forges:
                 local.append(question)
         self.answers.update(zip(local, in_parallel(lambda q: ask_history(self.git, self.memos, q), local), strict=True))
         for host, asked in by_host.items():
-            replies = self._ask_host(host, asked)
+            replies = self._ask_host(host, list(dict.fromkeys(map(self._as_asked, asked))))
             for question in asked:
-                answer = self.answers[question] = replies.get(question) or Unanswered(f"{host} gave no answer.")
+                answer = self.answers[question] = replies.get(self._as_asked(question)) or Unanswered(
+                    f"{host} gave no answer."
+                )
                 if isinstance(question, CommitsOfPull | MergeCommitOf) and isinstance(answer, Found):
                     self.memos.put(_memo_key(question), answer.value)
+                elif isinstance(question, PullsWithCommit) and isinstance(answer, Found) and _all_merged(answer.value):
+                    self.memos.put(f"pulls {question.repo} {question.commit}", answer)
 
     def close(self) -> None:
         for api in self._apis:
@@ -83,9 +90,18 @@ class Forges:
             self.answers[question] = Found(commits)
         elif isinstance(question, MergeCommitOf) and (merge := self.memos.get(_memo_key(question), str)):
             self.answers[question] = Found(merge)
+        elif isinstance(question, PullsWithCommit) and (
+            found := self.memos.get(f"pulls {question.repo} {question.commit}", Found[tuple[Pull, ...]])
+        ):
+            self.answers[question] = found
         elif isinstance(question, MergeCommitOf | OpenPullInto) and self.given:
             self.answers[question] = Found(None)  # it was written for the public questions alone
         return question in self.answers
+
+    def _as_asked(self, question: ForgeQuestion[Any]) -> ForgeQuestion[Any]:
+        if self.given and isinstance(question, PullsWithCommit):
+            return PullsAtCommit(question.repo, question.commit)
+        return question
 
     def _ask_host(self, host: str, questions: Sequence[ForgeQuestion[Any]]) -> Mapping[ForgeQuestion[Any], Answer]:
         if not self.knows(host):
@@ -108,6 +124,10 @@ class Forges:
         module, _, name = FORGE_CLASSES[settings.kind].rpartition(".")
         forge: Forge = getattr(importlib.import_module(module), name)(api)
         return forge
+
+
+def _all_merged(pulls: Sequence[Pull]) -> bool:
+    return bool(pulls) and all(pull.state == "merged" for pull in pulls)
 
 
 def _memo_key(question: CommitsOfPull | MergeCommitOf) -> str:

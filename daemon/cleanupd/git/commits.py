@@ -86,6 +86,11 @@ def deleted_between(git: Git, old: str, new: str, folder: str) -> list[str]:
     return git.fields("log", *options, f"{old}..{new}", "--", folder) if old != new else []
 
 
+def touched_since(git: Git, tip: str, others: Iterable[str], folders: Iterable[str]) -> list[str]:
+    """The files in these folders that some commit changed which `tip` has and the others do not."""
+    return git.fields("log", "--format=", "--name-only", "-z", "--no-renames", tip, "--not", *others, "--", *folders)
+
+
 def _index(git: Git) -> dict[str, tuple[str, str]]:
     rows = (line.partition("\t") for line in git.fields("ls-files", "-z", "--stage"))
     return {path: (about.split()[0], about.split()[1]) for about, _, path in rows}

@@ -20,6 +20,7 @@ from cleanupd.model.questions import ChangesInTrunk, Landing
 from cleanupd.system.parallel import batches
 
 _PATHS_TO_FOLLOW = 200
+_MOST_COMMITS = 100
 _SECONDS_TO_MERGE = 60  # by which a merge's commit may be older than the time that the forge gives
 
 
@@ -51,29 +52,34 @@ def find_landing(git: Git, git_dir: Path, tip: str, trunks: Sequence[tuple[str, 
 
 def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
     """Also if they came as a part of something larger: applying them to a trunk commit then changes nothing."""
-    git_dir, tip = question.git_dir, question.tip
-    parents = read_parents(git, git_dir, [tip, *question.own])
-    if tip not in parents:
+    git_dir, tip, trunks = question.git_dir, question.tip, [trunk for _, trunk in question.trunks]
+    if tip not in read_parents(git, git_dir, [tip]):
         return False
     if find_landing(git, git_dir, tip, question.trunks):
         return True
-    start = _start_of(git, tip, parents)
-    changed = git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", start, tip) if start else []
-    if not (start and changed):
+    own = question.own or git("rev-list", f"-{_MOST_COMMITS + 1}", tip, "--not", *trunks, "--").split()
+    parents = read_parents(git, git_dir, [tip, *own])
+    start = _start_of(git, tip, parents) if len(parents) <= _MOST_COMMITS else None
+    if start is None or not (changed := git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", start, tip)):
         return False
-    # An earlier trunk commit could lack a line merely because the parent, which added it, had not landed yet.
+    # An earlier trunk commit could lack a line merely because the PR that added it had not landed yet.
     since = f"--max-age={max(int(question.since) - _SECONDS_TO_MERGE, 0)}"
-    for _, trunk in question.trunks:
-        paths = changed if len(changed) <= _PATHS_TO_FOLLOW else []
-        trees = git(
-            "rev-list", "--no-commit-header", "--format=%T", "--first-parent", since, trunk, f"^{tip}", "--", *paths
-        ).split()
-        for batch in batches(trees[::-1], 32):
-            if any(
-                tree == result for tree, result in zip(batch, _applied(git, git_dir, start, tip, batch), strict=True)
-            ):
-                return True
+    paths = changed if len(changed) <= _PATHS_TO_FOLLOW else []
+    options = ("--no-commit-header", "--format=%T", "--first-parent", since)
+    for batch in batches(git("rev-list", *options, *trunks, f"^{tip}", "--", *paths).split()[::-1], 32):
+        for tree, result in zip(batch, _applied(git, git_dir, start, tip, batch), strict=True):
+            if tree == result:
+                return _has_every_ending(git, git_dir, tree, tip, parents)
     return False
+
+
+def _has_every_ending(git: Git, git_dir: Path, tree: str, tip: str, own: Mapping[str, Sequence[str]]) -> bool:
+    """A late commit that takes something back only makes the whole smaller, so each last part is tried too."""
+    tip_tree, step = _commits(git, "-1", tip)[0].tree, tip
+    while own[step] and (step := own[step][0]) in own:
+        if _commits(git, "-1", step)[0].tree == tip_tree or _applied(git, git_dir, step, tip, [tree]) != [tree]:
+            return False
+    return True
 
 
 def _start_of(git: Git, tip: str, own: Mapping[str, Sequence[str]]) -> str | None:

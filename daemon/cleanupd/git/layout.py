@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -127,8 +128,12 @@ def list_worktrees(git: Git, git_dir: Path) -> tuple[Worktree | None, list[Workt
     return None if "bare" in records[0] else _worktree(records[0], git_dir, 0), linked
 
 
-def paused_operation(git: Git, admin: Path) -> str | None:
+def paused_operation(git: Git, admin: Path, abandoned_before: float = 0) -> str | None:
+    """An index.lock from before that time does not count."""
     present = set(os.listdir(admin))
+    with suppress(FileNotFoundError):
+        if "index.lock" in present and os.lstat(admin / "index.lock").st_mtime < abandoned_before:
+            present.remove("index.lock")
     if "reftable" in present:  # where these two are refs, not files
         found = git.at(admin)("cat-file", "--batch-check=%(rest)", stdin="".join(f"{n} {n}\n" for n in _PICKS))
         present.update(found.splitlines())

@@ -29,6 +29,11 @@ def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]
     return direct, symbolic
 
 
+def remote_branches_with(git: Git, commit: str) -> tuple[str, ...]:
+    options = (f"--contains={commit}", "--sort=committerdate", "--format=%(refname:lstrip=2)")
+    return tuple(git("for-each-ref", *options, "refs/remotes").split("\n")[:-1])
+
+
 def head_ref(git: Git, admin: Path) -> str | None:
     """None if it is detached."""
     return git.at(admin)("symbolic-ref", "-q", "HEAD", ok=(0, 1)).rstrip("\n") or None

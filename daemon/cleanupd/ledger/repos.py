@@ -32,7 +32,7 @@ def remember_repos(ledger: Ledger, seen: Sequence[Repo], joined: bool | None = N
     for repo in seen:
         old = before.get(repo.path)
         hosts = {r.repo.host for r in repo.remotes if r.repo.host and not r.on_known_forge}
-        unknown = tuple(sorted(hosts)) if repo.settings.proof == "forge" else ()
+        unknown = tuple(sorted(hosts)) if repo.settings.proof != "git" else ()
         now_joined = bool(old and old.joined) if joined is None else joined
         if old != KnownRepo(repo.path, repo.git_dir, now_joined, unknown):
             place = {"path": str(repo.path), "git_dir": str(repo.git_dir)}

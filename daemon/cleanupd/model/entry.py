@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from cleanupd.model.facts import ReflogEntry
+from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item, Outcome
 
 HIDDEN_PREFIX = ".cleanupd-"  # of what an action keeps outside the trash
@@ -76,6 +77,10 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return f"cleanupd action {self.path.name}"
 
     @property
+    def is_parked(self) -> bool:
+        return self.reason == Reason.PARKED
+
+    @property
     def went_to(self) -> str | None:
         return None
 
@@ -130,7 +135,10 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     pinned_instead: str | None = None  # the trunk commit that its pin is on, if not on its tip
     keep_commit: bool = False  # its pin is still that of format 1
     branch: SavedBranch | None = None
-    branch_stayed: bool = False  # it was checked out elsewhere
+    branch_stayed: bool = False  # it was parked, on a trunk, or checked out elsewhere
+    unused_branch: SavedBranch | None = None  # that a tool made with it, and that went too
+    dead_lock: tuple[str, int] | None = None  # the text and time of the lock that ours took the place of
+    deleted: tuple[str, ...] = ()  # files that the index has and the user had deleted
     branch_shared: bool = False  # with another checkout, which may have gone too
     admin_name: str
     born_ns: int | None = None  # tells its admin directory from that of a later worktree at the same path
@@ -194,6 +202,11 @@ class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
 
 Removal = WorktreeEntry | BranchEntry
 Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry
+
+
+def saved_branches(entry: Removal) -> list[SavedBranch]:
+    unused = entry.unused_branch if isinstance(entry, WorktreeEntry) else None
+    return [branch for branch in (entry.branch, unused) if branch]
 
 
 def branch_of(entry: Entry) -> str | None:

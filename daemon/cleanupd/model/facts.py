@@ -64,6 +64,8 @@ class Proof:
     detail: str
     pr: int | None = None
     at: float | None = None  # when it was merged or closed
+    # Of one that is not finished: whether its HEAD is merged all the same, or else git finds its changes in a trunk.
+    work: Literal["none", "landed", "own"] = "own"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +81,8 @@ class Contents:
     changed: tuple[str, ...] = ()
     untracked: tuple[str, ...] = ()  # without lineage and disposable files
     faults: tuple[str, ...] = ()  # other signs of work that exists only here, in words
-    lineage: tuple[str, ...] = ()  # folders with files that git does not track
+    immovable: tuple[str, ...] = ()  # what a move would break, in words
+    lineage: tuple[str, ...] = ()  # folders that would be lost with it
     ignored_lineage: tuple[str, ...] = ()  # the files in those that git ignores
     submodules: tuple[Submodule, ...] = ()
     newest: tuple[float, str] | None = None  # the last write to a file that is lineage or not ignored
@@ -114,6 +117,11 @@ class Candidate:
     missing_since: float | None = None
     reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
     last_moved: float = 0  # the newest entry of either
+    last_active: float = 0  # the newest sign of life that is known so far
+    files_dated: bool = False  # then that takes in every file
+    dead_lock: str | None = None  # a lock with this text keeps nothing
+    left_on_trunk: bool = False
+    named: bool = False  # by the user
     proof: Proof | None = None
     users: Users | None = None
     contents: Contents | None = None
@@ -126,6 +134,10 @@ class Candidate:
     # For the second check
     moved_since: str | None = None  # how its commits or its place have changed
     first_fingerprint: str | None = None
+
+    @property
+    def on_trunk(self) -> bool:
+        return self.branch is not None and self.repo.is_trunk(self.branch)
 
     @property
     def kind(self) -> Literal["worktree", "branch"]:

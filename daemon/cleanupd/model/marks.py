@@ -1,4 +1,4 @@
-"""Notes on a target that outlast a sweep: a registration, when its directory was first missed, or a hold of 0.1."""
+"""Notes on a target that outlast a sweep: a registration, when it was first missed or last used, or a hold of 0.1."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from typing import Literal
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 
-MarkType = Literal["hold", "registration", "missing"]
+MarkType = Literal["hold", "registration", "missing", "seen"]
 
 
 @dataclass(frozen=True, slots=True)

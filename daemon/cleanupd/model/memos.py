@@ -9,6 +9,10 @@ import msgspec
 T = TypeVar("T")
 
 
+def upcoming_key(repo: object) -> str:
+    return f"upcoming {repo}"
+
+
 @dataclass
 class Memos:
     stored: dict[str, str] = field(default_factory=dict)  # as JSON

@@ -96,6 +96,11 @@ class OpenPullInto(ForgeQuestion[int | None]):
 
 
 @dataclass(frozen=True)
+class PullsWithCommit(PullsAtCommit):
+    """Those PRs, and any that the forge knows to have it further down."""
+
+
+@dataclass(frozen=True)
 class MergeCommitOf(ForgeQuestion[str | None]):
     """The commit at which merging a PR at `head` left its base, if the forge knows it."""
 
@@ -115,6 +120,14 @@ class HasCommitsBeyond(HistoryQuestion[bool]):
 
 
 @dataclass(frozen=True)
+class RemoteBranchesWith(HistoryQuestion[tuple[str, ...]]):
+    """The remote-tracking branches that hold this commit, those with the oldest tips first."""
+
+    commit: str
+    state: str  # of those branches, so that the answer can be remembered
+
+
+@dataclass(frozen=True)
 class WhereLanded(HistoryQuestion[Landing | None]):
     tip: str
     trunks: tuple[tuple[str, str], ...]  # name and commit
@@ -122,7 +135,10 @@ class WhereLanded(HistoryQuestion[Landing | None]):
 
 @dataclass(frozen=True)
 class ChangesInTrunk(HistoryQuestion[bool]):
-    """Whether a trunk has had all that a PR's own commits changed up to `tip`, at some time since `since`."""
+    """Whether a trunk has had all that a PR's own commits changed up to `tip`, at some time since `since`.
+
+    With no `own` commits given, they are those that no trunk has.
+    """
 
     tip: str
     own: tuple[str, ...]

@@ -1,5 +1,6 @@
 """A repo as it was seen at one moment."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -48,6 +49,7 @@ class Repo(Site):
     git_config: Mapping[str, tuple[str, ...]]
     lineage_home: Path | None  # the `done` directory that lineage can be archived in
     only_checkouts: tuple[Path, ...] = ()  # of a bare repo with no primary one: those that are there, oldest first
+    is_bare: bool = False
     notes: Notes = field(default_factory=Notes)
 
     def is_trunk(self, branch: str) -> bool:
@@ -72,10 +74,32 @@ class Repo(Site):
     def branches(self) -> Mapping[str, str]:
         return _below("refs/heads/", self.refs)
 
+    @property
+    def forge_is_unknown(self) -> bool:
+        """It has a host, which may have open PRs that we cannot see."""
+        hosted = any(remote.repo.host for remote in self.remotes)
+        return hosted and not self.forge_repos and self.settings.proof != "git"
+
+    @property
+    def asks_no_forge(self) -> bool:
+        hosted = any(remote.repo.host for remote in self.remotes)
+        return self.settings.proof == "git" or (self.settings.proof == "any" and not hosted)
+
+    @cached_property
+    def remote_branches(self) -> Mapping[str, str]:
+        return _below("refs/remotes/", self.refs)
+
+    @cached_property
+    def remote_state(self) -> str:
+        """Changes whenever a remote-tracking branch does."""
+        return hashlib.sha256(ascii(self.remote_branches).encode()).hexdigest()
+
     @cached_property
     def remote_trunks(self) -> Mapping[str, str]:
-        tracking = _below("refs/remotes/", self.refs)
-        return {name: tip for name, tip in tracking.items() if self.is_trunk(name.partition("/")[2])}
+        return {name: tip for name, tip in self.remote_branches.items() if self.is_trunk(self.name_on_its_remote(name))}
+
+    def name_on_its_remote(self, remote_branch: str) -> str:
+        return remote_branch.partition("/")[2]
 
     @cached_property
     def base_candidates(self) -> tuple[str, ...]:

@@ -29,6 +29,15 @@ class Item:
 
 
 @dataclass(frozen=True, slots=True)
+class Upcoming:
+    """A worktree that an `[idle]` policy will take, at `time` or later."""
+
+    target: str
+    reason: str
+    time: float
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
     """The result of one sweep. `sweep` is None for a dry run."""
 

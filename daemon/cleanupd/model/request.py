@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.model.facts import PullRef
+from cleanupd.model.reasons import Ground
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,10 @@ class Request:
     use_cwd: bool = True  # if no repo is named or configured
     thorough: bool = False  # gather every fact, even about what is already known to stay
     handover: Handover | None = None
+    ground: Ground | None = None  # the only one that counts
+    among: frozenset[tuple[str, str, str]] | None = None  # only the items with these keys
+    idle: float | None = None  # only worktrees and branches that have been idle for so long
 
     @property
     def narrowed(self) -> bool:
-        return bool(self.targets or self.handover)
+        return bool(self.targets or self.handover or self.ground)

@@ -10,6 +10,7 @@ from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, ReflogEntry
 from cleanupd.model.marks import RepoMarks
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.leftovers import ABANDONED_AFTER, dead_lock, was_left_on_a_trunk
 from cleanupd.trash.holds import worktree_is_held
 
 
@@ -29,14 +30,21 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
     registration, missed = marks.on("registration", kind, target), marks.on("missing", kind, target)
     head_log, branch_log = read_reflogs(git, candidate)
     held = candidate.branch in candidate.repo.notes.held_branches or bool(worktree and worktree_is_held(worktree.admin))
+    last_moved, seen = (
+        max((entry.time for entry in (*head_log, *branch_log)), default=0),
+        marks.on("seen", kind, target),
+    )
     return replace(
         candidate,
         held=held or marks.on("hold", kind, target) is not None,
         registered=registration.pull if registration else None,
-        operation=paused_operation(git, worktree.admin) if worktree else None,
+        operation=paused_operation(git, worktree.admin, now - ABANDONED_AFTER) if worktree else None,
         missing_since=(missed.time if missed else now) if worktree and is_missing(worktree) else None,
         reflog=branch_log if candidate.branch else head_log,
-        last_moved=max((entry.time for entry in (*head_log, *branch_log)), default=0),
+        last_moved=last_moved,
+        last_active=max(last_moved, worktree.born_ns / 1e9 if worktree else 0, seen.time if seen else 0),
+        dead_lock=dead_lock(worktree, now) if worktree else None,
+        left_on_trunk=candidate.on_trunk and was_left_on_a_trunk(candidate.repo, head_log),
     )
 
 

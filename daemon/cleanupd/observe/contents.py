@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ from cleanupd.git.files import read_files
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
 from cleanupd.git.refs import fetched_objects, head_commit
 from cleanupd.git.run import Git
+from cleanupd.model import agent_tools
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
 from cleanupd.system.disk import is_real_directory, parents_of, walk
@@ -24,32 +26,40 @@ class Listing:
     changed: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    immovable: list[str] = field(default_factory=list)
     submodules: list[Submodule] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)  # their digests
 
 
-def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path) -> tuple[Contents, Listing]:
+def read_contents(
+    git: Git, candidate: Candidate, worktree: Worktree, tree: Path, caches: Sequence[str]
+) -> tuple[Contents, Listing]:
     """`tree` is where the worktree's directory is now, which may be in the trash."""
     listing, settings = Listing(), candidate.repo.settings
     _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
     embedded = [module.git_dir for module in listing.submodules if tree in module.git_dir.parents]
-    listing.faults += _unpushed(git, worktree.admin, embedded)
-    stages = (settings.lineage.stage("active"), settings.lineage.stage("done"))
-    lineage = dict(_lineage_files(worktree, tree, stages))
-    unsaved = tuple(folder for folder, files in lineage.items() if not listing.tracked.issuperset(files))
+    _add_submodule_work(git, worktree.admin, embedded, listing)
+    lineage = dict(_lineage_files(worktree, tree, settings.lineage.stages))
+    edited = parents_of(listing.changed)
+    unsaved = tuple(name for name, files in lineage.items() if name in edited or not listing.tracked.issuperset(files))
     saved = tuple(f"{folder}/" for folder in unsaved)
-    watched = (*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files))
+
+    def is_work(path: str) -> bool:
+        disposable = path.startswith(saved) or _is_disposable(path, settings.disposable)
+        return not (disposable or (settings.strays and _is_stray(tree, path, caches)))
+
+    watched = {*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files)}
+    dated = candidate.grace or not (candidate.proof and candidate.proof.finished)
     visible = listing.tracked.union(listing.untracked)
     contents = Contents(
         changed=tuple(listing.changed),
-        untracked=tuple(
-            p for p in listing.untracked if not (p.startswith(saved) or _is_disposable(p, settings.disposable))
-        ),
+        untracked=tuple(filter(is_work, listing.untracked)),
         faults=tuple(listing.faults),
+        immovable=tuple(listing.immovable),
         lineage=unsaved,
         ignored_lineage=tuple(file for folder in unsaved for file in lineage[folder] if file not in visible),
         submodules=tuple(listing.submodules),
-        newest=_newest(tree, set(watched) - {m.path for m in listing.submodules}) if candidate.grace else None,
+        newest=_newest(tree, watched - {module.path for module in listing.submodules}) if dated else None,
         fingerprint=_fingerprint(tree, listing),
     )
     return contents, listing
@@ -57,12 +67,16 @@ def read_contents(git: Git, candidate: Candidate, worktree: Worktree, tree: Path
 
 def read_remains(git: Git, worktree: Worktree) -> Contents:
     """With its directory gone, a worktree still has an index and the repos of its submodules."""
-    listing = Listing(faults=list(_unpushed(git, worktree.admin, [])))
+    listing = Listing()
+    _add_submodule_work(git, worktree.admin, [], listing)
     if os.path.exists(worktree.admin / "index"):
         staged = git.at(worktree.admin).fields("diff-index", "--cached", "-z", "--ignore-submodules=none", "HEAD", "--")
         listing.indexes, listing.changed = staged[::2], staged[1::2]
     return Contents(
-        tuple(listing.changed), faults=tuple(listing.faults), fingerprint=_fingerprint(worktree.path, listing)
+        tuple(listing.changed),
+        faults=tuple(listing.faults),
+        immovable=tuple(listing.immovable),
+        fingerprint=_fingerprint(worktree.path, listing),
     )
 
 
@@ -97,18 +111,18 @@ def _as_moved(real: Path, worktree: Worktree, tree: Path) -> Path:
     return real
 
 
-def _unpushed(git: Git, admin: Path, embedded: list[Path]) -> Iterator[str]:
+def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: Listing) -> None:
     """Also in submodules that are no longer checked out: their repos go with the worktree all the same."""
     for git_dir in (*embedded, *(found for top in (admin, *embedded) for found in _module_repos(top))):
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
         inside = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
         fetched = "".join(f"^{commit}\n" for commit in fetched_objects(git_dir))
         if inside("rev-list", "-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes", "--", stdin=fetched):
-            yield f"submodule {name} has unpushed commits or a stash"
+            listing.faults.append(f"submodule {name} has unpushed commits or a stash")
         elif operation := paused_operation(inside, git_dir):
-            yield f"in submodule {name}, {operation}"
-        elif os.path.isdir(git_dir / "worktrees") and os.listdir(git_dir / "worktrees"):
-            yield f"submodule {name} has worktrees of its own"
+            listing.faults.append(f"in submodule {name}, {operation}")
+        if os.path.isdir(git_dir / "worktrees") and os.listdir(git_dir / "worktrees"):
+            listing.immovable.append(f"submodule {name} has worktrees of its own")
 
 
 def _module_repos(git_dir: Path) -> Iterator[Path]:
@@ -135,6 +149,16 @@ def _lineage_files(worktree: Worktree, tree: Path, stages: Iterable[str]) -> Ite
 def _is_disposable(path: str, globs: tuple[str, ...]) -> bool:
     patterns = [form for glob in globs for form in (glob.strip("/"), glob.strip("/").removeprefix("**/"))]
     return bool(globs) and any(matches(name, patterns) for name in (path, *parents_of([path])))
+
+
+def _is_stray(tree: Path, path: str, caches: Sequence[str]) -> bool:
+    try:
+        about = os.lstat(f"{tree}/{path}")
+    except OSError:
+        return False
+    if stat.S_ISLNK(about.st_mode):  # which a rule such as `node_modules/` does not ignore
+        return matches(os.path.basename(path), [glob.strip("/") for glob in caches])
+    return agent_tools.is_stray(path, is_empty_file=stat.S_ISREG(about.st_mode) and about.st_size == 0)
 
 
 def _fingerprint(tree: Path, listing: Listing) -> str:

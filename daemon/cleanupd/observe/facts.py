@@ -14,7 +14,7 @@ from cleanupd.model.facts import Candidate, Folder, Proof
 from cleanupd.model.marks import Mark, RepoMarks
 from cleanupd.model.observed import Facts
 from cleanupd.model.questions import PullNumbered
-from cleanupd.model.reasons import Reason
+from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.request import Handover, Request
 from cleanupd.observe.candidates import list_candidates, read_candidate
@@ -23,7 +23,7 @@ from cleanupd.observe.lineage import active_folders, name_folder, read_folder
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.survey import Subjects, add_proofs, each_readable, look_inside
-from cleanupd.observe.targets import resolve_target
+from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
 from cleanupd.trash.store import read_entries
@@ -72,6 +72,7 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
         session,
         subjects,
         Inspector(session, repos, now, request.thorough or request.stop_processes, measure=request.dry_run),
+        request.idle,
     )
     entries = [] if request.narrowed else [e for repo in repos for e in read_entries(repo.git_dir, session.warnings)]
     # Recovery sees to a compaction that has begun.
@@ -93,16 +94,31 @@ def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
 
 
 def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], request: Request) -> Subjects:
-    wanted = {resolve_target(text, repos).key for text in request.targets} if repos or not session.errors else set()
+    named = [resolve_target(text, repos) for text in request.targets] if repos or not session.errors else []
+    if request.ground and request.ground.by_hand:
+        _check_kinds(named, request.ground)
+    wanted = {target.key for target in named} if named else request.among
     candidates: list[Candidate] = []
     folders: list[Folder] = []
     for repo in repos:
-        candidates += list_candidates(repo, session.config.missing_grace, repo.settings.prune_branches or bool(wanted))
-        folders += _folders_of(session, repo, marks[repo.path])
-    if wanted:
+        with_branches = request.ground is not Ground.PARKED and (repo.settings.prune_branches or bool(named))
+        listed = list_candidates(repo, session.config.missing_grace, with_branches)
+        candidates += (replace(it, ground=request.ground, named=bool(named)) for it in listed)
+        folders += () if request.ground else _folders_of(session, repo, marks[repo.path])
+    if wanted is not None:
         candidates = [it for it in candidates if (str(it.repo.path), it.kind, it.target) in wanted]
         folders = [it for it in folders if (str(it.repo.path), it.kind, it.target) in wanted]
+    if request.ground and (busy := {it.name for it in named} - {it.target for it in candidates}):
+        session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
     return Subjects(candidates, folders)
+
+
+def _check_kinds(targets: list[Target], ground: Ground) -> None:
+    for target in targets:
+        if target.kind == "lineage":
+            raise UsageError(f"{target.name} is a lineage folder. Name a worktree.")
+        if target.kind == "branch" and ground is Ground.PARKED:
+            raise UsageError(f"the branch {target.name} has no worktree to park. `cleanupd discard` takes a branch.")
 
 
 def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Folder]:

@@ -1,4 +1,4 @@
-"""The costly look inside a worktree, taken only once it is proved merged, and again just before it goes."""
+"""The costly look inside a worktree, taken only once nothing cheaper keeps it, and again just before it goes."""
 
 import os
 from collections import defaultdict
@@ -14,7 +14,7 @@ from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.contents import read_contents, read_remains
 from cleanupd.observe.interior import recall_interior, walk_interior
 from cleanupd.policy.grounds import may_go
-from cleanupd.policy.worktree_rules import ACTIVITY, CHEAP, PROOF
+from cleanupd.policy.worktree_rules import BEFORE_CONTENTS
 from cleanupd.session import Session
 from cleanupd.system.disk import parents_of
 from cleanupd.system.mounts import read_mounts, within
@@ -35,13 +35,15 @@ class Inspector:
             for parent in parents_of([path]):
                 self._checkouts_below[parent].append(path)
 
-    def inspect(self, candidate: Candidate, moved_to: Path | None = None) -> Candidate:
+    def inspect(self, candidate: Candidate, moved_to: Path | None = None, only_advice: bool = False) -> Candidate:
         """No memo is trusted when thorough, or once the directory has moved to the trash."""
         candidate = replace(candidate, contents=None, interior=None)
         assert candidate.worktree
         try:
             return self._inspect(candidate, candidate.worktree, moved_to)
         except Exception as error:
+            if only_advice:  # it stays in any case
+                return candidate
             self._session.errors.append(f"cannot inspect {candidate.target}: {describe(error)}")
             return replace(candidate, unreadable=f"it cannot be inspected: {describe(error)}")
 
@@ -64,11 +66,11 @@ class Inspector:
             with suppress(NotADirectoryError):
                 os.listdir(tree)  # says so if the cause is a permission
             stale = "its .git file is gone or stale; try `git worktree repair`"
-            return replace(candidate, contents=Contents(faults=(stale,)), interior=known)
+            return replace(candidate, contents=Contents(immovable=(stale,)), interior=known)
 
-        contents, listing = read_contents(session.git, candidate, worktree, tree)
+        contents, listing = read_contents(session.git, candidate, worktree, tree, session.config.trash.caches)
         candidate = replace(candidate, contents=contents)
-        if not self.thorough and not may_go(candidate, self.now, (*CHEAP, *PROOF, *ACTIVITY)):
+        if not self.thorough and not may_go(candidate, self.now, BEFORE_CONTENTS):
             return candidate
         mounts = self._mounts_in(tree)
         if moved_to or self.thorough:

@@ -22,7 +22,7 @@ def walk_interior(
     tree: Path, listing: Listing, mounts: Collection[str], cache_globs: Collection[str], measure: bool = True
 ) -> tuple[Interior, int]:
     """Also returns the number of entries seen. `mounts` are relative, and are not entered."""
-    visible = listing.tracked.union(listing.untracked)
+    visible = listing.tracked.union(listing.untracked, listing.changed)
     visible |= parents_of(visible)
     own_pointers = {".git", *(f"{module.path}/.git" for module in listing.submodules)}
     is_cache = re.compile("|".join(fnmatch.translate(glob.strip("/")) for glob in cache_globs) or "(?!)").match
@@ -36,7 +36,9 @@ def walk_interior(
         seen += 1
         size += disk_usage(entry) if measure else 0
         parent, is_directory = path.rpartition("/")[0], entry.is_dir(follow_symlinks=False)
-        if entry.name == ".git" or (entry.name == "HEAD" and path not in listing.tracked and is_git_dir(tree / parent)):
+        if (entry.name == ".git" and not _is_empty_file(entry)) or (
+            entry.name == "HEAD" and path not in listing.tracked and is_git_dir(tree / parent)
+        ):
             repos.append(parent)
             skip.add(path)
         elif is_directory and not os.access(entry.path, os.R_OK | os.X_OK):
@@ -66,6 +68,10 @@ def recall_interior(
     if seen - len(listing.tracked) > _IGNORED_FILES_WORTH_A_MEMO:
         memos.put(key, (signature, now, replace(interior, caches=())))
     return interior
+
+
+def _is_empty_file(entry: os.DirEntry[str]) -> bool:
+    return entry.is_file(follow_symlinks=False) and entry.stat(follow_symlinks=False).st_size == 0
 
 
 def _signature(tree: Path, listing: Listing, mounts: Collection[str]) -> str:

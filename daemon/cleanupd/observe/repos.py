@@ -41,6 +41,7 @@ def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: 
         for name, target in symbolic.items()
         if name.startswith("refs/remotes/") and name.endswith("/HEAD")
     }
+    is_bare = primary is None
     if primary is None:
         head = (head_ref(git, site.git_dir) or "").removeprefix("refs/heads/")
         defaults.add(head)
@@ -58,6 +59,7 @@ def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: 
         git_config=config,
         lineage_home=_lineage_home(site, primary),
         only_checkouts=tuple(tree.path for tree in by_age if own_git_dir(tree.path)),
+        is_bare=is_bare,
         notes=read_notes(site.git_dir),
     )
 

@@ -1,23 +1,24 @@
 """Gathers the facts for a sweep, cheapest first, and stops for each item as soon as something keeps it."""
 
 import os
-from collections.abc import Callable, Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cleanupd.errors import describe
-from cleanupd.model.facts import Candidate, Dependent, Folder, Proof
-from cleanupd.model.questions import ForgeQuestion, NoSuchRepo, Question
-from cleanupd.model.reasons import Reason
+from cleanupd.model.facts import Candidate, Dependent, Folder, Proof, Users
+from cleanupd.model.questions import ForgeQuestion, HistoryQuestion, NoSuchRepo, Question
+from cleanupd.model.reasons import Ground, Reason
+from cleanupd.observe.activity import with_newest_write, with_remembered_write
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.lineage import newest_write
 from cleanupd.observe.tracking import add_tracking
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found
-from cleanupd.policy.grounds import may_go
+from cleanupd.policy.grounds import grounds_for, may_go, obstacle_on
 from cleanupd.policy.issue_proof import prove_complete
 from cleanupd.policy.merge_proof import prove_merged
 from cleanupd.policy.rules import Subject, first_obstacle
@@ -38,15 +39,17 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     now, answers = session.now(), Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
     for candidate in subjects.candidates:
-        if thorough or may_go(candidate, now, worktree_rules.CHEAP):
+        by_hand = candidate.ground is not None and candidate.ground.by_hand
+        if not by_hand and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
             pending[id(candidate)] = partial(prove_merged, candidate, answers)
     for folder in subjects.folders:
         if thorough or not first_obstacle(lineage_rules.CHEAP, folder, now):
             pending[id(folder)] = partial(prove_complete, folder, answers)
 
     proofs: dict[int, Proof] = {}
-    questions = list(also_ask)
-    while pending or questions:
+    answers.expect(list(also_ask))
+    while pending or answers.expected.keys() - answers.known.keys():
+        questions: list[Question[Any]] = []
         for key, prove in list(pending.items()):
             try:
                 proofs[key] = prove()
@@ -57,8 +60,9 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
                 proofs[key] = Proof(False, Reason.FORGE_UNKNOWN, f"its proof failed: {describe(error)}")
                 del pending[key]
         session.setup.progress(f"Asking about {count(len(pending), 'item')}")
-        session.forges.ask(questions)
-        questions = []
+        # What git can answer comes first, as that may raise more questions for the same request.
+        local = [question for question in questions if isinstance(question, HistoryQuestion)]
+        session.forges.ask(local or [*questions, *answers.expected])
     session.errors += [proof.detail for proof in proofs.values() if proof.reason == Reason.FORGE_UNKNOWN]
     _warn_of_lost_remotes(session, {name for candidate in subjects.candidates for name in candidate.repo.forge_repos})
     return Subjects(
@@ -67,32 +71,26 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     )
 
 
-def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> Subjects:
+def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle: float | None = None) -> Subjects:
+    """With `idle`, the worktrees and branches that have been active since are left out."""
     now, thorough = inspector.now, inspector.thorough
-    trees = {c.target: c.worktree.path for c in subjects.candidates if c.worktree and (thorough or may_go(c, now))}
     complete = {f.path for f in subjects.folders if thorough or not first_obstacle(lineage_rules.RULES, f, now)}
     # Before any git of ours is at work in them.
-    users = find_users([*trees.values(), *complete])
-    if any(found.blind for found in users.values()):
+    users = find_users([*(it.worktree.path for it in subjects.candidates if it.worktree), *complete])
+    candidates = [_with_users(session, it, users, now) for it in subjects.candidates]
+    if idle is not None:
+        candidates = _idle_for(session, candidates, idle, now)
+    going = {id(it) for it in candidates if it.worktree and may_go(replace(it, users=None), now)}
+    if (going or complete) and any(found.blind for found in users.values()):
         session.warnings.append("no other process can be seen from here, so nothing is known to be unused.")
-    dependents: dict[Path, dict[Path, tuple[Dependent, ...]]] = {}
 
     def inside_worktree(candidate: Candidate) -> Candidate:
-        if candidate.worktree is None or candidate.target not in trees:
+        # The advice for one without a PR depends on what it holds.
+        for_advice = candidate.proof and candidate.proof.reason == Reason.NO_PR and candidate.tip
+        if candidate.worktree is None or not (thorough or for_advice or id(candidate) in going):
             return candidate
         session.setup.progress(f"Checking {candidate.worktree.path.name}")
-        return inspector.inspect(replace(candidate, users=users[candidate.worktree.path]))
-
-    def with_dependents(candidate: Candidate) -> Candidate:
-        """After the look inside, which must not stop for them: they keep it only if they stay."""
-        repo, worktree = candidate.repo, candidate.worktree
-        if worktree is None or candidate.target not in trees:
-            return candidate
-        if not thorough and not may_go(replace(candidate, users=None), now, worktree_rules.ACTIVITY):
-            return candidate
-        if repo.path not in dependents:
-            dependents[repo.path] = find_dependents(repo)
-        return replace(candidate, dependents=dependents[repo.path].get(worktree.path, ()))
+        return inspector.inspect(candidate, only_advice=not (thorough or id(candidate) in going))
 
     def inside_folder(folder: Folder) -> Folder:
         if folder.path not in complete:
@@ -104,10 +102,48 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector) -> S
             newest=newest_write(folder.path),
         )
 
+    candidates = in_parallel(inside_worktree, candidates)
+    candidates = each_readable(session, partial(_dated_if_idle, session, now), candidates)
     return Subjects(
-        each_readable(session, with_dependents, in_parallel(inside_worktree, subjects.candidates)),
+        each_readable(session, partial(_with_dependents, {}, now, thorough), candidates),
         _with_tracking(session, each_readable(session, inside_folder, subjects.folders), complete),
     )
+
+
+def _with_users(session: Session, candidate: Candidate, users: Mapping[Path, Users], now: float) -> Candidate:
+    if candidate.worktree is None:
+        return candidate
+    found = users[candidate.worktree.path]
+    last_active = max(candidate.last_active, now) if found.processes else candidate.last_active
+    return with_remembered_write(replace(candidate, users=found, last_active=last_active), session.memos)
+
+
+def _idle_for(session: Session, candidates: list[Candidate], idle: float, now: float) -> list[Candidate]:
+    def still_idle(some: list[Candidate]) -> list[Candidate]:
+        return [it for it in some if not idle or now - it.last_active >= idle]
+
+    return still_idle(each_readable(session, lambda it: with_newest_write(it, session.memos), still_idle(candidates)))
+
+
+def _dated_if_idle(session: Session, now: float, candidate: Candidate) -> Candidate:
+    """Last of all, so that one which something else keeps is not walked at every sweep."""
+    unused = replace(candidate, users=None)
+    ground = next((it for it in grounds_for(unused, now) if not obstacle_on(it, unused, now)), None)
+    return with_newest_write(candidate, session.memos) if ground in (Ground.EMPTY, Ground.IDLE) else candidate
+
+
+def _with_dependents(
+    found: dict[Path, dict[Path, tuple[Dependent, ...]]], now: float, thorough: bool, candidate: Candidate
+) -> Candidate:
+    """After the look inside, which must not stop for them: they keep it only if they stay. `found` is by repo."""
+    repo, worktree = candidate.repo, candidate.worktree
+    if worktree is None or not (
+        thorough or may_go(replace(candidate, users=None), now, worktree_rules.BEFORE_CONTENTS)
+    ):
+        return candidate
+    if repo.path not in found:
+        found[repo.path] = find_dependents(repo)
+    return replace(candidate, dependents=found[repo.path].get(worktree.path, ()))
 
 
 def _with_tracking(session: Session, folders: list[Folder], complete: Container[Path]) -> list[Folder]:

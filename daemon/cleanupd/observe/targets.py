@@ -1,6 +1,5 @@
-"""What a TARGET on the command line names: a path, a branch, or the bare name of a worktree or lineage folder."""
+"""What a TARGET on the command line names: a path, a branch, or the end of a worktree's or lineage folder's path."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,12 +30,12 @@ class Target:
 
 
 def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
-    everything = [target for repo in repos for target in _targets_in(repo)]
+    everything = [target for repo in repos for target in targets_in(repo)]
     paths = spellings(text) if text else []
     matches = (
         [t for path in paths for t in everything if t.kind != "branch" and t.name == path][:1]
         or [t for t in everything if text == (t.worktree.branch if t.worktree else t.name)]
-        or [t for t in everything if t.kind != "branch" and text.rstrip("/") == os.path.basename(t.name)]
+        or [t for t in everything if t.kind != "branch" and t.name.endswith(f"/{text.rstrip('/')}")]
     )
     if len(matches) > 1:
         places = [target.name if target.kind != "branch" else f"{text} in {target.repo.path}" for target in matches]
@@ -51,7 +50,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
     raise UnknownTarget(f"no worktree, branch or lineage folder is named {text}. `cleanupd status` lists them.")
 
 
-def _targets_in(repo: Repo) -> Iterator[Target]:
+def targets_in(repo: Repo) -> Iterator[Target]:
     yield from (Target(repo, "worktree", str(tree.path), tree) for tree in repo.linked)
     with suppress(OSError):  # a sweep reports lineage that it cannot list
         yield from (Target(repo, "lineage", str(folder)) for folder in active_folders(repo))

@@ -72,6 +72,8 @@ def examine(config_option: str | None) -> Iterator[Finding]:
     if config:
         yield from _repos_and_forges(config, joined, memos)
         yield from _check_trash(config)
+        if os.path.exists(path):
+            yield from _hint_at_policies(config)
     if daemon := read_presence(state):
         yield Finding("ok", "service", f"the daemon is running (pid {daemon.pid})")
     elif unit_path().exists():
@@ -87,6 +89,17 @@ def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
             if os.path.exists(place) and not os.access(place, os.W_OK):
                 raise CleanupdError(f"the ledger {path} cannot be written. Make {place} writable.")
         return [known.path for known in known_repos(ledger) if known.joined], load_memos(ledger)
+
+
+def _hint_at_policies(config: Config) -> Iterator[Finding]:
+    settings = [config, *config.repo]
+    if not any(it.idle.is_on for it in settings):
+        text = 'only merged worktrees go. Under [idle], empty = "1d" and park = "14d" clear the rest, reversibly'
+        yield Finding("hint", "policy", text)
+    if all(it.proof == "forge" for it in settings):
+        yield Finding("hint", "policy", 'work that was merged without a PR stays; proof = "any" takes it too')
+    if config.repo and not config.roots:
+        yield Finding("hint", "policy", "a repo that you clone later is not swept; `roots` finds those")
 
 
 def _check_trash(config: Config) -> list[Finding]:
@@ -110,7 +123,7 @@ def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Itera
         if not sites:
             yield Finding("hint", "repo", "none is configured, and the current directory is in none")
         yield from map(_describe_repo, repos)
-        on_forges = [repo for repo in repos if repo.settings.proof == "forge"]
+        on_forges = [repo for repo in repos if not repo.asks_no_forge]
         used = dict.fromkeys(name.host for repo in on_forges for name in repo.forge_repos)
         for host in dict.fromkeys((*used, *(forge.hostname for forge in config.forge))):
             settings = forge_for(config, host)
@@ -126,7 +139,7 @@ def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Itera
 
 def _describe_repo(repo: Repo) -> Finding:
     text = f"{repo.path}: {count(len(repo.linked), 'worktree')}"
-    if repo.settings.proof == "git" or repo.forge_repos:
+    if repo.asks_no_forge or repo.forge_repos:
         return Finding("ok", "repo", text)
     hosts = ", ".join(sorted({remote.repo.host for remote in repo.remotes} - {""}))
     remedy = f"add a [[forge]] for {hosts}, or set" if hosts else "set"

@@ -1,21 +1,28 @@
 """The live evidence for one target, rule by rule."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from cleanupd.errors import CleanupdError
-from cleanupd.ledger.audit import last_event
+from cleanupd.ledger.audit import last_event, targets_known_as
 from cleanupd.ledger.standing import read_standing
 from cleanupd.locations import spellings
 from cleanupd.model.facts import Candidate
+from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.model.request import Request
 from cleanupd.observe.facts import find_sites, observe
 from cleanupd.observe.targets import UnknownTarget
+from cleanupd.operations.trash import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
-from cleanupd.policy.plan import decide
+from cleanupd.policy.grounds import waived_by
+from cleanupd.policy.plan import Plan, decide
 from cleanupd.policy.rules import Rule, Subject
 from cleanupd.session import Session
+from cleanupd.text import ago, span
+from cleanupd.times import to_iso
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +38,7 @@ class Explanation:
     item: Item
     about: str
     checks: list[Check]
+    afterword: str = ""
 
 
 def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
@@ -38,24 +46,52 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
     try:
         facts = observe(session, find_sites(session, request), request)
     except UnknownTarget:
-        if last := last_event(
-            session.ledger, {"target": [text, *spellings(text)], "kind": ["worktree", "branch", "lineage"]}
-        ):
-            fields = {name: value for name, value in last.items() if name not in ("time", "sweep")}
-            return Explanation(
-                Item(**fields), f"It is not there now. This is its last record, from {last['time']}.", []
-            )
-        raise
+        return _gone(session, text, repos)
     now = facts.now
-    items = decide(facts, session.config.trash).items
+    plan = decide(facts, session.config.trash)
+    items = plan.items
     if not items:
         raise CleanupdError(session.errors[0] if session.errors else f"{text} is in use by a paused rebase or bisect.")
     if facts.folders:
         about = f"lineage in {facts.folders[0].repo.path}"
         return Explanation(items[0], about, _checks(lineage_rules.RULES, facts.folders[0], now))
     candidate = facts.candidates[0]
-    checks = _checks(worktree_rules.RULES, candidate, now)
-    return Explanation(items[0], _describe(candidate), [*checks, *_unchecked(session, items[0])])
+    decision = plan.removals[0]
+    ground = decision.subject.ground if decision.goes else None
+    rules = [rule for rule in worktree_rules.RULES if not (ground and rule in waived_by(ground, candidate))]
+    checks = _checks(rules, candidate, now)
+    return Explanation(items[0], _describe(candidate), [*checks, *_unchecked(session, items[0])], _afterword(plan, now))
+
+
+def _afterword(plan: Plan, now: float) -> str:
+    candidate, item = plan.removals[0].subject, plan.removals[0].item
+    if item.outcome == "planned":
+        return "" if item.reason == Reason.MERGED else f"It goes as {item.reason}: {item.detail}."
+    sentences = [f"{item.detail[0].upper()}{item.detail[1:]}."] if "`cleanupd" in item.detail else []
+    for upcoming in plan.upcoming(candidate.repo, now):
+        sentences.append(f"If it stays idle, it goes as {upcoming.reason} in {span(upcoming.time - now)}.")
+    return " ".join(sentences)
+
+
+def _gone(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
+    """What the trash knows of it, or else the ledger."""
+    with suppress(CleanupdError):
+        entry = entry_named(session.config, session.ledger, text, repos, [])
+        retention = session.config.trash.retention
+        until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(entry.time + retention)}"
+        about = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
+        return Explanation(entry.item("done"), about, [], f"`cleanupd undo {entry.action}` takes it back{until}.")
+    known = targets_known_as(session.ledger, text, spellings(text))
+    last = last_event(session.ledger, {"target": known, "kind": ["worktree", "branch", "lineage"]})
+    if last is None:
+        raise UnknownTarget(f"no worktree, branch or lineage folder is named {text}. `cleanupd status` lists them.")
+    item = Item(**{name: value for name, value in last.items() if name not in ("time", "sweep")})
+    fate = (
+        "It is no longer in the trash, so it cannot be taken back."
+        if item.outcome == "done"
+        else "cleanupd did not remove it."
+    )
+    return Explanation(item, f"It is not there now. This is its last record, from {last['time']}.", [], fate)
 
 
 def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> list[Check]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -10,14 +11,25 @@ from pathlib import Path
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, UsageError, describe
 from cleanupd.forges.hosts import forge_for
+from cleanupd.git.layout import common_git_dir
 from cleanupd.git.run import Git
 from cleanupd.locations import absolute
 from cleanupd.model.repo import Repo
 from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.repos import read_repos
-from cleanupd.observe.sites import Sites, search_root
+from cleanupd.observe.sites import ROOT_DEPTH, Sites, search_root, top_around
 from cleanupd.observe.tracking import tracked_names
 from cleanupd.text import is_utf8, printable
+
+# What a new config sets otherwise than the defaults, which must never start to take unmerged work.
+POLICIES = (
+    ("proof", "any", "a merged PR proves a worktree finished, and so do its changes being in a trunk"),
+    ("empty", "1d", "a worktree that holds no work is removed after a day idle"),
+    ("park", "14d", "any other is parked after 14 days idle, unless its PR is open; `undo` brings it back"),
+    ("trim", "3d", "for deleting the caches of idle worktrees; this version does not act on it"),
+    ("min_free", "10GB", "for doing that sooner on a full disk; this version does not act on it"),
+    ("tracked", "branch", "finished lineage that git tracks is archived on a branch, for you to merge"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,18 +67,45 @@ def refuse_existing(path: Path) -> None:
         raise UsageError(f"{path} exists already, and is never overwritten. Edit it, or move it away first.")
 
 
-def write_config(path: Path, found: Sequence[FoundRepo]) -> None:
-    parts = [files("cleanupd").joinpath("templates/config.example.toml").read_text()]
+def choose_roots(places: Sequence[str], found: Sequence[FoundRepo]) -> list[Path]:
+    """The places that are not in a repo. With none given, where the repos lie, but never all of home."""
+    if places:
+        return [absolute(place) for place in dict.fromkeys(places) if not top_around(place) and is_utf8(place)]
+    home, roots = absolute("~").resolve(), list[Path]()
+    for parent in sorted({it.repo.path.parent for it in found}):
+        if not (home.is_relative_to(parent) or top_around(parent) or any(_reaches(it, parent / "app") for it in roots)):
+            roots.append(parent)
+    return roots
+
+
+def _reaches(root: Path, top: Path) -> bool:
+    return top.is_relative_to(root) and len(top.relative_to(root).parts) <= ROOT_DEPTH
+
+
+def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) -> None:
+    text = files("cleanupd").joinpath("templates/config.example.toml").read_text()
+    text = text.replace(" Each value that is set here is the default.", "")
+    values = {key: _quoted(value) for key, value, _ in POLICIES}
+    for key, value in (values | {"roots": f"[{', '.join(_quoted(str(root)) for root in roots)}]"}).items():
+        old = re.search(rf"^(# )?{key} = \S+ +", text, re.MULTILINE)
+        assert old
+        text = text[: old.start()] + f"{key} = {value} ".ljust(len(old[0])) + text[old.end() :]
+    parts = [text]
     for host in sorted({r.repo.host for it in found for r in it.repo.remotes if r.repo.host and not r.on_known_forge}):
         stub = f'# [[forge]]\n# host = "{printable(host)}"\n# kind = "gitea"\n# token_env = "FORGE_TOKEN"\n'
         parts.append(f"# A remote is on this host. If it runs GitHub, Gitea or Forgejo, fill this in.\n{stub}")
-    for it in found:
-        proof = "" if it.repo.forge_repos else '# proof = "git"  # it has no remote on a known forge\n'
-        quoted = json.dumps(str(it.repo.path), ensure_ascii=False).replace("\x7f", "\\u007f")
-        parts.append(f"[[repo]]\npath = {quoted}\n{proof}")
+    # One that a root finds needs no entry, which would be an error once the repo is deleted.
+    in_roots = {common_git_dir(top) for root in roots for top in search_root(root)}
+    for repo in (it.repo for it in found if it.repo.git_dir not in in_roots):
+        proof = '# proof = "git"  # it has no remote on a known forge\n' if repo.forge_is_unknown else ""
+        parts.append(f"[[repo]]\npath = {_quoted(str(repo.path))}\n{proof}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write("\n".join(parts))
     except OSError as error:
         raise CleanupdError(f"cannot write the config: {describe(error)}. Choose another path with --config.") from None
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -11,9 +11,12 @@ from cleanupd.git.run import Git
 from cleanupd.ledger.audit import PastSweep, last_sweep
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.ledger.marks import read_marks
+from cleanupd.ledger.memos import load_memos
 from cleanupd.ledger.repos import known_repos
 from cleanupd.ledger.standing import Standing, read_standing
 from cleanupd.model.entry import Entry
+from cleanupd.model.memos import upcoming_key
+from cleanupd.model.report import Upcoming
 from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
 from cleanupd.observe.sites import Sites
@@ -42,6 +45,7 @@ class Status:
     awaiting_commit: list[AwaitingCommit]
     unknown_hosts: dict[str, tuple[str, ...]]
     entries: list[Entry]
+    upcoming: list[Upcoming]  # the soonest first
     problems: list[str]
 
 
@@ -65,8 +69,15 @@ def read_status(config: Config) -> Status:
             awaiting_commit=_awaiting_commit(Git(config.git_timeout), sites, entries),
             unknown_hosts={str(repo.path): repo.unknown_hosts for repo in repos if repo.unknown_hosts},
             entries=entries,
+            upcoming=_upcoming(ledger, present),
             problems=problems,
         )
+
+
+def _upcoming(ledger: Ledger, repos: set[str]) -> list[Upcoming]:
+    memos, still_kept = load_memos(ledger), {kept.item.target for kept in read_standing(ledger)}
+    upcoming = (it for repo in repos for it in memos.get(upcoming_key(repo), list[Upcoming]) or ())
+    return sorted((it for it in upcoming if it.target in still_kept), key=lambda it: (it.time, it.target))
 
 
 def _held(ledger: Ledger, sites: Sites, present: set[str], problems: list[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.recover import recover
@@ -101,7 +100,7 @@ def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str],
         [e for e in entries if e.action == action]
         or [e for e in entries if e.target in paths or e.went_to in paths]
         or [e for e in entries if branch_of(e) == text]
-        or [e for e in entries if Path(e.target).name == text.rstrip("/")]
+        or [e for e in entries if e.target.endswith(f"/{text.rstrip('/')}")]
     )
     newest = {(e.repo, e.target): e for e in matches}
     if len(newest) > 1:

@@ -1,7 +1,7 @@
 """Lets a proof be written as if every answer were at hand. Observing asks what is missing and runs it again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from cleanupd.model.questions import Answer, Found, Question, RepoName, Unanswered
@@ -21,6 +21,11 @@ class Untrustworthy(Exception):
 @dataclass(frozen=True, slots=True)
 class Answers:
     known: Mapping[Question[Any], Answer]
+    expected: dict[Question[Any], None] = field(default_factory=dict)
+
+    def expect(self, questions: Sequence[Question[Any]]) -> None:
+        """Name those that will be needed later, so that they share the next request."""
+        self.expected.update(dict.fromkeys(questions))
 
     def require(self, questions: Sequence[Question[Any]]) -> None:
         """Name together the questions that should share a request."""

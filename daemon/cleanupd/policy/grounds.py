@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from cleanupd.model.facts import Candidate
 from cleanupd.model.reasons import Ground
 from cleanupd.policy import worktree_rules as rules
+from cleanupd.policy.idle import due_times, is_due
 from cleanupd.policy.rules import FORGE_UNKNOWN, Obstacle, Rule, first_obstacle
 
 _UNFINISHED = {rules.no_pr, rules.pr_closed, rules.unmerged_commits, rules.not_on_trunk}
@@ -21,15 +22,31 @@ WAIVES: dict[Ground, set[Rule[Candidate]]] = {
 
 def grounds_for(it: Candidate, now: float) -> list[Ground]:
     """Those that the facts so far leave open, the strictest first."""
-    return [it.ground or Ground.MERGED]
+    if it.ground:
+        return [it.ground]
+    return [Ground.MERGED, *(ground for ground, moment in due_times(it).items() if is_due(moment, it, now))]
+
+
+def waived_by(ground: Ground, it: Candidate) -> set[Rule[Candidate]]:
+    return WAIVES[ground] | _waived_on_a_trunk(ground, it)
 
 
 def obstacle_on(
     ground: Ground, it: Candidate, now: float, among: Sequence[Rule[Candidate]] = rules.RULES
 ) -> Obstacle | None:
-    return first_obstacle((rule for rule in among if rule not in WAIVES[ground]), it, now)
+    waived = waived_by(ground, it)
+    return first_obstacle((rule for rule in among if rule not in waived), it, now)
 
 
 def may_go(it: Candidate, now: float, among: Sequence[Rule[Candidate]] = rules.RULES) -> bool:
     """As far as these rules and the facts so far tell. If not, no further fact need be gathered."""
     return any(obstacle_on(ground, it, now, among) is None for ground in grounds_for(it, now))
+
+
+def _waived_on_a_trunk(ground: Ground, it: Candidate) -> set[Rule[Candidate]]:
+    """Only its worktree goes: the branch stays."""
+    if not (it.worktree and it.on_trunk):
+        return set()
+    if ground.by_hand and it.named:
+        return {rules.on_trunk, rules.trunks_directory}
+    return {rules.on_trunk} if ground is Ground.EMPTY and it.left_on_trunk and not it.repo.is_bare else set()

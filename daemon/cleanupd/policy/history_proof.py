@@ -1,4 +1,4 @@
-"""`proof = "git"`: the branch had commits of its own, and all of them are in a trunk."""
+"""Proof from git's history alone: the branch had commits of its own, and all of them are in a trunk."""
 
 import re
 from collections.abc import Sequence
@@ -23,17 +23,17 @@ def own_tip(reflog: Sequence[ReflogEntry]) -> str | None:
     return tip
 
 
-def prove_from_history(candidate: Candidate, tip: str, answers: Answers) -> Proof:
-    repo = candidate.repo
-    landing = answers.value(WhereLanded(repo.git_dir, tip, repo.all_trunks))
-    if landing and landing.by_ancestry:
+def prove_from_history(candidate: Candidate, tip: str, trunks: tuple[tuple[str, str], ...], answers: Answers) -> Proof:
+    git_dir = candidate.repo.git_dir
+    landing = answers.value(WhereLanded(git_dir, tip, trunks))
+    if landing is None:
+        return Proof(False, Reason.UNMERGED_COMMITS, f"commit {tip[:8]} is in no trunk")
+    if landing.by_ancestry:
         # So is a branch that was just created, and one that was reset to its trunk and left its work behind.
         own = own_tip(candidate.reflog)
         if own is None:
-            return Proof(False, Reason.NO_PR, "it has no commits of its own")
-        tip = own
-        landing = answers.value(WhereLanded(repo.git_dir, tip, repo.all_trunks))
-    if landing is None:
-        return Proof(False, Reason.UNMERGED_COMMITS, f"commit {tip[:8]} is in no trunk")
+            return Proof(False, Reason.NO_PR, "it has no commits of its own", work="none")
+        if (landing := answers.value(WhereLanded(git_dir, own, trunks))) is None:
+            return Proof(False, Reason.UNMERGED_COMMITS, f"commit {own[:8]} is in no trunk", work="none")
     how = "merged" if landing.by_ancestry else "squashed or rebased"
     return Proof(True, Reason.MERGED, f"{how} into {landing.trunk}", at=landing.at)

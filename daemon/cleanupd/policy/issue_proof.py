@@ -15,7 +15,7 @@ def prove_complete(folder: Folder, answers: Answers) -> Proof:
     if folder.issue is None:
         return Proof(False, Reason.NO_ISSUE, "its name starts with no issue number")
     try:
-        if folder.repo.settings.proof == "git":
+        if folder.repo.asks_no_forge:
             return _from_history(folder, folder.issue, answers)
         return _from_forge(folder, folder.issue, answers)
     except Untrustworthy as why:

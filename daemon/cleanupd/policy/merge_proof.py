@@ -1,36 +1,50 @@
 """Proof that a worktree's commits are merged.
 
-A name only nominates a PR. The proof is that the tip is the head, or one of the own commits, of a merged PR that
-reached a trunk.
+A name only nominates a PR. The proof is that a merged PR which reached a trunk holds the tip, or that git finds the
+changes in a trunk: a remote one if the branch's PR is merged, and any if the config trusts git's history.
 """
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import (
+    ChangesInTrunk,
+    Found,
     HasCommitsBeyond,
     OpenPullInto,
     Pull,
     PullNumbered,
     PullsAtCommit,
     PullsOfBranch,
+    PullsWithCommit,
+    RemoteBranchesWith,
     RepoName,
+    WhereLanded,
 )
 from cleanupd.model.reasons import Reason
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
 from cleanupd.policy.history_proof import own_tip, prove_from_history
-from cleanupd.policy.stack_proof import Nomination, Nominee, nominees, way_to_trunk
+from cleanupd.policy.pull_proof import judge
+from cleanupd.policy.stack_proof import Nomination, Nominee, nominees
 from cleanupd.text import is_utf8
+
+_MOST_OTHER_NAMES = 5
+
+_Replies = list[tuple[Nomination, Found[tuple[Pull, ...]]]]
 
 
 def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
-    if candidate.tip is None:
+    repo, tip = candidate.repo, candidate.tip
+    if tip is None:
         return Proof(False, Reason.NO_PR, "it has no commits")
+    if candidate.on_trunk:  # which has no PR of its own, so only its commit is looked up
+        candidate = replace(candidate, branch=None, reflog=())
     try:
-        if candidate.repo.settings.proof == "git":
-            return prove_from_history(candidate, candidate.tip, answers)
-        return _prove_from_forge(candidate, candidate.tip, answers)
+        if repo.asks_no_forge:
+            return prove_from_history(candidate, tip, repo.all_trunks, answers)
+        return _prove_from_forge(candidate, tip, answers)
     except Untrustworthy as why:
         return Proof(False, Reason.FORGE_UNKNOWN, str(why))
 
@@ -38,40 +52,32 @@ def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
 def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof:
     questions = _nominations(candidate, tip)
     if not candidate.repo.forge_repos and not questions:
-        return Proof(False, Reason.NO_PR, 'no remote is on a known forge; add a [[forge]], or set proof = "git"')
-    answers.require(questions)
-    replies = [(question, found) for question in questions if (found := answers.find(question))]
+        unasked = Proof(False, Reason.NO_PR, 'no remote is on a known forge; add a [[forge]], or set proof = "git"')
+        return _with_work_from_history(candidate, tip, unasked, answers, may_prove=False)
+    replies = _ask(questions, answers)
     if questions and not replies:
         raise Untrustworthy(not_found(*dict.fromkeys(question.repo for question in questions)))
     if any(found.default_branch == candidate.branch is not None for _, found in replies):
         return Proof(False, Reason.PROTECTED, f"{candidate.branch} is a default branch")
-
+    repos = list(dict.fromkeys(question.repo for question, _ in replies))
     ours = {None, *(found.repo_id for _, found in replies)}
-    # An upstream can turn out to be a trunk that git has no record of.
-    replies = [
-        (q, found) for q, found in replies if not (isinstance(q, PullsOfBranch) and q.branch == found.default_branch)
-    ]
-    for question, found in replies:
-        for pull in found.value:
-            if pull.state == "open" and (pull.head_repo in ours or not isinstance(question, PullsOfBranch)):
-                return Proof(False, Reason.PR_OPEN, f"PR #{pull.number} is open", pull.number)
+    replies = _without_trunks(replies)
+    if still_open := _open_pull(replies, ours):
+        return still_open
 
-    proof = _judge(candidate, tip, sorted(nominees(replies), key=lambda nominee: -nominee.pull.number), answers)
-    if not proof.finished:
-        return proof
-    branches = dict.fromkeys(question.branch for question, _ in replies if isinstance(question, PullsOfBranch))
-    repos = dict.fromkeys(question.repo for question, _ in replies)
-    return _targeted_by(list(branches), list(repos), answers) or proof
-
-
-def _targeted_by(branches: Sequence[str], repos: Sequence[RepoName], answers: Answers) -> Proof | None:
-    """It costs a second request, so it is asked only about what is merged."""
-    questions = [OpenPullInto(name, branch) for name in repos for branch in branches]
-    answers.require(questions)
-    for question in questions:
-        if number := answers.value(question):
+    targeting = [OpenPullInto(name, q.branch) for name in repos for q, _ in replies if isinstance(q, PullsOfBranch)]
+    answers.expect(targeting)
+    proof = judge(candidate, tip, nominees(replies), answers)
+    if not proof.finished and proof.reason != Reason.NOT_ON_TRUNK:
+        proof = _under_another_name(candidate, tip, repos, ours, answers, proof)
+    if proof.reason == Reason.UNMERGED_COMMITS:
+        proof = _rebased(candidate, tip, nominees(replies), answers) or proof
+    if not proof.finished and proof.reason != Reason.PR_OPEN:
+        proof = _with_work_from_history(candidate, tip, proof, answers, candidate.repo.settings.proof == "any")
+    for question in targeting:
+        if proof.reason != Reason.PR_OPEN and (number := answers.value(question)):
             return Proof(False, Reason.PROTECTED, f"the open PR #{number} targets {question.branch}", number)
-    return None
+    return proof
 
 
 def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
@@ -95,55 +101,84 @@ def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
     return [*questions, *(PullsOfBranch(name, b) for name in repo.forge_repos for b in branches if is_utf8(b))]
 
 
-def _judge(candidate: Candidate, tip: str, found: list[Nominee], answers: Answers) -> Proof:
-    merged = [nominee for nominee in found if nominee.pull.state == "merged"]
-    closed = [nominee.pull for nominee in found if nominee.pull.state == "closed"]
-    stacked = None
-    # The cheapest evidence first: only the last kind costs a request.
-    for holders in (_with_tip_as_head, _synced_since, _with_tip_among_commits):
-        for nominee in holders(candidate, tip, merged, answers):
-            pull = nominee.pull
-            arrival = way_to_trunk(candidate.repo, nominee, pull.head if holders is _synced_since else tip, answers)
-            if trunk_pull := arrival.through:
-                through = "" if trunk_pull is pull else f" through PR #{trunk_pull.number}"
-                detail = f"PR #{pull.number} merged into {trunk_pull.base}{through}"
-                return Proof(True, Reason.MERGED, detail, pull.number, trunk_pull.merged_at)
-            stacked = stacked or _not_on_trunk(pull, arrival.dropped_from)
-    if stacked:
-        return stacked
-    if abandoned := [pull for pull in closed if pull.head == tip or not merged]:
-        return Proof(False, Reason.PR_CLOSED, f"PR #{abandoned[0].number} was closed unmerged", abandoned[0].number)
-    if merged:
-        number = merged[0].pull.number
-        return Proof(False, Reason.UNMERGED_COMMITS, f"PR #{number} merged without commit {tip[:8]}", number)
-    return Proof(False, Reason.NO_PR, f"no PR for {candidate.branch or f'the detached commit {tip[:8]}'}")
+def _ask(questions: Sequence[Nomination], answers: Answers) -> _Replies:
+    answers.require(questions)
+    return [(question, found) for question in questions if (found := answers.find(question))]
 
 
-def _not_on_trunk(pull: Pull, parent: Pull | None) -> Proof:
-    fate = "which has not reached a trunk"
-    if parent:
-        fate = f"but it is neither in what PR #{parent.number} merged from there, nor in a trunk as last fetched"
-    return Proof(False, Reason.NOT_ON_TRUNK, f"PR #{pull.number} merged into {pull.base}, {fate}", pull.number)
-
-
-def _with_tip_as_head(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
-    return [nominee for nominee in merged if nominee.pull.head == tip]
-
-
-def _synced_since(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
-    """The branch was once at the PR's head, and has since only taken in its trunk."""
-    repo = candidate.repo
-    visited = {commit for entry in candidate.reflog for commit in (entry.old, entry.new)} - {tip}
+def _without_trunks(replies: _Replies) -> _Replies:
+    """A name can turn out to be a trunk that git has no record of."""
     return [
-        nominee
-        for nominee in merged
-        if candidate.branch
-        and nominee.pull.head in visited
-        and not answers.value(HasCommitsBeyond(repo.git_dir, tip, (nominee.pull.head, *repo.remote_trunks.values())))
+        (q, found) for q, found in replies if not (isinstance(q, PullsOfBranch) and q.branch == found.default_branch)
     ]
 
 
-def _with_tip_among_commits(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
-    lists = {n: n.commits for n in merged if n.pull.head != tip}
-    answers.require(list(lists.values()))
-    return [nominee for nominee, question in lists.items() if tip in answers.value(question)]
+def _open_pull(replies: _Replies, ours: set[str | None]) -> Proof | None:
+    for question, found in replies:
+        for pull in found.value:
+            if pull.state == "open" and (pull.head_repo in ours or not isinstance(question, PullsOfBranch)):
+                return Proof(False, Reason.PR_OPEN, f"PR #{pull.number} is open", pull.number)
+    return None
+
+
+def _under_another_name(
+    candidate: Candidate, tip: str, repos: list[RepoName], ours: set[str | None], answers: Answers, so_far: Proof
+) -> Proof:
+    """As after `push origin HEAD:other`, or for a helper's branch that was merged into the PR's."""
+    repo, own = candidate.repo, own_tip(candidate.reflog)
+    has_own_commits = own == tip or (own and not answers.value(HasCommitsBeyond(repo.git_dir, own, (tip,))))
+    # Without any, no PR is its own. But one that holds its tip shows that it has no work, which `empty` asks.
+    if not (has_own_commits or repo.settings.idle.removes_empty):
+        return so_far
+    holders = answers.value(RemoteBranchesWith(repo.git_dir, tip, repo.remote_state)) if repo.remote_branches else ()
+    if any(name in repo.remote_trunks for name in holders):  # then so does every branch that was cut since
+        holders = tuple(name for name in holders if repo.remote_branches.get(name) == tip)
+    names = dict.fromkeys(repo.name_on_its_remote(name) for name in holders if name not in repo.remote_trunks)
+    others = [name for name in names if name not in (candidate.branch, "HEAD") and is_utf8(name)][:_MOST_OTHER_NAMES]
+    questions: list[Nomination] = [PullsWithCommit(name, tip) for name in repos]
+    replies = _without_trunks(_ask([*questions, *(PullsOfBranch(name, b) for name in repos for b in others)], answers))
+    if has_own_commits and (still_open := _open_pull(replies, ours)):
+        return still_open
+    # No reflog, as having once been at another PR's head proves nothing.
+    proof = judge(replace(candidate, reflog=()), tip, nominees(replies), answers)
+    if not has_own_commits:
+        return replace(so_far, work="none") if proof.finished else so_far
+    closed_at_tip = any(it.pull.state == "closed" and it.pull.head == tip for it in nominees(replies))
+    found = proof.finished or proof.reason == Reason.NOT_ON_TRUNK or (closed_at_tip and so_far.reason == Reason.NO_PR)
+    return proof if found else so_far
+
+
+def _rebased(candidate: Candidate, tip: str, nominated: list[Nominee], answers: Answers) -> Proof | None:
+    """Its PR was merged with other commits than these, as after a rebase on the forge."""
+    repo, trunks = candidate.repo, tuple(candidate.repo.remote_trunks.items())
+    merged = [nominee.pull for nominee in nominated if nominee.pull.state == "merged"]
+    if not (merged and trunks):
+        return None
+    pull = max(merged, key=lambda it: it.merged_at)
+    whole = prove_from_history(candidate, tip, trunks, answers)
+    # A reviewer may have added to it, so that its changes are only a part of what landed.
+    if whole.finished or (
+        whole.work == "own" and answers.value(ChangesInTrunk(repo.git_dir, tip, (), trunks, pull.merged_at))
+    ):
+        detail = f"PR #{pull.number} merged with other commit ids, and git finds all of its changes in a remote trunk"
+        return Proof(True, Reason.MERGED, detail, pull.number, max(pull.merged_at, whole.at or 0))
+    return None
+
+
+def _with_work_from_history(candidate: Candidate, tip: str, proof: Proof, answers: Answers, may_prove: bool) -> Proof:
+    """What git knows of it goes into the advice, and tells `empty` whether it holds any work."""
+    settings = candidate.repo.settings
+    if not (may_prove or proof.reason == Reason.NO_PR or settings.idle.removes_empty):
+        return proof
+    try:
+        local = prove_from_history(candidate, tip, candidate.repo.all_trunks, answers)
+    except Untrustworthy:
+        if may_prove:
+            raise
+        return proof
+    if local.finished and may_prove:
+        return local
+    landing = answers.value(WhereLanded(candidate.repo.git_dir, tip, candidate.repo.all_trunks))
+    if landing and landing.by_ancestry:
+        return replace(proof, work="none")
+    return replace(proof, work="landed") if landing and proof.work == "own" else proof

@@ -12,11 +12,13 @@ from cleanupd.model.facts import Candidate, Dependent, Folder, Process, Users
 from cleanupd.model.observed import Facts
 from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item, Kind, Outcome
+from cleanupd.model.report import Item, Kind, Outcome, Upcoming
 from cleanupd.policy import lineage_rules, worktree_rules
+from cleanupd.policy.advice import with_way_out
 from cleanupd.policy.grounds import grounds_for, obstacle_on
+from cleanupd.policy.idle import due_times
 from cleanupd.policy.rules import STUCK, Obstacle, Rule, Subject, first_obstacle
-from cleanupd.text import ago
+from cleanupd.text import ago, count, span
 
 Chore = Literal["compacted", "purged"]
 
@@ -37,6 +39,11 @@ class Plan:
     chores: tuple[tuple[Entry, Chore], ...]
     folders: tuple[Decision[Folder], ...]
     removals: tuple[Decision[Candidate], ...]
+
+    def upcoming(self, repo: Repo, now: float) -> list[Upcoming]:
+        """What the `[idle]` policies will take next, if nothing happens in it meanwhile."""
+        kept = (it.subject for it in self.for_repo(repo).removals if not it.goes)
+        return list(filter(None, (_upcoming(candidate, now) for candidate in kept)))
 
     @property
     def items(self) -> list[Item]:
@@ -103,15 +110,18 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
     users = candidate.users or Users()
     stoppable = stop_processes and not users.blind and not any(process.ours for process in users.processes)
     # Processes are ended only if they alone keep it.
-    judged, obstacle = replace(candidate, users=Users()) if stoppable else candidate, None
+    judged, obstacles = replace(candidate, users=Users()) if stoppable else candidate, []
     for ground in grounds_for(candidate, now):
-        if (obstacle := obstacle_on(ground, judged, now)) is None:
-            _insist_on_evidence(candidate, ground)
-            going = _going_on(ground, candidate)
-            return Decision(
-                going, _planned(going, ground.reason, _why_it_goes(going, now)), users.processes if stoppable else ()
-            )
-    assert obstacle
+        if obstacle := obstacle_on(ground, judged, now):
+            obstacles.append(obstacle)
+            continue
+        _insist_on_evidence(candidate, ground)
+        going = _going_on(ground, candidate)
+        return Decision(
+            going, _planned(going, ground.reason, _why_it_goes(going, now)), users.processes if stoppable else ()
+        )
+    # What stops the most lenient ground is what keeps it. But a worktree that is not empty is kept for its proof.
+    obstacle = next((it for it in reversed(obstacles[1:]) if it.reason != Reason.DIRTY), obstacles[0])
     return Decision(candidate, _kept(candidate, obstacle, now))
 
 
@@ -126,7 +136,7 @@ def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
 def chore_due(entry: Entry, settings: TrashSettings, now: float) -> Chore | None:
     if entry.state != "done":
         return None
-    if now - entry.time >= settings.retention:
+    if now - entry.time >= settings.retention and not entry.is_parked:
         return "purged"
     return "compacted" if can_compact(entry) and now - entry.time >= settings.compact_after else None
 
@@ -153,8 +163,17 @@ def _insist_on_evidence(it: Candidate, ground: Ground) -> None:
     """Rules pass over facts that were not gathered, so a slip in observing must not read as "nothing keeps it"."""
     looked_inside = it.worktree is None or bool(it.users and it.interior and it.contents)
     proved = ground.by_hand or bool(it.proof and (it.proof.finished or ground is not Ground.MERGED))
-    if not (looked_inside and proved):
+    dated = it.files_dated or ground not in (Ground.EMPTY, Ground.IDLE)
+    if not (looked_inside and proved and dated):
         raise AssertionError(f"{it.target} was not fully observed")
+
+
+def _upcoming(it: Candidate, now: float) -> Upcoming | None:
+    unused = replace(it, users=None, grace=0)
+    due = [
+        (moment, str(ground.reason)) for ground, moment in due_times(it).items() if not obstacle_on(ground, unused, now)
+    ]
+    return Upcoming(it.target, min(due)[1], min(due)[0]) if due and it.proof else None
 
 
 def _going_on(ground: Ground, it: Candidate) -> Candidate:
@@ -163,8 +182,14 @@ def _going_on(ground: Ground, it: Candidate) -> Candidate:
 
 
 def _why_it_goes(it: Candidate, now: float) -> str:
-    assert it.proof
-    return it.proof.detail
+    if it.ground is Ground.MERGED and it.proof:
+        return it.proof.detail
+    idle = f"idle for {span(now - it.last_active)}"
+    if it.ground is Ground.EMPTY:
+        return f"it held no work, and was {idle}"
+    changes = len(it.contents.changed) + len(it.contents.untracked) if it.contents else 0
+    how = idle if it.ground is Ground.IDLE else "by hand"
+    return f"{how}, with {count(changes, 'uncommitted change')}" if changes else how
 
 
 def _planned(subject: Candidate | Folder, reason: Reason, detail: str) -> Item:
@@ -177,6 +202,8 @@ def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:
     if proof and proof.finished and proof.at and obstacle.reason not in (Reason.RECENT, Reason.UNMERGED_COMMITS):
         finished = "completed" if subject.kind == "lineage" else f"PR #{proof.pr} merged" if proof.pr else "merged"
         detail = f"{finished} {ago(proof.at, now)}, but {detail}"
+    if isinstance(subject, Candidate) and not (subject.moved_since or subject.first_fingerprint):
+        detail = with_way_out(subject, obstacle.reason, detail, now)
     return _item(subject, "kept", obstacle.reason, detail)
 
 

@@ -33,17 +33,19 @@ _LEFT_ALONE = "Sweeps leave it alone. See `trunks`, `protect` and `prune_branche
 
 @rule(Reason.PROTECTED, "", _LEFT_ALONE)
 def on_trunk(it: Candidate, now: float) -> str | None:
-    return f"{it.branch} is a trunk" if it.branch and it.repo.is_trunk(it.branch) else None
+    return f"{it.branch} is a trunk" if it.on_trunk else None
 
 
 @rule(Reason.PROTECTED, "no trunk, and not protected", _LEFT_ALONE)
 def protected(it: Candidate, now: float) -> str | None:
     if it.branch and matches(it.branch, it.repo.settings.protect):
         return f"{it.branch} matches `protect`"
-    if it.branch and (it.branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(it.branch)):
+    if (
+        it.branch
+        and not it.on_trunk
+        and (it.branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(it.branch))
+    ):
         return f"{it.branch} is the name of a long-lived branch"
-    if it.worktree and (name := _named_like_a_trunk(it.repo, it.worktree)):
-        return f"its directory is named like the trunk {name}"
     if it.worktree and (it.last_to_stay or it.repo.only_checkouts == (it.worktree.path,)):
         return "it is the last worktree of its bare repo"
     return it.proof.detail if it.proof and it.proof.reason == Reason.PROTECTED else None
@@ -54,6 +56,12 @@ def branch_alone(it: Candidate, now: float) -> str | None:
     if it.worktree is None and not it.repo.settings.prune_branches:
         return "it has no worktree, and `prune_branches` is off"
     return None
+
+
+@rule(Reason.PROTECTED, "", _LEFT_ALONE)
+def trunks_directory(it: Candidate, now: float) -> str | None:
+    name = it.worktree and _named_like_a_trunk(it.repo, it.worktree)
+    return f"its directory is named like the trunk {name}" if name else None
 
 
 def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
@@ -67,7 +75,7 @@ def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
 
 @rule(Reason.LOCKED, "not locked", "`git worktree unlock` frees it.")
 def locked(it: Candidate, now: float) -> str | None:
-    if it.worktree and it.worktree.lock is not None:
+    if it.worktree and it.worktree.lock not in (None, it.dead_lock):
         return f"locked: {it.worktree.lock or 'no reason given'}"
     return None
 
@@ -78,12 +86,17 @@ def busy(it: Candidate, now: float) -> str | None:
 
 
 pr_open = unproved(Reason.PR_OPEN, "It goes once the PR is merged.")
-no_pr = unproved(Reason.NO_PR, "If it has a PR under another name, `cleanupd register` it.")
-pr_closed = unproved(Reason.PR_CLOSED, "Reopen the PR, or remove it yourself.", needs_person=True)
-unmerged_commits = unproved(Reason.UNMERGED_COMMITS, "Get those commits merged, or drop them.", needs_person=True)
+no_pr = unproved(Reason.NO_PR, "Open a PR, or run the command given for it.")
+pr_closed = unproved(Reason.PR_CLOSED, "Reopen the PR, or discard it.", needs_person=True)
+unmerged_commits = unproved(Reason.UNMERGED_COMMITS, "Get those commits merged, or park it.", needs_person=True)
 not_on_trunk = unproved(
     Reason.NOT_ON_TRUNK, "It goes once its stack has taken it into a trunk. If that has happened, fetch."
 )
+
+
+@rule(Reason.NO_PR, "", "")
+def unborn(it: Candidate, now: float) -> str | None:
+    return None if it.tip else "it has no commit to keep it by. Make one, if only with `git commit --allow-empty`"
 
 
 @rule(Reason.UNMERGED_COMMITS, "", "")
@@ -135,12 +148,12 @@ def nested_repo(it: Candidate, now: float) -> str | None:
     return describe_repos(it.interior)
 
 
-@rule(Reason.MOUNT, "no mount lies inside", "Unmount it, or remove the worktree yourself.", needs_person=True)
+@rule(Reason.MOUNT, "no mount lies inside", "Unmount it.", needs_person=True)
 def mount(it: Candidate, now: float) -> str | None:
     return describe_mounts(it.interior)
 
 
-@rule(Reason.DIRTY, "no uncommitted work", "Commit, stash or delete that work.", needs_person=True)
+@rule(Reason.DIRTY, "no uncommitted work", "Move that work to where it belongs, or park it.", needs_person=True)
 def dirty(it: Candidate, now: float) -> str | None:
     findings = []
     if it.contents:
@@ -150,6 +163,11 @@ def dirty(it: Candidate, now: float) -> str | None:
     if it.interior and it.interior.unreadable:
         findings.append(f"{some(it.interior.unreadable)} cannot be read")
     return "; ".join(findings) or None
+
+
+@rule(Reason.DIRTY, "", "")
+def immovable(it: Candidate, now: float) -> str | None:
+    return "; ".join(it.contents.immovable) if it.contents else None
 
 
 @rule(Reason.DIRTY, "", "")
@@ -177,8 +195,27 @@ def hook_failed(it: Candidate, now: float) -> str | None:
 
 
 # In the order in which they are reported, and by the facts that they need.
-CHEAP: tuple[Rule[Candidate], ...] = (HELD, on_trunk, protected, branch_alone, locked, busy, UNREADABLE)
-PROOF: tuple[Rule[Candidate], ...] = (FORGE_UNKNOWN, pr_open, no_pr, pr_closed, unmerged_commits, not_on_trunk, moved)
+CHEAP: tuple[Rule[Candidate], ...] = (
+    HELD,
+    on_trunk,
+    protected,
+    trunks_directory,
+    branch_alone,
+    locked,
+    busy,
+    UNREADABLE,
+)
+PROOF: tuple[Rule[Candidate], ...] = (
+    FORGE_UNKNOWN,
+    pr_open,
+    no_pr,
+    pr_closed,
+    unmerged_commits,
+    not_on_trunk,
+    unborn,
+    moved,
+)
 ACTIVITY = (missing, recent, in_use)
-CONTENTS = (needed, nested_repo, mount, dirty, edited, unsaved_lineage, hook_failed)
-RULES = (*CHEAP, *PROOF, *ACTIVITY, *CONTENTS)
+CONTENTS = (needed, nested_repo, mount, dirty, immovable, edited, unsaved_lineage, hook_failed)
+BEFORE_CONTENTS = (*CHEAP, *PROOF, *ACTIVITY)
+RULES = (*BEFORE_CONTENTS, *CONTENTS)

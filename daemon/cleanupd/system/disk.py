@@ -44,11 +44,15 @@ def writable(directory: Path) -> Iterator[None]:
         set_mode(directory, mode)
 
 
-def walk(root: Path, skip: Container[str] = ()) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk(
+    root: Path, skip: Container[str] = (), skip_unreadable: bool = False
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Everything below `root` with its relative path. A directory comes before it is opened, or skipped."""
     pending = [(str(root), "")]
     while pending:
         directory, prefix = pending.pop()
+        if skip_unreadable and not os.access(directory, os.R_OK | os.X_OK):
+            continue
         with os.scandir(directory) as listing:
             entries = list(listing)
         for entry in entries:

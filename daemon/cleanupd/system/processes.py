@@ -47,6 +47,16 @@ def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[
     return {directory: Users(found.get(path, ()), blind) for directory, path in real.items()}
 
 
+def is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
 def is_from_an_earlier_boot(moment: float) -> bool:
     import psutil
 

@@ -1,30 +1,38 @@
 """Copies the lineage out of a worktree that is being removed. The copies outlive an undo."""
 
+import os
 from pathlib import Path
 
 from msgspec import structs
 
 from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name
 from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
+from cleanupd.git.commits import touched_since
 from cleanupd.git.ignores import add_rules
 from cleanupd.git.layout import checkout_around
 from cleanupd.git.run import Git
 from cleanupd.model.entry import OwedSummary, WorktreeEntry
 from cleanupd.model.facts import Candidate, Proof
-from cleanupd.model.reasons import Reason
+from cleanupd.model.reasons import Ground, Reason
 from cleanupd.observe.archive_branch import names_spoken_for
 from cleanupd.observe.ignored import screen, withheld_from_summary
 from cleanupd.system import durable
+from cleanupd.system.disk import is_real_directory, parents_of
 
 
 def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> WorktreeEntry:
     home, primary, contents = candidate.repo.lineage_home, candidate.repo.primary, candidate.contents
-    if not (home and primary and contents and contents.lineage and candidate.proof):
+    if not (home and primary and contents) or entry.was_missing:
         return entry
-    why = Proof(True, Reason.RESCUED, f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
+    if not (folders := list(dict.fromkeys((*contents.lineage, *_unmerged_lineage(git, entry, candidate))))):
+        return entry
+    if candidate.ground is Ground.MERGED and candidate.proof:
+        why = Proof(True, Reason.RESCUED, f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
+    else:
+        why = Proof(True, Reason.RESCUED, f"rescued from its worktree, which was {entry.reason}", at=entry.time)
     checkout, names, owed = checkout_around(home, within=primary), [], dict[Path, OwedSummary]()
     taken = names_spoken_for(git, candidate.repo, {entry.tip, *candidate.repo.remote_trunks.values()})
-    for folder in contents.lineage:
+    for folder in folders:
         source, prefix = entry.tree / folder, f"{folder}/"
         ignored = [path.removeprefix(prefix) for path in contents.ignored_lineage if path.startswith(prefix)]
         if twin := find_twin(home, source):
@@ -42,3 +50,18 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
         names.append(destination.name)
     detail = f"{entry.detail}, lineage saved as {', '.join(dict.fromkeys(names))}"
     return structs.replace(entry, detail=detail, owed_summaries=tuple(owed.values()))
+
+
+def _unmerged_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> list[str]:
+    """The folders that only its own commits have as they are."""
+    stages, trunks = candidate.repo.settings.lineage.stages, [tip for _, tip in candidate.repo.all_trunks]
+    if not (candidate.ground and candidate.ground.takes_unfinished_work):
+        return []
+    paths = touched_since(git.at(entry.git_dir), entry.tip, trunks, stages)
+    folders = sorted(folder for folder in parents_of(paths) if os.path.dirname(folder) in stages)
+    return [
+        folder
+        for folder in folders
+        if os.path.realpath(entry.tree / folder) == f"{os.path.realpath(entry.tree)}/{folder}"
+        and is_real_directory(entry.tree / folder)
+    ]

@@ -9,7 +9,7 @@ from cleanupd.git import config
 from cleanupd.git.layout import uses_reftable
 from cleanupd.git.refs import flush_refs, format_reflog, read_reflog, read_refs, update_refs
 from cleanupd.git.run import Git
-from cleanupd.model.entry import Removal, SavedBranch
+from cleanupd.model.entry import Removal, SavedBranch, WorktreeEntry, saved_branches
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.system import durable
 
@@ -41,15 +41,23 @@ def delete_configs(git: Git, git_dir: Path, branches: Container[str]) -> None:
 
 
 def branch_in_the_way(git: Git, entry: Removal) -> str | None:
+    return _in_the_way(git, entry.git_dir, entry.branch.name, entry.tip) if entry.branch else None
+
+
+def _in_the_way(git: Git, git_dir: Path, branch: str, wanted: str) -> str | None:
     """The same name at another commit, or a name such as `a/b` that cannot stand beside `a`."""
-    if entry.branch is None:
-        return None
-    ref = f"refs/heads/{entry.branch.name}"
-    direct, symbolic = read_refs(git.at(entry.git_dir), "/".join(ref.split("/")[:3]))
+    ref = f"refs/heads/{branch}"
+    direct, symbolic = read_refs(git.at(git_dir), "/".join(ref.split("/")[:3]))
     for name, tip in (direct | symbolic).items():
-        if tip != entry.tip if name == ref else name.startswith(f"{ref}/") or ref.startswith(f"{name}/"):
+        if tip != wanted if name == ref else name.startswith(f"{ref}/") or ref.startswith(f"{name}/"):
             return name.removeprefix("refs/heads/")
     return None
+
+
+def restore_unused_branch(git: Git, entry: WorktreeEntry) -> None:
+    """It held nothing, so if its name is taken, nothing is lost."""
+    if (branch := entry.unused_branch) and not _in_the_way(git, entry.git_dir, branch.name, branch.reflog[-1].new):
+        restore_branch(git, entry, branch, branch.reflog[-1].new)
 
 
 def would_lose_commits_to(git: Git, entry: Removal) -> str | None:
@@ -63,16 +71,22 @@ def would_lose_commits_to(git: Git, entry: Removal) -> str | None:
     return name if git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=wanted) else None
 
 
-def exists(git: Git, entry: Removal) -> bool:
-    ref = f"refs/heads/{entry.branch.name}" if entry.branch else None
-    return ref is not None and ref in read_refs(git.at(entry.git_dir), ref)[0]
+def existing(git: Git, entry: Removal) -> dict[str, str]:
+    """The tip of each of its branches that is there."""
+    names = [branch.name for branch in saved_branches(entry)]
+    refs = read_refs(git.at(entry.git_dir), *(f"refs/heads/{name}" for name in names))[0] if names else {}
+    return {name: refs[f"refs/heads/{name}"] for name in names if f"refs/heads/{name}" in refs}
 
 
-def delete_again(git: Git, entry: Removal) -> None:
-    """For an undo that brought it back, and then failed."""
-    if entry.branch and exists(git, entry):
-        delete_branches(git, entry.git_dir, {entry.branch.name: entry.tip})
-        delete_configs(git, entry.git_dir, [entry.branch.name])
+def delete_again(git: Git, entry: Removal, had: Container[str]) -> None:
+    """For an undo that brought them back, and then failed."""
+    new = {
+        name: tip
+        for name, tip in existing(git, entry).items()
+        if name not in had and tip in (entry.tip, *entry.visited)
+    }
+    delete_branches(git, entry.git_dir, new)
+    delete_configs(git, entry.git_dir, new)
 
 
 def drop_draft(git: Git, entry: Removal) -> None:
@@ -81,15 +95,15 @@ def drop_draft(git: Git, entry: Removal) -> None:
         update_refs(git, entry.git_dir, [f"delete refs/heads/{_draft_name(entry)}"])
 
 
-def restore_branch(git: Git, entry: Removal, branch: SavedBranch) -> None:
+def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> None:
     """May be run again after a crash. The caller has seen that no other branch is in the way."""
     git, ref, marker = git.at(entry.git_dir), f"refs/heads/{branch.name}", entry.signature
     reftable = uses_reftable(entry.git_dir)
     if ref not in read_refs(git, ref)[0]:
         if reftable and branch.reflog:
-            _replay(git, entry, branch.name, branch.reflog)
+            _replay(git, entry, branch.name, branch.reflog, tip)
         else:
-            update_refs(git, entry.git_dir, [f"create {ref} {entry.tip}"], marker)
+            update_refs(git, entry.git_dir, [f"create {ref} {tip}"], marker)
     if not reftable:
         _restore_reflog(git, entry, ref, branch.reflog)
     present = config.read_config(git, "--local") if branch.config else {}
@@ -115,7 +129,7 @@ def _draft_name(entry: Removal) -> str:
     return f"cleanupd-restoring-{entry.path.name}"
 
 
-def _replay(git: Git, entry: Removal, name: str, reflog: Sequence[ReflogEntry]) -> None:
+def _replay(git: Git, entry: Removal, name: str, reflog: Sequence[ReflogEntry], tip: str) -> None:
     """A reftable log cannot be written as a file. It is built on another name, so the branch is never half back."""
     draft = _draft_name(entry)
     for step in (*reflog, None):
@@ -123,7 +137,7 @@ def _replay(git: Git, entry: Removal, name: str, reflog: Sequence[ReflogEntry]) 
         person, _, address = last.author.rstrip(">").rpartition("<")
         identity = {"NAME": person.strip() or "cleanupd", "EMAIL": address, "DATE": f"@{last.time} {last.zone}"}
         env = {f"GIT_COMMITTER_{key}": value for key, value in identity.items()}
-        commit = step.new if step else entry.tip
+        commit = step.new if step else tip
         git("update-ref", "--create-reflog", "-m", last.message or "cleanupd", f"refs/heads/{draft}", commit, env=env)
     git("branch", "--move", "--", draft, name, env=env)
     flush_refs(entry.git_dir, [f"refs/heads/{name}"])

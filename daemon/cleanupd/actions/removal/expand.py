@@ -19,13 +19,17 @@ from cleanupd.trash.compacted import DeletedFile, read_deleted
 def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry:
     """Writes back what compacting deleted, and the tracked files that anything else has, such as a cleaner of /tmp."""
     deleted, tree, staging = read_deleted(entry), entry.tree, entry.tree.with_name("staging")
-    present = sum(not found.is_dir(follow_symlinks=False) for _, found in disk.walk(tree)) if deleted.others else 0
+    present = (
+        sum(not found.is_dir(follow_symlinks=False) for _, found in disk.walk(tree, skip_unreadable=True))
+        if deleted.others
+        else 0
+    )
     wanted = {path: file for path, file in deleted.files.items() if _is_absent(tree / path, file)}
     lost = []
     # Before an action is done, a file that is gone may be the user's own last change.
     if entry.state == "restoring" and os.path.isdir(entry.admin):
         with suppress(GitError):  # an index that git cannot read is no reason to hold the files back
-            lost = [path for path in deleted_files(git, entry.git_dir, entry.admin, tree) if path not in wanted]
+            lost = [*sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - {*wanted, *entry.deleted})]
     try:
         disk.delete_wholly(staging)
         if wanted or lost:

@@ -4,7 +4,7 @@ A ref pins the tip. What else its reflogs need and no trunk has goes into a pack
 that the user reset away must not show in `git log --all`, nor leave with `git push --mirror`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,17 +27,18 @@ def stand_in_for_tip(repo: Repo) -> str | None:
     return next(iter(_lasting_commits(repo)), None) if objects.borrows_objects(repo.git_dir) else None
 
 
-def pin(git: Git, repo: Repo, entries: Sequence[Removal]) -> None:
+def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]) -> None:
+    """`dirty` has the paths of the entries whose index may differ from their tip."""
     parents = objects.read_parents(git, repo.git_dir, {commit for entry in entries for commit in entry.visited})
 
     def pack(entry: Removal) -> None:
         wanted = {entry.tip, *entry.visited} if entry.pinned_instead else _not_behind(entry.tip, entry.visited, parents)
         safe = [entry.pinned_instead or entry.tip, *_lasting_commits(repo)]
         listing = objects.objects_beyond(git, repo.git_dir, wanted, safe) if wanted else ""
-        if isinstance(entry, WorktreeEntry) and objects.remembers_conflicts(
-            admin := repo.git_dir / "worktrees" / entry.admin_name
-        ):
-            listing += objects.objects_of_index(git, admin, entry.tip)
+        if isinstance(entry, WorktreeEntry):
+            admin = repo.git_dir / "worktrees" / entry.admin_name
+            if entry.path in dirty or objects.remembers_conflicts(admin):
+                listing += objects.objects_of_index(git, admin, entry.tip)
         objects.pack_aside(git, repo.git_dir, entry.objects, listing)
 
     in_parallel(pack, entries)

@@ -15,6 +15,7 @@ from cleanupd.model.facts import Candidate, Users
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.candidates import is_missing, read_reflogs
 from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.leftovers import ABANDONED_AFTER
 from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.session import Session
 from cleanupd.system.parallel import in_parallel
@@ -83,7 +84,7 @@ def _refreshed(
     users: Users,
     moved_to: Path | None = None,
 ) -> Candidate:
-    operation = paused_operation(session.git, worktree.admin)
+    operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
     held = worktree_is_held(worktree.admin)
     return inspector.inspect(
         replace(old, worktree=worktree, grace=0, users=users, operation=operation, held=held), moved_to

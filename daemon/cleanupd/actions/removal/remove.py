@@ -8,7 +8,7 @@ The order, each step done for a whole batch and on disk before the next:
 4. Rename its directory into the trash, and point its `.git` file at nothing.
 5. Check everything again, now that no new work can arrive. Copy out its lineage.
 6. Rename its admin directory into the trash.
-7. Delete the branch, if it is still at the tip and no other worktree uses it.
+7. Delete the branch, if it is to go, is still at the tip, and no other worktree uses it.
 8. Verify, see that nothing which needs it has dropped out, and record `done`.
 
 One that fails or has changed drops out of its batch and is rolled back. `git worktree remove`, `git worktree prune`
@@ -34,12 +34,15 @@ from cleanupd.errors import StepError, describe
 from cleanupd.git.layout import branches_in_use_now, own_git_dir, read_small
 from cleanupd.git.refs import read_refs
 from cleanupd.ledger import journal
+from cleanupd.model import agent_tools
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, WorktreeEntry
 from cleanupd.model.facts import Candidate, Dependent
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.candidates import read_reflogs
 from cleanupd.observe.dependents import find_dependents
+from cleanupd.observe.leftovers import unused_branch
 from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go
 from cleanupd.session import Session
 from cleanupd.system import durable
@@ -71,7 +74,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
 
     _side_by_side(batch, lambda job: store.create(job.entry))
     _stop_needed(session, batch, dependents)
-    _together(batch, lambda jobs: pins.pin(session.git, repo, [job.entry for job in jobs]))
+    _together(batch, partial(_pin, session, repo))
     _side_by_side(batch, _lock)
     _side_by_side(batch, _move_directory)
     _together(batch, partial(_check_again, session, repo))
@@ -80,6 +83,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     _together(batch, partial(_delete_branches, session, repo))
     _together(batch, partial(_verify, session, repo))
     _stop_needed(session, batch, dependents)
+    _each(batch, _remove_own_parent)
     _side_by_side(batch, _mark_done)
 
     done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
@@ -128,8 +132,14 @@ def _draft(
     if candidate.missing_since is None:
         with suppress(OSError):  # the move then fails too, and says why
             fields["mode"] = mode_of(worktree.path)
+    keeps_branch = bool(candidate.branch) and (candidate.on_trunk or decision.item.reason == Reason.PARKED)
+    if decision.item.reason != Reason.PARKED and (unused := unused_branch(session.git, candidate)):
+        fields["unused_branch"] = SavedBranch(unused[0], configs.get(unused[0], {}), unused[1])
+    if candidate.dead_lock:
+        fields["dead_lock"] = (read_small(worktree.admin / "locked"), os.stat(worktree.admin / "locked").st_mtime_ns)
     return WorktreeEntry(
         **fields,
+        branch_stayed=keeps_branch,
         branch_shared=sum(it.branch == worktree.branch is not None for it in candidate.repo.checkouts) > 1,
         admin_name=worktree.admin.name,
         born_ns=worktree.born_ns,
@@ -151,13 +161,21 @@ def _stop_needed(session: Session, batch: list[_Job], dependents: Mapping[Path, 
         ).item
 
 
+def _pin(session: Session, repo: Repo, batch: list[_Job]) -> None:
+    dirty = {job.entry.path for job in batch if job.candidate.contents and job.candidate.contents.changed}
+    pins.pin(session.git, repo, [job.entry for job in batch], dirty)
+
+
 def _lock(job: _Job) -> None:
-    if worktree := job.candidate.worktree:
-        # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
-        try:
-            durable.write_new(worktree.admin / "locked", job.entry.signature.encode(), job.entry.path / "lock")
-        except FileExistsError:
-            job.stopped = replace(job.entry.item("kept", "it was locked just now"), reason="locked")
+    if not (job.candidate.worktree and isinstance(job.entry, WorktreeEntry)):
+        return
+    # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
+    lock, dead = job.candidate.worktree.admin / "locked", job.entry.dead_lock
+    write = durable.write_whole if dead and read_small(lock) == dead[0] else durable.write_new
+    try:
+        write(lock, job.entry.signature.encode(), job.entry.path / "lock")
+    except FileExistsError:
+        job.stopped = replace(job.entry.item("kept", "it was locked just now"), reason="locked")
 
 
 def _move_directory(job: _Job) -> None:
@@ -174,10 +192,11 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
     for job, decision in zip(batch, fresh, strict=True):
         job.candidate = decision.subject
         job.stopped = None if decision.goes else decision.item
-        if interior := decision.subject.interior:
-            job.entry = structs.replace(
-                job.entry, caches=interior.caches, bytes=interior.bytes + store.bytes_packed(job.entry)
-            )
+        if (interior := decision.subject.interior) and isinstance(job.entry, WorktreeEntry):
+            changed = decision.subject.contents.changed if decision.subject.contents else ()
+            deleted = tuple(path for path in changed if not os.path.lexists(job.entry.tree / path))
+            size = interior.bytes + store.bytes_packed(job.entry)
+            job.entry = structs.replace(job.entry, caches=interior.caches, bytes=size, deleted=deleted)
 
 
 def _rescue(session: Session, job: _Job) -> None:
@@ -193,20 +212,27 @@ def _move_admin(job: _Job) -> None:
 def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
     in_use = branches_in_use_now(session.git, repo.git_dir)
     present, _ = read_refs(session.git.at(repo.git_dir), "refs/heads")
-    doomed = {}
+    doomed: dict[str, str] = {}
     for job in batch:
         name, entry = job.candidate.branch, job.entry
         if name in in_use and isinstance(entry, BranchEntry):
             job.stopped = replace(entry.item("kept", "it was checked out just now"), reason="in-use")
-        elif name in in_use:
-            if isinstance(entry, WorktreeEntry) and not entry.branch_stayed:
+            continue
+        if isinstance(entry, WorktreeEntry):
+            if name in in_use and not entry.branch_stayed:
                 detail = f"{entry.detail}; its branch stays, as it is checked out elsewhere"
-                job.entry = structs.replace(entry, detail=detail, branch_stayed=True)
-        elif name and f"refs/heads/{name}" in present:
+                job.entry = entry = structs.replace(entry, detail=detail, branch_stayed=True)
+            if (unused := entry.unused_branch) and unused.name not in in_use:
+                tip = unused.reflog[-1].new
+                doomed |= {unused.name: tip} if present.get(f"refs/heads/{unused.name}", tip) == tip else {}
+        if name and not (isinstance(entry, WorktreeEntry) and entry.branch_stayed):
             doomed[name] = entry.tip
-    branches.delete_branches(session.git, repo.git_dir, doomed)
-    deleted = {job.candidate.branch for job in batch if job.candidate.branch} - in_use
-    branches.delete_configs(session.git, repo.git_dir, deleted)
+    # Two worktrees may have had one branch, and if one of them is parked, it stays.
+    for name in (job.candidate.branch for job in batch if job.entry.is_parked):
+        doomed.pop(name or "", None)
+    tips = {name: tip for name, tip in doomed.items() if f"refs/heads/{name}" in present}
+    branches.delete_branches(session.git, repo.git_dir, tips)
+    branches.delete_configs(session.git, repo.git_dir, doomed)
 
 
 def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
@@ -217,6 +243,12 @@ def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
             parts = [entry.admin] if entry.was_missing else [entry.admin, entry.tree]
         if entry.pin not in pinned or not all(map(os.path.isdir, parts)):
             raise StepError("its trash entry is not complete")
+
+
+def _remove_own_parent(job: _Job) -> None:
+    if isinstance(job.entry, WorktreeEntry) and agent_tools.has_parent_of_its_own(job.entry.home):
+        with suppress(OSError):  # it holds something else
+            os.rmdir(job.entry.home.parent)
 
 
 def _mark_done(job: _Job) -> None:

@@ -76,7 +76,14 @@ def locked_admin(entry: WorktreeEntry) -> Path | None:
 
 
 def unlock(entry: WorktreeEntry) -> None:
-    if admin := locked_admin(entry):
+    """A dead lock that ours took the place of is put back."""
+    if (admin := locked_admin(entry)) and entry.dead_lock:
+        draft, (text, written_ns) = entry.path / "scratch", entry.dead_lock
+        draft.write_bytes(os.fsencode(text))
+        os.utime(draft, ns=(written_ns, written_ns))
+        durable.flush([draft])
+        durable.replace(draft, admin / "locked")
+    elif admin:
         durable.remove(admin / "locked")
 
 

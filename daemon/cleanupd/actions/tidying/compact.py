@@ -60,7 +60,7 @@ def compact(git: Git, entry: WorktreeEntry) -> Deletion:
 
 def _survey(entry: WorktreeEntry, blobs: dict[str, Blob]) -> _Survey:
     survey, cache_paths = _Survey(), set(entry.caches)
-    for path, found in disk.walk(entry.tree, cache_paths):
+    for path, found in disk.walk(entry.tree, cache_paths, skip_unreadable=True):
         if path in cache_paths:
             survey.caches.append(path)
             continue

@@ -1,0 +1,93 @@
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+
+import click
+
+from cleanupd.cli import context
+from cleanupd.cli.completion import kept_targets
+from cleanupd.cli.output import print_json
+
+_EPILOG = """\b
+Examples:
+  cleanupd {verb} ../app-180
+  cleanupd {verb} --reason {reason} --idle 14d --dry-run
+
+Without targets it lists what matches and asks; off a terminal, add --yes. Exits 1 if a named target has to stay, as one
+does that is held, protected, locked, busy, in use or needed.
+"""
+
+
+def _options(command: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=kept_targets),
+        click.option("--reason", "reasons", multiple=True, metavar="R", help="All that is kept as R. May be repeated."),
+        click.option("--idle", callback=context.duration, metavar="DURATION", help="Only what has been idle so long."),
+        click.option("--yes", is_flag=True, help="Do not ask."),
+        click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing."),
+        context.repo_option,
+        context.json_option,
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command(epilog=_EPILOG.format(verb="park", reason="no-pr"))
+@_options
+def park(**arguments: object) -> None:
+    """Put worktrees away until you want them back.
+
+    They go to the trash as they are, merged or not and clean or not, and their branches stay. Only their caches are
+    freed, and files that git can give back. Nothing purges them but `cleanupd trash purge TARGET`.
+    """
+    _put_away("park", **arguments)  # type: ignore[arg-type]
+
+
+@click.command(epilog=_EPILOG.format(verb="discard", reason="pr-closed"))
+@_options
+def discard(**arguments: object) -> None:
+    """Give up worktrees or branches, merged or not.
+
+    They go to the trash as they are, with their branches. `cleanupd undo` brings them back until they are purged, after
+    `trash.retention`.
+    """
+    _put_away("discard", **arguments)  # type: ignore[arg-type]
+
+
+def _put_away(
+    verb: str,
+    targets: tuple[str, ...],
+    reasons: tuple[str, ...],
+    idle: float | None,
+    yes: bool,
+    dry_run: bool,
+    repos: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    from cleanupd.cli.sweep_report import print_report
+    from cleanupd.model.reasons import Ground
+    from cleanupd.operations.ways_out import Selection, carry_out_preview, preview, put_away
+    from cleanupd.text import count
+
+    ground, selection = Ground.PARKED if verb == "park" else Ground.DISCARDED, Selection(targets, reasons, idle, repos)
+    selection.check()
+    if targets or yes or dry_run:
+        with context.setup() as setup:
+            report = put_away(setup, ground, selection, dry_run)
+    elif not sys.stdin.isatty():
+        raise click.UsageError(f"Off a terminal, add --yes to {verb} all that matches, or --dry-run to list it.")
+    else:
+        with context.setup() as setup:
+            report, request = preview(setup, ground, selection)
+        if request.among:
+            with redirect_stdout(sys.stderr if as_json else sys.stdout):
+                print_report(report, show_all=True)
+            click.confirm(f"\n{verb.capitalize()} {count(len(request.among), 'item')}?", abort=True, err=True)
+            with context.setup() as setup:
+                report = carry_out_preview(setup, report, request)
+    if as_json:
+        print_json(report.as_dict())
+    else:
+        print_report(report, show_all=True)
+    context.finish(report.warnings, report.errors)

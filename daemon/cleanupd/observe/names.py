@@ -1,0 +1,44 @@
+"""Short names for targets. Each one that is shown means just that target to every command."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from cleanupd.model.entry import Entry, branch_of
+from cleanupd.model.repo import Repo
+from cleanupd.observe.targets import targets_in
+
+_MOST_PARTS = 3
+
+
+def short_names(targets: Iterable[str], repos: Sequence[Repo] = (), entries: Sequence[Entry] = ()) -> dict[str, str]:
+    """The shortest end of each path that nothing else goes by, in the repos or in the trash. Failing that, the path."""
+    wanted, meanings = set(targets), defaultdict[str, set[str]](set)
+    named: list[tuple[str, str | None]] = [(target, None) for target in wanted]
+    named += [(entry.target, branch_of(entry)) for entry in entries]
+    for repo in repos:
+        named += [(it.name, it.worktree.branch if it.worktree else None) for it in targets_in(repo)]
+        named += [(str(repo.primary.path), repo.primary.branch)] if repo.primary else []
+    for target, branch in named:
+        for name in filter(None, (*_ends_of(target), branch)):
+            meanings[name].add(target)
+
+    def means_only(name: str, target: str) -> bool:
+        is_another_path = os.path.lexists(name) and os.path.realpath(name) != os.path.realpath(target)
+        # `undo` reads a number as an action, and a dash starts an option.
+        return meanings[name] == {target} and not (name.isdigit() or name.startswith(("-", "~")) or is_another_path)
+
+    return {it: next((name for name in _ends_of(it) if means_only(name, it)), with_tilde(it)) for it in wanted}
+
+
+def with_tilde(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return "~" + path.removeprefix(home) if home and path.startswith(f"{home}/") else path
+
+
+def _ends_of(target: str) -> list[str]:
+    if not target.startswith("/"):
+        return [target]  # a branch
+    parts = PurePosixPath(target).parts[1:]
+    return ["/".join(parts[-number:]) for number in range(1, min(len(parts), _MOST_PARTS) + 1)]

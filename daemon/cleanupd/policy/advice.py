@@ -1,0 +1,48 @@
+"""What a kept worktree is, where its reason alone does not tell, and the command that ends it."""
+
+import shlex
+
+from cleanupd.model.facts import Candidate
+from cleanupd.model.reasons import Reason
+from cleanupd.text import ago, count, some, span
+
+_LIVE_FOR = 86400
+
+_GIVEN_UP = (Reason.PR_CLOSED, Reason.MISSING)
+_UNFINISHED = (Reason.UNMERGED_COMMITS, Reason.NOT_ON_TRUNK, Reason.DIRTY)
+
+
+def with_way_out(it: Candidate, reason: Reason, detail: str, now: float) -> str:
+    if it.tip is None:
+        return detail
+    park, discard = (f"`cleanupd {verb} {shlex.quote(it.target)}`" for verb in ("park", "discard"))
+    keep_or_not = f"{park} puts it away" if it.worktree else f"{discard} drops it"
+    if reason == Reason.NO_PR:
+        state, holds_work = _state(it, now)
+        return f"{detail}; {state}. {keep_or_not if holds_work else f'{discard} ends it'}"
+    if reason in _GIVEN_UP:
+        return f"{detail}. {discard} ends it"
+    if reason in _UNFINISHED and not (it.contents and it.contents.immovable):
+        return f"{detail}. {keep_or_not}"
+    return detail
+
+
+def _state(it: Candidate, now: float) -> tuple[str, bool]:
+    """In words, and whether it may hold work that exists nowhere else."""
+    contents, work = it.contents, it.proof.work if it.proof else "own"
+    uncommitted = len(contents.changed) + len(contents.untracked) + len(contents.faults) if contents else 0
+    if it.users and it.users.processes:
+        return (
+            f"it is live, used by {some([str(process) for process in it.users.processes])}, so close that first",
+            True,
+        )
+    if not uncommitted and (contents or it.worktree is None):
+        if work == "none":
+            return "it is empty, with no work of its own", False
+        if work == "landed":
+            return 'it is already merged, as git finds its changes in a trunk (`proof = "any"` would take it)', False
+    files = f", with {count(uncommitted, 'uncommitted change')}" if uncommitted else ""
+    last = max(it.last_active, contents.newest[0] if contents and contents.newest else 0)
+    if now - last < _LIVE_FOR:
+        return f"it is live, last worked on {ago(last, now)}{files}", True
+    return f"it looks abandoned, idle for {span(now - last)}{files}" if last else "its age is unknown", True

@@ -1,0 +1,28 @@
+"""When the `[idle]` policies come due for a worktree."""
+
+from cleanupd.model.facts import Candidate
+from cleanupd.model.reasons import Ground, Reason
+from cleanupd.model.repo import matches
+
+_NEVER_IDLE = (Reason.PR_OPEN, Reason.FORGE_UNKNOWN, Reason.PROTECTED)
+
+
+def due_times(it: Candidate) -> dict[Ground, float]:
+    """For each policy that covers it, as far as is known. They can only get later, as more activity is found."""
+    settings, worktree, proof = it.repo.settings, it.worktree, it.proof
+    if worktree is None or it.repo.forge_is_unknown or (proof and proof.reason in _NEVER_IDLE):
+        return {}
+    if any(
+        matches(name, settings.idle.spare)
+        for name in (worktree.path.name, *map(str, (worktree.path, *worktree.path.parents)))
+    ):
+        return {}
+    waits = {Ground.EMPTY: settings.idle.empty, Ground.IDLE: settings.idle.park}
+    if proof and proof.work != "none":
+        del waits[Ground.EMPTY]
+    return {ground: it.last_active + max(wait, it.grace) for ground, wait in waits.items() if wait < float("inf")}
+
+
+def is_due(moment: float, it: Candidate, now: float) -> bool:
+    """With no wait at all, a clock that is ahead does not matter."""
+    return moment <= now or moment == it.last_active
