@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from cleanupd.config.load import load_config
-from cleanupd.config.schema import Config, ForgeSettings, HookSettings, LineageSettings, TrashSettings
+from cleanupd.config.schema import Config, ForgeSettings, HookSettings, IdleSettings, LineageSettings, TrashSettings
 from cleanupd.errors import UsageError
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.toml"
@@ -27,7 +27,7 @@ def test_example_states_the_defaults():
 
 def test_example_has_every_key_and_its_commented_ones_work(load):
     text = re.sub(r"(?m)^# (\[\[|\w+ = )", r"\1", EXAMPLE.read_text())
-    for kind in (Config, ForgeSettings, HookSettings, LineageSettings, TrashSettings):
+    for kind in (Config, ForgeSettings, HookSettings, IdleSettings, LineageSettings, TrashSettings):
         assert [key for key in kind.__struct_fields__ if not re.search(rf"(?m)^\[*{key}\b", text)] == []
     config = load(text.replace("interval =", "# interval ="))
     assert (config.cron, config.forge[0].kind, config.repo[0].lineage.tracked) == ("0 * * * *", "gitea", "commit")
@@ -49,6 +49,11 @@ def test_durations(load, text, seconds):
     assert load(f'[trash]\nretention = "{text}"').trash.retention == seconds
 
 
+@pytest.mark.parametrize(("text", "size"), [("10GB", 10**10), ("1.5 GiB", 3 << 29), ("500mb", 5 * 10**8), ("0", 0)])
+def test_sizes(load, text, size):
+    assert load(f'[idle]\nmin_free = "{text}"').idle.min_free == size
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\r\n", "\r\r\n", "\r"])
 def test_as_other_systems_save_it(load, encoding, line_end):
@@ -59,6 +64,9 @@ def test_as_other_systems_save_it(load, encoding, line_end):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
+        ('[idle]\nmin_free = "10 gigs"', "idle.min_free"),
+        ("[idle]\nmin_free = 10", "idle.min_free"),
+        ('[idle]\npark = "forever"', "idle.park"),
         ('grase = "1h"', "unknown key grase. The nearest valid key is grace"),
         ("[trash]\nretension = 1", "trash.retension. The nearest valid key is retention"),
         ('[hooks]\ngrace = "1h"', "hooks.grace. It belongs above the first table"),

@@ -4,6 +4,7 @@ Format 1 is a box at /tmp/box after one sweep and a compaction: the worktree `fi
 `held` is held, and `registered` is registered for PR 103.
 
 Each `scenes.tar.xz` has more boxes, of the kind that `tests/recovery` builds. All but `settled` were killed part-way.
+`unfinished.tar.xz` has one with a parked and a discarded worktree.
 """
 
 import json
@@ -35,9 +36,9 @@ def old_box(box):
     return box
 
 
-def scene(box, name, version="1"):
+def scene(box, name, version="1", archive="scenes"):
     """Returns the primary checkout."""
-    archive = SAMPLE.with_name(version) / "scenes.tar.xz"
+    archive = SAMPLE.with_name(version) / f"{archive}.tar.xz"
     box.sh(
         f"tar -xJf {archive} --no-same-owner --strip-components=1 {name}; mkdir -p {box.state}; mv state/* {box.state}"
     )
@@ -175,3 +176,16 @@ def test_entries_holds_and_notes_of_format_2_open(box):
         box.cli("undo", target)
     check_fix_is_back(box)
     assert box.sh("git status --porcelain -uno; git branch --list 'cleanupd/*'", app) == ""
+
+
+def test_parked_and_discarded_work_of_format_2_comes_back(box):
+    app = scene(box, "unfinished", "2", archive="unfinished")
+    assert {entry["reason"] for entry in box.json("trash", "list")} == {"parked", "discarded"}
+    for name in ("parked", "discarded"):
+        box.cli("undo", name)
+        shown = box.sh("git status -sb; git show :README :3:new; cat README .env", box.root / "trees" / name)
+        assert shown.split("\n") == [
+            *(f"## {name}", "MM README", " D lib/core.py", "UU new", "?? notes"),
+            *(f"staged {name}", f"stashed {name}", "unstaged", "SECRET"),
+        ]
+        assert box.sh(f"git show {name}@{{1}}:new; git rev-parse worktree-{name}", app).startswith(f"draft of {name}")

@@ -58,18 +58,19 @@ def read_status(config: Config) -> Status:
         troubles = find_troubles(ledger, entries)
         repos = [repo for repo in known_repos(ledger) if repo.git_dir.is_dir()]
         present = {str(repo.path) for repo in repos}
+        held = _held(ledger, sites, present, problems)
         return Status(
             daemon=read_presence(state),
             sweeping=locks.is_held(state / locations.LOCK),
             last_sweep=last_sweep(ledger),
             kept=[kept for kept in read_standing(ledger) if kept.item.repo in present],
-            held=_held(ledger, sites, present, problems),
+            held=held,
             half_done=troubles.half_done,
             stuck=troubles.stuck,
             awaiting_commit=_awaiting_commit(Git(config.git_timeout), sites, entries),
             unknown_hosts={str(repo.path): repo.unknown_hosts for repo in repos if repo.unknown_hosts},
             entries=entries,
-            upcoming=_upcoming(ledger, present),
+            upcoming=[it for it in _upcoming(ledger, present) if it.target not in held],
             problems=problems,
         )
 

@@ -135,8 +135,8 @@ def _draft(
     keeps_branch = bool(candidate.branch) and (candidate.on_trunk or decision.item.reason == Reason.PARKED)
     if decision.item.reason != Reason.PARKED and (unused := unused_branch(session.git, candidate)):
         fields["unused_branch"] = SavedBranch(unused[0], configs.get(unused[0], {}), unused[1])
-    if candidate.dead_lock:
-        fields["dead_lock"] = (read_small(worktree.admin / "locked"), os.stat(worktree.admin / "locked").st_mtime_ns)
+    if candidate.dead_lock and (lock := read_small(worktree.admin / "locked") or "").strip() == candidate.dead_lock:
+        fields["dead_lock"] = (lock, os.stat(worktree.admin / "locked").st_mtime_ns)
     return WorktreeEntry(
         **fields,
         branch_stayed=keeps_branch,

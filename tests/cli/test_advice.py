@@ -1,0 +1,51 @@
+"""What is said about a worktree is true of it, and what is shown can be typed."""
+
+import re
+import shlex
+
+from tests.observe.scenes import later
+from tests.support.terminal import on_terminal
+
+
+def test_each_worktree_without_a_pr_is_told_apart_and_its_command_ends_it(box, app):
+    names = ("empty", "already merged", "abandoned", "live")
+    trees = {name: app.worktree(name.replace(" ", "-"), at=box.root / f"it's {name}") for name in names}
+    app.commit(trees["already merged"], "work"), app.sh("git merge --squash already-merged; git commit -qm Squash")
+    (trees["abandoned"] / "notes").touch()
+    process = box.spawn(["sleep", "600"], trees["live"])
+    with later(days=3):
+        items = box.sweep()
+    process.kill(), process.wait()
+    verbs = []
+    for name, tree in trees.items():
+        assert re.search(f"it (is|looks) {name}", items[tree].detail)
+        _, *words = shlex.split(re.search("`(cleanupd .*)`", items[tree].detail)[1])
+        box.cli(*words), verbs.append(words[0])
+    assert (verbs, app.worktrees()) == (["discard", "discard", "park", "park"], [])
+
+
+def test_names_tell_worktrees_apart_and_work_as_targets(box, app):
+    codex = box.home / ".codex/worktrees"
+    trees = [app.worktree(name, at=codex / name / "app") for name in ("a1", "b2")]
+    trees += [app.worktree("c", at=box.root / "trees/42"), app.worktree("d", at=box.root / "trees/c")]
+    names = re.findall(r"`cleanupd\s+discard\s+(\S+)`", on_terminal("sweep", "--once", columns=200))
+    assert sorted(names) == ["a1/app", "b2/app", "trees/42", "trees/c"]
+    for name in names:
+        box.cli("discard", name), box.cli("why", name), box.cli("undo", name), box.cli("release", name)
+    assert sorted(app.worktrees()) == sorted(trees)
+
+
+def test_why_knows_what_is_gone(box, app):
+    app.merged("merged"), app.worktree("parked")
+    box.sweep(), box.cli("park", "parked")
+    assert re.search(r"PR #101 merged.*`cleanupd undo 1` takes it back, until", box.cli("why", "merged").stdout, re.S)
+    assert "`cleanupd undo 2` takes it back." in box.cli("why", "app-parked").stdout
+    box.cli("trash", "purge", "--yes")
+    assert "cannot be taken back" in box.cli("why", "app-merged").stdout
+
+
+def test_dry_run_names_every_worktree_before_it_folds_lineage(box, app):
+    for number in range(1, 24):
+        app.merged(f"w{number}"), app.lineage(f"{number}-lld", "closed")
+    worktrees, folded = on_terminal("sweep", "--once", "--dry-run").split("-lld", 1)
+    assert len(re.findall(r"app-w\d+", worktrees)) == 23 and "and 3 more" in folded
