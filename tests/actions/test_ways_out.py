@@ -17,6 +17,9 @@ UNFINISHED = {
     "staged-and-deleted": "echo only-here > new; git add new; rm new",
     "intended": "echo soon > new; git add -N new; chmod +x README; git mv lib/core.py lib/moved.py",
     "retyped": "rm -r README lib; mkdir README; echo inside > README/file; ln -s README lib",
+    "relinked": "mv lib other; ln -s other lib",
+    "file-or-folder": "mv lib old; echo file > lib; git add lib; rm lib; mv old lib",
+    "own-ref": "for n in 1 2; do git update-ref --create-reflog refs/worktree/x $(git commit-tree -m $n @:); done",
     "hidden": "git update-index --skip-worktree README; echo hidden > README",
     "conflict": "echo a > README; git stash -q; echo b > README; git add .; git stash apply -q || git stash drop -q",
     "detached": "git checkout -q --detach; echo loose > new; git add new; git commit -qm Loose",
@@ -67,6 +70,24 @@ def test_work_in_submodules_comes_back(box, app):
     box.cli("undo", tree)
     assert [all_of(box, it) for it in (tree, tree / "outer", inner)] == before
     assert box.sh("git show stash:file", inner) == "stashed"
+
+
+def test_what_is_parked_from_a_submodule_keeps_the_worktree_that_holds_its_trash(box, app):
+    add_submodules(app)
+    box.sh(f"git submodule -q update --init; git -C outer worktree add -q {box.root}/side", tree := app.merged("a"))
+    box.sh("git switch -q --detach; git branch -qD side", box.root / "side")
+    box.cli("park", box.root / "side", "--repo", tree / "outer")
+    assert "has a trash of its own" in box.sweep()[tree].detail
+    box.cli("discard", tree, code=1)
+
+
+def test_inner_worktree_comes_back_only_after_the_one_that_it_lay_in(box, app):
+    outer = app.worktree("outer")
+    inner = app.worktree("inner", at=outer / ".claude/worktrees/inner")
+    box.cli("park", inner), box.cli("park", outer)
+    assert "`cleanupd undo 2`" in box.cli("undo", inner, code=1).stderr and not outer.exists()
+    box.cli("undo", 2), box.cli("undo", inner)
+    assert app.worktrees() == [outer, inner]
 
 
 def test_compacted_parked_worktree_costs_only_its_own_bytes(box, app):
@@ -186,6 +207,13 @@ def test_reason_and_idle_choose_together(box, three):
     assert len(three.worktrees()) == 3 and box.json("log") == []
 
 
+def test_choosing_by_idleness_shows_open_prs_and_spares_what_they_target(box, three):
+    three.hosted.pulls[-1].base = "fresh"
+    items = {it["target"].rpartition("-")[2]: it for it in box.json("discard", "--idle", "0s", "--dry-run")["items"]}
+    assert items["fresh"]["reason"] == "protected"
+    assert "idle for" in items["open"]["detail"] and "PR #102 is open" in items["open"]["detail"]
+
+
 def test_choosing_by_reason_takes_nothing_while_the_forge_is_down(box, three):
     box.github.intercept = lambda call: Response(status=401)
     box.cli("discard", "--reason", "no-pr", "--yes", code=1)
@@ -223,6 +251,6 @@ def test_python_api(box, three):
     assert cleanupd.discard(reasons=["pr-closed"], idle="1h").items == ()
     assert [item.reason for item in cleanupd.discard(reasons=["pr-closed"], idle="0s").items] == ["discarded"]
     box.sh(f"touch {ADMIN}/locked", three.worktrees()[0])
-    assert "stays as locked" in cleanupd.park(three.worktrees()).errors[0]
+    assert "stays (locked)" in cleanupd.park(three.worktrees()).errors[0]
     with pytest.raises(cleanupd.UsageError, match="idle"):
         cleanupd.park(idle="soon")

@@ -49,3 +49,23 @@ def test_dry_run_names_every_worktree_before_it_folds_lineage(box, app):
         app.merged(f"w{number}"), app.lineage(f"{number}-lld", "closed")
     worktrees, folded = on_terminal("sweep", "--once", "--dry-run").split("-lld", 1)
     assert len(re.findall(r"app-w\d+", worktrees)) == 23 and "and 3 more" in folded
+
+
+def test_branch_of_a_parked_worktree_leads_to_it(box, app):
+    app.worktree("a"), box.cli("park", "a")
+    assert "`cleanupd undo 1`" in box.cli("why", "a").stdout
+    assert "stays parked. `cleanupd trash purge 1`" in box.cli("discard", "a").stderr
+    assert "(action 1), a (action 2)" in box.cli("why", "a", code=2).stderr
+
+
+def test_path_of_the_primary_checkout_never_names_a_worktree_that_ends_like_it(box, app, monkeypatch):
+    tree = app.worktree("a", at=box.home / ".codex/worktrees/a1/app")
+    monkeypatch.chdir(app.path.parent)
+    assert "primary checkout" in box.cli("discard", "app", code=2).stderr and tree.exists()
+
+
+def test_worktree_that_cannot_be_parked_is_told_what_to_mend(box, app):
+    (tree := app.worktree("a")).joinpath(".git").unlink()
+    detail = box.sweep()[tree].detail
+    assert "git worktree repair" in detail and "cleanupd park" not in detail
+    app.sh("git worktree repair"), box.cli("park", tree)

@@ -38,7 +38,7 @@ def test_each_policy_takes_its_own_at_its_time_and_is_off_unless_set(box, app):
     assert verdicts_after(box, 0.9) == kept
     empty = dict.fromkeys(("empty", "cut-from-merged"), "empty")
     assert verdicts_after(box, 13.9) == kept | empty
-    assert verdicts_after(box, 14.1) == dict.fromkeys(kept, "parked") | empty | {"open": "pr-open"}
+    assert verdicts_after(box, 14.1) == dict.fromkeys(kept, "parked") | empty | {"open": "pr-open", "reviewer": "no-pr"}
 
 
 def test_idle_work_is_parked_for_good_and_comes_back(box, app):
@@ -70,6 +70,25 @@ def test_guards_hold(box, app):
     }
 
 
+def test_worktree_that_was_moved_without_git_is_left_working(box, app):
+    box.sh(f"mv {app.worktree('a')} moved")
+    box.configure(POLICIES)
+    box.sweep()
+    with later(days=20):
+        (item,) = box.sweep().values()
+    assert "its directory is missing" in item.detail and box.sh("git -C moved branch --show-current") == "a"
+
+
+def test_stacked_work_stays_once_an_open_pr_has_it(box, app):
+    for name, head in (("own-name", "own-name"), ("other-name", "pushed-as")):
+        add_pr(app.hosted, head, [app.commit(app.worktree(name), name)], base="epic")
+    box.configure(POLICIES)
+    box.sweep()
+    assert set(verdicts_after(box, 15).values()) == {"parked"}
+    add_pr(app.hosted, "epic", [pull.commits[0] for pull in app.hosted.pulls] + [ELSEWHERE], state="OPEN")
+    assert verdicts_after(box, 15) == {"own-name": "not-on-trunk", "other-name": "pr-open"}
+
+
 def test_nothing_goes_within_the_grace_or_where_a_repo_turns_it_off(box, app):
     app.worktree("a")
     box.configure(POLICIES, grace="20d")
@@ -90,15 +109,16 @@ def test_nothing_goes_while_the_forge_is_down_or_unknown(box, app):
 
 
 def test_every_sign_of_life_restarts_the_wait(box, app):
-    trees = {name: made_a_week_ago(app, name) for name in ("idle", "cache", "reflog", "seen")}
+    trees = {name: made_a_week_ago(app, name) for name in ("idle", "cache", "copy", "deletion", "reflog", "seen")}
     process = box.spawn(["sleep", "600"], trees["seen"])
     box.sweep()
     process.kill(), process.wait()
     box.sh("git checkout -q --detach", trees["reflog"])
     box.sh("mkdir -p node_modules/deep; touch node_modules/deep/file", trees["cache"])
-    box.configure(POLICIES)
-    assert verdicts_after(box, 0.9) == dict.fromkeys(trees, "no-pr") | {"idle": "empty"}
-    assert verdicts_after(box, 1.1) == dict.fromkeys(trees, "empty")
+    box.sh("cp -p README .env", trees["copy"]), box.sh("rm lib/core.py", trees["deletion"])
+    box.configure('[idle]\npark = "1d"')
+    assert verdicts_after(box, 0.9) == dict.fromkeys(trees, "no-pr") | {"idle": "parked"}
+    assert verdicts_after(box, 1.1) == dict.fromkeys(trees, "parked")
 
 
 def test_files_are_walked_only_when_it_could_be_idle(box, app, monkeypatch):
@@ -110,6 +130,9 @@ def test_files_are_walked_only_when_it_could_be_idle(box, app, monkeypatch):
         with later(days=days):
             box.sweep()
         assert (len(walked), tree.exists()) == (walks, days < 8)
+    needed = made_a_week_ago(app, "needed")
+    (app.path / "vendor").symlink_to(needed)
+    assert verdicts_after(box, 9)["needed"] == "needed" and needed not in walked
 
 
 def test_worktree_that_wakes_just_before_it_would_be_parked_stays(box, app):
@@ -154,6 +177,6 @@ def test_status_says_what_is_parked_and_what_is_next(box, app):
     ]
     shown = box.cli("status").stdout
     assert "parked in 13 days" in shown and "removed as empty in 23 hours" in shown and str(parked) in shown
-    assert "goes as parked in 13 days" in box.cli("why", unpushed).stdout
+    assert "it is parked in 13 days" in box.cli("why", unpushed).stdout
     box.cli("discard", empty), box.cli("hold", unpushed)
     assert box.json("status")["upcoming"] == []

@@ -1,5 +1,7 @@
 """Work that was merged with other commit ids, under another name, or without a PR."""
 
+import pytest
+
 from tests.policy.test_merge_proof import ELSEWHERE, add_pr, verdicts
 from tests.support.server import Response
 
@@ -26,6 +28,37 @@ def test_rebased_branch_goes_once_a_remote_trunk_has_all_of_its_changes(box, app
     assert verdicts(box) == unproved | {"closed": "pr-closed"}
     app.sh(FETCH)
     assert verdicts(box) == unproved | {"closed": "pr-closed", "same": "merged", "added-to": "merged"}
+
+
+def test_taking_something_back_after_the_merge_is_work(box, app):
+    app.sh("seq 30 > list; seq 30 > log; git add .; git commit -qm Lists; git branch develop")
+    app.sh("echo 'log merge=union' > .git/info/attributes")
+    scripts = {
+        "reverted": ("sed -i s/^2$/new/ list", "git merge -q --no-ff -m Merge reverted", "git revert --no-edit @"),
+        "amended": ("touch a b", "git merge --squash amended; git commit -m A", "git rm b; git commit --amend -m B"),
+        "union": ("touch c", "echo 31 >> log; git commit -am Log", "sed -i /^30$/d log; git commit -a --amend -m Cut"),
+    }
+    for name, (work, merge, afterwards) in scripts.items():
+        tree = app.worktree(name)
+        head = box.sh(f"{work}; git add .; git commit -qm Work; git rev-parse @", tree)
+        add_pr(app.hosted, name, [ELSEWHERE if name == "union" else head])
+        app.sh(merge), box.sh(afterwards, tree)
+    app.sh(f"touch c; git add c; git commit -qm C; {FETCH}")
+    app.sh(
+        "git switch -q develop; sed -i s/^28$/x/ list; git commit -qam X; git update-ref refs/remotes/origin/develop @"
+    )
+    assert verdicts(box) == dict.fromkeys(scripts, "unmerged-commits")
+
+
+@pytest.mark.parametrize("proof", ["forge", "any"])
+def test_blobs_that_a_partial_clone_lacks_fail_no_sweep(box, app, proof):
+    source, app.path = app.path, box.root / "code/partial"
+    box.sh(f"git config uploadpack.allowFilter true; git clone -q --filter=blob:none file://$PWD {app.path}", source)
+    box.sh("echo more >> README; git commit -qam More", source)
+    app.sh(f"git fetch -q; git remote set-url origin $(git -C {source} remote get-url origin)")
+    app.commit(app.merged("late"), "README"), app.commit(app.worktree("unpushed"), "README")
+    box.configure(f'proof = "{proof}"')
+    assert verdicts(box) == {"partial-late": "unmerged-commits", "partial-unpushed": "no-pr"}
 
 
 def test_tip_is_found_in_a_pr_of_another_name(box, app):

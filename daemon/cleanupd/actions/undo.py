@@ -124,11 +124,20 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
             raise StepError(f"{directories.describe_loss(entry)} Its commit is still there: {entry.tip}.")
     elif isinstance(entry, WorktreeEntry):
         check_worktree_can_return(entry)
+        _check_not_inside_a_trashed_one(entry)
         read_deleted(entry)
         if entry.branch_stayed:  # and may well have moved on. The worktree then comes back detached.
             return
     if taken:
         raise branches.NameReused(taken)
+
+
+def _check_not_inside_a_trashed_one(entry: WorktreeEntry) -> None:
+    """The directories made for it would take that one's place."""
+    for outer in reversed(store.read_entries(entry.git_dir, [])):
+        is_away = isinstance(outer, WorktreeEntry) and not os.path.lexists(outer.home) and os.path.lexists(outer.tree)
+        if is_away and entry.target.startswith(f"{outer.target}/"):
+            raise StepError(f"it lay inside {outer.target}. Bring that back first: `cleanupd undo {outer.action}`.")
 
 
 def _check_folder(entry: ArchiveEntry) -> None:

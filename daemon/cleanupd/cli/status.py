@@ -117,5 +117,5 @@ def _print_kept(found: "Status", now: float, show_all: bool) -> None:
 
 
 def _when(upcoming: "Upcoming", now: float) -> str:
-    deed = "parked" if upcoming.reason == "parked" else "removed as empty"
-    return f"{deed} in {span(upcoming.time - now)}" if upcoming.time > now + 1 else f"{deed} once nothing uses it"
+    deed = upcoming.deed
+    return f"{deed} in {span(upcoming.time - now)}" if upcoming.time > now + 1 else f"{deed} at the next sweep"

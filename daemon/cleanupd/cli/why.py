@@ -25,7 +25,12 @@ def why(target: str, repos: tuple[str, ...]) -> None:
         grade, colour = ("ok", None) if check.passed else ("KEEP", "yellow")
         say(f"  {grade:4}  {check.name:16}  {check.finding}", colour=colour, hang=26)
     if not found.checks:
-        say(f"{item.outcome}, {item.reason}: {item.detail}.", hang=2)
+        say(
+            f"{item.reason.capitalize()}: {item.detail}."
+            if item.outcome == "done"
+            else f"{item.outcome}, {item.reason}: {item.detail}.",
+            hang=2,
+        )
     elif blocking:
         say()
         say(f"It stays: {blocking[0].name}.", bold=True)

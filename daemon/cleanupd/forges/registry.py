@@ -77,7 +77,7 @@ class Forges:
                 )
                 if isinstance(question, CommitsOfPull | MergeCommitOf) and isinstance(answer, Found):
                     self.memos.put(_memo_key(question), answer.value)
-                elif isinstance(question, PullsWithCommit) and isinstance(answer, Found) and _all_merged(answer.value):
+                elif isinstance(question, PullsWithCommit) and isinstance(answer, Found) and _is_final(answer):
                     self.memos.put(f"pulls {question.repo} {question.commit}", answer)
 
     def close(self) -> None:
@@ -126,8 +126,8 @@ class Forges:
         return forge
 
 
-def _all_merged(pulls: Sequence[Pull]) -> bool:
-    return bool(pulls) and all(pull.state == "merged" for pull in pulls)
+def _is_final(found: Found[tuple[Pull, ...]]) -> bool:
+    return bool(found.value) and all(it.state == "merged" and it.base == found.default_branch for it in found.value)
 
 
 def _memo_key(question: CommitsOfPull | MergeCommitOf) -> str:

@@ -66,7 +66,9 @@ def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
     since = f"--max-age={max(int(question.since) - _SECONDS_TO_MERGE, 0)}"
     paths = changed if len(changed) <= _PATHS_TO_FOLLOW else []
     options = ("--no-commit-header", "--format=%T", "--first-parent", since)
-    for batch in batches(git("rev-list", *options, *trunks, f"^{tip}", "--", *paths).split()[::-1], 32):
+    # One that does not come after `start` may seem to have a revert, as it never had what that takes back.
+    limits = (f"^{tip}",) if question.own else ("--ancestry-path", f"^{start}")
+    for batch in batches(git("rev-list", *options, *trunks, *limits, "--", *paths).split()[::-1], 32):
         for tree, result in zip(batch, _applied(git, git_dir, start, tip, batch), strict=True):
             if tree == result:
                 return _has_every_ending(git, git_dir, tree, tip, parents)
@@ -201,6 +203,7 @@ def _scratch_objects(git: Git, git_dir: Path) -> Iterator[tuple[Callable[..., st
     # A custom driver such as "ours" could drop the branch's change and make it look merged.
     drivers = [key for key in read_config(git) if key.startswith("merge.") and key.endswith(".driver")]
     settings = [*(f"{key}=false" for key in drivers), "merge.renormalize=false", "core.fsync=none"]
+    settings.append("merge.union.driver=git merge-file -q %A %O %B")  # so could git's own, which undoes deletions
     with tempfile.TemporaryDirectory(prefix="cleanupd-") as scratch:
         Path(scratch, "info").mkdir()
         Path(scratch, "repo").symlink_to(git_dir / "objects")

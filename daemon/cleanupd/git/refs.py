@@ -86,13 +86,16 @@ def format_reflog(entries: Sequence[ReflogEntry]) -> str:
 
 
 def private_objects(git: Git, admin: Path, reftable: bool) -> set[str]:
-    """What the refs of one worktree alone point to."""
+    """What the refs of one worktree alone point to, or once did."""
     if reftable:
-        refs, _ = read_refs(git.at(admin), "refs/worktree", "refs/bisect", "refs/rewritten")
-        texts = [*refs.values(), git.at(admin)("rev-parse", "-q", "--verify", "ORIG_HEAD", ok=(0, 1))]
+        tips, _ = read_refs(git.at(admin), "refs/worktree", "refs/bisect", "refs/rewritten")
+        refs = list(tips)
+        texts = [*tips.values(), git.at(admin)("rev-parse", "-q", "--verify", "ORIG_HEAD", ok=(0, 1))]
     else:
         files = [Path(parent, name) for parent, _, names in os.walk(admin / "refs") for name in names]
         texts = [read_small(file) or "" for file in (*files, admin / "ORIG_HEAD")]
+        refs = [str(file.relative_to(admin)) for file in files]
+    texts += [step.new for ref in refs for step in read_reflog(git, admin, ref, reftable)]
     return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
 
 

@@ -66,6 +66,7 @@ class Proof:
     at: float | None = None  # when it was merged or closed
     # Of one that is not finished: whether its HEAD is merged all the same, or else git finds its changes in a trunk.
     work: Literal["none", "landed", "own"] = "own"
+    under_review_in: int | None = None  # an open PR that has its tip, but is not its own
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,6 +36,10 @@ class Upcoming:
     reason: str
     time: float
 
+    @property
+    def deed(self) -> str:
+        return "parked" if self.reason == "parked" else f"removed as {self.reason}"
+
 
 @dataclass(frozen=True, slots=True)
 class Report:

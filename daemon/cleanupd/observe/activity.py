@@ -27,15 +27,18 @@ def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
 
 
 def _newest_write(tree: Path) -> float:
-    newest = 0.0
+    """Directories count, as a file that is copied in may keep an old time."""
+    newest = _written(os.lstat(tree))
     for path, found in walk(tree, skip_unreadable=True):
-        if not found.is_dir(follow_symlinks=False) and path != ".git":
-            try:
-                about = found.stat(follow_symlinks=False)
-            except FileNotFoundError:  # a build is at work
-                return os.lstat(os.path.dirname(found.path)).st_mtime
-            newest = max(newest, min(about.st_mtime, about.st_ctime))  # an unpacked file may claim a time to come
+        try:
+            newest = newest if path == ".git" else max(newest, _written(found.stat(follow_symlinks=False)))
+        except FileNotFoundError:  # a build is at work
+            return os.lstat(os.path.dirname(found.path)).st_mtime
     return newest
+
+
+def _written(about: os.stat_result) -> float:
+    return min(about.st_mtime, about.st_ctime)  # an unpacked file may claim a time to come
 
 
 def _key(worktree: Worktree) -> str:

@@ -123,6 +123,8 @@ def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: Li
             listing.faults.append(f"in submodule {name}, {operation}")
         if os.path.isdir(git_dir / "worktrees") and os.listdir(git_dir / "worktrees"):
             listing.immovable.append(f"submodule {name} has worktrees of its own")
+        elif any(git_dir.glob("cleanupd/[0-9]*")):
+            listing.immovable.append(f"submodule {name} has a trash of its own; undo or purge what is in it")
 
 
 def _module_repos(git_dir: Path) -> Iterator[Path]:

@@ -24,6 +24,7 @@ from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.survey import Subjects, add_proofs, each_readable, look_inside
 from cleanupd.observe.targets import Target, resolve_target
+from cleanupd.observe.trash import parked_on
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
 from cleanupd.trash.store import read_entries
@@ -97,6 +98,12 @@ def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks],
     named = [resolve_target(text, repos) for text in request.targets] if repos or not session.errors else []
     if request.ground and request.ground.by_hand:
         _check_kinds(named, request.ground)
+        session.warnings += [
+            f"{entry.target} stays parked. `cleanupd trash purge {entry.action}` deletes it for good."
+            for target in named
+            if target.kind == "branch"
+            for entry in parked_on(target.repo.git_dir, target.name)
+        ]
     wanted = {target.key for target in named} if named else request.among
     candidates: list[Candidate] = []
     folders: list[Folder] = []

@@ -65,7 +65,7 @@ class Inspector:
                 return replace(candidate, interior=Interior(repos=("it has taken the worktree's place",)))
             with suppress(NotADirectoryError):
                 os.listdir(tree)  # says so if the cause is a permission
-            stale = "its .git file is gone or stale; try `git worktree repair`"
+            stale = "its .git file is gone or stale; run `git worktree repair` in the primary checkout"
             return replace(candidate, contents=Contents(immovable=(stale,)), interior=known)
 
         contents, listing = read_contents(session.git, candidate, worktree, tree, session.config.trash.caches)

@@ -21,6 +21,7 @@ from cleanupd.policy.answers import Answers, NotAsked, not_found
 from cleanupd.policy.grounds import grounds_for, may_go, obstacle_on
 from cleanupd.policy.issue_proof import prove_complete
 from cleanupd.policy.merge_proof import prove_merged
+from cleanupd.policy.plan import free_to_go
 from cleanupd.policy.rules import Subject, first_obstacle
 from cleanupd.session import Session
 from cleanupd.system.parallel import in_parallel
@@ -39,8 +40,8 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     now, answers = session.now(), Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
     for candidate in subjects.candidates:
-        by_hand = candidate.ground is not None and candidate.ground.by_hand
-        if not by_hand and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
+        needs_no_proof = candidate.named and candidate.ground is not None and candidate.ground.by_hand
+        if not needs_no_proof and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
             pending[id(candidate)] = partial(prove_merged, candidate, answers)
     for folder in subjects.folders:
         if thorough or not first_obstacle(lineage_rules.CHEAP, folder, now):
@@ -103,9 +104,10 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
         )
 
     candidates = in_parallel(inside_worktree, candidates)
-    candidates = each_readable(session, partial(_dated_if_idle, session, now), candidates)
+    candidates = each_readable(session, partial(_with_dependents, {}, now, thorough), candidates)
+    unneeded = free_to_go({it.worktree.path: it.dependents for it in candidates if it.worktree and _could_go(it, now)})
     return Subjects(
-        each_readable(session, partial(_with_dependents, {}, now, thorough), candidates),
+        each_readable(session, partial(_dated_if_idle, session, now, unneeded), candidates),
         _with_tracking(session, each_readable(session, inside_folder, subjects.folders), complete),
     )
 
@@ -125,9 +127,15 @@ def _idle_for(session: Session, candidates: list[Candidate], idle: float, now: f
     return still_idle(each_readable(session, lambda it: with_newest_write(it, session.memos), still_idle(candidates)))
 
 
-def _dated_if_idle(session: Session, now: float, candidate: Candidate) -> Candidate:
+def _could_go(candidate: Candidate, now: float) -> bool:
+    return may_go(replace(candidate, users=None, dependents=()), now)
+
+
+def _dated_if_idle(session: Session, now: float, unneeded: Container[Path], candidate: Candidate) -> Candidate:
     """Last of all, so that one which something else keeps is not walked at every sweep."""
-    unused = replace(candidate, users=None)
+    if candidate.worktree is None or candidate.worktree.path not in unneeded:
+        return candidate
+    unused = replace(candidate, users=None, dependents=())
     ground = next((it for it in grounds_for(unused, now) if not obstacle_on(it, unused, now)), None)
     return with_newest_write(candidate, session.memos) if ground in (Ground.EMPTY, Ground.IDLE) else candidate
 

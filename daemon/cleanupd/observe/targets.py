@@ -14,7 +14,10 @@ from cleanupd.text import some
 
 
 class UnknownTarget(UsageError):
-    pass
+    def __init__(self, text: str) -> None:
+        super().__init__(
+            f"no worktree, branch or lineage folder is named {text}. See `cleanupd status` and `cleanupd trash list`."
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,22 +35,23 @@ class Target:
 def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
     everything = [target for repo in repos for target in targets_in(repo)]
     paths = spellings(text) if text else []
+    is_primary = any(repo.primary and str(repo.primary.path) in paths for repo in repos)
     matches = (
         [t for path in paths for t in everything if t.kind != "branch" and t.name == path][:1]
         or [t for t in everything if text == (t.worktree.branch if t.worktree else t.name)]
-        or [t for t in everything if t.kind != "branch" and t.name.endswith(f"/{text.rstrip('/')}")]
+        or [t for t in everything if t.kind != "branch" and t.name.endswith(f"/{text.rstrip('/')}") and not is_primary]
     )
     if len(matches) > 1:
         places = [target.name if target.kind != "branch" else f"{text} in {target.repo.path}" for target in matches]
         raise UsageError(f"{text} could mean {some(places)}. Give the path, or name the repo with --repo.")
     if matches:
         return matches[0]
-    if any(repo.primary and (str(repo.primary.path) in paths or repo.primary.branch == text) for repo in repos):
+    if is_primary or any(repo.primary and repo.primary.branch == text for repo in repos):
         raise UsageError(f"{text} is a primary checkout, which is never removed. Name one of its worktrees.")
     top = top_around(text)
     if any(target.name == str(top) for target in everything):
         raise UsageError(f"{text} is only a part of a worktree. Name {top}.")
-    raise UnknownTarget(f"no worktree, branch or lineage folder is named {text}. `cleanupd status` lists them.")
+    raise UnknownTarget(text)
 
 
 def targets_in(repo: Repo) -> Iterator[Target]:

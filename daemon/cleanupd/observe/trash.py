@@ -1,11 +1,12 @@
 """Finds the trash of every repo within reach."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from cleanupd.config.schema import Config
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.repos import known_repos
-from cleanupd.model.entry import Entry
+from cleanupd.model.entry import Entry, branch_of
 from cleanupd.observe.sites import Sites
 from cleanupd.trash.store import read_entries
 
@@ -24,3 +25,7 @@ def all_entries(sites: Sites, problems: list[str]) -> list[Entry]:
     """Oldest first."""
     entries = [entry for site in sites for entry in read_entries(site.git_dir, problems)]
     return sorted(entries, key=lambda entry: (entry.time, entry.action))
+
+
+def parked_on(git_dir: Path, branch: str) -> list[Entry]:
+    return [entry for entry in read_entries(git_dir, []) if entry.is_parked and branch_of(entry) == branch]

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from cleanupd.errors import CleanupdError
 from cleanupd.ledger.audit import last_event, targets_known_as
 from cleanupd.ledger.standing import read_standing
 from cleanupd.locations import spellings
+from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.model.request import Request
 from cleanupd.observe.facts import find_sites, observe
 from cleanupd.observe.targets import UnknownTarget
-from cleanupd.operations.trash import entry_named
+from cleanupd.observe.trash import parked_on
+from cleanupd.operations.trash import AmbiguousEntry, entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.grounds import waived_by
 from cleanupd.policy.plan import Plan, decide
@@ -56,6 +57,8 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
         about = f"lineage in {facts.folders[0].repo.path}"
         return Explanation(items[0], about, _checks(lineage_rules.RULES, facts.folders[0], now))
     candidate = facts.candidates[0]
+    if candidate.worktree is None and (parked := parked_on(candidate.repo.git_dir, candidate.target)):
+        return _in_trash(session, parked[-1])
     decision = plan.removals[0]
     ground = decision.subject.ground if decision.goes else None
     rules = [rule for rule in worktree_rules.RULES if not (ground and rule in waived_by(ground, candidate))]
@@ -66,25 +69,35 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
 def _afterword(plan: Plan, now: float) -> str:
     candidate, item = plan.removals[0].subject, plan.removals[0].item
     if item.outcome == "planned":
-        return "" if item.reason == Reason.MERGED else f"It goes as {item.reason}: {item.detail}."
+        return "" if item.reason == Reason.MERGED else f"The reason is {item.reason}: {item.detail}."
     sentences = [f"{item.detail[0].upper()}{item.detail[1:]}."] if "`cleanupd" in item.detail else []
     for upcoming in plan.upcoming(candidate.repo, now):
-        sentences.append(f"If it stays idle, it goes as {upcoming.reason} in {span(upcoming.time - now)}.")
+        sentences.append(f"If it stays idle, it is {upcoming.deed} in {span(upcoming.time - now)}.")
     return " ".join(sentences)
+
+
+def _in_trash(session: Session, entry: Entry) -> Explanation:
+    retention = session.config.trash.retention
+    until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(entry.time + retention)}"
+    about = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
+    return Explanation(entry.item("done"), about, [], f"`cleanupd undo {entry.action}` takes it back{until}.")
 
 
 def _gone(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
     """What the trash knows of it, or else the ledger."""
-    with suppress(CleanupdError):
-        entry = entry_named(session.config, session.ledger, text, repos, [])
-        retention = session.config.trash.retention
-        until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(entry.time + retention)}"
-        about = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
-        return Explanation(entry.item("done"), about, [], f"`cleanupd undo {entry.action}` takes it back{until}.")
+    try:
+        return _in_trash(session, entry_named(session.config, session.ledger, text, repos, []))
+    except AmbiguousEntry:
+        raise
+    except CleanupdError:
+        return _last_record(session, text)
+
+
+def _last_record(session: Session, text: str) -> Explanation:
     known = targets_known_as(session.ledger, text, spellings(text))
     last = last_event(session.ledger, {"target": known, "kind": ["worktree", "branch", "lineage"]})
     if last is None:
-        raise UnknownTarget(f"no worktree, branch or lineage folder is named {text}. `cleanupd status` lists them.")
+        raise UnknownTarget(text)
     item = Item(**{name: value for name, value in last.items() if name not in ("time", "sweep")})
     fate = (
         "It is no longer in the trash, so it cannot be taken back."
@@ -103,7 +116,8 @@ def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> lis
             checks.append(Check(True, "proof", subject.proof.detail))
         elif rule.passes and (rule.reason != "recent" or (subject.proof and subject.proof.finished)):
             checks.append(Check(True, rule.reason, rule.passes))
-    return checks
+    failed = {check.name for check in checks if not check.passed}  # several rules may share a reason
+    return [check for check in checks if not (check.passed and check.name in failed)]
 
 
 def _describe(candidate: Candidate) -> str:

@@ -22,6 +22,10 @@ from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
 
+class AmbiguousEntry(UsageError):
+    pass
+
+
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
     return all_entries(reachable_sites(session.config, session.ledger, repos), session.warnings)
 
@@ -105,7 +109,7 @@ def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str],
     newest = {(e.repo, e.target): e for e in matches}
     if len(newest) > 1:
         choices = some([f"{e.target} (action {e.action})" for e in newest.values()])
-        raise UsageError(f"{text} could mean {choices}. Give one of those, or name the repo with --repo.")
+        raise AmbiguousEntry(f"{text} could mean {choices}. Give its action or its path, or the repo with --repo.")
     if matches:
         return matches[-1]
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:

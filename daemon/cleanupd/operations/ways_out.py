@@ -65,6 +65,6 @@ def carry_out_preview(setup: Setup, listed: Report, request: Request) -> Report:
 
 def _refusals_as_errors(report: Report) -> Report:
     refusals = (
-        f"{item.target} stays as {item.reason}: {item.detail}" for item in report.items if item.outcome == "kept"
+        f"{item.target} stays ({item.reason}): {item.detail}" for item in report.items if item.outcome == "kept"
     )
     return replace(report, errors=(*report.errors, *refusals))

@@ -17,12 +17,17 @@ def with_way_out(it: Candidate, reason: Reason, detail: str, now: float) -> str:
         return detail
     park, discard = (f"`cleanupd {verb} {shlex.quote(it.target)}`" for verb in ("park", "discard"))
     keep_or_not = f"{park} puts it away" if it.worktree else f"{discard} drops it"
+    if reason in (Reason.NO_PR, *_GIVEN_UP, *_UNFINISHED) and it.contents and it.contents.immovable:
+        return detail if reason == Reason.DIRTY else f"{detail}, and {'; '.join(it.contents.immovable)}"
+    if reason in (Reason.NO_PR, Reason.PR_CLOSED, *_UNFINISHED) and it.missing_since is not None:
+        moved = "If it was moved, run `git worktree repair` there"
+        return f"{detail}; its directory is missing. {moved}. If not, {discard} ends it"
     if reason == Reason.NO_PR:
         state, holds_work = _state(it, now)
         return f"{detail}; {state}. {keep_or_not if holds_work else f'{discard} ends it'}"
     if reason in _GIVEN_UP:
         return f"{detail}. {discard} ends it"
-    if reason in _UNFINISHED and not (it.contents and it.contents.immovable):
+    if reason in _UNFINISHED:
         return f"{detail}. {keep_or_not}"
     return detail
 
@@ -36,11 +41,15 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
             f"it is live, used by {some([str(process) for process in it.users.processes])}, so close that first",
             True,
         )
+    if it.proof and it.proof.under_review_in:
+        return f"it is a checkout of the open PR #{it.proof.under_review_in}", True
     if not uncommitted and (contents or it.worktree is None):
         if work == "none":
             return "it is empty, with no work of its own", False
         if work == "landed":
-            return 'it is already merged, as git finds its changes in a trunk (`proof = "any"` would take it)', False
+            would_help = it.repo.settings.proof == "forge" and not it.repo.forge_is_unknown
+            hint = ' (`proof = "any"` would take it)' if would_help else ""
+            return f"it is already merged, as git finds its changes in a trunk{hint}", False
     files = f", with {count(uncommitted, 'uncommitted change')}" if uncommitted else ""
     last = max(it.last_active, contents.newest[0] if contents and contents.newest else 0)
     if now - last < _LIVE_FOR:

@@ -10,7 +10,10 @@ _NEVER_IDLE = (Reason.PR_OPEN, Reason.FORGE_UNKNOWN, Reason.PROTECTED)
 def due_times(it: Candidate) -> dict[Ground, float]:
     """For each policy that covers it, as far as is known. They can only get later, as more activity is found."""
     settings, worktree, proof = it.repo.settings, it.worktree, it.proof
-    if worktree is None or it.repo.forge_is_unknown or (proof and proof.reason in _NEVER_IDLE):
+    # One that is missing may only have been moved, and be in use there.
+    if worktree is None or it.missing_since is not None or it.repo.forge_is_unknown:
+        return {}
+    if proof and (proof.reason in _NEVER_IDLE or proof.under_review_in):
         return {}
     if any(
         matches(name, settings.idle.spare)

@@ -68,7 +68,7 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
     targeting = [OpenPullInto(name, q.branch) for name in repos for q, _ in replies if isinstance(q, PullsOfBranch)]
     answers.expect(targeting)
     proof = judge(candidate, tip, nominees(replies), answers)
-    if not proof.finished and proof.reason != Reason.NOT_ON_TRUNK:
+    if not proof.finished:
         proof = _under_another_name(candidate, tip, repos, ours, answers, proof)
     if proof.reason == Reason.UNMERGED_COMMITS:
         proof = _rebased(candidate, tip, nominees(replies), answers) or proof
@@ -127,25 +127,36 @@ def _under_another_name(
     """As after `push origin HEAD:other`, or for a helper's branch that was merged into the PR's."""
     repo, own = candidate.repo, own_tip(candidate.reflog)
     has_own_commits = own == tip or (own and not answers.value(HasCommitsBeyond(repo.git_dir, own, (tip,))))
-    # Without any, no PR is its own. But one that holds its tip shows that it has no work, which `empty` asks.
-    if not (has_own_commits or repo.settings.idle.removes_empty):
+    # Otherwise no PR that is found so is its own, and only the idle policies care what has become of its tip.
+    may_be_its_pr = has_own_commits and so_far.reason != Reason.NOT_ON_TRUNK
+    if not (may_be_its_pr or repo.settings.idle.is_on):
         return so_far
+    replies = _pulls_by_tip(candidate, tip, repos, answers)
+    if still_open := _open_pull(replies, ours):
+        if may_be_its_pr:
+            return still_open
+        at_its_head = any(it.pull.state == "open" and it.pull.head == tip for it in nominees(replies))
+        if has_own_commits or at_its_head:
+            return replace(so_far, under_review_in=still_open.pr)
+    # No reflog, as having once been at another PR's head proves nothing.
+    proof = judge(replace(candidate, reflog=()), tip, nominees(replies), answers)
+    if not may_be_its_pr:
+        return replace(so_far, work="none") if proof.finished else so_far
+    closed_at_tip = any(it.pull.state == "closed" and it.pull.head == tip for it in nominees(replies))
+    found = proof.finished or proof.reason == Reason.NOT_ON_TRUNK or (closed_at_tip and so_far.reason == Reason.NO_PR)
+    return proof if found else so_far
+
+
+def _pulls_by_tip(candidate: Candidate, tip: str, repos: list[RepoName], answers: Answers) -> _Replies:
+    """By its id, and by the remote-tracking branches that hold it."""
+    repo = candidate.repo
     holders = answers.value(RemoteBranchesWith(repo.git_dir, tip, repo.remote_state)) if repo.remote_branches else ()
     if any(name in repo.remote_trunks for name in holders):  # then so does every branch that was cut since
         holders = tuple(name for name in holders if repo.remote_branches.get(name) == tip)
     names = dict.fromkeys(repo.name_on_its_remote(name) for name in holders if name not in repo.remote_trunks)
     others = [name for name in names if name not in (candidate.branch, "HEAD") and is_utf8(name)][:_MOST_OTHER_NAMES]
     questions: list[Nomination] = [PullsWithCommit(name, tip) for name in repos]
-    replies = _without_trunks(_ask([*questions, *(PullsOfBranch(name, b) for name in repos for b in others)], answers))
-    if has_own_commits and (still_open := _open_pull(replies, ours)):
-        return still_open
-    # No reflog, as having once been at another PR's head proves nothing.
-    proof = judge(replace(candidate, reflog=()), tip, nominees(replies), answers)
-    if not has_own_commits:
-        return replace(so_far, work="none") if proof.finished else so_far
-    closed_at_tip = any(it.pull.state == "closed" and it.pull.head == tip for it in nominees(replies))
-    found = proof.finished or proof.reason == Reason.NOT_ON_TRUNK or (closed_at_tip and so_far.reason == Reason.NO_PR)
-    return proof if found else so_far
+    return _without_trunks(_ask([*questions, *(PullsOfBranch(name, b) for name in repos for b in others)], answers))
 
 
 def _rebased(candidate: Candidate, tip: str, nominated: list[Nominee], answers: Answers) -> Proof | None:
@@ -155,14 +166,18 @@ def _rebased(candidate: Candidate, tip: str, nominated: list[Nominee], answers: 
     if not (merged and trunks):
         return None
     pull = max(merged, key=lambda it: it.merged_at)
-    whole = prove_from_history(candidate, tip, trunks, answers)
-    # A reviewer may have added to it, so that its changes are only a part of what landed.
-    if whole.finished or (
-        whole.work == "own" and answers.value(ChangesInTrunk(repo.git_dir, tip, (), trunks, pull.merged_at))
-    ):
-        detail = f"PR #{pull.number} merged with other commit ids, and git finds all of its changes in a remote trunk"
-        return Proof(True, Reason.MERGED, detail, pull.number, max(pull.merged_at, whole.at or 0))
-    return None
+    # A reviewer may have added to it, so that its changes are only a part of what landed. But if the PR's head was
+    # made here, it is the user who has since taken the rest out.
+    may_be_a_part = all(step.new != pull.head for step in candidate.reflog)
+    as_a_part = ChangesInTrunk(repo.git_dir, tip, (), trunks, pull.merged_at)
+    try:
+        whole = prove_from_history(candidate, tip, trunks, answers)
+        if not (whole.finished or (may_be_a_part and whole.work == "own" and answers.value(as_a_part))):
+            return None
+    except Untrustworthy:  # as in a partial clone. The forge's word stands.
+        return None
+    detail = f"PR #{pull.number} merged with other commit ids, and git finds all of its changes in a remote trunk"
+    return Proof(True, Reason.MERGED, detail, pull.number, max(pull.merged_at, whole.at or 0))
 
 
 def _with_work_from_history(candidate: Candidate, tip: str, proof: Proof, answers: Answers, may_prove: bool) -> Proof:
@@ -173,10 +188,8 @@ def _with_work_from_history(candidate: Candidate, tip: str, proof: Proof, answer
     try:
         local = prove_from_history(candidate, tip, candidate.repo.all_trunks, answers)
     except Untrustworthy:
-        if may_prove:
-            raise
         return proof
-    if local.finished and may_prove:
+    if local.finished and may_prove and not proof.under_review_in:
         return local
     landing = answers.value(WhereLanded(candidate.repo.git_dir, tip, candidate.repo.all_trunks))
     if landing and landing.by_ancestry:

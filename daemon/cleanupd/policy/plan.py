@@ -169,7 +169,7 @@ def _insist_on_evidence(it: Candidate, ground: Ground) -> None:
 
 
 def _upcoming(it: Candidate, now: float) -> Upcoming | None:
-    unused = replace(it, users=None, grace=0)
+    unused = replace(it, grace=0)
     due = [
         (moment, str(ground.reason)) for ground, moment in due_times(it).items() if not obstacle_on(ground, unused, now)
     ]
@@ -188,8 +188,10 @@ def _why_it_goes(it: Candidate, now: float) -> str:
     if it.ground is Ground.EMPTY:
         return f"it held no work, and was {idle}"
     changes = len(it.contents.changed) + len(it.contents.untracked) if it.contents else 0
-    how = idle if it.ground is Ground.IDLE else "by hand"
-    return f"{how}, with {count(changes, 'uncommitted change')}" if changes else how
+    parts = [] if it.ground is Ground.IDLE else ["by hand"]
+    parts += [idle] if it.files_dated else []
+    parts += [f"with {count(changes, 'uncommitted change')}"] if changes else []
+    return ", ".join(parts) + (f"; {it.proof.detail}" if it.proof else "")
 
 
 def _planned(subject: Candidate | Folder, reason: Reason, detail: str) -> Item:

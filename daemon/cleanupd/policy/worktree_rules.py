@@ -86,7 +86,7 @@ def busy(it: Candidate, now: float) -> str | None:
 
 
 pr_open = unproved(Reason.PR_OPEN, "It goes once the PR is merged.")
-no_pr = unproved(Reason.NO_PR, "Open a PR, or run the command given for it.")
+no_pr = unproved(Reason.NO_PR, "Open a PR, or park or discard it.")
 pr_closed = unproved(Reason.PR_CLOSED, "Reopen the PR, or discard it.", needs_person=True)
 unmerged_commits = unproved(Reason.UNMERGED_COMMITS, "Get those commits merged, or park it.", needs_person=True)
 not_on_trunk = unproved(
@@ -126,7 +126,7 @@ def recent(it: Candidate, now: float) -> str | None:
 @rule(
     Reason.IN_USE,
     "no process is using it",
-    "Close those processes, or run `cleanupd sweep --once TARGET --stop-processes`.",
+    "Close those processes. If it is merged, `cleanupd sweep --once TARGET --stop-processes` does that.",
     needs_person=True,
 )
 def in_use(it: Candidate, now: float) -> str | None:
@@ -143,7 +143,12 @@ def needed(it: Candidate, now: float) -> str | None:
     return f"it is needed by {some([str(dependent) for dependent in it.dependents])}" if it.dependents else None
 
 
-@rule(Reason.NESTED_REPO, "no other repo lies inside", "Move that repo out, or delete it.", needs_person=True)
+@rule(
+    Reason.NESTED_REPO,
+    "no other repo lies inside",
+    "Move that repo out or delete it; if it is a worktree, park it.",
+    needs_person=True,
+)
 def nested_repo(it: Candidate, now: float) -> str | None:
     return describe_repos(it.interior)
 

@@ -46,7 +46,7 @@ from cleanupd.observe.leftovers import unused_branch
 from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import mode_of
+from cleanupd.system.disk import is_real_directory, mode_of, parents_of
 from cleanupd.system.parallel import side_by_side
 from cleanupd.trash import directories, store
 
@@ -194,9 +194,14 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
         job.stopped = None if decision.goes else decision.item
         if (interior := decision.subject.interior) and isinstance(job.entry, WorktreeEntry):
             changed = decision.subject.contents.changed if decision.subject.contents else ()
-            deleted = tuple(path for path in changed if not os.path.lexists(job.entry.tree / path))
+            deleted = tuple(path for path in changed if not _holds_file(job.entry.tree, path))
             size = interior.bytes + store.bytes_packed(job.entry)
             job.entry = structs.replace(job.entry, caches=interior.caches, bytes=size, deleted=deleted)
+
+
+def _holds_file(tree: Path, path: str) -> bool:
+    parents_are_real = all(is_real_directory(tree / parent) for parent in parents_of([path]))
+    return parents_are_real and os.path.lexists(tree / path) and not is_real_directory(tree / path)
 
 
 def _rescue(session: Session, job: _Job) -> None:
