@@ -23,6 +23,7 @@ UNFINISHED = {
     "hidden": "git update-index --skip-worktree README; echo hidden > README",
     "conflict": "echo a > README; git stash -q; echo b > README; git add .; git stash apply -q || git stash drop -q",
     "detached": "git checkout -q --detach; echo loose > new; git add new; git commit -qm Loose",
+    "left-in-cache": "echo a > a.pyc; git add .; git commit -qm A; git rm -q --cached a.pyc; echo '*.pyc' > .gitignore",
     "in-cache": "mkdir node_modules; echo patch > node_modules/mine; git add -f .; echo later > node_modules/mine",
 }
 WITH_BLOBS = "git ls-files -s | grep -v ^160000 | cut -d' ' -f2 | git cat-file --batch; git ls-files -v; git log -p"

@@ -41,7 +41,7 @@ def test_taking_something_back_after_the_merge_is_work(box, app):
     for name, (work, merge, afterwards) in scripts.items():
         tree = app.worktree(name)
         head = box.sh(f"{work}; git add .; git commit -qm Work; git rev-parse @", tree)
-        add_pr(app.hosted, name, [ELSEWHERE if name == "union" else head])
+        add_pr(app.hosted, name, [head if name == "amended" else ELSEWHERE])
         app.sh(merge), box.sh(afterwards, tree)
     app.sh(f"touch c; git add c; git commit -qm C; {FETCH}")
     app.sh(
