@@ -97,7 +97,7 @@ class _Cleanupd(click.Group):
 @click.group(cls=_Cleanupd, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="cleanupd", message="%(prog)s %(version)s")
 def main() -> None:
-    """Removes merged git worktrees and archives finished lineage. It keeps all else and says why, and it can take
+    """Removes merged git worktrees, parks idle ones and archives finished lineage. It keeps all else and says why, and it can take
     back what it did."""
 
 

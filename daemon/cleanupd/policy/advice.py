@@ -45,7 +45,7 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
         return f"it is a checkout of the open PR #{it.proof.under_review_in}", True
     if not uncommitted and (contents or it.worktree is None):
         if work == "none":
-            return "it is empty, with no work of its own", False
+            return "it is empty", False
         if work == "landed":
             would_help = it.repo.settings.proof == "forge" and not it.repo.forge_is_unknown
             hint = ' (`proof = "any"` would take it)' if would_help else ""
