@@ -26,7 +26,7 @@ def demo() -> None:
     with tempfile.TemporaryDirectory(prefix="cleanupd-demo-") as scratch:
         root = Path(scratch).resolve()
         setup = Setup(build_demo(root), state=root / "state")
-        say("A throwaway repo has two worktrees and one lineage folder.")
+        say("A throwaway repo has three worktrees and one lineage folder.")
         _prompt("cleanupd sweep --once")
         report = run_sweep(setup, Request())
         print_report(report, short=True)

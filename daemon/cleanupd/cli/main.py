@@ -97,8 +97,8 @@ class _Cleanupd(click.Group):
 @click.group(cls=_Cleanupd, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="cleanupd", message="%(prog)s %(version)s")
 def main() -> None:
-    """Removes merged git worktrees, parks idle ones and archives finished lineage. It keeps all else and says why, and it can take
-    back what it did."""
+    """Removes merged git worktrees, parks idle ones and archives finished lineage. It keeps all else and says why,
+    and it can take back what it did."""
 
 
 main.params += context.global_options(hidden=False)

@@ -31,12 +31,13 @@ def build_demo(root: Path) -> Config:
     for key, value in _SETTINGS.items():
         git(app, "config", key, value)
     commit(app, ".gitignore", ".env\ndocs/lineage/\n")
-    for branch, message in (("login", "Add login (Closes #7)"), ("billing", None)):
+    for branch, message in (("login", "Add login (Closes #7)"), ("search", "Add search"), ("billing", None)):
         git(app, "worktree", "add", "-b", branch, f"../app-{branch}")
         commit(root / f"app-{branch}", f"{branch}.py", f'"""The {branch} page."""\n')
         if message:
             git(app, "merge", "--squash", branch)
             git(app, "commit", "-m", message)
+    (root / "app-search/draft.py").touch()
     (root / "app-billing/.env").write_text("SECRET=only-here\n")
     (root / "app-billing/notes.md").write_text("An idea that was never committed.\n")
 
