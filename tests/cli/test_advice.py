@@ -47,7 +47,7 @@ def test_why_knows_what_is_gone(box, app):
 def test_dry_run_names_every_worktree_before_it_folds_lineage(box, app):
     for number in range(1, 24):
         app.merged(f"w{number}"), app.lineage(f"{number}-lld", "closed")
-    worktrees, folded = on_terminal("sweep", "--once", "--dry-run").split("-lld", 1)
+    worktrees, folded = on_terminal("sweep", "--once", "--dry-run").partition("Would go")[2].split("-lld", 1)
     assert len(re.findall(r"app-w\d+", worktrees)) == 23 and "and 3 more" in folded
 
 
