@@ -17,6 +17,7 @@ from cleanupd.model.report import Report
 from cleanupd.model.request import Request
 from cleanupd.observe.facts import find_sites, observe
 from cleanupd.observe.sites import Sites
+from cleanupd.observe.sizes import with_sizes
 from cleanupd.policy.plan import decide
 from cleanupd.session import Session, Setup, open_session
 
@@ -39,7 +40,7 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
     facts = observe(session, sites, request)
     plan = decide(facts, session.config.trash, request.stop_processes)
     if request.dry_run:
-        return _report(session, None, Results(plan.items), started)
+        return _report(session, None, Results(with_sizes(session, plan).items), started)
 
     with session.setup.interrupts.deferred():
         number = journal.start_sweep(ledger, session.now())

@@ -15,7 +15,7 @@ from cleanupd.model.reasons import Ground
 from cleanupd.model.request import Request
 from cleanupd.operations.trash import purge_chosen, settled_entries, tidy, undo_all
 from cleanupd.operations.ways_out import Selection, put_away
-from cleanupd.policy.plan import can_compact
+from cleanupd.policy.chores import can_compact
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
 from cleanupd.trash import store

@@ -45,7 +45,7 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
         if chores := plan.for_repo(repo).chores:
             with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
                 for chore in ("purged", "compacted"):
-                    results.items += do_chores(session, sweep, [entry for entry, due in chores if due == chore], chore)
+                    results.items += do_chores(session, sweep, [it.entry for it in chores if it.chore == chore], chore)
     for repo in facts.repos:
         mine = plan.for_repo(repo)
         with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):

@@ -39,7 +39,7 @@ from cleanupd.model.entry import (
 )
 from cleanupd.model.report import Item
 from cleanupd.observe.archive_branch import REF
-from cleanupd.policy.plan import chore_item
+from cleanupd.policy.chores import chore_item
 from cleanupd.session import Session
 from cleanupd.trash import store
 from cleanupd.trash.notes import read_notes

@@ -47,7 +47,7 @@ def compact(repos: tuple[str, ...], as_json: bool) -> None:
     """Free the disk now. Undo still brings back all but caches."""
     with context.session() as session, session.setup.interrupts.deferred():
         from cleanupd.operations.trash import settled_entries, tidy
-        from cleanupd.policy.plan import can_compact
+        from cleanupd.policy.chores import can_compact
 
         items = tidy(session, list(filter(can_compact, settled_entries(session, repos))), "compacted")
     _print_result(items, "Nothing to compact.", as_json)

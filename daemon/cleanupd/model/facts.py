@@ -98,7 +98,6 @@ class Interior:
     mounts: tuple[str, ...] = ()
     unreadable: tuple[str, ...] = ()
     caches: tuple[str, ...] = ()
-    bytes: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -72,7 +72,7 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
     subjects = look_inside(
         session,
         subjects,
-        Inspector(session, repos, now, request.thorough or request.stop_processes, measure=request.dry_run),
+        Inspector(session, repos, now, request.thorough or request.stop_processes),
         request.idle,
     )
     entries = [] if request.narrowed else [e for repo in repos for e in read_entries(repo.git_dir, session.warnings)]

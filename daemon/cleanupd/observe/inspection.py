@@ -23,10 +23,7 @@ from cleanupd.system.mounts import read_mounts, within
 class Inspector:
     """Unless `thorough`, it stops as soon as the rest could not change the reason to keep, as judged at `now`."""
 
-    def __init__(
-        self, session: Session, repos: Iterable[Repo], now: float, thorough: bool = False, measure: bool = False
-    ) -> None:
-        self._measure = measure  # a removal takes the size at its last check, so only a dry run needs it here
+    def __init__(self, session: Session, repos: Iterable[Repo], now: float, thorough: bool = False) -> None:
         self.now, self.thorough = now, thorough
         self._session = session
         self._mounts = read_mounts()
@@ -76,7 +73,7 @@ class Inspector:
         if moved_to or self.thorough:
             interior, _ = walk_interior(tree, listing, mounts, session.config.trash.caches)
         else:
-            interior = recall_interior(tree, listing, mounts, session.memos, self.now, self._measure)
+            interior = recall_interior(tree, listing, mounts, session.memos, self.now)
         repos = tuple(dict.fromkeys((*known.repos, *interior.repos)))
         return replace(candidate, interior=replace(interior, repos=repos, mounts=known.mounts))
 

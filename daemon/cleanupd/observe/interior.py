@@ -12,14 +12,14 @@ from cleanupd.git.layout import is_git_dir
 from cleanupd.model.facts import Interior
 from cleanupd.model.memos import Memos
 from cleanupd.observe.contents import Listing
-from cleanupd.system.disk import disk_usage, parents_of, walk
+from cleanupd.system.disk import parents_of, walk
 
 _IGNORED_FILES_WORTH_A_MEMO = 1000
 _MEMO_LASTS = 86400
 
 
 def walk_interior(
-    tree: Path, listing: Listing, mounts: Collection[str], cache_globs: Collection[str], measure: bool = True
+    tree: Path, listing: Listing, mounts: Collection[str], cache_globs: Collection[str]
 ) -> tuple[Interior, int]:
     """Also returns the number of entries seen. `mounts` are relative, and are not entered."""
     visible = listing.tracked.union(listing.untracked, listing.changed)
@@ -29,12 +29,11 @@ def walk_interior(
     repos, unreadable, skip = [], [], {*mounts, *own_pointers}
     caches: list[str] = []
     in_cache: set[str] = set()
-    size = seen = 0
+    seen = 0
     for path, entry in walk(tree, skip):
         if path in skip:
             continue
         seen += 1
-        size += disk_usage(entry) if measure else 0
         parent, is_directory = path.rpartition("/")[0], entry.is_dir(follow_symlinks=False)
         if (entry.name == ".git" and not _is_empty_file(entry)) or (
             entry.name == "HEAD" and path not in listing.tracked and is_git_dir(tree / parent)
@@ -50,12 +49,10 @@ def walk_interior(
         elif path not in visible and (is_cache(entry.name) or is_cache(path)) and not entry.is_symlink():
             caches.append(path)
             in_cache.add(path)
-    return Interior(tuple(sorted(repos)), (), tuple(unreadable), tuple(caches), size), seen
+    return Interior(tuple(sorted(repos)), (), tuple(unreadable), tuple(caches)), seen
 
 
-def recall_interior(
-    tree: Path, listing: Listing, mounts: Collection[str], memos: Memos, now: float, measure: bool
-) -> Interior:
+def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos: Memos, now: float) -> Interior:
     """A large worktree that stays blocked is walked once a day. Removal never rests on this: it walks again."""
     key, signature = f"walk {tree}", _signature(tree, listing, mounts)
     if remembered := memos.get(key, tuple[str, float, Interior]):
@@ -64,7 +61,7 @@ def recall_interior(
         still_shut = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in interior.unreadable)
         if signed == signature and 0 <= now - walked < _MEMO_LASTS and still_there and still_shut:
             return interior
-    interior, seen = walk_interior(tree, listing, mounts, (), measure)
+    interior, seen = walk_interior(tree, listing, mounts, ())
     if seen - len(listing.tracked) > _IGNORED_FILES_WORTH_A_MEMO:
         memos.put(key, (signature, now, replace(interior, caches=())))
     return interior

@@ -15,7 +15,7 @@ from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry, WorktreeEntry, branch_of
 from cleanupd.model.report import Item
 from cleanupd.observe.trash import all_entries, reachable_sites
-from cleanupd.policy.plan import Chore
+from cleanupd.policy.chores import Chore
 from cleanupd.session import Session
 from cleanupd.text import some
 from cleanupd.trash import store

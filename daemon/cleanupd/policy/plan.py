@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, Literal
+from typing import Any, Generic
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.errors import describe
-from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.facts import Candidate, Dependent, Folder, Process, Users
 from cleanupd.model.observed import Facts
 from cleanupd.model.reasons import Ground, Reason
@@ -15,12 +14,11 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Kind, Outcome, Upcoming
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.advice import with_way_out
+from cleanupd.policy.chores import DueChore, chores_due
 from cleanupd.policy.grounds import grounds_for, obstacle_on
 from cleanupd.policy.idle import due_times
 from cleanupd.policy.rules import STUCK, Obstacle, Rule, Subject, first_obstacle
 from cleanupd.text import ago, count, span
-
-Chore = Literal["compacted", "purged"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Decision(Generic[Subject]):
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    chores: tuple[tuple[Entry, Chore], ...]
+    chores: tuple[DueChore, ...]
     folders: tuple[Decision[Folder], ...]
     removals: tuple[Decision[Candidate], ...]
 
@@ -47,25 +45,20 @@ class Plan:
 
     @property
     def items(self) -> list[Item]:
-        chores = [chore_item(entry, chore) for entry, chore in self.chores]
-        return [*chores, *(d.item for d in self.folders), *(d.item for d in self.removals)]
+        return [*(it.item for it in self.chores), *(it.item for it in self.folders), *(it.item for it in self.removals)]
 
     def for_repo(self, repo: Repo) -> "Plan":
         return Plan(
-            tuple(chore for chore in self.chores if chore[0].git_dir == repo.git_dir),
+            tuple(chore for chore in self.chores if chore.entry.git_dir == repo.git_dir),
             tuple(decision for decision in self.folders if decision.subject.repo is repo),
             tuple(decision for decision in self.removals if decision.subject.repo is repo),
         )
 
 
 def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> Plan:
-    now, chores = facts.now, []
-    for entry in facts.entries:
-        chore = chore_due(entry, trash, now)
-        if chore and not (chore == "compacted" and entry.path in facts.being_compacted):
-            chores.append((entry, chore))
+    now = facts.now
     return Plan(
-        tuple(chores),
+        tuple(chores_due(facts, trash)),
         tuple(_or_failed(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
         tuple(_decide_removals(facts.candidates, now, stop_processes)),
     )
@@ -118,7 +111,9 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
         _insist_on_evidence(candidate, ground)
         going = _going_on(ground, candidate)
         return Decision(
-            going, _planned(going, ground.reason, _why_it_goes(going, now)), users.processes if stoppable else ()
+            going,
+            _item(going, "planned", ground.reason, _why_it_goes(going, now)),
+            users.processes if stoppable else (),
         )
     # What stops the most lenient ground is what keeps it. But a worktree that is not empty is kept for its proof.
     obstacle = next((it for it in reversed(obstacles[1:]) if it.reason != Reason.DIRTY), obstacles[0])
@@ -130,24 +125,7 @@ def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
         return Decision(folder, _kept(folder, obstacle, now))
     if not (folder.proof and folder.proof.finished and folder.users and folder.interior):
         raise AssertionError(f"{folder.target} was not fully observed")
-    return Decision(folder, _planned(folder, folder.proof.reason, folder.proof.detail))
-
-
-def chore_due(entry: Entry, settings: TrashSettings, now: float) -> Chore | None:
-    if entry.state != "done":
-        return None
-    if now - entry.time >= settings.retention and not entry.is_parked:
-        return "purged"
-    return "compacted" if can_compact(entry) and now - entry.time >= settings.compact_after else None
-
-
-def can_compact(entry: Entry) -> bool:
-    return isinstance(entry, WorktreeEntry) and entry.state == "done" and not (entry.was_missing or entry.compacted)
-
-
-def chore_item(entry: Entry, chore: Chore) -> Item:
-    detail = f"the {entry.kind} of action {entry.action}"
-    return Item(entry.repo, "trash", entry.target, "planned", chore, detail, entry.pr, entry.issue)
+    return Decision(folder, _item(folder, "planned", folder.proof.reason, folder.proof.detail))
 
 
 def failure(planned: Item, error: Exception) -> Item:
@@ -192,11 +170,6 @@ def _why_it_goes(it: Candidate, now: float) -> str:
     parts += [idle] if it.files_dated else []
     parts += [f"with {count(changes, 'uncommitted change')}"] if changes else []
     return ", ".join(parts) + (f"; {it.proof.detail}" if it.proof else "")
-
-
-def _planned(subject: Candidate | Folder, reason: Reason, detail: str) -> Item:
-    size = subject.interior.bytes if subject.kind == "worktree" and subject.interior else None
-    return replace(_item(subject, "planned", reason, detail), bytes=size)
 
 
 def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:

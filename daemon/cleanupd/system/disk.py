@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.system.mounts import read_mounts, within
+from cleanupd.system.usage import freed_by_unlinking
 from cleanupd.text import size
 
 _MOST_PATHS_NAMED = 10
@@ -70,10 +71,6 @@ def parents_of(paths: Iterable[str]) -> set[str]:
     return parents
 
 
-def disk_usage(entry: os.DirEntry[str]) -> int:
-    return entry.stat(follow_symlinks=False).st_blocks * 512
-
-
 def refuse_mounts(directory: Path) -> None:
     if mounts := within(directory, read_mounts()):
         raise StepError(f"{mounts[0]} is a mount. Unmount it first.")
@@ -118,18 +115,18 @@ def delete(path: Path) -> Deletion:
                 directories.append((name, about))
             else:
                 os.unlink(name)
-                result.freed += about.st_blocks * 512
+                result.freed += freed_by_unlinking(about)
         except PermissionError:
-            result.left += about.st_blocks * 512
+            result.left += freed_by_unlinking(about)
             result.refused = (str(path),)
     for name, about in reversed(directories):
         try:
             os.rmdir(name)
-            result.freed += about.st_blocks * 512
+            result.freed += freed_by_unlinking(about)
         except OSError as error:
             if not (isinstance(error, PermissionError) or (result.refused and error.errno == errno.ENOTEMPTY)):
                 raise
-            result.left += about.st_blocks * 512
+            result.left += freed_by_unlinking(about)
             result.refused = (str(path),)
     return result
 

@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,10 +19,12 @@ from msgspec import structs
 
 from cleanupd.errors import StepError, describe
 from cleanupd.model import manifest
-from cleanupd.model.entry import BaseEntry, Entry, State
+from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State
 from cleanupd.model.repo import repo_path
+from cleanupd.model.usage import Usage
 from cleanupd.system import durable
 from cleanupd.system.disk import delete_wholly
+from cleanupd.system.usage import measure
 
 E = TypeVar("E", bound=BaseEntry)
 
@@ -106,8 +109,10 @@ def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
     return [entry for entry in entries if entry]
 
 
-def bytes_packed(entry: BaseEntry) -> int:
-    return sum(os.lstat(file).st_blocks * 512 for file in entry.objects.glob("pack/*"))
+def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
+    """Of what a purge would delete."""
+    tree = entry.tree if isinstance(entry, DirectoryEntry) else entry.path / "tree"
+    return measure(tree, caches, beside=[entry.path / "admin", entry.objects])
 
 
 def discard(entry: BaseEntry) -> None:

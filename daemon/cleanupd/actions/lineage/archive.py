@@ -34,9 +34,10 @@ from cleanupd.observe.lineage import newest_write
 from cleanupd.policy.plan import Decision, decide_archive, failure
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import disk_usage, make_writable, mode_of, walk
+from cleanupd.system.disk import make_writable, mode_of
 from cleanupd.system.parallel import side_by_side
 from cleanupd.system.processes import find_users
+from cleanupd.system.usage import measure
 from cleanupd.trash import directories, store
 
 
@@ -178,7 +179,7 @@ def _copy_or_trash(entry: ArchiveEntry) -> ArchiveEntry:
         entry = directories.move_to_trash(entry)
         if not holds_all(destination, entry.tree):
             raise StepError("it changed while it was being archived")
-        entry = structs.replace(entry, bytes=sum(disk_usage(found) for _, found in walk(entry.tree)))
+        entry = structs.replace(entry, bytes=measure(entry.tree).bytes)
     if not os.path.isdir(destination):
         raise StepError(f"{destination} is not there after the move")
     return store.mark_done(entry)

@@ -80,6 +80,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     _together(batch, partial(_check_again, session, repo))
     _each(batch, partial(_rescue, session))
     _side_by_side(batch, _move_admin)
+    _each(batch, _measure)
     _together(batch, partial(_delete_branches, session, repo))
     _together(batch, partial(_verify, session, repo))
     _stop_needed(session, batch, dependents)
@@ -195,8 +196,7 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
         if (interior := decision.subject.interior) and isinstance(job.entry, WorktreeEntry):
             changed = decision.subject.contents.changed if decision.subject.contents else ()
             deleted = tuple(path for path in changed if not _holds_file(job.entry.tree, path))
-            size = interior.bytes + store.bytes_packed(job.entry)
-            job.entry = structs.replace(job.entry, caches=interior.caches, bytes=size, deleted=deleted)
+            job.entry = structs.replace(job.entry, caches=interior.caches, deleted=deleted)
 
 
 def _holds_file(tree: Path, path: str) -> bool:
@@ -254,6 +254,11 @@ def _remove_own_parent(job: _Job) -> None:
     if isinstance(job.entry, WorktreeEntry) and agent_tools.has_parent_of_its_own(job.entry.home):
         with suppress(OSError):  # it holds something else
             os.rmdir(job.entry.home.parent)
+
+
+def _measure(job: _Job) -> None:
+    if isinstance(job.entry, WorktreeEntry):
+        job.entry = structs.replace(job.entry, bytes=store.usage_of(job.entry).bytes)
 
 
 def _mark_done(job: _Job) -> None:

@@ -17,7 +17,8 @@ from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.observe.entries import check_can_be_deleted, check_is_sound
-from cleanupd.policy.plan import Chore, chore_item, failure
+from cleanupd.policy.chores import Chore, chore_item
+from cleanupd.policy.plan import failure
 from cleanupd.policy.rules import describe_users
 from cleanupd.session import Session
 from cleanupd.system.parallel import batches, in_parallel
