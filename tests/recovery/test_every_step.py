@@ -1,4 +1,7 @@
-"""Each kind of action is killed at every step, and each step fails."""
+"""Each kind of action is stopped at every step: by a kill and by a failure in turn.
+
+STOP_EVERYWHERE=1 tries both at every step, and also a disk that stays full, which by default only writes meet.
+"""
 
 import os
 
@@ -8,8 +11,7 @@ from tests.recovery.scenes import Scene, noting
 from tests.recovery.stops import fail_once_at, fill_disk_at, kill_at
 from tests.recovery.witness import HOME, PURGED, TRASHED
 
-# Except in a write, a disk that stays full leaves the files that a kill leaves. Set this to try those steps too.
-FILL_DISK_EVERYWHERE = bool(os.environ.get("FILL_DISK_EVERYWHERE"))
+EVERYWHERE = bool(os.environ.get("STOP_EVERYWHERE"))
 
 ACTIONS = [
     ("worktree with lineage", "sweep", {HOME, TRASHED}),
@@ -44,15 +46,17 @@ def test_kill_or_failure_in_a_move_on_another_filesystem_loses_nothing(world, ot
 def test_kill_or_failure_in_the_copy_to_another_filesystem_loses_nothing(world, other_filesystem):
     scene = Scene(world, "worktree elsewhere", "sweep gather undo")
     first = scene.step("mkdir", "/.cleanupd-*")
-    assert stop_at_each(scene, range(first, len(scene.steps), 1 if FILL_DISK_EVERYWHERE else 3)) == {HOME, TRASHED}
+    assert stop_at_each(scene, range(first, len(scene.steps), 1 if EVERYWHERE else 3)) == {HOME, TRASHED}
 
 
 def stop_at_each(scene, numbers):
     """Returns the places in which the thing ended up."""
     places = {}
     # A kill before a flush leaves what a kill before the next change does.
-    stops = [(kill_at, n) for n in numbers if scene.steps[n][0] != "sync"] + [(fail_once_at, n) for n in numbers]
-    stops += [(fill_disk_at, n) for n in numbers if FILL_DISK_EVERYWHERE or scene.steps[n][0] == "write"]
+    changes = [n for n in numbers if scene.steps[n][0] != "sync"]
+    killed = changes if EVERYWHERE else changes[::-2]
+    stops = [(kill_at, n) for n in killed] + [(fail_once_at, n) for n in numbers if EVERYWHERE or n not in killed]
+    stops += [(fill_disk_at, n) for n in numbers if EVERYWHERE or (n in killed and scene.steps[n][0] == "write")]
     for how, number in stops:
         with noting(how.__name__, number, scene.steps[number]):
             scene.stop(how, number)
