@@ -1,4 +1,4 @@
-"""The collaborators that one run of cleanupd works with, while it holds the lock."""
+"""The collaborators that one run of cleanupd works with. A run that may change something holds the lock."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,16 +8,17 @@ from pathlib import Path
 
 from cleanupd import locations
 from cleanupd.config.schema import Config
-from cleanupd.errors import LedgerError
+from cleanupd.errors import LedgerError, LockTimeout
 from cleanupd.forges import Forge
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git, version
-from cleanupd.ledger.database import Ledger, OutOfSpace
+from cleanupd.ledger.database import Ledger, OutOfSpace, read_ledger
 from cleanupd.ledger.memos import load_memos, save_memos
 from cleanupd.model.memos import Memos
 from cleanupd.system import locks, reserve
 from cleanupd.system.children import Deadline
 from cleanupd.system.interrupts import Interrupts
+from cleanupd.trash.snapshot import Snapshot
 
 _RESERVE_BYTES = 2 << 20
 
@@ -44,6 +45,7 @@ class Session:
     git: Git
     forges: Forges
     memos: Memos
+    trash: Snapshot = field(default_factory=Snapshot)
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -62,21 +64,44 @@ class Session:
 
 @contextmanager
 def open_session(setup: Setup) -> Iterator[Session]:
-    config, state = setup.config, setup.state
     version()
     setup.progress("Waiting for the lock")
-    with (
-        locks.exclusive(state / locations.LOCK, setup.wait_deadline.limit(config.lock_timeout)) as lock,
-        reserve.spare_room(state / locations.RESERVE, _RESERVE_BYTES),
-        closing(_open_ledger(state, config.lock_timeout)) as ledger,
-    ):
-        git, memos = Git(config.git_timeout, setup.deadline, lock), load_memos(ledger)
-        with closing(
-            Forges(config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge)
-        ) as forges:
-            yield Session(setup, ledger, git, forges, memos)
+    with _locked(setup, setup.wait_deadline.limit(setup.config.lock_timeout)) as (lock, ledger):
+        with _session(setup, ledger, lock) as session:
+            yield session
         with suppress(LedgerError):  # memos are safe to lose, and all else is recorded by now
-            save_memos(ledger, memos, setup.clock())
+            save_memos(ledger, session.memos, setup.clock())
+
+
+@contextmanager
+def open_for_looking(setup: Setup) -> Iterator[Session]:
+    """It waits for no sweep. What it has learnt is remembered only if none is running."""
+    version()
+    with read_ledger(setup.state) as ledger, _session(setup, ledger, None) as session:
+        if locks.is_held(setup.state / locations.LOCK):
+            session.warnings.append("another cleanupd is at work, so some of this may be out of date.")
+        yield session
+    if session.memos.written:
+        with suppress(LedgerError, LockTimeout), _locked(setup, 0) as (_, ledger):
+            save_memos(ledger, session.memos, setup.clock())
+
+
+@contextmanager
+def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
+    with (
+        locks.exclusive(setup.state / locations.LOCK, timeout) as lock,
+        reserve.spare_room(setup.state / locations.RESERVE, _RESERVE_BYTES),
+        closing(_open_ledger(setup.state, timeout)) as ledger,
+    ):
+        yield lock, ledger
+
+
+@contextmanager
+def _session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session]:
+    git, memos = Git(setup.config.git_timeout, setup.deadline, lock), load_memos(ledger)
+    forges = Forges(setup.config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge)
+    with closing(forges):
+        yield Session(setup, ledger, git, forges, memos)
 
 
 def _open_ledger(state: Path, timeout: float) -> Ledger:

@@ -19,13 +19,13 @@ from cleanupd.observe.facts import find_sites, observe
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.sizes import with_sizes
 from cleanupd.policy.plan import decide
-from cleanupd.session import Session, Setup, open_session
+from cleanupd.session import Session, Setup, open_for_looking, open_session
 
 
 def run_sweep(setup: Setup, request: Request) -> Report:
     if request.stop_processes and not request.targets:
         raise UsageError("--stop-processes needs named targets. Name the worktrees whose processes may be ended.")
-    with open_session(setup) as session:
+    with open_for_looking(setup) if request.dry_run else open_session(setup) as session:
         sites = find_sites(session, request)
         report = sweep(session, sites, request)
     return announce(setup, list(sites), report)

@@ -15,7 +15,7 @@ from cleanupd.actions.removal.clearing import clear_the_way
 from cleanupd.actions.removal.remove import remove
 from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.errors import LedgerError, StepError, describe
-from cleanupd.model.entry import DirectoryEntry
+from cleanupd.model.entry import DirectoryEntry, is_unfinished
 from cleanupd.model.facts import Candidate
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
@@ -116,7 +116,9 @@ def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Seque
 
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
-    done = [e for e in store.read_entries(repo.git_dir, []) if e.state == "done" and isinstance(e, DirectoryEntry)]
+    settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not is_unfinished(entry)}
+    others = store.read_entries(repo.git_dir, [], skip=settled)
+    done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
     owing = [entry for entry in done if entry.owed_summaries]
     entries = [*side_by_side(partial(write_summaries, session), owing), *(e for e in done if not e.owed_summaries)]
     new = moves_not_yet_noted(entries)

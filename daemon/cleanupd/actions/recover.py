@@ -35,6 +35,7 @@ from cleanupd.model.entry import (
     ProposalEntry,
     Removal,
     WorktreeEntry,
+    is_unfinished,
     saved_branches,
 )
 from cleanupd.model.report import Item
@@ -53,7 +54,8 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             # Should the repo come back, its manifests say what is unfinished.
             gone = [(it, it.entry.item("failed", "its repo went away while this was unfinished")) for it in unsettled]
             journal.finish(session.ledger, gone, session.now())
-        elif unsettled or _unfinished(git_dir) or _was_committing(git_dir):
+        elif unsettled or any(map(is_unfinished, session.trash.entries(git_dir, []))) or _was_committing(git_dir):
+            session.trash.forget(git_dir)
             try:
                 with in_charge_of(session, git_dir):
                     _recover_repo(session, git_dir, unsettled)
@@ -64,7 +66,7 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
 
 
 def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> None:
-    entries = _unfinished(git_dir)
+    entries = list(filter(is_unfinished, store.read_entries(git_dir, [])))
     for entry in entries:
         # The manifests also speak for a ledger that was lost.
         if entry.state != "done" and entry.path not in (intent.entry.path for intent in unsettled):
@@ -84,17 +86,6 @@ def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> N
             raise
         except Exception as error:
             note_stuck(session, intent.entry, describe(error))
-
-
-def _unfinished(git_dir: Path) -> list[Entry]:
-    return [
-        entry
-        for entry in store.read_entries(git_dir, [])
-        if entry.state != "done"
-        or (isinstance(entry, DirectoryEntry) and entry.owed_summaries)
-        or (isinstance(entry, Removal) and entry.keep_commit)
-        or (isinstance(entry, ArchiveEntry) and entry.uncommitted_in)
-    ]
 
 
 def _was_committing(git_dir: Path) -> bool:

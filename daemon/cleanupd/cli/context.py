@@ -103,6 +103,15 @@ def session() -> Iterator["Session"]:
             yield opened
 
 
+@contextmanager
+def looking() -> Iterator["Session"]:
+    with setup() as provided:
+        from cleanupd.session import open_for_looking
+
+        with open_for_looking(provided) as opened:
+            yield opened
+
+
 def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
     ctx, problems = click.get_current_context(), dict.fromkeys(errors)
     for label, texts in (("warning", dict.fromkeys(warnings)), ("error", problems)):

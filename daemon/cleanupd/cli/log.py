@@ -55,14 +55,14 @@ def log(
     """Show what was done and kept, newest first."""
     if as_json and as_csv:
         raise click.UsageError("Choose --json or --csv.")
-    from cleanupd.ledger.audit import read_events, targets_known_as
+    from cleanupd.ledger.audit import read_events
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.locations import spellings
     from cleanupd.observe.sites import repo_spellings
+    from cleanupd.observe.targets import recorded_targets
 
     capped = limit is None and not (as_json or as_csv)
     with read_ledger() as ledger:
-        targets = [name for text in target for name in targets_known_as(ledger, text, spellings(text))]
+        targets = [name for text in target for name in recorded_targets(ledger, text)]
         among = {**columns, "target": targets, "repo": [name for text in repos for name in repo_spellings(text)]}
         rows = read_events(ledger, among, since, until, _ROWS_FOR_PEOPLE + 1 if capped else limit)
         if as_json or as_csv:

@@ -13,7 +13,7 @@ def why(target: str, repos: tuple[str, ...]) -> None:
 
     It asks the forge and looks at the files now, and changes nothing.
     """
-    with context.session() as session:
+    with context.looking() as session:
         from cleanupd.operations.explain import explain
 
         found = explain(session, target, repos)

@@ -43,16 +43,18 @@ def last_event(ledger: Ledger, among: Mapping[str, Sequence[object]]) -> dict[st
     return next(iter(list(read_events(ledger, among, limit=1))), None)
 
 
-def targets_known_as(ledger: Ledger, text: str, paths: Sequence[str]) -> list[str]:
-    """`text` is a path or a branch without a worktree. Failing that, it is a bare name, or a worktree's branch."""
-    exact = [text, *paths]
-    if text.startswith("/") or last_event(ledger, {"target": exact}):
-        return exact
-    branch = func.json_extract(intents.c.manifest, "$.branch.name")
-    on_branch = select(func.json_extract(intents.c.manifest, "$.target")).where(branch == literal(text, Name))
-    named = select(events.c.target).where(func.substr(events.c.target, -len(text) - 1) == literal(f"/{text}", Name))
+def names_like(ledger: Ledger, text: str, paths: Sequence[str]) -> list[tuple[str, str | None]]:
+    """The targets that `text` could mean, each with its branch if that is known."""
     with ledger.reading() as connection:
-        return [*exact, *connection.scalars(named.union(on_branch))]
+        exact = connection.scalars(select(events.c.target).where(events.c.target.in_([text, *paths])).distinct()).all()
+        found: list[tuple[str, str | None]] = [(it, None if it.startswith("/") else it) for it in exact]
+        if text.startswith("/") or any(target in paths for target in exact):
+            return found
+        branch, end = func.json_extract(intents.c.manifest, "$.branch.name"), f"/{text.rstrip('/')}"
+        on_branch = select(func.json_extract(intents.c.manifest, "$.target")).where(branch == literal(text, Name))
+        ending_so = select(events.c.target).where(func.substr(events.c.target, -len(end)) == literal(end, Name))
+        found += [(target, text) for target in connection.scalars(on_branch.distinct())]
+        return found + [(target, None) for target in connection.scalars(ending_so.distinct())]
 
 
 def last_sweep(ledger: Ledger) -> PastSweep | None:

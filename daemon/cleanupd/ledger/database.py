@@ -118,9 +118,9 @@ class Ledger:
 
 
 @contextmanager
-def read_ledger() -> Iterator[Ledger]:
+def read_ledger(state: Path | None = None) -> Iterator[Ledger]:
     """Needs no lock."""
-    path = locations.state_directory() / locations.LEDGER
+    path = (state or locations.state_directory()) / locations.LEDGER
     try:
         ledger = Ledger(path, read_only=True)
     except OutOfSpace:

@@ -211,3 +211,13 @@ def saved_branches(entry: Removal) -> list[SavedBranch]:
 
 def branch_of(entry: Entry) -> str | None:
     return entry.branch.name if isinstance(entry, Removal) and entry.branch else None
+
+
+def is_unfinished(entry: Entry) -> bool:
+    """Also if it is done, but still owes a summary, a note of its move, or a pin of this format."""
+    return bool(
+        entry.state != "done"
+        or (isinstance(entry, DirectoryEntry) and entry.owed_summaries)
+        or (isinstance(entry, Removal) and entry.keep_commit)
+        or (isinstance(entry, ArchiveEntry) and entry.uncommitted_in)
+    )

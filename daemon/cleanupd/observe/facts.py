@@ -27,7 +27,6 @@ from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.observe.trash import parked_on
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
-from cleanupd.trash.store import read_entries
 
 
 def find_sites(session: Session, request: Request) -> Sites:
@@ -75,7 +74,9 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
         Inspector(session, repos, now, request.thorough or request.stop_processes),
         request.idle,
     )
-    entries = [] if request.narrowed else [e for repo in repos for e in read_entries(repo.git_dir, session.warnings)]
+    entries = (
+        [] if request.narrowed else [e for repo in repos for e in session.trash.entries(repo.git_dir, session.warnings)]
+    )
     # Recovery sees to a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
     return Facts(now, repos, marks, subjects.candidates, subjects.folders, entries, begun)

@@ -1,16 +1,26 @@
-"""What a TARGET on the command line names: a path, a branch, or the end of a worktree's or lineage folder's path."""
+"""What a TARGET on the command line names: among what is there, in the trash, or in the ledger."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from cleanupd.errors import UsageError
+from cleanupd.ledger.audit import names_like
+from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
+from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.sites import top_around
 from cleanupd.text import some
+
+T = TypeVar("T")
+Names = tuple[Sequence[str], str | None]  # its paths, and its branch
+
+
+class AmbiguousEntry(UsageError):
+    pass
 
 
 class UnknownTarget(UsageError):
@@ -31,16 +41,32 @@ class Target:
     def key(self) -> tuple[str, str, str]:
         return str(self.repo.path), self.kind, self.name
 
+    @property
+    def names(self) -> Names:
+        if self.kind == "branch":
+            return (), self.name
+        return (self.name,), self.worktree.branch if self.worktree else None
+
+
+def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) -> list[T]:
+    """Those that have it as their path. Failing that, as their branch; and then as the end of their path."""
+    named, end = [(thing, *names(thing)) for thing in things], f"/{text.rstrip('/')}"
+    for spelling in spellings(text) if text else ():
+        if exact := [thing for thing, paths, _ in named if spelling in paths]:
+            return exact
+    on_branch = [thing for thing, _, branch in named if branch == text]
+    return on_branch or [thing for thing, paths, _ in named if any(path.endswith(end) for path in paths)]
+
 
 def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
     everything = [target for repo in repos for target in targets_in(repo)]
     paths = spellings(text) if text else []
     is_primary = any(repo.primary and str(repo.primary.path) in paths for repo in repos)
-    matches = (
-        [t for path in paths for t in everything if t.kind != "branch" and t.name == path][:1]
-        or [t for t in everything if text == (t.worktree.branch if t.worktree else t.name)]
-        or [t for t in everything if t.kind != "branch" and t.name.endswith(f"/{text.rstrip('/')}") and not is_primary]
-    )
+    matches = best_matches(text, everything, lambda target: target.names)
+    if matches and matches[0].name in paths:
+        return matches[0]
+    if is_primary:  # Codex names its worktrees after the repo
+        matches = [target for target in matches if target.names[1] == text]
     if len(matches) > 1:
         places = [target.name if target.kind != "branch" else f"{text} in {target.repo.path}" for target in matches]
         raise UsageError(f"{text} could mean {some(places)}. Give the path, or name the repo with --repo.")
@@ -52,6 +78,28 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
     if any(target.name == str(top) for target in everything):
         raise UsageError(f"{text} is only a part of a worktree. Name {top}.")
     raise UnknownTarget(text)
+
+
+def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
+    """By its action, or else the newest one for that target. `entries` are oldest first."""
+    matches = [entry for entry in entries if entry.action == as_action(text)] or best_matches(
+        text, entries, lambda entry: ((entry.target, entry.went_to or ""), branch_of(entry))
+    )
+    newest = {(entry.repo, entry.target): entry for entry in matches}
+    if len(newest) > 1:
+        choices = some([f"{entry.target} (action {entry.action})" for entry in newest.values()])
+        raise AmbiguousEntry(f"{text} could mean {choices}. Give its action or its path, or the repo with --repo.")
+    return matches[-1] if matches else None
+
+
+def recorded_targets(ledger: Ledger, text: str) -> list[str]:
+    """All that it has ever meant. If nothing, the text itself."""
+    recorded = names_like(ledger, text, spellings(text))
+    return [target for target, _ in best_matches(text, recorded, lambda it: (it[:1], it[1]))] or [text]
+
+
+def as_action(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
 
 
 def targets_in(repo: Repo) -> Iterator[Target]:

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cleanupd.errors import CleanupdError
-from cleanupd.ledger.audit import last_event, targets_known_as
+from cleanupd.ledger.audit import last_event
 from cleanupd.ledger.standing import read_standing
-from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.model.request import Request
 from cleanupd.observe.facts import find_sites, observe
-from cleanupd.observe.targets import UnknownTarget
+from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
 from cleanupd.observe.trash import parked_on
-from cleanupd.operations.trash import AmbiguousEntry, entry_named
+from cleanupd.operations.trash import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.grounds import waived_by
 from cleanupd.policy.plan import Plan, decide
@@ -94,7 +93,7 @@ def _gone(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
 
 
 def _last_record(session: Session, text: str) -> Explanation:
-    known = targets_known_as(session.ledger, text, spellings(text))
+    known = recorded_targets(session.ledger, text)
     last = last_event(session.ledger, {"target": known, "kind": ["worktree", "branch", "lineage"]})
     if last is None:
         raise UnknownTarget(text)

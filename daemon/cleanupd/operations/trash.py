@@ -12,18 +12,14 @@ from cleanupd.errors import CleanupdError, LedgerError, UsageError, describe
 from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
-from cleanupd.model.entry import Entry, WorktreeEntry, branch_of
+from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.targets import as_action, recorded_targets, resolve_entry
 from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.chores import Chore
 from cleanupd.session import Session
-from cleanupd.text import some
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
-
-
-class AmbiguousEntry(UsageError):
-    pass
 
 
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
@@ -94,27 +90,15 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
 
 
 def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
-    """By its action, or the newest one for a path, a branch or a bare name."""
-    sites, paths = reachable_sites(config, ledger, repos), spellings(text)
+    """If the trash has none, the error says what has become of it."""
+    sites, action = reachable_sites(config, ledger, repos), as_action(text)
     if not repos:
-        sites.add_around(os.path.dirname(paths[0]))
-    entries = all_entries(sites, problems)
-    action = int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
-    matches = (
-        [e for e in entries if e.action == action]
-        or [e for e in entries if e.target in paths or e.went_to in paths]
-        or [e for e in entries if branch_of(e) == text]
-        or [e for e in entries if e.target.endswith(f"/{text.rstrip('/')}")]
-    )
-    newest = {(e.repo, e.target): e for e in matches}
-    if len(newest) > 1:
-        choices = some([f"{e.target} (action {e.action})" for e in newest.values()])
-        raise AmbiguousEntry(f"{text} could mean {choices}. Give its action or its path, or the repo with --repo.")
-    if matches:
-        return matches[-1]
+        sites.add_around(os.path.dirname(spellings(text)[0]))
+    if entry := resolve_entry(text, all_entries(sites, problems)):
+        return entry
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
         raise CleanupdError(unreadable[0])
-    known = last_event(ledger, {"action": [action]} if action else {"target": [text, *paths]})
+    known = last_event(ledger, {"action": [action]} if action else {"target": recorded_targets(ledger, text)})
     if known is None:
         raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
     if known["kind"] == "trash" or known["outcome"] == "done":

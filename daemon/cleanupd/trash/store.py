@@ -11,7 +11,7 @@ import os
 import re
 import secrets
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -93,7 +93,7 @@ def _read(path: Path, name: str) -> Entry | None:
         ) from None
 
 
-def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
+def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ()) -> list[Entry]:
     """Oldest first."""
     entries = []
     try:
@@ -103,7 +103,7 @@ def read_entries(git_dir: Path, problems: list[str]) -> list[Entry]:
         problems.append(f"cannot read the trash: {describe(error)}")
     for _, path in paths:
         try:
-            entries.append(load(path))
+            entries.append(None if path in skip else load(path))
         except Exception as error:
             problems.append(describe(error))
     return [entry for entry in entries if entry]

@@ -1,4 +1,4 @@
-"""Frees the disk that a removed worktree holds. A file that git can give back is listed first, with its mode and time."""
+"""Frees the disk that a removed worktree holds. Each file that it deletes is listed first, with its mode and time."""
 
 import contextlib
 import os
