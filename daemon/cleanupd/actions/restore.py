@@ -12,6 +12,8 @@ from cleanupd.actions.removal import branches, pins
 from cleanupd.actions.removal.expand import expand
 from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, restore_worktree
 from cleanupd.errors import StepError, describe
+from cleanupd.git import lfs
+from cleanupd.git.config import read_config
 from cleanupd.git.ignores import remove_rules
 from cleanupd.git.layout import admin_directories, branches_in_use_now, find_checkout, own_git_dir
 from cleanupd.git.objects import take_in
@@ -147,6 +149,8 @@ def _take_in_objects(git: Git, entry: Removal) -> None:
     if not _is_untouched(git, entry):
         check_history(git, entry)
         take_in(git, entry.git_dir, entry.objects)
+        if os.path.isdir(entry.large_files):
+            lfs.give_back(entry.large_files, entry.git_dir, read_config(git.at(entry.git_dir)))
 
 
 def _bring_back_branch(git: Git, entry: Removal) -> bool:

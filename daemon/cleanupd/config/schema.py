@@ -78,6 +78,7 @@ class TrashSettings(Struct, frozen=True):
     compact_after: Duration = Duration(600)
     retention: Retention = Retention(30 * 86400)
     caches: tuple[Text, ...] = DEFAULT_CACHES
+    detect_caches: bool = True
 
 
 class HookSettings(Struct, frozen=True):

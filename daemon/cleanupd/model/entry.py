@@ -72,6 +72,11 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return self.path / "objects"
 
     @property
+    def large_files(self) -> Path:
+        """Hard links into the repo's LFS store, each named by its hash."""
+        return self.path / "lfs"
+
+    @property
     def signature(self) -> str:
         """Marks what this action writes in git: its worktree lock, and its reflog entries."""
         return f"cleanupd action {self.path.name}"

@@ -97,7 +97,14 @@ class Interior:
     repos: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
     unreadable: tuple[str, ...] = ()
-    caches: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Caches:
+    """What a build can make again. Paths are relative to the worktree."""
+
+    paths: tuple[str, ...] = ()
+    spared: tuple[str, ...] = ()  # in words: what looks like one, and why it is not
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +133,7 @@ class Candidate:
     users: Users | None = None
     contents: Contents | None = None
     interior: Interior | None = None
+    caches: Caches | None = None
     dependents: tuple[Dependent, ...] = ()
     last_to_stay: bool = False  # every other worktree of its bare repo is going
     hook_refusal: str | None = None

@@ -29,6 +29,7 @@ class Listing:
     immovable: list[str] = field(default_factory=list)
     submodules: list[Submodule] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)  # their digests
+    lineage: list[str] = field(default_factory=list)  # its stages, and each folder where it really is
 
 
 def read_contents(
@@ -40,6 +41,7 @@ def read_contents(
     embedded = [module.git_dir for module in listing.submodules if tree in module.git_dir.parents]
     _add_submodule_work(git, worktree.admin, embedded, listing)
     lineage = dict(_lineage_files(worktree, tree, settings.lineage.stages))
+    listing.lineage = [*settings.lineage.stages, *lineage]
     edited = parents_of(listing.changed)
     unsaved = tuple(name for name, files in lineage.items() if name in edited or not listing.tracked.issuperset(files))
     saved = tuple(f"{folder}/" for folder in unsaved)

@@ -11,6 +11,7 @@ from cleanupd.errors import describe
 from cleanupd.git.layout import own_git_dir
 from cleanupd.model.facts import Candidate, Contents, Interior
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.caches import find_caches
 from cleanupd.observe.contents import read_contents, read_remains
 from cleanupd.observe.interior import recall_interior, walk_interior
 from cleanupd.policy.grounds import may_go
@@ -32,12 +33,21 @@ class Inspector:
             for parent in parents_of([path]):
                 self._checkouts_below[parent].append(path)
 
-    def inspect(self, candidate: Candidate, moved_to: Path | None = None, only_advice: bool = False) -> Candidate:
-        """No memo is trusted when thorough, or once the directory has moved to the trash."""
-        candidate = replace(candidate, contents=None, interior=None)
+    def inspect(
+        self,
+        candidate: Candidate,
+        moved_to: Path | None = None,
+        only_advice: bool = False,
+        assumed: Interior | None = None,
+    ) -> Candidate:
+        """No memo is trusted when thorough, or once the directory has moved to the trash. Only then are caches found.
+
+        What is `assumed` takes the place of the walk through all of it.
+        """
+        candidate = replace(candidate, contents=None, interior=None, caches=None)
         assert candidate.worktree
         try:
-            return self._inspect(candidate, candidate.worktree, moved_to)
+            return self._inspect(candidate, candidate.worktree, moved_to, assumed)
         except Exception as error:
             if only_advice:  # it stays in any case
                 return candidate
@@ -47,10 +57,12 @@ class Inspector:
     def known_inside(self, home: Path, directory: Path) -> Interior:
         """The mounts and registered checkouts in a directory, which git believes to be at `home`."""
         checkouts = [os.path.relpath(path, home) for path in self._checkouts_below.get(str(home), ())]
-        mounts = [f"{'it' if mount == '.' else mount} is a mount" for mount in self._mounts_in(directory)]
+        mounts = [f"{'it' if mount == '.' else mount} is a mount" for mount in self.mounts_in(directory)]
         return Interior(tuple(path for path in checkouts if os.path.lexists(directory / path)), tuple(mounts))
 
-    def _inspect(self, candidate: Candidate, worktree: Worktree, moved_to: Path | None) -> Candidate:
+    def _inspect(
+        self, candidate: Candidate, worktree: Worktree, moved_to: Path | None, assumed: Interior | None
+    ) -> Candidate:
         session, tree = self._session, moved_to or worktree.path
         if candidate.missing_since is not None:
             return replace(candidate, contents=read_remains(session.git, worktree), interior=Interior())
@@ -69,13 +81,15 @@ class Inspector:
         candidate = replace(candidate, contents=contents)
         if not self.thorough and not may_go(candidate, self.now, BEFORE_CONTENTS):
             return candidate
-        mounts = self._mounts_in(tree)
-        if moved_to or self.thorough:
-            interior, _ = walk_interior(tree, listing, mounts, session.config.trash.caches)
+        mounts = self.mounts_in(tree)
+        afresh = bool(moved_to) or self.thorough
+        if afresh:
+            interior = assumed or walk_interior(tree, listing, mounts)[0]
         else:
             interior = recall_interior(tree, listing, mounts, session.memos, self.now)
-        repos = tuple(dict.fromkeys((*known.repos, *interior.repos)))
-        return replace(candidate, interior=replace(interior, repos=repos, mounts=known.mounts))
+        interior = replace(interior, repos=tuple(dict.fromkeys((*known.repos, *interior.repos))), mounts=known.mounts)
+        caches = find_caches(tree, listing, interior, mounts, session.config.trash) if afresh else None
+        return replace(candidate, interior=interior, caches=caches)
 
-    def _mounts_in(self, directory: Path) -> list[str]:
+    def mounts_in(self, directory: Path) -> list[str]:
         return [os.path.relpath(mount, os.path.realpath(directory)) for mount in within(directory, self._mounts)]

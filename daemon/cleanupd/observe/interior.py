@@ -1,55 +1,37 @@
-"""Walks a whole worktree, ignored parts too, for what git does not report: other repos, and caches."""
+"""Walks a whole worktree, ignored parts too, for what git does not report: other repos."""
 
-import fnmatch
 import hashlib
 import os
-import re
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.git.layout import is_git_dir
 from cleanupd.model.facts import Interior
 from cleanupd.model.memos import Memos
 from cleanupd.observe.contents import Listing
-from cleanupd.system.disk import parents_of, walk
+from cleanupd.system.disk import walk
+
+GIT_NAMES = frozenset({".git", "HEAD"})  # a tree with neither holds no repo
 
 _IGNORED_FILES_WORTH_A_MEMO = 1000
 _MEMO_LASTS = 86400
 
 
-def walk_interior(
-    tree: Path, listing: Listing, mounts: Collection[str], cache_globs: Collection[str]
-) -> tuple[Interior, int]:
+def walk_interior(tree: Path, listing: Listing, mounts: Collection[str]) -> tuple[Interior, int]:
     """Also returns the number of entries seen. `mounts` are relative, and are not entered."""
-    visible = listing.tracked.union(listing.untracked, listing.changed)
-    visible |= parents_of(visible)
-    own_pointers = {".git", *(f"{module.path}/.git" for module in listing.submodules)}
-    is_cache = re.compile("|".join(fnmatch.translate(glob.strip("/")) for glob in cache_globs) or "(?!)").match
-    repos, unreadable, skip = [], [], {*mounts, *own_pointers}
-    caches: list[str] = []
-    in_cache: set[str] = set()
-    seen = 0
+    repos, unreadable, seen = [], [], 0
+    skip = {*mounts, ".git", *(f"{module.path}/.git" for module in listing.submodules)}
     for path, entry in walk(tree, skip):
         if path in skip:
             continue
         seen += 1
-        parent, is_directory = path.rpartition("/")[0], entry.is_dir(follow_symlinks=False)
-        if (entry.name == ".git" and not _is_empty_file(entry)) or (
-            entry.name == "HEAD" and path not in listing.tracked and is_git_dir(tree / parent)
-        ):
-            repos.append(parent)
+        if entry.name in GIT_NAMES and _marks_a_repo(entry, path in listing.tracked):
+            repos.append(path.rpartition("/")[0])
             skip.add(path)
-        elif is_directory and not os.access(entry.path, os.R_OK | os.X_OK):
+        elif entry.is_dir(follow_symlinks=False) and not os.access(entry.path, os.R_OK | os.X_OK):
             unreadable.append(path)
             skip.add(path)
-        elif parent in in_cache:
-            in_cache.update([path] * is_directory)
-        # Whatever is neither tracked nor untracked, and holds nothing that is, is ignored.
-        elif path not in visible and (is_cache(entry.name) or is_cache(path)) and not entry.is_symlink():
-            caches.append(path)
-            in_cache.add(path)
-    return Interior(tuple(sorted(repos)), (), tuple(unreadable), tuple(caches)), seen
+    return Interior(tuple(sorted(repos)), (), tuple(unreadable)), seen
 
 
 def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos: Memos, now: float) -> Interior:
@@ -61,14 +43,16 @@ def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos
         still_shut = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in interior.unreadable)
         if signed == signature and 0 <= now - walked < _MEMO_LASTS and still_there and still_shut:
             return interior
-    interior, seen = walk_interior(tree, listing, mounts, ())
+    interior, seen = walk_interior(tree, listing, mounts)
     if seen - len(listing.tracked) > _IGNORED_FILES_WORTH_A_MEMO:
-        memos.put(key, (signature, now, replace(interior, caches=())))
+        memos.put(key, (signature, now, interior))
     return interior
 
 
-def _is_empty_file(entry: os.DirEntry[str]) -> bool:
-    return entry.is_file(follow_symlinks=False) and entry.stat(follow_symlinks=False).st_size == 0
+def _marks_a_repo(entry: os.DirEntry[str], is_tracked: bool) -> bool:
+    if entry.name == "HEAD":
+        return not is_tracked and is_git_dir(Path(entry.path).parent)
+    return not (entry.is_file(follow_symlinks=False) and entry.stat(follow_symlinks=False).st_size == 0)
 
 
 def _signature(tree: Path, listing: Listing, mounts: Collection[str]) -> str:

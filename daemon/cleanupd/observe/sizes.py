@@ -28,7 +28,7 @@ def _sized_chore(session: Session, due: DueChore) -> DueChore:
         return replace(due, item=replace(due.item, bytes=usage_of(due.entry).bytes))
     with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
         surplus = find_surplus(session.git, due.entry)
-        freed = usage_of(due.entry, [*surplus.caches, *surplus.files]).cache_bytes
+        freed = usage_of(due.entry, [*surplus.caches, *surplus.files, *surplus.large_files]).cache_bytes
         return replace(due, item=replace(due.item, bytes=freed))
     return due
 

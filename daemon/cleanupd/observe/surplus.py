@@ -1,49 +1,67 @@
 """What a removed worktree holds that undo can do without: its caches, and files that git can give back.
 
-Those are the files whose raw bytes are a blob of the pinned tip. A clean status is not that proof: filters and line-end
-conversion hide differences.
+Those are the files whose raw bytes are a blob of the pinned tip, or are in the LFS store. A clean status is not that
+proof: filters and line-end conversion hide differences.
 """
 
 import os
 import stat
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from cleanupd.git import lfs
+from cleanupd.git.config import read_config
 from cleanupd.git.files import blob_id
 from cleanupd.git.objects import Blob, are_intact, blobs_of, borrows_objects
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system.disk import walk
 
+Found = tuple[Blob, os.stat_result]
+
 
 @dataclass
 class Surplus:
     caches: list[str] = field(default_factory=list)
-    files: dict[str, tuple[Blob, os.stat_result]] = field(default_factory=dict)
+    files: dict[str, Found] = field(default_factory=dict)
+    large_files: dict[str, Found] = field(default_factory=dict)  # each by its name in `lfs_store`
+    lfs_store: Path | None = None
     others: int = 0  # how many files have to stay
 
 
 def find_surplus(git: Git, entry: WorktreeEntry) -> Surplus:
     # The repo that an alternate belongs to may drop any of its blobs.
     borrowed = entry.pinned_instead or borrows_objects(entry.git_dir)
-    surplus = _compare(entry, {} if borrowed else blobs_of(git, entry.git_dir, entry.tip))
-    if surplus.files and not are_intact(git, entry.git_dir, {blob.id for blob, _ in surplus.files.values()}):
-        return _compare(entry, {})
-    return surplus
-
-
-def _compare(entry: WorktreeEntry, blobs: dict[str, Blob]) -> Surplus:
-    surplus, cache_paths = Surplus(), set(entry.caches)
+    blobs = {} if borrowed else blobs_of(git, entry.git_dir, entry.tip)
+    surplus, cache_paths, behind_pointers = Surplus(), set(entry.caches), {}
     for path, found in walk(entry.tree, cache_paths, skip_unreadable=True):
         if path in cache_paths:
             surplus.caches.append(path)
-        elif path in blobs and _is_blob(found.path, about := found.stat(follow_symlinks=False), blobs[path]):
-            surplus.files[path] = blobs[path], about
         elif not found.is_dir(follow_symlinks=False):
             surplus.others += 1
+            if (blob := blobs.get(path)) and _is_ours(about := found.stat(follow_symlinks=False)):
+                if about.st_size == blob.size and blob_id(found.path, blob.id) == blob.id:
+                    surplus.files[path] = blob, about
+                elif blob.size < lfs.LARGEST_POINTER:
+                    behind_pointers[path] = about
+    if surplus.files and not are_intact(git, entry.git_dir, {blob.id for blob, _ in surplus.files.values()}):
+        surplus.files.clear()
+    if behind_pointers and (store := lfs.find_store(entry.git_dir, read_config(git.at(entry.git_dir)))):
+        surplus.lfs_store = store
+        for path, about in behind_pointers.items():
+            if _is_intact(lfs.stored_as(store, oid := lfs.oid_of(entry.tree / path))):
+                surplus.large_files[path] = Blob(oid, about.st_size), about
+    surplus.others -= len(surplus.files) + len(surplus.large_files)
     return surplus
 
 
-def _is_blob(path: str, about: os.stat_result, blob: Blob) -> bool:
-    # Another user's file could not be given back to them.
-    ours = about.st_uid == os.geteuid() and bool(about.st_mode & stat.S_IRUSR)
-    return ours and stat.S_ISREG(about.st_mode) and about.st_size == blob.size and blob_id(path, blob.id) == blob.id
+def _is_ours(about: os.stat_result) -> bool:
+    """Another user's file could not be given back to them."""
+    return stat.S_ISREG(about.st_mode) and about.st_uid == os.geteuid() and bool(about.st_mode & stat.S_IRUSR)
+
+
+def _is_intact(stored: Path) -> bool:
+    try:
+        return lfs.oid_of(stored) == stored.name
+    except OSError:
+        return False

@@ -69,6 +69,20 @@ def move_all(moves: Iterable[tuple[Path, Path]]) -> None:
     flush(parents)
 
 
+def link_all(links: Iterable[tuple[Path, Path]]) -> None:
+    """Gives files a second name. It passes over a name that is taken, and a link that the filesystem refuses."""
+    made: list[Path] = []
+    for source, name in links:
+        flush([source])
+        try:
+            os.link(source, name)
+        except OSError as error:
+            if error.errno not in (errno.EEXIST, errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP):
+                raise
+        made.append(name.parent)
+    flush(made)
+
+
 def make_directory(path: Path, mode: int = 0o777) -> None:
     """With its parents, unless it is there."""
     missing = [folder for folder in (path, *path.parents) if not os.path.isdir(folder)]

@@ -18,6 +18,7 @@ class DeletedFile(NamedTuple):
     size: int
     mode: int
     mtime_ns: int
+    in_lfs: bool = False  # then `blob` is its name in the entry's `large_files`
 
 
 class Deleted(Struct):

@@ -112,7 +112,7 @@ def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ())
 def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
     """Of what a purge would delete."""
     tree = entry.tree if isinstance(entry, DirectoryEntry) else entry.path / "tree"
-    return measure(tree, caches, beside=[entry.path / "admin", entry.objects])
+    return measure(tree, caches, beside=[entry.path / "admin", entry.objects, entry.large_files])
 
 
 def discard(entry: BaseEntry) -> None:

@@ -1,11 +1,13 @@
 """Makes a tree in the trash whole again, apart from its caches. It may be cut off and run again."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from cleanupd.errors import StepError
+from cleanupd.git import lfs
 from cleanupd.git.files import blob_id, check_out, deleted_files
 from cleanupd.git.objects import Blob, write_blobs
 from cleanupd.git.run import Git, GitError
@@ -69,9 +71,12 @@ def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, Dele
     """Nothing gets its place in the tree until all is on disk."""
     for folder in ("", *sorted(disk.parents_of(wanted))):
         (staging / folder).mkdir()
-    write_blobs(git, entry.git_dir, {staging / path: Blob(file.blob, file.size) for path, file in wanted.items()})
+    blobs = {staging / path: Blob(file.blob, file.size) for path, file in wanted.items() if not file.in_lfs}
+    write_blobs(git, entry.git_dir, blobs)
     for path, file in wanted.items():
-        if blob_id(staging / path, file.blob) != file.blob:
+        if file.in_lfs:  # a copy, as an edit through a link would damage the store
+            shutil.copyfile(entry.large_files / file.blob, staging / path)
+        if (lfs.oid_of(staging / path) if file.in_lfs else blob_id(staging / path, file.blob)) != file.blob:
             raise StepError(f"git's copy of {path} is damaged")
         os.chmod(staging / path, file.mode)
         os.utime(staging / path, ns=(file.mtime_ns, file.mtime_ns))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from cleanupd.git import objects
+from cleanupd.git import lfs, objects
 from cleanupd.git.refs import mend_reflog, read_refs, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
@@ -30,6 +30,7 @@ def stand_in_for_tip(repo: Repo) -> str | None:
 def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]) -> None:
     """`dirty` has the paths of the entries whose index may differ from their tip."""
     parents = objects.read_parents(git, repo.git_dir, {commit for entry in entries for commit in entry.visited})
+    large_files = lfs.find_store(repo.git_dir, repo.git_config)
 
     def pack(entry: Removal) -> None:
         wanted = {entry.tip, *entry.visited} if entry.pinned_instead else _not_behind(entry.tip, entry.visited, parents)
@@ -40,6 +41,9 @@ def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]
             if entry.path in dirty or objects.remembers_conflicts(admin):
                 listing += objects.objects_of_index(git, admin, entry.tip)
         objects.pack_aside(git, repo.git_dir, entry.objects, listing)
+        if large_files:  # a prune spares only what a branch or a checkout needs
+            listing += objects.objects_beyond(git, repo.git_dir, [entry.tip], _lasting_commits(repo))
+            lfs.keep(large_files, lfs.pointed_to(git, repo.git_dir, listing), entry.large_files)
 
     in_parallel(pack, entries)
     update_refs(git, repo.git_dir, [f"update {entry.pin} {entry.pinned_instead or entry.tip}" for entry in entries])

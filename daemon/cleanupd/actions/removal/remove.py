@@ -193,10 +193,10 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
     for job, decision in zip(batch, fresh, strict=True):
         job.candidate = decision.subject
         job.stopped = None if decision.goes else decision.item
-        if (interior := decision.subject.interior) and isinstance(job.entry, WorktreeEntry):
+        if (caches := decision.subject.caches) and isinstance(job.entry, WorktreeEntry):
             changed = decision.subject.contents.changed if decision.subject.contents else ()
             deleted = tuple(path for path in changed if not _holds_file(job.entry.tree, path))
-            job.entry = structs.replace(job.entry, caches=interior.caches, deleted=deleted)
+            job.entry = structs.replace(job.entry, caches=caches.paths, deleted=deleted)
 
 
 def _holds_file(tree: Path, path: str) -> bool:

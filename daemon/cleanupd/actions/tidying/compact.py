@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cleanupd.errors import is_disk_full
+from cleanupd.git import lfs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.observe.surplus import Surplus, find_surplus
@@ -35,16 +36,20 @@ def compact(git: Git, entry: WorktreeEntry) -> Deletion:
         for count in (*_PARTS_ON_A_FULL_DISK, len(largest)):
             files += _delete_files(entry, surplus, largest[:count])
     caches += _delete_caches(entry, surplus)
-    for path in sorted(disk.parents_of((*surplus.files, *surplus.caches)), reverse=True):
+    files += _delete_large_files(entry, surplus)
+    for path in sorted(disk.parents_of((*surplus.files, *surplus.large_files, *surplus.caches)), reverse=True):
         files += _remove_if_empty(entry.tree / path)
     store.amend(entry, compacted=True, bytes=store.usage_of(entry).bytes)
     return caches + Deletion(freed=files)
 
 
 def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) -> int:
-    earlier, chosen = read_deleted(entry), {path: surplus.files[path] for path in paths}
+    earlier, chosen = (
+        read_deleted(entry),
+        {path: surplus.files.get(path) or surplus.large_files[path] for path in paths},
+    )
     files = {
-        path: DeletedFile(*blob, stat.S_IMODE(about.st_mode), about.st_mtime_ns)
+        path: DeletedFile(*blob, stat.S_IMODE(about.st_mode), about.st_mtime_ns, path in surplus.large_files)
         for path, (blob, about) in chosen.items()
     }
     modes = {path: disk.mode_of(entry.tree / path) for path in sorted(disk.parents_of((*files, *surplus.caches)))}
@@ -55,6 +60,22 @@ def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) 
         with contextlib.suppress(PermissionError):  # another user's: what is in it then stays
             disk.make_writable(entry.tree / path)
     return sum(_unlink_unchanged(f"{entry.tree}/{path}", about) for path, (_, about) in chosen.items())
+
+
+def _delete_large_files(entry: WorktreeEntry, surplus: Surplus) -> int:
+    """Only those that the entry could get a link to."""
+    if not (surplus.lfs_store and surplus.large_files):
+        return 0
+    oids = {path: blob.id for path, (blob, _) in surplus.large_files.items()}
+    lfs.keep(surplus.lfs_store, set(oids.values()), entry.large_files)
+    linked = [
+        path for path, oid in oids.items() if _is_same(entry.large_files / oid, lfs.stored_as(surplus.lfs_store, oid))
+    ]
+    return _delete_files(entry, surplus, linked)
+
+
+def _is_same(link: Path, stored: Path) -> bool:
+    return os.path.exists(link) and os.path.exists(stored) and os.path.samefile(link, stored)
 
 
 def _delete_caches(entry: WorktreeEntry, surplus: Surplus) -> Deletion:

@@ -14,7 +14,7 @@ def purge(git: Git, entry: Entry) -> Deletion:
 
     If it raises for files that this user may not delete, all the others are gone.
     """
-    doomed = [entry.path / name for name in ("tree", "admin", "objects")]
+    doomed = [entry.path / name for name in ("tree", "admin", "objects", "lfs")]
     if isinstance(entry, DirectoryEntry) and entry.aside and not directories.other_owner(entry):
         doomed.append(entry.tree)
     entry = store.mark_purging(entry)
