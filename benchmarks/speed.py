@@ -11,7 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -74,6 +75,16 @@ def median_of(rounds, *args):
 def peak_memory(*args):
     done = subprocess.run([sys.executable, "-S", "-c", PEAK, SCRIPT, *args], capture_output=True, check=True)
     return int(done.stderr.split()[-1]) / 1024
+
+
+def peak_of_all(*args):
+    """Sampled. Memory that the processes share is counted once."""
+    peak, process = 0, psutil.Popen(args, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(it.memory_full_info().pss for it in (process, *process.children(recursive=True))))
+        time.sleep(0.02)
+    return peak / MIB
 
 
 def sweeps():
@@ -173,6 +184,51 @@ def blocked():
         yield f"first sweep {first:.2f} s, later ones {later:.2f} s"
 
 
+def fill_cache(tree):
+    for number in range(1000):
+        (folder := tree / f"node_modules/package{number // 10}/lib{number % 10}").mkdir(parents=True)
+        for name in range(10):
+            (folder / f"{name}.js").write_bytes(b"x" * 500)
+
+
+def disk():
+    """40 worktrees under review, each with 10,000 cached files in 1,100 directories. Pairs are timed in turn."""
+    with fresh_box() as box:
+        app = box.project()
+        trees = [app.open_pr(f"topic-{number}") for number in range(40)]
+        caches = [tree / "node_modules" for tree in trees]
+
+        def fill():
+            for tree in trees:
+                fill_cache(tree)
+            os.sync()
+
+        def ratio(name, rounds, ours, theirs):
+            ours, theirs = map(statistics.median, zip(*((ours(), theirs()) for _ in range(rounds)), strict=True))
+            return f"{name}: {ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f} times"
+
+        def sweep_with(settings):
+            box.configure(settings)
+            return command(SCRIPT, "sweep", "--once")
+
+        def deleting(*args):
+            fill()
+            seconds = command(*args)
+            assert not any(map(os.path.exists, caches))
+            os.sync()
+            return seconds
+
+        policies = '[idle]\nempty = "1d"\ntrim = "3d"\npark = "14d"\nmin_free = "1MB"'
+        fill()
+        box.report()
+        yield ratio("du, against `du -s`", 9, partial(command, SCRIPT, "du"), partial(command, "du", "-s", *trees))
+        yield f"du's largest process: {peak_memory('du'):.0f} MiB; all of them: {peak_of_all(SCRIPT, 'du'):.0f} MiB"
+        yield ratio("idle sweep, against policies off", 9, partial(sweep_with, policies), partial(sweep_with, ""))
+        command("rm", "-rf", *caches)
+        trim = partial(deleting, SCRIPT, "trim", "--idle", "0s", "--yes")
+        yield ratio("trim, against `rm -rf`", 3, trim, partial(deleting, "rm", "-rf", *caches))
+
+
 def idle_year():
     """The ledger's size through 1,000 idle sweeps that are spread over a year, with 10 worktrees kept."""
     with fresh_box() as box:
@@ -203,7 +259,9 @@ def daemon():
         yield f"{(sum(process.cpu_times()[:2]) - before) * 1000:.0f} ms of CPU in an idle minute"
 
 
-BENCHMARKS = {it.__name__: it for it in (sweeps, memory, start_up, api, scale, big_ledger, blocked, idle_year, daemon)}
+BENCHMARKS = {
+    it.__name__: it for it in (sweeps, memory, start_up, api, scale, big_ledger, blocked, disk, idle_year, daemon)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -18,6 +18,7 @@ __all__ = [
     "discard",
     "park",
     "sweep",
+    "trim",
 ]
 
 _Path = str | os.PathLike[str]
@@ -67,6 +68,19 @@ def discard(
 ) -> Report:
     """As `cleanupd discard --yes`. A named target that has to stay is in the report's `errors`."""
     return _put_away("DISCARDED", targets, reasons, idle, repos, config, dry_run)
+
+
+def trim(
+    targets: _Path | Iterable[_Path] = (),
+    *,
+    reasons: str | Iterable[str] = (),
+    idle: str | None = None,
+    repos: _Path | Iterable[_Path] = (),
+    config: _Path | None = None,
+    dry_run: bool = False,
+) -> Report:
+    """As `cleanupd trim --yes`. It cannot be undone. A named target that is refused is in the report's `errors`."""
+    return _put_away("TRIMMED", targets, reasons, idle, repos, config, dry_run)
 
 
 def _put_away(

@@ -16,6 +16,7 @@ from cleanupd.model.repo import Site
 from cleanupd.model.report import Report
 from cleanupd.model.request import Request
 from cleanupd.observe.facts import find_sites, observe
+from cleanupd.observe.room import describe_shortages
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.sizes import with_sizes
 from cleanupd.policy.plan import decide
@@ -48,9 +49,10 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
         results = carry_out(session, number, facts, plan)
         covered = [] if request.narrowed else [str(repo.path) for repo in facts.repos]
         if not request.narrowed:
+            session.warnings += () if session.should_stop else describe_shortages(session, facts.repos)
             for repo in facts.repos:
                 session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
-        update_standing(ledger, number, results.items, covered, session.now())
+        update_standing(ledger, number, [it for it in results.items if it.kind != "caches"], covered, session.now())
         report = _report(session, number, results, started)
         journal.finish_sweep(ledger, number, report.duration_ms, report.errors)
     return report

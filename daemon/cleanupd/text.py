@@ -1,6 +1,7 @@
 """Wording, and keeping text from repos and forges inert."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -17,6 +18,11 @@ def _spelled_out(character: str) -> str:
     if "\udc80" <= character <= "\udcff":
         return f"\\x{ord(character) - 0xDC00:02x}"
     return character.encode("unicode_escape").decode()
+
+
+def as_typed(name: str) -> str:
+    """Quoted for a shell, which still expands a leading `~/`."""
+    return f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
 
 
 def is_utf8(text: str) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
 from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.holds import adopt_holds
@@ -14,20 +16,26 @@ from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.actions.removal.clearing import clear_the_way
 from cleanupd.actions.removal.remove import remove
 from cleanupd.actions.tidying.chores import do_chores
+from cleanupd.actions.tidying.trim import trim
 from cleanupd.errors import LedgerError, StepError, describe
 from cleanupd.model.entry import DirectoryEntry, is_unfinished
-from cleanupd.model.facts import Candidate
+from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.moves import commit_command, moves_not_yet_noted
+from cleanupd.observe.room import compactable_for_room
 from cleanupd.policy.plan import Decision, Plan, failure
-from cleanupd.policy.rules import Subject
+from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
 from cleanupd.system.parallel import batches, side_by_side
+from cleanupd.system.usage import has_less_free
 from cleanupd.trash import store
 
 BATCH_SIZE = 50
+_TRIMS_AT_ONCE = 16  # a signal waits for the whole batch
+
+D = TypeVar("D", Decision[Candidate], Decision[Folder], Trim)
 
 
 @dataclass
@@ -50,14 +58,20 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
         mine = plan.for_repo(repo)
         with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
             adopt_holds(session, repo, facts.marks[repo.path])
+            trims = [it for it in mine.trims if not it.for_room]
+            outcomes += _in_batches(session, sweep, repo, trims, trim, _TRIMS_AT_ONCE)
             # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
             for by_branch in (False, True):
                 folders = [decision for decision in mine.folders if decision.subject.goes_by_branch == by_branch]
                 outcomes += _in_batches(session, sweep, repo, folders, archive)
             outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove)
             results.to_commit += _follow_up(session, sweep, repo)
+    results.items += _compact_for_room(session, sweep, facts)
+    outcomes += _trim_for_room(session, sweep, plan)
     by_key = {item.key: item for item in outcomes}
     for item in (by_key.get(planned.key, planned) for planned in plan.items if planned.kind != "trash"):
+        if item.kind == "caches" and item.outcome == "planned" and not session.should_stop:
+            continue  # there was room enough without it, or its caches have gone meanwhile
         skipped = item.outcome == "planned" and not session.should_stop
         results.items.append(failure(item, StepError("the work on its repo could not go on")) if skipped else item)
     session.errors += [f"{item.target}: {item.detail}" for item in results.items if item.outcome == "failed"]
@@ -78,8 +92,9 @@ def _in_batches(
     session: Session,
     sweep: int,
     repo: Repo,
-    decisions: Sequence[Decision[Subject]],
-    act: Callable[[Session, int, Repo, Sequence[Decision[Subject]]], list[Item]],
+    decisions: Sequence[D],
+    act: Callable[[Session, int, Repo, Sequence[D]], list[Item]],
+    batch_size: int = BATCH_SIZE,
 ) -> list[Item]:
     planned = [decision for decision in decisions if decision.goes]
     unsettled = unsettled_targets(session, repo) if planned else set()
@@ -90,7 +105,7 @@ def _in_batches(
         for decision in planned
         if decision.item.target in unsettled
     ]
-    for batch in batches([decision for decision in planned if decision.item.target not in unsettled], BATCH_SIZE):
+    for batch in batches([decision for decision in planned if decision.item.target not in unsettled], batch_size):
         if session.should_stop:
             break
         session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(planned)} done")
@@ -100,6 +115,28 @@ def _in_batches(
             raise
         except Exception as error:
             items += [failure(decision.item, error) for decision in batch]
+    return items
+
+
+def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
+    """What this sweep has put in the trash of a full disk."""
+    items: list[Item] = []
+    for repo in (repo for repo in facts.repos if repo.settings.idle.min_free and not facts.is_partial):
+        earlier = {entry.path for entry in facts.entries}
+        if entries := compactable_for_room(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
+            with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
+                items += do_chores(session, sweep, entries, "compacted")
+    return items
+
+
+def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
+    """One at a time, across all repos, and no more than it takes."""
+    items: list[Item] = []
+    for planned in (it for it in plan.trims if it.for_room):
+        repo = planned.subject.repo
+        if has_less_free(Path(planned.item.target), planned.min_free):
+            with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
+                items += _in_batches(session, sweep, repo, [planned], trim)
     return items
 
 

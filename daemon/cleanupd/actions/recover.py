@@ -1,6 +1,6 @@
 """Settles whatever an earlier run left unfinished, before anything new is planned.
 
-A removal or archive is rolled back, unless its manifest says that it was done. An undo or a compaction is
+A removal or archive is rolled back, unless its manifest says that it was done. An undo, a compaction or a trim is
 carried through, and so is a purge that may have deleted something. Summaries that are still owed are written.
 What cannot be settled is a warning, once, and is tried again each time.
 """
@@ -22,6 +22,7 @@ from cleanupd.actions.removal.restore_worktree import locked_admin
 from cleanupd.actions.restore import clear_away, drop_ignore_rules, put_back
 from cleanupd.actions.stuck import note_stuck
 from cleanupd.actions.tidying.chores import finish_chore, late_writers, refusal
+from cleanupd.actions.tidying.trim import settle_trim
 from cleanupd.actions.undo import finish_undo
 from cleanupd.errors import LedgerError, StepError, describe
 from cleanupd.git.lock_files import checkout_locks, clear_abandoned, locks_for
@@ -34,6 +35,7 @@ from cleanupd.model.entry import (
     Entry,
     ProposalEntry,
     Removal,
+    TrimEntry,
     WorktreeEntry,
     is_unfinished,
     saved_branches,
@@ -95,6 +97,8 @@ def _was_committing(git_dir: Path) -> bool:
 
 
 def _verb_of(entry: Entry) -> Verb:
+    if entry.state == "acting" and isinstance(entry, TrimEntry):
+        return "trim"
     if entry.state == "acting":
         return "archive" if entry.kind == "lineage" else "remove"
     return "undo" if entry.state == "restoring" else "purge"
@@ -133,6 +137,8 @@ def _pay_debts(session: Session, entry: Entry) -> None:
 def _settle(session: Session, intent: Intent) -> None:
     if intent.verb == "undo":
         finish_undo(session, intent)
+    elif intent.verb == "trim":
+        journal.finish(session.ledger, [(intent, settle_trim(session, intent))], session.now())
     elif result := (_settle_chore if intent.verb in ("compact", "purge") else _settle_action)(session, intent):
         journal.finish(session.ledger, [(intent, result)], session.now())
 

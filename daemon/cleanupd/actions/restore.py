@@ -19,7 +19,16 @@ from cleanupd.git.layout import admin_directories, branches_in_use_now, find_che
 from cleanupd.git.objects import take_in
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
-from cleanupd.model.entry import ArchiveEntry, BranchEntry, DirectoryEntry, Entry, ProposalEntry, Removal, WorktreeEntry
+from cleanupd.model.entry import (
+    ArchiveEntry,
+    BranchEntry,
+    DirectoryEntry,
+    Entry,
+    ProposalEntry,
+    Removal,
+    TrimEntry,
+    WorktreeEntry,
+)
 from cleanupd.model.report import Item
 from cleanupd.observe.entries import check_history
 from cleanupd.session import Session
@@ -29,6 +38,7 @@ from cleanupd.trash import directories, store
 
 
 def put_back(session: Session, entry: Entry) -> Entry:
+    assert not isinstance(entry, TrimEntry)
     if isinstance(entry, BranchEntry):
         return _restore_branch(session, entry)
     if isinstance(entry, ProposalEntry):

@@ -27,6 +27,7 @@ from cleanupd.model.entry import (
     Entry,
     ProposalEntry,
     Removal,
+    TrimEntry,
     WorktreeEntry,
     saved_branches,
 )
@@ -106,6 +107,7 @@ def _bring_back_branch_alone(session: Session, entry: WorktreeEntry) -> Item:
 
 
 def _check_can_undo(git: Git, entry: Entry) -> None:
+    assert not isinstance(entry, TrimEntry)
     read_notes(entry.git_dir)  # where the hold may have to go
     if isinstance(entry, DirectoryEntry):
         directories.check_is_ours(entry)
@@ -177,7 +179,7 @@ def _is_home(git: Git, entry: Entry) -> bool:
         return not is_proposed(git, entry)
     if isinstance(entry, BranchEntry):
         return bool(branches.existing(git, entry))
-    return not os.path.lexists(entry.admin if entry.was_missing else entry.tree)
+    return isinstance(entry, WorktreeEntry) and not os.path.lexists(entry.admin if entry.was_missing else entry.tree)
 
 
 def _record_failure(session: Session, intent: Intent, error: Exception) -> None:

@@ -31,7 +31,7 @@ def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> fl
 
 @click.command(epilog=_EPILOG)
 @context.repo_option
-@click.option("--kind", multiple=True, type=click.Choice(["worktree", "branch", "lineage", "trash"]))
+@click.option("--kind", multiple=True, type=click.Choice(["worktree", "branch", "lineage", "trash", "caches"]))
 @click.option("--outcome", multiple=True, type=click.Choice(_OUTCOMES))
 @click.option("--target", multiple=True, metavar="TARGET", help="A path or a branch name.")
 @click.option("--pr", multiple=True, type=_NUMBER, metavar="N", help="The number of a PR.")

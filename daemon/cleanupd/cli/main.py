@@ -13,6 +13,7 @@ from cleanupd.cli import (
     context,
     demo,
     doctor,
+    du,
     init,
     learnings,
     log,
@@ -36,6 +37,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
         sweep.sweep,
         ways_out.park,
         ways_out.discard,
+        ways_out.trim,
         undo.undo,
         marks.hold,
         marks.release,
@@ -44,12 +46,13 @@ _SECTIONS: dict[str, list[click.Command]] = {
         trash.trash,
         commit_lineage.commit_lineage,
     ],
-    "Look": [status.status, why.why, log.log, verify.verify, summarize.summarize, learnings.learnings],
+    "Look": [status.status, du.du, why.why, log.log, verify.verify, summarize.summarize, learnings.learnings],
 }
 _EPILOG = """\b
 Examples:
   cleanupd demo                    see it work on a throwaway repo
   cleanupd sweep --once --dry-run  see what it would do here
+  cleanupd du                      see what takes the disk
   cleanupd why ../app-180          see why something is still there
   cleanupd park ../app-180         put unfinished work away
   cleanupd undo ../app-180         take a removal back

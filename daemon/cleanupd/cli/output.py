@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
 
 import click
 
@@ -13,6 +16,10 @@ def terminal_width() -> int | None:
     import shutil
 
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def can_print(text: str) -> bool:
+    return text.encode(sys.stdout.encoding or "ascii", "ignore") != b""
 
 
 def say(text: str = "", *, colour: str | None = None, bold: bool = False, hang: int | None = None) -> None:
@@ -36,6 +43,22 @@ def print_json(value: object) -> None:
     import json
 
     click.echo(json.dumps(value, indent=2))
+
+
+@contextmanager
+def file_output() -> Iterator[IO[bytes]]:
+    """For the bytes of a file. They are exact unless stdout is a terminal, where control characters are spelled out."""
+    if not sys.stdout.isatty():
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    import tempfile
+
+    with tempfile.SpooledTemporaryFile(1 << 20) as spool:
+        yield spool
+        spool.seek(0)
+        for line in iter(lambda: spool.readline(1 << 16), b""):
+            say(os.fsdecode(line).rstrip("\r\n").expandtabs())
 
 
 def _styled(text: str, colour: str | None, bold: bool) -> str:

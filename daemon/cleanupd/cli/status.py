@@ -57,6 +57,13 @@ def _as_dict(found: "Status") -> dict[str, Any]:
         "upcoming": [asdict(it) | {"time": to_iso(it.time)} for it in found.upcoming],
         "unknown_hosts": found.unknown_hosts,
         "trash": {"entries": len(found.entries), "bytes": sum(entry.bytes for entry in found.entries)},
+        "worktrees": {
+            "measured": len(found.sizes),
+            "bytes": sum(it.bytes for it in found.sizes),
+            "cache_bytes": sum(it.cache_bytes for it in found.sizes),
+            "time": to_iso(min(it.time for it in found.sizes)) if found.sizes else None,
+        },
+        "freed_bytes": found.freed,
     }
 
 
@@ -79,8 +86,10 @@ def _print_overview(found: "Status", now: float) -> None:
             line("", error, "red")
     else:
         line("Last sweep", "none yet; try `cleanupd sweep --once --dry-run`")
+    line("Worktrees", _describe_sizes(found, now))
     stored = sum(entry.bytes for entry in found.entries)
     line("Trash", f"{count(len(found.entries), 'entry', 'entries')}, {size(stored)}")
+    line("Freed", f"{size(found.freed)} so far")
     for text in found.half_done:
         line("In progress" if found.sweeping else "Half done", text, "red")
     for text in found.stuck:
@@ -94,6 +103,14 @@ def _print_overview(found: "Status", now: float) -> None:
     for move in found.awaiting_commit:
         line("To commit", f"{count(len(move.targets), 'lineage folder')} moved and git has not been told:", "yellow")
         say(f"  {move.command}")
+
+
+def _describe_sizes(found: "Status", now: float) -> str:
+    if not found.sizes:
+        return "not measured; `cleanupd du` does that"
+    total, caches = sum(it.bytes for it in found.sizes), sum(it.cache_bytes for it in found.sizes)
+    when = ago(min(it.time for it in found.sizes), now)
+    return f"{size(total)} in {len(found.sizes)}, with {size(caches)} of caches, as measured {when}"
 
 
 def _print_kept(found: "Status", now: float, show_all: bool) -> None:

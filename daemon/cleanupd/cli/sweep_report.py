@@ -11,6 +11,7 @@ _DEEDS = {
     "worktree": ("remove", "removed", "worktree", "worktrees"),
     "parked": ("park", "parked", "worktree", "worktrees"),
     "discarded": ("discard", "discarded", "worktree", "worktrees"),
+    "trimmed": ("trim", "trimmed", "worktree", "worktrees"),
     "branch": ("delete", "deleted", "branch", "branches"),
     "lineage": ("archive", "archived", "lineage folder", "lineage folders"),
     "compacted": ("compact", "compacted", "trash entry", "trash entries"),
@@ -49,9 +50,10 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
         for key, (verb, past, *nouns) in _DEEDS.items()
         if tally[key]
     ]
-    trashed = sum(item.bytes or 0 for item in acted if item.kind != "trash")
-    freed = sum(item.bytes or 0 for item in acted if item.kind == "trash")
-    space = [f"{size(trashed)} to the trash"] * bool(trashed) + [f"{size(freed)} freed"] * bool(freed)
+    trashed = sum(item.bytes or 0 for item in acted if not item.frees_disk)
+    freed = sum(item.bytes or 0 for item in acted if item.frees_disk)
+    amounts = {"to the trash": trashed, "to free" if dry_run else "freed": freed}
+    space = [f"{size(amount)} {fate}" for fate, amount in amounts.items() if amount]
     text = f"{'would ' * dry_run}{', '.join(deeds)}" if deeds else "nothing to clean"
     text += f" ({', '.join(space)})" if space else ""
     text += f"; {'would keep' if dry_run and deeds else 'kept'} {kept}." if kept else "."
@@ -60,6 +62,6 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
 
 def _done(item: Item) -> str:
     detail = item.detail if item.reason in item.detail.split() else f"{item.reason}: {item.detail}"
-    if item.bytes and item.outcome == "planned":
+    if item.bytes and (item.outcome == "planned" or item.frees_disk):
         detail += f" ({size(item.bytes)})"
     return detail + (f" (action {item.action})" if item.action else "")

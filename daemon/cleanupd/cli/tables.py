@@ -9,7 +9,7 @@ from cleanupd.errors import CleanupdError
 from cleanupd.model.report import Item
 from cleanupd.observe.names import short_names
 from cleanupd.policy.plan import rule_for
-from cleanupd.text import printable
+from cleanupd.text import as_typed, printable
 
 _WIDEST_NAME = 30
 _ROWS_UNFOLDED = {"urgent": 20, "planned": sys.maxsize, "done": 20, "routine": 5}
@@ -29,8 +29,7 @@ class Table:
 
     def _with_short_name(self, item: Item, text: str) -> str:
         """In the command that the text gives."""
-        name = self._names.get(item.target, item.target)
-        typed = f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
+        typed = as_typed(self._names.get(item.target, item.target))
         return text.replace(f" {shlex.quote(item.target)}`", f" {typed}`")
 
     def rows(self, rows: Sequence[tuple[Item, str]], weight: str, indent: int = 2, rest_by: str = "") -> None:

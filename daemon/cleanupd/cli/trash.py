@@ -5,7 +5,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.completion import trashed_targets
-from cleanupd.cli.output import print_json, say
+from cleanupd.cli.output import file_output, print_json, say
 from cleanupd.text import ago, count, size
 
 if TYPE_CHECKING:
@@ -13,11 +13,18 @@ if TYPE_CHECKING:
     from cleanupd.model.report import Item
 
 
-@click.group(
-    epilog="\b\nExamples:\n  cleanupd trash list\n  cleanupd trash compact\n  cleanupd trash purge --older-than 7d"
-)
+_EPILOG = """\b
+Examples:
+  cleanupd trash list
+  cleanupd trash get app-180 .env
+  cleanupd trash compact
+  cleanupd trash purge --older-than 7d
+"""
+
+
+@click.group(epilog=_EPILOG)
 def trash() -> None:
-    """List, shrink or empty the trash."""
+    """List, read, shrink or empty the trash."""
 
 
 @trash.command("list")
@@ -38,6 +45,23 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
         rows = [(it.item("done"), _describe(it, time.time())) for it in entries]
         Table(item for item, _ in rows).rows(rows, "done")
     context.finish(problems, [])
+
+
+@trash.command()
+@click.argument("target", metavar="ACTION|TARGET", shell_complete=trashed_targets)
+@click.argument("path")
+@context.repo_option
+def get(target: str, path: str, repos: tuple[str, ...]) -> None:
+    """Write one file of a removed worktree to stdout.
+
+    PATH is from the top of that worktree. It changes nothing.
+    """
+    from cleanupd.git.run import Git
+    from cleanupd.operations.trashed_file import write_file
+
+    (entry,) = _named((target,), repos)
+    with file_output() as sink:
+        write_file(Git(context.config().git_timeout), entry, path, sink)
 
 
 @trash.command()

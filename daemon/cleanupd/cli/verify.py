@@ -4,6 +4,7 @@ from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+_VERBS = {"lineage": "archive", "caches": "trim"}
 
 
 @click.command(epilog="Example: cleanupd verify --wait 2m")
@@ -39,7 +40,7 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
             say(f"  {text}", hang=4)
         for item in verdict.pending:
             say(
-                f"  a sweep would {'archive' if item.kind == 'lineage' else 'remove'} {item.target} ({item.reason})",
+                f"  a sweep would {_VERBS.get(item.kind, 'remove')} {item.target} ({item.reason})",
                 hang=4,
             )
     if verdict.errors:

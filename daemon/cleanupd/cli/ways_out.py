@@ -13,9 +13,11 @@ Examples:
   cleanupd {verb} ../app-180
   cleanupd {verb} --reason {reason} --idle 14d --dry-run
 
-Without targets it lists what matches and asks; off a terminal, add --yes. Exits 1 if a named target has to stay, as one
-does that is held, protected, locked, busy, in use or needed.
+Without targets it lists what matches and asks; off a terminal, add --yes. Exits 1 if a named target is refused, as one
+is that is {stops}.
 """
+_STOPS = "held, protected, locked, busy, in use or needed"
+_GROUNDS = {"park": "PARKED", "discard": "DISCARDED", "trim": "TRIMMED"}
 
 
 def _options(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,7 +35,7 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.command(epilog=_EPILOG.format(verb="park", reason="no-pr"))
+@click.command(epilog=_EPILOG.format(verb="park", reason="no-pr", stops=_STOPS))
 @_options
 def park(**arguments: object) -> None:
     """Put worktrees away until you want them back.
@@ -44,7 +46,7 @@ def park(**arguments: object) -> None:
     _put_away("park", **arguments)  # type: ignore[arg-type]
 
 
-@click.command(epilog=_EPILOG.format(verb="discard", reason="pr-closed"))
+@click.command(epilog=_EPILOG.format(verb="discard", reason="pr-closed", stops=_STOPS))
 @_options
 def discard(**arguments: object) -> None:
     """Give up worktrees or branches, merged or not.
@@ -53,6 +55,17 @@ def discard(**arguments: object) -> None:
     `trash.retention`.
     """
     _put_away("discard", **arguments)  # type: ignore[arg-type]
+
+
+@click.command(epilog=_EPILOG.format(verb="trim", reason="pr-open", stops=_STOPS.replace("protected, ", "")))
+@_options
+def trim(**arguments: object) -> None:
+    """Delete the caches of worktrees, and leave all else.
+
+    A cache is what git ignores and a build makes again, such as node_modules, a virtual environment or Cargo's target.
+    This cannot be undone.
+    """
+    _put_away("trim", **arguments)  # type: ignore[arg-type]
 
 
 def _put_away(
@@ -70,7 +83,7 @@ def _put_away(
     from cleanupd.operations.ways_out import Selection, carry_out_preview, preview, put_away
     from cleanupd.text import count
 
-    ground, selection = Ground.PARKED if verb == "park" else Ground.DISCARDED, Selection(targets, reasons, idle, repos)
+    ground, selection = Ground[_GROUNDS[verb]], Selection(targets, reasons, idle, repos)
     selection.check()
     if targets or yes or dry_run:
         with context.setup() as setup:

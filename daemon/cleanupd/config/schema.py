@@ -53,7 +53,7 @@ class IdleSettings(Struct, frozen=True):
         return self.empty != NEVER
 
     @property
-    def is_on(self) -> bool:
+    def removes_any(self) -> bool:
         return self.removes_empty or self.park != NEVER
 
 

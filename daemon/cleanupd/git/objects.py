@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from cleanupd.git.rewriting import rewrite
 from cleanupd.git.run import Git, GitError
@@ -27,6 +27,24 @@ def read_parents(git: Git, git_dir: Path, commits: Iterable[str]) -> dict[str, l
     options = ("--no-walk", "--parents", "--missing=allow-any", "--ignore-missing", "--stdin")
     lines = git.at(git_dir)("rev-list", *options, "--", stdin=_lines(commits)).splitlines()
     return {commit: parents for commit, *parents in map(str.split, lines)}
+
+
+def count_beyond(git: Git, git_dir: Path, tips: Collection[str], safe: Iterable[str]) -> dict[str, int]:
+    """For each tip, how many of its commits none of `safe` has."""
+    stdin = _lines((*tips, *(f"^{commit}" for commit in safe)))
+    lines = git.at(git_dir)("rev-list", "--parents", "--ignore-missing", "--stdin", "--", stdin=stdin).splitlines()
+    parents = {commit: rest for commit, *rest in map(str.split, lines)}
+    return {tip: len(ancestors_among(tip, parents) & parents.keys()) for tip in tips}
+
+
+def ancestors_among(tip: str, parents: Mapping[str, Sequence[str]]) -> set[str]:
+    """With itself."""
+    found, pending = set(), [tip]
+    while pending:
+        if (commit := pending.pop()) not in found:
+            found.add(commit)
+            pending += parents.get(commit, ())
+    return found
 
 
 def borrows_objects(git_dir: Path) -> bool:
@@ -141,7 +159,11 @@ def write_blobs(git: Git, git_dir: Path, files: Mapping[Path, Blob]) -> None:
     for path, blob in files.items():
         if blob.size > _BYTES_IN_MEMORY:
             with open(path, "wb") as file:
-                git.drain(file, *_STREAMING, "cat-file", "blob", blob.id)
+                stream_blob(git, git_dir, blob.id, file)
+
+
+def stream_blob(git: Git, git_dir: Path, blob: str, sink: IO[bytes]) -> None:
+    git.at(git_dir).drain(sink, *_STREAMING, "cat-file", "blob", blob)
 
 
 def _by_size(files: list[tuple[Path, Blob]]) -> Iterator[list[tuple[Path, Blob]]]:

@@ -57,6 +57,12 @@ def names_like(ledger: Ledger, text: str, paths: Sequence[str]) -> list[tuple[st
         return found + [(target, None) for target in connection.scalars(ending_so.distinct())]
 
 
+def bytes_freed(ledger: Ledger) -> int:
+    query = select(func.sum(events.c.bytes)).where(events.c.kind.in_(["trash", "caches"]))
+    with ledger.reading() as connection:
+        return connection.scalar(query) or 0
+
+
 def last_sweep(ledger: Ledger) -> PastSweep | None:
     with ledger.reading() as connection:
         row = connection.execute(select(sweeps).order_by(sweeps.c.id.desc()).limit(1)).first()

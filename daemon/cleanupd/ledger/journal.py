@@ -15,7 +15,7 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.times import to_iso
 
-Verb = Literal["remove", "archive", "undo", "compact", "purge"]
+Verb = Literal["remove", "archive", "undo", "compact", "purge", "trim"]
 
 
 @dataclass(frozen=True, slots=True)

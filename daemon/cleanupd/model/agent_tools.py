@@ -1,6 +1,8 @@
 """What coding agents' tools leave in and around a worktree."""
 
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 # Sandboxes make these, empty, to mount something over them.
@@ -11,7 +13,39 @@ _PLACEHOLDERS = frozenset(
 )
 _LOCK = re.compile(r"claude (?:agent|session) .+ \(pid ([0-9]{1,9})(?: start [^)]*)?\)|hermes pid=([0-9]{1,9})")
 _BRANCH_PREFIXES = ("worktree-", "claude/", "vk/")
+_BRANCH_TOOLS = {"claude/": "claude-code", "vk/": "vibe-kanban"}
 _OWN_PARENTS = ((".codex", "worktrees"), ("vibe-kanban", "worktrees"))
+
+# Where each tool puts its worktrees: in a repo, beside one, or in a place of its own.
+_IN_A_REPO = {
+    ".claude/worktrees/*": "claude-code",
+    ".gemini/worktrees/*": "gemini",
+    ".kilo/worktrees/*": "kilo",
+    ".worktrees/hermes-*": "hermes",
+}
+_ELSEWHERE = {
+    "~/.claude-worktrees": "claude-code",
+    "~/.codex/worktrees": "codex",
+    "~/.cursor/worktrees": "cursor",
+    "~/conductor/workspaces": "conductor",
+    "~/.local/share/opencode/worktree": "opencode",
+    "/var/tmp/vibe-kanban/worktrees": "vibe-kanban",
+}
+
+
+def tool_of(worktree: Path, branch: str | None) -> str | None:
+    """The one that made it, as far as its place or its branch tells."""
+    own_places = {f"{'/'.join(place.split('/')[1:][-2:])}/*/*": tool for place, tool in _ELSEWHERE.items()}
+    by_place = (tool for pattern, tool in (_IN_A_REPO | own_places).items() if worktree.match(pattern))
+    by_branch = (tool for prefix, tool in _BRANCH_TOOLS.items() if branch and branch.startswith(prefix))
+    return next(by_place, None) or next(by_branch, "vscode" if worktree.match("?*.worktrees/*") else None)
+
+
+def usual_places(repos: Iterable[Path]) -> list[tuple[Path, int]]:
+    """Each with how deep in it the worktrees lie. A `~` is left to the caller."""
+    near = {os.path.dirname(pattern) for pattern in _IN_A_REPO}
+    places = [place for repo in repos for place in (*(repo / it for it in near), Path(f"{repo}.worktrees"))]
+    return [*((place, 1) for place in places), *((Path(place), 2) for place in _ELSEWHERE)]
 
 
 def is_stray(path: str, is_empty_file: bool) -> bool:

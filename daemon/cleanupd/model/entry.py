@@ -39,7 +39,7 @@ class OwedSummary(Struct, frozen=True):
 
 
 class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
-    kind: ClassVar[Literal["worktree", "branch", "lineage"]]
+    kind: ClassVar[Literal["worktree", "branch", "lineage", "caches"]]
 
     path: Path  # `<common git dir>/cleanupd/<action>-<random>`
     state: State = "acting"
@@ -205,8 +205,24 @@ class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
         return self.destination
 
 
+class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
+    """It lasts only while a worktree's caches are being deleted, and cannot be undone."""
+
+    kind = "caches"
+
+    caches: tuple[str, ...]
+
+    @property
+    def home(self) -> Path:
+        return Path(self.target)
+
+    def places_for(self, number: int) -> tuple[Path, Path]:
+        """Where that cache is renamed to: into the trash or, from another filesystem, beside the worktree."""
+        return self.path / "tree" / str(number), self.home.with_name(f"{self.hidden_name}-{number}")
+
+
 Removal = WorktreeEntry | BranchEntry
-Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry
+Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry | TrimEntry
 
 
 def saved_branches(entry: Removal) -> list[SavedBranch]:

@@ -129,6 +129,8 @@ class Candidate:
     dead_lock: str | None = None  # a lock with this text keeps nothing
     left_on_trunk: bool = False
     named: bool = False  # by the user
+    trimmed_by_hand: bool = False  # and not by a policy
+    on_full_disk: bool = False  # its filesystem has less than `min_free`
     proof: Proof | None = None
     users: Users | None = None
     contents: Contents | None = None

@@ -18,4 +18,7 @@ class Facts:
     candidates: Sequence[Candidate]
     folders: Sequence[Folder]
     entries: Sequence[Entry]
+    is_partial: bool = True  # it took in only some targets, and so not the trash
     being_compacted: Container[Path] = ()
+    on_full_disks: Container[Path] = ()  # the entries whose filesystem has less than `min_free`
+    to_trim: Sequence[Candidate] = ()  # those that were named, or that a policy has come due for

@@ -9,6 +9,7 @@ class Reason(StrEnum):
     EMPTY = "empty"
     PARKED = "parked"
     DISCARDED = "discarded"
+    TRIMMED = "trimmed"
     FINISHED = "finished"
     ISSUE_CLOSED = "issue-closed"
     PR_MERGED = "pr-merged"
@@ -50,6 +51,7 @@ class Ground(Enum):
     IDLE = auto()  # parked by the `[idle]` policy
     PARKED = auto()
     DISCARDED = auto()
+    TRIMMED = auto()  # only its caches go
 
     @property
     def reason(self) -> Reason:
@@ -57,7 +59,7 @@ class Ground(Enum):
 
     @property
     def by_hand(self) -> bool:
-        return self in (Ground.PARKED, Ground.DISCARDED)
+        return self in (Ground.PARKED, Ground.DISCARDED, Ground.TRIMMED)
 
     @property
     def takes_unfinished_work(self) -> bool:

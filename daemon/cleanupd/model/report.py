@@ -3,13 +3,13 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-Kind = Literal["worktree", "branch", "lineage", "trash"]
+Kind = Literal["worktree", "branch", "lineage", "trash", "caches"]
 Outcome = Literal["done", "planned", "kept", "failed", "undone", "rolled-back"]
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """What became of one worktree, branch, lineage folder or trash entry, and why."""
+    """What became of one worktree, branch, lineage folder, trash entry or worktree's caches, and why."""
 
     repo: str
     kind: Kind
@@ -20,12 +20,16 @@ class Item:
     pr: int | None = None
     issue: int | None = None
     action: int | None = None
-    bytes: int | None = None  # moved to the trash, or freed there
+    bytes: int | None = None  # moved to the trash; or freed, for `trash` and `caches`
     destination: str | None = None  # where a lineage folder went
 
     @property
     def key(self) -> tuple[str, str, str]:
         return self.repo, self.kind, self.target
+
+    @property
+    def frees_disk(self) -> bool:
+        return self.kind in ("trash", "caches")
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,7 @@ class Request:
     thorough: bool = False  # gather every fact, even about what is already known to stay
     handover: Handover | None = None
     ground: Ground | None = None  # the only one that counts
-    among: frozenset[tuple[str, str, str]] | None = None  # only the items with these keys
+    among: frozenset[tuple[str, str]] | None = None  # only these, each a repo and a target
     idle: float | None = None  # only worktrees and branches that have been idle for so long
 
     @property

@@ -1,6 +1,7 @@
 """How much disk something takes."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,3 +11,25 @@ class Usage:
     shared_bytes: int = 0  # in files that are also linked from outside, and so in neither figure
     newest: float = 0  # the last write to a file or directory
     unreadable: tuple[str, ...] = ()  # directories that could not be counted
+    saw_watched: bool = False  # one of the names that the caller asked to be told of
+
+
+@dataclass(frozen=True, slots=True)
+class Disk:
+    device: int
+    free: int
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class KnownSize:
+    """Of a worktree, when it was last measured."""
+
+    time: float
+    bytes: int
+    cache_bytes: int
+
+
+def size_key(admin: Path, born_ns: int) -> str:
+    """Of the memo that has a worktree's `KnownSize`."""
+    return f"size {admin} {born_ns}"

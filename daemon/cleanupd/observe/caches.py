@@ -28,7 +28,7 @@ def find_caches(
         **dict.fromkeys(mounts, "is a mount"),
     }
     holders = {holder: f"{path} {what}" for path, what in foreign.items() for holder in _with_parents([path])}
-    skip = {".git", *(f"{module.path}/.git" for module in listing.submodules), *foreign}
+    skip = {*listing.pointers, *foreign}
     paths, spared = [], []
     for path, found in walk(tree, skip, skip_unreadable=True):
         marked = settings.detect_caches and path not in skip and _is_marked(found)

@@ -1,6 +1,5 @@
 """The cheap facts about worktrees and branches: all that can be had without the forge or a look at their files."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,8 +8,9 @@ from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, ReflogEntry
 from cleanupd.model.marks import RepoMarks
-from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.repo import Repo
 from cleanupd.observe.leftovers import ABANDONED_AFTER, dead_lock, was_left_on_a_trunk
+from cleanupd.system.disk import is_gone
 from cleanupd.trash.holds import worktree_is_held
 
 
@@ -39,7 +39,7 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
         held=held or marks.on("hold", kind, target) is not None,
         registered=registration.pull if registration else None,
         operation=paused_operation(git, worktree.admin, now - ABANDONED_AFTER) if worktree else None,
-        missing_since=(missed.time if missed else now) if worktree and is_missing(worktree) else None,
+        missing_since=(missed.time if missed else now) if worktree and is_gone(worktree.path) else None,
         reflog=branch_log if candidate.branch else head_log,
         last_moved=last_moved,
         last_active=max(last_moved, worktree.born_ns / 1e9 if worktree else 0, seen.time if seen else 0),
@@ -55,12 +55,3 @@ def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...
         read_reflog(git, worktree.admin, "HEAD", repo.uses_reftable) if worktree else (),
         read_reflog(git, repo.git_dir, f"refs/heads/{branch}", repo.uses_reftable) if branch else (),
     )
-
-
-def is_missing(worktree: Worktree) -> bool:
-    """A directory that may not be looked at is not missing."""
-    try:
-        os.lstat(worktree.path)
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return False

@@ -31,6 +31,11 @@ class Listing:
     indexes: list[str] = field(default_factory=list)  # their digests
     lineage: list[str] = field(default_factory=list)  # its stages, and each folder where it really is
 
+    @property
+    def pointers(self) -> list[str]:
+        """The `.git` of each."""
+        return [".git", *(f"{module.path}/.git" for module in self.submodules)]
+
 
 def read_contents(
     git: Git, candidate: Candidate, worktree: Worktree, tree: Path, caches: Sequence[str]

@@ -11,11 +11,12 @@ from cleanupd.git.run import Git
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.memos import load_memos
-from cleanupd.model.entry import ArchiveEntry, BaseEntry, DirectoryEntry, Entry, Removal, WorktreeEntry
+from cleanupd.model.entry import ArchiveEntry, BaseEntry, DirectoryEntry, Entry, Removal, TrimEntry, WorktreeEntry
 from cleanupd.system.disk import is_real_directory, refuse_mounts
 from cleanupd.system.parallel import in_parallel
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
+from cleanupd.trash.moved_caches import moved_aside
 from cleanupd.trash.store import MANIFEST
 
 
@@ -95,6 +96,8 @@ def check_can_be_deleted(entry: Entry) -> None:
         if os.path.islink(entry.annex) or not os.path.isfile(entry.annex / MANIFEST):
             raise StepError(f"{entry.annex} is not as cleanupd made it, so it is left alone. Delete it yourself.")
         refuse_mounts(entry.annex)
+    for place in moved_aside(entry) if isinstance(entry, TrimEntry) else ():
+        refuse_mounts(place)
     refuse_mounts(entry.path)
 
 

@@ -21,12 +21,16 @@ from cleanupd.observe.candidates import list_candidates, read_candidate
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.lineage import active_folders, name_folder, read_folder
 from cleanupd.observe.repos import read_repos
+from cleanupd.observe.room import compactable_for_room
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.survey import Subjects, add_proofs, each_readable, look_inside
 from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.observe.trash import parked_on
+from cleanupd.observe.trimming import due_for_trimming, ready_to_trim, warn_of_spared
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
+
+_ONLY_FOR_WORKTREES = {Ground.PARKED: "park", Ground.TRIMMED: "trim"}
 
 
 def find_sites(session: Session, request: Request) -> Sites:
@@ -68,18 +72,27 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
     )
     pulls = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
     subjects = add_proofs(session, subjects, pulls, request.thorough)
-    subjects = look_inside(
-        session,
-        subjects,
-        Inspector(session, repos, now, request.thorough or request.stop_processes),
-        request.idle,
-    )
-    entries = (
-        [] if request.narrowed else [e for repo in repos for e in session.trash.entries(repo.git_dir, session.warnings)]
-    )
+    thorough = Inspector(session, repos, now, thorough=True)
+    if request.ground is Ground.TRIMMED:
+        to_trim = ready_to_trim(look_inside(session, subjects, thorough, request.idle).candidates)
+        warn_of_spared(session, to_trim)
+        return Facts(now, repos, marks, [], [], [], to_trim=to_trim)
+    inspector = thorough if request.thorough or request.stop_processes else Inspector(session, repos, now)
+    subjects = look_inside(session, subjects, inspector, request.idle)
+    facts = Facts(now, repos, marks, subjects.candidates, subjects.folders, [])
+    if not (request.ground or handover):
+        facts = replace(facts, to_trim=due_for_trimming(session, facts.candidates, thorough, not request.narrowed))
+    return facts if request.narrowed else _with_trash(session, facts)
+
+
+def _with_trash(session: Session, facts: Facts) -> Facts:
+    entries, on_full_disks = [], set()
+    for repo in facts.repos:
+        entries += (mine := session.trash.entries(repo.git_dir, session.warnings))
+        on_full_disks |= {entry.path for entry in compactable_for_room(repo, mine)}
     # Recovery sees to a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
-    return Facts(now, repos, marks, subjects.candidates, subjects.folders, entries, begun)
+    return replace(facts, entries=entries, is_partial=False, being_compacted=begun, on_full_disks=on_full_disks)
 
 
 def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
@@ -105,17 +118,18 @@ def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks],
             if target.kind == "branch"
             for entry in parked_on(target.repo.git_dir, target.name)
         ]
-    wanted = {target.key for target in named} if named else request.among
+    wanted = {(str(target.repo.path), target.name) for target in named} if named else request.among
+    trims = request.ground is Ground.TRIMMED
     candidates: list[Candidate] = []
     folders: list[Folder] = []
     for repo in repos:
-        with_branches = request.ground is not Ground.PARKED and (repo.settings.prune_branches or bool(named))
+        with_branches = request.ground not in _ONLY_FOR_WORKTREES and (repo.settings.prune_branches or bool(named))
         listed = list_candidates(repo, session.config.missing_grace, with_branches)
-        candidates += (replace(it, ground=request.ground, named=bool(named)) for it in listed)
+        candidates += (replace(it, ground=request.ground, named=bool(named), trimmed_by_hand=trims) for it in listed)
         folders += () if request.ground else _folders_of(session, repo, marks[repo.path])
     if wanted is not None:
-        candidates = [it for it in candidates if (str(it.repo.path), it.kind, it.target) in wanted]
-        folders = [it for it in folders if (str(it.repo.path), it.kind, it.target) in wanted]
+        candidates = [it for it in candidates if (str(it.repo.path), it.target) in wanted]
+        folders = [it for it in folders if (str(it.repo.path), it.target) in wanted]
     if request.ground and (busy := {it.name for it in named} - {it.target for it in candidates}):
         session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
     return Subjects(candidates, folders)
@@ -125,8 +139,8 @@ def _check_kinds(targets: list[Target], ground: Ground) -> None:
     for target in targets:
         if target.kind == "lineage":
             raise UsageError(f"{target.name} is a lineage folder. Name a worktree.")
-        if target.kind == "branch" and ground is Ground.PARKED:
-            raise UsageError(f"the branch {target.name} has no worktree to park. `cleanupd discard` takes a branch.")
+        if target.kind == "branch" and (verb := _ONLY_FOR_WORKTREES.get(ground)):
+            raise UsageError(f"the branch {target.name} has no worktree to {verb}. `cleanupd discard` takes a branch.")
 
 
 def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Folder]:

@@ -24,12 +24,15 @@ from cleanupd.system.mounts import read_mounts, within
 class Inspector:
     """Unless `thorough`, it stops as soon as the rest could not change the reason to keep, as judged at `now`."""
 
-    def __init__(self, session: Session, repos: Iterable[Repo], now: float, thorough: bool = False) -> None:
+    def __init__(
+        self, session: Session, repos: Iterable[Repo], now: float, thorough: bool = False, also: Iterable[Path] = ()
+    ) -> None:
+        """What is in `also` counts as a checkout too."""
         self.now, self.thorough = now, thorough
         self._session = session
         self._mounts = read_mounts()
         self._checkouts_below: dict[str, list[str]] = defaultdict(list)
-        for path in (str(checkout.path) for repo in repos for checkout in repo.checkouts):
+        for path in map(str, (*(checkout.path for repo in repos for checkout in repo.checkouts), *also)):
             for parent in parents_of([path]):
                 self._checkouts_below[parent].append(path)
 
@@ -60,6 +63,10 @@ class Inspector:
         mounts = [f"{'it' if mount == '.' else mount} is a mount" for mount in self.mounts_in(directory)]
         return Interior(tuple(path for path in checkouts if os.path.lexists(directory / path)), tuple(mounts))
 
+    def not_its_own(self, directory: Path) -> list[str]:
+        """The checkouts and mounts inside it, relative to it."""
+        return [*self.known_inside(directory, directory).repos, *self.mounts_in(directory)]
+
     def _inspect(
         self, candidate: Candidate, worktree: Worktree, moved_to: Path | None, assumed: Interior | None
     ) -> Candidate:
@@ -84,7 +91,7 @@ class Inspector:
         mounts = self.mounts_in(tree)
         afresh = bool(moved_to) or self.thorough
         if afresh:
-            interior = assumed or walk_interior(tree, listing, mounts)[0]
+            interior = assumed or walk_interior(tree, listing.tracked, [*mounts, *listing.pointers])[0]
         else:
             interior = recall_interior(tree, listing, mounts, session.memos, self.now)
         interior = replace(interior, repos=tuple(dict.fromkeys((*known.repos, *interior.repos))), mounts=known.mounts)

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Container, Iterable
 from pathlib import Path
 
 from cleanupd.git.layout import is_git_dir
@@ -17,15 +17,14 @@ _IGNORED_FILES_WORTH_A_MEMO = 1000
 _MEMO_LASTS = 86400
 
 
-def walk_interior(tree: Path, listing: Listing, mounts: Collection[str]) -> tuple[Interior, int]:
-    """Also returns the number of entries seen. `mounts` are relative, and are not entered."""
-    repos, unreadable, seen = [], [], 0
-    skip = {*mounts, ".git", *(f"{module.path}/.git" for module in listing.submodules)}
+def walk_interior(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple[Interior, int]:
+    """Also returns the number of entries seen. Paths are relative."""
+    repos, unreadable, seen, skip = [], [], 0, set(skip)
     for path, entry in walk(tree, skip):
         if path in skip:
             continue
         seen += 1
-        if entry.name in GIT_NAMES and _marks_a_repo(entry, path in listing.tracked):
+        if entry.name in GIT_NAMES and _marks_a_repo(entry, path in tracked):
             repos.append(path.rpartition("/")[0])
             skip.add(path)
         elif entry.is_dir(follow_symlinks=False) and not os.access(entry.path, os.R_OK | os.X_OK):
@@ -43,7 +42,7 @@ def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos
         still_shut = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in interior.unreadable)
         if signed == signature and 0 <= now - walked < _MEMO_LASTS and still_there and still_shut:
             return interior
-    interior, seen = walk_interior(tree, listing, mounts)
+    interior, seen = walk_interior(tree, listing.tracked, [*mounts, *listing.pointers])
     if seen - len(listing.tracked) > _IGNORED_FILES_WORTH_A_MEMO:
         memos.put(key, (signature, now, interior))
     return interior

@@ -1,26 +1,48 @@
 """Gives a plan its bytes. A real sweep does without: it counts what it moves and deletes."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from cleanupd.errors import CleanupdError
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.facts import Candidate
+from cleanupd.model.report import Item
+from cleanupd.observe.room import place_of
 from cleanupd.observe.surplus import find_surplus
 from cleanupd.policy.chores import DueChore
 from cleanupd.policy.plan import Decision, Plan
 from cleanupd.session import Session
-from cleanupd.system.usage import measure
+from cleanupd.system.usage import disk_of, measure
 from cleanupd.trash.store import usage_of
 
 
 def with_sizes(session: Session, plan: Plan) -> Plan:
+    """And without the trims that `min_free` would not get to."""
     session.setup.progress("Measuring")
-    return replace(
-        plan,
-        chores=tuple(_sized_chore(session, due) for due in plan.chores),
-        removals=tuple(map(_sized_removal, plan.removals)),
-    )
+    chores = tuple(_sized_chore(session, due) for due in plan.chores)
+    removals = tuple(map(_sized_removal, plan.removals))
+    gains = Counter[int]()
+
+    def gain(place: Path, item: Item) -> None:
+        if item.bytes and (disk := disk_of(place)):
+            gains[disk.device] += item.bytes
+
+    for due in chores:
+        gain(place_of(due.entry), due.item)
+    for removal in removals:  # which a full disk has compacted at once
+        gain(Path(removal.item.target), removal.item)
+    trims = []
+    for trim in sorted(plan.trims, key=lambda trim: trim.for_room):
+        tree, caches = Path(trim.subject.target), trim.subject.caches
+        if trim.for_room and (disk := disk_of(tree)) and disk.free + gains[disk.device] >= trim.min_free:
+            continue
+        if trim.goes and caches:
+            trim = replace(trim, item=replace(trim.item, bytes=measure(tree, caches.paths).cache_bytes))
+            gain(tree, trim.item)
+        trims.append(trim)
+    return replace(plan, chores=chores, removals=removals, trims=tuple(trims))
 
 
 def _sized_chore(session: Session, due: DueChore) -> DueChore:

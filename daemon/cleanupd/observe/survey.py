@@ -40,7 +40,9 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     now, answers = session.now(), Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
     for candidate in subjects.candidates:
-        needs_no_proof = candidate.named and candidate.ground is not None and candidate.ground.by_hand
+        needs_no_proof = candidate.trimmed_by_hand or (
+            candidate.named and candidate.ground and candidate.ground.by_hand
+        )
         if not needs_no_proof and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
             pending[id(candidate)] = partial(prove_merged, candidate, answers)
     for folder in subjects.folders:
@@ -78,7 +80,7 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
     complete = {f.path for f in subjects.folders if thorough or not first_obstacle(lineage_rules.RULES, f, now)}
     # Before any git of ours is at work in them.
     users = find_users([*(it.worktree.path for it in subjects.candidates if it.worktree), *complete])
-    candidates = [_with_users(session, it, users, now) for it in subjects.candidates]
+    candidates = [with_users(session, it, users, now) for it in subjects.candidates]
     if idle is not None:
         candidates = _idle_for(session, candidates, idle, now)
     going = {id(it) for it in candidates if it.worktree and may_go(replace(it, users=None), now)}
@@ -112,7 +114,7 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
     )
 
 
-def _with_users(session: Session, candidate: Candidate, users: Mapping[Path, Users], now: float) -> Candidate:
+def with_users(session: Session, candidate: Candidate, users: Mapping[Path, Users], now: float) -> Candidate:
     if candidate.worktree is None:
         return candidate
     found = users[candidate.worktree.path]

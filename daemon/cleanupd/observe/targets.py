@@ -38,10 +38,6 @@ class Target:
     worktree: Worktree | None = None
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return str(self.repo.path), self.kind, self.name
-
-    @property
     def names(self) -> Names:
         if self.kind == "branch":
             return (), self.name
@@ -85,6 +81,7 @@ def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     matches = [entry for entry in entries if entry.action == as_action(text)] or best_matches(
         text, entries, lambda entry: ((entry.target, entry.went_to or ""), branch_of(entry))
     )
+    matches.sort(key=lambda entry: entry.kind != "caches")  # a stuck trim must not hide what can be undone
     newest = {(entry.repo, entry.target): entry for entry in matches}
     if len(newest) > 1:
         choices = some([f"{entry.target} (action {entry.action})" for entry in newest.values()])

@@ -10,7 +10,7 @@ from typing import Literal
 
 from cleanupd import locations
 from cleanupd.config.load import load_config
-from cleanupd.config.schema import Config
+from cleanupd.config.schema import NEVER, Config
 from cleanupd.errors import CleanupdError, LedgerError
 from cleanupd.forges.hosts import find_token, forge_for
 from cleanupd.forges.registry import Forges
@@ -93,8 +93,11 @@ def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
 
 def _hint_at_policies(config: Config) -> Iterator[Finding]:
     settings = [config, *config.repo]
-    if not any(it.idle.is_on for it in settings):
+    if not any(it.idle.removes_any for it in settings):
         text = 'only merged worktrees go. Under [idle], empty = "1d" and park = "14d" clear the rest, reversibly'
+        yield Finding("hint", "policy", text)
+    if all(it.idle.trim == NEVER and not it.idle.min_free for it in settings):
+        text = 'a kept worktree keeps its caches. Under [idle], trim = "3d" and min_free = "10GB" delete those'
         yield Finding("hint", "policy", text)
     if all(it.proof == "forge" for it in settings):
         yield Finding("hint", "policy", 'work that was merged without a PR stays; proof = "any" takes it too')

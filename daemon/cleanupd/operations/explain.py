@@ -49,7 +49,7 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
         return _gone(session, text, repos)
     now = facts.now
     plan = decide(facts, session.config.trash)
-    items = plan.items
+    items = [item for item in plan.items if item.kind != "caches"]
     if not items:
         raise CleanupdError(session.errors[0] if session.errors else f"{text} is in use by a paused rebase or bisect.")
     if facts.folders:
@@ -70,6 +70,7 @@ def _afterword(plan: Plan, now: float) -> str:
     if item.outcome == "planned":
         return "" if item.reason == Reason.MERGED else f"The reason is {item.reason}: {item.detail}."
     sentences = [f"{item.detail[0].upper()}{item.detail[1:]}."] if "`cleanupd" in item.detail else []
+    sentences += [f"The next sweep trims its caches: {trim.item.detail}." for trim in plan.trims]
     for upcoming in plan.upcoming(candidate.repo, now):
         sentences.append(f"If it stays idle, it is {upcoming.deed} in {span(upcoming.time - now)}.")
     return " ".join(sentences)

@@ -26,8 +26,8 @@ POLICIES = (
     ("proof", "any", "a merged PR proves a worktree finished, and so do its changes being in a trunk"),
     ("empty", "1d", "a worktree that holds no work is removed after a day idle"),
     ("park", "14d", "any other is parked after 14 days idle, unless its PR is open; `undo` brings it back"),
-    ("trim", "3d", "for deleting the caches of idle worktrees; this version does not act on it"),
-    ("min_free", "10GB", "for doing that sooner on a full disk; this version does not act on it"),
+    ("trim", "3d", "a worktree's caches, such as node_modules, are deleted for good after 3 days idle"),
+    ("min_free", "10GB", "while a disk has less free, that happens after an hour, longest idle first"),
     ("tracked", "branch", "finished lineage that git tracks is archived on a branch, for you to merge"),
 )
 

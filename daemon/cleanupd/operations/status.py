@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from cleanupd import locations
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, describe
+from cleanupd.git.layout import admin_directories, born_at
 from cleanupd.git.run import Git
-from cleanupd.ledger.audit import PastSweep, last_sweep
+from cleanupd.ledger.audit import PastSweep, bytes_freed, last_sweep
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.ledger.marks import read_marks
 from cleanupd.ledger.memos import load_memos
 from cleanupd.ledger.repos import known_repos
 from cleanupd.ledger.standing import Standing, read_standing
 from cleanupd.model.entry import Entry
-from cleanupd.model.memos import upcoming_key
+from cleanupd.model.memos import Memos, upcoming_key
 from cleanupd.model.report import Upcoming
+from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
 from cleanupd.observe.sites import Sites
@@ -46,6 +48,8 @@ class Status:
     unknown_hosts: dict[str, tuple[str, ...]]
     entries: list[Entry]
     upcoming: list[Upcoming]  # the soonest first
+    sizes: list[KnownSize]  # of the worktrees that have been measured
+    freed: int
     problems: list[str]
 
 
@@ -58,7 +62,7 @@ def read_status(config: Config) -> Status:
         troubles = find_troubles(ledger, entries)
         repos = [repo for repo in known_repos(ledger) if repo.git_dir.is_dir()]
         present = {str(repo.path) for repo in repos}
-        held = _held(ledger, sites, present, problems)
+        held, memos = _held(ledger, sites, present, problems), load_memos(ledger)
         return Status(
             daemon=read_presence(state),
             sweeping=locks.is_held(state / locations.LOCK),
@@ -70,13 +74,24 @@ def read_status(config: Config) -> Status:
             awaiting_commit=_awaiting_commit(Git(config.git_timeout), sites, entries),
             unknown_hosts={str(repo.path): repo.unknown_hosts for repo in repos if repo.unknown_hosts},
             entries=entries,
-            upcoming=[it for it in _upcoming(ledger, present) if it.target not in held],
+            upcoming=[it for it in _upcoming(ledger, memos, present) if it.target not in held],
+            sizes=_known_sizes(memos, sites),
+            freed=bytes_freed(ledger),
             problems=problems,
         )
 
 
-def _upcoming(ledger: Ledger, repos: set[str]) -> list[Upcoming]:
-    memos, still_kept = load_memos(ledger), {kept.item.target for kept in read_standing(ledger)}
+def _known_sizes(memos: Memos, sites: Sites) -> list[KnownSize]:
+    sizes = []
+    for site in sites:
+        with suppress(OSError):  # which a sweep reports
+            for admin in admin_directories(site.git_dir).values():
+                sizes.append(memos.get(size_key(admin, born_at(admin) or 0), KnownSize))
+    return list(filter(None, sizes))
+
+
+def _upcoming(ledger: Ledger, memos: Memos, repos: set[str]) -> list[Upcoming]:
+    still_kept = {kept.item.target for kept in read_standing(ledger)}
     upcoming = (it for repo in repos for it in memos.get(upcoming_key(repo), list[Upcoming]) or ())
     return sorted((it for it in upcoming if it.target in still_kept), key=lambda it: (it.time, it.target))
 

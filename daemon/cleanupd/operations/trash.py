@@ -12,7 +12,7 @@ from cleanupd.errors import CleanupdError, LedgerError, UsageError, describe
 from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
-from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.observe.targets import as_action, recorded_targets, resolve_entry
 from cleanupd.observe.trash import all_entries, reachable_sites
@@ -20,6 +20,8 @@ from cleanupd.policy.chores import Chore
 from cleanupd.session import Session
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
+
+_NO_WAY_BACK = "{} was only trimmed, which cannot be undone. Install or build there again."
 
 
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
@@ -62,7 +64,9 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
         if session.should_stop:
             break
         try:
-            if present := store.load(entry.path):
+            if isinstance(entry, TrimEntry):
+                session.errors.append(_NO_WAY_BACK.format(entry.target))
+            elif present := store.load(entry.path):
                 items.append(undo(session, present))
                 if isinstance(present, WorktreeEntry) and items[-1].kind == "branch":
                     session.errors.append(f"only the branch of {entry.target} came back: {describe_loss(present)}")
@@ -83,7 +87,7 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
     done = read_events(session.ledger, {"sweep": [sweep], "outcome": ["done"]})
     actions = {row["action"] for row in done} - {None}
     # Sweep numbers start again if the ledger is lost, so where it remembers this one it has the last word.
-    entries = [e for e in entries_of(session, repos) if e.sweep == sweep]
+    entries: list[Entry] = [e for e in entries_of(session, repos) if e.sweep == sweep and not isinstance(e, TrimEntry)]
     if entries := [e for e in entries if e.action in actions or not actions or e.state != "done"]:
         return entries
     raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")
@@ -101,6 +105,8 @@ def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str],
     known = last_event(ledger, {"action": [action]} if action else {"target": recorded_targets(ledger, text)})
     if known is None:
         raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
+    if known["kind"] == "caches":
+        raise CleanupdError(_NO_WAY_BACK.format(known["target"]))
     if known["kind"] == "trash" or known["outcome"] == "done":
         raise CleanupdError(f"{known['target']} is no longer in the trash: it was purged, or its repo has gone.")
     raise CleanupdError(f"the trash has nothing for {known['target']}: it was {known['outcome']} at {known['time']}.")

@@ -1,4 +1,4 @@
-"""`park` and `discard`: a sweep of chosen worktrees, on the user's word in place of a proof."""
+"""`park`, `discard` and `trim`: a sweep of chosen worktrees, on the user's word in place of a proof."""
 
 from dataclasses import dataclass, replace
 
@@ -37,10 +37,13 @@ def preview(setup: Setup, ground: Ground, selection: Selection) -> tuple[Report,
     errors: tuple[str, ...] = ()
     if selection.reasons:
         kept = run_sweep(setup, Request(repos=selection.repos, dry_run=True, ground=Ground.MERGED))
-        request = replace(request, among=frozenset(item.key for item in kept.items if item.reason in selection.reasons))
+        request = replace(
+            request,
+            among=frozenset((item.repo, item.target) for item in kept.items if item.reason in selection.reasons),
+        )
         errors = kept.errors
     report = run_sweep(setup, request)
-    chosen = frozenset(item.key for item in report.items if item.outcome == "planned")
+    chosen = frozenset((item.repo, item.target) for item in report.items if item.outcome == "planned")
     return replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors)))), replace(
         request, dry_run=False, among=chosen
     )
@@ -65,6 +68,8 @@ def carry_out_preview(setup: Setup, listed: Report, request: Request) -> Report:
 
 def _refusals_as_errors(report: Report) -> Report:
     refusals = (
-        f"{item.target} stays ({item.reason}): {item.detail}" for item in report.items if item.outcome == "kept"
+        f"{item.target} {'is not trimmed' if item.kind == 'caches' else 'stays'} ({item.reason}): {item.detail}"
+        for item in report.items
+        if item.outcome == "kept"
     )
     return replace(report, errors=(*report.errors, *refusals))

@@ -3,7 +3,9 @@
 import shlex
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Reason
+from cleanupd.model.reasons import Ground, Reason
+from cleanupd.model.usage import Usage
+from cleanupd.policy.grounds import obstacle_on
 from cleanupd.text import ago, count, some, span
 
 _LIVE_FOR = 86400
@@ -55,3 +57,14 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
     if now - last < _LIVE_FOR:
         return f"it is live, last worked on {ago(last, now)}{files}", True
     return f"it looks abandoned, idle for {span(now - last)}{files}" if last else "its age is unknown", True
+
+
+def way_to_free(it: Candidate, last_reason: str | None, usage: Usage, now: float) -> str | None:
+    """The command that frees a worktree's disk and is least in its user's way, if any would work."""
+    may_trim = bool(usage.cache_bytes) and not obstacle_on(Ground.TRIMMED, it, now)
+    if obstacle_on(Ground.PARKED, it, now):
+        return "trim" if may_trim else None
+    if last_reason in _GIVEN_UP:
+        return "discard"
+    is_wanted = last_reason in (Reason.PR_OPEN, Reason.PROTECTED) or it.on_trunk or now - it.last_active < _LIVE_FOR
+    return "trim" if is_wanted and may_trim else "park"

@@ -22,9 +22,10 @@ class DueChore:
 def chores_due(facts: Facts, settings: TrashSettings) -> Iterator[DueChore]:
     for entry in facts.entries:
         age = facts.now - entry.time
+        is_time = age >= settings.compact_after or entry.path in facts.on_full_disks
         if entry.state == "done" and age >= settings.retention and not entry.is_parked:
             yield DueChore(entry, "purged", chore_item(entry, "purged"))
-        elif can_compact(entry) and age >= settings.compact_after and entry.path not in facts.being_compacted:
+        elif can_compact(entry) and is_time and entry.path not in facts.being_compacted:
             yield DueChore(entry, "compacted", chore_item(entry, "compacted"))
 
 

@@ -6,7 +6,7 @@ from cleanupd.model.facts import Candidate
 from cleanupd.model.reasons import Ground
 from cleanupd.policy import worktree_rules as rules
 from cleanupd.policy.idle import due_times, is_due
-from cleanupd.policy.rules import FORGE_UNKNOWN, Obstacle, Rule, first_obstacle
+from cleanupd.policy.rules import FORGE_UNKNOWN, HELD, UNREADABLE, Obstacle, Rule, first_obstacle
 
 _UNFINISHED = {rules.no_pr, rules.pr_closed, rules.unmerged_commits, rules.not_on_trunk}
 _BY_HAND = {*_UNFINISHED, FORGE_UNKNOWN, rules.pr_open, rules.missing, rules.recent, rules.dirty}
@@ -17,6 +17,7 @@ WAIVES: dict[Ground, set[Rule[Candidate]]] = {
     Ground.IDLE: {*_UNFINISHED, rules.dirty},
     Ground.PARKED: _BY_HAND,
     Ground.DISCARDED: {*_BY_HAND, rules.branch_alone},
+    Ground.TRIMMED: set(rules.RULES) - {HELD, rules.locked, rules.busy, UNREADABLE, rules.in_use, rules.needed},
 }
 
 

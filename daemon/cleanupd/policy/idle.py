@@ -1,5 +1,7 @@
 """When the `[idle]` policies come due for a worktree."""
 
+from pathlib import Path
+
 from cleanupd.model.facts import Candidate
 from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import matches
@@ -15,10 +17,7 @@ def due_times(it: Candidate) -> dict[Ground, float]:
         return {}
     if proof and (proof.reason in _NEVER_IDLE or proof.under_review_in):
         return {}
-    if any(
-        matches(name, settings.idle.spare)
-        for name in (worktree.path.name, *map(str, (worktree.path, *worktree.path.parents)))
-    ):
+    if _is_spared(it):
         return {}
     waits = {Ground.EMPTY: settings.idle.empty, Ground.IDLE: settings.idle.park}
     if proof and proof.work != "none":
@@ -29,3 +28,19 @@ def due_times(it: Candidate) -> dict[Ground, float]:
 def is_due(moment: float, it: Candidate, now: float) -> bool:
     """With no wait at all, a clock that is ahead does not matter."""
     return moment <= now or moment == it.last_active
+
+
+def wait_before_trim(it: Candidate) -> float:
+    """Infinite if no policy covers it."""
+    if it.worktree is None or it.missing_since is not None or _is_spared(it):
+        return float("inf")
+    return it.grace if it.on_full_disk else max(it.repo.settings.idle.trim, it.grace)
+
+
+def has_been_idle(it: Candidate, wait: float, now: float) -> bool:
+    return is_due(it.last_active + wait, it, now)
+
+
+def _is_spared(it: Candidate) -> bool:
+    path, globs = Path(it.target), it.repo.settings.idle.spare
+    return bool(globs) and any(matches(name, globs) for name in (path.name, *map(str, (path, *path.parents))))

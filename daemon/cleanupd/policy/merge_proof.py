@@ -129,7 +129,7 @@ def _under_another_name(
     has_own_commits = own == tip or (own and not answers.value(HasCommitsBeyond(repo.git_dir, own, (tip,))))
     # Otherwise no PR that is found so is its own, and only the idle policies care what has become of its tip.
     may_be_its_pr = has_own_commits and so_far.reason != Reason.NOT_ON_TRUNK
-    if not (may_be_its_pr or repo.settings.idle.is_on):
+    if not (may_be_its_pr or repo.settings.idle.removes_any):
         return so_far
     replies = _pulls_by_tip(candidate, tip, repos, answers)
     if still_open := _open_pull(replies, ours):

@@ -18,6 +18,7 @@ from cleanupd.policy.chores import DueChore, chores_due
 from cleanupd.policy.grounds import grounds_for, obstacle_on
 from cleanupd.policy.idle import due_times
 from cleanupd.policy.rules import STUCK, Obstacle, Rule, Subject, first_obstacle
+from cleanupd.policy.trims import Trim, decide_trims
 from cleanupd.text import ago, count, span
 
 
@@ -37,6 +38,7 @@ class Plan:
     chores: tuple[DueChore, ...]
     folders: tuple[Decision[Folder], ...]
     removals: tuple[Decision[Candidate], ...]
+    trims: tuple[Trim, ...]
 
     def upcoming(self, repo: Repo, now: float) -> list[Upcoming]:
         """What the `[idle]` policies will take next, if nothing happens in it meanwhile."""
@@ -45,13 +47,14 @@ class Plan:
 
     @property
     def items(self) -> list[Item]:
-        return [*(it.item for it in self.chores), *(it.item for it in self.folders), *(it.item for it in self.removals)]
+        return [it.item for part in (self.chores, self.trims, self.folders, self.removals) for it in part]
 
     def for_repo(self, repo: Repo) -> "Plan":
         return Plan(
             tuple(chore for chore in self.chores if chore.entry.git_dir == repo.git_dir),
             tuple(decision for decision in self.folders if decision.subject.repo is repo),
             tuple(decision for decision in self.removals if decision.subject.repo is repo),
+            tuple(trim for trim in self.trims if trim.subject.repo is repo),
         )
 
 
@@ -61,6 +64,7 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
         tuple(chores_due(facts, trash)),
         tuple(_or_failed(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
         tuple(_decide_removals(facts.candidates, now, stop_processes)),
+        tuple(decide_trims(facts.to_trim, now)),
     )
 
 

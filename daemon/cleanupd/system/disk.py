@@ -4,6 +4,7 @@ import errno
 import os
 import shlex
 import stat
+import threading
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,10 +16,20 @@ from cleanupd.system.usage import freed_by_unlinking
 from cleanupd.text import size
 
 _MOST_PATHS_NAMED = 10
+_ONE_LINK_AT_A_TIME = threading.Lock()  # or two threads could each take the other's link for the one that is left
 
 
 def is_real_directory(path: Path) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def is_gone(path: Path) -> bool:
+    """What may not be looked at is not gone."""
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
 
 
 def mode_of(path: Path) -> int:
@@ -114,8 +125,7 @@ def delete(path: Path) -> Deletion:
                 pending += _names_in(name)
                 directories.append((name, about))
             else:
-                os.unlink(name)
-                result.freed += freed_by_unlinking(about)
+                result.freed += _unlink(name, about)
         except PermissionError:
             result.left += freed_by_unlinking(about)
             result.refused = (str(path),)
@@ -133,6 +143,17 @@ def delete(path: Path) -> Deletion:
 
 def delete_wholly(path: Path) -> None:
     delete(path).raise_if_incomplete()
+
+
+def _unlink(name: str, about: os.stat_result) -> int:
+    """Returns the bytes freed."""
+    if about.st_nlink == 1:
+        os.unlink(name)
+        return freed_by_unlinking(about)
+    with _ONE_LINK_AT_A_TIME:
+        about = os.lstat(name)
+        os.unlink(name)
+    return freed_by_unlinking(about)
 
 
 def _names_in(directory: str) -> list[str]:

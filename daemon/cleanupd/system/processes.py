@@ -15,8 +15,11 @@ _ALWAYS_HIDDEN = ("systemd", "(sd-pam)")
 _CLOCK_ERROR = 2.0  # seconds, in the time at which a process started
 
 
-def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[Path, Users]:
-    """One pass over all processes, however many directories are asked about."""
+def find_users(directories: Iterable[Path], proc: Path = Path("/proc"), closely: bool = False) -> dict[Path, Users]:
+    """One pass over all processes, however many directories are asked about.
+
+    `closely` also finds a program that runs from there with no file open: by its arguments, and by what it has loaded.
+    """
     real = {directory: os.path.realpath(directory) for directory in directories}
     if not real:
         return {}
@@ -28,6 +31,8 @@ def find_users(directories: Iterable[Path], proc: Path = Path("/proc")) -> dict[
     for pid in _pids(proc):
         try:
             paths = _paths_in_use(f"{proc}/{pid}")
+            if closely:
+                paths += _paths_run(f"{proc}/{pid}", cwd=paths[0])
         except PermissionError:
             paths = None
         except (OSError, IndexError):
@@ -116,6 +121,12 @@ def _paths_in_use(process: str) -> list[str]:
         with contextlib.suppress(OSError):
             paths.append(os.readlink(f"{process}/{link}"))
     return paths
+
+
+def _paths_run(process: str, cwd: str) -> list[str]:
+    words, mappings = (os.fsdecode(Path(process, name).read_bytes()) for name in ("cmdline", "maps"))
+    named = [os.path.normpath(os.path.join(cwd, word)) for word in words.split("\0") if "/" in word]
+    return [*named, *{line[line.index("/") :] for line in mappings.split("\n") if "/" in line}]
 
 
 def _and_parents(path: str) -> Iterator[str]:

@@ -3,29 +3,36 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Set
 from pathlib import Path
 
-from cleanupd.model.usage import Usage
+from cleanupd.model.usage import Disk, Usage
 
 _BLOCK = 512
 
 _Names = Mapping[str, Set[str]]  # by their directory
 
 
-def measure(tree: Path, caches: Collection[str] = (), skip: Collection[str] = (), beside: Iterable[Path] = ()) -> Usage:
+def measure(
+    tree: Path,
+    caches: Collection[str] = (),
+    skip: Collection[str] = (),
+    beside: Iterable[Path] = (),
+    watched: Set[str] = frozenset(),
+) -> Usage:
     """`caches` and `skip` are relative to it. What is `beside` it would be deleted with it. It follows no symlink."""
-    tally = _Tally()
+    tally = _Tally(watched)
     for path in caches:
         tally.add(f"{tree}/{path}", {})
     cache_blocks = tally.blocks
     tally.add(str(tree), _by_directory(tree, (*caches, *skip, ".git")))
-    newest = tally.newest  # what follows is written by git, and not by the user
+    newest, saw_watched = tally.newest, tally.saw_watched  # what follows is written by git, and not by the user
     for other in (tree / ".git", *beside):
         tally.add(str(other), {})
     unreadable = tuple(os.path.relpath(path, tree) for path in tally.unreadable)
-    return Usage(tally.blocks * _BLOCK, cache_blocks * _BLOCK, tally.shared_blocks * _BLOCK, newest, unreadable)
+    return Usage(
+        tally.blocks * _BLOCK, cache_blocks * _BLOCK, tally.shared_blocks * _BLOCK, newest, unreadable, saw_watched
+    )
 
 
 def freed_by_unlinking(about: os.stat_result) -> int:
@@ -41,43 +48,54 @@ def _by_directory(tree: Path, paths: Iterable[str]) -> _Names:
 
 
 class _Tally:
-    def __init__(self) -> None:
+    def __init__(self, watched: Set[str]) -> None:
+        self._watched, self.saw_watched = watched, False
         self.blocks = self.shared_blocks = 0
         self.newest = 0.0
         self.unreadable: list[str] = []
         self._links_unseen: dict[int, int] = {}
 
     def add(self, top: str, skip: _Names) -> None:
-        pending: list[str] = []
-        with self._as_far_as_possible(top):
-            self._count([about := os.lstat(top)])
-            if stat.S_ISDIR(about.st_mode):
-                pending.append(top)
+        try:
+            pending = self._count([top], None)
+        except OSError:
+            self.unreadable.append(top)
+            return
         while pending:
             folder = pending.pop()
-            with self._as_far_as_possible(folder):
-                files, folders = _read(folder, skip.get(folder))
-                self._count(files)
-                pending += folders
+            try:
+                pending += [f"{folder}/{name}" for name in self._count_inside(folder, skip.get(folder))]
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # a build is at work
+            except OSError:
+                self.unreadable.append(folder)
 
-    @contextmanager
-    def _as_far_as_possible(self, path: str) -> Iterator[None]:
+    def _count_inside(self, folder: str, skip: Set[str] | None) -> list[str]:
+        """Through a descriptor, so that its path is looked up only once."""
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
-            yield
-        except (FileNotFoundError, NotADirectoryError):
-            pass  # a build is at work
-        except OSError:
-            self.unreadable.append(path)
+            names = [name for name in os.listdir(descriptor) if name not in skip] if skip else os.listdir(descriptor)
+            self.saw_watched |= not self._watched.isdisjoint(names)
+            return self._count(names, descriptor)
+        finally:
+            os.close(descriptor)
 
-    def _count(self, files: list[os.stat_result]) -> None:
-        blocks, newest = 0, self.newest
-        for about in files:
-            if about.st_nlink == 1 or stat.S_ISDIR(about.st_mode) or self._is_last_link(about):
-                blocks += about.st_blocks
-            if about.st_mtime > newest:
-                newest = max(newest, min(about.st_mtime, about.st_ctime))  # an unpacked file may claim a time to come
-        self.blocks += blocks
-        self.newest = newest
+    def _count(self, names: list[str], folder: int | None) -> list[str]:
+        """Returns those that are directories."""
+        directories = []
+        for name in names:
+            try:
+                about = os.lstat(name, dir_fd=folder)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            if stat.S_ISDIR(about.st_mode):
+                directories.append(name)
+                self.blocks += about.st_blocks
+            elif about.st_nlink == 1 or self._is_last_link(about):
+                self.blocks += about.st_blocks
+            if about.st_mtime > self.newest:  # an unpacked file may claim a time to come
+                self.newest = max(self.newest, min(about.st_mtime, about.st_ctime))
+        return directories
 
     def _is_last_link(self, about: os.stat_result) -> bool:
         inode = about.st_dev << 64 | about.st_ino
@@ -92,18 +110,15 @@ class _Tally:
         return True
 
 
-def _read(folder: str, skip: Set[str] | None) -> tuple[list[os.stat_result], list[str]]:
-    """All that is in it, and the paths of its directories. Through a descriptor, no path is looked up twice."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+def disk_of(path: Path) -> Disk | None:
+    """None if the path is gone, or its filesystem gives no figures."""
     try:
-        with os.scandir(descriptor) as listing:
-            entries = [entry for entry in listing if entry.name not in skip] if skip else list(listing)
-        files = []
-        for entry in entries:
-            try:  # noqa: SIM105 - `suppress` would cost as much as the call
-                files.append(entry.stat(follow_symlinks=False))
-            except FileNotFoundError:
-                pass
-        return files, [f"{folder}/{entry.name}" for entry in entries if entry.is_dir(follow_symlinks=False)]
-    finally:
-        os.close(descriptor)
+        device, about = os.stat(path).st_dev, os.statvfs(path)
+    except OSError:
+        return None
+    return Disk(device, about.f_bavail * about.f_frsize, about.f_blocks * about.f_frsize) if about.f_blocks else None
+
+
+def has_less_free(path: Path, wanted: int) -> bool:
+    disk = disk_of(path) if wanted else None
+    return disk is not None and disk.free < wanted

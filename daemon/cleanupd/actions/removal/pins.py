@@ -91,12 +91,7 @@ def _lasting_commits(repo: Repo) -> list[str]:
 
 def _not_behind(tip: str, visited: Collection[str], parents: Mapping[str, Sequence[str]]) -> set[str]:
     """Most branches only ever went forward, which their own commits show without a walk through history."""
-    behind, pending = set(), [tip]
-    while pending:
-        if (commit := pending.pop()) not in behind:
-            behind.add(commit)
-            pending += parents.get(commit, ())
-    return set(visited) - behind
+    return set(visited) - objects.ancestors_among(tip, parents)
 
 
 def _drop_lock(entry: Removal) -> None:

@@ -1,4 +1,4 @@
-"""Checks a planned removal again: on the same ground, with fresh facts, and without the grace that it has passed.
+"""Checks a planned removal or trim again: on the same ground, with fresh facts, and without the grace it has passed.
 
 A ground that takes unfinished work asks instead whether that has changed since the first check.
 """
@@ -11,16 +11,20 @@ from cleanupd.git.layout import list_worktrees, paused_operation
 from cleanupd.git.refs import private_objects, read_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
-from cleanupd.model.facts import Candidate, Users
+from cleanupd.model.facts import Caches, Candidate, Interior, Users
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.observe.candidates import is_missing, read_reflogs
+from cleanupd.observe.candidates import read_reflogs
+from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.leftovers import ABANDONED_AFTER
+from cleanupd.observe.trimming import ready_to_trim
 from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.session import Session
+from cleanupd.system.disk import is_gone
 from cleanupd.system.parallel import in_parallel
 from cleanupd.system.processes import find_users
 from cleanupd.trash.holds import worktree_is_held
+from cleanupd.trash.notes import read_notes
 
 _MOVED = "it has new commits, or another branch or place, since the check"
 
@@ -63,11 +67,34 @@ def check_in_trash(
             return replace(candidate, moved_since=_MOVED)
         if worktree is None or not isinstance(entry, WorktreeEntry):
             return candidate
-        if candidate.missing_since is not None and not is_missing(worktree):
+        if candidate.missing_since is not None and not is_gone(worktree.path):
             return replace(candidate, moved_since="its directory has just come back")
         return _refreshed(session, inspector, candidate, worktree, users.get(entry.tree, Users()), entry.tree)
 
     return [decide_removal(candidate, inspector.now) for candidate in in_parallel(look, batch)]
+
+
+def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> list[Candidate]:
+    """Fresh facts for trimming. The walk through the caches is left until they have been moved."""
+    linked = list_worktrees(session.git, repo.git_dir)[1]
+    repo = replace(repo, linked=tuple(linked))
+    inspector, dependents = Inspector(session, [repo], session.now(), thorough=True), find_dependents(repo)
+    users, held_branches = find_users(Path(it.target) for it in planned), read_notes(repo.git_dir).held_branches
+
+    def look(old: Candidate) -> Candidate:
+        worktree = _unmoved(old.worktree, linked)
+        if worktree is None:
+            return replace(old, moved_since=_MOVED)
+        old = replace(old, dependents=dependents.get(worktree.path, ()))
+        new = _refreshed(session, inspector, old, worktree, users[worktree.path], assumed=old.interior)
+        new = replace(new, held=new.held or new.branch in held_branches)
+        if not (old.caches and old.contents and new.caches and new.contents):
+            return new
+        if not old.trimmed_by_hand and new.contents.fingerprint != old.contents.fingerprint:
+            return replace(new, moved_since="its files have changed since the first check")
+        return replace(new, caches=Caches(tuple(sorted({*old.caches.paths} & {*new.caches.paths}))))
+
+    return ready_to_trim(in_parallel(look, planned))
 
 
 def _unmoved(before: Worktree | None, linked: Sequence[Worktree]) -> Worktree | None:
@@ -83,9 +110,10 @@ def _refreshed(
     worktree: Worktree,
     users: Users,
     moved_to: Path | None = None,
+    assumed: Interior | None = None,
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
     held = worktree_is_held(worktree.admin)
     return inspector.inspect(
-        replace(old, worktree=worktree, grace=0, users=users, operation=operation, held=held), moved_to
+        replace(old, worktree=worktree, grace=0, users=users, operation=operation, held=held), moved_to, assumed=assumed
     )

@@ -44,10 +44,8 @@ def compact(git: Git, entry: WorktreeEntry) -> Deletion:
 
 
 def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) -> int:
-    earlier, chosen = (
-        read_deleted(entry),
-        {path: surplus.files.get(path) or surplus.large_files[path] for path in paths},
-    )
+    earlier = read_deleted(entry)
+    chosen = {path: surplus.files.get(path) or surplus.large_files[path] for path in paths}
     files = {
         path: DeletedFile(*blob, stat.S_IMODE(about.st_mode), about.st_mtime_ns, path in surplus.large_files)
         for path, (blob, about) in chosen.items()

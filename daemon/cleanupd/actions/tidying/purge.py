@@ -3,10 +3,11 @@
 from cleanupd.actions.removal import pins
 from cleanupd.actions.removal.restore_worktree import unlock
 from cleanupd.git.run import Git
-from cleanupd.model.entry import DirectoryEntry, Entry, Removal, WorktreeEntry
+from cleanupd.model.entry import DirectoryEntry, Entry, Removal, TrimEntry, WorktreeEntry
 from cleanupd.system import disk
 from cleanupd.system.disk import Deletion
 from cleanupd.trash import directories, store
+from cleanupd.trash.moved_caches import moved_aside
 
 
 def purge(git: Git, entry: Entry) -> Deletion:
@@ -14,11 +15,8 @@ def purge(git: Git, entry: Entry) -> Deletion:
 
     If it raises for files that this user may not delete, all the others are gone.
     """
-    doomed = [entry.path / name for name in ("tree", "admin", "objects", "lfs")]
-    if isinstance(entry, DirectoryEntry) and entry.aside and not directories.other_owner(entry):
-        doomed.append(entry.tree)
     entry = store.mark_purging(entry)
-    deletion = sum(map(disk.delete, doomed), Deletion())
+    deletion = delete_files(entry)
     if isinstance(entry, WorktreeEntry):
         unlock(entry)  # of one that was half done
     if isinstance(entry, Removal):
@@ -28,3 +26,13 @@ def purge(git: Git, entry: Entry) -> Deletion:
         directories.drop_annex(entry)
     store.discard(entry)
     return deletion
+
+
+def delete_files(entry: Entry) -> Deletion:
+    """All of the user's that an entry holds, once it is marked as being purged."""
+    doomed = [entry.path / name for name in ("tree", "admin", "objects", "lfs")]
+    if isinstance(entry, DirectoryEntry) and entry.aside and not directories.other_owner(entry):
+        doomed.append(entry.tree)
+    if isinstance(entry, TrimEntry):
+        doomed += moved_aside(entry)
+    return sum(map(disk.delete, doomed), Deletion())

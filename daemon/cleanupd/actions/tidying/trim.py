@@ -1,0 +1,184 @@
+"""Deletes the caches of worktrees that stay. It cannot be undone.
+
+The order, each step done for a whole batch and on disk before the next:
+
+1. Check everything again, and find the caches anew.
+2. Commit the intent to the ledger, and write the manifest.
+3. Rename each cache away, so that neither a crash nor a late build leaves a part of it in place.
+4. See that no process has come, and that no repo lies in what was moved. Else put it back.
+5. Purge the entry, and record `done`.
+
+Recovery takes up at the fourth step, with whatever was moved.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cleanupd.actions import intents
+from cleanupd.actions.removal.recheck import check_caches
+from cleanupd.actions.stuck import note_stuck
+from cleanupd.actions.tidying.purge import delete_files
+from cleanupd.errors import StepError, describe
+from cleanupd.ledger import journal
+from cleanupd.ledger.journal import Intent
+from cleanupd.model.entry import TrimEntry
+from cleanupd.model.facts import Candidate
+from cleanupd.model.reasons import Reason
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Item, Outcome
+from cleanupd.model.usage import KnownSize, size_key
+from cleanupd.observe.entries import check_can_be_deleted
+from cleanupd.observe.interior import walk_interior
+from cleanupd.observe.trimming import note_look
+from cleanupd.policy.rules import Obstacle, describe_users
+from cleanupd.policy.trims import Trim, decide_trim
+from cleanupd.session import Session
+from cleanupd.system.disk import is_real_directory
+from cleanupd.system.mounts import read_mounts, within
+from cleanupd.system.parallel import side_by_side
+from cleanupd.system.processes import find_users
+from cleanupd.trash import store
+from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved_caches
+
+_NOT_BEGUN = "it was cut off before it began"
+
+
+def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> list[Item]:
+    checked = zip(planned, check_caches(session, repo, [it.subject for it in planned]), strict=True)
+    fresh = list(filter(None, (decide_trim(now, old.cause, old.for_room, session.now()) for old, now in checked)))
+    going = {it.item.target: it for it in fresh if it.goes}
+    drafts = [
+        TrimEntry(**intents.draft_fields(session, sweep, repo, it.item), caches=it.subject.caches.paths)
+        for it in going.values()
+        if it.subject.caches
+    ]
+    begun = intents.begin_new(session, "trim", repo, drafts)
+    entries = {intent.id: intent.entry for intent in begun if isinstance(intent.entry, TrimEntry)}
+    stopped = {number: fault for number, entry in entries.items() if (fault := _move(entry))}
+    moved = [entry for number, entry in entries.items() if number not in stopped]
+    for entry, obstacle in zip(moved, _find_obstacles(moved, whole_worktree=True), strict=True):
+        if obstacle:
+            stopped[entry.action] = replace(_item(entry, "kept", obstacle.detail), reason=str(obstacle.reason))
+    items = [
+        _roll_back(session, intent, entries[intent.id], stopped[intent.id]) for intent in begun if intent.id in stopped
+    ]
+
+    cleared = [intent for intent in begun if intent.id not in stopped]
+    deleted = side_by_side(lambda intent: _try_to_delete(session, entries[intent.id]), cleared)
+    results = zip(cleared, deleted, strict=True)
+    journal.finish(
+        session.ledger, [(intent, item) for intent, item in results if item.outcome == "done"], session.now()
+    )
+    for item in (*items, *deleted):
+        if item.outcome != "kept":
+            _remember(session, going[item.target].subject, item)
+    return [*(it.item for it in fresh if not it.goes), *items, *deleted]
+
+
+def settle_trim(session: Session, intent: Intent) -> Item:
+    """For one that was cut off. If this raises, the intent stays."""
+    begun, entry = intent.entry, store.load(intent.entry.path)
+    assert isinstance(begun, TrimEntry)
+    if not isinstance(entry, TrimEntry):
+        store.discard(begun)
+        is_whole = all(os.path.lexists(begun.home / path) for path in begun.caches)
+        return _item(begun, "rolled-back", _NOT_BEGUN) if is_whole else _item(begun, "done")
+    if entry.state == "purging":
+        check_can_be_deleted(entry)
+        return _delete(session, entry)
+    if not moved_caches(entry):
+        return _put_back(entry, _NOT_BEGUN)
+    (obstacle,) = _find_obstacles([entry], whole_worktree=False)
+    flush_moves(entry)
+    return _put_back(entry, obstacle.detail) if obstacle else _delete(session, entry)
+
+
+def _move(entry: TrimEntry) -> Item | None:
+    """Returns its failure, if any."""
+    try:
+        store.create(entry)
+        move_away(entry)
+    except Exception as error:
+        return _item(entry, "failed", describe(error))
+    return None
+
+
+def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[Obstacle | None]:
+    moved = [moved_caches(entry) for entry in entries]
+    watched = [
+        [*it.values(), *([entry.home] if whole_worktree else [])] for entry, it in zip(entries, moved, strict=True)
+    ]
+    users = find_users(place for places in watched for place in places)
+    obstacles, mounts = [], read_mounts()
+    for caches, places in zip(moved, watched, strict=True):
+        used = next(filter(None, (describe_users(users[place]) for place in places)), None)
+        obstacles.append(Obstacle(Reason.IN_USE, used) if used else _find_inside(caches, mounts))
+    return obstacles
+
+
+def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle | None:
+    for path, place in caches.items():
+        if not is_real_directory(place):
+            continue
+        if within(place, mounts):
+            return Obstacle(Reason.MOUNT, f"a mount has appeared in {path}")
+        try:
+            interior, _ = walk_interior(place, tracked=(), skip=())
+        except OSError as error:
+            return Obstacle(Reason.UNREADABLE, f"{path} cannot be read: {describe(error)}")
+        if interior.repos:
+            return Obstacle(Reason.NESTED_REPO, f"a repo has appeared in {path}")
+        if interior.unreadable:
+            return Obstacle(Reason.UNREADABLE, f"a part of {path} cannot be read")
+    return None
+
+
+def _roll_back(session: Session, intent: Intent, entry: TrimEntry, why: Item) -> Item:
+    """If that fails, the intent stays for the next sweep."""
+    try:
+        rolled_back = _put_back(entry, why.detail)
+    except Exception as error:
+        return replace(why, outcome="failed", detail=describe(error))
+    journal.finish(session.ledger, [(intent, why if why.outcome == "failed" else rolled_back)], session.now())
+    return why
+
+
+def _put_back(entry: TrimEntry, why: str) -> Item:
+    for path, place in move_back(entry).items():
+        raise StepError(f"{why}, and {path} cannot go back from {place}, as its place is taken or gone")
+    store.discard(entry)
+    return _item(entry, "rolled-back", why)
+
+
+def _try_to_delete(session: Session, entry: TrimEntry) -> Item:
+    try:
+        return _delete(session, entry)
+    except Exception as error:
+        return _item(entry, "failed", describe(error))
+
+
+def _delete(session: Session, entry: TrimEntry) -> Item:
+    """Another user's files stay in the entry, which is then a purge that waits for them."""
+    entry = store.mark_purging(entry)
+    deletion = delete_files(entry)
+    if rest := deletion.describe_rest():
+        note_stuck(session, entry, rest)
+    else:
+        store.discard(entry)
+    return replace(_item(entry, "done"), bytes=deletion.freed)
+
+
+def _item(entry: TrimEntry, outcome: Outcome, detail: str | None = None) -> Item:
+    """With no action, as there is nothing for `undo` to take."""
+    return replace(entry.item(outcome, detail), action=None)
+
+
+def _remember(session: Session, candidate: Candidate, result: Item) -> None:
+    assert candidate.worktree
+    note_look(session, candidate, session.now())
+    key = size_key(candidate.worktree.admin, candidate.worktree.born_ns)
+    if result.bytes and (known := session.memos.get(key, KnownSize)):
+        left = known.bytes - (known.cache_bytes or min(result.bytes, known.bytes))
+        session.memos.put(key, KnownSize(known.time, left, 0))

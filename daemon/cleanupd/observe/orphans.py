@@ -1,0 +1,37 @@
+"""Directories that were worktrees, and that git has forgotten. They are only ever reported."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cleanupd.git.layout import pointer_target, read_small
+from cleanupd.model.agent_tools import usual_places
+from cleanupd.model.repo import Repo, repo_path
+from cleanupd.system.disk import is_gone
+
+
+@dataclass(frozen=True, slots=True)
+class Orphan:
+    path: Path
+    repo: Path  # as its `.git` file has it
+
+
+def find_orphans(repos: Sequence[Repo]) -> list[Orphan]:
+    """Beside the checkouts of these repos, and where tools put worktrees. They may be of any repo."""
+    checkouts = {Path(os.path.realpath(tree.path)) for repo in repos for tree in repo.checkouts}
+    places = {*usual_places(repo.path for repo in repos), *((path.parent, 1) for path in checkouts)}
+    folders = {it for place, depth in places for it in _folders(os.path.realpath(os.path.expanduser(place)), depth)}
+    orphans = []
+    for folder in sorted(folders - checkouts):
+        admin = pointer_target(read_small(folder / ".git"), folder)
+        if admin and admin.parent.name == "worktrees" and is_gone(admin):
+            orphans.append(Orphan(folder, repo_path(admin.parent.parent)))
+    return orphans
+
+
+def _folders(place: str, depth: int) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(place) as listing:
+        for folder in (entry.path for entry in listing if entry.is_dir(follow_symlinks=False)):
+            yield from _folders(folder, depth - 1) if depth > 1 else [Path(folder)]

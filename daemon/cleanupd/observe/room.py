@@ -1,0 +1,62 @@
+"""Filesystems that have less than `min_free`, and what is on them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from cleanupd.model.entry import DirectoryEntry, Entry
+from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.usage import Disk, KnownSize, size_key
+from cleanupd.observe.inspection import Inspector
+from cleanupd.policy.chores import can_compact
+from cleanupd.session import Session
+from cleanupd.system.usage import disk_of, has_less_free, measure
+from cleanupd.text import size
+from cleanupd.trash.store import read_entries
+
+_SIZE_LASTS = 86400
+_MOST_NAMED = 3
+
+
+def place_of(entry: Entry) -> Path:
+    """Where the most of it is."""
+    return entry.tree if isinstance(entry, DirectoryEntry) and entry.aside else entry.path
+
+
+def compactable_for_room(repo: Repo, entries: Iterable[Entry]) -> list[Entry]:
+    return [it for it in entries if can_compact(it) and has_less_free(place_of(it), repo.settings.idle.min_free)]
+
+
+def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]:
+    """A line for each filesystem that is still short, with the largest things on it."""
+    disks: dict[int, Disk] = {}
+    things: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    inspector = Inspector(session, repos, session.now())
+    for repo in (repo for repo in repos if repo.settings.idle.min_free):
+        wanted = repo.settings.idle.min_free
+        for tree in repo.linked:
+            if (disk := disk_of(tree.path)) and disk.free < wanted:
+                disks[disk.device] = disk
+                things[disk.device].append((_size_of(session, inspector, tree), str(tree.path)))
+        if (disk := disk_of(repo.git_dir)) and disk.free < wanted:
+            for entry in (it for it in read_entries(repo.git_dir, []) if place_of(it) == it.path):
+                disks[disk.device] = disk
+                things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
+    for device, disk in disks.items():
+        largest = sorted(things[device], reverse=True)[:_MOST_NAMED]
+        yield (
+            f"a disk has only {size(disk.free)} free, which is under `min_free`, and no more can be trimmed now. The "
+            f"largest things left are {', '.join(f'{name} ({size(taken)})' for taken, name in largest)}. "
+            "`cleanupd du` says how to free them."
+        )
+
+
+def _size_of(session: Session, inspector: Inspector, tree: Worktree) -> int:
+    """It is walked at most once a day."""
+    key = size_key(tree.admin, tree.born_ns)
+    known = session.memos.get(key, KnownSize)
+    if known is None or not 0 <= inspector.now - known.time < _SIZE_LASTS:
+        usage = measure(tree.path, skip=inspector.not_its_own(tree.path), beside=[tree.admin])
+        known = KnownSize(inspector.now, usage.bytes, min(known.cache_bytes, usage.bytes) if known else 0)
+        session.memos.put(key, known)
+    return known.bytes

@@ -1,0 +1,103 @@
+"""The facts for trimming. They are costly, so a policy gathers them only once it has come due."""
+
+import os
+import stat
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cleanupd.model.facts import Caches, Candidate, Users
+from cleanupd.model.reasons import Ground
+from cleanupd.observe.activity import with_newest_write
+from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.survey import Subjects, each_readable, look_inside
+from cleanupd.policy.grounds import may_go, obstacle_on
+from cleanupd.policy.idle import has_been_idle, wait_before_trim
+from cleanupd.session import Session
+from cleanupd.system.processes import find_users
+from cleanupd.system.usage import has_less_free
+
+_MOST_NAMED = 3
+
+
+def due_for_trimming(
+    session: Session, candidates: Sequence[Candidate], inspector: Inspector, for_room: bool
+) -> list[Candidate]:
+    """Of those that stay. `inspector` is thorough, and `for_room` says whether `min_free` applies."""
+    now = inspector.now
+
+    def is_due(it: Candidate) -> bool:
+        wait = wait_before_trim(it)
+        if not has_been_idle(it, wait, now) or obstacle_on(Ground.TRIMMED, it, now) or may_go(it, now):
+            return False
+        # A cache that was built after the last look cannot have been idle for the whole wait yet.
+        looked = session.memos.get(_key(session, it), float)
+        return looked is None or not 0 <= now - looked < wait
+
+    def with_disk(it: Candidate) -> Candidate:
+        is_full = for_room and it.worktree and has_less_free(it.worktree.path, it.repo.settings.idle.min_free)
+        return replace(it, on_full_disk=True) if is_full else it
+
+    due = list(filter(is_due, map(with_disk, candidates)))
+    due = each_readable(session, lambda it: it if it.files_dated else with_newest_write(it, session.memos), due)
+    due = [replace(it, ground=Ground.TRIMMED) for it in due if is_due(it)]
+    found = ready_to_trim(look_inside(session, Subjects(due, []), inspector).candidates) if due else []
+    for it in found:
+        if not (it.caches and it.caches.paths) or it.dependents:
+            note_look(session, it, now)
+    warn_of_spared(session, found)
+    return found
+
+
+def warn_of_spared(session: Session, candidates: Sequence[Candidate]) -> None:
+    """Of a policy's, only once."""
+    for it in candidates:
+        if it.caches and it.caches.spared:
+            text, key = f"in {it.target}, {'; '.join(it.caches.spared[:_MOST_NAMED])}.", f"spared {it.target}"
+            if it.trimmed_by_hand or session.memos.get(key, str) != text:
+                session.warnings.append(text)
+            session.memos.put(key, text)
+
+
+def note_look(session: Session, candidate: Candidate, now: float) -> None:
+    """No policy looks at its files again until it has had time to be idle anew."""
+    session.memos.put(_key(session, candidate), now)
+
+
+def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Without the caches that cannot be moved, and with the programs that run from the others."""
+    movable = [replace(it, caches=_movable(Path(it.target), it.caches)) if it.caches else it for it in candidates]
+    users = find_users((path for it in movable for path in _paths(it)), closely=True)
+
+    def with_more_users(it: Candidate, known: Users) -> Candidate:
+        more = (process for path in _paths(it) for process in users[path].processes)
+        return replace(it, users=replace(known, processes=tuple(dict.fromkeys((*known.processes, *more)))))
+
+    return [with_more_users(it, it.users) if it.users else it for it in movable]
+
+
+def _paths(candidate: Candidate) -> list[Path]:
+    return [Path(candidate.target, path) for path in candidate.caches.paths] if candidate.caches else []
+
+
+def _movable(tree: Path, caches: Caches) -> Caches:
+    fixed = {path for path in caches.paths if not _may_move(tree / path)}
+    spared = (f"{path} stays, as this user may not move it; did a container make it?" for path in sorted(fixed))
+    return Caches(tuple(path for path in caches.paths if path not in fixed), (*caches.spared, *spared))
+
+
+def _may_move(path: Path) -> bool:
+    """A directory must itself be writable to get another parent. Its owner can make it so."""
+    try:
+        about = os.lstat(path)
+    except OSError:
+        return False
+    is_free = not stat.S_ISDIR(about.st_mode) or about.st_uid == os.geteuid() or os.access(path, os.W_OK)
+    return is_free and os.access(path.parent, os.W_OK | os.X_OK)
+
+
+def _key(session: Session, it: Candidate) -> str:
+    assert it.worktree
+    what_counts = zlib.crc32(repr((session.config.trash.caches, session.config.trash.detect_caches)).encode())
+    return f"untrimmable {it.worktree.admin} {it.worktree.born_ns} {what_counts}"

@@ -1,0 +1,62 @@
+"""Reads one file out of a trash entry, and changes nothing."""
+
+import os
+import shutil
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from cleanupd.errors import CleanupdError, UsageError
+from cleanupd.git.objects import stream_blob
+from cleanupd.git.run import Git
+from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
+from cleanupd.system.disk import parents_of
+from cleanupd.trash.compacted import Deleted, read_deleted
+from cleanupd.trash.directories import describe_loss, has_lost_its_annex
+
+
+def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
+    """`text` is relative to the top of the entry's directory, or is the absolute path that the file had."""
+    path = _inside(entry, text)
+    if not (isinstance(entry, DirectoryEntry) and entry.holds_files):
+        where = f"They are in {entry.went_to}." if entry.went_to else f"`cleanupd undo {entry.action}` brings it back."
+        raise CleanupdError(f"the trash has no files of {entry.target}. {where}")
+    if has_lost_its_annex(entry):
+        raise CleanupdError(describe_loss(entry))
+    for part in sorted({path, *parents_of([path])}):
+        if os.path.islink(entry.tree / part):
+            raise CleanupdError(f"{part} is a symlink to {os.readlink(entry.tree / part)}, which is not followed.")
+    if os.path.isfile(entry.tree / path) and _copy(entry.tree / path, sink):
+        return
+    # Only now, as a compaction may be at work: it lists a file before it deletes it.
+    deleted = read_deleted(entry) if isinstance(entry, WorktreeEntry) else Deleted()
+    if file := deleted.files.get(path):
+        if not file.in_lfs:
+            stream_blob(git, entry.git_dir, file.blob, sink)
+        elif not _copy(entry.large_files / file.blob, sink):
+            raise CleanupdError(f"the trash has lost its copy of {path}. `git lfs fetch` may bring it.")
+    elif os.path.lexists(entry.tree / path) or path in deleted.directories:
+        raise CleanupdError(f"{path} is a directory, or no ordinary file. Name one file.")
+    elif isinstance(entry, WorktreeEntry) and entry.compacted and {path, *parents_of([path])} & set(entry.caches):
+        raise CleanupdError(f"{path} was in a cache, and those are deleted for good when the trash is compacted.")
+    else:
+        raise CleanupdError(f"{entry.target} had no file {path}. Give the path from its top.")
+
+
+def _inside(entry: Entry, text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_relative_to(entry.target) and path.is_absolute():
+        path = path.relative_to(entry.target)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise UsageError(f"{text or 'an empty path'} is not a file in {entry.target}. Give the path from its top.")
+    return str(path)
+
+
+def _copy(file: Path, sink: IO[bytes]) -> bool:
+    """False if it is not there."""
+    try:
+        source = open(file, "rb")  # noqa: SIM115
+    except FileNotFoundError:
+        return False
+    with source:
+        shutil.copyfileobj(source, sink)
+    return True
