@@ -1,9 +1,8 @@
 """SIGKILLs at random times. From the top of the repo: python -m benchmarks.kills --kills 1000 [--seed N]
 
-Each round kills a sweep, a park or discard, an undo, a compaction or a purge, runs `git worktree prune` and
-`git gc --prune=now`, recovers, and checks what tests/recovery checks.
-Half of the rounds commit tracked lineage, and half put it on
-the archive branch. It needs the `test` extra, and works in a temporary directory.
+Each round kills a sweep, a park or discard, a trim, an undo, a compaction or a purge, runs `git worktree prune` and
+`git gc --prune=now`, recovers, and checks what tests/recovery checks. Half of the rounds commit tracked lineage, and
+half put it on the archive branch. It needs the `test` extra, and works in a temporary directory.
 """
 
 import argparse
@@ -30,6 +29,7 @@ from tests.support.box import Box, environment
 HISTORIES = (
     "sweep",
     "put_away",
+    "trim",
     "sweep put_away undo",
     "sweep put_away compact",
     "sweep put_away compact undo",
@@ -72,6 +72,7 @@ def furnish(world, mode):
     world.add_worktree("with-lineage", lineage="7-lld")
     world.add_unfinished("parked", Ground.PARKED, lineage="6-lld")
     world.add_unfinished("discarded", Ground.DISCARDED)
+    world.add_built("built")
     world.add_branch("bare")
     world.add_folder("8-lld")
     world.add_folder("9-lld", duplicate=True)
@@ -80,7 +81,7 @@ def furnish(world, mode):
     # Once here, so that no fork spends its short life on imports.
     world.recover()
     original = world.snapshot()
-    assert world.sweep() == world.put_away() == world.undo() == []
+    assert world.sweep() == world.put_away() == world.trim() == world.undo() == []
     world.go_back_to(original)
     return original
 
@@ -121,7 +122,7 @@ def main():
             os.environ.update(wanted)
             with closing(Box(root)) as box:
                 tally += run(World(box), mode, kills, chance)
-    kinds = ", ".join(f"{tally[name]} {name}" for name in ("sweep", "put_away", "undo", "compact", "purge"))
+    kinds = ", ".join(f"{tally[name]} {name}" for name in ("sweep", "put_away", "trim", "undo", "compact", "purge"))
     print(
         f"{tally['kills']} kills landed mid-run ({kinds}); {tally['half done']} left an action half done; "
         f"{tally['failed']} failed a check. Seed {options.seed}, {time.monotonic() - began:.0f} s."

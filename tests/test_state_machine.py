@@ -15,6 +15,7 @@ from tests.support.box import contents
 from tests.support.github import PullRequest
 
 NAMES = ("a", "b", "c")
+BY_HAND = ("park", "discard", "trim")
 which = st.sampled_from(range(6))
 
 
@@ -177,6 +178,15 @@ class UserAndDaemon(RuleBasedStateMachine):
         work.action, work.parked = item["action"], verb == "park" and item["outcome"] == "done"
         self.reached[verb] += bool(work.action and work.dirty)
 
+    @needs_a_worktree
+    @rule(number=which)
+    def build_and_trim(self, number):
+        work = self.pick(number)
+        self.world.box.sh("mkdir -p node_modules/a; echo built > node_modules/a/b", work.path)
+        self.world.box.cli("trim", work.path, code=int(work.locked or work.held))
+        assert (work.path / "node_modules").exists() == (work.locked or work.held)
+        self.reached["trim"] += work.dirty and not (work.locked or work.held)
+
     @rule()
     def sweep_twice(self):
         assert self.world.sweep() == []
@@ -251,7 +261,7 @@ class UserAndDaemon(RuleBasedStateMachine):
         self.world.git("fsck")
 
 
-def test_no_order_of_work_sweeps_parks_and_undos_loses_anything(box):
+def test_no_order_of_work_sweeps_parks_trims_and_undos_loses_anything(box):
     set_hypothesis_home_dir(box.root / "hypothesis")
     world, reached = World(box), Counter()
     world.configure(prune_branches="false")
@@ -270,6 +280,6 @@ def test_no_order_of_work_sweeps_parks_and_undos_loses_anything(box):
     # Hypothesis also draws on the constants of loaded modules, so what one seed reaches changes with the code.
     for number in range(1, 9):
         run_state_machine_as_test(seed(number)(lambda: UserAndDaemon(world, start, reached)), settings=limits)
-        if enough := reached["removal"] >= 5 and reached["undo"] >= 2 and reached["park"] and reached["discard"]:
+        if enough := reached["removal"] >= 5 and reached["undo"] >= 2 and all(map(reached.get, BY_HAND)):
             break
     assert enough, reached

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from contextlib import closing
 
@@ -15,7 +14,8 @@ from cleanupd.actions.tidying import chores
 from cleanupd.observe import facts, inspection, survey
 from cleanupd.policy import plan
 from tests.observe.scenes import entries_of
-from tests.support.box import CLEANUPD, Box, contents
+from tests.support.box import Box, contents
+from tests.support.users import as_a_user
 
 MIB = 1 << 20
 
@@ -96,16 +96,16 @@ def test_sweeps_of_a_full_disk_remove_and_then_free_and_keep_their_reserve(small
     assert not tree.exists() and free(top) > 7 * MIB
 
 
-def as_a_user(*args):
-    """Root without these is bound by modes and owners."""
-    prefix = ["setpriv", "--bounding-set=-dac_override,-dac_read_search,-fowner,-chown"]
-    if os.geteuid() or not shutil.which("setpriv") or subprocess.run([*prefix, "true"]).returncode:
-        pytest.skip("it takes root to make another user's file")
-    shell = subprocess.Popen([*prefix, "sleep", "60"])
-    try:
-        return subprocess.run([*prefix, *CLEANUPD, *args], capture_output=True, text=True)
-    finally:
-        shell.kill(), shell.wait()
+def test_trim_frees_a_full_disk_as_much_as_it_says(small):
+    box, top = small
+    tree = box.project().open_pr("a", at=box.root / "code/a")
+    box.sh("mkdir node_modules; head -c 4M /dev/zero | tee node_modules/own > ../store; ln ../store node_modules", tree)
+    box.sh("truncate -s 1G node_modules/sparse; ln node_modules/{own,again}", tree)
+    box.sweep()
+    foreseen = box.json("du")["cache_bytes"], box.json("trim", tree, "--dry-run")["items"][0]["bytes"]
+    box.sh(FILLS["bytes"], top)
+    (item,) = box.json("trim", tree)["items"]
+    assert [amount // MIB for amount in (*foreseen, item["bytes"])] == [4, 4, 4] and 3.5 * MIB < free(top) <= 4 * MIB
 
 
 def test_files_of_a_container_are_named_once_and_all_else_is_freed(box, app):

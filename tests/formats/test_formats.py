@@ -4,7 +4,8 @@ Format 1 is a box at /tmp/box after one sweep and a compaction: the worktree `fi
 `held` is held, and `registered` is registered for PR 103.
 
 Each `scenes.tar.xz` has more boxes, of the kind that `tests/recovery` builds. All but `settled` were killed part-way.
-`unfinished.tar.xz` has one with a parked and a discarded worktree.
+`unfinished.tar.xz` has one with a parked and a discarded worktree. `disk.tar.xz` has a trim that was killed after its
+first rename, and a compacted worktree with a file in Git LFS.
 """
 
 import json
@@ -189,3 +190,16 @@ def test_parked_and_discarded_work_of_format_2_comes_back(box):
             *(f"staged {name}", f"stashed {name}", "unstaged", "SECRET"),
         ]
         assert box.sh(f"git show {name}@{{1}}:new; git rev-parse worktree-{name}", app).startswith(f"draft of {name}")
+
+
+def test_half_done_trim_of_format_2_is_carried_through(box):
+    scene(box, "trim", "2", archive="disk")
+    assert box.report().warnings == () and box.json("trash", "list") == []
+    assert [row["outcome"] for row in box.json("log", "--kind", "caches")] == ["done"]
+    assert box.sh("cat notes node_modules/x; ls lib", box.root / "trees/fix").split() == ["idea", "cached", "core.py"]
+
+
+def test_lfs_file_of_format_2_comes_back(box):
+    scene(box, "lfs", "2", archive="disk")
+    box.cli("undo", "fix")
+    assert (box.root / "trees/app-fix/model.bin").read_bytes() == b"weights\n" * 200

@@ -14,6 +14,8 @@ _THINGS = {
     "work to park": lambda world: world.add_unfinished("fix", Ground.PARKED, lineage="7-lld"),
     "work to park elsewhere": lambda world: world.add_unfinished("fix", Ground.PARKED, parent=world.roots[-1]),
     "work to discard": lambda world: world.add_unfinished("fix", Ground.DISCARDED),
+    "caches": lambda world: world.add_built("fix"),
+    "caches elsewhere": lambda world: world.add_built("fix", parent=world.roots[-1]),
     "branch": lambda world: world.add_branch("fix"),
     "folder": lambda world: world.add_folder("7-lld"),
     "duplicate folder": lambda world: world.add_folder("7-lld", duplicate=True),

@@ -9,7 +9,7 @@ import pytest
 
 from tests.recovery.scenes import Scene, noting
 from tests.recovery.stops import fail_once_at, fill_disk_at, kill_at
-from tests.recovery.witness import HOME, PURGED, TRASHED
+from tests.recovery.witness import HOME, PURGED, TRASHED, TRIMMED
 
 EVERYWHERE = bool(os.environ.get("STOP_EVERYWHERE"))
 
@@ -18,6 +18,7 @@ ACTIONS = [
     ("work to park", "put_away", {HOME, TRASHED}),
     ("work to discard", "put_away", {HOME, TRASHED}),
     ("work to discard", "put_away compact undo", {TRASHED, HOME}),
+    ("caches", "trim", {HOME, TRIMMED}),
     ("branch", "sweep", {HOME, TRASHED}),
     ("folder", "sweep", {HOME, TRASHED}),
     ("duplicate folder", "sweep", {HOME, TRASHED}),
@@ -47,6 +48,11 @@ def test_kill_or_failure_in_the_copy_to_another_filesystem_loses_nothing(world, 
     scene = Scene(world, "worktree elsewhere", "sweep gather undo")
     first = scene.step("mkdir", "/.cleanupd-*")
     assert stop_at_each(scene, range(first, len(scene.steps), 1 if EVERYWHERE else 3)) == {HOME, TRASHED}
+
+
+def test_kill_or_failure_in_a_trim_on_another_filesystem_loses_nothing(world, other_filesystem):
+    scene = Scene(world, "caches elsewhere", "trim")
+    assert stop_at_each(scene, range(len(scene.steps))) == {HOME, TRIMMED}
 
 
 def stop_at_each(scene, numbers):

@@ -11,7 +11,7 @@ import pytest
 
 from tests.recovery.power import Disks
 from tests.recovery.scenes import Scene, noting
-from tests.recovery.witness import HOME, PURGED, TRASHED
+from tests.recovery.witness import HOME, PURGED, TRASHED, TRIMMED
 from tests.recovery.world import World
 from tests.support.box import Box
 
@@ -31,6 +31,8 @@ OTHERS = [
     ("work to park", "put_away compact undo", HOME),
     ("worktree", "sweep compact undo", HOME),
     ("worktree elsewhere", "sweep", TRASHED),
+    ("caches", "trim", TRIMMED),
+    ("caches elsewhere", "trim", TRIMMED),
     ("branch", "sweep", TRASHED),
     ("folder", "sweep", TRASHED),
     ("duplicate folder", "sweep", TRASHED),

@@ -10,7 +10,7 @@ from cleanupd.model.reasons import Ground
 from cleanupd.trash.holds import list_holds
 from tests.support.box import contents
 
-HOME, TRASHED, PURGED = "home", "trashed", "purged"
+HOME, TRASHED, PURGED, TRIMMED = "home", "trashed", "purged", "trimmed"
 
 _SUMMARY = {"learning-summary.md", "learning-summary.json"}
 _DIFFERS_BY_RUN = re.compile(rb'(?<=\d-)[0-9a-f]{8}\b|"inode":\d+|\d{10} [+-]\d{4}')
@@ -61,7 +61,7 @@ class Witness:
             if outcome == "undone":
                 places[target] = HOME
             elif outcome == "done":
-                places[target] = PURGED if reason == "purged" else TRASHED
+                places[target] = reason if reason in (PURGED, TRIMMED) else TRASHED
         return places
 
     def is_half_done(self):
@@ -86,7 +86,11 @@ class Witness:
             expected = self.original[thing] if places[thing.target] == HOME or thing.tracked == "branch" else {}
             if thing.ground is Ground.PARKED and not expected:
                 expected = {part: self.original[thing][part] for part in ("tip", "config", "reflog", "tool's branch")}
-            if caches_may_go:
+            if places[thing.target] == TRIMMED:
+                expected = self.original[thing]
+                left, had = _caches(view), _caches(expected)
+                assert left.keys() < had.keys() and all(files == had[name] for name, files in left.items()), left
+            if caches_may_go or places[thing.target] == TRIMMED:
                 view, expected = _without_caches(view), _without_caches(expected)
             assert view == expected, f"{thing.target} is not wholly {places[thing.target]}: {view} != {expected}"
             if thing.tracked == "branch":
@@ -94,7 +98,7 @@ class Witness:
             elif thing.lineage:
                 self._check_lineage(thing, places[thing.target])
         self.check_no_litter()
-        self.check_commits(thing for thing in world.things if places[thing.target] == HOME)
+        self.check_commits(thing for thing in world.things if places[thing.target] in (HOME, TRIMMED))
         # A commit that only a reflog had is behind no ref. Undo shows that it is kept all the same.
         assert not set(world.git("rev-list", "--all").split()) & {c for it in world.things for c in it.commits[:-1]}
         return places
@@ -106,7 +110,7 @@ class Witness:
             self._check_commit_is_made()
         if TRASHED in places.values():
             assert self.world.undo() == []
-            self.check_settled({it: PURGED if at == PURGED else HOME for it, at in places.items()}, caches_may_go)
+            self.check_settled({it: HOME if at == TRASHED else at for it, at in places.items()}, caches_may_go)
         return places
 
     def check_no_litter(self):
@@ -175,6 +179,14 @@ def _files(folder):
     return {name: about for name, about in contents(folder).items() if name != "."}
 
 
+def _caches(view):
+    caches = {}
+    for name, about in view["files"].items():
+        if "node_modules" in name:
+            caches.setdefault(name.partition("node_modules")[0], {})[name] = about
+    return caches
+
+
 def _without_caches(view):
-    files = {name: about for name, about in view.get("files", {}).items() if not name.startswith("node_modules")}
+    files = {name: about for name, about in view.get("files", {}).items() if "node_modules" not in name}
     return view | {"files": files}

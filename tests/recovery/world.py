@@ -44,7 +44,7 @@ class Thing:
     commits: tuple = ()  # also those that only a reflog knows
     lineage: Path | None = None  # the folder that is to end up in `done`
     tracked: str | None = None  # the mode, if git tracks that
-    ground: Ground | None = None  # if it is unfinished, how `put_away` takes it
+    ground: Ground | None = None  # if it is unfinished, how `put_away` or `trim` takes it
 
 
 class InstantForge:
@@ -120,6 +120,17 @@ class World:
         folder = lineage and self.app.lineage(lineage, checkout=tree)
         return self._add(Thing(str(tree), tree, branch, tuple(commits), folder, ground=ground))
 
+    def add_built(self, branch, parent=None):
+        """Unfinished, and with two caches."""
+        tree = self.app.worktree(branch, at=(parent or self.roots[1]) / branch)
+        commit = self.app.commit(tree, "new")
+        self.box.sh(
+            "mkdir -p node_modules/a lib/node_modules; echo idea > notes; echo SECRET > .env;"
+            "for file in node_modules/{x,a/y} lib/node_modules/z; do echo cached > $file; done",
+            tree,
+        )
+        return self._add(Thing(str(tree), tree, branch, (commit,), ground=Ground.TRIMMED))
+
     def add_branch(self, branch):
         tree, commits = self._merged(branch)
         self.git("worktree", "remove", tree)
@@ -169,8 +180,14 @@ class World:
         return [*report.errors, *report.warnings]
 
     def put_away(self):
+        return self._by_hand(Ground.PARKED, Ground.DISCARDED)
+
+    def trim(self):
+        return self._by_hand(Ground.TRIMMED)
+
+    def _by_hand(self, *grounds):
         problems = []
-        for thing in (it for it in self.things if it.ground):
+        for thing in (it for it in self.things if it.ground in grounds):
             report = put_away(self.setup, thing.ground, Selection((thing.target,)), dry_run=False)
             problems += [*report.errors, *report.warnings]
         return problems

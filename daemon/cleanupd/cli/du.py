@@ -7,13 +7,13 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import can_print, print_json, say, terminal_width
-from cleanupd.text import as_typed, count, size, some, span
+from cleanupd.text import ago, as_typed, count, size, some, span
 
 if TYPE_CHECKING:
     from cleanupd.operations.disk_use import DiskUse, Holding
 
 _BAR = 16
-_ROWS_UNFOLDED = 12
+_ROWS_UNFOLDED = 10
 _TOTALS_UNFOLDED = 5
 _INDENT = 12
 _NOUNS = {"worktree": ("worktree",), "trash": ("trash entry", "trash entries"), "orphan": ("orphan",)}
@@ -90,14 +90,17 @@ def _print_holding(found: "DiskUse", it: "Holding", largest: int) -> None:
     name = found.names[it.target]
     label = {"worktree": "", "trash": " (in the trash)", "orphan": " (orphan)"}[it.kind]
     say(f"{_sized([it], largest)}  {_short(it.target) if it.kind == 'orphan' else name}{label}", bold=True)
-    age = span(found.now - it.last_active)
-    facts = [f"{it.reason} {age} ago" if it.kind == "trash" else f"idle for {age}", it.tool]
-    facts.append(f"kept as {it.reason}" if it.reason and it.kind == "worktree" else None)
-    facts.append(f"only here: {it.work}" if it.work else None)
+    if it.kind == "trash":
+        facts = [f"{it.reason} {ago(it.last_active, found.now)}", it.tool]
+    else:
+        facts = [f"idle for {span(found.now - it.last_active)}", it.tool, it.reason and f"kept as {it.reason}"]
+    lines = [", ".join(filter(None, facts)), it.work and f"only here: {it.work}"]
     if it.usage.shared_bytes > max(it.usage.bytes / 10, 1 << 20):
-        facts.append(f"{size(it.usage.shared_bytes)} more is hard-linked from elsewhere")
-    facts.append("not all of it can be read" if it.usage.unreadable else None)
-    say(" " * _INDENT + "; ".join(filter(None, facts)), hang=_INDENT)
+        lines.append(f"not counted: {size(it.usage.shared_bytes)} that is hard-linked from elsewhere")
+    if it.usage.unreadable:
+        lines.append("not counted: a part that cannot be read")
+    for line in filter(None, lines):
+        say(" " * _INDENT + line, hang=_INDENT)
     if it.command:
         words = (as_typed(name) if word == it.target else word for word in it.command)
         say(f"{' ' * _INDENT}$ cleanupd {' '.join(words)}", colour="cyan")
@@ -126,7 +129,7 @@ def _print_advice(holdings: Sequence["Holding"]) -> None:
     whole = [it for it in holdings if it.command == ("trash", "compact")]
     orphans = [it for it in holdings if it.kind == "orphan"]
     lines = [
-        (_cache_bytes(trimmable), "$ cleanupd trim --idle 0s", "the caches of unused worktrees; it asks first"),
+        (_cache_bytes(trimmable), "$ cleanupd trim --idle 0s", "all unused caches; it asks first"),
         (_cache_bytes(whole), "$ cleanupd trash compact", "the caches in the trash"),
         (_bytes(orphans), f"{count(len(orphans), 'orphan')}", "which cleanupd never deletes"),
     ]

@@ -38,8 +38,8 @@ def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]
             if (disk := disk_of(tree.path)) and disk.free < wanted:
                 disks[disk.device] = disk
                 things[disk.device].append((_size_of(session, inspector, tree), str(tree.path)))
-        if (disk := disk_of(repo.git_dir)) and disk.free < wanted:
-            for entry in (it for it in read_entries(repo.git_dir, []) if place_of(it) == it.path):
+        for entry in read_entries(repo.git_dir, []) if things or has_less_free(repo.git_dir, wanted) else ():
+            if (disk := disk_of(place_of(entry))) and disk.free < wanted:
                 disks[disk.device] = disk
                 things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
     for device, disk in disks.items():

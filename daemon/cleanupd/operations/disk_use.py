@@ -168,7 +168,7 @@ def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
 
 def _of_orphan(inspector: Inspector, orphan: Orphan) -> Holding:
     usage = measure(orphan.path, skip=inspector.not_its_own(orphan.path))
-    obstacle = "git has lost track of it, so look inside before you delete it yourself"
+    obstacle = "git has lost track of it: look inside, then delete it yourself"
     return Holding(
         str(orphan.repo), "orphan", str(orphan.path), usage, usage.newest, tool_of(orphan.path, None), obstacle=obstacle
     )
