@@ -162,3 +162,10 @@ def test_looking_waits_for_no_sweep(box, app):
         for command in ("du", "why a", "sweep --once --dry-run", "park a --dry-run", "trim --idle 0s --dry-run"):
             assert "another cleanupd is at work" in box.cli(*command.split()).stderr
         box.cli("trim", tree, code=3)
+
+
+def test_command_works_for_a_repo_that_was_only_once_swept(box, app):
+    fill(box, app.open_pr("a"), node_modules=1), box.sweep()
+    box.projects.clear(), box.configure()
+    box.cli(*shlex.split(re.search(r"\$ cleanupd (.*)", box.cli("du").stdout)[1]))
+    assert box.json("du")["cache_bytes"] == 0

@@ -103,7 +103,10 @@ def _print_holding(found: "DiskUse", it: "Holding", largest: int) -> None:
         say(" " * _INDENT + line, hang=_INDENT)
     if it.command:
         words = (as_typed(name) if word == it.target else word for word in it.command)
-        say(f"{' ' * _INDENT}$ cleanupd {' '.join(words)}", colour="cyan")
+        say(
+            f"{' ' * _INDENT}$ cleanupd {' '.join(words)}{'  # for good' if 'purge' in it.command[:2] else ''}",
+            colour="cyan",
+        )
     elif it.obstacle:
         say(" " * _INDENT + it.obstacle, colour="yellow", hang=_INDENT)
 

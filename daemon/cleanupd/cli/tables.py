@@ -78,14 +78,13 @@ def names_for(targets: set[str]) -> dict[str, str]:
     from cleanupd.git.run import Git
     from cleanupd.ledger.database import read_ledger
     from cleanupd.observe.repos import read_repos
-    from cleanupd.observe.trash import all_entries, reachable_sites
+    from cleanupd.observe.trash import all_entries, found_by_name, reachable_sites
 
     try:
         loaded = config()
         with read_ledger() as ledger:
-            sites = reachable_sites(loaded, ledger)
-        return short_names(
-            targets, read_repos(Git(loaded.git_timeout), sites, lambda _: True)[0], all_entries(sites, [])
-        )
+            sites, by_name = reachable_sites(loaded, ledger), found_by_name(loaded, ledger)
+        repos, _ = read_repos(Git(loaded.git_timeout), sites, lambda _: True)
+        return short_names(targets, repos, all_entries(sites, []), by_name)
     except CleanupdError:
         return {}

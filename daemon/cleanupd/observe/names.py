@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Container, Iterable, Sequence
+from pathlib import Path, PurePosixPath
 
 from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.repo import Repo
@@ -12,11 +12,19 @@ from cleanupd.observe.targets import targets_in
 _MOST_PARTS = 3
 
 
-def short_names(targets: Iterable[str], repos: Sequence[Repo] = (), entries: Sequence[Entry] = ()) -> dict[str, str]:
-    """The shortest end of each path that nothing else goes by, in the repos or in the trash. Failing that, the path."""
+def short_names(
+    targets: Iterable[str], repos: Sequence[Repo] = (), entries: Sequence[Entry] = (), by_name: Container[Path] = ()
+) -> dict[str, str]:
+    """The shortest end of each path that nothing else goes by, in the repos or in the trash. Failing that, the path.
+
+    What is in a repo gets one only if its git directory is in `by_name`.
+    """
     wanted, meanings = set(targets), defaultdict[str, set[str]](set)
     named: list[tuple[str, str | None]] = [(target, None) for target in wanted]
     named += [(entry.target, branch_of(entry)) for entry in entries]
+    only_by_path = {
+        it.name for repo in repos if repo.git_dir not in by_name for it in targets_in(repo) if it.kind != "branch"
+    }
     for repo in repos:
         named += [(it.name, it.worktree.branch if it.worktree else None) for it in targets_in(repo)]
         named += [(str(repo.primary.path), repo.primary.branch)] if repo.primary else []
@@ -25,6 +33,8 @@ def short_names(targets: Iterable[str], repos: Sequence[Repo] = (), entries: Seq
             meanings[name].add(target)
 
     def means_only(name: str, target: str) -> bool:
+        if target in only_by_path:
+            return False
         is_another_path = os.path.lexists(name) and os.path.realpath(name) != os.path.realpath(target)
         # `undo` reads a number as an action, and a dash starts an option.
         return meanings[name] == {target} and not (name.isdigit() or name.startswith(("-", "~")) or is_another_path)

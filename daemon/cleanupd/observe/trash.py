@@ -1,6 +1,6 @@
 """Finds the trash of every repo within reach."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from cleanupd.config.schema import Config
@@ -19,6 +19,14 @@ def reachable_sites(config: Config, ledger: Ledger, named: Sequence[str] = ()) -
         sites.add_usual([known.git_dir for known in known_repos(ledger)], use_cwd=False)
         sites.add_around(".")
     return sites
+
+
+def found_by_name(config: Config, ledger: Ledger) -> Set[Path]:
+    """The git directories of the repos in which a command looks for a target that is no path."""
+    sites = Sites(config)
+    sites.add_usual([known.path for known in known_repos(ledger) if known.joined], use_cwd=False)
+    sites.add_around(".")
+    return sites.found.keys()
 
 
 def all_entries(sites: Sites, problems: list[str]) -> list[Entry]:

@@ -44,7 +44,7 @@ def due_for_trimming(
     due = [replace(it, ground=Ground.TRIMMED) for it in due if is_due(it)]
     found = ready_to_trim(look_inside(session, Subjects(due, []), inspector).candidates) if due else []
     for it in found:
-        if not (it.caches and it.caches.paths) or it.dependents:
+        if not (it.caches and it.caches.paths) or obstacle_on(Ground.TRIMMED, it, now):
             note_look(session, it, now)
     warn_of_spared(session, found)
     return found

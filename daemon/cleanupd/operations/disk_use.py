@@ -26,7 +26,7 @@ from cleanupd.observe.orphans import Orphan, find_orphans
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.room import place_of
 from cleanupd.observe.survey import each_readable, with_users
-from cleanupd.observe.trash import reachable_sites
+from cleanupd.observe.trash import found_by_name, reachable_sites
 from cleanupd.policy.advice import way_to_free
 from cleanupd.policy.chores import can_compact
 from cleanupd.policy.grounds import obstacle_on
@@ -76,18 +76,13 @@ def read_disk_use(session: Session, named_repos: Sequence[str]) -> DiskUse:
     }
     unpushed = {tip: number for repo in repos for tip, number in _unpushed(session, repo).items()}
 
-    jobs: list[Callable[[], Holding]] = [
-        *(
-            partial(_of_worktree, inspector, it, reasons.get(it.target), unpushed.get(it.tip or "", 0))
-            for it in candidates
-        ),
-        *(
-            partial(_of_orphan, inspector, it)
-            for it in orphans
-            if not named_repos or it.repo in {r.path for r in repos}
-        ),
-        *(partial(_of_entry, it) for it in entries),
-    ]
+    jobs: list[Callable[[], Holding]] = []
+    for it in candidates:
+        jobs.append(partial(_of_worktree, inspector, it, reasons.get(it.target), unpushed.get(it.tip or "", 0)))
+    for orphan in orphans:
+        if not named_repos or any(repo.path == orphan.repo for repo in repos):
+            jobs.append(partial(_of_orphan, inspector, orphan))
+    jobs += [partial(_of_entry, entry) for entry in entries]
     holdings: list[Holding] = []
     session.setup.progress("Measuring")
     for holding in in_forks(jobs):
@@ -103,7 +98,7 @@ def read_disk_use(session: Session, named_repos: Sequence[str]) -> DiskUse:
         now,
         sorted(holdings, key=lambda it: (-it.usage.bytes, it.target)),
         _disks(places),
-        short_names((it.target for it in holdings), repos, entries),
+        short_names((it.target for it in holdings), repos, entries, found_by_name(session.config, session.ledger)),
     )
 
 
@@ -175,22 +170,18 @@ def _of_orphan(inspector: Inspector, orphan: Orphan) -> Holding:
 
 
 def _of_entry(entry: Entry) -> Holding:
-    is_whole = can_compact(entry)
-    return Holding(
-        *(entry.repo, "trash", entry.target),
-        usage=usage_of(entry, entry.caches if is_whole and isinstance(entry, WorktreeEntry) else ()),
-        last_active=entry.time,
+    is_whole = isinstance(entry, WorktreeEntry) and can_compact(entry)
+    usage = usage_of(entry, entry.caches if isinstance(entry, WorktreeEntry) and is_whole else ())
+    holding = Holding(
+        *(entry.repo, "trash", entry.target, usage, entry.time),
         tool=tool_of(Path(entry.target), branch_of(entry)) if entry.kind in ("worktree", "caches") else None,
         reason=entry.reason,
         work="unfinished work" if entry.reason in ("parked", "discarded") else None,
-        obstacle="it is half done; see `cleanupd status`" if entry.state != "done" else None,
-        command=()
-        if entry.state != "done"
-        else ("trash", "compact")
-        if is_whole
-        else ("trash", "purge", str(entry.action)),
         action=entry.action,
     )
+    if entry.state != "done":
+        return replace(holding, obstacle="it is half done; see `cleanupd status`")
+    return replace(holding, command=("trash", "compact") if is_whole else ("trash", "purge", str(entry.action)))
 
 
 def _disks(places: Sequence[Path]) -> dict[str, Disk]:

@@ -13,7 +13,8 @@ Recovery takes up at the fourth step, with whatever was moved.
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from cleanupd.actions import intents
@@ -45,9 +46,15 @@ from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved
 _NOT_BEGUN = "it was cut off before it began"
 
 
+@dataclass
+class _Job:
+    intent: Intent
+    entry: TrimEntry
+    result: Item | None = None
+
+
 def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> list[Item]:
-    checked = zip(planned, check_caches(session, repo, [it.subject for it in planned]), strict=True)
-    fresh = list(filter(None, (decide_trim(now, old.cause, old.for_room, session.now()) for old, now in checked)))
+    fresh = _decide_again(session, repo, planned)
     going = {it.item.target: it for it in fresh if it.goes}
     drafts = [
         TrimEntry(**intents.draft_fields(session, sweep, repo, it.item), caches=it.subject.caches.paths)
@@ -55,26 +62,26 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
         if it.subject.caches
     ]
     begun = intents.begin_new(session, "trim", repo, drafts)
-    entries = {intent.id: intent.entry for intent in begun if isinstance(intent.entry, TrimEntry)}
-    stopped = {number: fault for number, entry in entries.items() if (fault := _move(entry))}
-    moved = [entry for number, entry in entries.items() if number not in stopped]
-    for entry, obstacle in zip(moved, _find_obstacles(moved, whole_worktree=True), strict=True):
-        if obstacle:
-            stopped[entry.action] = replace(_item(entry, "kept", obstacle.detail), reason=str(obstacle.reason))
-    items = [
-        _roll_back(session, intent, entries[intent.id], stopped[intent.id]) for intent in begun if intent.id in stopped
-    ]
+    batch = [_Job(intent, intent.entry) for intent in begun if isinstance(intent.entry, TrimEntry)]
 
-    cleared = [intent for intent in begun if intent.id not in stopped]
-    deleted = side_by_side(lambda intent: _try_to_delete(session, entries[intent.id]), cleared)
-    results = zip(cleared, deleted, strict=True)
-    journal.finish(
-        session.ledger, [(intent, item) for intent, item in results if item.outcome == "done"], session.now()
-    )
-    for item in (*items, *deleted):
+    for job in batch:
+        try:
+            store.create(job.entry)
+            move_away(job.entry)
+        except Exception as error:
+            _roll_back(session, job, _item(job.entry, "failed", describe(error)))
+    moved = [job for job in batch if job.result is None]
+    for job, obstacle in zip(moved, _find_obstacles([job.entry for job in moved], whole_worktree=True), strict=True):
+        if obstacle:
+            _roll_back(session, job, replace(_item(job.entry, "kept", obstacle.detail), reason=str(obstacle.reason)))
+    side_by_side(partial(_finish, session), [job for job in batch if job.result is None])
+
+    results = [(job.intent, job.result) for job in batch if job.result]
+    journal.finish(session.ledger, [pair for pair in results if pair[1].outcome == "done"], session.now())
+    for _, item in results:
         if item.outcome != "kept":
             _remember(session, going[item.target].subject, item)
-    return [*(it.item for it in fresh if not it.goes), *items, *deleted]
+    return [*(it.item for it in fresh if not it.goes), *(item for _, item in results)]
 
 
 def settle_trim(session: Session, intent: Intent) -> Item:
@@ -95,14 +102,9 @@ def settle_trim(session: Session, intent: Intent) -> Item:
     return _put_back(entry, obstacle.detail) if obstacle else _delete(session, entry)
 
 
-def _move(entry: TrimEntry) -> Item | None:
-    """Returns its failure, if any."""
-    try:
-        store.create(entry)
-        move_away(entry)
-    except Exception as error:
-        return _item(entry, "failed", describe(error))
-    return None
+def _decide_again(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[Trim]:
+    checked = zip(planned, check_caches(session, repo, [it.subject for it in planned]), strict=True)
+    return list(filter(None, (decide_trim(fresh, old.cause, old.for_room, session.now()) for old, fresh in checked)))
 
 
 def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[Obstacle | None]:
@@ -135,14 +137,15 @@ def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle 
     return None
 
 
-def _roll_back(session: Session, intent: Intent, entry: TrimEntry, why: Item) -> Item:
+def _roll_back(session: Session, job: _Job, why: Item) -> None:
     """If that fails, the intent stays for the next sweep."""
     try:
-        rolled_back = _put_back(entry, why.detail)
+        rolled_back = _put_back(job.entry, why.detail)
     except Exception as error:
-        return replace(why, outcome="failed", detail=describe(error))
-    journal.finish(session.ledger, [(intent, why if why.outcome == "failed" else rolled_back)], session.now())
-    return why
+        job.result = replace(why, outcome="failed", detail=describe(error))
+    else:
+        journal.finish(session.ledger, [(job.intent, why if why.outcome == "failed" else rolled_back)], session.now())
+        job.result = why
 
 
 def _put_back(entry: TrimEntry, why: str) -> Item:
@@ -152,11 +155,11 @@ def _put_back(entry: TrimEntry, why: str) -> Item:
     return _item(entry, "rolled-back", why)
 
 
-def _try_to_delete(session: Session, entry: TrimEntry) -> Item:
+def _finish(session: Session, job: _Job) -> None:
     try:
-        return _delete(session, entry)
+        job.result = _delete(session, job.entry)
     except Exception as error:
-        return _item(entry, "failed", describe(error))
+        job.result = _item(job.entry, "failed", describe(error))
 
 
 def _delete(session: Session, entry: TrimEntry) -> Item:
