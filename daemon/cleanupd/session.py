@@ -54,6 +54,10 @@ class Session:
         return self.setup.config
 
     @property
+    def only_looks(self) -> bool:
+        return self.git.lock is None
+
+    @property
     def should_stop(self) -> bool:
         """No further action is to be begun."""
         return self.setup.interrupts.received is not None or self.setup.deadline.passed

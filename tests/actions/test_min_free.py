@@ -67,6 +67,13 @@ def test_disk_that_stays_full_is_a_warning_and_nothing_is_parked_or_purged(box, 
     assert len(box.json("trash", "list")) == 1
 
 
+def test_repo_can_turn_it_off(box, app, disk):
+    built(app, "a")
+    box.configure('[idle]\nmin_free = "1GB"', repo='idle = { min_free = "never" }')
+    report = box.report()
+    assert (trimmed(report), report.warnings) == ([], ())
+
+
 @pytest.mark.parametrize("text", ["10", "-1GB", "ten GB", "10%", "1,5GB", "1e9", ""])
 def test_size_that_is_not_understood_names_its_key(box, text):
     box.configure(f'[idle]\nmin_free = "{text}"')

@@ -57,17 +57,20 @@ def test_what_stops_a_trim(box, app, script, reason):
     assert [item.kind for item in box.report().items] == ["worktree"] and is_whole(tree)
 
 
-@pytest.mark.parametrize("way", ["working directory", "argument", "mapping"])
+@pytest.mark.parametrize("way", ["working directory", "argument", "option", "mapping"])
 def test_program_that_runs_from_a_cache_stops_a_trim(box, app, way):
     file = (tree := built(app, "a")) / "node_modules/a/x"
     mapping = (
         f"import ctypes; f = open({str(file)!r}); ctypes.CDLL(None).mmap(0, 4096, 1, 2, f.fileno(), 0); f.close();"
     )
     script = f"{mapping if way == 'mapping' else ''}print(flush=True); input()".replace("/", "\\57")
-    command = [sys.executable, "-c", script, *([os.path.relpath(file)] if way == "argument" else [])]
+    (box.root / "link").symlink_to(tree)
+    arguments = {"argument": [os.path.relpath(file)], "option": [f"--require={box.root}/link/node_modules/a/x"]}
+    command = [sys.executable, "-c", script, *arguments.get(way, [])]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     box.spawn(command, tree if way == "working directory" else None, **pipes).stdout.readline()
     assert "(in-use)" in box.cli("trim", tree, code=1).stderr and is_whole(tree)
+    assert "cleanupd trim" not in box.cli("du").stdout
 
 
 def test_trim_by_reason_lists_and_asks(box, app):
@@ -175,11 +178,29 @@ def test_write_inside_a_cache_puts_off_its_trim(box, app):
     assert not is_whole(tree)
 
 
-def test_trim_is_no_activity(box, app):
-    tree = built(app, "a")
-    box.sh("mkdir lib/node_modules; touch lib/node_modules/x; touch -d @1000 . lib", tree)
-    box.cli("trim", tree)
-    assert [os.stat(folder).st_mtime for folder in (tree, tree / "lib")] == [1000, 1000]
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_trim_moves_the_idle_time_neither_way(box, app, by_hand):
+    tree = built(app, "a", state="CLOSED")
+    box.sh("find . -exec touch -d '20 days ago' {} +; touch -d '5 days ago' node_modules/a/x", tree)
+    app.sh("touch -d '20 days ago' .git/worktrees/*/commondir; rm -r .git/logs .git/worktrees/*/logs")
+    box.configure('[idle]\ntrim = "3d"\npark = "14d"')
+    box.cli("trim", tree) if by_hand else box.sweep()
+    assert not is_whole(tree)
+    box.ledger.unlink()
+    for days, stays in ((0, True), (8.9, True), (9.1, False)):
+        with later(days=days):
+            box.sweep()
+        assert tree.exists() == stays
+
+
+def test_worktree_whose_caches_have_nowhere_to_go_is_one_warning(box, app, other_filesystem):
+    as_a_user("--version")
+    tree = built(app, "a", at=other_filesystem / "shut/a")
+    tree.parent.chmod(0o555)
+    box.configure('[idle]\ntrim = "0s"')
+    runs = [as_a_user("sweep", "--once", *options) for options in (["--dry-run"], [], [])]
+    assert [(it.returncode, "caches stay" in it.stderr) for it in runs] == [(0, True), (0, True), (0, False)]
+    assert "cleanupd trim" not in as_a_user("du").stdout
 
 
 def test_trimmed_worktree_is_not_looked_into_until_it_could_be_due_again(box, app, monkeypatch):
@@ -192,3 +213,17 @@ def test_trimmed_worktree_is_not_looked_into_until_it_could_be_due_again(box, ap
         with later(days=days):
             box.sweep()
         assert bool(looks) == expected, days
+
+
+def test_name_of_a_repo_trims_no_worktree_that_is_called_after_it(box, app):
+    tree = built(app, "a", at=box.home / ".codex/worktrees/a1/app")
+    assert "also the name of its repo" in box.cli("trim", "app", code=2).stderr and is_whole(tree)
+    box.cli("trim", "a1/app")
+    assert not is_whole(tree)
+
+
+def test_dry_run_foresees_what_two_worktrees_free_together(box, app):
+    first, second = built(app, "a"), built(app, "b")
+    box.sh(f"head -c 2M /dev/zero > node_modules/big; ln node_modules/big {second}/node_modules", first)
+    totals = [sum(item.bytes for item in cleanupd.trim(["a", "b"], dry_run=dry).items) >> 20 for dry in (True, False)]
+    assert totals == [2, 2]

@@ -94,6 +94,7 @@ def test_tool_is_known_by_its_place_where_orphans_are_found_too(box, app, place,
     assert [(it["kind"], it["tool"]) for it in listed(box).values()] == [("worktree", tool)]
     app.sh("rm -r .git/worktrees")
     assert [(it["kind"], it["tool"], it["repo"]) for it in listed(box).values()] == [("orphan", tool, str(app.path))]
+    assert "is an orphan" in box.cli("discard", tree, code=2).stderr
     assert list(listed(box, "--repo", app.path)) == [tree] and listed(box, "--repo", box.project("other").path) == {}
 
 
@@ -169,3 +170,21 @@ def test_command_works_for_a_repo_that_was_only_once_swept(box, app):
     box.projects.clear(), box.configure()
     box.cli(*shlex.split(re.search(r"\$ cleanupd (.*)", box.cli("du").stdout)[1]))
     assert box.json("du")["cache_bytes"] == 0
+
+
+def test_without_a_config_it_says_what_it_left_out_and_takes_a_directory(box, app):
+    tree = fill(box, app.open_pr("a"), node_modules=1, vendor=3)
+    other = fill(box, box.project("other").open_pr("b"), node_modules=1)
+    box.projects.clear(), box.configure()
+    assert "took in no repo" in box.cli("du").stderr and list(listed(box, "code")) == [tree, other]
+    assert "no git repo was found" in box.cli("du", "home", code=2).stderr
+    shown = box.cli("du", app.path).stdout
+    assert "no cache: vendor/ (3.0 MiB)" in shown
+    box.cli(*shlex.split(re.search(r"cleanupd (trim --idle.*)", shown)[1], comments=True), "--yes")
+    assert [(it / "node_modules").exists() for it in (tree, other)] == [False, True]
+
+
+def test_purge_of_parked_work_is_no_line_to_paste_and_its_question_names_the_work(box, app):
+    box.cli("park", tree := app.worktree("a")), box.cli("trash", "compact")
+    assert listed(box)[tree]["command"] is None and "for good" in listed(box)[tree]["obstacle"]
+    assert f"unmerged commits of {tree}?" in on_terminal("trash", "purge", "a", typed="n\n")

@@ -78,6 +78,18 @@ def test_caches_of_a_submodule_go_and_its_tracked_files_stay(box, app):
     box.sh(f"git submodule -q add {box.root}/sub; mkdir sub/node_modules; touch sub/node_modules/x", tree)
     box.cli("trim", tree)
     assert sorted(os.listdir(tree / "sub")) == [".git", ".gitignore", ".tox"]
+    box.sh("rm sub/.git; echo edited > sub/.tox/x", tree)
+    box.cli("trim", tree), box.cli("park", tree), box.cli("trash", "compact"), box.cli("undo", tree)
+    assert (tree / "sub/.tox/x").read_text() == "edited\n"
+
+
+def test_empty_submodule_whose_directory_compacting_took_comes_back(box, app):
+    tree = app.open_pr("a")
+    box.sh("mkdir sub; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git commit -qm Sub", tree)
+    box.cli("park", tree), box.cli("trash", "compact")
+    box.sh("rmdir .git/cleanupd/*/tree/sub", app.path)
+    box.cli("undo", tree)
+    assert box.sh("git status --porcelain; ls -d sub", tree) == "sub"
 
 
 def test_cache_with_a_mount_stays(box, app):

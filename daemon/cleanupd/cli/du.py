@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.output import can_print, print_json, say, terminal_width
+from cleanupd.cli.output import can_print, complain, print_json, say, terminal_width
 from cleanupd.text import ago, as_typed, count, size, some, span
 
 if TYPE_CHECKING:
@@ -16,29 +16,37 @@ _BAR = 16
 _ROWS_UNFOLDED = 10
 _TOTALS_UNFOLDED = 5
 _INDENT = 12
+_DAY = 86400
 _NOUNS = {"worktree": ("worktree",), "trash": ("trash entry", "trash entries"), "orphan": ("orphan",)}
 
 
-@click.command(epilog="\b\nExamples:\n  cleanupd du\n  cleanupd du --repo ~/Projects/app --json")
+@click.command(epilog="\b\nExamples:\n  cleanupd du\n  cleanupd du ~/Projects --json")
+@click.argument("roots", nargs=-1, metavar="[DIRECTORY]...", type=click.Path(readable=False))
 @click.option("--all", "show_all", is_flag=True, help="Do not fold long lists.")
 @context.repo_option
 @context.json_option
-def du(show_all: bool, repos: tuple[str, ...], as_json: bool) -> None:
+def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: bool) -> None:
     """Show what takes the disk, and what would free it.
 
     It lists linked worktrees, the trash and orphans, largest first. A size is what deleting would free, so files that
     are hard-linked from elsewhere do not count. It asks no forge, and changes nothing.
+
+    It looks at the repos in each DIRECTORY, or else at all that are configured or were ever swept, and the current one.
     """
     with context.looking() as session:
         from cleanupd.operations.disk_use import read_disk_use
 
-        found = read_disk_use(session, repos)
+        found = read_disk_use(session, repos, roots)
     if as_json:
         print_json(_as_dict(found))
     elif found.holdings:
         _print(found, folds=bool(terminal_width()) and not show_all)
+        _print_advice(found, is_narrowed=bool(repos or roots))
     else:
-        say("There are no linked worktrees, trash or orphans. `cleanupd doctor` shows which repos are known.", hang=0)
+        say("There are no linked worktrees, trash or orphans.")
+    if not (repos or roots or session.config.repo or session.config.roots):
+        looked_at = f"only {some(found.repos)}" if found.repos else "no repo"
+        complain("note", f"the config names no repos, so this took in {looked_at}. For more, try `cleanupd du ~`.")
     unreadable = [
         f"{it.target} is larger than shown: {some(it.usage.unreadable)} cannot be read."
         for it in found.holdings
@@ -83,7 +91,6 @@ def _print(found: "DiskUse", folds: bool) -> None:
 
     _print_totals("By repo", holdings, lambda it: _short(it.repo), folds)
     _print_totals("By tool", holdings, lambda it: it.tool or "other", folds)
-    _print_advice(holdings)
 
 
 def _print_holding(found: "DiskUse", it: "Holding", largest: int) -> None:
@@ -91,11 +98,13 @@ def _print_holding(found: "DiskUse", it: "Holding", largest: int) -> None:
     label = {"worktree": "", "trash": " (in the trash)", "orphan": " (orphan)"}[it.kind]
     say(f"{_sized([it], largest)}  {_short(it.target) if it.kind == 'orphan' else name}{label}", bold=True)
     if it.kind == "trash":
-        facts = [f"{it.reason} {ago(it.last_active, found.now)}", it.tool]
+        facts = [f"went as {it.reason} {ago(it.last_active, found.now)}", it.tool]
     else:
         facts = [f"idle for {span(found.now - it.last_active)}", it.tool, it.reason and f"kept as {it.reason}"]
     lines = [", ".join(filter(None, facts)), it.work and f"only here: {it.work}"]
-    if it.usage.shared_bytes > max(it.usage.bytes / 10, 1 << 20):
+    if _is_worth_naming(it.usage.largest[0], it):
+        lines.append(f"largest part that is no cache: {it.usage.largest[1]}/ ({size(it.usage.largest[0])})")
+    if _is_worth_naming(it.usage.shared_bytes, it):
         lines.append(f"not counted: {size(it.usage.shared_bytes)} that is hard-linked from elsewhere")
     if it.usage.unreadable:
         lines.append("not counted: a part that cannot be read")
@@ -127,23 +136,35 @@ def _print_totals(title: str, holdings: Sequence["Holding"], key: Callable[["Hol
         say(f"{size(_bytes(folded)):>10}  in {len(ranked) - len(shown)} more")
 
 
-def _print_advice(holdings: Sequence["Holding"]) -> None:
+def _print_advice(found: "DiskUse", is_narrowed: bool) -> None:
+    holdings = found.holdings
+    with_caches = dict.fromkeys(it.repo for it in holdings if it.usage.cache_bytes)
+    scope = "".join(f" --repo {as_typed(_short(repo))}" for repo in with_caches) if is_narrowed else ""
     trimmable = [it for it in holdings if it.kind == "worktree" and it.command]
-    whole = [it for it in holdings if it.command == ("trash", "compact")]
-    orphans = [it for it in holdings if it.kind == "orphan"]
-    lines = [
-        (_cache_bytes(trimmable), "$ cleanupd trim --idle 0s", "all unused caches; it asks first"),
-        (_cache_bytes(whole), "$ cleanupd trash compact", "the caches in the trash"),
-        (_bytes(orphans), f"{count(len(orphans), 'orphan')}", "which cleanupd never deletes"),
-    ]
+    idle = _cache_bytes([it for it in trimmable if found.now - it.last_active >= _DAY])
+    lines = [(idle, "trim --idle 1d", "idle caches; it asks first")]
+    if _cache_bytes(trimmable) > idle:
+        lines.append((_cache_bytes(trimmable), "trim --idle 0s", "all caches, even of today's work"))
+    lines.append((_cache_bytes([it for it in holdings if it.kind == "trash"]), "trash compact", "caches in the trash"))
     if lines := [line for line in lines if line[0]]:
         say()
         say("To free", bold=True)
     for amount, command, about in lines:
-        say(f"{size(amount):>10}  {command:25}  {about}", hang=_INDENT)
+        say(f"{size(amount):>10}  $ cleanupd {command + scope:14}  # {about}")
     if any(it.command[:1] in (("park",), ("discard",)) for it in holdings):
         say()
-        say("`park` and `discard` can be undone, and free the disk once the trash is compacted.", hang=0)
+        say(
+            "`park` and `discard` can be undone. `trash compact`, or a later sweep, then frees their caches and the "
+            "files that git has. The rest stays in the trash.",
+            hang=0,
+        )
+    if any(_is_worth_naming(it.usage.shared_bytes, it) for it in holdings):
+        say()
+        say("To free hard-linked files, trim and then prune their store: `pnpm store prune`, `uv cache clean`.", hang=0)
+
+
+def _is_worth_naming(part: int, whole: "Holding") -> bool:
+    return part > max(whole.usage.bytes / 5, 1 << 20)
 
 
 def _sized(holdings: Sequence["Holding"], largest: int) -> str:

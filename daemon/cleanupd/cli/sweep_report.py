@@ -26,7 +26,8 @@ def print_report(report: Report, *, show_all: bool = False, short: bool = False)
     left = [item for item in report.items if item.outcome in ("kept", "failed")]
     say(headline(acted, len(left), report.dry_run), bold=True, hang=0)
     if any(item.action for item in acted):
-        say(f"To take it back: cleanupd undo --sweep {report.sweep}")
+        but = ", but for the caches" if any(item.kind == "caches" for item in acted) else ""
+        say(f"To take it back{but}: cleanupd undo --sweep {report.sweep}")
     table.by_reason("Needs you", [item for item in left if needs_person(item)])
     if cleaned := [item for item in acted if item.kind != "trash"]:
         say()

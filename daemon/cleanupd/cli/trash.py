@@ -6,7 +6,7 @@ import click
 from cleanupd.cli import context
 from cleanupd.cli.completion import trashed_targets
 from cleanupd.cli.output import file_output, print_json, say
-from cleanupd.text import ago, count, size
+from cleanupd.text import ago, count, printable, size, some
 
 if TYPE_CHECKING:
     from cleanupd.model.entry import Entry
@@ -101,7 +101,11 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
     if doomed and not yes:
         if not sys.stdin.isatty():
             raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
-        click.confirm(f"Delete {_measure(doomed)} for good, with any ignored files in them?", abort=True, err=True)
+        unfinished = [entry.target for entry in doomed if entry.reason in ("parked", "discarded")]
+        work = f", and the uncommitted work and unmerged commits of {printable(some(unfinished))}" if unfinished else ""
+        click.confirm(
+            f"Delete {_measure(doomed)} for good, with any ignored files in them{work}?", abort=True, err=True
+        )
     with context.session() as session, session.setup.interrupts.deferred():
         from cleanupd.operations.trash import purge_chosen
 

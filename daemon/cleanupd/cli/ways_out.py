@@ -81,7 +81,7 @@ def _put_away(
     from cleanupd.cli.sweep_report import print_report
     from cleanupd.model.reasons import Ground
     from cleanupd.operations.ways_out import Selection, carry_out_preview, preview, put_away
-    from cleanupd.text import count
+    from cleanupd.text import count, size
 
     ground, selection = Ground[_GROUNDS[verb]], Selection(targets, reasons, idle, repos)
     selection.check()
@@ -96,7 +96,8 @@ def _put_away(
         if request.among:
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 print_report(report, show_all=True)
-            click.confirm(f"\n{verb.capitalize()} {count(len(request.among), 'item')}?", abort=True, err=True)
+            total = size(sum(item.bytes or 0 for item in report.items))
+            click.confirm(f"\n{verb.capitalize()} {count(len(request.among), 'item')} ({total})?", abort=True, err=True)
             with context.setup() as setup:
                 report = carry_out_preview(setup, report, request)
     if as_json:

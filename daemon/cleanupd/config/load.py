@@ -106,7 +106,7 @@ def _convert(raw: dict[str, Any]) -> Config:
 
 def _quantity(kind: type, value: object) -> object:
     if kind is Size:
-        return Size(parse_size(str(value)))
+        return Size(0 if value == "never" else parse_size(str(value)))
     if kind is Wait and value == "never":
         return NEVER
     seconds = parse_duration(str(value), allow_forever=kind is Retention)

@@ -211,6 +211,7 @@ class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
     kind = "caches"
 
     caches: tuple[str, ...]
+    last_active: float = 0  # of the worktree, which may show only in those
 
     @property
     def home(self) -> Path:

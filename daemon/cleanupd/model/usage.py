@@ -11,6 +11,7 @@ class Usage:
     shared_bytes: int = 0  # in files that are also linked from outside, and so in neither figure
     newest: float = 0  # the last write to a file or directory
     unreadable: tuple[str, ...] = ()  # directories that could not be counted
+    largest: tuple[int, str] = (0, "")  # the bytes and name of its largest top directory, without the caches in it
     saw_watched: bool = False  # one of the names that the caller asked to be told of
 
 

@@ -23,6 +23,7 @@ def find_caches(
     tracked, untracked = _with_parents({*listing.tracked, *listing.changed}), _with_parents(listing.untracked)
     foreign = {
         **dict.fromkeys(listing.lineage, "is lineage"),
+        **dict.fromkeys(listing.unlisted, "is a submodule that is not initialised"),
         **dict.fromkeys(interior.unreadable, "cannot be read"),
         **dict.fromkeys(interior.repos, "is a repo"),
         **dict.fromkeys(mounts, "is a mount"),

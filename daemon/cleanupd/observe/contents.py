@@ -30,6 +30,7 @@ class Listing:
     submodules: list[Submodule] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)  # their digests
     lineage: list[str] = field(default_factory=list)  # its stages, and each folder where it really is
+    unlisted: list[str] = field(default_factory=list)  # submodules of whose files git tells nothing
 
     @property
     def pointers(self) -> list[str]:
@@ -103,6 +104,7 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
         git_dir = _as_moved(pointed, worktree, tree) if pointed else tree / path / ".git"
         if not (is_git_dir(git_dir) and (worktree.admin in git_dir.parents or tree in git_dir.parents)):
             listing.faults.append(f"it has files in {path}, a submodule that is not initialised")
+            listing.unlisted.append(path)
             continue
         listing.submodules.append(Submodule(path, git_dir))
         if head_commit(git.at(git_dir, tree / path)) != commit:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from cleanupd.errors import UsageError, describe
 from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.marks import read_marks
 from cleanupd.ledger.repos import known_repos
+from cleanupd.locations import spellings
 from cleanupd.model.facts import Candidate, Folder, Proof
 from cleanupd.model.marks import Mark, RepoMarks
 from cleanupd.model.observed import Facts
@@ -26,7 +27,7 @@ from cleanupd.observe.sites import Sites
 from cleanupd.observe.survey import Subjects, add_proofs, each_readable, look_inside
 from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.observe.trash import parked_on
-from cleanupd.observe.trimming import due_for_trimming, ready_to_trim, warn_of_spared
+from cleanupd.observe.trimming import due_for_trimming, named_for_trimming
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
 
@@ -74,9 +75,9 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
     subjects = add_proofs(session, subjects, pulls, request.thorough)
     thorough = Inspector(session, repos, now, thorough=True)
     if request.ground is Ground.TRIMMED:
-        to_trim = ready_to_trim(look_inside(session, subjects, thorough, request.idle).candidates)
-        warn_of_spared(session, to_trim)
-        return Facts(now, repos, marks, [], [], [], to_trim=to_trim)
+        return Facts(
+            now, repos, marks, [], [], [], to_trim=named_for_trimming(session, subjects, thorough, request.idle)
+        )
     inspector = thorough if request.thorough or request.stop_processes else Inspector(session, repos, now)
     subjects = look_inside(session, subjects, inspector, request.idle)
     facts = Facts(now, repos, marks, subjects.candidates, subjects.folders, [])
@@ -110,6 +111,8 @@ def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
 
 def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], request: Request) -> Subjects:
     named = [resolve_target(text, repos) for text in request.targets] if repos or not session.errors else []
+    if request.ground is Ground.TRIMMED:
+        _refuse_names_of_repos(request.targets, named)
     if request.ground and request.ground.by_hand:
         _check_kinds(named, request.ground)
         session.warnings += [
@@ -133,6 +136,13 @@ def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks],
     if request.ground and (busy := {it.name for it in named} - {it.target for it in candidates}):
         session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
     return Subjects(candidates, folders)
+
+
+def _refuse_names_of_repos(texts: Sequence[str], targets: Sequence[Target]) -> None:
+    """Codex names its worktrees after their repo, and a trim of the wrong one cannot be undone."""
+    for text, target in zip(texts, targets, strict=False):
+        if text.rstrip("/") == target.repo.path.name and target.name not in spellings(text):
+            raise UsageError(f"{text} is also the name of its repo. If you mean {target.name}, give that path.")
 
 
 def _check_kinds(targets: list[Target], ground: Ground) -> None:

@@ -23,12 +23,14 @@ def find_orphans(repos: Sequence[Repo]) -> list[Orphan]:
     checkouts = {Path(os.path.realpath(tree.path)) for repo in repos for tree in repo.checkouts}
     places = {*usual_places(repo.path for repo in repos), *((path.parent, 1) for path in checkouts)}
     folders = {it for place, depth in places for it in _folders(os.path.realpath(os.path.expanduser(place)), depth)}
-    orphans = []
-    for folder in sorted(folders - checkouts):
-        admin = pointer_target(read_small(folder / ".git"), folder)
-        if admin and admin.parent.name == "worktrees" and is_gone(admin):
-            orphans.append(Orphan(folder, repo_path(admin.parent.parent)))
-    return orphans
+    return list(filter(None, map(as_orphan, sorted(folders - checkouts))))
+
+
+def as_orphan(folder: Path) -> Orphan | None:
+    admin = pointer_target(read_small(folder / ".git"), folder)
+    if admin and admin.parent.name == "worktrees" and is_gone(admin):
+        return Orphan(folder, repo_path(admin.parent.parent))
+    return None
 
 
 def _folders(place: str, depth: int) -> Iterator[Path]:

@@ -10,7 +10,7 @@ from cleanupd.model.usage import Disk, KnownSize, size_key
 from cleanupd.observe.inspection import Inspector
 from cleanupd.policy.chores import can_compact
 from cleanupd.session import Session
-from cleanupd.system.usage import disk_of, has_less_free, measure
+from cleanupd.system.usage import disk_of, has_less_free, measure, mount_point
 from cleanupd.text import size
 from cleanupd.trash.store import read_entries
 
@@ -29,25 +29,25 @@ def compactable_for_room(repo: Repo, entries: Iterable[Entry]) -> list[Entry]:
 
 def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]:
     """A line for each filesystem that is still short, with the largest things on it."""
-    disks: dict[int, Disk] = {}
+    disks: dict[int, tuple[Disk, Path]] = {}
     things: dict[int, list[tuple[int, str]]] = defaultdict(list)
     inspector = Inspector(session, repos, session.now())
     for repo in (repo for repo in repos if repo.settings.idle.min_free):
         wanted = repo.settings.idle.min_free
         for tree in repo.linked:
             if (disk := disk_of(tree.path)) and disk.free < wanted:
-                disks[disk.device] = disk
+                disks[disk.device] = disk, tree.path
                 things[disk.device].append((_size_of(session, inspector, tree), str(tree.path)))
         for entry in read_entries(repo.git_dir, []) if things or has_less_free(repo.git_dir, wanted) else ():
             if (disk := disk_of(place_of(entry))) and disk.free < wanted:
-                disks[disk.device] = disk
+                disks[disk.device] = disk, place_of(entry)
                 things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
-    for device, disk in disks.items():
+    for device, (disk, place) in disks.items():
         largest = sorted(things[device], reverse=True)[:_MOST_NAMED]
         yield (
-            f"a disk has only {size(disk.free)} free, which is under `min_free`, and no more can be trimmed now. The "
+            f"{mount_point(place)} has {size(disk.free)} free, under `min_free`, and no more can be trimmed now. The "
             f"largest things left are {', '.join(f'{name} ({size(taken)})' for taken, name in largest)}. "
-            "`cleanupd du` says how to free them."
+            "`cleanupd du` says what would free each, or what is in the way."
         )
 
 

@@ -14,14 +14,15 @@ from cleanupd.observe.surplus import find_surplus
 from cleanupd.policy.chores import DueChore
 from cleanupd.policy.plan import Decision, Plan
 from cleanupd.session import Session
-from cleanupd.system.usage import disk_of, measure
-from cleanupd.trash.store import usage_of
+from cleanupd.system.usage import Forecast, disk_of, measure
+from cleanupd.trash.store import parts_of
 
 
 def with_sizes(session: Session, plan: Plan) -> Plan:
     """And without the trims that `min_free` would not get to."""
     session.setup.progress("Measuring")
-    chores = tuple(_sized_chore(session, due) for due in plan.chores)
+    forecast = Forecast()
+    chores = tuple(_sized_chore(session, forecast, due) for due in plan.chores)
     removals = tuple(map(_sized_removal, plan.removals))
     gains = Counter[int]()
 
@@ -39,18 +40,18 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
         if trim.for_room and (disk := disk_of(tree)) and disk.free + gains[disk.device] >= trim.min_free:
             continue
         if trim.goes and caches:
-            trim = replace(trim, item=replace(trim.item, bytes=measure(tree, caches.paths).cache_bytes))
+            trim = replace(trim, item=replace(trim.item, bytes=forecast.freed_by(tree / it for it in caches.paths)))
             gain(tree, trim.item)
         trims.append(trim)
     return replace(plan, chores=chores, removals=removals, trims=tuple(trims))
 
 
-def _sized_chore(session: Session, due: DueChore) -> DueChore:
+def _sized_chore(session: Session, forecast: Forecast, due: DueChore) -> DueChore:
     if not (due.chore == "compacted" and isinstance(due.entry, WorktreeEntry)):
-        return replace(due, item=replace(due.item, bytes=usage_of(due.entry).bytes))
+        return replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
     with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
         surplus = find_surplus(session.git, due.entry)
-        freed = usage_of(due.entry, [*surplus.caches, *surplus.files, *surplus.large_files]).cache_bytes
+        freed = forecast.freed_by(due.entry.tree / it for it in (*surplus.caches, *surplus.files, *surplus.large_files))
         return replace(due, item=replace(due.item, bytes=freed))
     return due
 

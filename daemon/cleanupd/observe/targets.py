@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeVar
 
 from cleanupd.errors import UsageError
@@ -12,6 +13,7 @@ from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.lineage import active_folders
+from cleanupd.observe.orphans import as_orphan
 from cleanupd.observe.sites import top_around
 from cleanupd.text import some
 
@@ -70,6 +72,8 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
         return matches[0]
     if is_primary or any(repo.primary and repo.primary.branch == text for repo in repos):
         raise UsageError(f"{text} is a primary checkout, which is never removed. Name one of its worktrees.")
+    if paths and as_orphan(Path(paths[0])):
+        raise UsageError(f"{text} is an orphan: git has lost track of it. Look inside, and then delete it yourself.")
     top = top_around(text)
     if any(target.name == str(top) for target in everything):
         raise UsageError(f"{text} is only a part of a worktree. Name {top}.")

@@ -5,6 +5,7 @@ import stat
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cleanupd.model.facts import Caches, Candidate, Users
@@ -40,24 +41,38 @@ def due_for_trimming(
         return replace(it, on_full_disk=True) if is_full else it
 
     due = list(filter(is_due, map(with_disk, candidates)))
-    due = each_readable(session, lambda it: it if it.files_dated else with_newest_write(it, session.memos), due)
+    due = each_readable(session, partial(_dated, session), due)
     due = [replace(it, ground=Ground.TRIMMED) for it in due if is_due(it)]
     found = ready_to_trim(look_inside(session, Subjects(due, []), inspector).candidates) if due else []
     for it in found:
         if not (it.caches and it.caches.paths) or obstacle_on(Ground.TRIMMED, it, now):
             note_look(session, it, now)
-    warn_of_spared(session, found)
+    _warn_of_spared(session, found)
     return found
 
 
-def warn_of_spared(session: Session, candidates: Sequence[Candidate]) -> None:
+def named_for_trimming(
+    session: Session, subjects: Subjects, inspector: Inspector, idle: float | None
+) -> list[Candidate]:
+    """Their files are dated too, as a cache may hold the newest."""
+    found = ready_to_trim(look_inside(session, subjects, inspector, idle).candidates)
+    _warn_of_spared(session, found)
+    return each_readable(session, lambda it: _dated(session, it) if it.caches and it.caches.paths else it, found)
+
+
+def _dated(session: Session, candidate: Candidate) -> Candidate:
+    return candidate if candidate.files_dated else with_newest_write(candidate, session.memos)
+
+
+def _warn_of_spared(session: Session, candidates: Sequence[Candidate]) -> None:
     """Of a policy's, only once."""
     for it in candidates:
         if it.caches and it.caches.spared:
             text, key = f"in {it.target}, {'; '.join(it.caches.spared[:_MOST_NAMED])}.", f"spared {it.target}"
             if it.trimmed_by_hand or session.memos.get(key, str) != text:
                 session.warnings.append(text)
-            session.memos.put(key, text)
+            if not session.only_looks:
+                session.memos.put(key, text)
 
 
 def note_look(session: Session, candidate: Candidate, now: float) -> None:
@@ -67,7 +82,7 @@ def note_look(session: Session, candidate: Candidate, now: float) -> None:
 
 def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Without the caches that cannot be moved, and with the programs that run from the others."""
-    movable = [replace(it, caches=_movable(Path(it.target), it.caches)) if it.caches else it for it in candidates]
+    movable = list(map(with_movable_caches, candidates))
     users = find_users((path for it in movable for path in _paths(it)), closely=True)
 
     def with_more_users(it: Candidate, known: Users) -> Candidate:
@@ -81,10 +96,25 @@ def _paths(candidate: Candidate) -> list[Path]:
     return [Path(candidate.target, path) for path in candidate.caches.paths] if candidate.caches else []
 
 
-def _movable(tree: Path, caches: Caches) -> Caches:
-    fixed = {path for path in caches.paths if not _may_move(tree / path)}
-    spared = (f"{path} stays, as this user may not move it; did a container make it?" for path in sorted(fixed))
-    return Caches(tuple(path for path in caches.paths if path not in fixed), (*caches.spared, *spared))
+def with_movable_caches(it: Candidate) -> Candidate:
+    if it.caches is None:
+        return it
+    tree = Path(it.target)
+    if it.caches.paths and not _has_somewhere_to_go(tree, it.repo.git_dir):
+        why = f"its caches stay, as they can be renamed neither into the trash nor into {tree.parent}"
+        return replace(it, caches=Caches((), (why,)))
+    fixed = {path for path in it.caches.paths if not _may_move(tree / path)}
+    spared = (f"{path} stays, as this user may not move it (a container may have made it)" for path in sorted(fixed))
+    return replace(it, caches=Caches(tuple(sorted({*it.caches.paths} - fixed)), (*it.caches.spared, *spared)))
+
+
+def _has_somewhere_to_go(tree: Path, git_dir: Path) -> bool:
+    try:
+        device = os.stat(tree).st_dev
+        beside = os.stat(tree.parent).st_dev == device and os.access(tree.parent, os.W_OK | os.X_OK)
+        return beside or os.stat(git_dir).st_dev == device
+    except OSError:
+        return False
 
 
 def _may_move(path: Path) -> bool:

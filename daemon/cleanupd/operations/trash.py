@@ -21,7 +21,7 @@ from cleanupd.session import Session
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
-_NO_WAY_BACK = "{} was only trimmed, which cannot be undone. Install or build there again."
+_NO_WAY_BACK = "{} was only trimmed. That leaves nothing in the trash, and cannot be undone: build there again."
 
 
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:

@@ -18,7 +18,7 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     """`text` is relative to the top of the entry's directory, or is the absolute path that the file had."""
     path = _inside(entry, text)
     if not (isinstance(entry, DirectoryEntry) and entry.holds_files):
-        where = f"They are in {entry.went_to}." if entry.went_to else f"`cleanupd undo {entry.action}` brings it back."
+        where = f"They are in {entry.went_to}." if entry.went_to else "Name a worktree that was removed."
         raise CleanupdError(f"the trash has no files of {entry.target}. {where}")
     if has_lost_its_annex(entry):
         raise CleanupdError(describe_loss(entry))

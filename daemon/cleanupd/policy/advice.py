@@ -10,6 +10,7 @@ from cleanupd.text import ago, count, some, span
 
 _LIVE_FOR = 86400
 
+_REMEDIES = {Reason.HELD: "; `cleanupd release` ends that", Reason.LOCKED: "; `git worktree unlock` ends that"}
 _GIVEN_UP = (Reason.PR_CLOSED, Reason.MISSING)
 _UNFINISHED = (Reason.UNMERGED_COMMITS, Reason.NOT_ON_TRUNK, Reason.DIRTY)
 
@@ -59,12 +60,14 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
     return f"it looks abandoned, idle for {span(now - last)}{files}" if last else "its age is unknown", True
 
 
-def way_to_free(it: Candidate, last_reason: str | None, usage: Usage, now: float) -> str | None:
-    """The command that frees a worktree's disk and is least in its user's way, if any would work."""
+def way_to_free(it: Candidate, last_reason: str | None, usage: Usage, now: float) -> tuple[str | None, str | None]:
+    """The command that frees a worktree's disk and is least in its user's way; or, if none would work, why not."""
+    if it.missing_since is not None:
+        return None, "its directory is missing; see `cleanupd why`"
     may_trim = bool(usage.cache_bytes) and not obstacle_on(Ground.TRIMMED, it, now)
-    if obstacle_on(Ground.PARKED, it, now):
-        return "trim" if may_trim else None
-    if last_reason in _GIVEN_UP:
-        return "discard"
+    if obstacle := obstacle_on(Ground.PARKED, it, now):
+        return ("trim", None) if may_trim else (None, obstacle.detail + _REMEDIES.get(obstacle.reason, ""))
+    if last_reason == Reason.PR_CLOSED:
+        return "discard", None
     is_wanted = last_reason in (Reason.PR_OPEN, Reason.PROTECTED) or it.on_trunk or now - it.last_active < _LIVE_FOR
-    return "trim" if is_wanted and may_trim else "park"
+    return "trim" if is_wanted and may_trim else "park", None

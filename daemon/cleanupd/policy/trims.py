@@ -33,7 +33,7 @@ def decide_trims(candidates: Iterable[Candidate], now: float) -> list[Trim]:
     for it in sorted(candidates, key=lambda it: it.last_active):
         idle, settings = f"idle for {span(now - it.last_active)}", it.repo.settings.idle
         if it.trimmed_by_hand:
-            trim = decide_trim(it, f"by hand, {idle}" if it.files_dated else "by hand", False, now)
+            trim = decide_trim(it, f"by hand, {idle}", False, now)
         elif has_been_idle(it, settings.trim, now):
             trim = decide_trim(it, idle, False, now)
         else:

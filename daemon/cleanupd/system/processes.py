@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -125,7 +126,8 @@ def _paths_in_use(process: str) -> list[str]:
 
 def _paths_run(process: str, cwd: str) -> list[str]:
     words, mappings = (os.fsdecode(Path(process, name).read_bytes()) for name in ("cmdline", "maps"))
-    named = [os.path.normpath(os.path.join(cwd, word)) for word in words.split("\0") if "/" in word]
+    places = (os.path.split(os.path.join(cwd, word)) for word in re.split("[\0=]", words) if "/" in word)
+    named = [os.path.join(os.path.realpath(folder), name) for folder, name in places]  # a venv's `python` is a link
     return [*named, *{line[line.index("/") :] for line in mappings.split("\n") if "/" in line}]
 
 

@@ -25,14 +25,33 @@ def measure(
     for path in caches:
         tally.add(f"{tree}/{path}", {})
     cache_blocks = tally.blocks
-    tally.add(str(tree), _by_directory(tree, (*caches, *skip, ".git")))
+    blocks, name = tally.add(str(tree), _by_directory(tree, (*caches, *skip, ".git")))
     newest, saw_watched = tally.newest, tally.saw_watched  # what follows is written by git, and not by the user
     for other in (tree / ".git", *beside):
         tally.add(str(other), {})
     unreadable = tuple(os.path.relpath(path, tree) for path in tally.unreadable)
     return Usage(
-        tally.blocks * _BLOCK, cache_blocks * _BLOCK, tally.shared_blocks * _BLOCK, newest, unreadable, saw_watched
+        tally.blocks * _BLOCK,
+        cache_blocks * _BLOCK,
+        tally.shared_blocks * _BLOCK,
+        newest,
+        unreadable,
+        (blocks * _BLOCK, name),
+        saw_watched,
     )
+
+
+class Forecast:
+    """For deletions that follow each other. A file that they share counts for the one that takes its last link."""
+
+    def __init__(self) -> None:
+        self._tally = _Tally(frozenset())
+
+    def freed_by(self, paths: Iterable[Path]) -> int:
+        before = self._tally.blocks
+        for path in paths:
+            self._tally.add(str(path), {})
+        return (self._tally.blocks - before) * _BLOCK
 
 
 def freed_by_unlinking(about: os.stat_result) -> int:
@@ -55,20 +74,30 @@ class _Tally:
         self.unreadable: list[str] = []
         self._links_unseen: dict[int, int] = {}
 
-    def add(self, top: str, skip: _Names) -> None:
+    def add(self, top: str, skip: _Names) -> tuple[int, str]:
+        """Returns the blocks and the name of the largest directory at its top."""
         try:
-            pending = self._count([top], None)
+            is_directory = bool(self._count([top], None))
         except OSError:
             self.unreadable.append(top)
-            return
-        while pending:
-            folder = pending.pop()
-            try:
-                pending += [f"{folder}/{name}" for name in self._count_inside(folder, skip.get(folder))]
-            except (FileNotFoundError, NotADirectoryError):
-                continue  # a build is at work
-            except OSError:
-                self.unreadable.append(folder)
+            return 0, ""
+        largest = 0, ""
+        for part in self._visit(top, skip) if is_directory else ():
+            before, pending = self.blocks, [part]
+            while pending:
+                pending += self._visit(pending.pop(), skip)
+            largest = max(largest, (self.blocks - before, os.path.basename(part)))
+        return largest
+
+    def _visit(self, folder: str, skip: _Names) -> list[str]:
+        """Counts what is right in it, and returns its directories."""
+        try:
+            return [f"{folder}/{name}" for name in self._count_inside(folder, skip.get(folder))]
+        except (FileNotFoundError, NotADirectoryError):
+            return []  # a build is at work
+        except OSError:
+            self.unreadable.append(folder)
+            return []
 
     def _count_inside(self, folder: str, skip: Set[str] | None) -> list[str]:
         """Through a descriptor, so that its path is looked up only once."""
@@ -122,3 +151,8 @@ def disk_of(path: Path) -> Disk | None:
 def has_less_free(path: Path, wanted: int) -> bool:
     disk = disk_of(path) if wanted else None
     return disk is not None and disk.free < wanted
+
+
+def mount_point(place: Path) -> str:
+    real = Path(os.path.realpath(place))
+    return str(next(folder for folder in (real, *real.parents) if os.path.ismount(folder)))

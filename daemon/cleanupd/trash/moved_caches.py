@@ -19,7 +19,7 @@ def move_away(entry: TrimEntry) -> None:
     present = {n: entry.home / path for n, path in enumerate(entry.caches) if os.path.lexists(entry.home / path)}
     for cache in filter(is_real_directory, present.values()):
         make_writable(cache)
-    with _leaving_no_trace(entry):
+    with _keeping_idle_time(entry):
         try:
             durable.move_all((cache, entry.places_for(number)[0]) for number, cache in present.items())
         except OSError as error:
@@ -48,7 +48,7 @@ def move_back(entry: TrimEntry) -> dict[str, Path]:
     """Returns those that cannot go back."""
     moved = moved_caches(entry)
     free = [path for path in moved if is_real_directory((entry.home / path).parent)]
-    with _leaving_no_trace(entry):
+    with _keeping_idle_time(entry):
         durable.move_all((moved[path], entry.home / path) for path in free if not os.path.lexists(entry.home / path))
     with suppress(OSError):  # it was never made, or is not empty
         os.rmdir(entry.path / "tree")
@@ -62,8 +62,8 @@ def _refuse_symlinks(entry: TrimEntry) -> None:
 
 
 @contextmanager
-def _leaving_no_trace(entry: TrimEntry) -> Iterator[None]:
-    """A directory's time would pass for the user's activity, and put off parking the worktree."""
+def _keeping_idle_time(entry: TrimEntry) -> Iterator[None]:
+    """The move must not pass for the user's activity, nor take the last sign of that away."""
     folders = {(entry.home / path).parent for path in entry.caches}
     times = {folder: os.stat(folder) for folder in folders if os.path.isdir(folder)}
     try:
@@ -71,4 +71,4 @@ def _leaving_no_trace(entry: TrimEntry) -> Iterator[None]:
     finally:
         for folder, about in times.items():
             with suppress(OSError):  # another user's
-                os.utime(folder, ns=(about.st_atime_ns, about.st_mtime_ns))
+                os.utime(folder, (about.st_atime, max(about.st_mtime, entry.last_active)))

@@ -109,10 +109,15 @@ def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ())
     return [entry for entry in entries if entry]
 
 
-def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
-    """Of what a purge would delete."""
+def parts_of(entry: Entry) -> list[Path]:
+    """Those that take the disk, its tree first."""
     tree = entry.tree if isinstance(entry, DirectoryEntry) else entry.path / "tree"
-    return measure(tree, caches, beside=[entry.path / "admin", entry.objects, entry.large_files])
+    return [tree, entry.path / "admin", entry.objects, entry.large_files]
+
+
+def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
+    tree, *others = parts_of(entry)
+    return measure(tree, caches, beside=others)
 
 
 def discard(entry: BaseEntry) -> None:

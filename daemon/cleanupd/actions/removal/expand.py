@@ -30,8 +30,9 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
     lost = []
     # Before an action is done, a file that is gone may be the user's own last change.
     if entry.state == "restoring" and os.path.isdir(entry.admin):
+        accounted_for = {*wanted, *entry.deleted, *deleted.directories}  # a submodule's may be among the last
         with suppress(GitError):  # an index that git cannot read is no reason to hold the files back
-            lost = [*sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - {*wanted, *entry.deleted})]
+            lost = [*sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - accounted_for)]
     try:
         disk.delete_wholly(staging)
         if wanted or lost:

@@ -57,7 +57,11 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
     fresh = _decide_again(session, repo, planned)
     going = {it.item.target: it for it in fresh if it.goes}
     drafts = [
-        TrimEntry(**intents.draft_fields(session, sweep, repo, it.item), caches=it.subject.caches.paths)
+        TrimEntry(
+            **intents.draft_fields(session, sweep, repo, it.item),
+            caches=it.subject.caches.paths,
+            last_active=it.subject.last_active,
+        )
         for it in going.values()
         if it.subject.caches
     ]

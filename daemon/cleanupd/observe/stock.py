@@ -1,0 +1,87 @@
+"""Measures all that takes disk, with the facts that say what could free it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.model.facts import Candidate, Interior
+from cleanupd.model.repo import Repo
+from cleanupd.model.usage import KnownSize, Usage, size_key
+from cleanupd.observe.candidates import list_candidates, read_candidate
+from cleanupd.observe.dependents import find_dependents
+from cleanupd.observe.facts import marks_by_repo
+from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.interior import GIT_NAMES
+from cleanupd.observe.orphans import Orphan
+from cleanupd.observe.survey import each_readable, with_users
+from cleanupd.observe.trimming import ready_to_trim, with_movable_caches
+from cleanupd.session import Session
+from cleanupd.system.forks import in_forks
+from cleanupd.system.processes import find_users
+from cleanupd.system.usage import measure
+from cleanupd.trash.store import usage_of
+
+# With the new facts about a worktree. Its whole record would bring its repo along, once for each.
+_Look = tuple[Usage, dict[str, Any]]
+
+
+def linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Candidate]:
+    """Each as if the user had named it."""
+    marks = marks_by_repo(session, repos)
+    listed = [it for repo in repos for it in list_candidates(repo, session.config.missing_grace, with_branches=False)]
+    read = each_readable(session, lambda it: read_candidate(session.git, it, marks[it.repo.path], now), listed)
+    users = find_users(Path(it.target) for it in read)
+    dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}
+    return [
+        replace(with_users(session, it, users, now), named=True, dependents=dependents.get(Path(it.target), ()))
+        for it in read
+    ]
+
+
+def take_stock(
+    session: Session,
+    inspector: Inspector,
+    worktrees: Sequence[Candidate],
+    orphans: Sequence[Orphan],
+    entries: Sequence[Entry],
+) -> tuple[list[Candidate], dict[Path, Usage]]:
+    """The worktrees with what is in them, and the usage of each thing by its path."""
+    jobs: dict[Path, Callable[[], _Look]] = {
+        **{Path(it.target): partial(_look_at_worktree, inspector, it) for it in worktrees},
+        **{it.path: partial(_look_at_orphan, inspector, it) for it in orphans},
+        **{it.path: partial(_look_at_entry, it) for it in entries},
+    }
+    usages, facts = {}, {}
+    session.setup.progress("Measuring")
+    for path, look in zip(jobs, in_forks(list(jobs.values())), strict=True):
+        usages[path], facts[path] = look
+        session.setup.progress(f"Measuring: {len(usages)} of {len(jobs)}")
+    for tree in filter(None, (it.worktree for it in worktrees)):
+        known = KnownSize(inspector.now, usages[tree.path].bytes, usages[tree.path].cache_bytes)
+        session.memos.put(size_key(tree.admin, tree.born_ns), known)
+    return ready_to_trim([replace(it, **facts[Path(it.target)]) for it in worktrees]), usages
+
+
+def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
+    assert candidate.worktree
+    tree, admin = candidate.worktree.path, candidate.worktree.admin
+
+    def look(assumed: Interior | None) -> _Look:
+        it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
+        usage = measure(tree, it.caches.paths if it.caches else (), inspector.not_its_own(tree), [admin], GIT_NAMES)
+        return usage, {name: getattr(it, name) for name in ("contents", "interior", "caches", "unreadable")}
+
+    # Few worktrees hold a repo. The walk that looks for one is made only if measuring has come upon a sign.
+    usage, facts = look(Interior())
+    return look(None) if usage.saw_watched or usage.unreadable else (usage, facts)
+
+
+def _look_at_orphan(inspector: Inspector, orphan: Orphan) -> _Look:
+    return measure(orphan.path, skip=inspector.not_its_own(orphan.path)), {}
+
+
+def _look_at_entry(entry: Entry) -> _Look:
+    return usage_of(entry, entry.caches if isinstance(entry, WorktreeEntry) and not entry.compacted else ()), {}
