@@ -94,6 +94,7 @@ def before(monkeypatch, module, name, deed):
         "git init -q node_modules/a",
         "git init -q node_modules",
         "git worktree lock .",
+        "touch $(git rev-parse --git-path cleanupd-hold)",
         ": > .gitignore",
         "echo more >> notes",
         "git commit -q --allow-empty -m More",
@@ -106,6 +107,20 @@ def test_change_between_the_plan_and_the_trim_keeps_the_cache(box, app, monkeypa
     before(monkeypatch, carry_out, "trim", lambda: box.sh(script, tree))
     assert box.report().errors == () and is_whole(tree) and entries_of(app) == []
     assert "done" not in [row["outcome"] for row in box.json("log")]
+
+
+@pytest.mark.parametrize("script", ["git add -f node_modules/a/x", ": > .gitignore"])
+def test_trim_by_hand_finds_its_caches_anew(box, app, monkeypatch, script):
+    tree = built(app, "a")
+    before(monkeypatch, carry_out, "trim", lambda: box.sh(script, tree))
+    assert cleanupd.trim(tree).items == () and is_whole(tree)
+
+
+def test_directory_that_becomes_a_symlink_leads_no_trim_elsewhere(box, app, monkeypatch):
+    tree = built(app, "a")
+    box.sh("mkdir vendor; mv node_modules vendor", tree)
+    before(monkeypatch, trim, "move_away", lambda: box.sh("mv vendor ../shared; ln -s ../shared vendor", tree))
+    assert "symlink" in box.cli("trim", tree, code=1).stderr and is_whole(tree.parent / "shared")
 
 
 def test_process_that_comes_during_the_move_gets_its_cache_back(box, app, monkeypatch):

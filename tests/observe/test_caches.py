@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from tests.observe.scenes import unshared
+from cleanupd.trash import store
+from tests.observe.scenes import entries_of, unshared
 from tests.support.box import contents
 
 TAG = "Signature: 8a477f597d28d172789f06886806bc55"
@@ -86,8 +87,10 @@ def test_caches_of_a_submodule_go_and_its_tracked_files_stay(box, app):
 def test_empty_submodule_whose_directory_compacting_took_comes_back(box, app):
     tree = app.open_pr("a")
     box.sh("mkdir sub; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git commit -qm Sub", tree)
-    box.cli("park", tree), box.cli("trash", "compact")
-    box.sh("rmdir .git/cleanupd/*/tree/sub", app.path)
+    (tree / "sub/x.pyc").touch()
+    box.cli("park", tree)
+    store.amend(store.load(entries_of(app)[0]), caches=("sub/x.pyc",))  # as 0.1 would have had it
+    box.cli("trash", "compact")
     box.cli("undo", tree)
     assert box.sh("git status --porcelain; ls -d sub", tree) == "sub"
 
