@@ -101,7 +101,7 @@ class _Cleanupd(click.Group):
 @click.version_option(__version__, prog_name="cleanupd", message="%(prog)s %(version)s")
 def main() -> None:
     """Removes merged git worktrees, parks idle ones and archives finished lineage. It keeps all else and says why,
-    and it can take back what it did."""
+    and it can bring back all that it took but caches."""
 
 
 main.params += context.global_options(hidden=False)
