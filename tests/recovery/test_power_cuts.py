@@ -32,7 +32,6 @@ OTHERS = [
     ("worktree", "sweep compact undo", HOME),
     ("worktree elsewhere", "sweep", TRASHED),
     ("caches", "trim", TRIMMED),
-    ("caches elsewhere", "trim", TRIMMED),
     ("branch", "sweep", TRASHED),
     ("folder", "sweep", TRASHED),
     ("duplicate folder", "sweep", TRASHED),
@@ -49,7 +48,11 @@ OTHERS = [
     ("worktree", "sweep compact purge", PURGED),
     ("worktree elsewhere", "sweep purge", PURGED),
 ]
-ACTIONS = USUAL + OTHERS if EVERYWHERE else USUAL
+TRIM_ELSEWHERE = ("caches elsewhere", "trim", TRIMMED)
+# The last of each says whether renames are kept too, or only what was flushed.
+CUTS = [(*action, journal) for action in (*USUAL, *OTHERS, TRIM_ELSEWHERE) for journal in (True, False)]
+if not EVERYWHERE:
+    CUTS = [*((*action, True) for action in USUAL), (*TRIM_ELSEWHERE, False)]
 
 
 @pytest.fixture
@@ -72,10 +75,7 @@ def world(disks, monkeypatch):
         yield made
 
 
-@pytest.mark.parametrize(
-    "journal", [True, False] if EVERYWHERE else [True], ids=lambda it: "renames kept" if it else "only flushes kept"
-)
-@pytest.mark.parametrize(("thing", "operations", "ending"), ACTIONS, ids=[f"{a[0]}: {a[1]}" for a in ACTIONS])
+@pytest.mark.parametrize(("thing", "operations", "ending", "journal"), CUTS)
 def test_power_cut_at_any_step_loses_nothing(disks, world, thing, operations, ending, journal):
     scene, endings = Scene(world, thing, operations), {}
     scene.reset()

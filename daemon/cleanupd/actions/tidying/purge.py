@@ -4,7 +4,7 @@ from cleanupd.actions.removal import pins
 from cleanupd.actions.removal.restore_worktree import unlock
 from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, Entry, Removal, TrimEntry, WorktreeEntry
-from cleanupd.system import disk
+from cleanupd.system import disk, durable
 from cleanupd.system.disk import Deletion
 from cleanupd.trash import directories, store
 from cleanupd.trash.moved_caches import moved_aside
@@ -35,4 +35,7 @@ def delete_files(entry: Entry) -> Deletion:
         doomed.append(entry.tree)
     if isinstance(entry, TrimEntry):
         doomed += moved_aside(entry)
-    return sum(map(disk.delete, doomed), Deletion())
+    deletion = sum(map(disk.delete, doomed), Deletion())
+    if isinstance(entry, TrimEntry):  # or a power cut could bring back what lay beside the worktree, with no entry
+        durable.flush([entry.home.parent])
+    return deletion
