@@ -79,7 +79,8 @@ def world(disks, monkeypatch):
 def test_power_cut_at_any_step_loses_nothing(disks, world, thing, operations, ending, journal):
     scene, endings = Scene(world, thing, operations), {}
     scene.reset()
-    for number, label in enumerate(disks.cuts_in(scene.action, journal, every=1 if EVERYWHERE else 6)):
+    every = 1 if EVERYWHERE or ending == TRIMMED else 6
+    for number, label in enumerate(disks.cuts_in(scene.action, journal, every)):
         with noting(f"a cut at {label}"):
             # The user's own git works before cleanupd has run again.
             world.git("fsck", "--no-dangling")
