@@ -119,8 +119,8 @@ def test_trim_by_hand_finds_its_caches_anew(box, app, monkeypatch, script):
 def test_directory_that_becomes_a_symlink_leads_no_trim_elsewhere(box, app, monkeypatch):
     tree = built(app, "a")
     box.sh("mkdir vendor; mv node_modules vendor", tree)
-    before(monkeypatch, trim, "move_away", lambda: box.sh("mv vendor ../shared; ln -s ../shared vendor", tree))
-    assert "symlink" in box.cli("trim", tree, code=1).stderr and is_whole(tree.parent / "shared")
+    before(monkeypatch, trim, "move_away", lambda: box.sh("mv vendor ../common; ln -s ../common vendor", tree))
+    assert "symlink" in box.cli("trim", tree, code=1).stderr and is_whole(tree.parent / "common")
 
 
 def test_process_that_comes_during_the_move_gets_its_cache_back(box, app, monkeypatch):
