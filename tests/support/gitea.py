@@ -40,7 +40,8 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 [api]
 MAX_RESPONSE_ITEMS = {page_size}
 [queue]
-TYPE = channel
+; No queue: under load, the one in memory can lose a PR's check for conflicts, and the PR then never merges.
+TYPE = immediate
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [cron.update_checker]
@@ -130,21 +131,14 @@ class RealGitea:
         return f"{self.url.replace('//', f'//{self.user}:{self.token}@')}/{repo}.git"
 
     def merge(self, repo, number, head, style="squash", **options):
-        """Gitea takes in a push, and checks for conflicts, in the background. It refuses to merge until then."""
-
-        def accepted():
-            body = {"Do": style, "head_commit_id": head, **options}
-            reply = self._client.post(f"v1/repos/{repo}/pulls/{number}/merge", json=body)
-            assert reply.status_code in (200, 405, 409), reply.text
-            if not reply.is_success and time.monotonic() > nudges[-1] + 8:
-                # Under load it can lose a check from its queue. Reopening the PR queues another.
-                for state in ("closed", "open"):
-                    self._client.patch(f"v1/repos/{repo}/pulls/{number}", json={"state": state})
-                nudges.append(time.monotonic())
-            return reply.is_success
-
-        nudges = [time.monotonic()]
-        eventually(accepted)
+        """Gitea takes in a push in the background, and refuses to merge until it has."""
+        pull, give_up = f"repos/{repo}/pulls/{number}", time.monotonic() + 60
+        body = {"Do": style, "head_commit_id": head, **options}
+        while not (reply := self._client.post(f"v1/{pull}/merge", json=body)).is_success:
+            state = self("GET", pull)  # looking at a PR also starts a check that is due
+            waiting = reply.status_code in (405, 409) and time.monotonic() < give_up
+            assert waiting, (reply.text, head, state["head"]["sha"], (self._home / "output.log").read_text()[-2000:])
+            time.sleep(0.1)
 
     def _command(self, *args):
         return [_PROGRAM, "--config", self._home / "app.ini", *args]
