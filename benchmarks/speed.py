@@ -18,10 +18,13 @@ from pathlib import Path
 import psutil
 
 import cleanupd
+from benchmarks.lineage import fill_archive
 from cleanupd.config.load import load_config
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
+from cleanupd.summary.files import render
 from cleanupd.sweeper import run_sweep
+from tests.summary.artifacts import iterations, make_folder, pytest_output
 from tests.support.box import Box, environment
 
 SCRIPT = str(Path(sys.executable).with_name("cleanupd"))
@@ -229,6 +232,48 @@ def disk():
         yield ratio("trim, against `rm -rf`", 3, trim, partial(deleting, "rm", "-rf", *caches))
 
 
+def learnings():
+    """3,000 archived folders, against `status`: first with no stored summary, then with one each."""
+    with fresh_box() as box:
+        app = box.project()
+        vocabulary = fill_archive(app.done, 3000)
+        box.report()
+        rare = " ".join(vocabulary[300:302])
+        queries = [
+            rare,
+            f"{rare} --json",
+            f"{rare} --brief",
+            "why does the plan fail",
+            "the",
+            "the --json",
+            "the --brief",
+        ]
+        for stored in ("none stored", "stored"):
+            yield f"{stored}: the first search takes {command(SCRIPT, 'learnings', rare):.1f} s"
+            for query in queries:
+                pairs = [(command(SCRIPT, "learnings", *query.split()), command(SCRIPT, "status")) for _ in range(5)]
+                ours, status = map(statistics.median, zip(*pairs, strict=True))
+                yield f"{stored}: `{query}` {ours:.2f} s against {status:.2f} s, {ours / status:.1f} times"
+            for folder in app.done.iterdir():
+                (folder / "learning-summary.json").write_bytes(render(folder)[".json"])
+
+
+def big_log():
+    """`summarize` on a test log of 200 MB."""
+    ending = pytest_output(80, failing={"test_zone": "KeyError: 'caf\u00e9'"})
+    line = "tests/test_rates.py::test_rate PASSED [ 10%]\n"
+    logs = {
+        "UTF-8": lambda: (line * (200_000_000 // len(line)) + ending).encode(),
+        "Windows-1252": lambda: (line * (200_000_000 // len(line)) + ending).encode("cp1252"),
+        "one line": lambda: f"{'x' * 200_000_000}\n{ending}".encode(),
+    }
+    with fresh_box() as box:
+        for name, content in logs.items():
+            folder = make_folder(box.root, iterations(content()))
+            start, peak = time.perf_counter(), peak_memory("summarize", str(folder))
+            yield f"{name}: {time.perf_counter() - start:.1f} s and {peak:.0f} MiB"
+
+
 def idle_year():
     """The ledger's size through 1,000 idle sweeps that are spread over a year, with 10 worktrees kept."""
     with fresh_box() as box:
@@ -260,7 +305,8 @@ def daemon():
 
 
 BENCHMARKS = {
-    it.__name__: it for it in (sweeps, memory, start_up, api, scale, big_ledger, blocked, disk, idle_year, daemon)
+    it.__name__: it
+    for it in (sweeps, memory, start_up, api, scale, big_ledger, blocked, disk, learnings, big_log, idle_year, daemon)
 }
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ def state_directory() -> Path:
     return platformdirs.user_state_path("cleanupd").absolute()
 
 
+def learnings_index() -> Path:
+    return platformdirs.user_cache_path("cleanupd").absolute() / "learnings.db"
+
+
 def named_config(option: str | os.PathLike[str] | None) -> Path | None:
     """The config that the user asked for. Unlike the default one, it must exist."""
     name = option or os.environ.get("CLEANUPD_CONFIG")

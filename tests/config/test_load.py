@@ -54,7 +54,7 @@ def test_sizes(load, text, size):
     assert load(f'[idle]\nmin_free = "{text}"').idle.min_free == size
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\r\n", "\r\r\n", "\r"])
 def test_as_other_systems_save_it(load, encoding, line_end):
     config = load(f'grace = "5m"{line_end}protect = ["café"]{line_end}'.encode(encoding))
@@ -100,7 +100,7 @@ def test_as_other_systems_save_it(load, encoding, line_end):
         ('\ngrace =\u00a0"1h"', "line 2, column 8). Retype the no-break space"),
         ("```toml\n```", "Remove the Markdown fence"),
         (b"\n# caf\xe9", "line 2 is not UTF-8"),
-        ("a = 1".encode("utf-16-le"), "binary or UTF-16"),
+        (b"a = 1\0\0\0", "it is binary"),
         pytest.param("a = " + "[" * 9000, "not valid TOML", id="deep"),
         pytest.param("#" * 1_000_001, "over 1 MB", id="large"),
     ],

@@ -16,6 +16,7 @@ def test_only_a_final_artifact_in_the_last_run_finishes_a_folder_and_it_needs_no
         "5-run-again": (["001-lld.md", "002-test-report.json", "003-lld.md"], False),
         "6-newer-subfolder": (["a/001-filed.json", "b/001-draft.md"], False),
         "7-similar-names": (["test-report.json", "001-prompt-test-report.json", "002-approved.json"], False),
+        "9-prefixed": (["Mill2-0031-004-filed.json"], False),
         "8-empty": ([], False),
     }
     folders = {app.lineage(name, files=dict.fromkeys(files, "{}")): done for name, (files, done) in cases.items()}

@@ -1,4 +1,4 @@
-"""Lineage folders written by hand, for situations that need no real pytest run."""
+"""Invented lineage folders, for situations that need no real pytest run."""
 
 import json
 from pathlib import Path
@@ -33,6 +33,18 @@ def pytest_output(coverage, *, passed=12, failing=None, target=90, statements=20
     lines += [f"FAILED tests/test_rates.py::{test} - {error}" for test, error in (failing or {}).items()]
     lines.append(f"=== {f'{len(failing)} failed, ' if failing else ''}{passed} passed in 0.41s ===")
     return "\n".join(lines) + "\n"
+
+
+def wide_output(rows, tally="12 passed") -> str:
+    """`rows` maps each measured file to its statements and how many of them are missed."""
+    total, missed = map(sum, zip(*rows.values(), strict=True))
+    lines = [f"{path} {size} {miss} {100 - 100 * miss // size}% 1-{miss}" for path, (size, miss) in rows.items()]
+    coverage = 100 - 100 * missed / total
+    lines += [
+        f"TOTAL {total} {missed} {coverage:.0f}%",
+        f"Required test coverage of 90% {'not ' * (coverage < 90)}reached. Total coverage: {coverage:.2f}%",
+    ]
+    return "\n".join([*lines, f"=== {tally} in 0.41s ==="])
 
 
 def iterations(*outputs) -> dict:

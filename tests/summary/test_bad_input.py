@@ -29,6 +29,22 @@ def test_other_encodings_read_alike_with_a_note(tmp_path, encoding, read_as):
 
 
 @pytest.mark.parametrize(
+    ("error", "encoding"),
+    [
+        ("Неверная зона", "cp1251"),
+        ("naïve résumé — “quoted”", "cp1252"),
+        ("it\u2019s 25°C", "cp1252"),
+        ("│├── ✅ →", "utf-8"),
+    ],
+)
+def test_a_few_odd_characters_late_in_a_long_coloured_log(tmp_path, error, encoding):
+    passes = "tests/test_a.py::test_a \x1b[32mPASSED\x1b[0m\n" * 3000
+    output = passes + pytest_output(93.5, failing={"test_name": f"ValueError: {error}"})
+    summary = summary_of(tmp_path, iterations(output.encode(encoding)))
+    assert summary.test_runs[0].failures[0].error == f"ValueError: {error}"
+
+
+@pytest.mark.parametrize(
     "output",
     [
         OUTPUT.replace("\n", "\r\r\n"),
@@ -60,9 +76,9 @@ def test_a_bad_artifact_is_one_note(tmp_path, make, fault):
     bad = ["012-green-phase.txt", "013-verdict.md"]
     for name in bad:
         make(folder / name)
-    summary = summarise(folder)
+    summary, outcome = summarise(folder), "FAILURE" if fault == "is empty" else "UNKNOWN"
     assert summary.notes == [f"{name} {fault}." for name in bad]
-    assert (summary.outcome, summary.iterations, summary.coverage_final) == ("FAILURE", 2, 95)
+    assert (summary.outcome, summary.iterations, summary.coverage_final) == (outcome, 2, 95)
     assert [artifact.filename for artifact in summary.key_artifacts] == ["011-green-phase.txt"]
 
 

@@ -40,7 +40,7 @@ def test_the_last_iteration_decides(tmp_path, output, outcome, coverage):
         ("/usr/bin/python3: No module named pytest", "missing-command", "Install"),
         ("=== no tests ran in 0.01s ===", "no-tests", "selection"),
         ("=== 1 warning in 0.01s ===", "no-tests", "selection"),
-        ("=== 3 skipped in 0.01s ===", "no-tests", "selection"),
+        ("=== 3 skipped in 0.01s ===", "no-tests", "skipped every test"),
         ("=== test session starts ===\nplugins: timeout-2.3.1", "no-result", "again"),
         ("tests/test_net.py::test_timeout", "no-result", "again"),
         ("ImportError while loading conftest 'c'.\nE   ImportError: no db", "collection-error", "conftest.py"),
@@ -60,7 +60,7 @@ def test_a_log_cut_off_among_its_failures_still_names_them(tmp_path):
     (run,) = summary_of(tmp_path, iterations(output)).test_runs
     assert (run.problem, run.root_cause) == (
         None,
-        "1 test failed: test_a (TimeoutError: timed out); no coverage report was printed",
+        "1 test failed: test_a (TimeoutError: timed out)",
     )
     assert run.failures[0].test == "tests/test_a.py::test_a"
 
@@ -147,7 +147,7 @@ def test_gains_drops_and_mended_tests_name_their_files(tmp_path):
         "No longer failing by iteration 3: test_zone (011-green-phase.txt, 013-green-phase.txt).",
     ]
     assert summary.what_didnt_work == [
-        "Coverage ended 10 points short of 90% (013-green-phase.txt).",
+        "Coverage was last 10 points short of 90% (013-green-phase.txt).",
         "Coverage fell most in iteration 3, from 85% to 80% (012-green-phase.txt, 013-green-phase.txt).",
     ]
     assert summary.recommendations == ["To reach 90%, cover post/rates.py lines 31-40, 77 (013-green-phase.txt)."]
@@ -180,5 +180,18 @@ def test_hundreds_of_failures_and_files_keep_their_counts_and_the_largest_gaps(t
     assert (summary.test_runs[0].failed, len(summary.test_runs[0].failures)) == (300, 50)
     missing = summary.coverage_gaps[0].missing_lines
     assert (len(missing), missing[0]) == (20, "post/m57.py: 99 statements")
-    assert "behind at least 50 of the 300 failures: OSError: disk full" in summary.recommendations[0]
-    assert "99 of the 4950 missed statements" in summary.recommendations[1]
+    (advice,) = summary.recommendations
+    assert "at least 50 of the 300 failures share: OSError: disk full" in advice
+
+
+def test_a_prefix_may_stand_before_the_number(tmp_path):
+    names = ["Mill2-0031-002-green-phase.txt", "0031-003-green-phase.txt", "004-green-phase.txt"]
+    others = ["005-prompt-a-001-green-phase.txt", "prompt-a-006-green-phase.txt", "._007-007-green-phase.txt"]
+    summary = summary_of(tmp_path, dict.fromkeys(others + names, pytest_output(95)))
+    assert [run.filename for run in summary.test_runs] == names
+
+
+@pytest.mark.parametrize("kind", ["spec-draft.md", "final-spec.md", "draft.md"])
+def test_a_draft_gives_the_title(tmp_path, kind):
+    files = {f"001-{kind}": "# Implementation Spec: Zone rates", f"003-{kind}": "Sorry, no."}
+    assert summary_of(tmp_path, files, "7-implspec").title == "Zone rates"

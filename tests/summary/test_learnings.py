@@ -8,11 +8,24 @@ from click.testing import CliRunner
 
 from cleanupd.cli.learnings import learnings
 from cleanupd.errors import UsageError
-from cleanupd.summary.learnings import learn
-from cleanupd.summary.learnings_text import report_lines
+from cleanupd.summary.files import ArchiveNote, render
+from cleanupd.summary.lessons import learnings as patterns
+from cleanupd.summary.lessons.brief import brief
+from cleanupd.summary.lessons.learnings import select
+from cleanupd.summary.lessons.report import report_lines
 from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews
 
 FORMAT_1 = Path(__file__).with_name("summary-format-1.json")
+
+
+def learn(archives, words=(), cache=None):
+    return patterns.learn(select(archives, words, cache))
+
+
+def titled(done, titles):
+    for number, title in enumerate(titles, 1):
+        make_folder(done, {"001-issue.md": f"# {title}"}, f"{number}-lld")
+    return [done]
 
 
 @pytest.fixture
@@ -34,7 +47,7 @@ def names(found):
 
 
 def test_the_overview(done):
-    assert list(report_lines(learn([done]))) == [
+    assert list(report_lines(select([done]))) == [
         "6 archived folders: 3 succeeded, 2 failed, 1 unknown.",
         "Success rate: 60% of the 5 with a known outcome.",
         "Iterations to the coverage target: median 2 in 2 folders, at most 3 (9-testing).",
@@ -60,21 +73,26 @@ def test_the_overview(done):
         (["port", "zone"], ["10-testing"]),
         (["retry", "too thin"], ["13-lld"]),
         (["post\\rates.py", "11-testing"], ["11-testing"]),
+        (["st_slo"], ["9-testing"]),
+        (['"', "NEAR(", "a:b*", "\udcff"], []),
         (["coverage_gaps"], []),
         (["done"], []),
         ([".*"], []),
     ],
 )
-def test_a_search_needs_every_word_in_what_a_summary_says(done, words, folders):
+def test_a_full_match_has_every_word_in_what_a_summary_says(done, words, folders):
     learned = learn([done], words)
-    assert (names(learned.matches), learned.folders) == (folders, len(folders))
+    assert names(match for match in learned.matches if not match.missing_words) == folders
+    assert learned.folders == len(learned.matches)
 
 
 def test_a_match_shows_its_evidence(done):
-    lines = list(report_lines(learn([done], ["test_slow", "port"])))
+    lines = list(report_lines(select([done], ["test_slow", "port"])))
     assert lines[0] == f"{done}/9-testing"
     assert lines[2] == "  tests/test_rates.py::test_slow failed: OSError: port 8001 is taken (011-green-phase.txt)."
-    assert list(report_lines(learn([done], ["a", "zebra"]))) == ["No archived summary contains 'a' and 'zebra'."]
+    assert list(report_lines(select([done], ["a", "zebra", "yak"]))) == [
+        "No archived summary contains 'zebra' or 'yak'."
+    ]
 
 
 def test_the_command_prints_text_or_json(done, monkeypatch):
@@ -94,12 +112,12 @@ def test_an_empty_word_is_a_usage_error(done):
 def test_nothing_archived_has_no_rate(tmp_path):
     learned = learn([tmp_path / "done"])
     assert (learned.folders, learned.success_rate, learned.median_iterations_to_target) == (0, None, None)
-    assert next(report_lines(learned)).startswith("No lineage has been archived yet.")
+    assert next(report_lines(select([tmp_path / "done"]))).startswith("No lineage has been archived yet.")
 
 
 def test_only_unknown_outcomes_have_no_rate(tmp_path):
     make_folder(tmp_path, {})
-    assert "rate" not in " ".join(report_lines(learn([tmp_path])))
+    assert "rate" not in " ".join(report_lines(select([tmp_path])))
 
 
 def test_loose_files_symlinks_and_scratch_folders_are_no_lineage(done):
@@ -114,7 +132,7 @@ def test_folders_of_several_repos_are_told_apart_and_long_lists_are_cut(tmp_path
     failing = {f"test_{n}": "assert False" for n in range(12)}
     files = iterations(pytest_output(80, failing=failing), pytest_output(4, statements=4000))
     archives = [make_folder(tmp_path / repo / "done", files).parent for repo in ("app", "site")]
-    lines = list(report_lines(learn(archives)))
+    lines = list(report_lines(select(archives)))
     assert "  the measured scope changed" in lines and "  and 3 more; --json has them all." in lines
     assert "    2 folders: app/done/7-testing, site/done/7-testing" in lines
 
@@ -145,3 +163,135 @@ def test_a_summary_that_cannot_be_used_is_made_again_in_memory(tmp_path, stored)
     learned = learn([tmp_path])
     assert learned.outcomes["FAILURE"] == 1 and "cannot be used" in learned.notes[0]
     assert [path.read_bytes() for path in folder.glob("learning-summary*")] == [stored]
+
+
+def test_a_summary_of_format_2_is_read(tmp_path):
+    """The sample is never regenerated."""
+    make_folder(tmp_path, {"learning-summary.json": FORMAT_1.with_name("summary-format-2.json").read_bytes()})
+    learned = learn([tmp_path], ["XFAIL", "unbounded"])
+    assert [(one.title, one.missing_words) for one in learned.matches] == [("Zone rates", [])] and learned.notes == []
+
+
+@pytest.mark.parametrize("has_artifacts", [True, False])
+def test_the_mistakes_of_format_1_are_not_repeated(tmp_path, has_artifacts):
+    """The first release wrote this sample, and took the praise in its two reviews for an objection."""
+    stored = FORMAT_1.with_name("summary-format-1-praise.json").read_bytes()
+    praise = "Verdict: APPROVED\n## Tier 2\n- [ ] **Test Traceability:** PASS (100%)"
+    for name in ("7-lld", "8-lld"):
+        make_folder(
+            tmp_path, {"learning-summary.json": stored} | (reviews(praise, praise) if has_artifacts else {}), name
+        )
+    learned = learn([tmp_path], ["settle", "issue-closed"])
+    assert (learned.folders, learned.recurring_objections) == (2, [])
+    assert bool(learned.matches[0].recommendations) != has_artifacts
+    assert [path.read_bytes() for path in tmp_path.glob("*/learning-summary*")] == [stored] * 2
+
+
+def test_whole_words_come_first_and_then_titles(tmp_path):
+    titled(tmp_path, ["Speed up the database", "Tabs in labels", "Zone rates", "Stable rates", "Other"])
+    make_folder(tmp_path, reviews(json_verdict("REVISE", "A tab breaks the table")), "3-lld")
+    make_folder(tmp_path, reviews(json_verdict("REVISE", "A stable order")), "5-lld")
+    found = names(learn([tmp_path], ["tab"]).matches)
+    assert (found[:2], set(found[2:4]), found[4:]) == (["2-lld", "3-lld"], {"1-lld", "4-lld"}, ["5-lld"])
+
+
+@pytest.mark.parametrize("quoted", [True, False])
+def test_a_question_finds_the_folders_with_its_rare_words(tmp_path, quoted):
+    archives = titled(tmp_path, ["Retry a failed upload", *["Print the label when asked"] * 15, "Why and how"])
+    question = "why are labels printed when uploads retry?"
+    matches = learn(archives, [question] if quoted else question.split()).matches
+    assert (names(matches)[0], matches[0].missing_words) == ("1-lld", ["labels", "printed"])
+    assert len(matches) == 10 and "17-lld" not in names(matches)
+
+
+def test_people_see_ten_and_programs_all(tmp_path, monkeypatch):
+    archives = titled(tmp_path, ["Zone rates"] * 12 + ["Zone names"])
+    monkeypatch.setitem(sys.modules, "cleanupd.cli.context", SimpleNamespace(archive_directories=lambda: archives))
+
+    def run(*options):
+        return CliRunner().invoke(learnings, ["zone", "rates", *options])
+
+    assert [run(*options).stdout.count("Zone rates") for options in ([], ["--limit", "11"], ["--json"])] == [10, 11, 12]
+    limited = json.loads(run("--json", "--limit", "2").stdout)
+    assert (limited["folders"], len(limited["matches"])) == (12, 2)
+    assert run("--brief").stdout.startswith("# Lessons from earlier work on zone rates\n")
+    assert [run(*options).exit_code for options in (["--limit", "0"], ["--brief", "--json"])] == [2, 2]
+
+
+def test_too_many_words_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="101 words are too many"):
+        select([tmp_path], ["word " * 101])
+
+
+def test_failures_that_say_the_same_thing_are_one_pattern(tmp_path):
+    for number, word in enumerate(["not implemented", "is a stub"]):
+        failing = {name: f"AssertionError: {name} {word}" for name in ("test_a", "test_b")}
+        failing |= {"test_c": f"OSError: no /tmp/run{number}/rates.csv", "test_d": "AssertionError: asse..."}
+        make_folder(tmp_path, iterations(pytest_output(20, failing=failing)), f"{number}-testing")
+    assert [pattern.text for pattern in learn([tmp_path]).recurring_failures] == [
+        "tests that are unwritten placeholders",
+        "OSError: no /tmp/run0/rates.csv",
+        "tests/test_rates.py::test_d failed",
+    ]
+
+
+def test_a_brief_has_each_lesson_that_applies_once_with_its_evidence(done):
+    assert brief(select([done], ["retry"]))[4:] == [
+        "- **Settle this in the first draft: a review blocked on it.** In 2 folders: 13-lld, 12-lld.",
+        "  Evidence (13-lld/001-verdict.md): Still no retry tests",
+        "",
+        "## Closest work",
+        "",
+        "- 13-lld (FAILURE)",
+        "- 12-lld (SUCCESS)",
+    ]
+    general = "\n".join(brief(select([done])))
+    assert "tests that hang" in general and "port 8001" in general and "assert" not in general
+    assert brief(select([done], ["zebra"])) == ["No archived summary contains 'zebra'."]
+
+
+def test_a_brief_stays_short_and_inert_whatever_the_folders_hold(tmp_path):
+    for number in range(30):
+        issues = [" ".join(f"<*w{number}_{item}_{n}*>" for n in range(40)) for item in range(3)]
+        files = reviews(json_verdict("REVISE", *issues)) | {"000-lld.md": "# rates " + "[" * 200}
+        make_folder(tmp_path, files, f"{number}-{'*' * 200}")
+    text = "\n".join(brief(select([tmp_path], ["rates", "`" * 900]), limit=50))
+    assert 4000 < len(text) < 6000 and "Evidence" in text and "<*" not in text
+
+
+def test_the_index_follows_every_change(done, tmp_path):
+    def found(word):
+        cached = learn([done], [word], tmp_path / "cache/index.db")
+        assert cached == learn([done], [word])
+        return names(cached.matches)
+
+    assert found("zebra") == []
+    folder = make_folder(done, {"run/001-lld.md": "# Zebra"}, "12-lld")
+    assert found("zebra") == ["12-lld"]
+    (folder / "run/001-lld.md").write_text("# A yak!")
+    assert (found("zebra"), found("yak")) == ([], ["12-lld"])
+    for stem, word in (("learning-summary", "walrus"), ("learning-summary-2", "heron")):
+        (folder / f"{stem}.json").write_bytes(render(folder, ArchiveNote("finished", word, None))[".json"])
+        assert found(word) == ["12-lld"]
+    folder.rename(tmp_path / "elsewhere")
+    assert found("heron") == []
+
+
+def test_a_folder_that_has_not_changed_is_not_read_again(done, tmp_path, monkeypatch):
+    first = learn([done], ["retry"], tmp_path / "index.db")
+    monkeypatch.delattr("cleanupd.summary.lessons.index.read_digest")
+    assert learn([done], ["retry"], tmp_path / "index.db") == first
+
+
+@pytest.mark.parametrize("name", ["index.db", "index.db/below-a-file"])
+def test_an_index_that_cannot_be_used_changes_no_answer(done, tmp_path, name):
+    (tmp_path / "index.db").write_text("not a database " * 99)
+    for _ in range(2):
+        assert learn([done], ["retry"], tmp_path / name) == learn([done], ["retry"])
+    assert (tmp_path / "index.db").read_bytes().startswith(b"SQLite") == (name == "index.db")
+
+
+def test_a_secret_in_a_summary_of_format_1_is_not_shown(tmp_path):
+    stored = FORMAT_1.read_text().replace("KeyError", "KeyError ghp_" + "Qx7" * 12)
+    learned = learn([make_folder(tmp_path, {"learning-summary.json": stored}).parent], ["KeyError"])
+    assert "KeyError [hidden]" in str(learned) and "Qx7" not in str(learned)

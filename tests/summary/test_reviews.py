@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.summary.artifacts import json_verdict, reviews, summary_of
+from tests.summary.artifacts import json_verdict, pytest_output, reviews, summary_of
 
 BOXES = "## Verdict\n[{}] **APPROVED** - go on\n[{}] **REVISE** - not yet\n"
 APPROVE, REVISE = BOXES.format("x", " "), BOXES.format(" ", "x")
@@ -127,7 +127,7 @@ def test_reworded_objections_recur_and_merely_similar_ones_do_not(tmp_path):
 
 def test_a_block_with_no_objections_gives_its_rationale(tmp_path):
     summary = reviewed(tmp_path, "Verdict: BLOCKED\n**Rationale:** the plan has no tests")
-    assert summary.recommendations == ["Answer the last review: the plan has no tests (001-verdict.md)."]
+    assert summary.recommendations == ["Answer the open objection: the plan has no tests (001-verdict.md)."]
 
 
 def test_approval_counts_only_the_blocks_since_the_one_before(tmp_path):
@@ -148,3 +148,109 @@ def test_approval_counts_only_the_blocks_since_the_one_before(tmp_path):
 )
 def test_outcome_without_test_runs(tmp_path, name, files, outcome):
     assert summary_of(tmp_path, files, name).outcome == outcome
+
+
+def checklist(*items):
+    return "## Tier 2\n" + "".join(f"- [ ] {item}\n" for item in items)
+
+
+@pytest.mark.parametrize("verdict", [APPROVE, REVISE])
+@pytest.mark.parametrize(
+    "item",
+    [
+        "**Traceability:** PASS (100%)",
+        "**Traceability:** **PASS** (no requirement lacks a test).",
+        "**Traceability**: 100% - Pass.",
+        "**Traceability:** ✅ all there",
+        "**Layout:** Validated. Nothing must move.",
+        "**Escaping:** Addressed.",
+        "**Test plan:** Section 4 is present and complete.",
+        "**Retries:** Correctly capped at five, with no obvious gaps.",
+        "**Retries:**\n  Verified.",
+    ],
+)
+def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
+    summary = reviewed(tmp_path, checklist(item) + verdict)
+    assert (summary.objections, summary.recommendations, len(summary.verdicts[0].passes)) == ([], [], 1)
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        "**Traceability:** PASS for parcels, but letters have no test.",
+        "**Secrets:** Pass the token by a file.",
+        "**Escaping:** Not addressed.",
+        "**Escaping:** Ensure that labels are escaped correctly.",
+        "**Paths:** Validated input is then joined without a check.",
+        "**Traceability:** 71%",
+        "**Retries:** the loop runs for ever",
+        "No issues found, except that the cap is unused.",
+    ],
+)
+def test_an_objection_may_use_kind_words(tmp_path, item):
+    assert [one.open for one in reviewed(tmp_path, checklist(item) + REVISE).objections] == [True]
+
+
+def test_a_pass_clears_an_objection_and_leaves_its_words(tmp_path):
+    summary = reviewed(
+        tmp_path,
+        checklist("**Test Traceability:** letters have no test.") + REVISE,
+        checklist("**Test Traceability:** PASS", "**Retries:** no cap.") + REVISE,
+        checklist("**Test Traceability:** PASS", "**Retries:** no cap is documented.") + APPROVE,
+    )
+    assert [(one.text, one.filenames, one.blocked, one.cleared_in) for one in summary.objections] == [
+        ("Test Traceability: letters have no test.", ["001-verdict.md"], True, "002-verdict.md"),
+        ("Retries: no cap.", ["002-verdict.md"], True, "003-verdict.md"),
+        ("Retries: no cap is documented.", ["003-verdict.md"], False, None),
+    ]
+    assert (summary.recommendations, "came back" in str(summary.what_didnt_work)) == ([], False)
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (
+            "# Verdict: BLOCK\nIt is well laid out. However, a parcel of 0 g is\npriced below zero. Please resubmit.",
+            ["However, a parcel of 0 g is priced below zero."],
+        ),
+        (
+            "## Summary\nSome issues must be addressed first.\nThe zones lack a source.\n"
+            f"## Tier 1\nNo blocking issues found.\n## Tier 3\n- It should rhyme.\n{REVISE}",
+            ["The zones lack a source."],
+        ),
+        (
+            "## Gate: FAILED\n### Missing Required Sections:\n- [ ] **Rollback** - none given\n- [x] Scope\n"
+            "1. Test plan\n\n**Verdict: REJECTED - incomplete**",
+            ["Missing Rollback - none given", "Missing Test plan"],
+        ),
+        ("Verdict: REJECTED\n**Missing Required Parts:** owner, deadline", ["Missing owner, deadline"]),
+        ("Verdict: REVISE\n**Blocking Issues:**\n1. Zone 9 overlaps zone 8", ["Zone 9 overlaps zone 8"]),
+        (json_verdict("REVISE", summary="A sound plan. The cache is never emptied."), ["The cache is never emptied."]),
+        ("Verdict: BLOCKED\nA tidy plan. It needs revision.", []),
+    ],
+)
+def test_reasons_outside_the_usual_lists(tmp_path, text, found):
+    assert [objection.text for objection in reviewed(tmp_path, text).objections] == found
+
+
+@pytest.mark.parametrize(
+    ("later", "is_open"),
+    [
+        ({"009-green-phase.txt": pytest_output(95)}, False),
+        ({"009-filed.json": "{}"}, False),
+        ({"008-lld.md": "x", "009-green-phase.txt": pytest_output(50)}, False),
+        ({"009-green-phase.txt": pytest_output(50)}, True),
+    ],
+)
+def test_an_objection_is_not_open_once_the_work_has_moved_on(tmp_path, later, is_open):
+    summary = summary_of(tmp_path, reviews(json_verdict("REVISE", "No cap")) | later, "7-lld")
+    assert (summary.objections[0].open, "Answer" in str(summary.recommendations)) == (is_open, is_open)
+
+
+def test_a_suggestion_blocks_nothing(tmp_path):
+    listed = [{"issue": "Shorter names", "severity": "SUGGESTION"}, {"issue": "No cap"}]
+    text = json.dumps({"verdict": "REVISE", "blocking_issues": listed})
+    summary = reviewed(tmp_path, text, text, APPROVE)
+    assert summary.recommendations == [
+        "In similar work, settle in the first draft what blocked 2 reviews here: No cap (002-verdict.md)."
+    ]

@@ -51,7 +51,7 @@ def test_what_is_no_folder_is_a_usage_error(folder, name):
 def test_writing_twice_adds_nothing(folder):
     assert run(folder, "--write").stdout == f"wrote {folder}/learning-summary.md\n"
     again = run(folder, "--write", "--json")
-    assert "is up to date" in again.stderr and json.loads(again.stdout)["format"] == 1
+    assert "is up to date" in again.stderr and json.loads(again.stdout)["format"] == 2
     assert summaries(folder) == {f"learning-summary{suffix}": content for suffix, content in render(folder).items()}
 
 

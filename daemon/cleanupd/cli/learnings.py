@@ -5,30 +5,41 @@ from cleanupd.cli.output import complain, print_json, say
 _EXAMPLES = """\b
 Examples:
   cleanupd learnings
-  cleanupd learnings timeout
+  cleanupd learnings why do uploads time out
   cleanupd learnings cart.py ImportError --json
+  cleanupd learnings --brief retry upload >> prompt.md
 """
 
 
 @click.command(epilog=_EXAMPLES)
 @click.argument("words", metavar="[WORD]...", nargs=-1)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, for a script or an agent's prompt.")
-def learnings(words: tuple[str, ...], as_json: bool) -> None:
+@click.option("--brief", is_flag=True, help="Print the lessons that apply, as Markdown for an agent's prompt.")
+@click.option(
+    "--limit", metavar="N", type=click.IntRange(min=1), help="Show the best N. By default 10, or all in JSON."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: bool) -> None:
     """Show patterns across all archived lineage.
 
-    With words, show just the folders whose summaries contain every one, in any case.
+    With words, show the folders whose summaries match, the best first.
     """
+    if brief and as_json:
+        raise click.UsageError("--brief is Markdown. Give it or --json, not both.")
     import msgspec
 
+    from cleanupd import locations
     from cleanupd.cli.context import archive_directories
-    from cleanupd.summary.learnings import learn
-    from cleanupd.summary.learnings_text import report_lines
+    from cleanupd.summary.lessons import brief as briefing
+    from cleanupd.summary.lessons.learnings import learn, select
+    from cleanupd.summary.lessons.report import report_lines
+    from cleanupd.system.startup import tune_for_one_run
 
-    learned = learn(archive_directories(), words)
+    tune_for_one_run()
+    selection = select(archive_directories(), words, locations.learnings_index())
     if as_json:
-        print_json(msgspec.to_builtins(learned))
+        print_json(msgspec.to_builtins(learn(selection, limit)))
         return
-    for line in report_lines(learned):
-        say(line, hang=4)
-    for note in learned.notes:
+    for line in briefing.brief(selection, limit) if brief else report_lines(selection, limit):
+        say(line, hang=None if brief else 4)
+    for note in selection.notes:
         complain("warning", note)

@@ -1,7 +1,7 @@
 """Reads the config. Any fault is a UsageError that names the file and the key."""
 
-import codecs
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -52,12 +52,13 @@ def _read(path: Path) -> str:
     if len(raw) > LARGEST_FILE:
         raise ValueError("the file is over 1 MB, too large for a config. Check the path")
     try:
-        text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        # UTF-8, -16 or -32. A code page is never guessed: a misread `protect` glob would protect nothing.
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8") from None
     if "\0" in text:
-        raise ValueError("the file holds NUL bytes, so it is binary or UTF-16. Save it as UTF-8")
+        raise ValueError("the file holds NUL bytes, so it is binary. Check the path")
     return re.sub(r"\r+\n?", "\n", text)
 
 

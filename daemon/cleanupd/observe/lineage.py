@@ -1,5 +1,6 @@
 """The facts about lineage folders."""
 
+import json
 import os
 import re
 from dataclasses import replace
@@ -17,7 +18,6 @@ from cleanupd.system.disk import walk
 from cleanupd.trash.holds import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
-_BYTE_ORDER_MARKS = b"\xef\xbb\xbf\xfe\xff"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*(?=[\r\n])(.*?)(?:[\r\n](?:---|\.\.\.)|\Z)", re.DOTALL)
 _FIELD = re.compile(r"""[\r\n]["']?(repo|url)["']?[ \t]*:[ \t]*["']?([^\s"']*)""", re.IGNORECASE)
 _NO_FORGE = "unknown-host"
@@ -45,7 +45,7 @@ def read_folder(folder: Folder) -> Folder:
     path = folder.path
     artifacts = [artifact for artifact in list_artifacts(path) if artifact.kind]
     for artifact in artifacts:
-        if artifact.run == artifacts[-1].run and artifact.kind in _FINAL_ARTIFACTS:
+        if artifact.run == artifacts[-1].run and artifact.kind in _FINAL_ARTIFACTS and not artifact.prefix:
             written = os.lstat(path / artifact.path).st_mtime
             return replace(
                 folder, finished=Proof(True, Reason.FINISHED, f"its last run has {artifact.path}", at=written)
@@ -65,8 +65,7 @@ def _named_repo(issue_file: Path) -> RepoName | None:
         return None
     with issue_file.open("rb") as file:
         start = file.read(16384)
-    # The fields are ASCII, which without its NULs reads the same in UTF-16 and UTF-32.
-    text = start.replace(b"\0", b"").lstrip(_BYTE_ORDER_MARKS).decode(errors="replace")
+    text = start.decode(json.detect_encoding(start), "replace")  # the fields are ASCII in any code page
     front_matter = _FRONT_MATTER.match(text)
     found = _FIELD.findall(front_matter[1]) if front_matter else []
     fields = {key.lower(): value for key, value in found if value not in ("", "null", "~") and value[0] != "#"}

@@ -3,70 +3,102 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from cleanupd.summary.errors import abridge, by_error, placeholders
 from cleanupd.summary.evidence import Evidence
-from cleanupd.summary.iterations import Measurement, by_error, is_scope_change, stalls
-from cleanupd.summary.model import Iteration
+from cleanupd.summary.iterations import Measurement, any_passed, is_scope_change, stalls
+from cleanupd.summary.model import Diagnosis, Iteration, Objection, Trouble
 from cleanupd.summary.phrases import cite, clip, percent, short_name
 
+CURES: dict[Trouble, str] = {
+    "placeholder-tests": "Write real tests in place of the placeholders; no change to the code can make those pass",
+    "xfail": "Take the XFAIL marks off and mend what fails; a marked test proves nothing",
+    "wrong-scope": "Point --cov at just the modules that the work changes, and measure again",
+    "end-to-end": "Mend what fails end to end, and run it again; the other tests do not show that fault",
+}
 _REMEDIES = {
     "timeout": "Find the test that hangs, or allow more time: iteration {} timed out",
     "missing-command": "Install the test command where the pipeline runs: iteration {} could not start it",
     "interrupted": "Run the tests to their end: iteration {} was interrupted",
     "no-tests": "Check the test path and selection: iteration {} ran no test",
     "no-result": "Run the tests again: iteration {} left no result",
+    "crash": "Find the error that iteration {} raised outside its tests",
 }
+_LONGEST_ERROR = 160
+_LONGEST_OBJECTION = 240
 
 
-def recommendations(evidence: Evidence) -> Iterator[str]:
+def recommendations(evidence: Evidence, diagnoses: list[Diagnosis], objections: list[Objection]) -> Iterator[str]:
+    troubles = {diagnosis.kind for diagnosis in diagnoses}
+    for diagnosis in diagnoses:
+        yield cite(CURES[diagnosis.kind], diagnosis.filenames[-1])
     if evidence.iterations:
-        yield from _get_a_result(evidence.iterations[-1])
-        yield from _mend_tests(evidence.iterations)
-    if evidence.measurements:
-        yield from _close_gap(evidence.measurements[-1], evidence.target)
-        yield from _stop_retrying(evidence.measurements)
+        last = evidence.iterations[-1]
+        if not (last.problem == "no-tests" and "xfail" in troubles):
+            yield from _get_a_result(last)
+        yield from _mend_tests(evidence.last_run)
+    if not troubles & {"placeholder-tests", "wrong-scope"}:
+        if measured := evidence.last_measurement:
+            if "xfail" not in troubles:
+                yield from _close_gap(measured, evidence.target)
+            yield from _stop_retrying(evidence.measurements)
         yield from _pin_scope(evidence.measurements)
-    yield from _answer_reviews(evidence)
+    yield from _answer_reviews(objections)
 
 
 def _get_a_result(last: Iteration) -> Iterator[str]:
     if last.problem == "collection-error":
         culprit = last.failures[0] if last.failures else None
-        error = f": {clip(culprit.error, 120)}" if culprit and culprit.error else ""
-        yield cite(f"Make {culprit.test if culprit else 'the tests'} importable first{error}", last.filename)
-    elif last.problem:
+        error = f": {abridge(culprit.error, _LONGEST_ERROR)}" if culprit and culprit.error else ""
+        able = "compile" if last.runner in ("cargo", "go") else "importable"
+        yield cite(f"Make {culprit.test if culprit else 'the tests'} {able} first{error}", last.filename)
+    elif last.problem == "no-tests" and last.skipped:
+        yield cite(f"Find out why iteration {last.iteration} skipped every test", last.filename)
+    elif last.problem in _REMEDIES:
         yield cite(_REMEDIES[last.problem].format(last.iteration), last.filename)
     elif last.no_data:
         yield cite("Point --cov at a package that the tests import; any 0% there is no measurement", last.filename)
-    elif last.outcome == "UNKNOWN":
-        yield cite("Run the tests with --cov, so that the target can be checked", last.filename)
+    elif last.outcome == "UNKNOWN" and not last.problem:
+        how = "with --cov" if last.runner == "pytest" else "with a report of their total coverage"
+        yield cite(f"Run the tests {how}, so that the target can be checked", last.filename)
 
 
-def _mend_tests(iterations: list[Iteration]) -> Iterator[str]:
-    last = iterations[-1]
-    if last.problem or not last.failures:
+def _mend_tests(run: list[Iteration]) -> Iterator[str]:
+    last = run[-1]
+    unwritten = placeholders(last.failures, any_passed=any_passed(last))
+    real = [failure for failure in last.failures if failure not in unwritten]
+    if last.problem or not real:
         return
-    error, tests = by_error(last.failures)[0]
-    tried = [one for one in iterations if one.run == last.run and not one.problem]
-    never_passed = [test for test in tests if all(test in {failure.test for failure in one.failures} for one in tried)]
+    error, tests = by_error(real)[0]
+    error = error and abridge(error, _LONGEST_ERROR)
+    tried = [one for one in run if not one.problem]
+    first = next(failure for failure in real if failure.test == tests[0])
     if error and len(tests) > 1:
         bound = "at least " if (last.failed or 0) > len(last.failures) else ""
-        advice = (
-            f"Start with the one error behind {bound}{len(tests)} of the {last.failed} failures: {clip(error, 120)}"
-        )
-    elif never_passed and len(tried) > 2:
-        advice = f"Check {short_name(never_passed[0])} itself: it failed against all {len(tried)} attempts of its run"
+        advice = f"Start with the error that {bound}{len(tests)} of the {last.failed} failures share: {error}"
+    elif len(tried) > 2 and all(first in one.failures for one in tried):
+        advice = f"Check {short_name(first.test)} itself: it failed alike in all {len(tried)} attempts of its run"
+        advice += f", with {error}" if error else ""
+    elif error:
+        advice = f"Start with {short_name(first.test)}, which fails with {error}"
     else:
-        advice = f"Start with {short_name(tests[0])}" + (f", which fails with {clip(error, 120)}" if error else "")
+        return
     yield cite(advice, last.filename)
 
 
 def _close_gap(last: Measurement, target: float | None) -> Iterator[str]:
-    if target is None or last.coverage >= target or not last.gaps:
+    """Only when no test fails: one that does stops short of lines that it will cover once it is mended."""
+    if target is None or last.coverage >= target or not last.table.gaps or last.of.failed or last.of.problem:
         return
-    gap = last.gaps[0]
-    where = f"{gap.path} {'line' if gap.lines.isdigit() else 'lines'} {clip(gap.lines, 100)}" if gap.lines else gap.path
-    share = f": {gap.missed} of the {last.missed} missed statements are there" if gap.missed != last.missed else ""
-    yield cite(f"To reach {percent(target)}, cover {where}{share}", last.of.filename)
+    gap, missed = last.table.gaps[0], last.table.missed
+    share = f": {gap.missed} of the {missed} missed statements are there" if missed and gap.missed != missed else ""
+    if gap.cover == 0:
+        advice = f"No test runs {gap.path}. Test it or, if it is no part of this work, leave it out of coverage"
+    elif gap.lines:
+        lines = f"{'line' if gap.lines.isdigit() else 'lines'} {clip(gap.lines, 100)}"
+        advice = f"To reach {percent(target)}, cover {gap.path} {lines}"
+    else:
+        advice = f"To reach {percent(target)}, cover {gap.path}"
+    yield cite(advice + share, last.of.filename)
 
 
 def _stop_retrying(measurements: list[Measurement]) -> Iterator[str]:
@@ -75,7 +107,7 @@ def _stop_retrying(measurements: list[Measurement]) -> Iterator[str]:
         before, last = stalled[-1]
         if last.of.failures and last.of.failures == before.of.failures:
             same = "failed the same tests with the same errors"
-        elif last.gaps and last.gaps == before.gaps:
+        elif not last.of.failures and not before.of.failures and last.table.gaps == before.table.gaps != []:
             same = "missed the same lines"
         else:
             return
@@ -84,8 +116,10 @@ def _stop_retrying(measurements: list[Measurement]) -> Iterator[str]:
 
 
 def _pin_scope(measurements: list[Measurement]) -> Iterator[str]:
+    """Only where a wider scope came and went. Code that merely grew needs no advice."""
     for before, after in pairwise(measurement.of for measurement in measurements):
-        if before.run == after.run and is_scope_change(before.statements, after.statements):
+        shrank = (after.statements or 0) < (before.statements or 0)
+        if before.run == after.run and shrank and is_scope_change(before, after):
             counts = f"iteration {before.iteration} measured {before.statements} statements"
             counts += f" and iteration {after.iteration} measured {after.statements}"
             statement = f"Keep --cov on one scope: {counts}, so their percentages do not compare"
@@ -93,15 +127,12 @@ def _pin_scope(measurements: list[Measurement]) -> Iterator[str]:
             return
 
 
-def _answer_reviews(evidence: Evidence) -> Iterator[str]:
-    still_open = [objection for objection in evidence.objections if objection.open]
-    if still_open:
+def _answer_reviews(objections: list[Objection]) -> Iterator[str]:
+    if still_open := [objection for objection in objections if objection.open]:
         first = still_open[0]
         which = f"the {len(still_open)} open objections, first" if len(still_open) > 1 else "the open objection"
-        yield cite(f"Answer {which}: {clip(first.text, 120)}", first.filenames[-1])
-    elif evidence.verdicts and (last := evidence.verdicts[-1]).verdict == "BLOCKED" and last.rationale:
-        yield cite(f"Answer the last review: {clip(last.rationale, 160)}", last.filename)
-    recurring = [objection for objection in evidence.objections if not objection.open and len(objection.filenames) > 1]
-    for objection in recurring[:2]:
-        statement = f"In similar work, settle in the first draft what took {len(objection.filenames)} reviews here"
-        yield cite(f"{statement}: {clip(objection.text, 120)}", objection.filenames[-1])
+        yield cite(f"Answer {which}: {clip(first.text, _LONGEST_OBJECTION)}", first.filenames[-1])
+    settled = [one for one in objections if one.blocked and not one.open and len(one.filenames) > 1]
+    for objection in settled[:2]:
+        statement = f"In similar work, settle in the first draft what blocked {len(objection.filenames)} reviews here"
+        yield cite(f"{statement}: {clip(objection.text, _LONGEST_OBJECTION)}", objection.filenames[-1])

@@ -5,15 +5,17 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cleanupd.summary.advice import recommendations
+from cleanupd.summary.diagnosis import diagnose
 from cleanupd.summary.evidence import Evidence, gather
 from cleanupd.summary.findings import what_didnt_work, what_worked
-from cleanupd.summary.iterations import coverage_gap, describe_stall, stalls
+from cleanupd.summary.iterations import coverage_gap, describe_stall, set_aside, stalls
 from cleanupd.summary.key_artifacts import key_artifacts
 from cleanupd.summary.layout import is_testing_folder, issue_number
-from cleanupd.summary.model import ArchiveNote, Iteration, Outcome, Summary
+from cleanupd.summary.model import FORMAT, ArchiveNote, Iteration, Outcome, Summary
 from cleanupd.summary.phrases import cite, percent, quote
 from cleanupd.summary.readers.documents import title
 from cleanupd.summary.readers.folder import Folder
+from cleanupd.summary.recurrence import objections
 from cleanupd.text import count
 
 
@@ -26,9 +28,13 @@ def summarise(
     is_percentage = coverage_target is not None and 0 <= coverage_target <= 100
     evidence = gather(folder, float(coverage_target or 0) if is_percentage else None)
     outcome, reason = _outcome(folder, name, evidence)
+    diagnoses = diagnose(evidence)
+    if outcome == "SUCCESS" and (failed := [one for one in diagnoses if one.kind == "end-to-end"]):
+        reason += " " + cite("But the end-to-end run failed", *failed[0].filenames)
+    raised = objections(evidence.verdicts, is_settled=outcome == "SUCCESS" or evidence.is_review_superseded)
     stalled = stalls(evidence.measurements)
     return Summary(
-        format=1,
+        format=FORMAT,
         issue_number=issue_number(name),
         title=title(folder),
         outcome=outcome,
@@ -44,13 +50,19 @@ def summarise(
         coverage_gaps=[coverage_gap(measurement) for measurement in evidence.measurements],
         test_runs=evidence.iterations,
         verdicts=evidence.verdicts,
-        objections=evidence.objections,
+        objections=raised,
         key_artifacts=key_artifacts(folder),
         what_worked=list(what_worked(evidence)),
-        what_didnt_work=list(what_didnt_work(evidence)),
-        recommendations=list(recommendations(evidence)),
+        what_didnt_work=list(what_didnt_work(evidence, raised)),
+        recommendations=list(recommendations(evidence, diagnoses, raised)),
         notes=folder.notes,
+        diagnoses=diagnoses,
     )
+
+
+def summarise_again(path: Path, earlier: Summary, withheld: Collection[str] = ()) -> Summary:
+    """Keeps what only the earlier summary knows: the archive note and the pipeline's target."""
+    return summarise(path, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target, withheld)
 
 
 def _outcome(folder: Folder, name: str, evidence: Evidence) -> tuple[Outcome, str]:
@@ -73,12 +85,15 @@ def _outcome(folder: Folder, name: str, evidence: Evidence) -> tuple[Outcome, st
 
 
 def _ending(last: Iteration, target: float | None) -> str:
+    if last.problem == "unreadable":
+        return "left output that cannot be read as a test run"
     if last.problem:
         return f"failed; {last.root_cause}"
-    tests = f"passed {count(last.passed or 0, 'test')}"
+    tests = "passed its tests" if last.passed is None else f"passed {count(last.passed, 'test')}"
     if last.failed:
         tests = f"failed {count(last.failed, 'test')}" + (f" and passed {last.passed}" if last.passed else "")
     goal = "no target" if target is None else f"a target of {percent(target)}"
-    if last.coverage is None:
-        return f"{tests}, with coverage not measured and {goal}"
-    return f"{tests}, with {percent(last.coverage)} coverage and {goal}"
+    if target is None and last.outcome == "FAILURE" and not last.failed:
+        goal = "a threshold missed"
+    measured = "coverage not measured" if last.coverage is None else f"{percent(last.coverage)} coverage"
+    return f"{tests}{set_aside(last)}, with {measured} and {goal}"

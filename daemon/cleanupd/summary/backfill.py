@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cleanupd.errors import CleanupdError, UsageError
-from cleanupd.summary.analysis import summarise
+from cleanupd.summary.analysis import summarise, summarise_again
 from cleanupd.summary.files import encode, free_stem, load, stored_stems
 from cleanupd.summary.model import Summary
 from cleanupd.summary.readers.folder import SCRATCH_PREFIX
@@ -25,13 +25,8 @@ def lineage_folder(argument: str) -> Path:
 
 
 def current_summary(folder: Path, withheld: Collection[str] = ()) -> Summary:
-    """Read afresh, but keeping what only an earlier summary knows: the archive note and the pipeline's target."""
     earlier = next(filter(None, (load(folder, stem) for stem in stored_stems(folder))), None)
-    if earlier is None:
-        return summarise(folder, withheld=withheld)
-    return summarise(
-        folder, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target, withheld
-    )
+    return summarise_again(folder, earlier, withheld) if earlier else summarise(folder, withheld=withheld)
 
 
 def save(folder: Path, summary: Summary) -> tuple[Path, bool]:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from cleanupd.summary.errors import abridge, by_error
 from cleanupd.summary.evidence import Evidence
-from cleanupd.summary.iterations import Measurement, by_error, is_scope_change
-from cleanupd.summary.model import Iteration, Verdict
+from cleanupd.summary.iterations import Measurement, any_passed, is_scope_change, set_aside
+from cleanupd.summary.model import Iteration, Objection, Verdict
 from cleanupd.summary.phrases import cite, clip, numbered, percent, short_name
 from cleanupd.text import count, some
 
@@ -13,27 +14,28 @@ from cleanupd.text import count, some
 def what_worked(evidence: Evidence) -> Iterator[str]:
     yield from _first_success(evidence)
     yield from _best_gain(evidence.measurements)
-    yield from _mended_tests(evidence.iterations)
+    yield from _mended_tests(evidence.last_run, evidence.xfailed_tests)
     yield from _approval(evidence.verdicts)
 
 
-def what_didnt_work(evidence: Evidence) -> Iterator[str]:
+def what_didnt_work(evidence: Evidence, objections: list[Objection]) -> Iterator[str]:
     yield from _failing_at_the_end(evidence.iterations)
     yield from _short_of_target(evidence)
-    yield from _unmeasured(evidence.iterations)
+    yield from _unmeasured(evidence)
     yield from _worst_drop(evidence.measurements)
-    yield from _blocks(evidence)
+    yield from _blocks(evidence.verdicts, objections)
 
 
 def _first_success(evidence: Evidence) -> Iterator[str]:
     if success := next((one for one in evidence.iterations if one.outcome == "SUCCESS"), None):
-        goal = "passed every test" if evidence.target is None else "met the target with no failing test"
+        goal = "passed with no failing test" if evidence.target is None else "met the target with no failing test"
         when = "The first iteration" if success.iteration == 1 else f"Iteration {success.iteration} was the first that"
-        yield cite(f"{when} {goal}", success.filename)
+        yield cite(f"{when} {goal}{set_aside(success)}", success.filename)
     elif clean := [one for one in evidence.iterations if one.passed and not one.failed and not one.problem]:
         last = clean[-1]
         yield cite(
-            f"{count(last.passed or 0, 'test')} passed in iteration {last.iteration}, none failed", last.filename
+            f"{count(last.passed or 0, 'test')} passed in iteration {last.iteration}, none failed{set_aside(last)}",
+            last.filename,
         )
 
 
@@ -41,7 +43,7 @@ def _comparable(measurements: list[Measurement]) -> list[tuple[Measurement, Meas
     return [
         (before, after)
         for before, after in pairwise(measurements)
-        if before.of.run == after.of.run and not is_scope_change(before.of.statements, after.of.statements)
+        if before.of.run == after.of.run and not is_scope_change(before.of, after.of)
     ]
 
 
@@ -56,7 +58,7 @@ def _step(verb: str, before: Measurement, after: Measurement, detail: str) -> st
 
 
 def _best_gain(measurements: list[Measurement]) -> Iterator[str]:
-    if gains := [pair for pair in _comparable(measurements) if _change(pair) > 0]:
+    if gains := [pair for pair in _comparable(measurements) if _change(pair) > 0 and any_passed(pair[1].of)]:
         before, after = max(gains, key=_change)
         more = (after.of.passed or 0) - (before.of.passed or 0) if before.of.passed is not None else 0
         yield _step("rose", before, after, f", with {count(more, 'more passing test')}" if more > 0 else "")
@@ -67,17 +69,30 @@ def _worst_drop(measurements: list[Measurement]) -> Iterator[str]:
         yield _step("fell", *min(drops, key=_change), "")
 
 
-def _mended_tests(iterations: list[Iteration]) -> Iterator[str]:
-    last = iterations[-1] if iterations else None
+def _mended_tests(run: list[Iteration], xfailed: set[str]) -> Iterator[str]:
+    last = run[-1] if run else None
     # Only a complete list of the last failures shows that a test is not among them.
-    if last is None or last.problem or not last.passed or (last.failed or 0) > len(last.failures):
+    if last is None or last.problem or not any_passed(last) or (last.failed or 0) > len(last.failures):
         return
-    earlier = [one for one in iterations if one.run == last.run and not one.problem]
-    last_failed_in = {failure.test: one.filename for one in earlier for failure in one.failures}
-    if mended := {test: filename for test, filename in last_failed_in.items() if filename != last.filename}:
+    last_failed_in = {failure.test: one for one in run if not one.problem for failure in one.failures}
+    mended = {
+        test: before
+        for test, before in last_failed_in.items()
+        if before is not last and test not in xfailed and _is_all_still_run(before, last, len(xfailed))
+    }
+    if mended:
         names = some([clip(short_name(test), 80) for test in mended])
-        latest = next(one.filename for one in reversed(earlier) if one.filename in mended.values())
-        yield cite(f"No longer failing by iteration {last.iteration}: {names}", latest, last.filename)
+        latest = max(mended.values(), key=lambda one: one.iteration)
+        yield cite(f"No longer failing by iteration {last.iteration}: {names}", latest.filename, last.filename)
+
+
+def _is_all_still_run(before: Iteration, last: Iteration, named_xfails: int) -> bool:
+    """A test also stops failing when it is deleted, skipped or marked XFAIL."""
+    if last.skipped > before.skipped or last.xfailed > max(before.xfailed, named_xfails):
+        return False
+    if before.passed is None or last.passed is None:
+        return True
+    return last.passed + (last.failed or 0) + last.xfailed >= before.passed + (before.failed or 0) + before.xfailed
 
 
 def _approval(verdicts: list[Verdict]) -> Iterator[str]:
@@ -98,7 +113,7 @@ def _failing_at_the_end(iterations: list[Iteration]) -> Iterator[str]:
     for error, tests in by_error(last.failures)[:3]:
         failing = [one for one in with_result if set(tests) <= {failure.test for failure in one.failures}]
         when = numbered("iteration", [one.iteration for one in failing])
-        how = f", {'last ' if len(failing) > 1 else ''}with {error}" if error else ""
+        how = f", {'last ' if len(failing) > 1 else ''}with {abridge(error, 200)}" if error else ""
         yield cite(f"{some(tests, 2)} failed in {when}{how}", last.filename)
     if last.failed and not last.failures:
         yield cite(f"{count(last.failed, 'test')} failed in iteration {last.iteration}", last.filename)
@@ -108,22 +123,25 @@ def _short_of_target(evidence: Evidence) -> Iterator[str]:
     if evidence.measurements and evidence.target is not None:
         last = evidence.measurements[-1]
         if (short := round(evidence.target - last.coverage, 2)) > 0:
-            yield cite(f"Coverage ended {short:g} points short of {percent(evidence.target)}", last.of.filename)
+            points = f"{short:g} point{'' if short == 1 else 's'}"
+            yield cite(f"Coverage was last {points} short of {percent(evidence.target)}", last.of.filename)
 
 
-def _unmeasured(iterations: list[Iteration]) -> Iterator[str]:
+def _unmeasured(evidence: Evidence) -> Iterator[str]:
+    """With no target, a run that prints no coverage has done nothing wrong."""
     by_cause: dict[str | None, list[Iteration]] = {}
-    for iteration in iterations:
-        if iteration.coverage is None:
-            by_cause.setdefault(iteration.unmeasured_cause, []).append(iteration)
+    for one in evidence.iterations:
+        is_fault = one.problem or one.no_data or evidence.target is not None
+        if one.coverage is None and is_fault and one.problem != "unreadable":
+            by_cause.setdefault(one.unmeasured_cause, []).append(one)
     for cause, group in by_cause.items():
         which = numbered("Iteration", [one.iteration for one in group])
         yield cite(f"{which} measured nothing; {cause}", *(one.filename for one in group))
 
 
-def _blocks(evidence: Evidence) -> Iterator[str]:
-    if blocked := [verdict.filename for verdict in evidence.verdicts if verdict.verdict == "BLOCKED"]:
-        statement = f"{len(blocked)} of {count(len(evidence.verdicts), 'review')} blocked"
-        if recurring := sum(len(objection.filenames) > 1 for objection in evidence.objections):
+def _blocks(verdicts: list[Verdict], objections: list[Objection]) -> Iterator[str]:
+    if blocked := [verdict.filename for verdict in verdicts if verdict.verdict == "BLOCKED"]:
+        statement = f"{len(blocked)} of {count(len(verdicts), 'review')} blocked"
+        if recurring := sum(objection.blocked and len(objection.filenames) > 1 for objection in objections):
             statement += f", and {count(recurring, 'objection')} came back after a revision"
         yield cite(statement, *blocked)

@@ -3,21 +3,28 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+from msgspec import structs
+
+from cleanupd.summary.errors import abridge, by_error
 from cleanupd.summary.layout import Artifact
-from cleanupd.summary.model import CoverageGap, Failure, Iteration, Outcome
+from cleanupd.summary.model import CoverageGap, Iteration, Outcome
 from cleanupd.summary.phrases import cite, clip, numbered, percent, short_name
-from cleanupd.summary.readers.coverage_table import FileGap
-from cleanupd.summary.readers.pytest_log import PytestLog
+from cleanupd.summary.readers.runs.coverage_table import CoverageTable
+from cleanupd.summary.readers.runs.log import RunLog
 from cleanupd.text import count, printable, some
 
-_SCOPE_FACTOR = 1.5  # a statement count that moves this much is more than an edit between iterations
+# A statement count that moves this much is more than an edit between iterations.
+_SCOPE_FACTOR = 1.5
+_SCOPE_FACTOR_OF_AS_MANY_FILES = 8
 PROBLEMS = {
     "collection-error": "collection error",
     "timeout": "timeout",
     "missing-command": "missing command",
     "interrupted": "interrupted",
     "no-tests": "no tests ran",
-    "no-result": "no pytest result",
+    "no-result": "no test result",
+    "crash": "error outside the tests",
+    "unreadable": "output that cannot be read",
 }
 
 
@@ -27,46 +34,61 @@ class Measurement:
 
     of: Iteration
     coverage: float
-    missed: int | None
-    gaps: list[FileGap]
+    table: CoverageTable
 
 
-def judge(number: int, artifact: Artifact, log: PytestLog, target: float | None, before: int | None) -> Iteration:
-    """`before` is the statement count of the measured iteration before this one."""
+def judge(number: int, artifact: Artifact, log: RunLog, target: float | None, before: Iteration | None) -> Iteration:
+    """`before` is the measured iteration before this one."""
     coverage = None if log.no_data else log.coverage.total
-    statements = None if coverage is None else log.coverage.statements
     target = target if log.coverage.target is None else log.coverage.target
-    # pytest-cov's own word comes first: 94.996 prints as 95.00, yet misses 95.
+    # The runner's own word comes first: 94.996 prints as 95.00, yet misses 95.
     reached = log.coverage.reached
     if reached is None:
         reached = target is None or (coverage or 0) >= target
-    test_trouble, coverage_trouble = _test_trouble(log), _coverage_trouble(log, coverage)
-    causes = [test_trouble, coverage_trouble]
-    if is_scope_change(before, statements):
-        causes.append(f"scope changed from {before} to {statements} statements")
-    if coverage is not None and not reached and not test_trouble:
-        causes.append(f"all tests pass, but {_untested(log.coverage.missed)}")
-    return Iteration(
+    test_trouble, coverage_trouble = describe_trouble(log), _coverage_trouble(log, coverage)
+    iteration = Iteration(
         iteration=number,
         filename=printable(artifact.path),
         run=artifact.run,
         outcome=_outcome(log, measured=coverage is not None, has_target=target is not None, reached=reached),
         coverage=coverage,
-        statements=statements,
+        statements=None if coverage is None else log.coverage.statements,
         passed=log.passed,
         failed=log.failed,
         failures=log.failures,
         problem=log.problem,
         no_data=log.no_data,
         unmeasured_cause=_joined([test_trouble if log.problem else "", coverage_trouble]) if coverage is None else None,
-        root_cause=_joined(causes),
+        root_cause=None,
+        runner=log.runner,
+        files=log.coverage.spread.files or None,
+        xfailed=log.xfailed,
+        skipped=log.skipped,
     )
+    causes = [test_trouble, coverage_trouble if log.no_data or target is not None else ""]
+    if before and is_scope_change(before, iteration):
+        causes.append(f"scope changed from {before.statements} to {iteration.statements} statements")
+    if coverage is not None and not reached and not test_trouble:
+        causes.append(f"no test fails, but {_untested(log.coverage.missed)}")
+    return structs.replace(iteration, root_cause=_joined(causes))
 
 
-def is_scope_change(before: int | None, after: int | None) -> bool:
-    if before is None or after is None or before == after:
+def any_passed(iteration: Iteration) -> bool:
+    return bool(iteration.passed) or (iteration.passed is None and iteration.failed == 0 and not iteration.problem)
+
+
+def set_aside(iteration: Iteration) -> str:
+    """`, leaving aside 2 marked XFAIL and 1 skipped`, or nothing."""
+    counts = {"marked XFAIL": iteration.xfailed, "skipped": iteration.skipped}
+    parts = [f"{number} {how}" for how, number in counts.items() if number]
+    return f", leaving aside {' and '.join(parts)}" if parts else ""
+
+
+def is_scope_change(before: Iteration, after: Iteration) -> bool:
+    if before.statements is None or after.statements is None or before.statements == after.statements:
         return False
-    return max(before, after) >= min(before, after) * _SCOPE_FACTOR
+    factor = _SCOPE_FACTOR_OF_AS_MANY_FILES if before.files and before.files == after.files else _SCOPE_FACTOR
+    return max(before.statements, after.statements) >= min(before.statements, after.statements) * factor
 
 
 def coverage_gap(measurement: Measurement) -> CoverageGap:
@@ -75,8 +97,8 @@ def coverage_gap(measurement: Measurement) -> CoverageGap:
         iteration=iteration.iteration,
         filename=iteration.filename,
         coverage=measurement.coverage,
-        missing_lines=[f"{gap.path}: {gap.lines or count(gap.missed, 'statement')}" for gap in measurement.gaps],
-        root_cause=iteration.root_cause or "none: all tests pass",
+        missing_lines=[f"{gap.path}: {gap.lines or count(gap.missed, 'statement')}" for gap in measurement.table.gaps],
+        root_cause=iteration.root_cause or "none: no test fails",
     )
 
 
@@ -93,9 +115,9 @@ def stalls(measurements: list[Measurement]) -> list[tuple[Measurement, Measureme
 
 def describe_stall(stalled: list[tuple[Measurement, Measurement]]) -> str:
     (before, after), *later = stalled
-    passing = "no test result" if after.of.passed is None else count(after.of.passed, "passing test")
+    passing = "" if after.of.passed is None else f" with {count(after.of.passed, 'passing test')}"
     evidence = cite(
-        f"Iteration {after.of.iteration} stalled at {percent(after.coverage)} with {passing}, "
+        f"Iteration {after.of.iteration} stalled at {percent(after.coverage)}{passing}, "
         f"no better than iteration {before.of.iteration}",
         before.of.filename,
         after.of.filename,
@@ -106,19 +128,13 @@ def describe_stall(stalled: list[tuple[Measurement, Measurement]]) -> str:
     return f"{evidence} {cite(f'Nothing was gained in {again} either', *(stall.of.filename for _, stall in later))}"
 
 
-def by_error(failures: list[Failure]) -> list[tuple[str | None, list[str]]]:
-    """The tests that fail with each error, the commonest first."""
-    tests: dict[str | None, list[str]] = {}
-    for failure in failures:
-        tests.setdefault(failure.error, []).append(failure.test)
-    return sorted(tests.items(), key=lambda entry: -len(entry[1]))
-
-
 def _joined(causes: list[str]) -> str | None:
     return "; ".join(filter(None, causes)) or None
 
 
-def _outcome(log: PytestLog, *, measured: bool, has_target: bool, reached: bool) -> Outcome:
+def _outcome(log: RunLog, *, measured: bool, has_target: bool, reached: bool) -> Outcome:
+    if log.problem == "unreadable":
+        return "UNKNOWN"
     if log.problem or log.failed:
         return "FAILURE"
     if not measured:
@@ -126,22 +142,24 @@ def _outcome(log: PytestLog, *, measured: bool, has_target: bool, reached: bool)
     return "SUCCESS" if reached else "FAILURE"
 
 
-def _test_trouble(log: PytestLog) -> str:
+def describe_trouble(log: RunLog) -> str:
     if not (log.problem or log.failed):
         return ""
+    if log.problem == "no-tests" and (log.xfailed or log.skipped):
+        return f"no test passed or failed: {log.xfailed} marked XFAIL, {log.skipped} skipped"
     label = PROBLEMS[log.problem] if log.problem else f"{count(log.failed or 0, 'test')} failed"
     groups = by_error(log.failures)
     shown = [
-        some([clip(short_name(test), 80) for test in tests], 2) + (f" ({clip(error, 120)})" if error else "")
+        some([clip(short_name(test), 80) for test in tests], 2) + (f" ({abridge(error, 120)})" if error else "")
         for error, tests in groups[:2]
     ]
     if len(groups) > 2:
         shown.append(f"and {count(len(groups) - 2, 'other error')}")
-    detail = clip(log.last_words, 160) or ", ".join(shown)
+    detail = abridge(log.last_words, 160) or ", ".join(shown)
     return f"{label}: {detail}" if detail else label
 
 
-def _coverage_trouble(log: PytestLog, coverage: float | None) -> str:
+def _coverage_trouble(log: RunLog, coverage: float | None) -> str:
     if log.no_data:
         hint = f", as {log.never_imported} was never imported" if log.never_imported else ""
         return f"no data was collected for coverage{hint}"
@@ -149,4 +167,4 @@ def _coverage_trouble(log: PytestLog, coverage: float | None) -> str:
 
 
 def _untested(missed: int | None) -> str:
-    return f"they miss {count(missed, 'statement')}" if missed else "they miss some of the code's paths"
+    return f"the tests miss {count(missed, 'statement')}" if missed else "the tests miss some of the code"

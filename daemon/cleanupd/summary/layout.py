@@ -10,7 +10,8 @@ LARGEST_ISSUE = 2**31 - 1
 SUMMARY_STEM = "learning-summary"
 
 _FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
-_NUMBERED = re.compile(r"([0-9]{3,})-(.+)", re.DOTALL)
+# The prefix is a pipeline's id, as in `Mill2-0031-003-verdict.md`. A prompt's name holds a path, not a kind.
+_NUMBERED = re.compile(r"(?!prompt-|response-|[._])(.+?-)??([0-9]{3,})-(?![0-9]{3,}-)(.+)", re.DOTALL)
 _TESTING = re.compile(r"-testing(?:-n?[0-9]+)*$")  # also an older attempt (-n1), or a name that was taken (-2)
 _RUN_STARTERS = ("lld.md", "issue.md")
 
@@ -20,6 +21,7 @@ class Artifact:
     path: str  # relative to the lineage folder
     kind: str  # `green-phase.txt` for `007-green-phase.txt`; empty for a file with no number
     run: int
+    prefix: str = ""
 
 
 def issue_number(folder_name: str) -> int | None:
@@ -37,16 +39,16 @@ def list_artifacts(folder: Path, on_error: Callable[[OSError], None] | None = No
     run = 0
     for parent, subfolders, names in os.walk(folder, onerror=on_error):
         subfolders.sort()
-        prefix = parent[len(str(folder)) + 1 :]
+        subfolder = parent[len(str(folder)) + 1 :]
         in_run = False
-        for _, name, kind in sorted(map(_parse_name, names)):
+        for _, name, kind, prefix in sorted(map(_parse_name, names)):
             if kind:
                 run += not in_run or kind in _RUN_STARTERS
                 in_run = True
-            artifacts.append(Artifact(os.path.join(prefix, name), kind, run))
+            artifacts.append(Artifact(os.path.join(subfolder, name), kind, run, prefix))
     return artifacts
 
 
-def _parse_name(name: str) -> tuple[float, str, str]:
+def _parse_name(name: str) -> tuple[float, str, str, str]:
     match = _NUMBERED.fullmatch(name)
-    return (int(match[1]), name, match[2]) if match else (float("inf"), name, "")
+    return (int(match[2]), name, match[3], match[1] or "") if match else (float("inf"), name, "", "")

@@ -28,6 +28,7 @@ def markdown_lines(summary: Summary) -> list[str]:
     lines = [f"# Learning summary{issue}" + (f": {escape(summary.title)}" if summary.title else "")]
     sections = {
         "Outcome": list(_outcome(summary)),
+        "Diagnosis": _bullets([cite(one.text, *one.filenames) for one in summary.diagnoses]),
         "Coverage Gap Analysis": list(_coverage(summary)),
         "Stall Analysis": [_stall(summary)],
         "Reviews": list(_reviews(summary)),
@@ -132,11 +133,12 @@ def _reviews(summary: Summary) -> Iterator[str]:
 
 
 def _objection(objection: Objection) -> str:
-    labels = ["open"] if objection.open else []
+    labels = ["open"] if objection.open else [] if objection.blocked else ["did not block"]
     if len(objection.filenames) > 1:
         labels.append(f"raised{_times(len(objection.filenames))}")
     label = f"{', '.join(labels).capitalize()}: " if labels else ""
-    return cite(label + clip(objection.text, 200), *objection.filenames)
+    cleared = f" Cleared in {objection.cleared_in}." if objection.cleared_in else ""
+    return cite(label + objection.text, *objection.filenames) + cleared
 
 
 def _times(number: int) -> str:

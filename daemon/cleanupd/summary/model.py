@@ -1,13 +1,19 @@
 """The summary as it is stored. Every release must read older ones: give a new field a default, and rename none."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Final, Literal
 
 from msgspec import Struct
 
 Outcome = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
 Decision = Literal["APPROVED", "BLOCKED"]
-Problem = Literal["collection-error", "timeout", "missing-command", "interrupted", "no-tests", "no-result"]
+Problem = Literal[
+    "collection-error", "timeout", "missing-command", "interrupted", "no-tests", "no-result", "crash", "unreadable"
+]
+Trouble = Literal["placeholder-tests", "wrong-scope", "xfail", "end-to-end"]
+
+FORMAT: Final = 2
+SUGGESTION = "Suggestion: "  # leads an issue that its reviewer ranked as no more than that
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +44,10 @@ class Iteration(Struct, frozen=True, kw_only=True):
     no_data: bool
     unmeasured_cause: str | None
     root_cause: str | None
+    runner: str | None = None
+    files: int | None = None  # that coverage counts
+    xfailed: int = 0
+    skipped: int = 0
 
 
 class CoverageGap(Struct, frozen=True, kw_only=True):
@@ -53,12 +63,21 @@ class Verdict(Struct, frozen=True, kw_only=True):
     verdict: Decision
     issues: list[str]
     rationale: str | None
+    passes: list[str] = []  # items that are listed like objections, but praise
 
 
 class Objection(Struct, frozen=True, kw_only=True):
     text: str  # as last worded
+    filenames: list[str]  # the reviews that it blocked or, if none, that raise it
+    open: bool  # the last verdict blocked on it, and the work did not succeed
+    blocked: bool = True
+    cleared_in: str | None = None  # the review that then passed it, or approved
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    kind: Trouble
+    text: str
     filenames: list[str]
-    open: bool  # raised by the last verdict, which blocked
 
 
 class KeyArtifact(Struct, frozen=True, kw_only=True):
@@ -68,7 +87,7 @@ class KeyArtifact(Struct, frozen=True, kw_only=True):
 
 
 class Summary(Struct, frozen=True, kw_only=True):
-    format: Literal[1]
+    format: Literal[1, 2]
     issue_number: int | None
     title: str | None
     outcome: Outcome
@@ -90,3 +109,4 @@ class Summary(Struct, frozen=True, kw_only=True):
     what_didnt_work: list[str]
     recommendations: list[str]
     notes: list[str]
+    diagnoses: list[Diagnosis] = []

@@ -1,24 +1,25 @@
 """Quoting artifacts, and the small phrases that every part of a summary shares."""
 
-import re
 from collections.abc import Sequence
 
+from cleanupd.summary.privacy import redact
 from cleanupd.text import printable, some
 
 LONGEST_QUOTE = 300
 
-_HOME = re.compile(
-    r"""(?<![\w~])(?:
-        (?:[a-z]:|/mnt/[a-z]|/[a-z])[\\/]{1,4}Users[\\/]{1,4}(?:[^\\/:'"]{1,40}(?=[\\/])|[^\s\\/'"]+)
-      | (?-i:(?:/var|/usr|/export)?/(?:home|Users)/[^\s/'"]+ | /root(?![\w.-]))
-    )""",
-    re.IGNORECASE | re.VERBOSE,
-)
+
+def inert(text: str) -> str:
+    """Text from an artifact as one line, with nothing private in it."""
+    return printable(redact(" ".join(text.split())))
 
 
 def quote(text: str, longest: int = LONGEST_QUOTE) -> str:
-    """Text from an artifact as one short, inert line that names nobody's home directory."""
-    return clip(printable(_HOME.sub("~", " ".join(text[: longest * 4].split()))), longest)
+    return clip(inert(text[: longest * 4]), longest)
+
+
+def file_name(path: str) -> str:
+    """A prompt's name holds the path that it is about."""
+    return printable(redact(path))
 
 
 def clip(text: str, longest: int) -> str:
@@ -48,4 +49,4 @@ def numbered(noun: str, numbers: Sequence[int]) -> str:
 
 def short_name(test: str) -> str:
     """`test_total` for `tests/test_cart.py::test_total`."""
-    return test.partition("::")[2] or test
+    return test.partition(".py::")[2] or test

@@ -1,12 +1,19 @@
 """Tells when two objections are the same one, reworded."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain, dropwhile, islice
+from typing import Generic, TypeVar
 
-from cleanupd.summary.model import Objection, Verdict
+from cleanupd.summary.model import SUGGESTION, Objection, Verdict
+
+S = TypeVar("S", bound=Hashable)
 
 _WORD = re.compile(r"\w+")
+_ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|(?<!s)s|e|y)$")
 _EMPTY_WORDS = frozenset(
     {"a", "an", "the", "is", "are", "be", "of", "in", "on", "to", "for", "and", "it", "has", "no", "not", "there"}
     | {"still", "again", "remains", "critical", "blocking", "high", "priority", "suggestion", "section", "issue"}
@@ -14,50 +21,92 @@ _EMPTY_WORDS = frozenset(
 
 
 @dataclass(slots=True)
-class Topic:
+class Topic(Generic[S]):
     text: str  # as last worded
     words: frozenset[str]  # as first worded
-    sources: dict[str, None]  # an ordered set
+    sources: dict[S, None]  # an ordered set
 
 
-def group_topics(raised: Iterable[tuple[str, str]]) -> list[Topic]:
+def group_topics(raised: Iterable[tuple[str, S]]) -> list[Topic[S]]:
     """Groups (text, source) pairs that share a title of two words or more, or two thirds of their words."""
-    topics: list[Topic] = []
-    by_title: dict[frozenset[str], Topic] = {}
-    by_word: dict[str, list[Topic]] = {}
-    for text, source in raised:
-        words, title = _words(text) or frozenset([text]), _title(text)
-        # Sets this alike share one of their first third in any fixed order, so only those words are indexed.
-        keys = sorted(words, key=lambda word: (-len(word), word))[: len(words) // 3 + 1]
-        alike = (known for key in keys for known in by_word.get(key, ()) if _alike(words, known.words))
-        topic = by_title.get(title) or next(alike, None)
+    topics: list[Topic[S]] = []
+    by_title: dict[frozenset[str], Topic[S]] = {}
+    by_word = defaultdict[str, list[int]](list)
+    worded = [(text, source, _words(text) or frozenset([text])) for text, source in raised]
+    uses = Counter(word for _, _, words in worded for word in words)
+    rarity = {word: place for place, word in enumerate(sorted(sorted(uses), key=uses.__getitem__))}
+    for text, source, words in worded:
+        # Sets this alike share two of the words that lead them in any fixed order, so only the rarest are indexed.
+        keys, title = sorted(words, key=rarity.__getitem__)[: len(words) // 3 + 2], _title(text)
+        shared = Counter(chain.from_iterable(by_word[key] for key in keys))
+        close = [topics[number] for number, times in shared.items() if times > 1 or len(keys) == 1]
+        topic = by_title.get(title) or next((known for known in close if _alike(words, known.words)), None)
         if topic is None:
+            for key in keys:
+                by_word[key].append(len(topics))
             topic = Topic(text, words, {})
             topics.append(topic)
-            for key in keys:
-                by_word.setdefault(key, []).append(topic)
         if title:
             by_title[title] = topic
         topic.text, topic.sources[source] = text, None
     return topics
 
 
-def objections(verdicts: list[Verdict]) -> list[Objection]:
-    """Open ones first, then the most often raised."""
-    blocker = verdicts[-1].filename if verdicts and verdicts[-1].verdict == "BLOCKED" else None
-    topics = group_topics((issue, verdict.filename) for verdict in verdicts for issue in verdict.issues)
-    found = [Objection(text=one.text, filenames=list(one.sources), open=blocker in one.sources) for one in topics]
-    return sorted(found, key=lambda objection: (not objection.open, -len(objection.filenames)))
+def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
+    """Open ones first, then the most often raised. Only what blocked can be open, or count as coming back."""
+    blocker = verdicts[-1].filename if verdicts and not is_settled else None
+    blocking = group_topics((issue, one.filename) for one in verdicts for issue in blocking_issues(one))
+    others = ((issue, one.filename) for one in verdicts for issue in one.issues if issue not in blocking_issues(one))
+    passed = [(one, {_heading(item) for item in one.passes}) for one in verdicts]
+    found = [
+        Objection(
+            text=topic.text,
+            filenames=list(topic.sources),
+            open=blocker in topic.sources,
+            cleared_in=_clearing(topic, passed),
+        )
+        for topic in blocking
+    ]
+    said = {topic.text for topic in blocking}
+    found += [
+        Objection(text=topic.text, filenames=list(topic.sources), open=False, blocked=False)
+        for topic in group_topics(others)
+        if topic.text not in said
+    ]
+    return sorted(found, key=lambda objection: (not objection.open, not objection.blocked, -len(objection.filenames)))
+
+
+def blocking_issues(verdict: Verdict) -> list[str]:
+    return [issue for issue in verdict.issues if verdict.verdict == "BLOCKED" and not issue.startswith(SUGGESTION)]
+
+
+@lru_cache(1 << 14)
+def root(word: str) -> str:
+    """Enough of a stem for `retries` to meet `retry`."""
+    return _ENDING.sub("", word)
+
+
+def _clearing(topic: Topic[str], passed: list[tuple[Verdict, set[frozenset[str]]]]) -> str | None:
+    last_raised, heading = next(reversed(topic.sources)), _heading(topic.text)
+    since = dropwhile(lambda review: review[0].filename != last_raised, passed)
+    for verdict, headings in islice(since, 1, None):
+        if verdict.verdict == "APPROVED" or (heading and heading in headings):
+            return verdict.filename
+    return None
 
 
 def _words(text: str) -> frozenset[str]:
-    return frozenset(word.removesuffix("s") for word in _WORD.findall(text.casefold()) if word not in _EMPTY_WORDS)
+    return frozenset(map(root, set(_WORD.findall(text.casefold())) - _EMPTY_WORDS))
+
+
+def _heading(text: str) -> frozenset[str]:
+    heading, colon, _ = text.partition(": ")
+    return _words(heading) if colon else frozenset()
 
 
 def _title(text: str) -> frozenset[str]:
-    """Empty unless there is a title that says more than a one-word category, such as `Security`."""
-    title, colon, _ = text.partition(": ")
-    words = _words(title) if colon else frozenset()
+    """Empty unless there is a heading that says more than a one-word category, such as `Security`."""
+    words = _heading(text)
     return words if sum(map(str.isalpha, words)) >= 2 else frozenset()
 
 

@@ -7,8 +7,9 @@ from cleanupd.summary.layout import Artifact
 from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers.folder import Folder, json_object
 
+_TITLED_KINDS = ("issue.md", "lld.md", "brief.md", "final.md", "final-spec.md", "spec-draft.md", "draft.md")
 _TARGET_HEADING = re.compile(r"\s*#{2,3}\s*Coverage Target[\s:]*$", re.IGNORECASE)
-_LEADING_NUMBER = re.compile(r"^(?:Issue )?#?[0-9]+ ?[-:] ")
+_LEADING_NUMBER = re.compile(r"^(?:(?:Issue )?#?[0-9]+ ?[-:] |Implementation Spec(?:ification)?: )+")
 _FIGURE = r"(?<![0-9.])([0-9]{1,3}(?:\.[0-9]{1,20})?)"
 _PERCENTAGE = re.compile(rf"{_FIGURE}\s?%")
 _BARE_FIGURE = re.compile(rf"[\s*_`]*+{_FIGURE}[\s*_`%]*+$")
@@ -23,8 +24,8 @@ def stated_target(folder: Folder) -> tuple[float, Artifact] | None:
 
 
 def title(folder: Folder) -> str | None:
-    for kind in ("issue.md", "lld.md", "brief.md"):
-        for artifact in folder.of_kind(kind)[-1:]:
+    for kind in _TITLED_KINDS:
+        for artifact in reversed(folder.of_kind(kind)):
             for line in islice(folder.lines(artifact), 30):
                 if line.startswith("# "):
                     return quote(_LEADING_NUMBER.sub("", line[2:].strip()), 120)

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from cleanupd.summary.layout import SUMMARY_STEM, Artifact, list_artifacts
+from cleanupd.summary.phrases import file_name
 from cleanupd.summary.readers.stream import Unreadable, cannot_read, check_file, read_chunks, split_lines
-from cleanupd.text import count, printable
+from cleanupd.text import count
 
 SCRATCH_PREFIX = ".cleanupd-"
 LARGEST_JSON = 1 << 19
@@ -40,7 +41,7 @@ class Folder:
         return sorted(self._notes)
 
     def note(self, path: str, remark: str) -> None:
-        self._notes.add(f"{printable(path)} {remark}.")
+        self._notes.add(f"{file_name(path)} {remark}.")
 
     def of_kind(self, *kinds: str) -> list[Artifact]:
         return [artifact for artifact in self.artifacts if artifact.kind in kinds]

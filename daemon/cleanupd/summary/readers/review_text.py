@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import Enum
 
 from cleanupd.summary.model import Decision
 from cleanupd.summary.phrases import LONGEST_QUOTE
+from cleanupd.summary.readers import stance
+from cleanupd.summary.readers.stream import LONGEST_LINE
 
 MOST_OBJECTIONS = 50
 
@@ -15,36 +18,49 @@ _VERDICT_TITLE = re.compile(r"#.{0,80}?\bVerdict[*_ ]*+:(.*)", re.I)
 _RATIONALE = re.compile(r"[*_]*+Rationale[*_]*+:(.*)", re.I)
 _HEADING = re.compile(r"(#{1,6}) ?(?!#)[\W\d_]*+(.*)")
 _TICKED = re.compile(r"(?:[-*+] )?[*_]*+\[ ?[xX✓✔] ?\](.*)")
-_SECTIONS = (
-    (re.compile(r"(?:final )?verdict[\W_]*$", re.I), _TICKED),
-    (re.compile(r"tier [12]\b", re.I), re.compile(r"[-*+] \[ ?\] (.*)")),
-    (re.compile(r"required changes\b", re.I), re.compile(r"[0-9]{1,4}[.)] (.*)")),
-    (re.compile(r"feedback items\b", re.I), re.compile(r"[-*+•] (?:\[ ?\] )?(.*)")),
-)
+_ITEM = re.compile(r"(?:(?:[-*+•]|[0-9]{1,4}[.)]) (?:\[ ?([xX✓✔]?) ?\] )?|\[ ?([xX✓✔]?) ?\] )(.*)")
+_BOLD_HEADING = re.compile(r"\*\*([^*]{1,80}?):?\*\*:?")
 _BULLET = re.compile(r"^[-*+•] ")
-_FILLER = re.compile(
-    r"(?:[^:]{1,60}:)?[\W_]*+(?:(?:none|n/a)(?: found| required| identified)?[\W_]*$"
-    r"|no (?:[\w-]+ ){0,2}(?:issues?|changes?|concerns?|feedback)(?: found| identified| required| needed|[\W_]*$))",
-    re.I,
-)
+_MISSING = re.compile(r"[#*_ ]*+Missing Required[^:]{0,60}(?::[*_ ]*+(.*))?", re.I)
+_MOST_ITEMS = MOST_OBJECTIONS * 4
+_MOST_SENTENCES = 3
+
+
+class _Section(Enum):
+    VERDICT = r"(?:final )?verdict[\W_]*$"
+    CHECKLIST = r"tier [12]\b|feedback items\b"  # its items may be praise
+    DEMANDS = r"required changes\b|(?:(?:blocking|critical|major) )?(?:issues|concerns|problems|blockers)[\W_]*$"
+    MISSING = r"missing required\b"
+    ASIDE = r"tier 3\b|suggestions?\b|identity\b|strengths\b|open questions\b|nice to have"  # never a reason to block
 
 
 @dataclass(slots=True)
 class Review:
     decision: Decision | None = None
-    objections: list[str] = field(default_factory=list)  # one more than the most, if there were more
+    objections: list[str] = field(default_factory=list)
+    passes: list[str] = field(default_factory=list)
     rationale: str = ""
     doubt: str = "holds no verdict that can be read"
 
 
 @dataclass(slots=True)
+class _Item:
+    text: str
+    section: _Section
+    is_ticked: bool
+
+
+@dataclass(slots=True)
 class _Scan:
-    review: Review = field(default_factory=Review)
+    items: list[_Item] = field(default_factory=list)
+    complaints: list[str] = field(default_factory=list)  # from the prose
+    paragraph: str = ""
+    rationale: str = ""
     ticked: set[Decision] = field(default_factory=set)
     last_statement: str = ""
-    item: re.Pattern[str] | None = None  # what an entry of the current section looks like
+    section: _Section | None = None
     level: int = 0
-    indent: int | None = None  # of the objection that deeper lines continue
+    indent: int | None = None  # of the item that deeper lines continue
 
 
 def decision(text: str) -> Decision | None:
@@ -52,8 +68,10 @@ def decision(text: str) -> Decision | None:
     return None if word is None else "APPROVED" if word[1] else "BLOCKED"
 
 
-def is_filler(objection: str) -> bool:
-    return not objection.strip("-*_ ") or _FILLER.match(objection) is not None
+def strongest(complaints: list[str]) -> list[str]:
+    """In their own order."""
+    chosen = sorted(complaints, key=lambda sentence: -stance.weight(sentence))[:_MOST_SENTENCES]
+    return [sentence for sentence in complaints if sentence in chosen]
 
 
 def read_review(lines: Iterable[str], *, skip_code: bool) -> Review:
@@ -71,44 +89,96 @@ def read_review(lines: Iterable[str], *, skip_code: bool) -> Review:
 
 
 def _scan_line(scan: _Scan, line: str, indent: int) -> None:
-    objections = scan.review.objections
+    heading = _HEADING.match(line)
     if statement := _VERDICT_LINE.match(line):
         scan.last_statement = statement[1]
     if rationale := _RATIONALE.match(line):
-        scan.review.rationale = rationale[1]
-    if heading := _HEADING.match(line):
+        scan.rationale = rationale[1]
+    if missing := _MISSING.fullmatch(line):
+        _enter_section(scan, len(heading[1]) if heading else 6, "missing required")
+        if missing[1]:
+            _add_item(scan, _Item(missing[1], _Section.MISSING, False), indent)
+    elif heading:
         _enter_section(scan, len(heading[1]), heading[2])
     elif scan.indent is not None and indent > scan.indent:
-        if len(objections[-1]) < LONGEST_QUOTE:
-            objections[-1] += " " + _BULLET.sub("", line)
+        if len(scan.items[-1].text) < LONGEST_QUOTE * 2:
+            scan.items[-1].text += " " + _BULLET.sub("", line)
+    elif bold := _BOLD_HEADING.fullmatch(line):
+        if _section_of(bold[1]) and not statement:
+            _enter_section(scan, 6, bold[1])
+    elif scan.section is _Section.VERDICT and (box := _TICKED.match(line)):
+        scan.ticked.update(filter(None, [decision(box[1])]))
+    elif (item := _ITEM.match(line)) and scan.section in (_Section.CHECKLIST, _Section.DEMANDS, _Section.MISSING):
+        _add_item(scan, _Item(item[3], scan.section, bool(item[1] or item[2])), indent)
     else:
         scan.indent = None
-        entry = scan.item.match(line) if scan.item else None
-        if entry and scan.item is _TICKED:
-            scan.ticked.update(filter(None, [decision(entry[1])]))
-        elif entry and len(objections) <= MOST_OBJECTIONS and not is_filler(entry[1]):
-            objections.append(entry[1])
-            scan.indent = indent
+        if not statement and scan.section is not _Section.ASIDE and not (item and decision(item[3])):
+            _add_prose(scan, rationale[1] if rationale else item[3] if item else line, is_new=bool(rationale or item))
+
+
+def _section_of(title: str) -> _Section | None:
+    return next((section for section in _Section if re.match(section.value, title, re.I)), None)
 
 
 def _enter_section(scan: _Scan, level: int, title: str) -> None:
-    scan.indent = None
-    item = next((item for heading, item in _SECTIONS if heading.match(title)), None)
-    if item is _TICKED and level <= 2:
+    _end_paragraph(scan)
+    scan.indent, section = None, _section_of(title)
+    if section is _Section.VERDICT and level <= 2:
         scan.ticked = set()
-    if item or level <= scan.level:
-        scan.item, scan.level = item, level
+    if section or level <= scan.level:
+        scan.section, scan.level = section, level
+
+
+def _add_item(scan: _Scan, item: _Item, indent: int) -> None:
+    scan.indent = None
+    if len(scan.items) < _MOST_ITEMS:
+        scan.items.append(item)
+        scan.indent = indent
+
+
+def _add_prose(scan: _Scan, line: str, *, is_new: bool) -> None:
+    """A sentence may be wrapped over several lines. Tables and quotations are not the reviewer's sentences."""
+    if is_new or (not line[:1].islower() and scan.paragraph.endswith((".", "!", "?", ":", "*"))):
+        _end_paragraph(scan)
+    if not line.startswith(("|", ">", "<", "---")) and len(scan.paragraph) < LONGEST_LINE:
+        scan.paragraph += f" {line}"
+
+
+def _end_paragraph(scan: _Scan) -> None:
+    if scan.paragraph and len(scan.complaints) < _MOST_ITEMS:
+        scan.complaints += stance.complaints(scan.paragraph.strip("*_ "))
+    scan.paragraph = ""
 
 
 def _conclude(scan: _Scan, opening: str) -> Review:
-    review = scan.review
-    if not decision(opening) and scan.ticked:
-        if len(scan.ticked) == 1:
-            review.decision = scan.ticked.pop()
+    _end_paragraph(scan)
+    review = Review(rationale=scan.rationale)
+    if decision(opening) or not scan.ticked:
+        statement = opening if decision(opening) else scan.last_statement
+        review.decision = decision(statement)
+        review.rationale = review.rationale or _DECISION.sub("", statement, count=1).strip("*_-:.\u2013\u2014 ")
+    elif len(scan.ticked) == 1:
+        review.decision = scan.ticked.pop()
+    else:
+        review.doubt = "has boxes ticked both to approve and to block"
+    for item in scan.items:
+        if stance.is_filler(item.text):
+            continue
+        if not _is_objection(item, review.decision):
+            review.passes.append(item.text)
+        elif item.section is _Section.MISSING and "missing" not in item.text.lower():
+            review.objections.append(f"Missing {item.text}")
         else:
-            review.doubt = "has boxes ticked both to approve and to block"
-        return review
-    statement = opening if decision(opening) else scan.last_statement
-    review.decision = decision(statement)
-    review.rationale = review.rationale or _DECISION.sub("", statement, count=1).strip("*_-:.\u2013\u2014 ")
+            review.objections.append(item.text)
+    if review.decision == "BLOCKED" and not review.objections:
+        review.objections = strongest(scan.complaints)
     return review
+
+
+def _is_objection(item: _Item, verdict: Decision | None) -> bool:
+    """A listed item of a blocking review objects unless it praises. Any other must find a fault in so many words."""
+    if item.is_ticked or verdict != "BLOCKED":
+        return stance.objects(item.text) and not stance.is_praise(item.text)
+    if item.section is _Section.CHECKLIST:
+        return not stance.is_praise(item.text)
+    return not stance.has_pass_mark(item.text)

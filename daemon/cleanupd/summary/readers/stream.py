@@ -1,24 +1,33 @@
 """Any file as a stream of text, whatever its size, encoding and line ends."""
 
 import codecs
+import io
 import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from cleanupd.text import is_utf8
+
 LONGEST_LINE = 4000
+EMPTY = "is empty"
 
 _CHUNK = 1 << 16
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32"),  # starts with UTF-16's mark, so it goes first
-    (codecs.BOM_UTF32_BE, "UTF-32"),
-    (codecs.BOM_UTF16_LE, "UTF-16"),
-    (codecs.BOM_UTF16_BE, "UTF-16"),
-)
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_CONTROL = re.compile(r"[\x00-\x07\x0e-\x1a\x1c-\x1f]")
+# With more code pages to choose from, one curly quote or degree sign is enough for a wrong choice.
+_ENCODINGS = {
+    "utf_8": "UTF-8",
+    "utf_16": "UTF-16",
+    "utf_16_le": "UTF-16LE",
+    "utf_16_be": "UTF-16BE",
+    "utf_32": "UTF-32",
+    "cp1252": "Windows-1252",
+    "cp1251": "Windows-1251",
+}
+_MOST_MESS = 3  # the default is for prose, and rejects the symbols of a test log
+_LONG_ASCII = re.compile(rb"([\t-~]{8})(?:[\t-~]{2})+([\t-~]{8})")
 _COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)")
 
 
@@ -36,7 +45,7 @@ def check_file(path: Path) -> None:
     if not stat.S_ISREG(status.st_mode):
         raise Unreadable("is not a regular file")
     if not status.st_size:
-        raise Unreadable("is empty")
+        raise Unreadable(EMPTY)
 
 
 def cannot_read(error: OSError) -> Unreadable:
@@ -79,35 +88,29 @@ def _shortened(line: str) -> str:
 
 
 def _decode(file: BinaryIO, remark: Callable[[str], None]) -> Iterator[str]:
-    block = file.read(_CHUNK)
-    wide = _wide_encoding(block)
-    sample = block.decode(wide or "latin-1", "replace")
-    if len(_CONTROL.findall(sample)) > len(sample) / 20:
+    sample = _odd_bytes(file)
+    encoding = _encoding_of(sample) if sample else "utf_8"
+    if encoding != "utf_8":
+        remark(f"is not UTF-8, and was read as {_ENCODINGS[encoding]}")
+    file.seek(0)
+    with io.TextIOWrapper(file, encoding, "replace", newline="") as text:
+        for chunk in iter(partial(text.read, _CHUNK), ""):
+            yield chunk.removeprefix("\ufeff")
+
+
+def _odd_bytes(file: BinaryIO) -> bytes:
+    """A sample from where the file stops being UTF-8 text. In a whole log, the few bytes that tell would be lost."""
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    for block in iter(partial(file.read, _CHUNK), b""):
+        if b"\0" in block or not is_utf8(decoder.decode(block)):
+            return _LONG_ASCII.sub(rb"\1\2", block.replace(b"\x1b", b" "))
+    return b""
+
+
+def _encoding_of(sample: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(sample, threshold=_MOST_MESS, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False).best()
+    if match is None:
         raise Unreadable("is binary")
-    if wide:
-        remark(f"is not UTF-8, and was read as {wide}")
-    decoder = codecs.getincrementaldecoder(wide or "utf-8-sig")("replace" if wide else "surrogateescape")
-    while block:
-        following = file.read(_CHUNK)
-        yield _mend(decoder.decode(block, final=not following), remark)
-        block = following
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 3 and min(even, odd) < len(start) / 20:
-        return "UTF-16LE" if odd > even else "UTF-16BE"
-    return None
-
-
-def _mend(text: str, remark: Callable[[str], None]) -> str:
-    """Only the bytes that are not UTF-8 become Windows-1252, because one log can mix the two."""
-    position = len(text) if text.isascii() else 0
-    while stray := _NOT_UTF8.search(text, position):
-        remark("is not UTF-8, and was read as Windows-1252")
-        text = text.replace(stray[0], stray[0].encode(errors="surrogateescape").decode("cp1252", "replace"))
-        position = stray.end()
-    return text
+    return match.encoding

@@ -3,10 +3,12 @@
 import re
 
 from cleanupd.summary.layout import Artifact
-from cleanupd.summary.model import Verdict
+from cleanupd.summary.model import SUGGESTION, Verdict
 from cleanupd.summary.phrases import quote
+from cleanupd.summary.readers import stance
 from cleanupd.summary.readers.folder import LARGEST_JSON, Folder, json_object
-from cleanupd.summary.readers.review_text import MOST_OBJECTIONS, Review, decision, is_filler, read_review
+from cleanupd.summary.readers.review_text import MOST_OBJECTIONS, Review, decision, read_review, strongest
+from cleanupd.summary.readers.stream import LONGEST_LINE
 from cleanupd.text import printable
 
 VERDICT_KINDS = ("verdict.md", "readiness-verdict.md")
@@ -29,6 +31,7 @@ def read_verdicts(folder: Folder) -> list[Verdict]:
                 filename=printable(artifact.path),
                 verdict=review.decision,
                 issues=list(dict.fromkeys(map(_plain, review.objections[:MOST_OBJECTIONS]))),
+                passes=list(dict.fromkeys(map(_plain, review.passes[:MOST_OBJECTIONS]))),
                 rationale=_plain(review.rationale).lstrip("*_ ") or None,
             )
         )
@@ -45,13 +48,7 @@ def _json_review(folder: Folder, artifact: Artifact) -> Review | None:
     text = folder.json_text(artifact)
     fields = json_object(text)
     if fields is not None and "verdict" in fields:
-        listed = fields.get("blocking_issues")
-        objections = map(_objection, listed if isinstance(listed, list) else [listed])
-        return Review(
-            decision(_string(fields["verdict"])),
-            [objection for objection in objections if not is_filler(objection)],
-            _string(fields.get("summary")),
-        )
+        return _from_fields(fields)
     if len(text) < LARGEST_JSON:
         return None
     folder.note(artifact.path, "is too large as JSON for its objections to be read")
@@ -59,11 +56,22 @@ def _json_review(folder: Folder, artifact: Artifact) -> Review | None:
     return Review(decision(leading[1]) if leading else None)
 
 
+def _from_fields(fields: dict[str, object]) -> Review:
+    review = Review(decision(_string(fields["verdict"])), rationale=_string(fields.get("summary")))
+    listed = fields.get("blocking_issues")
+    for item in map(_objection, listed if isinstance(listed, list) else [listed]):
+        if not stance.is_filler(item):
+            (review.passes if stance.has_pass_mark(item) else review.objections).append(item)
+    if review.decision == "BLOCKED" and all(item.startswith(SUGGESTION) for item in review.objections):
+        review.objections += strongest(stance.complaints(review.rationale[:LONGEST_LINE]))
+    return review
+
+
 def _objection(entry: object) -> str:
     if not isinstance(entry, dict):
-        return _string(entry)
-    text = _string(entry.get("issue") or entry.get("description"))
-    return f"Suggestion: {text}" if text and _string(entry.get("severity")).upper() == "SUGGESTION" else text
+        return _string(entry)[:LONGEST_LINE]
+    text = _string(entry.get("issue") or entry.get("description"))[:LONGEST_LINE]
+    return SUGGESTION + text if text and _string(entry.get("severity")).upper() == "SUGGESTION" else text
 
 
 def _string(value: object) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from cleanupd.summary.phrases import quote
 
 MOST_FILES = 20
+_BARELY_RUN = 30  # percent: what importing a module alone can cover
+_WELL_RUN = 60
 
 _FIGURE = r"([0-9]{1,3}(?:\.[0-9]{1,20})?) ?%"
 _TOTAL_LINE = re.compile(
@@ -20,6 +22,25 @@ class FileGap:
     path: str
     missed: int
     lines: str  # empty where the report has no Missing column
+    cover: float
+
+
+@dataclass(slots=True)
+class Spread:
+    """How the coverage is spread over the files."""
+
+    files: int = 0
+    barely_run: int = 0
+    missed_in_barely_run: int = 0
+    most_run: tuple[int, str, float] | None = None  # of the well covered files: statements run, path and percentage
+
+    def add(self, path: str, statements: int, missed: int, cover: float) -> None:
+        self.files += statements > 0
+        if statements and cover <= _BARELY_RUN:
+            self.barely_run += 1
+            self.missed_in_barely_run += missed
+        elif cover >= _WELL_RUN and statements - missed > (self.most_run[0] if self.most_run else 0):
+            self.most_run = (statements - missed, _path(path), cover)
 
 
 @dataclass(slots=True)
@@ -31,7 +52,9 @@ class CoverageTable:
     statements: int | None = None
     missed: int | None = None
     gaps: list[FileGap] = field(default_factory=list)  # largest first
+    spread: Spread = field(default_factory=Spread)
     _rows: list[FileGap] = field(default_factory=list)
+    _spread: Spread = field(default_factory=Spread)
 
     @property
     def total(self) -> float | None:
@@ -39,7 +62,7 @@ class CoverageTable:
 
     def feed(self, line: str) -> None:
         if line.startswith("Name Stmts Miss"):
-            self._rows = []
+            self._rows, self._spread = [], Spread()
         elif "%" not in line or line.endswith("%]"):
             return
         elif (judged := _TOTAL_LINE.match(line)) and judged.lastindex:
@@ -53,8 +76,14 @@ class CoverageTable:
     def _add_row(self, name: str, statements: int, missed: int, cover: float, lines: str) -> None:
         if name == "TOTAL":
             self.rounded, self.statements, self.missed = cover, statements, missed
-            self.gaps, self._rows = self._rows, []
-        elif (missed or lines) and (len(self._rows) < MOST_FILES or missed > self._rows[-1].missed):
-            self._rows.append(FileGap(quote(name).replace("\\", "/"), missed, quote(lines)))
+            self.gaps, self._rows, self.spread, self._spread = self._rows, [], self._spread, Spread()
+            return
+        self._spread.add(name, statements, missed, cover)
+        if (missed or lines) and (len(self._rows) < MOST_FILES or missed > self._rows[-1].missed):
+            self._rows.append(FileGap(_path(name), missed, quote(lines), cover))
             self._rows.sort(key=lambda gap: -gap.missed)
             del self._rows[MOST_FILES:]
+
+
+def _path(name: str) -> str:
+    return quote(name).replace("\\", "/")

@@ -4,36 +4,46 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from cleanupd.summary.learnings import Learnings, Pattern
+from cleanupd.summary.lessons.learnings import Learnings, Pattern, Selection, learn
+from cleanupd.summary.lessons.search import ENOUGH_MATCHES, telling_words
 from cleanupd.text import count, some
 
 _MOST_PATTERNS = 10
 _MOST_FOLDERS = 8
 
 
-def report_lines(learned: Learnings) -> Iterator[str]:
-    if not learned.folders:
-        if learned.words:
-            yield f"No archived summary contains {' and '.join(map(repr, learned.words))}."
-        else:
-            yield "No lineage has been archived yet. `cleanupd sweep --once` archives what is complete."
-    elif learned.words:
-        yield from _matches(learned)
+def report_lines(selection: Selection, limit: int | None = None) -> Iterator[str]:
+    if not selection.digests:
+        yield nothing_found(selection)
+    elif selection.words:
+        yield from _matches(selection, limit or ENOUGH_MATCHES)
     else:
-        yield from _overview(learned)
+        yield from _overview(learn(selection), limit or _MOST_PATTERNS)
 
 
-def _matches(learned: Learnings) -> Iterator[str]:
-    for match in learned.matches:
+def nothing_found(selection: Selection) -> str:
+    if selection.words:
+        return f"No archived summary contains {' or '.join(map(repr, telling_words(selection.words)))}."
+    return "No lineage has been archived yet. `cleanupd sweep --once` archives what is complete."
+
+
+def _matches(selection: Selection, limit: int) -> Iterator[str]:
+    for match in selection.matches(limit):
         yield match.folder + (f": {match.title}" if match.title else "")
+        if match.missing_words:
+            yield f"  Without: {', '.join(match.missing_words)}"
         yield f"  {match.outcome}. {match.outcome_reason}"
         yield from (f"  {excerpt}" for excerpt in match.excerpts)
         yield from (f"  Recommended: {advice}" for advice in match.recommendations)
         yield ""
-    yield f"{count(learned.folders, 'folder')} matched."
+    partly = sum(map(bool, selection.missing_words.values()))
+    matched = f"{count(len(selection.digests), 'folder')} matched" + (f", {partly} of them in part" if partly else "")
+    yield f"{matched}." + (
+        f" These are the best {limit}; --limit shows more." if len(selection.digests) > limit else ""
+    )
 
 
-def _overview(learned: Learnings) -> Iterator[str]:
+def _overview(learned: Learnings, limit: int) -> Iterator[str]:
     # A folder is named by as little of its path as tells the archives apart.
     name = partial(os.path.relpath, start=os.path.commonpath(learned.archives))
     succeeded, failed, unknown = (learned.outcomes[outcome] for outcome in ("SUCCESS", "FAILURE", "UNKNOWN"))
@@ -48,15 +58,15 @@ def _overview(learned: Learnings) -> Iterator[str]:
         )
     stalls = [f"{name(stall.folder)} (iteration {stall.iteration})" for stall in learned.stalls]
     yield f"Stalls: {some(stalls, _MOST_FOLDERS) or 'none'}."
-    yield from _patterns("Failures", learned.recurring_failures, name)
-    yield from _patterns("Objections", learned.recurring_objections, name)
+    yield from _patterns("Failures", learned.recurring_failures, name, limit)
+    yield from _patterns("Objections", learned.recurring_objections, name, limit)
 
 
-def _patterns(what: str, patterns: list[Pattern], name: Callable[[str], str]) -> Iterator[str]:
+def _patterns(what: str, patterns: list[Pattern], name: Callable[[str], str], limit: int) -> Iterator[str]:
     yield ""
     yield f"{what} in more than one folder:{'' if patterns else ' none.'}"
-    for pattern in patterns[:_MOST_PATTERNS]:
+    for pattern in patterns[:limit]:
         yield f"  {pattern.text}"
         yield f"    {len(pattern.folders)} folders: {some([name(one) for one in pattern.folders], _MOST_FOLDERS)}"
-    if len(patterns) > _MOST_PATTERNS:
-        yield f"  and {len(patterns) - _MOST_PATTERNS} more; --json has them all."
+    if len(patterns) > limit:
+        yield f"  and {len(patterns) - limit} more; --json has them all."

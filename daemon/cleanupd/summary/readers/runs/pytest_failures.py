@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
+from cleanupd.summary.errors import quote_error
 from cleanupd.summary.model import Failure
 from cleanupd.summary.phrases import quote
-
-MOST_FAILURES = 50
+from cleanupd.summary.readers.runs.log import MOST_FAILURES
 
 _HEADING = re.compile(r"_+ (?:ERROR (?:collecting|at \w+ of) )?(?!_ |coverage: )(.+) _+")
 _EXCEPTION = re.compile(r"[\w.]+Error\b")
@@ -71,7 +71,7 @@ class FailureList:
             return
         points_to_place = (self._current.error or "").startswith('File "')
         if not self._in_error or (points_to_place and _EXCEPTION.match(text)):
-            self._current.error = quote(text)
+            self._current.error = quote_error(text)
 
     def _add_name(self, entry: str) -> None:
         test, _, message = entry.partition(" - ")
@@ -82,8 +82,12 @@ class FailureList:
         if self._in_summary or ".py::" in test or (test.endswith(".py") and " " not in test):
             self.listed += 1
             if len(self._named) < MOST_FAILURES:
-                path, separator, name = quote(test).partition("::")
-                self._named.append((path.replace("\\", "/") + separator + name, quote(message)))
+                self._named.append((node_id(test), quote_error(message)))
+
+
+def node_id(test: str) -> str:
+    path, separator, name = quote(test).partition("::")
+    return path.replace("\\", "/") + separator + name
 
 
 def _title(test: str) -> str:

@@ -1,0 +1,1 @@
+"""What all archived lineage teaches: `cleanupd learnings`."""

@@ -1,0 +1,44 @@
+"""The troubles of many folders, with those that say the same thing joined."""
+
+from dataclasses import dataclass
+
+from cleanupd.summary.iterations import PROBLEMS
+from cleanupd.summary.lessons.digest import Digest, Sighting
+from cleanupd.summary.recurrence import group_topics
+
+_NAMES = PROBLEMS | {
+    "placeholder-tests": "tests that are unwritten placeholders",
+    "wrong-scope": "coverage of the wrong scope",
+    "xfail": "failing tests marked XFAIL",
+    "end-to-end": "a failed end-to-end run",
+    "no-data": "no data was collected for coverage",
+    "scope-change": "the measured scope changed",
+}
+
+
+@dataclass(slots=True)
+class Lesson:
+    kind: str
+    text: str
+    seen: dict[str, Sighting]  # by folder
+
+
+def failures(digests: dict[str, Digest]) -> list[Lesson]:
+    found: dict[tuple[str, str], Lesson] = {}
+    for folder, digest in digests.items():
+        for one in digest.sightings:
+            if one.kind != "objection":
+                if (one.kind, one.key) not in found:
+                    found[one.kind, one.key] = Lesson(one.kind, _NAMES.get(one.kind, one.text), {})
+                found[one.kind, one.key].seen[folder] = one
+    return sorted(found.values(), key=lambda lesson: lesson.kind not in _NAMES)
+
+
+def objections(digests: dict[str, Digest]) -> list[Lesson]:
+    raised = (
+        (one.text, (folder, one))
+        for folder, digest in digests.items()
+        for one in digest.sightings
+        if one.kind == "objection"
+    )
+    return [Lesson("objection", topic.text, dict(iter(topic.sources))) for topic in group_topics(raised)]

@@ -1,0 +1,1 @@
+"""The output of test runners, with a module for each."""

@@ -1,0 +1,53 @@
+"""The output of Python's unittest, and of Django's runner."""
+
+import re
+from collections.abc import Iterable
+
+from cleanupd.summary.readers.runs.log import RunLog
+
+SIGN = r"Ran [0-9]+ tests? in [0-9.]+s$"
+
+_RAN = re.compile(r"Ran ([0-9]{1,9}) tests? in ")
+_ENDING = re.compile(r"(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?")
+_COUNT = re.compile(r"(\w[\w ]*)=([0-9]{1,9})")
+_HEADING = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w[\w.]*) \(([\w.]+)\)(.*)")
+_EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z]\w*(?:: .*)?")
+
+
+def read(lines: Iterable[str], log: RunLog) -> None:
+    ran, test, error, in_traceback = None, "", "", False
+    for line in lines:
+        log.coverage.feed(line)  # `coverage report` often follows
+        heading, closing = _HEADING.match(line), _RAN.match(line)
+        if test and (heading or closing):
+            log.add_failure(test, error)
+            test = error = ""
+        if heading:
+            test = _test_name(heading, log)
+        elif closing:
+            ran = int(closing[1])
+        elif ran is not None and (ending := _ENDING.fullmatch(line)):
+            _add_tally(ran, ending[1] or "", log)
+            ran = None
+        elif line.startswith("Traceback (most recent call last)"):
+            in_traceback = True
+        elif test and in_traceback and _EXCEPTION.fullmatch(line):
+            error, in_traceback = line, False  # of chained exceptions the last counts
+    if ran is not None:
+        log.set_problem("no-result")
+
+
+def _test_name(heading: re.Match[str], log: RunLog) -> str:
+    method, owner, parameters = heading.groups()
+    if "._FailedTest" in owner:
+        log.set_problem("collection-error")
+        return method
+    # Before Python 3.11, the brackets hold only the class.
+    return (owner if owner.endswith(f".{method}") else f"{owner}.{method}") + parameters
+
+
+def _add_tally(ran: int, details: str, log: RunLog) -> None:
+    counts = {name: int(number) for name, number in _COUNT.findall(details)}
+    failed = sum(counts.get(name, 0) for name in ("failures", "errors", "unexpected successes"))
+    skipped, xfailed = counts.get("skipped", 0), counts.get("expected failures", 0)
+    log.add_tally(passed=max(ran - failed - skipped - xfailed, 0), failed=failed, skipped=skipped, xfailed=xfailed)

@@ -1,0 +1,87 @@
+"""Whether a reviewer's sentence objects or praises. It goes by English words, and reviewers list both alike."""
+
+import re
+
+_TITLE = re.compile(r"\*\*[^*]{1,100}(?::\*\*|\*\* ?[:\u2013\u2014-])|[^:.]{1,60}:")
+_FILLER = re.compile(
+    r"(?:[^:]{1,60}:)?[\W_]*+(?:(?:none|n/a)(?: found| required| identified)?[\W_]*$"
+    r"|no (?:[\w-]+ ){0,2}(?:issues?|changes?|concerns?|feedback)"
+    r"(?: (?:were |are )?(?:found|identified|required|needed|detected|noted)|[\W_]*$))",
+    re.IGNORECASE,
+)
+_PASS_MARK = re.compile(
+    r"[\W_]*?[✅✓✔]|[\W_]*+(?:100(?:\.0+)? ?%[\w ]{0,20}?[\W_]*+)?(?:(?-i:PASS(?:ED)?)\b"
+    r"|(?:pass(?:ed|es)?|ok(?:ay)?|good|excellent|fine|validated|verified|confirmed|addressed|resolved|fixed|correct"
+    r"|satisfied|compliant|met|covered|complete|present|acceptable|adequate|clear|approved|n/a|not applicable|none)"
+    r"[*_]*+(?:$|[.,;:!]| [(\u2013\u2014-]))|[\W_]*+100(?:\.0+)? ?%(?: cover\w+)?[*_]*+(?:$|[.;(]| \()",
+    re.IGNORECASE,
+)
+_CONTRAST = re.compile(r"\b(?:but|however|except|although|though)\b", re.IGNORECASE)
+_GOOD = re.compile(
+    r"\b(?:(?-i:PASS)|passed|good|excellent|well|solid|sound|thorough|comprehensive|robust|validated|verified|addressed"
+    r"|resolved|handled|covered|satisfie[ds]|complian(?:t|ce with)|complies|meets|consistent with|aligns?|present"
+    r"|complete|(?:correct|proper|adequate|appropriate|sufficient|clear|explicit)(?:ly)?)\b",
+    re.IGNORECASE,
+)
+_DEMAND = re.compile(
+    r"\b(?:must|missing|lack(?:s|ing)?|needs?|should|cannot|but|however|block(?:s|ed|ing|er)?|critical|violat\w+)\b",
+    re.IGNORECASE,
+)
+_FAULT = re.compile(
+    r"\b(?:no|not|never|nothing|none|nowhere|without|only|too|fail(?:s|ed)|wrong|vague|ambiguous|absent|gaps?|below"
+    r"|risks?|leaks?|omit\w*|conflicts?|contradict\w*|mismatch\w*|exceeds?|ignores?|breaks?|crash\w*|swallows?"
+    r"|hard-?coded|instead|yet|would|could|recommend\w*|in(?:complete|correct|consistent|sufficient|adequate|valid)\w*"
+    r"|un(?:clear|safe|tested|defined|specified|bounded|handled|covered|addressed|resolved|validated|escaped|used))\b"
+    r"|n['\u2019]t\b|❌"
+    r"|(?:^|[.:;] )[\W_]*+(?:add|ensure|specify|define|clarify|provide|explain|use|make|consider|confirm|verify|fix"
+    r"|update|remove|replace|move|state|document|include|change|cap|please)\b",
+    re.IGNORECASE,
+)
+_REASSURANCE = re.compile(
+    r"\b(?:no|without|not? any) (?:[\w-]+ ){0,3}?(?:issues?|concerns?|problems?|gaps?|risks?|blockers?|violations?"
+    r"|conflicts?|objections?)\b|\bnon-blocking\b|\bnothing (?:is )?(?:missing|blocked|blocking)",
+    re.IGNORECASE,
+)
+# It says that something is wrong, and not what.
+_VAGUE = re.compile(
+    r"\b(?:issues?|concerns?|items?|problems?|points?|changes|gaps?|blockers?|following|these)\b[^.]{0,60}"
+    r"\b(?:below|above|addressed|fixed|resolved|required|needed|remain|found|identified)\b[\w ]{0,40}\W*$"
+    r"|\bre-?submit|\b(?:needs?|requires?) (?:\w+ )?(?:revisions?|work)\W*$"
+    r"|\b(?:cannot|not) (?:be )?(?:approved?|ready)\b[\w ]{0,30}\W*$|:\W*$",
+    re.IGNORECASE,
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.) (?=[A-Z*`])")
+
+
+def is_filler(item: str) -> bool:
+    return not item.strip("-*_ ") or (_FILLER.match(item) is not None and not _CONTRAST.search(item))
+
+
+def has_pass_mark(item: str) -> bool:
+    """As in `**Traceability:** PASS (100%)` or `**Layout:** Validated.`"""
+    return any(_PASS_MARK.match(text) for text in (item, _body(item))) and not _CONTRAST.search(item)
+
+
+def is_praise(item: str) -> bool:
+    body = _body(item)
+    return has_pass_mark(item) or (bool(_GOOD.search(body) or _REASSURANCE.search(body)) and not objects(body))
+
+
+def objects(text: str) -> bool:
+    return weight(text) > 0 and not has_pass_mark(text)
+
+
+def weight(text: str) -> int:
+    """How plainly the text finds a fault."""
+    text = _REASSURANCE.sub("", text)
+    return 2 * len(_DEMAND.findall(text)) + len(_FAULT.findall(text))
+
+
+def complaints(prose: str) -> list[str]:
+    """The sentences that say what is wrong."""
+    return [sentence for sentence in _SENTENCE_END.split(prose) if objects(sentence) and not _VAGUE.search(sentence)]
+
+
+def _body(item: str) -> str:
+    title = _TITLE.match(item)
+    return item[title.end() :] if title else item
