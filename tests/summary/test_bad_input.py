@@ -15,13 +15,13 @@ OUTPUT = pytest_output(93.5, failing={"test_name": "ValueError: café"})
         ("utf-8-sig", None),
         ("cp1252", "Windows-1252"),
         ("utf-16", "UTF-16"),
-        ("utf-16-le", "UTF-16LE"),
-        ("utf-16-be", "UTF-16BE"),
+        ("utf-16-le", "UTF-16-LE"),
+        ("utf-16-be", "UTF-16-BE"),
         ("utf-32", "UTF-32"),
     ],
 )
 def test_other_encodings_read_alike_with_a_note(tmp_path, encoding, read_as):
-    files = iterations(OUTPUT.encode(encoding)) | reviews(json_verdict("REVISE").encode(encoding))
+    files = iterations(OUTPUT.encode(encoding)) | reviews(json_verdict("REVISE", "No cap").encode(encoding))
     summary = summary_of(tmp_path, files)
     assert (summary.coverage_final, summary.test_runs[0].failures[0].error) == (93.5, "ValueError: café")
     assert summary.verdicts[0].verdict == "BLOCKED"
@@ -34,6 +34,7 @@ def test_other_encodings_read_alike_with_a_note(tmp_path, encoding, read_as):
         ("Неверная зона", "cp1251"),
         ("naïve résumé — “quoted”", "cp1252"),
         ("it\u2019s 25°C", "cp1252"),
+        ("€5 à ½", "cp1252"),
         ("│├── ✅ →", "utf-8"),
     ],
 )
@@ -65,7 +66,6 @@ def test_odd_bytes_change_nothing(tmp_path, output):
     ("make", "fault"),
     [
         (lambda path: path.touch(), "is empty"),
-        (lambda path: path.write_bytes(bytes(range(256)) * 9), "is binary"),
         (os.mkfifo, "is not a regular file"),
         (lambda path: path.symlink_to("011-green-phase.txt"), "is a symlink, which is not followed"),
         (lambda path: path.symlink_to("gone"), "is a symlink, which is not followed"),
@@ -80,6 +80,28 @@ def test_a_bad_artifact_is_one_note(tmp_path, make, fault):
     assert summary.notes == [f"{name} {fault}." for name in bad]
     assert (summary.outcome, summary.iterations, summary.coverage_final) == (outcome, 2, 95)
     assert [artifact.filename for artifact in summary.key_artifacts] == ["011-green-phase.txt"]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text.encode() + b"\x93quoted\x94 \x81\x8d\x98",
+        lambda text: text.encode("utf-8-sig") + b"caf\xe9",
+        lambda text: (text + "\n").encode("utf-16")[:-1],
+        lambda text: (" " * 32766 + "\U0001f389\n" + text).encode("utf-16"),
+    ],
+    ids=["mixed", "mark-and-mixed", "cut", "pair-across-two-reads"],
+)
+def test_a_few_wrong_bytes_spoil_nothing_else(tmp_path, spoil):
+    summary = summary_of(tmp_path, iterations(spoil(OUTPUT)) | reviews(spoil("## Verdict\n[✓] REVISE\n")))
+    assert (summary.test_runs[0].failures[0].error, summary.verdicts[0].verdict) == ("ValueError: café", "BLOCKED")
+
+
+def test_binary_artifacts_say_nothing_and_are_noted(tmp_path):
+    noise = bytes(range(256)) * 9
+    summary = summary_of(tmp_path, iterations(noise) | reviews(noise[9:]))
+    assert (summary.outcome, summary.verdicts) == ("UNKNOWN", [])
+    assert {note.split()[0] for note in summary.notes} == {"001-verdict.md", "011-green-phase.txt"}
 
 
 def test_a_file_that_vanishes_after_the_listing_is_a_note(tmp_path):

@@ -71,7 +71,7 @@ def test_the_wrong_scope_gets_no_advice_on_lines(tmp_path, outputs, said):
     ("outputs", "advice"),
     [
         ([wide_output({f"post/m{n}.py": (100, 30 - n) for n in range(20)})], ["To reach 90%, cover post/m0.py"]),
-        ([wide_output(OWN | {"post/labels.py": (40, 40)})], ["No test runs post/labels.py. Test it or"]),
+        ([wide_output(OWN | {"post/labels.py": (40, 40)})], ["The tests barely run post/labels.py. Test it or"]),
         ([wide_output({"post/rates.py": (20, 9)}), wide_output(OWN)], []),
         ([wide_output(dict(list(OTHERS.items())[:4]), "9 failed")], []),
         ([pytest_output(70), "pytest: not found"], ["Install"]),

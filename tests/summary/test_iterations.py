@@ -38,9 +38,15 @@ def test_the_last_iteration_decides(tmp_path, output, outcome, coverage):
         ("FAILED tests/test_a.py::test_a\n+++++ Timeout +++++", "timeout", "hangs"),
         ("sh: 1: pytest: not found", "missing-command", "Install"),
         ("/usr/bin/python3: No module named pytest", "missing-command", "Install"),
+        (
+            "Traceback:\n" + "  File x\n" * 9 + "ModuleNotFoundError: No module named 'pytest'",
+            "missing-command",
+            "Install",
+        ),
+        ("a.py::test_a SKIPPED (TODO) [100%]\n1 skipped in 0.01s", "no-tests", "1 skipped (TODO)"),
         ("=== no tests ran in 0.01s ===", "no-tests", "selection"),
         ("=== 1 warning in 0.01s ===", "no-tests", "selection"),
-        ("=== 3 skipped in 0.01s ===", "no-tests", "skipped every test"),
+        ("=== 3 skipped in 0.01s ===", "no-tests", "Make the skipped tests run"),
         ("=== test session starts ===\nplugins: timeout-2.3.1", "no-result", "again"),
         ("tests/test_net.py::test_timeout", "no-result", "again"),
         ("ImportError while loading conftest 'c'.\nE   ImportError: no db", "collection-error", "conftest.py"),
@@ -134,7 +140,7 @@ def test_a_leap_is_a_change_of_scope_and_no_gain_or_drop(tmp_path):
     summary = summary_of(tmp_path, iterations(pytest_output(89), pytest_output(3, statements=6000), pytest_output(97)))
     assert "scope changed from 200 to 6000 statements" in summary.coverage_gaps[1].root_cause
     assert "Coverage" not in str(summary.what_worked + summary.what_didnt_work)
-    assert summary.recommendations[0].startswith("Keep --cov on one scope")
+    assert summary.recommendations[0].startswith("Keep --cov on just the modules")
 
 
 def test_gains_drops_and_mended_tests_name_their_files(tmp_path):
@@ -186,7 +192,12 @@ def test_hundreds_of_failures_and_files_keep_their_counts_and_the_largest_gaps(t
 
 def test_a_prefix_may_stand_before_the_number(tmp_path):
     names = ["Mill2-0031-002-green-phase.txt", "0031-003-green-phase.txt", "004-green-phase.txt"]
-    others = ["005-prompt-a-001-green-phase.txt", "prompt-a-006-green-phase.txt", "._007-007-green-phase.txt"]
+    others = [
+        "005-prompt-a-001-green-phase.txt",
+        "prompt-a-006-green-phase.txt",
+        "._007-007-green-phase.txt",
+        "old-008-green-phase.txt",
+    ]
     summary = summary_of(tmp_path, dict.fromkeys(others + names, pytest_output(95)))
     assert [run.filename for run in summary.test_runs] == names
 

@@ -1,5 +1,7 @@
 import json
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -56,7 +58,7 @@ def test_the_overview(done):
         "Failures in more than one folder:",
         "  timeout",
         "    2 folders: 9-testing, 10-testing",
-        "  OSError: port 8001 is taken",
+        "  OSError: port N is taken",
         "    2 folders: 9-testing, 10-testing",
         "",
         "Objections in more than one folder:",
@@ -230,21 +232,21 @@ def test_failures_that_say_the_same_thing_are_one_pattern(tmp_path):
         make_folder(tmp_path, iterations(pytest_output(20, failing=failing)), f"{number}-testing")
     assert [pattern.text for pattern in learn([tmp_path]).recurring_failures] == [
         "tests that are unwritten placeholders",
-        "OSError: no /tmp/run0/rates.csv",
+        "OSError: no …/rates.csv",
         "tests/test_rates.py::test_d failed",
     ]
 
 
 def test_a_brief_has_each_lesson_that_applies_once_with_its_evidence(done):
-    assert brief(select([done], ["retry"]))[4:] == [
-        "- **Settle this in the first draft: a review blocked on it.** In 2 folders: 13-lld, 12-lld.",
-        "  Evidence (13-lld/001-verdict.md): Still no retry tests",
+    assert brief(select([done], ["retry"]))[6:] == [
+        '- "Still no retry tests" (13-lld/001-verdict.md). Raised on this topic in 2 folders: 13-lld, 12-lld.',
         "",
         "## Closest work",
         "",
         "- 13-lld (FAILURE)",
         "- 12-lld (SUCCESS)",
     ]
+    assert "  - Find the test that hangs" in "\n".join(brief(select([done], ["zone"])))
     general = "\n".join(brief(select([done])))
     assert "tests that hang" in general and "port 8001" in general and "assert" not in general
     assert brief(select([done], ["zebra"])) == ["No archived summary contains 'zebra'."]
@@ -256,7 +258,7 @@ def test_a_brief_stays_short_and_inert_whatever_the_folders_hold(tmp_path):
         files = reviews(json_verdict("REVISE", *issues)) | {"000-lld.md": "# rates " + "[" * 200}
         make_folder(tmp_path, files, f"{number}-{'*' * 200}")
     text = "\n".join(brief(select([tmp_path], ["rates", "`" * 900]), limit=50))
-    assert 4000 < len(text) < 6000 and "Evidence" in text and "<*" not in text
+    assert 4000 < len(text) < 6000 and "001-verdict.md" in text and "<*" not in text
 
 
 def test_the_index_follows_every_change(done, tmp_path):
@@ -295,3 +297,24 @@ def test_a_secret_in_a_summary_of_format_1_is_not_shown(tmp_path):
     stored = FORMAT_1.read_text().replace("KeyError", "KeyError ghp_" + "Qx7" * 12)
     learned = learn([make_folder(tmp_path, {"learning-summary.json": stored}).parent], ["KeyError"])
     assert "KeyError [hidden]" in str(learned) and "Qx7" not in str(learned)
+
+
+def test_objections_that_share_only_a_title_are_not_said_to_be_one(tmp_path):
+    for number, gap in enumerate(["an empty parcel is untested", "nothing rounds the tax"]):
+        make_folder(tmp_path, reviews(json_verdict("REVISE", f"Missing Tests: {gap}")), f"{number}-lld")
+    (pattern,) = learn([tmp_path]).recurring_objections
+    assert pattern.text == "Missing Tests, for example: nothing rounds the tax"
+
+
+def test_an_index_serves_several_repos_in_turn(done, tmp_path, monkeypatch):
+    archives, cache = titled(tmp_path / "other", ["Retry rates"]), tmp_path / "index.db"
+    first = [learn(it, ["retry", "rates"], cache).folders for it in ([done], archives)]
+    monkeypatch.delattr("cleanupd.summary.lessons.index.read_digest")
+    assert [learn(it, ["retry", "rates"], cache).folders for it in ([done], archives)] == first == [5, 1]
+
+
+def test_an_index_with_a_lost_row_is_made_again(done, tmp_path):
+    first = learn([done], ["retry"], tmp_path / "index.db")
+    with closing(sqlite3.connect(tmp_path / "index.db")) as index, index:
+        index.execute("DELETE FROM digests")
+    assert learn([done], ["retry"], tmp_path / "index.db") == first

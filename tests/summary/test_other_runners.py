@@ -94,13 +94,19 @@ def test_passing_tests_do_not_hide_a_problem(tmp_path, name, problem, said):
     [
         ("jest-covers", 60, 95, ["To reach 95%, cover rates.js lines 3-6 (011-green-phase.txt)."]),
         ("vitest-covers", 28.57, 95, ["To reach 95%, cover rates.js lines 3-7 (011-green-phase.txt)."]),
+        (
+            "go-fails-covered",
+            100,
+            None,
+            ["Start with TestLight, which fails with Rate(1) = 3, want 4 (011-green-phase.txt)."],
+        ),
         ("go-covers", 66.7, None, []),
     ],
 )
 def test_coverage(tmp_path, name, coverage, target, advice):
     summary = summary_of(tmp_path, iterations(log(name)))
     assert (summary.coverage_final, summary.coverage_target, summary.recommendations) == (coverage, target, advice)
-    assert summary.outcome == ("FAILURE" if target else "SUCCESS")
+    assert summary.outcome == ("SUCCESS" if name == "go-covers" else "FAILURE")
 
 
 @pytest.mark.parametrize("path", sorted(RUNS.glob("*-fails*.txt")), ids=lambda path: path.stem)
@@ -117,8 +123,10 @@ def test_a_failing_log_that_is_cut_off_anywhere_is_no_success(tmp_path, path):
         (log("cargo-fails") + pytest_output(95), "FAILURE", 13),
         (log("vitest-passes") + log("unittest-passes") + log("go-no-tests"), "SUCCESS", 2),
         (f"=== test session starts ===\n{log('jest-fails')}{pytest_output(95)}", "SUCCESS", 12),
+        (f"running 3 tests\n=== RUN pytest\nRan 3 tests in 0.1s\n{pytest_output(95)}", "SUCCESS", 12),
+        (pytest_output(95) + "running 3 tests", "FAILURE", None),
     ],
-    ids=["after-pytest", "before-pytest", "one-finds-none", "printed-by-a-test"],
+    ids=["after-pytest", "before-pytest", "one-finds-none", "printed-by-a-test", "only-alike", "cut-off"],
 )
 def test_several_runners_in_one_log(tmp_path, output, outcome, passed):
     (run,) = summary_of(tmp_path, iterations(output)).test_runs

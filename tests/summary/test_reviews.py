@@ -35,7 +35,8 @@ def reviewed(tmp_path, *texts):
 def test_the_first_form_that_applies_gives_the_verdict(tmp_path, text, verdict):
     summary = reviewed(tmp_path, text)
     assert [one.verdict for one in summary.verdicts] == [verdict]
-    assert (summary.outcome, summary.notes) == ("SUCCESS" if verdict == "APPROVED" else "FAILURE", [])
+    assert summary.outcome == ("SUCCESS" if verdict == "APPROVED" else "FAILURE")
+    assert set(summary.notes) <= {"001-verdict.md blocks, but gives no reason that can be read."}
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_a_flood_of_objections_is_cut_and_noted(tmp_path):
 
 def test_an_enormous_json_verdict_keeps_its_decision(tmp_path):
     summary = reviewed(tmp_path, json_verdict("REVISE", summary="x" * 700_000))
-    assert summary.outcome == "FAILURE" and "too large" in summary.notes[0]
+    assert summary.outcome == "FAILURE" and "too large" in summary.notes[-1]
 
 
 def test_reworded_objections_recur_and_merely_similar_ones_do_not(tmp_path):
@@ -167,6 +168,10 @@ def checklist(*items):
         "**Test plan:** Section 4 is present and complete.",
         "**Retries:** Correctly capped at five, with no obvious gaps.",
         "**Retries:**\n  Verified.",
+        "**Retries:** They are capped at 5, so the loop cannot run away.",
+        "**Labels:** They now go through `escape()`.",
+        "**Checksums:** Fails closed: if one is missing, the parcel is refused. Good.",
+        "**Secrets:** No hardcoded credentials; keys come from the environment.",
     ],
 )
 def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
@@ -226,6 +231,18 @@ def test_a_pass_clears_an_objection_and_leaves_its_words(tmp_path):
         ("Verdict: REJECTED\n**Missing Required Parts:** owner, deadline", ["Missing owner, deadline"]),
         ("Verdict: REVISE\n**Blocking Issues:**\n1. Zone 9 overlaps zone 8", ["Zone 9 overlaps zone 8"]),
         (json_verdict("REVISE", summary="A sound plan. The cache is never emptied."), ["The cache is never emptied."]),
+        (
+            "Verdict: REVISE\n## Blocking Issues\n### 1. Zone 9 overlaps zone 8\n**Evidence:**\n- File: zones.py\n"
+            "### 2. Weights have three units\n- Line 40\n## Concerns\n- I like the zone table.",
+            ["Zone 9 overlaps zone 8", "Weights have three units"],
+        ),
+        (
+            "Verdict: REVISE\n## Issues\n| # | Severity | Issue |\n|---|---|---|\n"
+            "| 1 | Blocking | Zone 9 overlaps zone 8 |\n| 2 | Minor | A name is long |",
+            ["Zone 9 overlaps zone 8"],
+        ),
+        ("Verdict: BLOCKED\nA tidy plan. Prices are floats. Use Decimal.", ["Prices are floats. Use Decimal."]),
+        (json_verdict("REVISE", summary="Zones are now tested. The index goes first."), ["The index goes first."]),
         ("Verdict: BLOCKED\nA tidy plan. It needs revision.", []),
     ],
 )
@@ -254,3 +271,18 @@ def test_a_suggestion_blocks_nothing(tmp_path):
     assert summary.recommendations == [
         "In similar work, settle in the first draft what blocked 2 reviews here: No cap (002-verdict.md)."
     ]
+
+
+def test_a_remark_that_may_be_praise_is_listed_but_leads_to_no_advice(tmp_path):
+    remark = "**Loop Bounds:** Five retries are made."
+    summary = reviewed(
+        tmp_path,
+        checklist(remark, "**Label Escaping:** there is none.") + REVISE,
+        checklist(remark, "**Label Escaping:** labels go through `escape()`.") + REVISE,
+        APPROVE,
+    )
+    assert [(one.text, len(one.filenames), one.is_unclear) for one in summary.objections] == [
+        ("Loop Bounds: Five retries are made.", 2, True),
+        ("Label Escaping: there is none.", 1, False),
+    ]
+    assert (summary.recommendations, "came back" in str(summary.what_didnt_work)) == ([], False)

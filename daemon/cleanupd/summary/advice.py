@@ -5,9 +5,10 @@ from itertools import pairwise
 
 from cleanupd.summary.errors import abridge, by_error, placeholders
 from cleanupd.summary.evidence import Evidence
-from cleanupd.summary.iterations import Measurement, any_passed, is_scope_change, stalls
+from cleanupd.summary.iterations import COMPILED, Measurement, any_passed, is_scope_change, stalls
 from cleanupd.summary.model import Diagnosis, Iteration, Objection, Trouble
 from cleanupd.summary.phrases import cite, clip, percent, short_name
+from cleanupd.summary.readers.runs.coverage_table import BARELY_RUN
 
 CURES: dict[Trouble, str] = {
     "placeholder-tests": "Write real tests in place of the placeholders; no change to the code can make those pass",
@@ -21,7 +22,6 @@ _REMEDIES = {
     "interrupted": "Run the tests to their end: iteration {} was interrupted",
     "no-tests": "Check the test path and selection: iteration {} ran no test",
     "no-result": "Run the tests again: iteration {} left no result",
-    "crash": "Find the error that iteration {} raised outside its tests",
 }
 _LONGEST_ERROR = 160
 _LONGEST_OBJECTION = 240
@@ -49,10 +49,12 @@ def _get_a_result(last: Iteration) -> Iterator[str]:
     if last.problem == "collection-error":
         culprit = last.failures[0] if last.failures else None
         error = f": {abridge(culprit.error, _LONGEST_ERROR)}" if culprit and culprit.error else ""
-        able = "compile" if last.runner in ("cargo", "go") else "importable"
+        able = "compile" if last.runner in COMPILED else "importable"
         yield cite(f"Make {culprit.test if culprit else 'the tests'} {able} first{error}", last.filename)
     elif last.problem == "no-tests" and last.skipped:
-        yield cite(f"Find out why iteration {last.iteration} skipped every test", last.filename)
+        yield cite(f"Make the skipped tests run; in iteration {last.iteration}, {last.root_cause}", last.filename)
+    elif last.problem == "crash":
+        yield cite(f"Start with the {last.root_cause}", last.filename)
     elif last.problem in _REMEDIES:
         yield cite(_REMEDIES[last.problem].format(last.iteration), last.filename)
     elif last.no_data:
@@ -91,8 +93,12 @@ def _close_gap(last: Measurement, target: float | None) -> Iterator[str]:
         return
     gap, missed = last.table.gaps[0], last.table.missed
     share = f": {gap.missed} of the {missed} missed statements are there" if missed and gap.missed != missed else ""
-    if gap.cover == 0:
-        advice = f"No test runs {gap.path}. Test it or, if it is no part of this work, leave it out of coverage"
+    if gap.cover <= BARELY_RUN and last.table.spread.files > 1:
+        advice = f"The tests barely run {gap.path}. Test it or, if it is no part of this work, leave it out of coverage"
+    elif last.table.measure in ("branches", "functions"):
+        advice = (
+            f"To reach {percent(target)} of {last.table.measure}, cover those in {gap.path} at {clip(gap.lines, 100)}"
+        )
     elif gap.lines:
         lines = f"{'line' if gap.lines.isdigit() else 'lines'} {clip(gap.lines, 100)}"
         advice = f"To reach {percent(target)}, cover {gap.path} {lines}"
@@ -122,17 +128,17 @@ def _pin_scope(measurements: list[Measurement]) -> Iterator[str]:
         if before.run == after.run and shrank and is_scope_change(before, after):
             counts = f"iteration {before.iteration} measured {before.statements} statements"
             counts += f" and iteration {after.iteration} measured {after.statements}"
-            statement = f"Keep --cov on one scope: {counts}, so their percentages do not compare"
+            statement = f"Keep --cov on just the modules that the work changes: {counts}"
             yield cite(statement, before.filename, after.filename)
             return
 
 
 def _answer_reviews(objections: list[Objection]) -> Iterator[str]:
     if still_open := [objection for objection in objections if objection.open]:
-        first = still_open[0]
+        first = min(still_open, key=lambda objection: objection.is_unclear)
         which = f"the {len(still_open)} open objections, first" if len(still_open) > 1 else "the open objection"
         yield cite(f"Answer {which}: {clip(first.text, _LONGEST_OBJECTION)}", first.filenames[-1])
-    settled = [one for one in objections if one.blocked and not one.open and len(one.filenames) > 1]
+    settled = [one for one in objections if one.came_back and not one.open]
     for objection in settled[:2]:
         statement = f"In similar work, settle in the first draft what blocked {len(objection.filenames)} reviews here"
         yield cite(f"{statement}: {clip(objection.text, _LONGEST_OBJECTION)}", objection.filenames[-1])

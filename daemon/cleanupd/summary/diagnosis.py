@@ -7,7 +7,7 @@ from cleanupd.summary.model import Diagnosis, Iteration
 from cleanupd.summary.phrases import clip, percent, short_name
 from cleanupd.text import count, some
 
-_FEWEST_IDLE_FILES = 3
+_FEWEST_IDLE_FILES = 2
 _FEWEST_IDLE_FILES_WITHOUT_A_PASS = 15  # failing tests leave the work's own files idle too
 _LEAP = 3
 

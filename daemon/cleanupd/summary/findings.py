@@ -43,7 +43,8 @@ def _comparable(measurements: list[Measurement]) -> list[tuple[Measurement, Meas
     return [
         (before, after)
         for before, after in pairwise(measurements)
-        if before.of.run == after.of.run and not is_scope_change(before.of, after.of)
+        if (before.of.run, before.table.measure) == (after.of.run, after.table.measure)
+        and not is_scope_change(before.of, after.of)
     ]
 
 
@@ -142,6 +143,6 @@ def _unmeasured(evidence: Evidence) -> Iterator[str]:
 def _blocks(verdicts: list[Verdict], objections: list[Objection]) -> Iterator[str]:
     if blocked := [verdict.filename for verdict in verdicts if verdict.verdict == "BLOCKED"]:
         statement = f"{len(blocked)} of {count(len(verdicts), 'review')} blocked"
-        if recurring := sum(objection.blocked and len(objection.filenames) > 1 for objection in objections):
+        if recurring := sum(objection.came_back for objection in objections):
             statement += f", and {count(recurring, 'objection')} came back after a revision"
         yield cite(statement, *blocked)

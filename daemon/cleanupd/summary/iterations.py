@@ -16,6 +16,7 @@ from cleanupd.text import count, printable, some
 # A statement count that moves this much is more than an edit between iterations.
 _SCOPE_FACTOR = 1.5
 _SCOPE_FACTOR_OF_AS_MANY_FILES = 8
+COMPILED = ("cargo", "go")
 PROBLEMS = {
     "collection-error": "collection error",
     "timeout": "timeout",
@@ -69,7 +70,7 @@ def judge(number: int, artifact: Artifact, log: RunLog, target: float | None, be
     if before and is_scope_change(before, iteration):
         causes.append(f"scope changed from {before.statements} to {iteration.statements} statements")
     if coverage is not None and not reached and not test_trouble:
-        causes.append(f"no test fails, but {_untested(log.coverage.missed)}")
+        causes.append(f"no test fails, but {_untested(log.coverage)}")
     return structs.replace(iteration, root_cause=_joined(causes))
 
 
@@ -77,9 +78,9 @@ def any_passed(iteration: Iteration) -> bool:
     return bool(iteration.passed) or (iteration.passed is None and iteration.failed == 0 and not iteration.problem)
 
 
-def set_aside(iteration: Iteration) -> str:
+def set_aside(run: Iteration | RunLog) -> str:
     """`, leaving aside 2 marked XFAIL and 1 skipped`, or nothing."""
-    counts = {"marked XFAIL": iteration.xfailed, "skipped": iteration.skipped}
+    counts = {"marked XFAIL": run.xfailed, "skipped": run.skipped}
     parts = [f"{number} {how}" for how, number in counts.items() if number]
     return f", leaving aside {' and '.join(parts)}" if parts else ""
 
@@ -146,8 +147,11 @@ def describe_trouble(log: RunLog) -> str:
     if not (log.problem or log.failed):
         return ""
     if log.problem == "no-tests" and (log.xfailed or log.skipped):
-        return f"no test passed or failed: {log.xfailed} marked XFAIL, {log.skipped} skipped"
+        why = f" ({clip(log.last_words, 100)})" if log.last_words else ""
+        return f"no test passed or failed{set_aside(log)}{why}"
     label = PROBLEMS[log.problem] if log.problem else f"{count(log.failed or 0, 'test')} failed"
+    if log.problem == "collection-error" and log.runner in COMPILED:
+        label = "build error"
     groups = by_error(log.failures)
     shown = [
         some([clip(short_name(test), 80) for test in tests], 2) + (f" ({abridge(error, 120)})" if error else "")
@@ -166,5 +170,5 @@ def _coverage_trouble(log: RunLog, coverage: float | None) -> str:
     return "no coverage report was printed" if coverage is None and not log.problem else ""
 
 
-def _untested(missed: int | None) -> str:
-    return f"the tests miss {count(missed, 'statement')}" if missed else "the tests miss some of the code"
+def _untested(table: CoverageTable) -> str:
+    return f"the tests miss {count(table.missed, 'statement') if table.missed else f'some {table.measure}'}"

@@ -10,8 +10,8 @@ LARGEST_ISSUE = 2**31 - 1
 SUMMARY_STEM = "learning-summary"
 
 _FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
-# The prefix is a pipeline's id, as in `Mill2-0031-003-verdict.md`. A prompt's name holds a path, not a kind.
-_NUMBERED = re.compile(r"(?!prompt-|response-|[._])(.+?-)??([0-9]{3,})-(?![0-9]{3,}-)(.+)", re.DOTALL)
+# The prefix is an id with a digit, as in `Mill2-0031-003-verdict.md`, and not `old-`. A prompt's name holds a path.
+_NUMBERED = re.compile(r"(?!prompt-|response-|[._])([^0-9]*[0-9].*?-)??([0-9]{3,})-(?![0-9]{3,}-)(.+)", re.DOTALL)
 _TESTING = re.compile(r"-testing(?:-n?[0-9]+)*$")  # also an older attempt (-n1), or a name that was taken (-2)
 _RUN_STARTERS = ("lld.md", "issue.md")
 

@@ -26,6 +26,7 @@ def escape(text: str) -> str:
 def markdown_lines(summary: Summary) -> list[str]:
     issue = f" for issue {summary.issue_number}" if summary.issue_number else ""
     lines = [f"# Learning summary{issue}" + (f": {escape(summary.title)}" if summary.title else "")]
+    has_trouble = summary.diagnoses or summary.stall_detected
     sections = {
         "Outcome": list(_outcome(summary)),
         "Diagnosis": _bullets([cite(one.text, *one.filenames) for one in summary.diagnoses]),
@@ -35,7 +36,8 @@ def markdown_lines(summary: Summary) -> list[str]:
         "Key Artifacts": [f"- [{escape(a.filename)}]({a.link}): {a.description}" for a in summary.key_artifacts]
         or ["None."],
         "What Worked": _bullets(summary.what_worked) or ["Nothing on record."],
-        "What Didn't Work": _bullets(summary.what_didnt_work) or ["Nothing on record."],
+        "What Didn't Work": _bullets(summary.what_didnt_work)
+        or [f"Nothing {'else ' if has_trouble else ''}on record."],
         "Recommendations": _bullets(summary.recommendations) or ["None follow from this folder."],
         "Notes": _bullets(summary.notes),
     }
@@ -134,6 +136,8 @@ def _reviews(summary: Summary) -> Iterator[str]:
 
 def _objection(objection: Objection) -> str:
     labels = ["open"] if objection.open else [] if objection.blocked else ["did not block"]
+    if objection.is_unclear:
+        labels.append("perhaps only a remark")
     if len(objection.filenames) > 1:
         labels.append(f"raised{_times(len(objection.filenames))}")
     label = f"{', '.join(labels).capitalize()}: " if labels else ""

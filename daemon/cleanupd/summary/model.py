@@ -64,6 +64,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     issues: list[str]
     rationale: str | None
     passes: list[str] = []  # items that are listed like objections, but praise
+    unclear: list[str] = []  # those of the issues whose words neither praise nor find fault
 
 
 class Objection(Struct, frozen=True, kw_only=True):
@@ -72,6 +73,11 @@ class Objection(Struct, frozen=True, kw_only=True):
     open: bool  # the last verdict blocked on it, and the work did not succeed
     blocked: bool = True
     cleared_in: str | None = None  # the review that then passed it, or approved
+    is_unclear: bool = False
+
+    @property
+    def came_back(self) -> bool:
+        return self.blocked and not self.is_unclear and len(self.filenames) > 1
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):

@@ -12,32 +12,39 @@ _HOME = re.compile(
 )
 # In this pattern and the next, the group that takes part is what stays.
 _LOGIN = re.compile(
-    r"""(pytest-of-|hsperfdata_|torchinductor_|/tmp/pip[-_]build[-_]|/run/media/|(?<![\w.])/media/(?=[^/\s]+/[^/\s]+/))
-            [^\s\\/'"]+
-      | (\.\.\.)[^\s\\/'"]+(?=[\\/]{1,4}(?:pytest-[0-9]|AppData\b))  # pytest cuts the middle of a long value
+    r"""(pytest-of-)[^\\/'"]{1,40}(?=[\\/])
+      | (pytest-of-|hsperfdata_|torchinductor_|/tmp/pip[-_]build[-_]|/run/media/)[^\s\\/'"]+
+      | (?<!\.)(\.\.\.)[^\s\\/'"]{1,40}+(?=[\\/]{1,4}(?:pytest-[0-9]|AppData\b))  # pytest cuts a long value's middle
       | ((?:[\\/]|\b[A-Z]-)-(?:home|Users)-)[^\s\\/'"-]+  # a home directory, as agents put it in a file name
     """,
     re.VERBOSE,
 )
 _SECRET = re.compile(
-    r"""(://[^\s/:@]{0,200}:)[^\s/]{1,400}(?=@)
-      | (://)[\w.~%-]{20,400}(?=@)
-      | (\b(?:Bearer|Basic|[Tt]oken)\ )(?=[\w.~+/-]{0,200}(?:[0-9=]|[a-z][A-Z]\w?[A-Z]))[\w.~+/=-]{12,}
+    r"""(://[^\s/:?\#]{0,200}+:)(?![0-9]+[/?\#])[^\s'"]{1,200}(?=@[\w\[])
+      | (://)[\w.~%-]{20,400}+(?=@)
+      | ((?i:authorization['":=\ ]{1,6}(?:basic|token)|bearer)\ )(?=[\w.~+/-]{0,20}[0-9=]|[\w.~+/-]{16})[\w.~+/=-]{8,}
       | ((?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/)[\w/-]+
       | (-----BEGIN\ [A-Z\ ]{0,30}PRIVATE\ KEY-----).*
-      | \b(?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|oas)-|xox[abeprs]-|[sr]k_(?:live|test)_|whsec_|GOCSPX-|ya29\.)
-            [\w.-]{6,}
-      | \b(?:sk-|npm_|pypi-|hf_|AIza|SG\.)(?=[\w.-]{0,200}[A-Z0-9])[\w.-]{20,}
-      | \b(?:AKIA|ASIA)[A-Z0-9]{12,}
-      | \beyJ[\w-]{8,}\.[\w.-]*
+      | (?: (?<![A-Za-z0-9]) | (?<=\\[nrt]) | (?<=%[0-9A-F]{2}) )
+        (?: (?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|oas)-|xox[abeprs]-|[sr]k_(?:live|test)_|sk-(?:ant|proj)-
+                |whsec_|GOCSPX-|ya29\.|AIza)[\w.-]{6,}
+          | (?:sk-|npm_|pypi-|hf_|SG\.)(?=[\w.-]{0,30}?[A-Za-z0-9]{20})[\w.-]+
+          | (?:AKIA|ASIA)[A-Z0-9]{12,}
+          | eyJ[\w-]{8,4000}+\.[\w.-]*
+        )
     """,
     re.VERBOSE,
 )
-_SECRET_NAME = r"(?:pass(?:word|wd|phrase)|secret|token|(?:api|access|secret|private)[_-]?key|credentials?|\bsig)"
+_PASSWORD = r"(?:pass(?:word|wd|phrase)|(?-i:\bPwd|_PWD)|_pass)"
+_NAME = (
+    rf"(?:{_PASSWORD}|secret(?:_\w{{1,20}})?|token|credentials?"
+    r"|(?:api|access|private)[_-]?key|(?-i:_KEY)|[?&](?:key|sig))"
+)
 _SETTING = re.compile(
-    rf"""({_SECRET_NAME}\\?['"]?(?:\ ?=|:)\ ?b?\\?['"])[^'"]+  # 'token': 'x', but not token == 'x'
-       | ({_SECRET_NAME}=|--{_SECRET_NAME}\ (?=\S*[0-9]))(?!None\b|True\b|False\b|b?\\?['"])[^\s&;,'")=]+
-       | ({_SECRET_NAME}:\ )(?=[^\s'"]{{0,200}}[0-9])[^\s,'")]{{6,}}
+    rf"""((?:{_NAME}(?:\\?['"]\ ?:|\ ?=)|--{_NAME}['"],)\ ?b?\\?['"])[^'"]+  # 'token': 'x', but not token == 'x'
+       | ({_NAME}=)(?!None\b|True\b|False\b|b?\\?['"]|\[hidden\])[^\s&;,'")=\]]{{3,}}
+       | ((?:{_NAME}(?::|\ =)|--{_NAME})\ ['"]?)(?=[^\s'"]{{0,40}}[0-9])(?![\w/-]+\.\w+:[0-9])[^\s,'")]{{8,}}
+       | ({_PASSWORD}(?::|\ =)\ ['"]?)[^\s,'")]{{8,}}+(?=[,'")]|$)
     """,
     re.IGNORECASE | re.VERBOSE,
 )

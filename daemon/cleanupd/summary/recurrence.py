@@ -55,19 +55,26 @@ def group_topics(raised: Iterable[tuple[str, S]]) -> list[Topic[S]]:
 def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
     """Open ones first, then the most often raised. Only what blocked can be open, or count as coming back."""
     blocker = verdicts[-1].filename if verdicts and not is_settled else None
-    blocking = group_topics((issue, one.filename) for one in verdicts for issue in blocking_issues(one))
+    blocking = group_topics((issue, (one.filename, issue)) for one in verdicts for issue in blocking_issues(one))
     others = ((issue, one.filename) for one in verdicts for issue in one.issues if issue not in blocking_issues(one))
     passed = [(one, {_heading(item) for item in one.passes}) for one in verdicts]
-    found = [
-        Objection(
-            text=topic.text,
-            filenames=list(topic.sources),
-            open=blocker in topic.sources,
-            cleared_in=_clearing(topic, passed),
+    unclear = {(one.filename, issue) for one in verdicts for issue in one.unclear}
+    found = []
+    for topic in blocking:
+        # After a plain objection, a remark of the same title may well say that it is mended.
+        plain = [raised for raised in topic.sources if raised not in unclear]
+        wordings = dict(plain or list(topic.sources))
+        text, filenames = list(wordings.values())[-1], list(wordings)
+        found.append(
+            Objection(
+                text=text,
+                filenames=filenames,
+                open=any(filename == blocker for filename, _ in topic.sources),
+                cleared_in=_clearing(text, filenames[-1], passed),
+                is_unclear=not plain,
+            )
         )
-        for topic in blocking
-    ]
-    said = {topic.text for topic in blocking}
+    said = {objection.text for objection in found}
     found += [
         Objection(text=topic.text, filenames=list(topic.sources), open=False, blocked=False)
         for topic in group_topics(others)
@@ -86,13 +93,17 @@ def root(word: str) -> str:
     return _ENDING.sub("", word)
 
 
-def _clearing(topic: Topic[str], passed: list[tuple[Verdict, set[frozenset[str]]]]) -> str | None:
-    last_raised, heading = next(reversed(topic.sources)), _heading(topic.text)
+def _clearing(text: str, last_raised: str, passed: list[tuple[Verdict, set[frozenset[str]]]]) -> str | None:
+    heading = _heading(text)
     since = dropwhile(lambda review: review[0].filename != last_raised, passed)
     for verdict, headings in islice(since, 1, None):
         if verdict.verdict == "APPROVED" or (heading and heading in headings):
             return verdict.filename
     return None
+
+
+def is_reworded(text: str, other: str) -> bool:
+    return _alike(_words(text), _words(other))
 
 
 def _words(text: str) -> frozenset[str]:

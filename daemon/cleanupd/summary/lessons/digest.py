@@ -20,7 +20,8 @@ from cleanupd.summary.readers.stance import has_pass_mark
 from cleanupd.summary.recurrence import blocking_issues
 from cleanupd.text import printable
 
-_VARYING = re.compile(r"\b(?:0x[0-9a-fA-F]+|[0-9]+)\b|(?:[\w.~:-]*+[/\\]++)+")
+_NUMBER = re.compile(r"\b(?:0x[0-9a-fA-F]+|[0-9]+)\b")
+_DIRECTORY = re.compile(r"(?<![\w.~:-])(?:[\w.~:-]*+[/\\]++)+")
 # An error that is a bare comparison, or that pytest cut short, would join failures that have nothing in common.
 _SAYS_NOTHING = re.compile(r"(?:\w*Error:? ?)?(?:assert [\W\d]*(?:False|None)?)?|.{0,30}\.\.\.")
 
@@ -82,6 +83,10 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
     return digest, "\n".join(dict.fromkeys(said))
 
 
+def generalised(error: str) -> str:
+    return _NUMBER.sub("N", _DIRECTORY.sub("…/", error))
+
+
 def _redacted(value: object) -> object:
     if isinstance(value, dict):
         return {key: _redacted(item) for key, item in value.items()}
@@ -139,7 +144,7 @@ def _sightings(summary: Summary) -> Iterator[Sighting]:
         yield Sighting(diagnosis.kind, "", diagnosis.text, diagnosis.filenames[-1])
     for verdict in summary.verdicts:
         for issue in blocking_issues(verdict):
-            if not has_pass_mark(issue):  # which format 1 took for an objection
+            if issue not in verdict.unclear and not has_pass_mark(issue):  # which format 1 took for an objection
                 yield Sighting("objection", issue, issue, verdict.filename)
 
 
@@ -154,6 +159,6 @@ def _sightings_in_run(run: Iteration) -> Iterator[Sighting]:
         if failure in unwritten:
             yield Sighting("placeholder-tests", "", error, run.filename)
         elif not _SAYS_NOTHING.fullmatch(error):
-            yield Sighting("error", _VARYING.sub("", error), error, run.filename)
+            yield Sighting("error", generalised(error), error, run.filename)
         else:
             yield Sighting("test", failure.test, f"{failure.test} failed", run.filename)

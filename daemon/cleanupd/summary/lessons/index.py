@@ -45,7 +45,7 @@ class Index:
     def with_word(self, word: str, *, in_title: bool = False) -> set[int]:
         """As a whole word, in any of its forms."""
         query = f"title : {_phrase(word)}" if in_title else _phrase(word)
-        return {key for (key,) in self._sql("SELECT rowid FROM texts WHERE texts MATCH ?", [query])}
+        return {key for (key,) in self._sql("SELECT rowid FROM texts WHERE texts MATCH ?", [query])} & self.paths.keys()
 
     def with_text(self, text: str) -> dict[int, bool]:
         """Anywhere, even inside a word; and whether that is in the title."""
@@ -71,19 +71,18 @@ class Index:
         rows = self._sql("SELECT path, id, stamp, is_deep FROM folders")
         known = {os.fsdecode(path): (key, stamp, is_deep) for path, key, stamp, is_deep in rows}
         for folder in folders:
-            key, stamp, is_deep = known.get(folder, (None, None, True))
+            key, stamp, is_deep = known.pop(folder, (None, None, True))
             try:
                 if key is None or stamp != _stamp(folder, is_deep):
                     self._forget(key)
-                    known.pop(folder, None)
                     key = self._add(folder)
             except OSError as error:
                 self.notes.append(f"left out a folder. {describe(error)}")
                 continue
-            known.pop(folder, None)
             self.paths[key] = folder
-        for key, _, _ in known.values():
-            self._forget(key)
+        for folder, (key, _, _) in known.items():
+            if not os.path.isdir(folder):  # otherwise it is another repo's
+                self._forget(key)
 
     def _add(self, folder: str) -> int:
         # Stamped first, so that a change during the reading shows next time.
@@ -110,7 +109,7 @@ def consult(archives: Sequence[Path], cache: Path | None, question: Callable[[In
         try:
             cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             return _consult(archives, cache, question)
-        except (OSError, sqlite3.Error, msgspec.DecodeError) as error:
+        except Exception as error:  # damage can show as anything. A fault of another kind is raised again below.
             if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                 with suppress(OSError):
                     cache.unlink()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cleanupd.summary.iterations import PROBLEMS
 from cleanupd.summary.lessons.digest import Digest, Sighting
-from cleanupd.summary.recurrence import group_topics
+from cleanupd.summary.recurrence import group_topics, is_reworded
 
 _NAMES = PROBLEMS | {
     "placeholder-tests": "tests that are unwritten placeholders",
@@ -30,7 +30,10 @@ def failures(digests: dict[str, Digest]) -> list[Lesson]:
             if one.kind != "objection":
                 if (one.kind, one.key) not in found:
                     found[one.kind, one.key] = Lesson(one.kind, _NAMES.get(one.kind, one.text), {})
-                found[one.kind, one.key].seen[folder] = one
+                lesson = found[one.kind, one.key]
+                lesson.seen[folder] = one
+                if one.kind == "error" and one.text != lesson.text:
+                    lesson.text = one.key
     return sorted(found.values(), key=lambda lesson: lesson.kind not in _NAMES)
 
 
@@ -41,4 +44,11 @@ def objections(digests: dict[str, Digest]) -> list[Lesson]:
         for one in digest.sightings
         if one.kind == "objection"
     )
-    return [Lesson("objection", topic.text, dict(iter(topic.sources))) for topic in group_topics(raised)]
+    return [_objection(topic.text, dict(iter(topic.sources))) for topic in group_topics(raised)]
+
+
+def _objection(text: str, seen: dict[str, Sighting]) -> Lesson:
+    """Those that share only a title are not said to be the same."""
+    if len(seen) > 1 and not all(is_reworded(text, one.text) for one in seen.values()):
+        text = text.replace(": ", ", for example: ", 1)
+    return Lesson("objection", text, seen)

@@ -27,6 +27,11 @@ def nothing_found(selection: Selection) -> str:
     return "No lineage has been archived yet. `cleanupd sweep --once` archives what is complete."
 
 
+def in_part(selection: Selection) -> str:
+    partly = sum(map(bool, selection.missing_words.values()))
+    return f", {partly} with only some of the words" if partly else ""
+
+
 def _matches(selection: Selection, limit: int) -> Iterator[str]:
     for match in selection.matches(limit):
         yield match.folder + (f": {match.title}" if match.title else "")
@@ -36,8 +41,7 @@ def _matches(selection: Selection, limit: int) -> Iterator[str]:
         yield from (f"  {excerpt}" for excerpt in match.excerpts)
         yield from (f"  Recommended: {advice}" for advice in match.recommendations)
         yield ""
-    partly = sum(map(bool, selection.missing_words.values()))
-    matched = f"{count(len(selection.digests), 'folder')} matched" + (f", {partly} of them in part" if partly else "")
+    matched = f"{count(len(selection.digests), 'folder')} matched{in_part(selection)}"
     yield f"{matched}." + (
         f" These are the best {limit}; --limit shows more." if len(selection.digests) > limit else ""
     )

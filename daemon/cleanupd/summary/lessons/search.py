@@ -19,7 +19,7 @@ _SMALL_WORDS = frozenset(
     re.findall(
         r"\w+",
         """a about after again all am an and any are as at be been before being but by can could did do does for from
-        get go goes had has have how i if in into is it its keep keeps me my no not of on or our should so some than
+        get go goes had has have how i if in into is it its keep keeps me my no not of on or our out should so some than
         that the their then there these they this to up was we went were what when where which while who why will
         with would you""",
     )
@@ -64,7 +64,7 @@ def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
         )
 
     def share(key: int) -> tuple[float, ...]:
-        counts = ((key in found.whole) + (key in found.whole_in_title) for found in by_term)
+        counts = ((key in it.whole or (key in it.inside) / 2) + (key in it.whole_in_title) for it in by_term)
         return sum(weight * times for weight, times in zip(rarity, counts, strict=True)), relevance[key]
 
     # Of equals, the latest work comes first.
@@ -74,7 +74,8 @@ def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
     }
     partial = [key for key in latest_first if key in relevance and key not in complete]
     for key in sorted(partial, key=share, reverse=True)[: max(ENOUGH_MATCHES - len(complete), 0)]:
-        ranked[key] = [term for term in terms if key not in hits[term].whole]
+        # One that has them all lacks a small word, or has them out of their quoted order.
+        ranked[key] = [term for term in terms if key not in hits[term].whole and key not in hits[term].inside]
     return ranked
 
 

@@ -19,19 +19,24 @@ _RATIONALE = re.compile(r"[*_]*+Rationale[*_]*+:(.*)", re.I)
 _HEADING = re.compile(r"(#{1,6}) ?(?!#)[\W\d_]*+(.*)")
 _TICKED = re.compile(r"(?:[-*+] )?[*_]*+\[ ?[xX✓✔] ?\](.*)")
 _ITEM = re.compile(r"(?:(?:[-*+•]|[0-9]{1,4}[.)]) (?:\[ ?([xX✓✔]?) ?\] )?|\[ ?([xX✓✔]?) ?\] )(.*)")
+_ITEM_HEADING = re.compile(r"#+ (?:Issue )?#?[0-9]{1,3}[.):] (\S+ \S+ .+)", re.I)  # fewer words name a category
+_MINOR = re.compile(r"\W*+(?:suggestion|minor|low|nit|resolved|fixed|non-blocking)\W*", re.I)
 _BOLD_HEADING = re.compile(r"\*\*([^*]{1,80}?):?\*\*:?")
 _BULLET = re.compile(r"^[-*+•] ")
 _MISSING = re.compile(r"[#*_ ]*+Missing Required[^:]{0,60}(?::[*_ ]*+(.*))?", re.I)
 _MOST_ITEMS = MOST_OBJECTIONS * 4
-_MOST_SENTENCES = 3
+MOST_SENTENCES = 3
 
 
 class _Section(Enum):
     VERDICT = r"(?:final )?verdict[\W_]*$"
-    CHECKLIST = r"tier [12]\b|feedback items\b"  # its items may be praise
-    DEMANDS = r"required changes\b|(?:(?:blocking|critical|major) )?(?:issues|concerns|problems|blockers)[\W_]*$"
+    CHECKLIST = r"tier [12]\b"  # its items may be praise
+    DEMANDS = r"required changes|feedback items|(?:blocking |critical |major )?(?:issues|concerns|problems)[\W_]*$"
     MISSING = r"missing required\b"
     ASIDE = r"tier 3\b|suggestions?\b|identity\b|strengths\b|open questions\b|nice to have"  # never a reason to block
+
+
+_LISTS = (_Section.CHECKLIST, _Section.DEMANDS, _Section.MISSING)
 
 
 @dataclass(slots=True)
@@ -39,6 +44,7 @@ class Review:
     decision: Decision | None = None
     objections: list[str] = field(default_factory=list)
     passes: list[str] = field(default_factory=list)
+    unclear: list[str] = field(default_factory=list)  # of the objections
     rationale: str = ""
     doubt: str = "holds no verdict that can be read"
 
@@ -60,6 +66,8 @@ class _Scan:
     last_statement: str = ""
     section: _Section | None = None
     level: int = 0
+    is_below_item_heading: bool = False
+    table_rows: int = 0
     indent: int | None = None  # of the item that deeper lines continue
 
 
@@ -70,7 +78,7 @@ def decision(text: str) -> Decision | None:
 
 def strongest(complaints: list[str]) -> list[str]:
     """In their own order."""
-    chosen = sorted(complaints, key=lambda sentence: -stance.weight(sentence))[:_MOST_SENTENCES]
+    chosen = sorted(complaints, key=lambda sentence: -stance.weight(sentence))[:MOST_SENTENCES]
     return [sentence for sentence in complaints if sentence in chosen]
 
 
@@ -100,6 +108,13 @@ def _scan_line(scan: _Scan, line: str, indent: int) -> None:
             _add_item(scan, _Item(missing[1], _Section.MISSING, False), indent)
     elif heading:
         _enter_section(scan, len(heading[1]), heading[2])
+        if scan.section in _LISTS and len(heading[1]) > scan.level and (numbered := _ITEM_HEADING.fullmatch(line)):
+            _add_item(scan, _Item(numbered[1], scan.section, False), None)
+            scan.is_below_item_heading = True
+    elif scan.is_below_item_heading and not statement:
+        pass  # its evidence and remedy
+    elif line.startswith("|") and scan.section is _Section.DEMANDS:
+        _add_row(scan, [cell.strip() for cell in line.split("|")])
     elif scan.indent is not None and indent > scan.indent:
         if len(scan.items[-1].text) < LONGEST_QUOTE * 2:
             scan.items[-1].text += " " + _BULLET.sub("", line)
@@ -108,7 +123,7 @@ def _scan_line(scan: _Scan, line: str, indent: int) -> None:
             _enter_section(scan, 6, bold[1])
     elif scan.section is _Section.VERDICT and (box := _TICKED.match(line)):
         scan.ticked.update(filter(None, [decision(box[1])]))
-    elif (item := _ITEM.match(line)) and scan.section in (_Section.CHECKLIST, _Section.DEMANDS, _Section.MISSING):
+    elif (item := _ITEM.match(line)) and scan.section in _LISTS:
         _add_item(scan, _Item(item[3], scan.section, bool(item[1] or item[2])), indent)
     else:
         scan.indent = None
@@ -122,18 +137,25 @@ def _section_of(title: str) -> _Section | None:
 
 def _enter_section(scan: _Scan, level: int, title: str) -> None:
     _end_paragraph(scan)
-    scan.indent, section = None, _section_of(title)
+    scan.indent, scan.is_below_item_heading, scan.table_rows = None, False, 0
+    section = _section_of(title)
     if section is _Section.VERDICT and level <= 2:
         scan.ticked = set()
     if section or level <= scan.level:
         scan.section, scan.level = section, level
 
 
-def _add_item(scan: _Scan, item: _Item, indent: int) -> None:
+def _add_item(scan: _Scan, item: _Item, indent: int | None) -> None:
     scan.indent = None
     if len(scan.items) < _MOST_ITEMS:
         scan.items.append(item)
         scan.indent = indent
+
+
+def _add_row(scan: _Scan, cells: list[str]) -> None:
+    scan.table_rows += 1
+    if scan.table_rows > 2 and not any(map(_MINOR.fullmatch, cells)):  # the first two are its head
+        _add_item(scan, _Item(max(cells, key=len), _Section.DEMANDS, False), None)
 
 
 def _add_prose(scan: _Scan, line: str, *, is_new: bool) -> None:
@@ -170,8 +192,12 @@ def _conclude(scan: _Scan, opening: str) -> Review:
             review.objections.append(f"Missing {item.text}")
         else:
             review.objections.append(item.text)
+            if item.section is _Section.CHECKLIST and not stance.objects(item.text):
+                review.unclear.append(item.text)
+    if len(review.unclear) == len(review.objections) == 1:
+        review.unclear = []  # nothing else can have blocked
     if review.decision == "BLOCKED" and not review.objections:
-        review.objections = strongest(scan.complaints)
+        review.objections = strongest(scan.complaints) or stance.statements(scan.rationale)[:MOST_SENTENCES]
     return review
 
 
@@ -181,4 +207,4 @@ def _is_objection(item: _Item, verdict: Decision | None) -> bool:
         return stance.objects(item.text) and not stance.is_praise(item.text)
     if item.section is _Section.CHECKLIST:
         return not stance.is_praise(item.text)
-    return not stance.has_pass_mark(item.text)
+    return not stance.is_compliment(item.text)

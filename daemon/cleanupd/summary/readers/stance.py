@@ -16,9 +16,16 @@ _PASS_MARK = re.compile(
     r"[*_]*+(?:$|[.,;:!]| [(\u2013\u2014-]))|[\W_]*+100(?:\.0+)? ?%(?: cover\w+)?[*_]*+(?:$|[.;(]| \()",
     re.IGNORECASE,
 )
+_CLOSING_MARK = re.compile(
+    r"[.;\u2013\u2014-] [*_]*(?:good|fine|ok|pass|excellent|well done|nice)[\W_]*$", re.IGNORECASE
+)
+_COMPLIMENT = re.compile(
+    r"\bI like\b|\b(?:is|are|looks?) (?:good|fine|sensible|sound|solid|excellent)\b", re.IGNORECASE
+)
 _CONTRAST = re.compile(r"\b(?:but|however|except|although|though)\b", re.IGNORECASE)
 _GOOD = re.compile(
-    r"\b(?:(?-i:PASS)|passed|good|excellent|well|solid|sound|thorough|comprehensive|robust|validated|verified|addressed"
+    r"\b(?:(?-i:PASS)|good|excellent|well|solid|sound|tidy|sensible|reasonable|nice|capped"
+    r"|now|no longer|thorough|comprehensive|robust|validated|verified|addressed"
     r"|resolved|handled|covered|satisfie[ds]|complian(?:t|ce with)|complies|meets|consistent with|aligns?|present"
     r"|complete|(?:correct|proper|adequate|appropriate|sufficient|clear|explicit)(?:ly)?)\b",
     re.IGNORECASE,
@@ -27,19 +34,25 @@ _DEMAND = re.compile(
     r"\b(?:must|missing|lack(?:s|ing)?|needs?|should|cannot|but|however|block(?:s|ed|ing|er)?|critical|violat\w+)\b",
     re.IGNORECASE,
 )
+_REMEDY = re.compile(
+    r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use|make|consider|confirm|verify|fix|update|remove"
+    r"|replace|move|state|document|include|change|cap|please)\b",
+    re.IGNORECASE,
+)
 _FAULT = re.compile(
     r"\b(?:no|not|never|nothing|none|nowhere|without|only|too|fail(?:s|ed)|wrong|vague|ambiguous|absent|gaps?|below"
     r"|risks?|leaks?|omit\w*|conflicts?|contradict\w*|mismatch\w*|exceeds?|ignores?|breaks?|crash\w*|swallows?"
-    r"|hard-?coded|instead|yet|would|could|recommend\w*|in(?:complete|correct|consistent|sufficient|adequate|valid)\w*"
+    r"|hard-?coded|instead|yet|still|would|could|recommend\w*|in(?:complete|correct|consistent|sufficient|adequate|valid)\w*"
     r"|un(?:clear|safe|tested|defined|specified|bounded|handled|covered|addressed|resolved|validated|escaped|used))\b"
-    r"|n['\u2019]t\b|❌"
-    r"|(?:^|[.:;] )[\W_]*+(?:add|ensure|specify|define|clarify|provide|explain|use|make|consider|confirm|verify|fix"
-    r"|update|remove|replace|move|state|document|include|change|cap|please)\b",
+    r"|\b(?:lost|loses|stalls|hangs|deadlocks?|races?|corrupts?|for ?ever)\b|n['\u2019]t\b|❌"
+    rf"|(?:^|[.:;] ){_REMEDY.pattern}",
     re.IGNORECASE,
 )
 _REASSURANCE = re.compile(
     r"\b(?:no|without|not? any) (?:[\w-]+ ){0,3}?(?:issues?|concerns?|problems?|gaps?|risks?|blockers?|violations?"
-    r"|conflicts?|objections?)\b|\bnon-blocking\b|\bnothing (?:is )?(?:missing|blocked|blocking)",
+    r"|conflicts?|objections?)\b|\bnon-blocking\b|\bno longer\b"
+    r"|\bno (?:hard-?coded|unbounded|destructive|breaking|leaks?|injection|regressions?)\b|\bfails? (?:closed|safe)"
+    r"|\bso (?:[\w'-]+ ){1,4}cannot (?!be )|\bnothing (?:is )?(?:missing|blocked|blocking)",
     re.IGNORECASE,
 )
 # It says that something is wrong, and not what.
@@ -47,7 +60,7 @@ _VAGUE = re.compile(
     r"\b(?:issues?|concerns?|items?|problems?|points?|changes|gaps?|blockers?|following|these)\b[^.]{0,60}"
     r"\b(?:below|above|addressed|fixed|resolved|required|needed|remain|found|identified)\b[\w ]{0,40}\W*$"
     r"|\bre-?submit|\b(?:needs?|requires?) (?:\w+ )?(?:revisions?|work)\W*$"
-    r"|\b(?:cannot|not) (?:be )?(?:approved?|ready)\b[\w ]{0,30}\W*$|:\W*$",
+    r"|\b(?:cannot|not) (?:be )?(?:approved?|ready)\b[\w ]{0,30}\W*$|:[*_ ]*+$",
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.) (?=[A-Z*`])")
@@ -59,12 +72,18 @@ def is_filler(item: str) -> bool:
 
 def has_pass_mark(item: str) -> bool:
     """As in `**Traceability:** PASS (100%)` or `**Layout:** Validated.`"""
-    return any(_PASS_MARK.match(text) for text in (item, _body(item))) and not _CONTRAST.search(item)
+    is_marked = any(_PASS_MARK.match(text) for text in (item, _body(item))) or _CLOSING_MARK.search(item[-40:])
+    return bool(is_marked) and not _CONTRAST.search(item)
+
+
+def is_compliment(item: str) -> bool:
+    """Stricter than `is_praise`, for a list of demands, where `Escape labels properly` is one."""
+    return has_pass_mark(item) or (_COMPLIMENT.search(item) is not None and not objects(item))
 
 
 def is_praise(item: str) -> bool:
     body = _body(item)
-    return has_pass_mark(item) or (bool(_GOOD.search(body) or _REASSURANCE.search(body)) and not objects(body))
+    return is_compliment(item) or (bool(_GOOD.search(body) or _REASSURANCE.search(body)) and not objects(body))
 
 
 def objects(text: str) -> bool:
@@ -78,10 +97,23 @@ def weight(text: str) -> int:
 
 
 def complaints(prose: str) -> list[str]:
-    """The sentences that say what is wrong."""
-    return [sentence for sentence in _SENTENCE_END.split(prose) if objects(sentence) and not _VAGUE.search(sentence)]
+    """The sentences that say what is wrong. A remedy stays with the sentence that it answers."""
+    found: list[str] = []
+    before = ""
+    for sentence in statements(prose):
+        if before and _REMEDY.match(sentence):
+            sentence = f"{found.pop() if found and found[-1].endswith(before) else before} {sentence}"
+        if objects(sentence):
+            found.append(sentence)
+        before = sentence
+    return found
+
+
+def statements(prose: str) -> list[str]:
+    """The sentences that are neither praise nor empty words."""
+    return [one for one in _SENTENCE_END.split(prose) if one and not is_praise(one) and not _VAGUE.search(one)]
 
 
 def _body(item: str) -> str:
     title = _TITLE.match(item)
-    return item[title.end() :] if title else item
+    return item[title.end() :].lstrip() if title else item

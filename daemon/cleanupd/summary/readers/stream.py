@@ -1,7 +1,7 @@
 """Any file as a stream of text, whatever its size, encoding and line ends."""
 
-import codecs
 import io
+import json
 import os
 import re
 import stat
@@ -16,18 +16,8 @@ LONGEST_LINE = 4000
 EMPTY = "is empty"
 
 _CHUNK = 1 << 16
-# With more code pages to choose from, one curly quote or degree sign is enough for a wrong choice.
-_ENCODINGS = {
-    "utf_8": "UTF-8",
-    "utf_16": "UTF-16",
-    "utf_16_le": "UTF-16LE",
-    "utf_16_be": "UTF-16BE",
-    "utf_32": "UTF-32",
-    "cp1252": "Windows-1252",
-    "cp1251": "Windows-1251",
-}
-_MOST_MESS = 3  # the default is for prose, and rejects the symbols of a test log
-_LONG_ASCII = re.compile(rb"([\t-~]{8})(?:[\t-~]{2})+([\t-~]{8})")
+_CODE_PAGES = {"cp1252": "Windows-1252", "cp1251": "Windows-1251"}
+_STRAY_WORD = re.compile("[\udc80-\udcff]{3,40}")  # a lone accent or quote tells nothing of its code page
 _COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)")
 
 
@@ -88,29 +78,21 @@ def _shortened(line: str) -> str:
 
 
 def _decode(file: BinaryIO, remark: Callable[[str], None]) -> Iterator[str]:
-    sample = _odd_bytes(file)
-    encoding = _encoding_of(sample) if sample else "utf_8"
-    if encoding != "utf_8":
-        remark(f"is not UTF-8, and was read as {_ENCODINGS[encoding]}")
-    file.seek(0)
-    with io.TextIOWrapper(file, encoding, "replace", newline="") as text:
+    encoding = json.detect_encoding(os.pread(file.fileno(), 4, 0))
+    is_wide = not encoding.startswith("utf-8")
+    if is_wide:
+        remark(f"is not UTF-8, and was read as {encoding.upper()}")
+    with io.TextIOWrapper(file, encoding, "replace" if is_wide else "surrogateescape", newline="") as text:
         for chunk in iter(partial(text.read, _CHUNK), ""):
-            yield chunk.removeprefix("\ufeff")
+            yield chunk if is_utf8(chunk) else _with_stray_bytes_read(chunk, remark)
 
 
-def _odd_bytes(file: BinaryIO) -> bytes:
-    """A sample from where the file stops being UTF-8 text. In a whole log, the few bytes that tell would be lost."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    for block in iter(partial(file.read, _CHUNK), b""):
-        if b"\0" in block or not is_utf8(decoder.decode(block)):
-            return _LONG_ASCII.sub(rb"\1\2", block.replace(b"\x1b", b" "))
-    return b""
-
-
-def _encoding_of(sample: bytes) -> str:
+def _with_stray_bytes_read(text: str, remark: Callable[[str], None]) -> str:
+    """Only the bytes that are not UTF-8 are read by a code page, because one log can mix the two."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, threshold=_MOST_MESS, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False).best()
-    if match is None:
-        raise Unreadable("is binary")
-    return match.encoding
+    words = " ".join(_STRAY_WORD.findall(text)[:200]).encode(errors="surrogateescape")
+    guess = from_bytes(words, cp_isolation=list(_CODE_PAGES)).best()
+    code_page = guess.encoding if guess and guess.encoding in _CODE_PAGES else "cp1252"
+    remark(f"is not UTF-8, and was read as {_CODE_PAGES[code_page]}")
+    return text.translate(dict(enumerate(bytes(range(128, 256)).decode(code_page, "replace"), 0xDC80)))

@@ -24,6 +24,8 @@ def read_verdicts(folder: Folder) -> list[Verdict]:
         if review.decision is None:
             folder.note_misread(artifact, review.doubt)
             continue
+        if review.decision == "BLOCKED" and not (review.objections or review.rationale):
+            folder.note(artifact.path, "blocks, but gives no reason that can be read")
         if len(review.objections) > MOST_OBJECTIONS:
             folder.note(artifact.path, f"has more objections than the {MOST_OBJECTIONS} that are listed")
         verdicts.append(
@@ -32,6 +34,7 @@ def read_verdicts(folder: Folder) -> list[Verdict]:
                 verdict=review.decision,
                 issues=list(dict.fromkeys(map(_plain, review.objections[:MOST_OBJECTIONS]))),
                 passes=list(dict.fromkeys(map(_plain, review.passes[:MOST_OBJECTIONS]))),
+                unclear=list(dict.fromkeys(map(_plain, review.unclear[:MOST_OBJECTIONS]))),
                 rationale=_plain(review.rationale).lstrip("*_ ") or None,
             )
         )
@@ -63,7 +66,8 @@ def _from_fields(fields: dict[str, object]) -> Review:
         if not stance.is_filler(item):
             (review.passes if stance.has_pass_mark(item) else review.objections).append(item)
     if review.decision == "BLOCKED" and all(item.startswith(SUGGESTION) for item in review.objections):
-        review.objections += strongest(stance.complaints(review.rationale[:LONGEST_LINE]))
+        prose = " ".join(review.rationale[:LONGEST_LINE].split())
+        review.objections += strongest(stance.complaints(prose) or stance.statements(prose))
     return review
 
 

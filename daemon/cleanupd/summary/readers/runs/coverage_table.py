@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from cleanupd.summary.phrases import quote
 
 MOST_FILES = 20
-_BARELY_RUN = 30  # percent: what importing a module alone can cover
+BARELY_RUN = 30  # percent: what importing a module alone can cover
 _WELL_RUN = 60
 
 _FIGURE = r"([0-9]{1,3}(?:\.[0-9]{1,20})?) ?%"
@@ -14,7 +14,7 @@ _TOTAL_LINE = re.compile(
     rf"(?:FAIL )?(?:Required test coverage of {_FIGURE} (not )?reached\.? ?)?(?:Total coverage: {_FIGURE})?"
 )
 _COUNT = "[0-9]{1,9}"
-_ROW = re.compile(rf"(.{{1,400}}?) ({_COUNT}) ({_COUNT})(?: {_COUNT} {_COUNT})? {_FIGURE}(?: (.*))?")
+_ROW = re.compile(rf"(.{{1,400}}?) ({_COUNT}) ({_COUNT})( {_COUNT} {_COUNT})? {_FIGURE}(?: (.*))?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class Spread:
 
     def add(self, path: str, statements: int, missed: int, cover: float) -> None:
         self.files += statements > 0
-        if statements and cover <= _BARELY_RUN:
+        if statements and cover <= BARELY_RUN:
             self.barely_run += 1
             self.missed_in_barely_run += missed
         elif cover >= _WELL_RUN and statements - missed > (self.most_run[0] if self.most_run else 0):
@@ -47,6 +47,7 @@ class Spread:
 class CoverageTable:
     target: float | None = None
     reached: bool | None = None
+    measure: str = "statements"  # what the total is a percentage of
     exact: float | None = None
     rounded: float | None = None
     statements: int | None = None
@@ -71,7 +72,8 @@ class CoverageTable:
             if judged[3]:
                 self.exact = float(judged[3])
         elif row := _ROW.fullmatch(line):
-            self._add_row(row[1], int(row[2]), int(row[3]), float(row[4]), row[5] or "")
+            self._add_row(row[1], int(row[2]), int(row[3]), float(row[5]), row[6] or "")
+            self.measure = "statements and branches" if row[4] else "statements"
 
     def _add_row(self, name: str, statements: int, missed: int, cover: float, lines: str) -> None:
         if name == "TOTAL":

@@ -21,11 +21,15 @@ _MOST_TESTS = 1000
 
 def read(lines: Iterable[str], log: RunLog) -> None:
     tests, packages = _Tests(), {"ok": 0, "FAIL": 0, "?": 0}
-    figures, compiler_error, is_mid_package = list[float](), "", False
+    figures, figure = list[float](), None
+    compiler_error, is_mid_package = "", False
     for line in lines:
+        if measured := _COVERAGE.search(line):
+            figure = float(measured[1])
         if package := _PACKAGE.match(line):
             packages["?" if line.endswith("[no tests to run]") else package[1]] += 1
-            is_mid_package = False
+            figures += [] if figure is None or len(figures) > 1 else [figure]
+            figure, is_mid_package = None, False
             if package[3] in ("build", "setup"):
                 log.add_failure(package[2], compiler_error)
                 log.set_problem("collection-error")
@@ -35,8 +39,6 @@ def read(lines: Iterable[str], log: RunLog) -> None:
             compiler_error = compiler_error or line
         else:
             is_mid_package = tests.feed(line) or is_mid_package
-        if not line.startswith("coverage") and (measured := _COVERAGE.search(line)):
-            figures = [*figures[:1], float(measured[1])]
     if len(figures) == 1:  # those of several packages cannot be added up
         log.coverage.exact = figures[0]
     tests.conclude(log)

@@ -17,7 +17,8 @@ _ROW = re.compile(rf"([^|]+?) ?\| {_FIGURE} \|(?: [0-9.]+ \|){{3}} ?(.*)")
 _JEST_THRESHOLD = re.compile(rf'Jest: "global" coverage threshold for (\w+) \({_FIGURE}%\) not met: {_FIGURE}%')
 _VITEST_THRESHOLD = re.compile(rf"ERROR: Coverage for (\w+) \({_FIGURE}%\) does not meet global threshold \({_FIGURE}%")
 _OTHER_THRESHOLD = re.compile(r"(?:Jest|ERROR): .*(?:threshold .*(?:not met|exceeded)|(?:not meet|exceed) .*threshold)")
-_JEST_COMPARISON = re.compile(r"(?:Expected|Received)(?: [\w ]{1,30})?: |Error name: |Error message: ")
+_JEST_COMPARISON = re.compile(r"(?:Expected|Received)(?: [\w ]{1,30})?: |Error name: |Error message: |[-+] ")
+_JEST_FAILURE_END = re.compile(r"(?:> )?[0-9]+ \||at \S|● |(?:PASS|FAIL|Test Suites:) ")
 _JEST_NO_FAILURE = re.compile(r"● (?:Console$|Validation |Deprecation |Cannot log after)")
 _JEST_BROKEN_FILE = "● Test suite failed to run"
 _VITEST_BROKEN_FILE = re.compile(r"(.+) \[ \1 \]")
@@ -28,13 +29,13 @@ def read_jest(lines: Iterable[str], log: RunLog) -> None:
     table, has_failing_file = _Table(log.coverage), False
     file = test = error = ""
     for line in lines:
-        if test and error and _JEST_COMPARISON.match(line) and len(error) < 1000:
-            error += f"; {line}"
-        elif test and not error:
+        if test and not error:
             error = line.partition(" // ")[0]
-        elif test:
+        elif test and _JEST_FAILURE_END.match(line):
             log.add_failure(test, error)
             test = error = ""
+        elif test and _JEST_COMPARISON.match(line) and not line.startswith(("- Expected", "+ Received")):
+            error += f"; {line}" if len(error) < 1000 else ""
         if line.startswith("FAIL "):
             file = line.split()[1].removeprefix("./")
         elif line.startswith("● ") and not _JEST_NO_FAILURE.match(line):
@@ -122,3 +123,4 @@ class _Table:
         """A threshold is printed only when it is missed. One for statements counts before the others."""
         if self.coverage.target is None or measure == "statements":
             self.coverage.target, self.coverage.exact, self.coverage.reached = float(target), float(figure), False
+            self.coverage.measure = measure

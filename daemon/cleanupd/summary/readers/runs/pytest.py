@@ -20,7 +20,8 @@ _PROGRESS = re.compile(r"([.sxXFE]*+) ?(?:\[ ?([0-9]+)%\])?")
 _COLLECTION = re.compile(r"_+ ERROR collecting |!+ Interrupted: [0-9]+ errors? during coll|ImportError while loading c")
 _INTERRUPTION = re.compile(r"!+ (?:KeyboardInterrupt|_pytest\.outcomes\.Exit)|INTERNALERROR>")
 _USAGE_ERROR = re.compile(r"\S*(?:pytest|__main__)\S*: error: |python\S* -m pytest: error: ")
-_XFAILED = re.compile(r"(?:\[gw[0-9]+\] \[ ?[0-9]+%\] )?XFAIL (\S+::.+?)(?: - .*)?|(\S+::.+?) XFAIL\b.*")
+_XFAILED = re.compile(r"(?:\[gw[0-9]+\] \[ ?[0-9]+%\] )?XFAIL (.+?)(?: - .*)?|(.+?) XFAIL\b.*")
+_SKIPPED = re.compile(r"SKIPPED \[[0-9]+\] \S+ (.+)|\S+ SKIPPED \((.+)\)(?: \[.{1,4}\])?")
 TIMEOUT = re.compile(r"timed out|(?<![\w:/\[-])timeout(?:expired|error)?\b(?!-|: [0-9.]+s$)", re.IGNORECASE)
 
 
@@ -35,6 +36,7 @@ class _Signs:
     collection_error: bool = False
     interruption: str = ""
     usage_error: str = ""
+    skip_reason: str = ""
     last_line: str = ""
 
 
@@ -49,13 +51,19 @@ class PytestReader:
         """What comes now may be something that a test printed."""
         return self._signs.is_mid_run
 
+    @property
+    def has_ended(self) -> bool:
+        return self._signs.tally is not None
+
     def feed(self, line: str) -> None:
         self.log.coverage.feed(line)
         self._failures.feed(line)
         _note_signs(line, self._signs)
         has_room = len(self.log.xfailed_tests) < MOST_FAILURES * 20
         if "XFAIL" in line and has_room and (marked := _XFAILED.fullmatch(line)):
-            self.log.xfailed_tests.add(node_id(marked[1] or marked[2]))
+            self.log.xfailed_tests.update(node_id(test) for test in marked.groups() if test and "::" in test)
+        elif "SKIPPED" in line and (skipped := _SKIPPED.fullmatch(line)):
+            self._signs.skip_reason = skipped[1] or skipped[2]
 
     def finish(self) -> RunLog | None:
         """None if nothing was pytest's."""
@@ -122,7 +130,7 @@ def _problem(log: RunLog, signs: _Signs) -> tuple[Problem | None, str]:
     if signs.interruption:
         return "interrupted", signs.interruption
     if log.passed is not None:
-        return (None, "") if log.passed or log.failed else ("no-tests", signs.usage_error)
+        return (None, "") if log.passed or log.failed else ("no-tests", signs.usage_error or signs.skip_reason)
     if signs.last_line.startswith(("FAILED ", "ERROR ")) and log.failures:
         return None, ""
     if TIMEOUT.search(signs.last_line):

@@ -23,15 +23,19 @@ _MISSING_COMMAND = re.compile(
     r"|Missing script",
     re.IGNORECASE,
 )
-_GAVE_UP = re.compile(r"\b(?:command|execution|process|run|tests?) timed out|TimeoutExpired", re.IGNORECASE)
+_ENDING = re.compile(
+    r"(?P<timeout>\b(?:command|execution|process|run|tests?) timed out|TimeoutExpired)"
+    r"|: (?:command )?not found$|No module named '?pytest|is not recognized as|^FileNotFoundError: ",
+    re.IGNORECASE,
+)
 _LINES_OF_A_MESSAGE = 4  # a longer text is some runner's output, where "not found" may be a test's name
 
 
 def read_run(folder: Folder, artifact: Artifact) -> RunLog:
-    pytest, runners, opening, last_line = PytestReader(), dict[str, None](), list[str](), ""
+    pytest, runners, opening, last_line = PytestReader(), dict[str, bool](), list[str](), ""
     for last_line in _tidy(split_lines(watch_for_no_data(folder.chunks(artifact), pytest.log))):
         if not pytest.is_mid_run and (sign := _SIGNS.match(last_line)):
-            runners[str(sign.lastgroup)] = None
+            runners[str(sign.lastgroup)] = pytest.has_ended
         pytest.feed(last_line)
         if len(opening) <= _LINES_OF_A_MESSAGE:
             opening.append(last_line)
@@ -39,11 +43,15 @@ def read_run(folder: Folder, artifact: Artifact) -> RunLog:
         return RunLog(problem="no-result" if fault == EMPTY else "unreadable", last_words=f"the file {fault}")
 
     logs = list(filter(None, [pytest.finish()]))
-    logs += [_read_as(runner, _tidy(folder.lines(artifact))) for runner in runners]
+    for runner, came_after_pytest in runners.items():
+        other = _read_as(runner, _tidy(folder.lines(artifact)))
+        # Something that pytest went on from, and that has no result, only looked like a runner.
+        if other.problem != "no-result" or other.failed or came_after_pytest or not pytest.has_ended:
+            logs.append(other)
     log = _combined(logs) if logs else _message(opening)
-    if _GAVE_UP.search(last_line) and log.problem in ("no-result", "unreadable"):
+    if log.problem in ("no-result", "unreadable") and (ending := _ENDING.search(last_line)):
         log.problem = None
-        log.set_problem("timeout", last_line)
+        log.set_problem("timeout" if ending["timeout"] else "missing-command", last_line)
     if log.problem == "no-result":
         folder.note(artifact.path, "holds no test result")
     elif log.problem == "unreadable":

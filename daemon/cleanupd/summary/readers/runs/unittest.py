@@ -9,13 +9,14 @@ SIGN = r"Ran [0-9]+ tests? in [0-9.]+s$"
 
 _RAN = re.compile(r"Ran ([0-9]{1,9}) tests? in ")
 _ENDING = re.compile(r"(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?")
-_COUNT = re.compile(r"(\w[\w ]*)=([0-9]{1,9})")
-_HEADING = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w[\w.]*) \(([\w.]+)\)(.*)")
+_COUNT = re.compile(r"(?:^|, )([a-z ]{1,30})=([0-9]{1,9})")
+_HEADING = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w[\w.]*) \(([\w.]+)\)")
 _EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z]\w*(?:: .*)?")
 
 
 def read(lines: Iterable[str], log: RunLog) -> None:
     ran, test, error, in_traceback = None, "", "", False
+    last_method, repeats = "", 0  # each failing subtest is counted as a failure of its own
     for line in lines:
         log.coverage.feed(line)  # `coverage report` often follows
         heading, closing = _HEADING.match(line), _RAN.match(line)
@@ -23,12 +24,13 @@ def read(lines: Iterable[str], log: RunLog) -> None:
             log.add_failure(test, error)
             test = error = ""
         if heading:
-            test = _test_name(heading, log)
+            test, method = _test_name(heading, log), heading[1] + heading[2]
+            last_method, repeats = method, repeats + (method == last_method)
         elif closing:
             ran = int(closing[1])
         elif ran is not None and (ending := _ENDING.fullmatch(line)):
-            _add_tally(ran, ending[1] or "", log)
-            ran = None
+            _add_tally(ran, ending[1] or "", repeats, log)
+            ran, last_method, repeats = None, "", 0
         elif line.startswith("Traceback (most recent call last)"):
             in_traceback = True
         elif test and in_traceback and _EXCEPTION.fullmatch(line):
@@ -38,16 +40,17 @@ def read(lines: Iterable[str], log: RunLog) -> None:
 
 
 def _test_name(heading: re.Match[str], log: RunLog) -> str:
-    method, owner, parameters = heading.groups()
+    method, owner = heading.groups()
     if "._FailedTest" in owner:
         log.set_problem("collection-error")
         return method
     # Before Python 3.11, the brackets hold only the class.
-    return (owner if owner.endswith(f".{method}") else f"{owner}.{method}") + parameters
+    return owner if owner.endswith(f".{method}") else f"{owner}.{method}"
 
 
-def _add_tally(ran: int, details: str, log: RunLog) -> None:
+def _add_tally(ran: int, details: str, repeats: int, log: RunLog) -> None:
     counts = {name: int(number) for name, number in _COUNT.findall(details)}
     failed = sum(counts.get(name, 0) for name in ("failures", "errors", "unexpected successes"))
+    failed = max(failed - repeats, min(failed, 1))
     skipped, xfailed = counts.get("skipped", 0), counts.get("expected failures", 0)
     log.add_tally(passed=max(ran - failed - skipped - xfailed, 0), failed=failed, skipped=skipped, xfailed=xfailed)
