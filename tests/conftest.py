@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-import cleanupd.forges.gitea
-import cleanupd.forges.github  # noqa: F401 - first imported under freezegun, their types would be its fakes
 from tests.support.box import Box, environment
 
 

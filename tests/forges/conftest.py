@@ -14,7 +14,7 @@ def pauses(monkeypatch):
     return noted
 
 
-@pytest.fixture(params=["github", "gitea"])
+@pytest.fixture(params=["github", "gitea", "gitlab"])
 def forge(request):
     return request.getfixturevalue(request.param)
 
@@ -28,4 +28,10 @@ def github():
 @pytest.fixture
 def gitea():
     with closing(Rig("gitea")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def gitlab():
+    with closing(Rig("gitlab")) as rig:
         yield rig

@@ -13,6 +13,7 @@ class FakeGitea(Server):
         self.updated = {}  # by PR number, where it is not PAST
         self.page_size, self.counts = 50, True
         self.repo_fields = {}
+        self.broken = set()  # the PRs that Forgejo would list as null
 
     def host(self, name):
         return self.repos.setdefault(name.lower(), HostedRepo(name))
@@ -33,8 +34,9 @@ class FakeGitea(Server):
                 fields = {"id": self._id(repo.name), "full_name": repo.name, "default_branch": repo.default_branch}
                 return Response(fields | self.repo_fields)
             case ["pulls"] if not self.repo_fields:
-                listed = [self._pull(repo, pull) for pull in repo.pulls]
-                return self._page(sorted(listed, key=lambda it: (it["updated_at"], it["number"]), reverse=True), page)
+                listed = [self._pull(repo, it) for it in repo.pulls if "state=all" in url.query or it.state == "OPEN"]
+                listed.sort(key=lambda it: (it["updated_at"], it["number"]), reverse=True)
+                return self._page([None if it["number"] in self.broken else it for it in listed], page)
             case ["pulls", number]:
                 return Response(self._pull(repo, pulls[int(number)]))
             case ["pulls", number, "commits"]:

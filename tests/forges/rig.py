@@ -9,6 +9,7 @@ from cleanupd.git.run import Git
 from cleanupd.model.memos import Memos
 from cleanupd.system.children import Deadline
 from tests.forges.fake_gitea import FakeGitea
+from tests.forges.fake_gitlab import FakeGitLab
 from tests.support.github import HOST, TOKEN_VARIABLE, GitHub, PullRequest
 
 APP = RepoName(HOST, "team", "app")
@@ -23,10 +24,10 @@ class Rig:
     """The repo team/app has one merged PR, number 101 from branch `a`."""
 
     def __init__(self, kind, tls=None):
-        self.kind, self.server = kind, (GitHub if kind == "github" else FakeGitea)(tls)
+        self.kind, self.server = kind, {"github": GitHub, "gitea": FakeGitea, "gitlab": FakeGitLab}[kind](tls)
         self.hosted, self.calls = self.server.host("team/app"), self.server.calls
         self.hosted.pulls.append(PullRequest(101, "a", [commit(1), commit(2)]))
-        self.api_url = self.server.url + ("/graphql" if kind == "github" else "/api/v1")
+        self.api_url = self.server.url + ("/api/v1" if kind == "gitea" else "/api/graphql")
         self.memos, self.now = Memos(), 1_800_000_000
 
     def close(self):

@@ -1,4 +1,6 @@
-"""What both forges must answer alike."""
+"""What all forges must answer alike."""
+
+import pytest
 
 from cleanupd.forges import (
     CommitsOfPull,
@@ -59,6 +61,7 @@ def test_missing_repo_spoils_no_other(forge):
     assert (lost, found.value[0].number) == (NoSuchRepo(), 101)
 
 
+@pytest.mark.parametrize("forge", ["github", "gitea"], indirect=True)
 def test_renamed_repo_still_owns_its_branches(forge):
     forge.hosted.name = "Crew/Renamed"
     forge.server.repos["crew/renamed"] = forge.hosted

@@ -1,4 +1,5 @@
 import select
+import shutil
 import socket
 import socketserver
 import ssl
@@ -10,25 +11,10 @@ import trustme
 
 from cleanupd.config.schema import Config, ForgeSettings
 from cleanupd.forges import Found
-from cleanupd.forges.api import Failed
-from cleanupd.forges.gitea import Gitea
-from cleanupd.forges.github import GitHub
-from cleanupd.forges.hosts import forge_for
-from tests.forges.rig import BRANCH, Rig
+from cleanupd.forges.hosts import Hosts
+from cleanupd.forges.kind import kind_named
+from tests.forges.rig import Rig
 from tests.support.github import TOKEN
-
-
-class UnpluggedApi:
-    """Makes the URL of a request into its error."""
-
-    def __init__(self, forge):
-        self.forge, self.explain = forge, str
-
-    def retrying(self, attempt):
-        return attempt()
-
-    def send(self, url, *request):
-        raise Failed(url)
 
 
 @pytest.mark.parametrize(
@@ -37,19 +23,21 @@ class UnpluggedApi:
         ("github.com", "https://api.github.com/graphql"),
         ("corp.ghe.com", "https://api.corp.ghe.com/graphql"),
         ("enterprise.test", "https://Enterprise.test:8443/api/graphql"),
-        ("tea.test", "https://tea.test/api/v1/repos/team/app"),
+        ("tea.test", "https://tea.test/api/v1"),
+        ("gitlab.com", "https://gitlab.com/api/graphql"),
     ],
 )
 def test_endpoint_of_each_kind_of_host(host, url):
     config = Config(forge=(ForgeSettings("Enterprise.test:8443", "github"), ForgeSettings("tea.test", "gitea")))
-    settings = forge_for(config, host)
-    forge = (GitHub if settings.kind == "github" else Gitea)(UnpluggedApi(settings))
-    assert forge.ask([BRANCH])[BRANCH].why == url
+    settings = Hosts(config).forge(host)
+    assert kind_named(settings.kind).usual_api_url(settings) == url
 
 
-@pytest.mark.parametrize("host", ["github.com.test", "notgithub.com", "ghe.com", "a.ghe.com.test", "github.com\n"])
+@pytest.mark.parametrize(
+    "host", ["github.com.test", "notgithub.com", "ghe.com", "gitlab.com.test", "a.ghe.com.test", "github.com\n"]
+)
 def test_lookalike_host_is_no_forge(host):
-    assert forge_for(Config(), host) is None
+    assert Hosts(Config()).forge(host) is None
 
 
 @pytest.fixture
@@ -115,3 +103,13 @@ def test_unusable_proxy_is_named_without_its_password(private, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", "gopher://name:secret@127.0.0.1")
     why = private.ask(ca_file=private.ca_file).why
     assert "HTTPS_PROXY" in why and "secret" not in why and private.calls == []
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_ca_with_no_key_usage_is_trusted_on_every_python(box):
+    box.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=CA -keyout key -out ca.pem")
+    authority = trustme.CA.from_pem((box.root / "ca.pem").read_bytes(), (box.root / "key").read_bytes())
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    with closing(Rig("github", tls)) as rig:
+        assert isinstance(rig.ask(ca_file=str(box.root / "ca.pem")), Found)

@@ -139,3 +139,11 @@ def test_redirect_that_leads_nowhere(gitea, location):
     gitea.reply_with(Response("", 301, {"Location": location}))
     answer = gitea.ask(retries=False)
     assert "raised" not in answer.why and len(gitea.calls) <= 4
+
+
+def test_pr_that_forgejo_lists_as_null_matters_only_while_it_is_open(busy):
+    busy.server.broken = {104}
+    assert states(busy.ask()) == ["open"]
+    assert (states(busy.ask()), pages_read(busy)) == (["open"], 2)
+    busy.hosted.pulls[3].state = "OPEN"
+    assert "cannot show one of the open PRs" in busy.ask().why

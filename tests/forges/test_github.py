@@ -2,7 +2,7 @@ import pytest
 
 from cleanupd.forges import CommitsOfPull, Found, IssueNumbered, PullsOfBranch, RepoName, Unanswered
 from tests.forges.rig import APP, BRANCH, commit
-from tests.support.github import HOST, Denied
+from tests.support.github import HOST, Denied, PullRequest
 from tests.support.server import Response
 
 BRANCHES = [PullsOfBranch(APP, name) for name in "abcdefgh"]
@@ -120,3 +120,61 @@ def test_list_that_cannot_be_read_to_its_end(github, cursor):
 def test_capped_list_of_commits_is_no_answer(github):
     github.alter(lambda call, response: response.body["data"]["r0"]["q0"]["list"].update(totalCount=300))
     assert "2 of the 300 commits" in github.ask(CommitsOfPull(APP, 101, commit(2))).why
+
+
+def test_size_that_got_through_is_kept_for_a_day(github):
+    many = [PullsOfBranch(APP, str(number)) for number in range(200)]
+    github.server.intercept = lambda call: Response("", 502) if lookups(call) > 50 else None
+    sizes = []
+    for hours in (0, 23, 2):
+        github.now += hours * 3600
+        assert set(kinds(github.sweep(*many))) == {Found}
+        sizes.append(list(map(lookups, github.calls)))
+    assert sizes == [[100, *[50] * 4], [50] * 4, [100, *[50] * 4]]
+
+
+@pytest.mark.parametrize("start", ["query", "fragment Pull"])
+def test_schema_error_is_shown(github, start):
+    github.reply_with(Response({"errors": [{"path": [start, "x"], "message": "Field 'x' doesn't exist"}]}))
+    assert github.ask() == Unanswered("hub.test: Field 'x' doesn't exist")
+
+
+def test_enterprise_server_before_3_16_still_names_what_closes_an_issue(github):
+    field = "closedByPullRequestsReferences"
+    unknown = Response({"errors": [{"path": ["query", field], "message": f"Field '{field}' doesn't exist"}]})
+    github.server.intercept = lambda call: unknown if field in call.body["query"] else None
+    github.hosted.issues[1] = None
+    github.hosted.pulls += [PullRequest(n, "b", [commit(n)], "OPEN", closes=(n - 101,)) for n in (102, 103)]
+    for requests in (2, 1):
+        issue, pulls = github.sweep(IssueNumbered(APP, 1), BRANCH)
+        assert (issue.value.open_closers, len(pulls.value), len(github.calls)) == ((102,), 1, requests)
+
+
+@pytest.mark.parametrize(("state", "kind"), [("CLOSED", Found), ("OPEN", Unanswered)])
+def test_null_in_a_list_matters_only_if_it_may_be_an_open_pr(github, state, kind):
+    def hide(call, response):
+        nodes = response.body["data"]["r0"]["q0"]["nodes"]
+        for place, node in enumerate(nodes):
+            if node["number"] == 102:
+                nodes[place] = None
+                response.body["errors"] = [{"type": "FORBIDDEN", "path": ["r0", "q0", "nodes", place]}]
+
+    github.hosted.pulls.append(PullRequest(102, "a", [commit(3)], state))
+    github.alter(hide)
+    assert type(github.ask()) is kind
+
+
+def test_long_list_of_a_common_name_is_read_once_and_no_change_is_missed(github):
+    pulls = github.hosted.pulls
+    pulls += [PullRequest(n, "a", [commit(n)], "CLOSED", fork=f"user{n}/app") for n in range(102, 600)]
+
+    def states():
+        found = {pull.number: pull.state for pull in github.ask().value}
+        assert found == {pull.number: pull.state.lower() for pull in pulls}
+        return len(github.calls)
+
+    assert (states(), states()) == (6, 2)
+    pulls[7].state = "OPEN"  # even if that did not count as a change
+    assert states() == 2
+    pulls[7].state, pulls[7].updated_at = "MERGED", "2030-01-01T00:00:00Z"
+    assert (states(), states()) == (2, 2)

@@ -17,7 +17,7 @@ QUESTIONS = (
     IssueNumbered(APP, 1),
 )
 # The one `None` that a field may truly have, or a part that the answers do not depend on.
-MAY_BE_NULL = {"headRepository", "q2", "parents"}
+MAY_BE_NULL = {"headRepository", "q2", "parents", "sourceProjectId", "diffHeadSha"}
 
 
 def assert_diagnosed(answer):
@@ -28,7 +28,8 @@ def assert_diagnosed(answer):
 
 def test_bodies_that_are_no_answer(forge):
     texts = ["", "<html>Sign in</html>", '{"data": {"r0"', "[" * 50_000, '{"x":' * 50_000, b"\xff\xfe\0", "NaN"]
-    values = [None, 7, [], {}, {"data": None}, {"data": {}}, {"data": {"r0": None}}, {"data": {"r0": {}}}]
+    values = [None, 7, [], {}, {"data": None}, {"data": {}}, {"data": {"r0": {}}}]
+    values += [] if forge.kind == "gitlab" else [{"data": {"r0": None}}]
     errors = [{"errors": value} for value in ("no", [None], [{}], [{"message": "\ud800"}], [{"path": 3}])]
     for body in (*texts, *map(json.dumps, values + errors)):
         forge.reply_with(Response(body))
@@ -48,19 +49,22 @@ def test_spoiled_field_never_changes_an_answer(forge, wrong):
     """Every field of every reply in turn. Each answer is then either still the true one, or none."""
     forge.hosted.issues[1] = PAST
     replies = {}
-    forge.alter(lambda call, response: replies.update({call.path: response}))
+    forge.alter(lambda call, response: replies.update({str(call): response}))
     truth = forge.sweep(*QUESTIONS)
     refused = 0
     for url, reply in replies.items():
         for *parents, key in places(reply.body):
-            if (wrong is None and key in MAY_BE_NULL) or key == "pull_request":
+            # A null PR and GitLab's null project have tests of their own.
+            is_listed_pull = isinstance(key, int) and (parents[-2:] == ["q0", "nodes"] or "/pulls?" in url)
+            may_be_null = key in MAY_BE_NULL or (key == "r0" if forge.kind == "gitlab" else is_listed_pull)
+            if (wrong is None and may_be_null) or key == "pull_request":
                 continue
             part = body = copy.deepcopy(reply.body)
             for parent in parents:
                 part = part[parent]
             part[key] = wrong
             served = replies | {url: Response(body, 200, reply.headers)}
-            forge.server.intercept, forge.memos = lambda call, served=served: served[call.path], Memos()
+            forge.server.intercept, forge.memos = lambda call, served=served: served.get(str(call)), Memos()
             for answer, true in zip(forge.sweep(*QUESTIONS), truth, strict=True):
                 if isinstance(answer, Unanswered):
                     assert_diagnosed(answer)

@@ -9,7 +9,7 @@ from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
 from tests.support.server import Response
 
-RESET = {"X-RateLimit-Reset": 1_800_000_900}
+RESET = {"X-RateLimit-Reset": 1_800_000_900, "RateLimit-Reset": 1_800_000_900}
 
 
 def assert_left_alone_for(forge, seconds):
@@ -27,6 +27,7 @@ def assert_left_alone_for(forge, seconds):
         (Response("", 403, {"Retry-After": "Fri, 15 Jan 2027 08:05:00 GMT"}), 300),
         (Response("", 403, {"X-RateLimit-Remaining": 0} | RESET), 900),
         (Response({"message": "A secondary Rate Limit was hit"}, 403), 60),
+        (Response({"message": "secondary rate limit"}, 403, {"X-RateLimit-Remaining": 4000} | RESET), 60),
         (Response("", 429, {"Retry-After": "soon", "X-RateLimit-Reset": 5}), 60),
         (Response("", 429, {"Retry-After": f"Fri, 15 Jan {'9' * 30} 08:05:00 GMT"}), 60),
         (Response("", 429, {"Retry-After": 10**12}), 86400),

@@ -183,6 +183,12 @@ def test_rebased_renamed_and_closed_work(gitea, box, monkeypatch):
         assert head != app.sh(f"git rev-parse {branch}")
         gitea.merge(REPO, story.pulls[branch], head, delete_branch_after_merge=True)
     story.work("extended", "afterthought")
+    for branch in ("agit-merged", "agit-open"):  # such a PR names no branch
+        story.work(branch)
+        app.sh(f"git push -q origin {branch}:refs/for/main/{branch} 2>&1")
+        story.pulls[branch] = max(pull["number"] for pull in gitea("GET", f"repos/{REPO}/pulls"))
+    story.merge("agit-merged")
+    story.work("agit-open", "not-pushed-yet")
     app.sh("git fetch -q origin")
     assert reasons(box.json("sweep", "--once")["items"]) == {
         "rebased": "merged",
@@ -190,6 +196,8 @@ def test_rebased_renamed_and_closed_work(gitea, box, monkeypatch):
         "under-review": "pr-open",
         "extended": "unmerged-commits",
         "closed": "pr-closed",
+        "agit-merged": "merged",
+        "agit-open": "pr-open",
     }
 
     box.sh("echo staged > README; git add README; echo unstaged > README; echo idea > notes", trees["closed"])

@@ -7,7 +7,7 @@ import pytest
 from cleanupd.config.schema import Config, ForgeSettings
 from cleanupd.errors import StepError
 from cleanupd.forges import Found
-from cleanupd.forges.hosts import find_token, without_tokens
+from cleanupd.forges.tokens import find_token, without_tokens
 from tests.support.box import contents
 from tests.support.github import TOKEN, TOKEN_VARIABLE
 from tests.support.server import Response, Server
@@ -17,10 +17,11 @@ USUAL = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_T
 
 @pytest.fixture(autouse=True)
 def gh(tmp_path, monkeypatch):
-    """Stands before any real one. It fails until `does` gives it a script."""
+    """Stands before any real gh or glab. It fails until `does` gives it a script."""
     program = tmp_path / "bin/gh"
     program.parent.mkdir()
     program.touch(0o755)
+    program.with_name("glab").symlink_to("gh")
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
     fake = SimpleNamespace(does=lambda script: program.write_text(f"#!/bin/sh\n{script}\n"))
     fake.does("echo 'Not logged in'; exit 1")
@@ -58,6 +59,23 @@ def test_gitea_gets_no_token_but_its_own(gh, gitea, monkeypatch):
 def test_token_from_gh_is_used(gh, github):
     gh.does(f"echo {TOKEN}")
     assert isinstance(github.ask(token_env=None), Found)
+
+
+@pytest.mark.parametrize(
+    ("host", "script", "token"),
+    [
+        ("gitlab.com", "echo $5", "variable"),
+        ("lab.test", "echo $GITLAB_TOKEN$OAUTH_TOKEN$5", "lab.test"),
+        ("lab.test", "echo the-same-for-any-host", None),
+        ("lab.test", "true", None),
+    ],
+)
+def test_gitlab_gets_only_a_token_that_is_meant_for_its_host(gh, monkeypatch, host, script, token):
+    gh.does(script)
+    for name in ("GITLAB_TOKEN", "OAUTH_TOKEN"):
+        monkeypatch.setenv(name, "variable")
+    found = find_token(ForgeSettings(host, "gitlab"))
+    assert (found and found[0]) == token
 
 
 @pytest.mark.parametrize("script", ["echo 'Not logged in'; exit 1", "true", "exec sleep 600"])
@@ -108,5 +126,11 @@ def test_plain_http_goes_through_no_proxy(forge, bystander, monkeypatch):
 
 def test_hooks_get_no_variable_that_holds_a_token():
     config = Config(forge=(ForgeSettings("hub.test", "gitea", token_env="OWN"),))
-    variables = {"OWN": TOKEN, "GH_TOKEN": "x", "COPY": f"https://{TOKEN}@hub.test", "EDITOR": "ex"}
+    variables = {
+        "OWN": TOKEN,
+        "GH_TOKEN": "x",
+        "GITLAB_TOKEN": "x",
+        "COPY": f"https://{TOKEN}@hub.test",
+        "EDITOR": "ex",
+    }
     assert without_tokens(config, variables) == {"EDITOR": "ex"}

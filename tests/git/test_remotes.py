@@ -2,14 +2,19 @@ import shutil
 
 import pytest
 
-from cleanupd.git.remotes import parse_pull_url, read_remotes, repo_of_url, resolve_ssh_alias
+from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.forges.hosts import Hosts
+from cleanupd.git.remotes import resolve_ssh_alias
+
+BELOW_A_PATH = ForgeSettings("lab.test", "gitlab", "https://lab.test/code/api/graphql")
+HOSTS = Hosts(Config(forge=(ForgeSettings("hub.test", "github"), BELOW_A_PATH)))
 
 needs_ssh = pytest.mark.skipif(not shutil.which("ssh"), reason="ssh is not installed")
 
 
 def remotes(settings, aliases=None):
     config = {key: (value,) if isinstance(value, str) else value for key, value in settings.items()}
-    found = read_remotes(config, lambda host: host == "hub.test", lambda host: (aliases or {}).get(host, host))
+    found = HOSTS.remotes(config, lambda host: (aliases or {}).get(host, host))
     return [(remote.name, str(remote.repo)) for remote in found]
 
 
@@ -134,7 +139,7 @@ def test_alias_that_cannot_be_resolved_stays_as_it_is(box, monkeypatch, trouble)
     ["team/app/pull/12", "Team/App/pulls/12/files ", "team/app/pull/12.diff", "git/team/app/pull/12?w=1#comment-3"],
 )
 def test_spellings_of_a_pr_url(path):
-    pull = parse_pull_url(f"https://hub.test:8443/{path}")
+    pull = HOSTS.pull_of_url(f"https://hub.test:8443/{path}")
     assert (str(pull.repo), pull.number) == ("hub.test/team/app", 12)
 
 
@@ -146,9 +151,32 @@ def test_spellings_of_a_pr_url(path):
     ],
 )
 def test_urls_of_no_pr(url):
-    assert parse_pull_url(url) is None
+    assert HOSTS.pull_of_url(url) is None
 
 
 @pytest.mark.parametrize("end", ["", "/issues/3", "/pull/3/files"])
 def test_web_addresses_name_their_repo(end):
-    assert str(repo_of_url(f"https://hub.test/team/app{end}")) == "hub.test/team/app"
+    assert str(HOSTS.repo_of_url(f"https://hub.test/team/app{end}")) == "hub.test/team/app"
+
+
+@pytest.mark.parametrize(
+    ("url", "repo"),
+    [
+        ("git@gitlab.com:Corp/team/app.git", "gitlab.com/corp/team/app"),
+        ("ssh://git@altssh.gitlab.com:443/corp/team/app", "gitlab.com/corp/team/app"),
+        ("https://lab.test/code/corp/team/app.git", "lab.test/corp/team/app"),
+        ("lab.test:code/team/app", "lab.test/code/team/app"),
+    ],
+)
+def test_gitlab_projects_have_subgroups(url, repo):
+    assert remotes({"remote.origin.url": url}) == [("origin", repo)]
+
+
+@pytest.mark.parametrize(
+    ("end", "number"),
+    [("-/merge_requests/12/diffs", 12), ("merge_requests/12", 12), ("-/issues/12", None), ("-/work_items/12", None)],
+)
+def test_gitlab_addresses(end, number):
+    url = f"https://gitlab.com/corp/pull/7/app/{end}"
+    pull = HOSTS.pull_of_url(url)
+    assert (HOSTS.repo_of_url(url).path, pull and pull.number) == ("corp/pull/7/app", number)

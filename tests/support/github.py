@@ -26,6 +26,7 @@ class PullRequest:
     merged_at: str = PAST
     closes: tuple = ()
     merge_commit: str | None = None
+    updated_at: str = PAST
 
 
 @dataclass
@@ -52,7 +53,7 @@ def _validated(query):
     return document, graphql.validate(_schema(), document)
 
 
-def _connection(nodes):
+def connection(nodes):
     def resolve(info, first, after=None, **filters):
         assert 1 <= first <= 100
         selected = nodes(**filters) if callable(nodes) else nodes
@@ -99,6 +100,20 @@ class GitHub(Server):
                 and it.state in (states or [it.state])
             )
 
+        def listed(orderBy=None, **filters):  # noqa: N803
+            found = pulls(lambda it: matches(it, **filters))
+            return sorted(found, key=lambda it: (it["updatedAt"], it["number"]), reverse=True) if orderBy else found
+
+        def mentions(number):
+            return [
+                {
+                    "__typename": "CrossReferencedEvent",
+                    "willCloseTarget": number in it.closes,
+                    "source": self._pull(repo, it),
+                }
+                for it in repo.pulls
+            ]
+
         def pull(info, number):
             for found in pulls(lambda it: it.number == number):
                 return found
@@ -111,17 +126,18 @@ class GitHub(Server):
                 "__typename": "Issue",
                 "state": "CLOSED" if repo.issues[number] else "OPEN",
                 "closedAt": repo.issues[number],
-                "closedByPullRequestsReferences": _connection(pulls(lambda it: number in it.closes)),
+                "closedByPullRequestsReferences": connection(pulls(lambda it: number in it.closes)),
+                "timelineItems": connection(lambda **filters: mentions(number)),
             }
 
         def commit(info, oid):
             found = pulls(lambda it: oid in it.commits)
-            return {"__typename": "Commit", "associatedPullRequests": _connection(found)} if found else None
+            return {"__typename": "Commit", "associatedPullRequests": connection(found)} if found else None
 
         return {
             "nameWithOwner": repo.name,
             "defaultBranchRef": {"name": repo.default_branch},
-            "pullRequests": _connection(lambda **filters: pulls(lambda it: matches(it, **filters))),
+            "pullRequests": connection(listed),
             "pullRequest": pull,
             "issueOrPullRequest": issue_or_pull,
             "object": commit,
@@ -133,9 +149,10 @@ class GitHub(Server):
             "number": pull.number,
             "state": pull.state,
             "mergedAt": pull.merged_at if pull.state == "MERGED" else None,
+            "updatedAt": pull.updated_at,
             "headRefOid": pull.commits[-1],
             "mergeCommit": pull.merge_commit and {"oid": pull.merge_commit},
             "baseRefName": pull.base,
             "headRepository": None if pull.fork is None else {"nameWithOwner": pull.fork or repo.name},
-            "commits": _connection([{"commit": {"oid": oid}} for oid in pull.commits]),
+            "commits": connection([{"commit": {"oid": oid}} for oid in pull.commits]),
         }

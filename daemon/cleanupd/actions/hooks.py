@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cleanupd.config.schema import HookSettings
 from cleanupd.errors import describe
-from cleanupd.forges.hosts import without_tokens
+from cleanupd.forges.tokens import without_tokens
 from cleanupd.git.run import REPO_VARIABLES
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Report

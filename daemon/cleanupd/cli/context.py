@@ -125,6 +125,7 @@ def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
 
 def archive_directories() -> list["Path"]:
     """The `done` directory of every repo within reach."""
+    from cleanupd.forges.hosts import Hosts
     from cleanupd.git.run import Git
     from cleanupd.ledger.database import read_ledger
     from cleanupd.observe.repos import read_repos
@@ -133,7 +134,7 @@ def archive_directories() -> list["Path"]:
     loaded = config()
     with read_ledger() as ledger:
         sites = reachable_sites(loaded, ledger)
-    repos, problems = read_repos(Git(loaded.git_timeout), sites, lambda _: True)
+    repos, problems = read_repos(Git(loaded.git_timeout), sites, Hosts(loaded, knows_all=True))
     for problem in (*sites.problems, *problems):
         complain("warning", problem)
     return [repo.lineage_home for repo in repos if repo.lineage_home]

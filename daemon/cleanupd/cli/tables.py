@@ -75,6 +75,7 @@ def needs_person(item: Item) -> bool:
 def names_for(targets: set[str]) -> dict[str, str]:
     """Short ones, that can be typed as a TARGET."""
     from cleanupd.cli.context import config
+    from cleanupd.forges.hosts import Hosts
     from cleanupd.git.run import Git
     from cleanupd.ledger.database import read_ledger
     from cleanupd.observe.repos import read_repos
@@ -84,7 +85,7 @@ def names_for(targets: set[str]) -> dict[str, str]:
         loaded = config()
         with read_ledger() as ledger:
             sites, by_name = reachable_sites(loaded, ledger), found_by_name(loaded, ledger)
-        repos, _ = read_repos(Git(loaded.git_timeout), sites, lambda _: True)
+        repos, _ = read_repos(Git(loaded.git_timeout), sites, Hosts(loaded, knows_all=True))
         return short_names(targets, repos, all_entries(sites, []), by_name)
     except CleanupdError:
         return {}

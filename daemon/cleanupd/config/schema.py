@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
+ForgeName = Literal["github", "gitea", "gitlab"]  # each is a module in `cleanupd.forges`
 Text = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
 
 DEFAULT_CACHES = (
@@ -89,7 +90,7 @@ class HookSettings(Struct, frozen=True):
 
 class ForgeSettings(Struct, frozen=True):
     host: str
-    kind: Literal["github", "gitea"]
+    kind: ForgeName
     api_url: str | None = None
     token_env: str | None = None
     timeout: Timeout = Timeout(30)
@@ -102,7 +103,7 @@ class ForgeSettings(Struct, frozen=True):
         if self.token_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]{1,30}", self.token_env):
             raise ValueError('token_env must be the name of a variable, like "EXAMPLE_TOKEN", never a token')
         if self.api_url is not None:
-            _check_api_url(self.api_url, carries_token=self.kind == "github" or self.token_env is not None)
+            _check_api_url(self.api_url, carries_token=self.kind != "gitea" or self.token_env is not None)
 
     @property
     def hostname(self) -> str:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
-from cleanupd.forges.api import Api, Failed, Reply, Transient
+from cleanupd.forges.api import Api
 from cleanupd.forges.gitea_replies import (
     CommitReply,
     IssueReply,
@@ -21,6 +21,8 @@ from cleanupd.forges.gitea_replies import (
     RepoReply,
     decode,
 )
+from cleanupd.forges.kind import ForgeKind
+from cleanupd.forges.replies import Failed, Reply, Transient
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -35,6 +37,7 @@ from cleanupd.model.questions import (
     PullNumbered,
     PullsAtCommit,
     PullsOfBranch,
+    PullsWithCommit,
     RepoName,
     Unanswered,
 )
@@ -49,7 +52,7 @@ _ISSUES_WORTH_A_LIST = 10
 class Gitea:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._url = (api.forge.api_url or f"https://{api.forge.host}/api/v1").rstrip("/")
+        self._url = api.url.rstrip("/")
         self._repos: dict[RepoName, tuple[RepoReply, list[KnownPull]] | Unanswered | NoSuchRepo] = {}
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
@@ -66,7 +69,7 @@ class Gitea:
 
     def _open(self, name: RepoName) -> tuple[RepoReply, list[KnownPull]] | Unanswered | NoSuchRepo:
         try:
-            reply = self._get(f"{name.owner}/{name.name}")
+            reply = self._get(name.path)
             if reply.status == 404:
                 return NoSuchRepo()
             repo = decode(reply, RepoReply)
@@ -82,7 +85,7 @@ class Gitea:
         try:
             if sum(isinstance(question, IssueNumbered) for question in questions) > _ISSUES_WORTH_A_LIST:
                 pages = self._pages(f"{repo.full_name}/issues?state=open&type=issues&", IssueReply)
-                open_issues = {issue.number for page, _ in pages for issue in page}
+                open_issues = {issue.number for page, _ in pages for issue in page if issue}
         except Failed:
             pass  # each is then asked for by its number
         for question in questions:
@@ -102,7 +105,12 @@ class Gitea:
                 return tuple(self._as_merged(repo, known.pull) for known in pulls if known.branch == branch)
             case PullsAtCommit(commit=commit):
                 listed = (self._as_merged(repo, known.pull) for known in pulls if known.pull.head == commit)
-                return tuple(pull for pull in listed if pull.head == commit)
+                # A PR that was opened by a push to `refs/for/` (AGit) names no branch.
+                former = question.former_tips if isinstance(question, PullsWithCommit) else ()
+                behind = (
+                    it.pull for it in pulls if not it.branch and it.pull.state == "open" and it.pull.head in former
+                )
+                return (*(pull for pull in listed if pull.head == commit), *behind)
             case PullNumbered(number=number):
                 return tuple(self._as_merged(repo, known.pull) for known in pulls if known.pull.number == number)
             case CommitsOfPull():
@@ -142,7 +150,7 @@ class Gitea:
         pages = self._pages(
             f"{repo.full_name}/pulls/{question.number:d}/commits?files=false&verification=false&", CommitReply
         )
-        parents = {commit.sha: commit.parents or [] for page, _ in pages for commit in page}
+        parents = {commit.sha: commit.parents or [] for page, _ in pages for commit in _all_of(page)}
         own, pending = [], [question.head]
         while pending:
             if (commit := pending.pop()) in parents:
@@ -151,33 +159,46 @@ class Gitea:
         return tuple(own)
 
     def _pulls(self, repo: RepoReply) -> list[KnownPull]:
+        """Forgejo lists a PR that it cannot show as null."""
         key, memos = f"gitea-pulls {self._url} {repo.id}", self._api.limit.memos
         known = {entry.pull.number: entry for entry in memos.get(key, list[KnownPull]) or ()}
+        hidden = memos.get(f"{key} hidden", int) or 0
         # The counts differ if a PR was deleted, or moved to the top while the list was being read.
         for from_scratch in (False, True, False):
             if from_scratch:
                 known.clear()
-            if self._read_changes(repo, known) in (None, len(known)):
+            is_whole = not known
+            total, nulls = self._read_changes(repo, known)
+            hidden = nulls if is_whole else max(hidden, nulls)
+            if total in (None, len(known) + hidden):
                 memos.put(key, sorted(known.values(), key=lambda entry: entry.pull.number))
+                memos.put(f"{key} hidden", hidden)
+                if hidden:
+                    self._check_that_none_is_open(repo)
                 return list(known.values())
         raise Failed(f"the PRs of {repo.full_name} could not be read to their end.")
 
-    def _read_changes(self, repo: RepoReply, known: dict[int, KnownPull]) -> int | None:
-        """Updates `known`, and returns how many PRs the server says there are."""
+    def _read_changes(self, repo: RepoReply, known: dict[int, KnownPull]) -> tuple[int | None, int]:
+        """Updates `known`. Returns how many PRs the server says there are, and how many of those read were null."""
         newest = max((entry.updated for entry in known.values()), default=0)
-        total = None
+        total, nulls = None, 0
         for page, total in self._pages(f"{repo.full_name}/pulls?state=all&sort=recentupdate&", PullReply):  # noqa: B007
-            known.update({pull.number: pull.known() for pull in page})
-            if any(pull.updated_at.timestamp() < newest for pull in page):
+            nulls += page.count(None)
+            known.update({pull.number: pull.known() for pull in page if pull})
+            if any(pull.updated_at.timestamp() < newest for pull in page if pull):
                 break
-        return total
+        return total, nulls
 
-    def _pages(self, path: str, kind: type[T]) -> Iterator[tuple[list[T], int | None]]:
+    def _check_that_none_is_open(self, repo: RepoReply) -> None:
+        if any(None in page for page, _ in self._pages(f"{repo.full_name}/pulls?state=open&", PullReply)):
+            raise Failed(f"it cannot show one of the open PRs of {repo.full_name}. Close or mend the broken one.")
+
+    def _pages(self, path: str, kind: type[T]) -> Iterator[tuple[list[T | None], int | None]]:
         """The server may cap `limit` silently, so a short page is not the last."""
         read, previous = 0, None
         for number in range(1, _MOST_PAGES):
             reply = self._get(f"{path}limit=50&page={number}")
-            page = decode(reply, list[kind])  # type: ignore[valid-type]
+            page = decode(reply, list[kind | None])  # type: ignore[valid-type]
             header = reply.headers.get("x-total-count", "")
             total = int(header) if header.isascii() and header.isdigit() else None
             read += len(page)
@@ -193,7 +214,7 @@ class Gitea:
         def attempt() -> Reply:
             url = f"{self._url}/repos/{path}"
             for _ in range(1 + _MOST_REDIRECTS):
-                reply = self._api.send(url, "token")
+                reply = self._api.send(url)
                 if reply.status >= 500:
                     raise Transient(f"it answered HTTP {reply.status}.")
                 if reply.status not in (301, 302, 307, 308):
@@ -205,6 +226,12 @@ class Gitea:
         return self._api.retrying(attempt)
 
 
+def _all_of(page: list[T | None]) -> list[T]:
+    if None in page:
+        raise Failed("its reply is malformed (a list has a gap).")
+    return [entry for entry in page if entry is not None]
+
+
 def _same_server(url: str, location: str) -> str:
     try:
         moved = urljoin(url, location)
@@ -213,3 +240,6 @@ def _same_server(url: str, location: str) -> str:
     except ValueError:
         pass
     raise Failed("it redirects to another server, which is not sent the token. Check api_url.")
+
+
+KIND = ForgeKind(connect=Gitea, usual_api_url=lambda forge: f"https://{forge.host}/api/v1", token_scheme="token")

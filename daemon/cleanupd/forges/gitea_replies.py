@@ -6,12 +6,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from cleanupd.forges.api import Failed, Reply
 from cleanupd.forges.closing import closed_issues
+from cleanupd.forges.replies import CommitId, Failed, Number, Reply, Time
 from cleanupd.model.questions import Pull
 
 T = TypeVar("T")
-_Time = Annotated[datetime, Meta(tz=True)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +38,9 @@ class RepoReply(Struct):
 
 
 class IssueReply(Struct, kw_only=True):
-    number: Annotated[int, Meta(gt=0, lt=2**31)]
+    number: Number
     state: Literal["open", "closed"]
-    closed_at: _Time | None = None
+    closed_at: Time | None = None
     pull_request: Any = None
 
     def closing_time(self) -> float | None:
@@ -58,8 +57,8 @@ class PullReply(IssueReply, kw_only=True):
     title: str
     body: str | None
     merged: bool
-    merged_at: _Time | None
-    updated_at: _Time
+    merged_at: Time | None
+    updated_at: Time
     head: _Side
     base: _Side
 
@@ -78,7 +77,7 @@ class MergeReply(Struct):
 
 
 class _Commit(Struct):
-    sha: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
+    sha: CommitId
 
 
 class RefReply(Struct):

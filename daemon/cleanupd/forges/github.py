@@ -1,17 +1,19 @@
 """GitHub, through GraphQL: the look-ups of all repos on a host share requests."""
 
-from collections import deque
+import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
-from cleanupd.forges.api import Api, Failed, Outage, Transient
-from cleanupd.forges.github_query import Lookup, build_query, read_field
-from cleanupd.forges.hosts import is_run_by_github
+from cleanupd.config.schema import ForgeSettings
+from cleanupd.forges.api import Api
+from cleanupd.forges.github_query import CLOSERS_FIELD, Listing, Lookup, build_query, read_field
+from cleanupd.forges.graphql import Batches, Body, Error, TooHeavy, post
+from cleanupd.forges.kind import ForgeKind, TokenProgram
+from cleanupd.forges.replies import Failed, Outage
+from cleanupd.forges.tokens import printed_by
 from cleanupd.model.questions import (
     Answer,
     ForgeQuestion,
@@ -19,91 +21,81 @@ from cleanupd.model.questions import (
     IssueNumbered,
     NoSuchRepo,
     PullNumbered,
+    PullsOfBranch,
     Unanswered,
 )
-from cleanupd.system.parallel import batches
 
 LOOKUPS_PER_REQUEST = 100
+
 _MOST_REPEATS = 5
-
-
-class _Error(Struct):
-    message: str = ""
-    type: str | None = None
-    path: tuple[str | int, ...] | None = None
-
-
-class _Body(Struct):
-    data: dict[str, dict[str, Any] | None] | None = None
-    errors: list[_Error] | None = None
-    message: str = ""
-
-
-class _TooHeavy(Exception):
-    """GitHub cut the request off. Half of it may get through."""
+_PUBLIC_HOSTS = r"github\.com|[a-z0-9-]+\.ghe\.com"
+_SECONDS_UNTIL_AN_UPGRADE_SHOWS = 86400
 
 
 class GitHub:
     def __init__(self, api: Api) -> None:
-        self._api = api
-        host = api.forge.hostname
-        usual = f"https://api.{host}/graphql" if is_run_by_github(host) else f"https://{api.forge.host}/api/graphql"
-        self._url = api.forge.api_url or usual
+        self._api, self._memos = api, api.limit.memos
+        self._batches = Batches[Lookup, Answer](api, self._post, LOOKUPS_PER_REQUEST)
+        self._old_server_key = f"github-before-3.16 {api.forge.hostname}"
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
-        answers: dict[ForgeQuestion[Any], Answer] = {}
-        waiting = [Lookup(question) for question in questions]
-        while waiting:
-            queue, waiting = deque(batches(waiting, LOOKUPS_PER_REQUEST)), []
-            while queue:
-                batch = queue.popleft()
-                try:
-                    results = self._api.retrying(partial(self._post, batch))
-                except _TooHeavy:
-                    queue.extendleft((batch[len(batch) // 2 :], batch[: len(batch) // 2]))
-                    continue
-                except Failed as failure:
-                    results = [Unanswered(self._api.explain(failure))] * len(batch)
-                for lookup, result in zip(batch, results, strict=True):
-                    if isinstance(result, Lookup):
-                        waiting.append(result)
-                    else:
-                        answers[lookup.question] = result
+        known = {it: self._memos.get(_listing_key(it), Listing) for it in questions if isinstance(it, PullsOfBranch)}
+        since: dict[ForgeQuestion[Any], float] = {it: listing.newest for it, listing in known.items() if listing}
+        answers = self._run([Lookup(question, since=since.get(question)) for question in questions])
+        # A list that was not read whole, at one moment, may lack an open PR. Those are then asked for by themselves.
+        doubtful = [it for it in known if isinstance(found := answers[it], Found) and not found.value.is_whole]
+        still_open = self._run([Lookup(question, only_open=True) for question in doubtful])
+        for question, remembered in known.items():
+            answers[question] = self._completed(question, remembered, answers[question], still_open.get(question))
         return answers
 
+    def _run(self, lookups: list[Lookup]) -> dict[ForgeQuestion[Any], Answer]:
+        return {lookup.question: answer for lookup, answer in self._batches.run(lookups)}
+
+    def _completed(
+        self, question: PullsOfBranch, earlier: Listing | None, read: Answer, opened: Answer | None
+    ) -> Answer:
+        """A long list, as of a name like `patch-1`, is remembered, so that later sweeps read only what has changed."""
+        if not isinstance(read, Found):
+            return read
+        listing: Listing = read.value
+        if opened is None:
+            return replace(read, value=listing.pulls)
+        if not isinstance(opened, Found):
+            return opened
+        oldest_first = (*(earlier.pulls if earlier else ()), *listing.pulls, *opened.value.pulls)
+        pulls = tuple({pull.number: pull for pull in oldest_first}.values())
+        self._memos.put(_listing_key(question), replace(listing, pulls=tuple(it for it in pulls if it.state != "open")))
+        return replace(read, value=pulls)
+
     def _post(self, batch: list[Lookup]) -> list[Answer | Lookup]:
-        request, aliases = build_query(batch)
-        reply = self._api.send(self._url, "Bearer", request)
-        may_halve = len(batch) > 1 and self._api.backoff
-        if reply.status >= 500:
-            cut_off = reply.status in (502, 504)
-            raise _TooHeavy if cut_off and may_halve else Transient(f"it answered HTTP {reply.status}.")
-        if reply.status != 200:
-            raise Outage(f"it answered HTTP {reply.status}. Check api_url, and what the token may read.")
-        body = reply.decode(_Body)
-        errors = body.errors or [_Error(body.message)] * bool(body.message)
+        noticed = self._memos.get(self._old_server_key, float)
+        is_old_server = noticed is not None and 0 <= self._api.limit.clock() - noticed < _SECONDS_UNTIL_AN_UPGRADE_SHOWS
+        request, aliases = build_query(batch, is_old_server)
+        reply, body = post(self._api, request)
+        errors = body.all_errors
         if any((e.type or "").startswith("RATE_LIMIT") or "rate limit" in e.message.lower() for e in errors):
             raise Outage(self._api.limit.exceeded(reply.headers))
         if any(e.type == "RESOURCE_LIMITS_EXCEEDED" or "something went wrong" in e.message.lower() for e in errors):
-            raise _TooHeavy if may_halve else Transient("it could not finish the request.")
-        if general := [error for error in errors if not error.path]:
+            raise TooHeavy("it could not finish the request.")
+        # The path of a schema error starts at the query or a fragment.
+        if general := [error for error in errors if not (error.path and re.fullmatch(r"r[0-9]+", str(error.path[0])))]:
+            if not is_old_server and any(CLOSERS_FIELD in error.message for error in general):
+                self._memos.put(self._old_server_key, self._api.limit.clock())
+                return self._post(batch)
             raise Failed(general[0].message or "it sent an error with no message.")
-        return [
-            self._read(lookup, alias, body.data or {}, errors) for lookup, alias in zip(batch, aliases, strict=True)
-        ]
+        return [self._read(lookup, alias, body) for lookup, alias in zip(batch, aliases, strict=True)]
 
-    def _read(
-        self, lookup: Lookup, alias: tuple[str, str], data: dict[str, Any], errors: list[_Error]
-    ) -> Answer | Lookup:
-        question, repo = lookup.question, data.get(alias[0])
-        in_repo = [(error.path, error) for error in errors if error.path and error.path[0] == alias[0]]
+    def _read(self, lookup: Lookup, alias: tuple[str, str], body: Body) -> Answer | Lookup:
+        question, repo = lookup.question, (body.data or {}).get(alias[0])
+        in_repo = [(error.path, error) for error in body.all_errors if error.path and error.path[0] == alias[0]]
         absent = False
         for path, error in in_repo:
             if len(path) == 1 and error.type == "NOT_FOUND":
                 return NoSuchRepo()
             if path == alias and error.type == "NOT_FOUND" and isinstance(question, PullNumbered | IssueNumbered):
                 absent = True
-            elif len(path) == 1 or path[1] == alias[1]:
+            elif len(path) == 1 or (path[1] == alias[1] and "nodes" not in path[:-1]):  # else one entry is null
                 return self._refused(question, error)
         if repo is None and in_repo:
             # An error in a neighbour nulls the whole repo. Without that neighbour this may be answered.
@@ -117,8 +109,31 @@ class GitHub:
             # Null where the token may not read contents; git's own record of the default branch then serves.
             default_branch = msgspec.convert((repo.get("defaultBranchRef") or {}).get("name"), str | None)
             return value if isinstance(value, Lookup) else Found(value, repo["nameWithOwner"].lower(), default_branch)
+        except Failed as failure:
+            return self._refused(question, Error(str(failure)))
         except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
             return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
 
-    def _refused(self, question: ForgeQuestion[Any], error: _Error) -> Unanswered:
-        return Unanswered(self._api.explain(f"{question.repo.owner}/{question.repo.name}: {error.message}"))
+    def _refused(self, question: ForgeQuestion[Any], error: Error) -> Unanswered:
+        return Unanswered(self._api.explain(f"{question.repo.path}: {error.message}"))
+
+
+def _listing_key(question: PullsOfBranch) -> str:
+    return f"branch-pulls {question.repo} {question.branch}"
+
+
+def _usual_api_url(forge: ForgeSettings) -> str:
+    is_public = re.fullmatch(_PUBLIC_HOSTS, forge.hostname)
+    return f"https://api.{forge.hostname}/graphql" if is_public else f"https://{forge.host}/api/graphql"
+
+
+KIND = ForgeKind(
+    connect=GitHub,
+    usual_api_url=_usual_api_url,
+    public_hosts=_PUBLIC_HOSTS,
+    host_aliases={"ssh.github.com": "github.com", "www.github.com": "github.com"},
+    needs_token=True,
+    public_variables=("GH_TOKEN", "GITHUB_TOKEN"),
+    private_variables=("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+    token_program=TokenProgram("gh", lambda host, wait: printed_by(["gh", "auth", "token", "--hostname", host], wait)),
+)

@@ -1,13 +1,14 @@
 """Puts many look-ups into one GraphQL query, and reads each one's part of the reply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
+from cleanupd.forges.graphql import PAGE_INFO, Node, Page, Variables
+from cleanupd.forges.replies import CommitId, Failed, Number, Time
 from cleanupd.model.questions import (
     CommitsOfPull,
     ForgeQuestion,
@@ -24,16 +25,15 @@ from cleanupd.model.questions import (
 )
 
 T = TypeVar("T")
-_Time = Annotated[datetime, Meta(tz=True)]
-_Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
-_Number = Annotated[int, Meta(gt=0, lt=2**31)]
+CLOSERS_FIELD = "closedByPullRequestsReferences"  # Enterprise Server has it from 3.16
 
-_PAGE = "pageInfo{hasNextPage endCursor}"
-_PULL = "number state mergedAt headRefOid baseRefName headRepository{nameWithOwner}"
+_PULL = "number state mergedAt updatedAt headRefOid baseRefName headRepository{nameWithOwner}"
 _FRAGMENTS = {
-    "...Pulls": f"fragment Pulls on PullRequestConnection{{nodes{{...Pull}} {_PAGE}}}",
+    "...Pulls": f"fragment Pulls on PullRequestConnection{{nodes{{...Pull}} {PAGE_INFO}}}",
     "...Pull": f"fragment Pull on PullRequest{{{_PULL}}}",
 }
+_MENTION = "...on CrossReferencedEvent{willCloseTarget source{...on PullRequest{number state}}}"
+_HIDDEN = "it hides a PR that may be open. Check what the token may read."
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,37 +41,41 @@ class Lookup:
     """A question, and how far its list has been read."""
 
     question: ForgeQuestion[Any]
+    since: float | None = None  # a branch's PRs are known up to this change
+    only_open: bool = False
     cursor: str | None = None
     so_far: tuple[Any, ...] = ()
     pages: int = 0
     repeats: int = 0  # of this page
 
 
-def build_query(lookups: Sequence[Lookup]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    """The request, and the repo alias and field alias of each look-up. Names travel only as variables."""
-    declarations: list[str] = []
-    variables: dict[str, object] = {}
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """The PRs of a branch."""
 
-    def variable(kind: str, value: object) -> str:
-        name = f"v{len(variables)}"
-        declarations.append(f"${name}:{kind}")
-        variables[name] = value
-        return f"${name}"
+    pulls: tuple[Pull, ...]
+    newest: float  # the time of the last change to any
+    is_whole: bool
 
+
+def build_query(lookups: Sequence[Lookup], is_old_server: bool) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """The request, and the repo alias and field alias of each look-up."""
+    variable = Variables()
     fields: dict[RepoName, list[str]] = {lookup.question.repo: [] for lookup in lookups}
     repo_alias = {repo: f"r{index}" for index, repo in enumerate(fields)}
     for index, lookup in enumerate(lookups):
         page = f"first:100 after:{variable('String', lookup.cursor)}" if lookup.cursor else "first:100"
         match lookup.question:
             case PullsOfBranch(branch=branch):
-                field = f"pullRequests(headRefName:{variable('String', branch)} {page}){{...Pulls}}"
+                which = "states:OPEN" if lookup.only_open else "orderBy:{field:UPDATED_AT direction:DESC}"
+                field = f"pullRequests(headRefName:{variable('String', branch)} {which} {page}){{...Pulls}}"
             case PullsAtCommit(commit=commit):
                 pulls = f"list:associatedPullRequests({page}){{...Pulls}}"
                 field = f"object(oid:{variable('GitObjectID', commit)}){{...on Commit{{{pulls}}}}}"
             case PullNumbered(number=number):
                 field = f"pullRequest(number:{number:d}){{...Pull}}"
             case CommitsOfPull(number=number):
-                commits = f"list:commits({page}){{totalCount nodes{{commit{{oid}}}} {_PAGE}}}"
+                commits = f"list:commits({page}){{totalCount nodes{{commit{{oid}}}} {PAGE_INFO}}}"
                 field = f"pullRequest(number:{number:d}){{{commits}}}"
             case OpenPullInto(branch=branch):
                 base = variable("String", branch)
@@ -80,7 +84,10 @@ def build_query(lookups: Sequence[Lookup]) -> tuple[dict[str, Any], list[tuple[s
                 field = f"pullRequest(number:{number:d}){{mergeCommit{{oid}}}}"
             case question:
                 assert isinstance(question, IssueNumbered)
-                closers = f"list:closedByPullRequestsReferences({page}){{nodes{{number state}} {_PAGE}}}"
+                closers = f"list:{CLOSERS_FIELD}({page}){{nodes{{number state}} {PAGE_INFO}}}"
+                if is_old_server:
+                    mentions = f"timelineItems(itemTypes:CROSS_REFERENCED_EVENT {page})"
+                    closers = f"mentions:{mentions}{{nodes{{{_MENTION}}} {PAGE_INFO}}}"
                 issue = f"...on Issue{{state closedAt {closers}}}"
                 field = f"issueOrPullRequest(number:{question.number:d}){{__typename {issue}}}"
         fields[lookup.question.repo].append(f"q{index}:{field}")
@@ -89,38 +96,23 @@ def build_query(lookups: Sequence[Lookup]) -> tuple[dict[str, Any], list[tuple[s
         f"{{nameWithOwner defaultBranchRef{{name}} {' '.join(parts)}}}"
         for repo, parts in fields.items()
     )
-    fragments = " ".join(text for use, text in _FRAGMENTS.items() if use in body)
-    request = {"query": f"query({' '.join(declarations)}){{{body}}} {fragments}", "variables": variables}
-    return request, [(repo_alias[lookup.question.repo], f"q{index}") for index, lookup in enumerate(lookups)]
+    aliases = [(repo_alias[lookup.question.repo], f"q{index}") for index, lookup in enumerate(lookups)]
+    return variable.request(body, _FRAGMENTS), aliases
 
 
-class _Reply(Struct, rename="camel"):
-    pass
-
-
-class _PageInfo(_Reply):
-    has_next_page: bool
-    end_cursor: str | None
-
-
-class _List(_Reply, Generic[T]):
-    nodes: list[T]
-    page_info: _PageInfo
-    total_count: int = 0
-
-
-class _Named(_Reply):
+class _Named(Node):
     name_with_owner: str
 
 
-class _Closer(_Reply):
-    number: _Number
+class _Closer(Node):
+    number: Number
     state: Literal["OPEN", "MERGED", "CLOSED"]
 
 
 class _Pull(_Closer):
-    merged_at: _Time | None
-    head_ref_oid: _Commit
+    merged_at: Time | None
+    updated_at: Time
+    head_ref_oid: CommitId
     base_ref_name: Annotated[str, Meta(min_length=1)]
     head_repository: _Named | None
 
@@ -133,52 +125,78 @@ class _Pull(_Closer):
         return Pull(self.number, state, self.head_ref_oid, head_repo, self.base_ref_name, merged_at)
 
 
-class _Issue(_Reply):
+class _Mention(Node):
+    will_close_target: bool
+    source: dict[str, Any]  # empty for an issue
+
+
+class _Issue(Node):
     state: Literal["OPEN", "CLOSED"]
-    closed_at: _Time | None
-    list: _List[_Closer]
+    closed_at: Time | None
 
 
 def read_field(lookup: Lookup, field: Any) -> Any:
     """The answer's value, or the Lookup of its next page. Raises if the field is malformed."""
-    question = lookup.question
-    if isinstance(question, PullNumbered):
-        return () if field is None else (msgspec.convert(field, _Pull).fact(),)
-    if isinstance(question, IssueNumbered):
-        if field is None or field["__typename"] == "PullRequest":
-            return None
-        issue = msgspec.convert(field, _Issue)
-        closers = _turn_page(lookup, issue.list, [pull.number for pull in issue.list.nodes if pull.state == "OPEN"])
-        if issue.state == "CLOSED" and issue.closed_at is None:
-            raise ValueError("a closed issue has no closing time")
-        closed_at = issue.closed_at.timestamp() if issue.closed_at and issue.state == "CLOSED" else None
-        return closers if isinstance(closers, Lookup) else Issue(closed_at, closers)
-    if isinstance(question, CommitsOfPull):
-        listed = msgspec.convert(field["list"], _List[dict[str, dict[str, _Commit]]])
-        commits = _turn_page(lookup, listed, [node["commit"]["oid"] for node in listed.nodes])
-        if not isinstance(commits, Lookup) and len(commits) < listed.total_count:
-            raise ValueError(f"it lists only {len(commits)} of the {listed.total_count} commits of a PR")
-        return commits
-    if isinstance(question, OpenPullInto):
-        return next((pull.number for pull in msgspec.convert(field["nodes"], list[_Closer])), None)
-    if isinstance(question, MergeCommitOf):
-        return field["mergeCommit"] and msgspec.convert(field["mergeCommit"]["oid"], _Commit)
-    if isinstance(question, PullsAtCommit):
-        if field is None:
-            return ()
-        pulls = msgspec.convert(field["list"], _List[_Pull])
-        wanted = (
-            it for it in pulls.nodes if it.head_ref_oid == question.commit or isinstance(question, PullsWithCommit)
-        )
-        return _turn_page(lookup, pulls, [pull.fact() for pull in wanted])
-    pulls = msgspec.convert(field, _List[_Pull])
-    return _turn_page(lookup, pulls, [pull.fact() for pull in pulls.nodes])
+    match lookup.question:
+        case PullNumbered():
+            return () if field is None else (msgspec.convert(field, _Pull).fact(),)
+        case IssueNumbered():
+            return None if field is None or field["__typename"] == "PullRequest" else _issue(lookup, field)
+        case CommitsOfPull():
+            return _commits(lookup, msgspec.convert(field["list"], Page[dict[str, dict[str, CommitId]]]))
+        case OpenPullInto():
+            if None in field["nodes"]:
+                raise Failed(_HIDDEN)
+            return next((pull.number for pull in msgspec.convert(field["nodes"], list[_Closer])), None)
+        case MergeCommitOf():
+            return field["mergeCommit"] and msgspec.convert(field["mergeCommit"]["oid"], CommitId)
+        case PullsAtCommit(commit=commit):
+            return () if field is None else _at_commit(lookup, commit, msgspec.convert(field["list"], Page[_Pull]))
+    return _of_branch(lookup, msgspec.convert(field, Page[_Pull]))
 
 
-def _turn_page(lookup: Lookup, page: _List[Any], values: list[T]) -> Lookup | tuple[T, ...]:
-    so_far = (*lookup.so_far, *values)
-    if not page.page_info.has_next_page:
-        return so_far
-    if page.page_info.end_cursor in (None, "", lookup.cursor) or lookup.pages >= 50:
-        raise ValueError("a list could not be read to its end")
-    return Lookup(lookup.question, page.page_info.end_cursor, so_far, lookup.pages + 1)
+def _issue(lookup: Lookup, field: dict[str, Any]) -> Issue | Lookup:
+    """A closer that is null lies in another repo, which the token may not read."""
+    issue = msgspec.convert(field, _Issue)
+    if "mentions" in field:
+        page: Page[Any] = msgspec.convert(field["mentions"], Page[_Mention])
+        pulls = [msgspec.convert(it.source, _Closer) for it in page.entries if it.will_close_target and it.source]
+    else:
+        page = msgspec.convert(field["list"], Page[_Closer])
+        pulls = page.entries
+    if issue.state == "CLOSED" and issue.closed_at is None:
+        raise ValueError("a closed issue has no closing time")
+    closers = _turn_page(lookup, page, [pull.number for pull in pulls if pull.state == "OPEN"])
+    closed_at = issue.closed_at.timestamp() if issue.closed_at and issue.state == "CLOSED" else None
+    return closers if isinstance(closers, Lookup) else Issue(closed_at, closers)
+
+
+def _commits(lookup: Lookup, page: Page[dict[str, dict[str, str]]]) -> tuple[str, ...] | Lookup:
+    commits = _turn_page(lookup, page, [node["commit"]["oid"] for node in page.entries])
+    if not isinstance(commits, Lookup) and len(commits) < page.total_count:
+        raise Failed(f"it lists only {len(commits)} of the {page.total_count} commits of a PR.")
+    return commits
+
+
+def _at_commit(lookup: Lookup, commit: str, page: Page[_Pull]) -> tuple[Pull, ...] | Lookup:
+    if None in page.nodes:
+        raise Failed(_HIDDEN)
+    wanted = (it for it in page.entries if it.head_ref_oid == commit or isinstance(lookup.question, PullsWithCommit))
+    return _turn_page(lookup, page, [pull.fact() for pull in wanted])
+
+
+def _of_branch(lookup: Lookup, page: Page[_Pull]) -> Listing | Lookup:
+    if lookup.only_open and None in page.nodes:
+        raise Failed(_HIDDEN)
+    is_known = lookup.since is not None and any(it.updated_at.timestamp() <= lookup.since for it in page.entries)
+    read = (*lookup.so_far, *page.entries) if is_known else _turn_page(lookup, page, page.entries)
+    if isinstance(read, Lookup):
+        return read
+    is_whole = not (lookup.pages or page.page_info.has_next_page or None in page.nodes)
+    newest = max((pull.updated_at.timestamp() for pull in read), default=0)
+    return Listing(tuple(pull.fact() for pull in read), newest, is_whole)
+
+
+def _turn_page(lookup: Lookup, page: Page[Any], values: list[T]) -> Lookup | tuple[T, ...]:
+    so_far, cursor = (*lookup.so_far, *values), page.next_cursor(lookup.cursor, lookup.pages)
+    return replace(lookup, cursor=cursor, so_far=so_far, pages=lookup.pages + 1, repeats=0) if cursor else so_far

@@ -1,57 +1,82 @@
-"""Which hosts are forges, and where their tokens come from."""
+"""Which hosts are forges, and what their repos are called."""
 
-import os
 import re
-import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from cleanupd.config.schema import Config, ForgeSettings
-from cleanupd.errors import StepError
-
-_GITHUB_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN")
-_ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-
-
-def forge_for(config: Config, host: str) -> ForgeSettings | None:
-    configured = next((forge for forge in config.forge if forge.hostname == host), None)
-    return configured or (ForgeSettings(host, "github") if is_run_by_github(host) else None)
+from cleanupd.forges.kind import ForgeKind, all_kinds, kind_named
+from cleanupd.git.remotes import PLAIN_NAME, remote_urls, split_url
+from cleanupd.model.facts import PullRef
+from cleanupd.model.questions import RepoName
+from cleanupd.model.repo import Remote
 
 
-def is_run_by_github(host: str) -> bool:
-    return bool(re.fullmatch(r"github\.com|[a-z0-9-]+\.ghe\.com", host))
+@dataclass(frozen=True, slots=True)
+class Hosts:
+    config: Config
+    knows_all: bool = False  # one forge stands in for every host
 
+    def forge(self, host: str) -> ForgeSettings | None:
+        if configured := next((forge for forge in self.config.forge if forge.hostname == host), None):
+            return configured
+        public = (name for name, kind in all_kinds() if host and re.fullmatch(kind.public_hosts, host))
+        return next((ForgeSettings(host, name) for name in public), None)
 
-def token_variables(forge: ForgeSettings) -> tuple[str, ...]:
-    if forge.token_env or forge.kind != "github":
-        return (forge.token_env,) if forge.token_env else ()
-    return _GITHUB_VARIABLES if is_run_by_github(forge.hostname) else _ENTERPRISE_VARIABLES
+    def knows(self, host: str) -> bool:
+        return bool(host) and (self.knows_all or self.forge(host) is not None)
 
+    def remotes(self, git_config: Mapping[str, tuple[str, ...]], ssh_host: Callable[[str], str]) -> Iterator[Remote]:
+        for name, url in remote_urls(git_config):
+            host, path, over_ssh = split_url(url)
+            if over_ssh and not self.knows(host):
+                host = ssh_host(host)
+            if repo := self.repo(host, path if over_ssh else self._below_root(host, path)):
+                yield Remote(name, repo, self.knows(repo.host), self._kind(repo.host).pull_refs)
 
-def find_token(forge: ForgeSettings, timeout: float = 10) -> tuple[str, str] | None:
-    """The token and where it came from. None for a forge that is to be asked without one."""
-    variables = token_variables(forge)
-    if not variables:
+    def repo(self, host: str, path: str) -> RepoName | None:
+        """Without subgroups, owner and name are the last two parts, as a forge may be served below a path."""
+        host, parts = self._proper(host), path.lower().strip("/").removesuffix(".git").split("/")
+        *owner, name = parts if self._kind(host).has_subgroups else parts[-2:]
+        if owner and all(PLAIN_NAME.fullmatch(part) and part.strip(".") and part != "-" for part in (*owner, name)):
+            return RepoName(host, "/".join(owner), name)
         return None
-    source = next((name for name in variables if os.environ.get(name, "").strip()), None)
-    token = os.environ[source].strip() if source else _ask_gh(forge.hostname, timeout) if forge.kind == "github" else ""
-    if not token:
-        login = f", or run `gh auth login --hostname {forge.hostname}`" if forge.kind == "github" else ""
-        raise StepError(f"no token. Set {' or '.join(variables)}{login}.")
-    if not re.fullmatch(r"[!-~]+", token):
-        raise StepError(f"{source or 'gh'} gave a token with spaces or odd characters. Copy it again.")
-    return token, source or "`gh auth token`"
 
+    def pull_of_url(self, url: str) -> PullRef | None:
+        repo, number = self._read_page(url)
+        return PullRef(repo, number) if repo and number else None
 
-def without_tokens(config: Config, environment: dict[str, str]) -> dict[str, str]:
-    """Also drops any other variable that repeats a token."""
-    names = {*_GITHUB_VARIABLES, *_ENTERPRISE_VARIABLES, *(forge.token_env for forge in config.forge)}
-    tokens = [value.strip() for name, value in environment.items() if name in names and len(value.strip()) >= 8]
-    return {n: v for n, v in environment.items() if n not in names and not any(token in v for token in tokens)}
+    def repo_of_url(self, url: str) -> RepoName | None:
+        """Of a repo's, an issue's or a PR's web address."""
+        return self._read_page(url)[0]
 
+    def _read_page(self, url: str) -> tuple[RepoName | None, int]:
+        host, path, _ = split_url(url.strip())
+        if not host or not url.strip().lower().startswith(("http://", "https://")):
+            return None, 0
+        path = self._below_root(host, path)
+        # Of a host that is not known, any kind's address is understood, so that the error can be about the host.
+        for kind in [self._kind(self._proper(host)), *(kind for _, kind in all_kinds())]:
+            pages = rf"(.+?)/(?:({kind.pull_pages})|{kind.issue_pages})/([0-9]{{1,9}})(?:[/.].*)?"
+            if (page := re.fullmatch(pages, path)) and (repo := self.repo(host, page[1])):
+                return repo, int(page[3]) if page[2] else 0
+        return self.repo(host, path), 0
 
-def _ask_gh(host: str, timeout: float) -> str:
-    command = ["gh", "auth", "token", "--hostname", host]
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd="/")
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return "" if done.returncode else done.stdout.decode(errors="replace").strip()
+    def _proper(self, host: str) -> str:
+        host = host.lower()
+        if not host or self.forge(host):
+            return host
+        return next((kind.host_aliases[host] for _, kind in all_kinds() if host in kind.host_aliases), host)
+
+    def _kind(self, host: str) -> ForgeKind:
+        """GitHub's ways are the usual ones."""
+        forge = None if self.knows_all else self.forge(host)
+        return kind_named(forge.kind if forge else "github")
+
+    def _below_root(self, host: str, path: str) -> str:
+        """With subgroups, only `api_url` tells a path that the forge is served below from a group."""
+        forge = self.forge(host.lower())
+        if forge and forge.api_url and self._kind(forge.hostname).has_subgroups:
+            return path.removeprefix(urlsplit(forge.api_url).path.rpartition("/api/")[0] + "/")
+        return path

@@ -17,6 +17,7 @@ class RateLimit:
     host: str
     memos: Memos
     clock: Callable[[], float]
+    reset_header: str
 
     def in_force(self) -> str | None:
         until, why = self.memos.get(f"rate-limit {self.host}", tuple[float, str]) or (0, "")
@@ -26,7 +27,9 @@ class RateLimit:
 
     def exceeded(self, headers: Mapping[str, str]) -> str:
         why = "its rate limit is reached"
-        self._wait(self._retry_after(headers) or self._until_reset(headers), why)
+        # While points remain it is a secondary limit, which does not last until they are reset.
+        is_secondary = bool(_number(headers, "x-ratelimit-remaining")) and not self.in_force()
+        self._wait(self._retry_after(headers) or (_DEFAULT_WAIT if is_secondary else self._until_reset(headers)), why)
         return self.in_force() or f"{why}."
 
     def note_budget(self, headers: Mapping[str, str]) -> None:
@@ -47,7 +50,7 @@ class RateLimit:
             return 0
 
     def _until_reset(self, headers: Mapping[str, str]) -> float:
-        seconds = (_number(headers, "x-ratelimit-reset") or 0) - self.clock()
+        seconds = (_number(headers, self.reset_header) or 0) - self.clock()
         return seconds if seconds > 0 else _DEFAULT_WAIT
 
 

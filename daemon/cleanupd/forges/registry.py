@@ -1,6 +1,5 @@
 """Sends each question to whoever can answer it, once."""
 
-import importlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from cleanupd.config.schema import Config
 from cleanupd.forges import Forge
 from cleanupd.forges.history import ask_history
-from cleanupd.forges.hosts import forge_for
+from cleanupd.forges.hosts import Hosts
+from cleanupd.forges.kind import kind_named
 from cleanupd.git.run import Git
 from cleanupd.model.memos import Memos
 from cleanupd.model.questions import (
@@ -32,9 +32,6 @@ from cleanupd.system.parallel import in_parallel
 if TYPE_CHECKING:
     from cleanupd.forges.api import Api
 
-# By `kind` in the config. Each is built from an Api, and imported on first use, as httpx is slow to load.
-FORGE_CLASSES = {"github": "cleanupd.forges.github.GitHub", "gitea": "cleanupd.forges.gitea.Gitea"}
-
 
 @dataclass
 class Forges:
@@ -55,8 +52,9 @@ class Forges:
     def requests(self) -> int:
         return sum(api.requests for api in self._apis)
 
-    def knows(self, host: str) -> bool:
-        return bool(host) and (self.given is not None or forge_for(self.config, host) is not None)
+    @property
+    def hosts(self) -> Hosts:
+        return Hosts(self.config, knows_all=self.given is not None)
 
     def ask(self, questions: Iterable[Question[Any]]) -> None:
         by_host: dict[str, list[ForgeQuestion[Any]]] = {}
@@ -104,7 +102,7 @@ class Forges:
         return question
 
     def _ask_host(self, host: str, questions: Sequence[ForgeQuestion[Any]]) -> Mapping[ForgeQuestion[Any], Answer]:
-        if not self.knows(host):
+        if not self.hosts.knows(host):
             return dict.fromkeys(questions, NoSuchRepo())
         try:
             if host not in self._forges:
@@ -117,13 +115,13 @@ class Forges:
         from cleanupd.forges.api import BACKOFF, Api
         from cleanupd.forges.rate_limit import RateLimit
 
-        settings = forge_for(self.config, host)
+        settings = self.hosts.forge(host)
         assert settings
-        api = Api(settings, RateLimit(host, self.memos, self.clock), self.deadline, BACKOFF if self.retries else ())
+        kind = kind_named(settings.kind)
+        limit = RateLimit(host, self.memos, self.clock, kind.reset_header)
+        api = Api(settings, limit, self.deadline, BACKOFF if self.retries else ())
         self._apis.append(api)
-        module, _, name = FORGE_CLASSES[settings.kind].rpartition(".")
-        forge: Forge = getattr(importlib.import_module(module), name)(api)
-        return forge
+        return kind.connect(api)
 
 
 def _is_final(found: Found[tuple[Pull, ...]]) -> bool:

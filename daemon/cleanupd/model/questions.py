@@ -13,11 +13,15 @@ class RepoName:
     """A repo on a forge, in lower case: forges ignore case."""
 
     host: str
-    owner: str
+    owner: str  # with any subgroups
     name: str
 
+    @property
+    def path(self) -> str:
+        return f"{self.owner}/{self.name}"
+
     def __str__(self) -> str:
-        return f"{self.host}/{self.owner}/{self.name}"
+        return f"{self.host}/{self.path}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +101,9 @@ class OpenPullInto(ForgeQuestion[int | None]):
 
 @dataclass(frozen=True)
 class PullsWithCommit(PullsAtCommit):
-    """Those PRs, and any that the forge knows to have it further down."""
+    """Those PRs, any that the forge knows to have it further down, and open ones with no branch at a former tip."""
+
+    former_tips: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

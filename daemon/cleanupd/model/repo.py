@@ -37,6 +37,7 @@ class Remote:
     name: str
     repo: RepoName
     on_known_forge: bool
+    pull_refs: str  # the PR N is at `{pull_refs}/N/head`
 
 
 @dataclass(frozen=True)

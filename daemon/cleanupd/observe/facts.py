@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cleanupd.errors import UsageError, describe
@@ -53,7 +54,7 @@ def find_sites(session: Session, request: Request) -> Sites:
 
 def observe_repos(session: Session, sites: Sites, request: Request) -> list[Repo]:
     session.setup.progress("Reading repos")
-    repos, problems = read_repos(session.git, sites, session.forges.knows)
+    repos, problems = read_repos(session.git, sites, session.forges.hosts)
     (session.warnings if request.targets and repos else session.errors).extend((*sites.problems, *problems))
     return repos
 
@@ -69,7 +70,9 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
         each_readable(
             session, lambda it: read_candidate(session.git, it, marks[it.repo.path], now), subjects.candidates
         ),
-        subjects.folders if handover else each_readable(session, read_folder, subjects.folders),
+        subjects.folders
+        if handover
+        else each_readable(session, partial(read_folder, hosts=session.forges.hosts), subjects.folders),
     )
     pulls = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
     subjects = add_proofs(session, subjects, pulls, request.thorough)

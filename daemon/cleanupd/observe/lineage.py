@@ -6,13 +6,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.git.remotes import repo_name, repo_of_url
+from cleanupd.forges.hosts import Hosts
 from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.marks import RepoMarks
 from cleanupd.model.questions import RepoName
 from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.policy.issue_proof import issue_tracker
 from cleanupd.summary.layout import issue_number, list_artifacts
 from cleanupd.system.disk import walk
 from cleanupd.trash.holds import folder_is_held
@@ -41,7 +42,7 @@ def name_folder(repo: Repo, checkout: Worktree, path: Path, marks: RepoMarks) ->
     return Folder(repo, checkout, path, issue, repo.settings.grace, held, registered=marks.pulls_for(issue))
 
 
-def read_folder(folder: Folder) -> Folder:
+def read_folder(folder: Folder, hosts: Hosts) -> Folder:
     path = folder.path
     artifacts = [artifact for artifact in list_artifacts(path) if artifact.kind]
     for artifact in artifacts:
@@ -50,7 +51,9 @@ def read_folder(folder: Folder) -> Folder:
             return replace(
                 folder, finished=Proof(True, Reason.FINISHED, f"its last run has {artifact.path}", at=written)
             )
-    named = (_named_repo(path / artifact.path) for artifact in reversed(artifacts) if artifact.kind == "issue.md")
+    tracker = issue_tracker(folder.repo)
+    issues = (path / artifact.path for artifact in reversed(artifacts) if artifact.kind == "issue.md")
+    named = (_named_repo(issue, hosts, tracker.repo.host if tracker else "") for issue in issues)
     return replace(folder, named_repo=next(filter(None, named), None))
 
 
@@ -60,7 +63,7 @@ def newest_write(folder: Path) -> float:
     return max((entry.stat(follow_symlinks=False).st_mtime for entry in files), default=os.lstat(folder).st_mtime)
 
 
-def _named_repo(issue_file: Path) -> RepoName | None:
+def _named_repo(issue_file: Path, hosts: Hosts, usual_host: str) -> RepoName | None:
     if not os.path.isfile(issue_file):
         return None
     with issue_file.open("rb") as file:
@@ -71,7 +74,7 @@ def _named_repo(issue_file: Path) -> RepoName | None:
     fields = {key.lower(): value for key, value in found if value not in ("", "null", "~") and value[0] != "#"}
     if not fields:
         return None
-    linked = repo_of_url(fields.get("url") or fields["repo"])
-    host = linked.host if linked else _NO_FORGE if "url" in fields else ""
-    named = (repo_of_url(fields["repo"]) or repo_name(host, fields["repo"])) if "repo" in fields else linked
+    linked = hosts.repo_of_url(fields.get("url") or fields["repo"])
+    host = linked.host if linked else _NO_FORGE if "url" in fields else usual_host
+    named = (hosts.repo_of_url(fields["repo"]) or hosts.repo(host, fields["repo"])) if "repo" in fields else linked
     return named or RepoName(_NO_FORGE, "?", "?")

@@ -7,23 +7,24 @@ from functools import cache
 from pathlib import Path
 
 from cleanupd.errors import describe
+from cleanupd.forges.hosts import Hosts
 from cleanupd.git.config import read_config
 from cleanupd.git.layout import list_worktrees, own_git_dir
 from cleanupd.git.refs import head_ref, read_refs
-from cleanupd.git.remotes import read_remotes, resolve_ssh_alias
+from cleanupd.git.remotes import resolve_ssh_alias
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Repo, Site, Worktree
 from cleanupd.system.parallel import in_parallel
 from cleanupd.trash.notes import read_notes
 
 
-def read_repos(git: Git, sites: Iterable[Site], is_forge: Callable[[str], bool]) -> tuple[list[Repo], list[str]]:
+def read_repos(git: Git, sites: Iterable[Site], hosts: Hosts) -> tuple[list[Repo], list[str]]:
     """Those that could be read, and why the others could not."""
     ssh_host = cache(resolve_ssh_alias)
 
     def attempt(site: Site) -> Repo | str:
         try:
-            return _read_repo(git, site, is_forge, ssh_host)
+            return _read_repo(git, site, hosts, ssh_host)
         except Exception as error:
             return f"cannot read {site.path}: {describe(error)}"
 
@@ -31,7 +32,7 @@ def read_repos(git: Git, sites: Iterable[Site], is_forge: Callable[[str], bool])
     return [r for r in results if isinstance(r, Repo)], [r for r in results if isinstance(r, str)]
 
 
-def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: Callable[[str], str]) -> Repo:
+def _read_repo(git: Git, site: Site, hosts: Hosts, ssh_host: Callable[[str], str]) -> Repo:
     # Found by -C this once, so that git applies its safe.directory check.
     refs, symbolic = read_refs(git.within(site.path), "refs/heads", "refs/remotes")
     config = read_config(git.at(site.git_dir))
@@ -55,7 +56,7 @@ def _read_repo(git: Git, site: Site, is_forge: Callable[[str], bool], ssh_host: 
         linked=tuple(tree for tree in linked if tree != primary),
         refs=refs,
         default_branches=frozenset(defaults),
-        remotes=tuple(read_remotes(config, is_forge, ssh_host)),
+        remotes=tuple(hosts.remotes(config, ssh_host)),
         git_config=config,
         lineage_home=_lineage_home(site, primary),
         only_checkouts=tuple(tree.path for tree in by_age if own_git_dir(tree.path)),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from cleanupd.errors import CleanupdError, UsageError, describe
+from cleanupd.forges.hosts import Hosts
 from cleanupd.git.objects import count_beyond
 from cleanupd.ledger.standing import read_standing
 from cleanupd.locations import absolute
@@ -59,7 +60,7 @@ def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[
     """Of the repos that are named or lie in `roots`. With neither, of all within reach."""
     named_repos = [*named_repos, *(top for root in roots for top in _repos_in(root))]
     now, sites = session.now(), reachable_sites(session.config, session.ledger, named_repos)
-    repos, problems = read_repos(session.git, sites, lambda _: True)
+    repos, problems = read_repos(session.git, sites, Hosts(session.config, knows_all=True))
     session.warnings += (*sites.problems, *problems)
     candidates = linked_worktrees(session, repos, now)
     entries = [entry for repo in repos for entry in session.trash.entries(repo.git_dir, session.warnings)]

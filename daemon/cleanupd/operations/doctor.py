@@ -12,8 +12,8 @@ from cleanupd import locations
 from cleanupd.config.load import load_config
 from cleanupd.config.schema import NEVER, Config
 from cleanupd.errors import CleanupdError, LedgerError
-from cleanupd.forges.hosts import find_token, forge_for
 from cleanupd.forges.registry import Forges
+from cleanupd.forges.tokens import find_token, how_to_get_a_token
 from cleanupd.git.run import Git, version
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.ledger.memos import load_memos
@@ -121,7 +121,7 @@ def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Itera
     git, sites = Git(config.git_timeout), Sites(config)
     sites.add_usual(joined, use_cwd=True)
     with closing(Forges(config, git, memos, time.time, Deadline(), retries=False, given=None)) as forges:
-        repos, problems = read_repos(git, sites, forges.knows)
+        repos, problems = read_repos(git, sites, forges.hosts)
         yield from (Finding("FAULT", "repo", problem) for problem in (*sites.problems, *problems))
         if not sites:
             yield Finding("hint", "repo", "none is configured, and the current directory is in none")
@@ -129,14 +129,15 @@ def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Itera
         on_forges = [repo for repo in repos if not repo.asks_no_forge]
         used = dict.fromkeys(name.host for repo in on_forges for name in repo.forge_repos)
         for host in dict.fromkeys((*used, *(forge.hostname for forge in config.forge))):
-            settings = forge_for(config, host)
+            settings = forges.hosts.forge(host)
             assert settings
             try:
                 token = find_token(settings)
             except CleanupdError as error:
                 yield Finding("FAULT" if host in used or not on_forges else "hint", "token", f"{host}: {error}")
                 continue
-            yield Finding("ok", "token", f"{host}: from {token[1]}" if token else f"{host}: none, so only public repos")
+            source = f"from {token[1]}" if token else f"none, so only public repos. {how_to_get_a_token(settings)}"
+            yield Finding("ok", "token", f"{host}: {source}")
             yield from _check_host(forges, host, on_forges)
 
 
@@ -160,5 +161,10 @@ def _check_host(forges: Forges, host: str, repos: list[Repo]) -> Iterator[Findin
     for name in (name for name, both in answers.items() if isinstance(both[0], NoSuchRepo)):
         spare = all(answered & set(repo.forge_repos) for repo in repos if name in repo.forge_repos)
         yield Finding("hint" if spare else "FAULT", "forge", not_found(name))
+    for name, (answer, _) in answers.items():
+        if isinstance(answer, Found) and answer.default_branch is None:
+            is_pushed = any(repo.remote_branches for repo in repos if name in repo.forge_repos)
+            text = f"{name} shows no default branch. Unless it is empty, let the token read its contents"
+            yield Finding("FAULT" if is_pushed else "hint", "forge", text)
     if answered:
         yield Finding("ok", "forge", f"{host} answers for {count(len(answered), 'repo')}")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, UsageError, describe
-from cleanupd.forges.hosts import forge_for
+from cleanupd.forges.hosts import Hosts
 from cleanupd.git.layout import common_git_dir
 from cleanupd.git.run import Git
 from cleanupd.locations import absolute
@@ -52,7 +52,7 @@ def find_repos(places: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
     asked_for = set(sites.found)
     for top in () if places else search_root(absolute("~")):
         sites.add_top(top)
-    repos, problems = read_repos(git, sites, lambda host: forge_for(config, host) is not None)
+    repos, problems = read_repos(git, sites, Hosts(config))
     found = []
     for repo in repos:
         folders = active_folders(repo)
@@ -93,7 +93,7 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
     parts = [text]
     for host in sorted({r.repo.host for it in found for r in it.repo.remotes if r.repo.host and not r.on_known_forge}):
         stub = f'# [[forge]]\n# host = "{printable(host)}"\n# kind = "gitea"\n# token_env = "FORGE_TOKEN"\n'
-        parts.append(f"# A remote is on this host. If it runs GitHub, Gitea or Forgejo, fill this in.\n{stub}")
+        parts.append(f"# A remote is on this host. If it runs GitHub, GitLab, Gitea or Forgejo, fill this in.\n{stub}")
     # One that a root finds needs no entry, which would be an error once the repo is deleted.
     in_roots = {common_git_dir(top) for root in roots for top in search_root(root)}
     for repo in (it.repo for it in found if it.repo.git_dir not in in_roots):

@@ -7,7 +7,6 @@ from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.holds import adopt_holds
 from cleanupd.actions.lineage.commit import let_move_again
 from cleanupd.errors import CleanupdError, UsageError
-from cleanupd.git.remotes import parse_pull_url
 from cleanupd.ledger.marks import change_marks, read_marks
 from cleanupd.ledger.repos import remember_repos
 from cleanupd.locations import spellings
@@ -77,10 +76,10 @@ def unregister(session: Session, path: str) -> str:
 
 def parse_pull(session: Session, url: str) -> PullRef:
     # The URL is not quoted back: it may hold credentials.
-    pull = parse_pull_url(url)
+    pull = session.forges.hosts.pull_of_url(url)
     if pull is None:
         raise UsageError("that is not the URL of a PR. Write one like https://github.com/OWNER/REPO/pull/12.")
-    if not session.forges.knows(pull.repo.host):
+    if not session.forges.hosts.knows(pull.repo.host):
         raise UsageError(f"{pull.repo.host} is not a known forge. Add a [[forge]] for it to the config.")
     return pull
 

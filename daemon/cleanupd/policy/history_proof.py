@@ -14,13 +14,18 @@ _REBASED = re.compile(r"(rebase|pull)\b.*\(finish\)")
 
 def own_tip(reflog: Sequence[ReflogEntry]) -> str | None:
     """The last commit that was made on this branch, as any later rebase left it."""
-    tip = None
+    tips = own_tips(reflog)
+    return tips[-1] if tips else None
+
+
+def own_tips(reflog: Sequence[ReflogEntry]) -> list[str]:
+    tips: list[str] = []
     for entry in reflog:
         # A rebase that ends on its new base has dropped every commit, whether or not that base has their changes.
         rebased = _REBASED.match(entry.message) and not entry.message.endswith(f" onto {entry.new}")
-        if _MADE_A_COMMIT.match(entry.message) or (tip and rebased):
-            tip = entry.new
-    return tip
+        if _MADE_A_COMMIT.match(entry.message) or (tips and rebased):
+            tips.append(entry.new)
+    return tips
 
 
 def prove_from_history(candidate: Candidate, tip: str, trunks: tuple[tuple[str, str], ...], answers: Answers) -> Proof:

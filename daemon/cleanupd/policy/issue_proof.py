@@ -1,7 +1,5 @@
 """Proof that a lineage folder is complete."""
 
-from dataclasses import replace
-
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.questions import IssueNumbered, IssuesClosedBy, PullNumbered, RepoName
 from cleanupd.model.reasons import Reason
@@ -32,11 +30,9 @@ def issue_tracker(repo: Repo) -> Remote | None:
 
 def _home(folder: Folder) -> RepoName | None:
     named, tracker = folder.named_repo, issue_tracker(folder.repo)
-    if named and named.host:
-        return named
-    if tracker is None or not tracker.on_known_forge:
-        return None
-    return replace(named, host=tracker.repo.host) if named else tracker.repo
+    if named:
+        return named if named.host else None
+    return tracker.repo if tracker and tracker.on_known_forge else None
 
 
 def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
@@ -54,7 +50,7 @@ def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
     pulls = [pull for question in registered for pull in answers.value(question)]
     issue = found.value
     if issue is None:
-        return Proof(False, Reason.NO_ISSUE, f"{home.owner}/{home.name} has no issue #{number}")
+        return Proof(False, Reason.NO_ISSUE, f"{home.path} has no issue #{number}")
     if still_open := [*issue.open_closers, *(pull.number for pull in pulls if pull.state == "open")]:
         return Proof(False, Reason.PR_OPEN, f"PR #{still_open[0]} for issue #{number} is open", still_open[0])
     if issue.closed_at is not None:
@@ -69,9 +65,9 @@ def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
 
 def _from_history(folder: Folder, number: int, answers: Answers) -> Proof:
     repo, named = folder.repo, folder.named_repo
-    ours = {(remote.repo.owner, remote.repo.name) for remote in repo.remotes}
-    if named and ours and (named.owner, named.name) not in ours:
-        return Proof(False, Reason.NO_ISSUE, f"its front matter names another repo, {named.owner}/{named.name}")
+    ours = {remote.repo.path for remote in repo.remotes}
+    if named and ours and named.path not in ours:
+        return Proof(False, Reason.NO_ISSUE, f"its front matter names another repo, {named.path}")
     closed = answers.value(IssuesClosedBy(repo.git_dir, tuple(tip for _, tip in repo.all_trunks)))
     if number in closed:
         return Proof(True, Reason.ISSUE_CLOSED, f"a trunk commit closed issue #{number}", at=closed[number])

@@ -25,7 +25,7 @@ from cleanupd.model.questions import (
 )
 from cleanupd.model.reasons import Reason
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
-from cleanupd.policy.history_proof import own_tip, prove_from_history
+from cleanupd.policy.history_proof import own_tip, own_tips, prove_from_history
 from cleanupd.policy.pull_proof import judge
 from cleanupd.policy.stack_proof import Nomination, Nominee, nominees
 from cleanupd.text import is_utf8
@@ -90,10 +90,10 @@ def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
 
     branches = [branch]
     upstream = repo.setting(f"branch.{branch}.merge") or ""
-    if numbered := re.fullmatch(r"refs/pull/([1-9][0-9]{0,8})/head", upstream):
-        remote = repo.setting(f"branch.{branch}.remote")
-        homes = [r.repo for r in repo.remotes if r.name == remote and r.on_known_forge] or repo.forge_repos
-        questions += [PullNumbered(name, int(numbered[1])) for name in homes]
+    if numbered := re.fullmatch(r"(refs/(?!heads/).+)/([1-9][0-9]{0,8})/head", upstream):
+        fitting = [it for it in repo.remotes if it.on_known_forge and it.pull_refs == numbered[1]]
+        homes = [it for it in fitting if it.name == repo.setting(f"branch.{branch}.remote")] or fitting
+        questions += dict.fromkeys(PullNumbered(home.repo, int(numbered[2])) for home in homes)
     elif upstream.startswith("refs/heads/") and own_tip(candidate.reflog):
         # With no commits of its own, a branch that was just cut from a merged one would pass for it.
         pushed_as = upstream.removeprefix("refs/heads/")
@@ -155,7 +155,8 @@ def _pulls_by_tip(candidate: Candidate, tip: str, repos: list[RepoName], answers
         holders = tuple(name for name in holders if repo.remote_branches.get(name) == tip)
     names = dict.fromkeys(repo.name_on_its_remote(name) for name in holders if name not in repo.remote_trunks)
     others = [name for name in names if name not in (candidate.branch, "HEAD") and is_utf8(name)][:_MOST_OTHER_NAMES]
-    questions: list[Nomination] = [PullsWithCommit(name, tip) for name in repos]
+    former = tuple(commit for commit in own_tips(candidate.reflog) if commit != tip)
+    questions: list[Nomination] = [PullsWithCommit(name, tip, former) for name in repos]
     return _without_trunks(_ask([*questions, *(PullsOfBranch(name, b) for name in repos for b in others)], answers))
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import platformdirs
 
 from cleanupd import locations
-from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, StepError
-from cleanupd.forges.hosts import token_variables
+from cleanupd.forges.tokens import all_token_variables
 
 UNIT = "cleanupd.service"
 
@@ -61,9 +61,7 @@ def check_unit_is_ours() -> None:
 def write_environment(config: Config, copy: bool) -> list[str]:
     """Keeps whatever the file holds. Returns the variables that are set in this shell but not for the service."""
     path = environment_path()
-    tokens = [
-        name for forge in (ForgeSettings("github.com", "github"), *config.forge) for name in token_variables(forge)
-    ]
+    tokens = all_token_variables(config)
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600), errors="surrogateescape") as file:
         os.fchmod(file.fileno(), 0o600)

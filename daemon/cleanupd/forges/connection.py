@@ -1,0 +1,80 @@
+"""One HTTP exchange. It is loaded on first use, as httpx is slow to import."""
+
+import ssl
+import threading
+from concurrent.futures import Future
+
+import httpx
+
+from cleanupd import __version__
+from cleanupd.forges.replies import Failed, Outage, Reply, Unreachable
+
+_LARGEST_REPLY = 32 << 20
+
+
+class Connection:
+    def __init__(self, ca_file: str | None) -> None:
+        self._ca_file = ca_file
+        self._clients: dict[str, httpx.Client] = {}
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    def send(self, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
+        """httpx limits each read, which bounds neither a trickling reply nor a name look-up."""
+        result: Future[Reply] = Future()
+
+        def run() -> None:
+            try:
+                result.set_result(self._exchange(url, headers, payload, timeout))
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            return result.result(timeout)
+        except (TimeoutError, httpx.TimeoutException):
+            raise Unreachable(f"no answer within {timeout:.3g} s. Check the network.") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Outage(
+                    "its certificate is not trusted. For a private CA, set ca_file in its [[forge]]."
+                ) from None
+            raise Unreachable(f"cannot be reached ({str(error) or type(error).__name__}). Check the network.") from None
+
+    def _exchange(self, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
+        method = "GET" if payload is None else "POST"
+        with self._client(url).stream(method, url, headers=headers, json=payload, timeout=timeout) as response:
+            body = bytearray()
+            for chunk in response.iter_bytes():
+                body += chunk
+                if len(body) > _LARGEST_REPLY:
+                    raise Failed("its reply is too large to be an answer.")
+        return Reply(response.status_code, response.headers, bytes(body))
+
+    def _client(self, url: str) -> httpx.Client:
+        scheme = url.partition(":")[0].lower()
+        if scheme not in self._clients:
+            secure = scheme == "https"
+            try:
+                # Over plain HTTP a proxy would read the token, and no certificates need loading.
+                self._clients[scheme] = httpx.Client(
+                    verify=self._trust() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                    trust_env=secure,
+                    headers={"User-Agent": f"cleanupd/{__version__}"},
+                )
+            except (ValueError, ImportError, httpx.InvalidURL):
+                raise Outage("a proxy variable is not usable. Set HTTPS_PROXY to an http(s) URL.") from None
+        return self._clients[scheme]
+
+    def _trust(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        # Python 3.13 sets this, and then refuses the CA that a plain `openssl req -x509` makes.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if self._ca_file:
+            try:
+                context.load_verify_locations(self._ca_file)
+            except OSError as error:
+                raise Outage(f"cannot load ca_file {self._ca_file}: {error.strerror}.") from None
+        return context

@@ -1,0 +1,219 @@
+"""GitLab, through GraphQL: a list serves many branches or iids, and the lists of all projects share requests."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from cleanupd.forges.api import Api
+from cleanupd.forges.gitlab_query import IssueRow, List, Part, RestRequest, build_query, read_part
+from cleanupd.forges.graphql import MOST_PAGES, Batches, Body, TooHeavy, post
+from cleanupd.forges.kind import ForgeKind, TokenProgram
+from cleanupd.forges.replies import Failed, Reply, Transient
+from cleanupd.forges.tokens import printed_by
+from cleanupd.model.questions import (
+    Answer,
+    CommitsOfPull,
+    ForgeQuestion,
+    Found,
+    Issue,
+    IssueNumbered,
+    MergeCommitOf,
+    NoSuchRepo,
+    OpenPullInto,
+    Pull,
+    PullNumbered,
+    PullsAtCommit,
+    PullsOfBranch,
+    PullsWithCommit,
+    RepoName,
+    Unanswered,
+)
+from cleanupd.system.parallel import batches
+
+_MOST_COMPLEXITY = 190  # it allows 250, or 200 without a token
+_ANY_HOST_VARIABLES = ("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "OAUTH_TOKEN")
+
+_Need = tuple[RepoName, List, str]
+
+
+class GitLab:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._batches = Batches[Part, Answer](api, self._post, _MOST_COMPLEXITY, lambda part: part.cost)
+        self._rows: dict[_Need, Answer] = {}  # each with all the rows of the part that had it
+
+    def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
+        self._fetch(need for question in questions for need in _needs(question))
+        answers = {question: self._answer(question) for question in questions}
+        # So far, a look-up by commit has only iids.
+        by_commit = {q: a for q, a in answers.items() if isinstance(q, PullsAtCommit) and isinstance(a, Found)}
+        self._fetch((q.repo, List.NUMBERED, iid) for q, found in by_commit.items() for iid in found.value)
+        return answers | {question: self._with_pulls(question, found) for question, found in by_commit.items()}
+
+    def _fetch(self, needs: Iterable[_Need]) -> None:
+        keys: dict[tuple[RepoName, List], list[str]] = {}
+        for repo, kind, key in dict.fromkeys(needs):
+            if (repo, kind, key) not in self._rows:
+                keys.setdefault((repo, kind), []).append(key)
+        parts = [
+            Part(repo, kind, tuple(some))
+            for (repo, kind), every in keys.items()
+            for some in batches(every, kind.most_keys)
+        ]
+        for part, rows in self._batches.run(parts):
+            self._rows.update({(part.repo, part.list, key): rows for key in part.keys})
+
+    def _answer(self, question: ForgeQuestion[Any]) -> Answer:
+        rows: list[Any] = []
+        for need in _needs(question):
+            found = self._rows[need]
+            if not isinstance(found, Found):
+                return found
+            rows += found.value
+        assert isinstance(found, Found)
+        try:
+            return replace(found, value=self._value(question, rows, found.repo_id))
+        except Failed as failure:
+            return Unanswered(self._api.explain(f"{question.repo.path}: {failure}"))
+
+    def _value(self, question: ForgeQuestion[Any], rows: list[Any], project: str) -> object:
+        match question:
+            case PullsOfBranch(branch=branch):
+                return tuple(row.fact() for row in rows if row.source_branch == branch)
+            case PullNumbered(number=number):
+                return tuple(row.fact() for row in rows if row.iid == str(number))
+            case MergeCommitOf(number=number):
+                return next((row.merge_commit_sha for row in rows if row.iid == str(number)), None)
+            case OpenPullInto(branch=branch):
+                return next((int(row.iid) for row in rows if row.target_branch == branch), None)
+            case CommitsOfPull():
+                return tuple(row.sha for row in rows)
+            case IssueNumbered(number=number):
+                return next((self._issue(row, project) for row in rows if row.iid == str(number)), None)
+        assert isinstance(question, PullsAtCommit)
+        return self._iids_with(question.commit, project, last_change=repr(rows))
+
+    def _issue(self, row: IssueRow, project: str) -> Issue:
+        closers = self._rest(project, f"issues/{row.iid}/closed_by") if row.merge_requests_count else []
+        if closers is None:
+            raise Failed(f"it does not say what closes issue #{row.iid}.")
+        return Issue(row.closing_time(), tuple(it.iid for it in closers if it.state in ("opened", "locked")))
+
+    def _iids_with(self, commit: str, project: str, last_change: str) -> tuple[str, ...]:
+        """That takes a request for each commit, so having none is remembered until any merge request changes."""
+        key, memos = f"gitlab-no-request {self._api.forge.hostname} {project} {commit}", self._api.limit.memos
+        if memos.get(key, str) == last_change:
+            return ()
+        found = self._rest(project, f"repository/commits/{commit}/merge_requests") or []
+        if not (iids := tuple(str(it.iid) for it in found if str(it.target_project_id) == project)):
+            memos.put(key, last_change)
+        return iids
+
+    def _with_pulls(self, question: PullsAtCommit, iids: Found[tuple[str, ...]]) -> Answer:
+        pulls: list[Pull] = []
+        for iid in iids.value:
+            found = self._answer(PullNumbered(question.repo, int(iid)))
+            if not isinstance(found, Found):
+                return found
+            pulls += [it for it in found.value if it.head == question.commit or isinstance(question, PullsWithCommit)]
+        return Found(tuple(pulls), iids.repo_id, iids.default_branch)
+
+    def _post(self, batch: list[Part]) -> list[Answer | Part]:
+        request, aliases = build_query(batch)
+        _, body = post(self._api, request)
+        for error in body.all_errors:
+            if any(sign in error.message.lower() for sign in ("exceeds max complexity", "timeout", "timed out")):
+                raise TooHeavy(error.message)
+        if body.data is None:
+            raise Failed(next((it.message for it in body.all_errors if it.message), "its reply has no data."))
+        return [self._read(part, alias, body) for part, alias in zip(batch, aliases, strict=True)]
+
+    def _read(self, part: Part, alias: tuple[str, str], body: Body) -> Answer | Part:
+        try:
+            for error in body.all_errors:
+                if alias[: len(error.path or ())] == (error.path or ())[:2]:
+                    raise Failed(error.message or "it sent an error with no message.")
+            project = (body.data or {})[alias[0]]
+            # What is missing and what is forbidden are both null.
+            if project is None or (project[alias[1]] is None and project["mergeRequestsEnabled"] is False):
+                return NoSuchRepo()
+            if project[alias[1]] is None:
+                raise Failed(
+                    f"the token may not read its {'issues' if part.list is List.ISSUES else 'merge requests'}."
+                )
+            rows = read_part(part, project[alias[1]])
+            number = int(project["id"].removeprefix("gid://gitlab/Project/"))
+            default_branch = msgspec.convert((project["repository"] or {}).get("rootRef"), str | None)
+            return rows if isinstance(rows, Part) else Found(rows, str(number), default_branch)
+        except Failed as failure:
+            return Unanswered(self._api.explain(f"{part.repo.path}: {failure}"))
+        except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
+            return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
+
+    def _rest(self, project: str, path: str) -> list[RestRequest] | None:
+        """None for what it does not know, such as a commit that was never pushed."""
+        base = self._api.url.rstrip("/").removesuffix("/graphql")
+        found: list[RestRequest] = []
+        for page in range(1, MOST_PAGES):
+            reply = self._api.retrying(
+                partial(self._get, f"{base}/v4/projects/{project}/{path}?per_page=100&page={page}")
+            )
+            if reply.status == 404:
+                return None
+            found += reply.decode(list[RestRequest])
+            if not reply.headers.get("x-next-page"):
+                return found
+        raise Failed("a list could not be read to its end.")
+
+    def _get(self, url: str) -> Reply:
+        reply = self._api.send(url)
+        if reply.status >= 500:
+            raise Transient(f"it answered HTTP {reply.status}.")
+        if reply.status not in (200, 404):
+            raise Failed(f"it answered HTTP {reply.status}. Check api_url, and that the token has read_api.")
+        return reply
+
+
+def _needs(question: ForgeQuestion[Any]) -> list[_Need]:
+    repo = question.repo
+    match question:
+        case PullsOfBranch(branch=branch):
+            return [(repo, List.FROM_BRANCHES, branch)]
+        case OpenPullInto(branch=branch):
+            return [(repo, List.OPEN_INTO_BRANCHES, branch), (repo, List.MERGING_INTO_BRANCHES, branch)]
+        case PullNumbered(number=number) | MergeCommitOf(number=number):
+            return [(repo, List.NUMBERED, str(number))]
+        case CommitsOfPull(number=number):
+            return [(repo, List.COMMITS, str(number))]
+        case IssueNumbered(number=number):
+            return [(repo, List.ISSUES, str(number))]
+    return [(repo, List.LAST_CHANGED, "")]
+
+
+def _token_from_glab(host: str, timeout: float) -> str:
+    """Only one that is this host's own. Otherwise glab gives any that it has, whichever host it was meant for."""
+    env = {name: value for name, value in os.environ.items() if name not in _ANY_HOST_VARIABLES}
+    env |= {"GLAB_CHECK_UPDATE": "false", "GLAB_SEND_TELEMETRY": "false"}
+    command = ["glab", "config", "get", "token", "--host"]
+    token = printed_by([*command, host], timeout, env)
+    return "" if token and token == printed_by([*command, "no-such-host.invalid"], timeout, env) else token
+
+
+KIND = ForgeKind(
+    connect=GitLab,
+    usual_api_url=lambda forge: f"https://{forge.host}/api/graphql",
+    public_hosts=r"gitlab\.com",
+    host_aliases={"altssh.gitlab.com": "gitlab.com", "www.gitlab.com": "gitlab.com"},
+    public_variables=_ANY_HOST_VARIABLES[:1],
+    other_variables=_ANY_HOST_VARIABLES[1:2],
+    token_program=TokenProgram("glab", _token_from_glab),
+    has_subgroups=True,
+    pull_pages="(?:-/)?merge_requests",
+    issue_pages="(?:-/)?(?:issues|work_items)",
+    pull_refs="refs/merge-requests",
+    reset_header="ratelimit-reset",
+)

@@ -1,0 +1,157 @@
+"""Puts lists of merge requests, issues and commits into one GraphQL query, and reads each one's part of the reply."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cleanupd.forges.graphql import PAGE_INFO, Node, Page, Variables
+from cleanupd.forges.replies import CommitId, Failed, Number, Time
+from cleanupd.model.questions import Pull, RepoName
+
+_Iid = Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,8}\Z")]
+_Name = Annotated[str, Meta(min_length=1)]
+_State = Literal["opened", "locked", "merged", "closed"]
+
+_REQUEST = "iid state sourceBranch targetBranch sourceProjectId diffHeadSha mergeCommitSha mergedAt updatedAt"
+_FRAGMENTS = {"...Requests": f"fragment Requests on MergeRequestConnection{{nodes{{{_REQUEST}}} {PAGE_INFO}}}"}
+_PROJECT = "id mergeRequestsEnabled repository{rootRef}"
+# GitLab's complexity: 1 a field, 2 for `diffHeadSha` and `commits`, and 5 for `mergedAt`.
+_REQUEST_COST, _ISSUE_COST, _COMMITS_COST, _PROJECT_COST = 20, 13, 12, 6
+
+
+class List(Enum):
+    FROM_BRANCHES = auto()
+    OPEN_INTO_BRANCHES = auto()
+    MERGING_INTO_BRANCHES = auto()
+    NUMBERED = auto()
+    ISSUES = auto()
+    COMMITS = auto()
+    LAST_CHANGED = auto()
+
+    @property
+    def most_keys(self) -> int:
+        return 1 if self is List.COMMITS else 50 if self in (List.NUMBERED, List.ISSUES) else 100
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One list of a project, for some branches or iids, and how far it has been read."""
+
+    repo: RepoName
+    list: List
+    keys: tuple[str, ...]
+    cursor: str | None = None
+    so_far: tuple[Any, ...] = ()
+    pages: int = 0
+
+    @property
+    def cost(self) -> int:
+        """A list counts more by a hundredth for each place on its page, or by a twentieth if it is asked by iids."""
+        own = {List.ISSUES: _ISSUE_COST, List.COMMITS: _COMMITS_COST}.get(self.list, _REQUEST_COST)
+        factor = 1 + len(self.keys) / 20 if self.list in (List.NUMBERED, List.ISSUES) else 2
+        return _PROJECT_COST + math.ceil(own * factor)
+
+
+def build_query(parts: Sequence[Part]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """The request, and the project alias and field alias of each part."""
+    variable = Variables()
+    fields: dict[RepoName, list[str]] = {part.repo: [] for part in parts}
+    for index, part in enumerate(parts):
+        fields[part.repo].append(f"q{index}:{_field(part, variable)}")
+    alias = {repo: f"r{index}" for index, repo in enumerate(fields)}
+    body = " ".join(
+        f"{alias[repo]}:project(fullPath:{variable('ID!', repo.path)}){{{_PROJECT} {' '.join(lists)}}}"
+        for repo, lists in fields.items()
+    )
+    return variable.request(body, _FRAGMENTS), [(alias[part.repo], f"q{index}") for index, part in enumerate(parts)]
+
+
+def _field(part: Part, variable: Variables) -> str:
+    after = f" after:{variable('String', part.cursor)}" if part.cursor else ""
+    if part.list is List.LAST_CHANGED:
+        return "mergeRequests(sort:UPDATED_DESC first:1){...Requests}"
+    if part.list is List.COMMITS:
+        commits = f"commits(first:100{after}){{nodes{{sha}} {PAGE_INFO}}}"
+        return f"mergeRequest(iid:{variable('String!', part.keys[0])}){{commitCount {commits}}}"
+    keys = variable("[String!]", part.keys)
+    if part.list is List.ISSUES:
+        issue = "iid state closedAt updatedAt moved mergeRequestsCount"
+        return f"issues(iids:{keys} first:{len(part.keys)}{after}){{nodes{{{issue}}} {PAGE_INFO}}}"
+    which = {
+        List.FROM_BRANCHES: f"sourceBranches:{keys} first:100",
+        List.OPEN_INTO_BRANCHES: f"targetBranches:{keys} state:opened first:100",
+        List.MERGING_INTO_BRANCHES: f"targetBranches:{keys} state:locked first:100",
+        List.NUMBERED: f"iids:{keys} first:{len(part.keys)}",
+    }
+    return f"mergeRequests({which[part.list]}{after}){{...Requests}}"
+
+
+class Request(Node):
+    iid: _Iid
+    state: _State
+    source_branch: _Name
+    target_branch: _Name
+    source_project_id: int | None
+    diff_head_sha: CommitId | None  # a push after the merge does not move it
+    merge_commit_sha: CommitId | None
+    merged_at: Time | None  # missing on some imported ones
+    updated_at: Time
+
+    def fact(self) -> Pull:
+        state: Any = "open" if self.state in ("opened", "locked") else self.state
+        merged_at = (self.merged_at or self.updated_at).timestamp() if state == "merged" else 0
+        fork = None if self.source_project_id is None else str(self.source_project_id)
+        return Pull(int(self.iid), state, self.diff_head_sha or "", fork, self.target_branch, merged_at)
+
+
+class RestRequest(Struct, kw_only=True):
+    """What is taken from REST, which has the only way from a commit or an issue to its merge requests."""
+
+    iid: Number
+    state: _State
+    target_project_id: int
+
+
+class IssueRow(Node):
+    iid: _Iid
+    state: Literal["opened", "locked", "closed"]
+    closed_at: Time | None
+    updated_at: Time
+    moved: bool | None
+    merge_requests_count: int
+
+    def closing_time(self) -> float | None:
+        """A moved issue is closed, though not done."""
+        return (self.closed_at or self.updated_at).timestamp() if self.state == "closed" and not self.moved else None
+
+
+class _Commit(Node):
+    sha: CommitId
+
+
+class _Commits(Node):
+    commit_count: int | None
+    commits: Page[_Commit]
+
+
+def read_part(part: Part, field: Any) -> tuple[Any, ...] | Part:
+    """Its rows, or the Part of its next page."""
+    page: Page[Any]
+    if part.list is List.COMMITS:
+        commits = msgspec.convert(field, _Commits)
+        page, expected = commits.commits, commits.commit_count or 0
+    else:
+        page, expected = msgspec.convert(field, Page[IssueRow] if part.list is List.ISSUES else Page[Request]), 0
+    if None in page.nodes:
+        raise Failed("it hides a part of a list. Check what the token may read.")
+    rows = (*part.so_far, *page.entries)
+    if part.list is not List.LAST_CHANGED and (cursor := page.next_cursor(part.cursor, part.pages)):
+        return replace(part, cursor=cursor, so_far=rows, pages=part.pages + 1)
+    if len(rows) < expected:
+        raise Failed(f"it lists only {len(rows)} of the {expected} commits of a merge request.")
+    return rows

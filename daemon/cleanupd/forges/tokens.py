@@ -1,0 +1,62 @@
+"""Where tokens come from, and keeping them from hooks."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+
+from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.errors import StepError
+from cleanupd.forges.kind import all_kinds, kind_named
+
+
+def token_variables(forge: ForgeSettings) -> tuple[str, ...]:
+    kind = kind_named(forge.kind)
+    if forge.token_env:
+        return (forge.token_env,)
+    return kind.public_variables if re.fullmatch(kind.public_hosts, forge.hostname) else kind.private_variables
+
+
+def all_token_variables(config: Config) -> list[str]:
+    """Of the public hosts, and of those in the config."""
+    names = [name for _, kind in all_kinds() for name in kind.public_variables]
+    return list(dict.fromkeys([*names, *(name for forge in config.forge for name in token_variables(forge))]))
+
+
+def find_token(forge: ForgeSettings, timeout: float = 10) -> tuple[str, str] | None:
+    """The token and where it came from. None for a forge that is to be asked without one."""
+    kind, token = kind_named(forge.kind), ""
+    if source := next((name for name in token_variables(forge) if os.environ.get(name, "").strip()), None):
+        token = os.environ[source].strip()
+    elif program := kind.token_program:
+        token, source = program.ask(forge.hostname, timeout), f"`{program.name}`"
+    if not (token and source):
+        if kind.needs_token or forge.token_env:
+            raise StepError(f"no token. {how_to_get_a_token(forge)}")
+        return None
+    if not re.fullmatch(r"[!-~]+", token):
+        raise StepError(f"{source} gave a token with spaces or odd characters. Copy it again.")
+    return token, source
+
+
+def how_to_get_a_token(forge: ForgeSettings) -> str:
+    variables, program = token_variables(forge), kind_named(forge.kind).token_program
+    setting = f"Set {' or '.join(variables)}" if variables else "Name a token in token_env"
+    return setting + (f", or run `{program.name} auth login --hostname {forge.hostname}`." if program else ".")
+
+
+def without_tokens(config: Config, environment: dict[str, str]) -> dict[str, str]:
+    """Also drops any other variable that repeats a token."""
+    names = set(all_token_variables(config))
+    names.update(name for _, kind in all_kinds() for name in (*kind.private_variables, *kind.other_variables))
+    tokens = [value.strip() for name, value in environment.items() if name in names and len(value.strip()) >= 8]
+    return {n: v for n, v in environment.items() if n not in names and not any(token in v for token in tokens)}
+
+
+def printed_by(command: list[str], timeout: float, env: Mapping[str, str] | None = None) -> str:
+    """Nothing if it is missing, fails or hangs."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd="/", env=env)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return "" if done.returncode else done.stdout.decode(errors="replace").strip()
