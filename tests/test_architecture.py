@@ -11,6 +11,7 @@ from cleanupd.policy import lineage_rules, worktree_rules
 SOURCE = Path(cleanupd.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
 LAYERS = [
+    {"paths", "priorities"},
     {"errors", "text", "times", "locations"},
     {"config", "logs"},
     {"model"},
@@ -57,8 +58,18 @@ def test_only_one_package_runs_git_or_speaks_sql_or_http():
 def test_only_the_store_changes_an_entrys_state_and_only_durable_renames():
     texts = {str(file.relative_to(SOURCE)): file.read_text() for file in SOURCE.rglob("*.py")}
     assert {name for name, text in texts.items() if re.search(r"replace\(entry, state=", text)} == {"trash/store.py"}
-    renaming = {name for name, text in texts.items() if re.search(r"os\.(rename|replace|fsync)\(|shutil\.move", text)}
+    renaming = {name for name, text in texts.items() if re.search(r"os\.(rename|replace)\(|shutil\.move", text)}
     assert renaming == {"system/durable.py", "summary/backfill.py"}
+
+
+def test_what_is_particular_to_a_platform_or_a_forge_stands_in_one_place():
+    def having(pattern):
+        return {str(it.relative_to(SOURCE)) for it in SOURCE.rglob("*.py") if re.search(pattern, it.read_text())}
+
+    assert having(r"realpath\(|\.resolve\(") == {"paths.py"}
+    assert having(r"\"/proc|fsync\(|fadvise") == {"system/platforms/linux.py", "system/platforms/portable.py"}
+    assert having(r"\"(systemctl|launchctl)\"") == {"service/systemd.py", "service/launchd.py"}
+    assert having(r"\"gitlab\b|GITLAB_|merge.requests/") == {"config/schema.py", "forges/gitlab.py"}
 
 
 def test_docs_name_every_reason_and_public_name():

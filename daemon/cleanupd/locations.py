@@ -4,7 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-import platformdirs
+from platformdirs.unix import Unix
+
+from cleanupd.paths import real_path
+
+_DIRECTORIES = Unix("cleanupd")  # on macOS too, as git and gh have it
 
 # In the state directory
 LEDGER = "ledger.db"
@@ -13,11 +17,15 @@ RESERVE = "reserve"
 
 
 def state_directory() -> Path:
-    return platformdirs.user_state_path("cleanupd").absolute()
+    return _DIRECTORIES.user_state_path.absolute()
+
+
+def config_directory() -> Path:
+    return _DIRECTORIES.user_config_path
 
 
 def learnings_index() -> Path:
-    return platformdirs.user_cache_path("cleanupd").absolute() / "learnings.db"
+    return _DIRECTORIES.user_cache_path.absolute() / "learnings.db"
 
 
 def named_config(option: str | os.PathLike[str] | None) -> Path | None:
@@ -27,7 +35,7 @@ def named_config(option: str | os.PathLike[str] | None) -> Path | None:
 
 
 def config_path(option: str | os.PathLike[str] | None) -> Path:
-    return named_config(option) or platformdirs.user_config_path("cleanupd") / "config.toml"
+    return named_config(option) or config_directory() / "config.toml"
 
 
 def own_command() -> list[str]:
@@ -46,6 +54,4 @@ def spellings(text: str) -> list[str]:
         path = absolute(text)
     except FileNotFoundError:  # the working directory has been deleted, so it can only be a name
         return [text]
-    return list(
-        dict.fromkeys((str(path), os.path.join(os.path.realpath(path.parent), path.name), os.path.realpath(path)))
-    )
+    return list(dict.fromkeys((str(path), os.path.join(real_path(path.parent), path.name), real_path(path))))

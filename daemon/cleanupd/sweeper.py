@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 
+from cleanupd import locations
 from cleanupd.actions import hooks
 from cleanupd.actions.carry_out import Results, carry_out
 from cleanupd.actions.recover import recover
-from cleanupd.errors import UsageError
+from cleanupd.errors import LedgerError, UsageError
 from cleanupd.ledger import journal
+from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.seen import record_seen
 from cleanupd.ledger.standing import update_standing
 from cleanupd.model.memos import upcoming_key
@@ -63,7 +66,11 @@ def announce(setup: Setup, sites: Sequence[Site], report: Report) -> Report:
     if report.dry_run or setup.interrupts.received:
         return report
     failures = hooks.after_sweep(setup, [site.settings.hooks for site in sites] or [setup.config.hooks], report)
-    return replace(report, errors=(*report.errors, *failures))
+    report = replace(report, errors=(*report.errors, *failures))
+    if failures and report.sweep:
+        with suppress(LedgerError), closing(Ledger(setup.state / locations.LEDGER)) as ledger:  # the report has them
+            journal.amend_errors(ledger, report.sweep, report.errors)
+    return report
 
 
 def _report(session: Session, number: int | None, results: Results, started: float) -> Report:

@@ -84,3 +84,15 @@ def test_after_sweep_that_fails_is_an_error_and_undoes_nothing(box, app):
     tree = app.merged("a")
     box.configure(repo=hook("after_sweep", "exit 2", "repo.hooks"))
     assert box.report().errors == ("the after_sweep hook exited 2",) and not tree.exists()
+    assert box.json("status")["last_sweep"]["errors"] == ["the after_sweep hook exited 2"]
+
+
+def test_verify_does_not_wait_for_what_a_hook_refuses(box, app):
+    tree = app.merged("a")
+    box.configure(hook("before_remove", "exit 1"))
+    box.cli("verify", code=1)
+    box.sweep()
+    assert [item["target"] for item in box.json("verify")["refused"]] == [str(tree)]
+    assert f"{tree} stayed at the last sweep: PR #101 merged" in box.cli("verify").stdout
+    box.configure()
+    box.cli("verify", code=1)

@@ -173,8 +173,8 @@ def test_long_list_of_a_common_name_is_read_once_and_no_change_is_missed(github)
         assert found == {pull.number: pull.state.lower() for pull in pulls}
         return len(github.calls)
 
-    assert (states(), states()) == (6, 2)
+    assert (states(), states()) == (6, 1)
     pulls[7].state = "OPEN"  # even if that did not count as a change
-    assert states() == 2
+    assert states() == 1
     pulls[7].state, pulls[7].updated_at = "MERGED", "2030-01-01T00:00:00Z"
-    assert (states(), states()) == (2, 2)
+    assert (states(), states()) == (1, 1)

@@ -120,3 +120,35 @@ def test_never_sweeps_its_own_directory_and_logs_for_people_on_a_terminal(box, a
     daemon.send_signal(signal.SIGINT)
     read_terminal(screen)
     assert daemon.wait(60) == 0 and "[info" in shown and "{" not in shown and tree.exists()
+
+
+def test_stop_as_a_sweep_begins_is_no_error(box, app):
+    daemon = Running(box)
+    eventually(psutil.Process(daemon.process.pid).children)
+    daemon.stop()
+    assert '"error"' not in daemon.log.read_text()
+
+
+@pytest.mark.parametrize("form", ["", "json"])
+def test_journal_gets_priorities_and_says_why_a_hook_failed(box, app, monkeypatch, form):
+    tree, journal = app.merged("a"), box.root / "journal"
+    hooks = '[hooks]\nbefore_remove = ["sh", "-c", "echo still deployed; exit 3"]\nafter_sweep = ["false"]'
+    box.configure(hooks)
+    with journal.open("w") as stream:
+        monkeypatch.setenv("JOURNAL_STREAM", f"{journal.stat().st_dev}:{journal.stat().st_ino}")
+        monkeypatch.setenv("CLEANUPD_LOG_FORMAT", form)
+        daemon = box.spawn([*CLEANUPD, "sweep"], stderr=stream)
+        eventually(lambda: "Sweep 1" in journal.read_text())
+        daemon.terminate()
+        daemon.wait(60)
+        (kept,) = box.json("status")["kept"]
+        box.configure("nonsense = 1")
+        box.spawn([*CLEANUPD, "sweep"], stderr=stream).wait(60)
+    assert kept["detail"].endswith("the before_remove hook exited 3: still deployed")
+    *lines, bad_config = journal.read_text().splitlines()
+    assert [(line[:3], json.loads(line[3:])["message"] if form else line[3:]) for line in lines[1:-1]] == [
+        ("<3>", f"Kept {tree}: {kept['detail']}"),
+        ("<3>", "the after_sweep hook exited 1"),
+        ("<6>", "Sweep 1: 0 done, 1 kept, 1 error."),
+    ]
+    assert bad_config.startswith("<3>error: ")

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -14,10 +15,11 @@ SHIPPED = Path(__file__).parents[2] / "systemd/cleanupd.service"
 
 @pytest.fixture
 def systemctl(box, monkeypatch):
-    """A stand-in that records its arguments, and fails for the verb in the file `refuse`."""
+    """A stand-in that records its arguments, and fails for the verb in `refuse`, and shows what is in `shown`."""
     folder = box.root / "bin"
     folder.mkdir()
-    script = f'echo "$@" >> {folder}/calls; grep -qsx -- "$2" {folder}/refuse || exit 0; echo No bus >&2; exit 1'
+    script = f'[ "$2" = show ] && exec cat {folder}/shown; echo "$@" >> {folder}/calls;'
+    script += f'grep -qsx -- "$2" {folder}/refuse || exit 0; echo No bus >&2; exit 1'
     (folder / "systemctl").write_text(f"#!/bin/sh\n{script}\n")
     (folder / "systemctl").chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
@@ -90,3 +92,37 @@ def test_systemd_accepts_the_shipped_and_the_installed_unit(box, systemctl):
             command, env=os.environ | {"XDG_RUNTIME_DIR": str(box.root)}, capture_output=True, text=True
         )
         assert done.returncode == 0 and "cleanupd.service" not in done.stderr, done.stderr
+
+
+def test_service_has_the_shells_path_and_no_restriction_for_hooks_to_inherit(box, systemctl, monkeypatch):
+    monkeypatch.setenv("PATH", f"/opt/tools/bin:relative:{os.environ['PATH']}")
+    box.cli("service", "install")
+    for text in (unit(box).read_text(), SHIPPED.read_text()):
+        assert "/.cargo/bin:" in text and not re.search(
+            r"^(NoNew|Restrict|SystemCall|Lock|Private|Protect)", text, re.M
+        )
+    assert f"PATH=/opt/tools/bin:{systemctl}:" in unit(box).read_text()
+
+
+@pytest.mark.parametrize(
+    ("shown", "said", "code"),
+    [
+        ("ActiveState=failed\nResult=exit-code\nExecMainStatus=2", "has failed (exit-code, status 2)", 1),
+        ("ActiveState=activating\nSubState=auto-restart", "has failed", 1),
+        ("ActiveState=inactive", "installed, but not running", 0),
+        ('Environment=A=b "PATH=/no where"', "sh is not on the service's PATH", 1),
+    ],
+)
+def test_doctor_asks_systemd(box, systemctl, shown, said, code):
+    box.configure('[hooks]\nafter_sweep = ["sh"]')
+    box.cli("service", "install")
+    (systemctl / "shown").write_text(shown)
+    assert said in box.cli("doctor", code=code).stdout
+
+
+def test_unit_of_the_first_release_is_noticed_and_replaced(box, systemctl):
+    unit(box).parent.mkdir(parents=True)
+    unit(box).write_text("# Written by `cleanupd service install`, which rewrites it.\nNoNewPrivileges=yes\n")
+    assert "break some hooks" in box.cli("doctor").stdout
+    box.cli("service", "install")
+    assert "break some hooks" not in box.cli("doctor").stdout

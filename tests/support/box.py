@@ -36,7 +36,7 @@ detachedHead = false
 
 def environment(home):
     """All that a test's processes may see."""
-    kept = ("PATH", "TMPDIR", "PYTHONDONTWRITEBYTECODE", "PYTEST_CURRENT_TEST")
+    kept = ("PATH", "TMPDIR", "PYTHONDONTWRITEBYTECODE", "PYTEST_CURRENT_TEST", "CLEANUPD_PORTABLE")
     passed_on = {name: value for name, value in os.environ.items() if name in kept or name.startswith("COVERAGE_")}
     return passed_on | {"HOME": str(home), "LANG": "C.UTF-8", "GIT_CONFIG_NOSYSTEM": "1", TOKEN_VARIABLE: TOKEN}
 

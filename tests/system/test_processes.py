@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from cleanupd.model.facts import Process, Users
-from cleanupd.system.processes import DAEMON_PID_VARIABLE, find_users
+from cleanupd.system.platforms import linux
+from cleanupd.system.processes import find_users
 from tests.support.box import eventually
 
 
@@ -30,14 +31,32 @@ def test_process_whose_first_thread_has_ended_is_still_found(box):
 
 
 @pytest.mark.parametrize(("shown", "blind"), [("nobody", True), ("us", True), ("our daemon", True), ("another", False)])
-def test_check_is_blind_if_it_sees_no_other_process(box, monkeypatch, shown, blind):
+def test_check_is_blind_if_it_sees_no_other_process(box, shown, blind):
     proc, other = box.root / "proc", box.spawn(["sleep", 600]).pid
-    monkeypatch.setenv(DAEMON_PID_VARIABLE, str(other) if shown == "our daemon" else "no number")
     if shown != "nobody":
         proc.mkdir()
         for pid in {os.getpid(), os.getpid() if shown == "us" else other}:
             (proc / str(pid)).symlink_to(f"/proc/{pid}")
-    assert find_users([box.home], proc)[box.home].blind == blind
+    ours = {os.getpid(), other} if shown == "our daemon" else {os.getpid()}
+    assert bool(linux.scan_processes(ours, False, str(proc)).blindness) == blind
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can be a user who has no other process")
+def test_agent_that_closes_itself_to_its_owner_is_no_sandbox():
+    """As `gpg-agent` does, which may be all that a user who has logged out has running."""
+    script = """if True:
+        import ctypes, os, time
+        from cleanupd.system.platforms import linux
+        os.setuid(61000 + os.getpid() % 3000)  # which also closes it
+        if (agent := os.fork()) == 0:
+            time.sleep(60)
+        ctypes.CDLL(None).prctl(4, 1)
+        scan = linux.scan_processes({os.getpid()}, False)
+        os.kill(agent, 9)
+        print(list(scan.paths) == [os.getpid()], repr(scan.blindness), flush=True)
+        os._exit(0)
+    """
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True ''\n"
 
 
 def test_check_is_blind_if_none_of_the_users_processes_can_be_read(box):
@@ -45,4 +64,4 @@ def test_check_is_blind_if_none_of_the_users_processes_can_be_read(box):
     if subprocess.run(["sh", "-c", "unshare -r true"], capture_output=True).returncode:
         pytest.skip("`unshare -r` is not allowed here")
     script = "from cleanupd.system.processes import find_users; print(find_users(['/none'])['/none'].blind)"
-    assert box.sh(f'unshare -r {sys.executable} -c "{script}"') == "True"
+    assert box.sh(f'unshare -r {sys.executable} -c "{script}"').startswith("no other process")

@@ -31,6 +31,7 @@ from cleanupd.model.entry import (
 )
 from cleanupd.model.report import Item
 from cleanupd.observe.entries import check_history
+from cleanupd.paths import real_path
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, make_writable
@@ -113,7 +114,7 @@ def _is_in_place(entry: DirectoryEntry) -> bool:
     if not isinstance(entry, WorktreeEntry):
         return os.path.lexists(entry.home)
     admin = admin_directories(entry.git_dir).get(entry.home)
-    return admin is not None and own_git_dir(entry.home) == admin.resolve() and not os.path.lexists(entry.admin)
+    return admin is not None and own_git_dir(entry.home) == Path(real_path(admin)) and not os.path.lexists(entry.admin)
 
 
 def _restore_branch(session: Session, entry: BranchEntry) -> BranchEntry:

@@ -2,6 +2,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import say
+from cleanupd.paths import real_path
 
 
 @click.command()
@@ -24,7 +25,7 @@ def demo() -> None:
     from cleanupd.trash.store import read_entries
 
     with tempfile.TemporaryDirectory(prefix="cleanupd-demo-") as scratch:
-        root = Path(scratch).resolve()
+        root = Path(real_path(scratch))
         setup = Setup(build_demo(root), state=root / "state")
         say("A throwaway repo has three worktrees and one lineage folder.")
         _prompt("cleanupd sweep --once")

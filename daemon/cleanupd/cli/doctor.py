@@ -9,7 +9,7 @@ _COLOURS = {"hint": "yellow", "FAULT": "red"}
 
 @click.command(epilog="Exits 1 if it finds a fault. A hint is no fault.")
 def doctor() -> None:
-    """Check git, the config, repos, tokens, forges, the ledger and the trash."""
+    """Check git, the config, repos, tokens, forges, the ledger, the trash and the service."""
     from cleanupd.operations.doctor import examine
 
     faults = 0

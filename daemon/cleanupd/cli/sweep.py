@@ -66,7 +66,9 @@ def _run_daemon(repos: tuple[str, ...]) -> None:
     from cleanupd.logs import configure_logging
     from cleanupd.observe.sites import Sites
     from cleanupd.service.daemon import Daemon
+    from cleanupd.service.environment import load_environment
 
+    load_environment()
     Sites(context.config()).add_named(repos)
     configure_logging(context.verbose())
     if sys.stderr.isatty():

@@ -43,6 +43,8 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
                 f"  a sweep would {_VERBS.get(item.kind, 'remove')} {item.target} ({item.reason})",
                 hang=4,
             )
+    for item in () if as_json else verdict.refused:
+        say(f"  {item.target} stayed at the last sweep: {item.detail}", hang=4)
     if verdict.errors:
         context.finish([], verdict.errors)
     click.get_current_context().exit(0 if verdict.clean else 1)

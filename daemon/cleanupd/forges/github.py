@@ -41,16 +41,17 @@ class GitHub:
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
         known = {it: self._memos.get(_listing_key(it), Listing) for it in questions if isinstance(it, PullsOfBranch)}
         since: dict[ForgeQuestion[Any], float] = {it: listing.newest for it, listing in known.items() if listing}
-        answers = self._run([Lookup(question, since=since.get(question)) for question in questions])
-        # A list that was not read whole, at one moment, may lack an open PR. Those are then asked for by themselves.
-        doubtful = [it for it in known if isinstance(found := answers[it], Found) and not found.value.is_whole]
-        still_open = self._run([Lookup(question, only_open=True) for question in doubtful])
+        # A list that is not read whole, at one moment, may lack an open PR. Those are then asked for by themselves.
+        lookups = [Lookup(it, since=since.get(it)) for it in questions] + [Lookup(it, only_open=True) for it in since]
+        results = list(self._batches.run(lookups))
+        answers = {lookup.question: answer for lookup, answer in results if not lookup.only_open}
+        long = dict.fromkeys(it for it in known if isinstance(got := answers[it], Found) and not got.value.is_whole)
+        results += self._batches.run([Lookup(it, only_open=True) for it in long if it not in since])
+        still_open = {lookup.question: answer for lookup, answer in results if lookup.only_open}
         for question, remembered in known.items():
-            answers[question] = self._completed(question, remembered, answers[question], still_open.get(question))
+            opened = still_open[question] if question in long else None
+            answers[question] = self._completed(question, remembered, answers[question], opened)
         return answers
-
-    def _run(self, lookups: list[Lookup]) -> dict[ForgeQuestion[Any], Answer]:
-        return {lookup.question: answer for lookup, answer in self._batches.run(lookups)}
 
     def _completed(
         self, question: PullsOfBranch, earlier: Listing | None, read: Answer, opened: Answer | None

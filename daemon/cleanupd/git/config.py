@@ -1,11 +1,11 @@
 """Reads git's config, and edits a repo's own so that a power cut cannot empty it."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from cleanupd.git.rewriting import rewrite
 from cleanupd.git.run import Git
+from cleanupd.paths import real_path
 
 
 def read_config(git: Git, *options: str) -> dict[str, tuple[str, ...]]:
@@ -29,7 +29,7 @@ def replace_setting(git: Git, git_dir: Path, key: str, value: str) -> None:
 
 
 def config_file(git_dir: Path) -> Path:
-    return Path(os.path.realpath(git_dir / "config"))
+    return Path(real_path(git_dir / "config"))
 
 
 def _edit(git: Git, git_dir: Path, edits: Sequence[tuple[str, ...]]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cleanupd.git.run import Git
+from cleanupd.paths import real_path
 from cleanupd.system import durable
 
 _HEADING = "# Lineage that git ignored before cleanupd archived it"
@@ -49,7 +50,7 @@ def remove_rules(git_dir: Path, rules: Collection[str]) -> None:
 
 
 def _file(git_dir: Path) -> Path:
-    return Path(os.path.realpath(git_dir / "info/exclude"))
+    return Path(real_path(git_dir / "info/exclude"))
 
 
 def _read(git_dir: Path) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.repo import Worktree
+from cleanupd.paths import real_path
 
 _PAUSED = {
     "rebase-merge": "a rebase is paused",
@@ -30,16 +31,16 @@ class Checkout:
 
     @classmethod
     def of(cls, worktree: Worktree) -> "Checkout":
-        return cls(Path(os.path.realpath(worktree.path)), worktree.admin)
+        return cls(Path(real_path(worktree.path)), worktree.admin)
 
     @property
     def git_dir(self) -> Path:
         """The common one."""
-        return Path(os.path.realpath(self.admin / (read_small(self.admin / "commondir") or ".").rstrip("\n")))
+        return Path(real_path(self.admin / (read_small(self.admin / "commondir") or ".").rstrip("\n")))
 
     def name_of(self, path: Path) -> str:
         """As git knows it."""
-        return os.path.relpath(os.path.realpath(path), self.top)
+        return os.path.relpath(real_path(path), self.top)
 
 
 def checkout_around(path: Path, within: Worktree) -> Checkout:
@@ -58,7 +59,7 @@ def own_git_dir(top: Path) -> Path | None:
     """Of the checkout or bare repo whose top directory this is. Unlike git, this never climbs to a parent."""
     for place in (pointer_target(read_small(top / ".git"), top), top / ".git", top):
         if place and (is_git_dir(place) or (os.path.isfile(place / "commondir") and place != top)):
-            return Path(os.path.realpath(place))
+            return Path(real_path(place))
     return None
 
 
@@ -68,7 +69,7 @@ def common_git_dir(top: Path) -> Path | None:
 
 
 def enclosing_top(path: Path) -> Path | None:
-    real = Path(os.path.realpath(path))
+    real = Path(real_path(path))
     return next((top for top in (real, *real.parents) if own_git_dir(top)), None)
 
 
@@ -95,7 +96,7 @@ def pointer_target(text: str | None, folder: Path) -> Path | None:
     """Where the text of a `.git` file in `folder` leads."""
     if text is None or not text.startswith("gitdir: "):
         return None
-    return Path(os.path.realpath(os.path.join(os.path.realpath(folder), text[8:].rstrip("\r\n").replace("\0", ""))))
+    return Path(real_path(os.path.join(real_path(folder), text[8:].rstrip("\r\n").replace("\0", ""))))
 
 
 def admin_directories(git_dir: Path) -> dict[Path, Path]:
@@ -164,7 +165,7 @@ def born_at(admin: Path) -> int | None:
 
 def _place(path: str, admin: Path) -> Path:
     """As git reads a back-pointer: it resolves symlinks only in a relative one."""
-    return Path(os.path.normpath(path) if os.path.isabs(path) else os.path.realpath(admin / path))
+    return Path(os.path.normpath(path) if os.path.isabs(path) else real_path(admin / path))
 
 
 def _worktree(record: dict[str, str], admin: Path, born_ns: int) -> Worktree:

@@ -86,6 +86,7 @@ class Ledger:
         if writes:
             self._pragma("journal_mode = WAL")
             self._pragma("synchronous = FULL")  # an intent must be durable before its action
+            self._pragma("fullfsync = ON")  # which that takes on macOS
             with self.writing() as connection:  # now, so that not even recovery acts with nowhere to record it
                 connection.execute(delete(schema.unfinished).where(false()))
 

@@ -40,6 +40,11 @@ def finish_sweep(ledger: Ledger, sweep: int, duration_ms: int, errors: Sequence[
         connection.execute(update(sweeps).where(sweeps.c.id == sweep).values(result))
 
 
+def amend_errors(ledger: Ledger, sweep: int, errors: Sequence[str]) -> None:
+    with ledger.writing() as connection:
+        connection.execute(update(sweeps).where(sweeps.c.id == sweep).values(errors=json.dumps(list(errors))))
+
+
 def next_intent(ledger: Ledger) -> int:
     with ledger.reading() as connection:
         return (connection.scalar(select(func.max(intents.c.id))) or 0) + 1

@@ -40,7 +40,7 @@ class Users:
     """The processes that have a working directory or an open file somewhere."""
 
     processes: tuple[Process, ...] = ()
-    blind: bool = False
+    blind: str = ""  # why they cannot be seen, if so
 
 
 @dataclass(frozen=True, slots=True)

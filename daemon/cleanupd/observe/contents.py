@@ -15,6 +15,7 @@ from cleanupd.git.run import Git
 from cleanupd.model import agent_tools
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
+from cleanupd.paths import real_path
 from cleanupd.system.disk import is_real_directory, parents_of, walk
 
 
@@ -114,7 +115,7 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
 
 def _as_moved(real: Path, worktree: Worktree, tree: Path) -> Path:
     """A path that lies in the worktree is given below `tree`, wherever that is now."""
-    for top in map(os.path.realpath, (tree, worktree.path)):
+    for top in map(real_path, (tree, worktree.path)):
         if real.is_relative_to(top):
             return tree / real.relative_to(top)
     return real
@@ -145,7 +146,7 @@ def _module_repos(git_dir: Path) -> Iterator[Path]:
 
 def _lineage_files(worktree: Worktree, tree: Path, stages: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
     for named in stages:
-        place = _as_moved(Path(os.path.realpath(tree / named)), worktree, tree)
+        place = _as_moved(Path(real_path(tree / named)), worktree, tree)
         # What a symlink shows of the world outside does not go with the worktree.
         if tree not in place.parents or not os.path.isdir(place):
             continue

@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from cleanupd.model.facts import Dependent
 from cleanupd.model.repo import Repo
+from cleanupd.paths import real_path
 
 _DEPTH = 3  # as in `apps/web/node_modules`
 _MOST_HOPS = 40  # as in the kernel
@@ -21,7 +22,7 @@ _QUOTED_PATH = re.compile(r"""(['"])(/.+?)\1""")
 
 def find_dependents(repo: Repo) -> dict[Path, tuple[Dependent, ...]]:
     """By the worktree that they need. Each checkout is named once, with the first of its links."""
-    tops = {os.path.realpath(checkout.path): checkout.path for checkout in repo.checkouts}
+    tops = {real_path(checkout.path): checkout.path for checkout in repo.checkouts}
     found: dict[Path, dict[Path, Dependent]] = defaultdict(dict)
     for top, checkout in tops.items():
         for holder, leads_to, editable in _links(top, tops):
@@ -43,7 +44,7 @@ def _links(top: str, checkouts: Container[str]) -> Iterator[tuple[str, str, bool
                 elif entry.is_symlink():
                     yield entry.path, os.readlink(entry.path), False
                     if any(os.path.exists(f"{entry.path}/{mark}") for mark in _MARKS_OF_AN_ENVIRONMENT):
-                        yield from _editable_installs(os.path.realpath(entry.path))
+                        yield from _editable_installs(real_path(entry.path))
                 elif entry.is_dir() and entry.path not in checkouts and _is_worth_entering(entry, depth):
                     pending.append((entry.path, depth + 1))
 

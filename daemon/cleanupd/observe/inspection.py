@@ -14,6 +14,7 @@ from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.caches import find_caches
 from cleanupd.observe.contents import read_contents, read_remains
 from cleanupd.observe.interior import recall_interior, walk_interior
+from cleanupd.paths import real_path
 from cleanupd.policy.grounds import may_go
 from cleanupd.policy.worktree_rules import BEFORE_CONTENTS
 from cleanupd.session import Session
@@ -76,7 +77,7 @@ class Inspector:
         if os.path.islink(tree):
             return replace(candidate, interior=Interior(mounts=("its path has become a symlink",)))
         known = self.known_inside(worktree.path, tree)
-        if moved_to is None and (git_dir := own_git_dir(tree)) != worktree.admin.resolve():
+        if moved_to is None and (git_dir := own_git_dir(tree)) != Path(real_path(worktree.admin)):
             if git_dir:
                 return replace(candidate, interior=Interior(repos=("it has taken the worktree's place",)))
             with suppress(NotADirectoryError):
@@ -99,4 +100,4 @@ class Inspector:
         return replace(candidate, interior=interior, caches=caches)
 
     def mounts_in(self, directory: Path) -> list[str]:
-        return [os.path.relpath(mount, os.path.realpath(directory)) for mount in within(directory, self._mounts)]
+        return [os.path.relpath(mount, real_path(directory)) for mount in within(directory, self._mounts)]

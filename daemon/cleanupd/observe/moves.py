@@ -15,12 +15,13 @@ from cleanupd.locations import own_command
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.notes import Move
 from cleanupd.model.repo import repo_path
+from cleanupd.paths import real_path
 from cleanupd.system.disk import parents_of
 
 
 def move_of(entry: ArchiveEntry, checkout: str) -> Move:
-    top = os.path.realpath(checkout)
-    source, destination = (os.path.relpath(os.path.realpath(path), top) for path in (entry.target, entry.destination))
+    top = real_path(checkout)
+    source, destination = (os.path.relpath(real_path(path), top) for path in (entry.target, entry.destination))
     owed = [summary.stem + suffix for summary in entry.owed_summaries for suffix in (".md", ".json")]
     summaries = (*map(os.path.basename, entry.summary_digests), *owed)
     return Move(os.path.relpath(top, entry.git_dir), source, destination, summaries=summaries, screened=entry.screened)

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.repo import Repo
 from cleanupd.observe.targets import targets_in
+from cleanupd.paths import real_path
 
 _MOST_PARTS = 3
 
@@ -35,7 +36,7 @@ def short_names(
     def means_only(name: str, target: str) -> bool:
         if target in only_by_path:
             return False
-        is_another_path = os.path.lexists(name) and os.path.realpath(name) != os.path.realpath(target)
+        is_another_path = os.path.lexists(name) and real_path(name) != real_path(target)
         # `undo` reads a number as an action, and a dash starts an option.
         return meanings[name] == {target} and not (name.isdigit() or name.startswith(("-", "~")) or is_another_path)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from cleanupd.git.layout import pointer_target, read_small
 from cleanupd.model.agent_tools import usual_places
 from cleanupd.model.repo import Repo, repo_path
+from cleanupd.paths import real_path
 from cleanupd.system.disk import is_gone
 
 
@@ -20,9 +21,9 @@ class Orphan:
 
 def find_orphans(repos: Sequence[Repo]) -> list[Orphan]:
     """Beside the checkouts of these repos, and where tools put worktrees. They may be of any repo."""
-    checkouts = {Path(os.path.realpath(tree.path)) for repo in repos for tree in repo.checkouts}
+    checkouts = {Path(real_path(tree.path)) for repo in repos for tree in repo.checkouts}
     places = {*usual_places(repo.path for repo in repos), *((path.parent, 1) for path in checkouts)}
-    folders = {it for place, depth in places for it in _folders(os.path.realpath(os.path.expanduser(place)), depth)}
+    folders = {it for place, depth in places for it in _folders(real_path(os.path.expanduser(place)), depth)}
     return list(filter(None, map(as_orphan, sorted(folders - checkouts))))
 
 

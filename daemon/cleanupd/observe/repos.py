@@ -1,6 +1,5 @@
 """Reads a repo: its worktrees, refs and remotes."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
@@ -14,6 +13,7 @@ from cleanupd.git.refs import head_ref, read_refs
 from cleanupd.git.remotes import resolve_ssh_alias
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Repo, Site, Worktree
+from cleanupd.paths import real_path
 from cleanupd.system.parallel import in_parallel
 from cleanupd.trash.notes import read_notes
 
@@ -68,7 +68,7 @@ def _read_repo(git: Git, site: Site, hosts: Hosts, ssh_host: Callable[[str], str
 def _with_separate_git_dir(primary: Worktree, site: Site, config: Mapping[str, tuple[str, ...]]) -> Worktree:
     """Git lists the git directory in place of such a checkout."""
     if "core.worktree" in config:
-        return replace(primary, path=Path(os.path.realpath(site.git_dir / config["core.worktree"][-1])))
+        return replace(primary, path=Path(real_path(site.git_dir / config["core.worktree"][-1])))
     return replace(primary, path=site.found_at) if own_git_dir(site.found_at) == site.git_dir else primary
 
 
@@ -77,6 +77,6 @@ def _lineage_home(site: Site, primary: Worktree | None) -> Path | None:
     if primary is None or primary.path == site.git_dir:
         return None
     active, done = (primary.path / site.settings.lineage.stage(name) for name in ("active", "done"))
-    top = Path(os.path.realpath(primary.path))
-    inside = all(top in Path(os.path.realpath(stage)).parents for stage in (active, done))
-    return done if inside and os.path.realpath(active) != os.path.realpath(done) else None
+    top = Path(real_path(primary.path))
+    inside = all(top in Path(real_path(stage)).parents for stage in (active, done))
+    return done if inside and real_path(active) != real_path(done) else None

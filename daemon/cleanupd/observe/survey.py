@@ -1,6 +1,5 @@
 """Gathers the facts for a sweep, cheapest first, and stops for each item as soon as something keeps it."""
 
-import os
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +15,7 @@ from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.lineage import newest_write
 from cleanupd.observe.tracking import add_tracking
+from cleanupd.paths import real_path
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found
 from cleanupd.policy.grounds import grounds_for, may_go, obstacle_on
@@ -84,8 +84,8 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
     if idle is not None:
         candidates = _idle_for(session, candidates, idle, now)
     going = {id(it) for it in candidates if it.worktree and may_go(replace(it, users=None), now)}
-    if (going or complete) and any(found.blind for found in users.values()):
-        session.warnings.append("no other process can be seen from here, so nothing is known to be unused.")
+    if (going or complete) and (blindness := max((found.blind for found in users.values()), default="")):
+        session.warnings.append(f"{blindness}, so nothing is known to be unused.")
 
     def inside_worktree(candidate: Candidate) -> Candidate:
         # The advice for one without a PR depends on what it holds.
@@ -101,7 +101,7 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
         return replace(
             folder,
             users=users[folder.path],
-            interior=inspector.known_inside(Path(os.path.realpath(folder.path)), folder.path),
+            interior=inspector.known_inside(Path(real_path(folder.path)), folder.path),
             newest=newest_write(folder.path),
         )
 

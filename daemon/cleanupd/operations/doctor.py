@@ -1,6 +1,7 @@
 """Checks everything that a sweep depends on."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -26,7 +27,7 @@ from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.answers import not_found
-from cleanupd.service.install import unit_path
+from cleanupd.service.manager import current_manager
 from cleanupd.service.presence import read_presence
 from cleanupd.system.children import Deadline
 from cleanupd.system.processes import find_users
@@ -63,10 +64,8 @@ def examine(config_option: str | None) -> Iterator[Finding]:
         yield Finding("ok", "ledger", str(state / locations.LEDGER))
     except CleanupdError as error:
         yield Finding("FAULT", "ledger", str(error))
-    if find_users([state])[state].blind:
-        yield Finding(
-            "FAULT", "processes", "none can be seen, so everything is kept. Run cleanupd outside the sandbox."
-        )
+    if blindness := find_users([state])[state].blind:
+        yield Finding("FAULT", "processes", f"{blindness}, so everything is kept.")
     else:
         yield Finding("ok", "processes", "your other processes can be seen")
     if config:
@@ -74,12 +73,28 @@ def examine(config_option: str | None) -> Iterator[Finding]:
         yield from _check_trash(config)
         if os.path.exists(path):
             yield from _hint_at_policies(config)
+    yield from _check_service(state, config)
+
+
+def _check_service(state: Path, config: Config | None) -> Iterator[Finding]:
+    manager = current_manager()
+    is_installed = manager.definition_path().exists()
     if daemon := read_presence(state):
         yield Finding("ok", "service", f"the daemon is running (pid {daemon.pid})")
-    elif unit_path().exists():
-        yield Finding("hint", "service", "installed, but not running; see `systemctl --user status cleanupd`")
+    elif failure := manager.failure():
+        yield Finding("FAULT", "service", f"{failure}. See `{manager.LOG}`, then run `cleanupd service install`.")
+    elif is_installed:
+        yield Finding("hint", "service", "installed, but not running; `cleanupd service install` starts it")
     else:
         yield Finding("hint", "service", "not installed; `cleanupd service install` does that")
+    if is_installed and manager.is_outdated():
+        yield Finding("hint", "service", "its restrictions break some hooks; `cleanupd service install` lifts them")
+    if is_installed and config and (path := manager.service_path()):
+        hooks = (argv for it in (config, *config.repo) for argv in (it.hooks.before_remove, it.hooks.after_sweep))
+        for program in dict.fromkeys(argv[0] for argv in hooks if argv and "/" not in argv[0]):
+            if not shutil.which(program, path=path):
+                remedy = "Give its whole path, or run `cleanupd service install` from a shell that finds it."
+                yield Finding("FAULT", "hook", f"{program} is not on the service's PATH. {remedy}")
 
 
 def _check_ledger(path: Path) -> tuple[list[Path], Memos]:

@@ -19,6 +19,7 @@ from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import ROOT_DEPTH, Sites, search_root, top_around
 from cleanupd.observe.tracking import tracked_names
+from cleanupd.paths import real_path
 from cleanupd.text import is_utf8, printable
 
 # What a new config sets otherwise than the defaults, which must never start to take unmerged work.
@@ -71,7 +72,7 @@ def choose_roots(places: Sequence[str], found: Sequence[FoundRepo]) -> list[Path
     """The places that are not in a repo. With none given, where the repos lie, but never all of home."""
     if places:
         return [absolute(place) for place in dict.fromkeys(places) if not top_around(place) and is_utf8(place)]
-    home, roots = absolute("~").resolve(), list[Path]()
+    home, roots = Path(real_path(absolute("~"))), list[Path]()
     for parent in sorted({it.repo.path.parent for it in found}):
         if not (home.is_relative_to(parent) or top_around(parent) or any(_reaches(it, parent / "app") for it in roots)):
             roots.append(parent)

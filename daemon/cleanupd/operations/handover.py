@@ -19,6 +19,7 @@ from cleanupd.model.request import Handover, Request
 from cleanupd.observe.facts import find_sites, observe_repos
 from cleanupd.observe.sites import top_around
 from cleanupd.operations.marking import parse_pull, record_registration
+from cleanupd.paths import real_path
 from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
 from cleanupd.session import Session, Setup, open_session
 from cleanupd.sweeper import announce, sweep
@@ -73,7 +74,7 @@ def _register(session: Session, repo: Repo, path: str | None, pull: PullRef | No
     """Before the sweep, both to nominate the PR and so that the daemon finishes whatever must be left."""
     if not (path and pull):
         return None
-    real = Path(os.path.realpath(absolute(path)))
+    real = Path(real_path(absolute(path)))
     worktree = next((tree for tree in repo.linked if tree.path in (real, absolute(path))), None)
     if worktree:
         record_registration(session, repo, worktree, pull, issue)

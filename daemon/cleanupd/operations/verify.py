@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from cleanupd.ledger.standing import read_standing
+from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.model.request import Request
 from cleanupd.observe.entries import find_troubles
@@ -17,6 +19,7 @@ class Verdict:
     pending: list[Item]
     errors: list[str]  # with these, nobody can tell
     stuck: list[str]
+    refused: list[Item]  # by `before_remove` at the last sweep, so not pending
 
     @property
     def clean(self) -> bool:
@@ -30,5 +33,11 @@ def verify(setup: Setup, repos: tuple[str, ...]) -> Verdict:
         report = sweep(session, sites, request)
         unreadable: list[str] = []
         troubles = find_troubles(session.ledger, all_entries(sites, unreadable), session.git)
-    pending = [item for item in report.items if item.outcome == "planned" and item.kind != "trash"]
-    return Verdict(troubles.half_done, pending, list(report.errors), [*troubles.stuck, *unreadable])
+        hooked = {str(site.path) for site in sites if site.settings.hooks.before_remove}
+        kept = [it.item for it in read_standing(session.ledger) if it.item.repo in hooked]
+    planned = {item.key: item for item in report.items if item.outcome == "planned" and item.kind != "trash"}
+    refused = {item.key: item for item in kept if item.reason == Reason.HOOK_FAILED and item.key in planned}
+    pending = [item for key, item in planned.items() if key not in refused]
+    return Verdict(
+        troubles.half_done, pending, list(report.errors), [*troubles.stuck, *unreadable], list(refused.values())
+    )

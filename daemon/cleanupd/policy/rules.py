@@ -71,7 +71,7 @@ def describe_users(users: Users | None) -> str | None:
     if users and users.processes:
         return f"it is used by {some([str(process) for process in users.processes])}"
     if users and users.blind:
-        return "the process check is blind here (a sandbox?), so it may be in use"
+        return f"it may be in use, as the process check is blind: {users.blind}"
     return None
 
 

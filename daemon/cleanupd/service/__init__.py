@@ -1,1 +1,1 @@
-"""The resident process, and its life under systemd."""
+"""The resident process, and its life under systemd or launchd."""

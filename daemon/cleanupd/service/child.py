@@ -8,7 +8,8 @@ import structlog
 from cleanupd.config.load import load_config
 from cleanupd.errors import CleanupdError
 from cleanupd.logs import configure_logging
-from cleanupd.model.report import Report
+from cleanupd.model.reasons import Reason
+from cleanupd.model.report import Item, Report
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
@@ -29,7 +30,7 @@ def main(config: str, verbose: str, *repos: str) -> str:
     except Interrupted:
         return "The last sweep was stopped."
     except CleanupdError as error:
-        _log.error("sweep failed", error=str(error))
+        _log.error("sweep failed", error=str(error), message=f"The sweep failed: {error}")
         return f"The last sweep failed: {printable(str(error))}"
     except Exception:
         _log.exception("sweep crashed")
@@ -41,16 +42,24 @@ def _log_report(report: Report) -> str:
     done = [item for item in report.items if item.outcome == "done"]
     kept = sum(item.outcome == "kept" for item in report.items)
     for item in done:
-        _log.info("done", **{key: value for key, value in asdict(item).items() if value is not None})
+        _log.info("done", **_fields(item), message=f"Done, {item.kind} {item.target}: {item.reason}, {item.detail}")
+    for item in (item for item in report.items if item.reason == Reason.HOOK_FAILED):
+        _log.error("hook failed", **_fields(item), message=f"Kept {item.target}: {item.detail}")
     for command in report.to_commit:
-        _log.info("tracked lineage has moved and awaits a commit", command=command)
+        moved = "tracked lineage has moved and awaits a commit"
+        _log.info(moved, command=command, message=f"{moved.capitalize()}: {command}")
     for warning in report.warnings:
-        _log.warning("warning", warning=warning)
+        _log.warning("warning", warning=warning, message=warning)
     for error in report.errors:
-        _log.error("step failed", error=error)
+        _log.error("step failed", error=error, message=error)
     figures = {"duration_ms": report.duration_ms, "requests": report.requests, "errors": len(report.errors)}
-    _log.info("sweep finished", sweep=report.sweep, done=len(done), kept=kept, **figures)
-    return f"Sweep {report.sweep}: {len(done)} done, {kept} kept, {count(len(report.errors), 'error')}."
+    result = f"Sweep {report.sweep}: {len(done)} done, {kept} kept, {count(len(report.errors), 'error')}."
+    _log.info("sweep finished", sweep=report.sweep, done=len(done), kept=kept, **figures, message=result)
+    return result
+
+
+def _fields(item: Item) -> dict[str, object]:
+    return {key: value for key, value in asdict(item).items() if value is not None}
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ class Daemon:
                     systemd.notify("STOPPING=1")
                     self._signal_child(signal.SIGTERM)
                 case "finished":
-                    self._finish_sweep(schedule)
+                    self._finish_sweep(schedule, stopping)
                 case "tick":
                     schedule.look_at_the_clock()
             self._end_overdue_sweep()
@@ -125,10 +125,12 @@ class Daemon:
 
         threading.Thread(target=wait, daemon=True).start()
 
-    def _finish_sweep(self, schedule: Schedule) -> None:
+    def _finish_sweep(self, schedule: Schedule, stopping: bool) -> None:
         assert self._child
         summary, status = self._child.summary, self._child.process.returncode
         self._child = None
+        if stopping and status == -signal.SIGTERM:  # before it could catch that, or after its work
+            summary = summary or "The last sweep was stopped."
         if not summary:
             summary = "The last sweep was cut off."
             _log.error("sweep was cut off; the next one recovers", status=status)

@@ -6,13 +6,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from cleanupd.errors import CleanupdError, UsageError
+from cleanupd.paths import real_path
 from cleanupd.summary.analysis import summarise, summarise_again
 from cleanupd.summary.files import encode, free_stem, load, stored_stems
 from cleanupd.summary.model import Summary
 from cleanupd.summary.readers.folder import SCRATCH_PREFIX
 from cleanupd.system import durable
 
-_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
 def lineage_folder(argument: str) -> Path:
@@ -21,7 +22,7 @@ def lineage_folder(argument: str) -> Path:
     except OSError as error:
         remedy = "Name one lineage folder, such as docs/lineage/done/180-testing."
         raise UsageError(f"cannot summarize '{argument}': {error.strerror}. {remedy}") from error
-    return Path(argument).resolve()
+    return Path(real_path(argument))
 
 
 def current_summary(folder: Path, withheld: Collection[str] = ()) -> Summary:

@@ -33,10 +33,11 @@ class Deadline:
 
 def end_group(process: "subprocess.Popen[bytes]", patience: float = _TIME_TO_TIDY) -> None:
     """SIGTERM first: git then removes its lock files, which it cannot do after SIGKILL."""
-    with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+    # For a group with nothing left but zombies, macOS gives EPERM.
+    with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
         os.killpg(process.pid, signal.SIGTERM)
         process.wait(patience)
-    with contextlib.suppress(ProcessLookupError):
+    with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(_TIME_TO_TIDY)

@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cleanupd.system.disk import mode_of, walk
+from cleanupd.system.platforms import current as platform
 
 
 def flush(paths: Iterable[str | Path]) -> None:
@@ -107,7 +108,7 @@ def _write(path: Path, content: bytes) -> None:
     with open(path, "wb") as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())
+        platform.flush(file.fileno())
 
 
 def _begin_writing(path: str | Path) -> None:
@@ -115,7 +116,7 @@ def _begin_writing(path: str | Path) -> None:
     with suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            platform.begin_flush(descriptor)
         finally:
             os.close(descriptor)
 
@@ -129,9 +130,9 @@ def _wait_for(path: str | Path) -> None:
         os.sync()  # the only way to reach what may not be opened
         return
     try:
-        os.fsync(descriptor)
+        platform.flush(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.EROFS):  # some filesystems cannot flush a directory
+        if error.errno not in (errno.EINVAL, errno.EROFS, errno.ENOTSUP):  # some filesystems cannot flush a directory
             raise
     finally:
         os.close(descriptor)

@@ -6,13 +6,14 @@ Only for the command line: as a library, cleanupd must not fork its host.
 import multiprocessing
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 R = TypeVar("R")
 
-_MOST_PROCESSES = 8
+_MOST_PROCESSES = 8 if sys.platform == "linux" else 1  # the libraries of macOS do not survive a fork
 
 _inherited: list[Callable[[], Any]] = []
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from pathlib import Path
 
 from cleanupd.model.usage import Disk, Usage
+from cleanupd.paths import real_path
 
 _BLOCK = 512
 
@@ -154,5 +155,5 @@ def has_less_free(path: Path, wanted: int) -> bool:
 
 
 def mount_point(place: Path) -> str:
-    real = Path(os.path.realpath(place))
+    real = Path(real_path(place))
     return str(next(folder for folder in (real, *real.parents) if os.path.ismount(folder)))

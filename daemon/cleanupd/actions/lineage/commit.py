@@ -19,6 +19,7 @@ from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.notes import Move
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.moves import checkout_of, files_by_folder, moves_not_yet_noted, read_progress, stages_of
+from cleanupd.paths import real_path
 from cleanupd.policy.lineage_rules import unsettled
 from cleanupd.trash import store
 from cleanupd.trash.notes import change_notes, read_notes
@@ -42,14 +43,14 @@ def note_moves(git_dir: Path, entries: Sequence[Entry]) -> None:
 
 
 def forget_move(entry: ArchiveEntry) -> None:
-    moves, real = read_notes(entry.git_dir).moves, os.path.realpath(entry.destination)
+    moves, real = read_notes(entry.git_dir).moves, real_path(entry.destination)
     others = {name: move for name, move in moves.items() if str(checkout_of(entry.git_dir, move) / name) != real}
     change_notes(entry.git_dir, moves=others)
 
 
 def let_move_again(git_dir: Path, folder: Path) -> bool:
     """Whether a folder at this path had been moved."""
-    moves, real = read_notes(git_dir).moves.values(), os.path.realpath(folder)
+    moves, real = read_notes(git_dir).moves.values(), real_path(folder)
     earlier = [move for move in moves if str(checkout_of(git_dir, move) / move.source) == real and not move.released]
     _change(git_dir, earlier, released=True)
     return bool(earlier)
@@ -106,7 +107,7 @@ def _primary_now(git: Git, repo: Repo) -> Worktree | None:
 
 
 def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, list[str]]) -> Commit:
-    top, in_checkout = Path(os.path.realpath(checkout.path)), git.at(checkout.admin, checkout.path)
+    top, in_checkout = Path(real_path(checkout.path)), git.at(checkout.admin, checkout.path)
     here = [move for move in waiting if checkout_of(repo.git_dir, move) == top]
     staged = staged_blobs(in_checkout, *stages_of(here)) if here else {}
     only_staged = _only_staged(in_checkout, here, staged)

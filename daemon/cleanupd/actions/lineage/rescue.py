@@ -16,6 +16,7 @@ from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.reasons import Ground, Reason
 from cleanupd.observe.archive_branch import names_spoken_for
 from cleanupd.observe.ignored import screen, withheld_from_summary
+from cleanupd.paths import real_path
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, parents_of
 
@@ -62,6 +63,6 @@ def _unmerged_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> l
     return [
         folder
         for folder in folders
-        if os.path.realpath(entry.tree / folder) == f"{os.path.realpath(entry.tree)}/{folder}"
+        if real_path(entry.tree / folder) == f"{real_path(entry.tree)}/{folder}"
         and is_real_directory(entry.tree / folder)
     ]

@@ -43,6 +43,7 @@ from cleanupd.model.report import Item
 from cleanupd.observe.candidates import read_reflogs
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.leftovers import unused_branch
+from cleanupd.paths import real_path
 from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go
 from cleanupd.session import Session
 from cleanupd.system import durable
@@ -182,7 +183,7 @@ def _lock(job: _Job) -> None:
 def _move_directory(job: _Job) -> None:
     entry = job.entry
     if (worktree := job.candidate.worktree) and isinstance(entry, WorktreeEntry) and not entry.was_missing:
-        if os.path.islink(worktree.path) or own_git_dir(worktree.path) != worktree.admin.resolve():
+        if os.path.islink(worktree.path) or own_git_dir(worktree.path) != Path(real_path(worktree.admin)):
             raise StepError("something else has just taken its place")
         job.entry = entry = directories.move_to_trash(entry)
         cut_off_from_git(entry)
@@ -253,6 +254,8 @@ def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
 def _remove_own_parent(job: _Job) -> None:
     if isinstance(job.entry, WorktreeEntry) and agent_tools.has_parent_of_its_own(job.entry.home):
         with suppress(OSError):  # it holds something else
+            if os.listdir(job.entry.home.parent) == [".DS_Store"]:  # Finder's note of how it showed the folder
+                os.unlink(job.entry.home.parent / ".DS_Store")
             os.rmdir(job.entry.home.parent)
 
 

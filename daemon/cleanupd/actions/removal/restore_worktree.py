@@ -11,6 +11,7 @@ from cleanupd.git.objects import read_parents
 from cleanupd.git.refs import flush_refs, read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
+from cleanupd.paths import real_path
 from cleanupd.system import durable
 from cleanupd.system.disk import delete, writable
 from cleanupd.trash import directories
@@ -145,9 +146,9 @@ def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, origina
     text = original or present
     if text is None:
         return
-    if pointer_target(text, home) != git_dir.resolve():
+    if pointer_target(text, home) != Path(real_path(git_dir)):
         relative = not text.startswith("gitdir: /")
-        text = f"gitdir: {os.path.relpath(git_dir, os.path.realpath(home)) if relative else git_dir}\n"
+        text = f"gitdir: {os.path.relpath(git_dir, real_path(home)) if relative else git_dir}\n"
     if text != present:
         with writable(file.parent):
             durable.write_whole(
@@ -160,6 +161,6 @@ def _point_back(git: Git, module_git_dir: Path, checkout: Path) -> None:
     if not os.path.isdir(module_git_dir):
         return
     named = config.read_config(git, "--file", str(module_git_dir / "config")).get("core.worktree")
-    if named and os.path.realpath(module_git_dir / named[-1]) != os.path.realpath(checkout):
-        path = os.path.relpath(os.path.realpath(checkout), module_git_dir)
+    if named and real_path(module_git_dir / named[-1]) != real_path(checkout):
+        path = os.path.relpath(real_path(checkout), module_git_dir)
         config.replace_setting(git, module_git_dir, "core.worktree", path)

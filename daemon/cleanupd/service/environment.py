@@ -1,0 +1,63 @@
+"""What the service is started with: its command, its variables, and the file that has its tokens."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from cleanupd import locations
+from cleanupd.config.schema import Config
+from cleanupd.errors import UsageError
+
+FILE_VARIABLE = "CLEANUPD_ENV_FILE"  # for a supervisor that cannot read such a file itself
+
+_NETWORK_VARIABLES = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_USUAL_PATH = ("~/.local/bin", "~/.cargo/bin", "~/go/bin", "~/bin", "/usr/local/bin", "/usr/bin", "/bin")
+
+
+def service_command(config_option: str | None) -> list[str]:
+    named = locations.named_config(config_option)
+    return [*locations.own_command(), *(["--config", str(named)] if named else []), "sweep"]
+
+
+def service_variables() -> dict[str, str]:
+    """This shell's, so that hooks find the same programs, and that both share one ledger, lock and config."""
+    folders = [*filter(os.path.isabs, os.get_exec_path()), *map(os.path.expanduser, _USUAL_PATH)]
+    shared = {name: os.environ[name] for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME") if os.environ.get(name)}
+    return {"PATH": ":".join(dict.fromkeys(folders)), **shared}
+
+
+def environment_path() -> Path:
+    return locations.config_directory() / "env"
+
+
+def write_environment(config: Config, copy: bool) -> list[str]:
+    """Keeps whatever the file holds. Returns the variables that are set in this shell but not for the service."""
+    from cleanupd.forges.tokens import all_token_variables
+
+    path, tokens = environment_path(), all_token_variables(config)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600), errors="surrogateescape") as file:
+        os.fchmod(file.fileno(), 0o600)
+        file.seek(0)
+        present = file.read()
+        if not present:
+            file.write("# Tokens and proxies for the service. After a change, run `cleanupd service install` again.\n")
+            file.writelines(f"# {name}=\n" for name in tokens)
+        names = dict.fromkeys((*tokens, *_NETWORK_VARIABLES))
+        absent = [name for name in names if os.environ.get(name) and not re.search(rf"^\s*{name}\s*=", present, re.M)]
+        for name in absent if copy else ():
+            value = re.sub(r'([\\"])', r"\\\1", os.environ[name].strip())
+            file.write(f'\n{name}="{value}"\n')
+    return [] if copy else absent
+
+
+def load_environment() -> None:
+    path = Path(os.environ.get(FILE_VARIABLE, ""))
+    lines = path.read_text("utf-8-sig", "surrogateescape").splitlines() if path.is_file() else []
+    for number, line in enumerate(lines, 1):
+        if setting := re.fullmatch(r"\s*(\w+)\s*=(.*)", line):
+            try:
+                os.environ[setting[1]] = " ".join(shlex.split(setting[2]))
+            except ValueError:  # the line is not quoted back: it may hold a token
+                raise UsageError(f"{path}: line {number} has a quote that is not closed. Mend it.") from None

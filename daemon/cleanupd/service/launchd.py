@@ -1,0 +1,105 @@
+"""The LaunchAgent, for macOS."""
+
+import os
+import plistlib
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from xml.parsers.expat import ExpatError
+
+from cleanupd.errors import StepError
+from cleanupd.service.environment import FILE_VARIABLE, environment_path
+from cleanupd.service.manager import MARK, NoSession, control
+
+_LABEL = "local.cleanupd"
+_LOG_FILE = "~/Library/Logs/cleanupd.log"
+_SECONDS_TO_EXIT = 300
+
+NAME = "launchd"
+LOG = f"tail {_LOG_FILE}"
+REMINDER = (
+    "It runs while you are logged in at the desktop. For repos in Documents, Desktop or Downloads, or on another "
+    "volume, give its Python Full Disk Access."
+)
+
+_launchctl = partial(control, "launchctl")
+
+
+def definition_path() -> Path:
+    return Path.home() / "Library/LaunchAgents" / f"{_LABEL}.plist"
+
+
+def definition(command: list[str], variables: dict[str, str]) -> bytes:
+    agent = {
+        "Label": _LABEL,
+        "ProgramArguments": command,
+        "EnvironmentVariables": variables | {FILE_VARIABLE: str(environment_path())},
+        "KeepAlive": {"SuccessfulExit": False},
+        "ThrottleInterval": 60,  # it is restarted after a bad config too
+        "ExitTimeOut": _SECONDS_TO_EXIT,
+        "StandardErrorPath": os.path.expanduser(_LOG_FILE),
+        "ProcessType": "Background",
+        "Nice": 10,
+        "LowPriorityIO": True,
+    }
+    return plistlib.dumps(agent).replace(b"<plist ", f"<!-- {MARK}, which rewrites it. -->\n<plist ".encode(), 1)
+
+
+def start() -> None:
+    try:
+        _launchctl("print", _domain())
+    except StepError as error:
+        raise NoSession(error) from None
+    Path(_LOG_FILE).expanduser().parent.mkdir(parents=True, exist_ok=True)
+    _unload()  # a loaded one keeps its old definition
+    _launchctl("enable", _service())
+    _launchctl("bootstrap", _domain(), str(definition_path()))
+
+
+def stop() -> None:
+    _launchctl("print", _domain())
+    _unload()
+    definition_path().unlink()
+
+
+def failure() -> str | None:
+    return "its agent is loaded, but the daemon is not running" if _is_loaded() else None
+
+
+def service_path() -> str | None:
+    with suppress(ValueError, KeyError, ExpatError):
+        return str(plistlib.loads(definition_path().read_bytes())["EnvironmentVariables"]["PATH"])
+    return None
+
+
+def is_outdated() -> bool:
+    return False
+
+
+def _unload() -> None:
+    if not _is_loaded():
+        return
+    with suppress(StepError):  # it may report an error while the daemon is still finishing
+        _launchctl("bootout", _service())
+    give_up = time.monotonic() + _SECONDS_TO_EXIT + 10
+    while _is_loaded():
+        if time.monotonic() > give_up:
+            raise StepError("the running agent does not stop")
+        time.sleep(0.2)
+
+
+def _is_loaded() -> bool:
+    try:
+        _launchctl("print", _service())
+    except StepError:
+        return False
+    return True
+
+
+def _domain() -> str:
+    return f"gui/{os.getuid()}"
+
+
+def _service() -> str:
+    return f"{_domain()}/{_LABEL}"

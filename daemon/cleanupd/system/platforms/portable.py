@@ -1,0 +1,133 @@
+"""macOS, through lsof and psutil. It has never run there, so each scan first has to find a process that is known.
+
+psutil's own list of open files would miss directories, and all of a process that has one file that we may not stat.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import re
+import subprocess
+import unicodedata
+from collections.abc import Container, Iterator
+
+import psutil
+
+from cleanupd.paths import real_path
+from cleanupd.system.platforms.scan import SANDBOXED, Scan, paths_in_arguments
+
+_LSOF = ["lsof", "-n", "-P", "-w", "-F", "fn"]
+_SECONDS_FOR_LSOF = 60
+_LOADED = ("mem", "DEL")
+_DATA_VOLUME = "/system/volumes/data/"
+_ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
+# lsof's other escapes cannot be told from the same text in a name, so both are left out.
+_AMBIGUOUS = re.compile(r"\\+[bfnrt]?|\^[@-_?]|[\0-\x1f\x7f]")
+
+
+def scan_processes(ours: Container[int], closely: bool) -> Scan:
+    try:
+        known, files = _list_with_a_known_process()
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return Scan({}, f"lsof cannot be run ({error})")
+    seen = {comparable(path) for _, path in files.pop(known, [])}
+    blindness = ""
+    if not seen >= {comparable(real_path(__file__)), comparable(real_path(os.path.dirname(__file__)))}:
+        blindness = "lsof does not show the directory and the open file of a process that is known"
+    elif _is_sandboxed(files, ours, known):
+        blindness = SANDBOXED
+    return Scan({pid: list(map(comparable, _paths(pid, opened, closely))) for pid, opened in files.items()}, blindness)
+
+
+def process_name(pid: int) -> str:
+    try:
+        return psutil.Process(pid).name()
+    except (psutil.Error, OSError):
+        return "an exited process"
+
+
+def parent_of(pid: int) -> int:
+    try:
+        return psutil.Process(pid).ppid()
+    except (psutil.Error, OSError):
+        return 0
+
+
+def read_mounts() -> list[str]:
+    return [partition.mountpoint for partition in psutil.disk_partitions(all=True)]
+
+
+def comparable(path: str) -> str:
+    """APFS may ignore case and Unicode form, and has a second name for all that is on the data volume."""
+    unescaped = os.fsdecode(_ESCAPED_BYTE.sub(lambda found: bytes.fromhex(found[1].decode()), os.fsencode(path)))
+    plain = unicodedata.normalize("NFD", _AMBIGUOUS.sub("", unescaped)).casefold()
+    return plain[len(_DATA_VOLUME) - 1 :] if plain.startswith(_DATA_VOLUME) else plain
+
+
+def begin_flush(descriptor: int) -> None:
+    os.fsync(descriptor)
+
+
+def flush(descriptor: int) -> None:
+    """There, fsync leaves the data in the drive's cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)
+
+
+def _list_with_a_known_process() -> tuple[int, dict[int, list[tuple[str, str]]]]:
+    """The pid of a child that sits in this directory with this file open, and each process's descriptors and paths."""
+    environment = {"PATH": f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/bin:/bin", "LC_ALL": "C"}
+    with (
+        open(__file__, "rb") as file,
+        subprocess.Popen(
+            ["cat"], stdin=subprocess.PIPE, stdout=file, cwd=os.path.dirname(__file__), env=environment
+        ) as known,
+    ):
+        try:
+            # Its exit status is the same for an error as for a process that has gone.
+            listed = subprocess.run(
+                _LSOF,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                cwd="/",
+                env=environment,
+                timeout=_SECONDS_FOR_LSOF,
+            )
+        finally:
+            known.kill()
+    files: dict[int, list[tuple[str, str]]] = {}
+    opened, descriptor = list[tuple[str, str]](), ""
+    for line in os.fsdecode(listed.stdout).split("\n"):
+        if re.fullmatch(r"p[0-9]+", line):
+            opened = files.setdefault(int(line[1:]), [])
+        elif line.startswith("f"):
+            descriptor = line[1:]
+        elif line.startswith("n/") and not line.startswith("n/proc/"):  # on Linux, that is what it could not read
+            opened.append((descriptor, line[1:]))
+    return known.pid, files
+
+
+def _is_sandboxed(files: dict[int, list[tuple[str, str]]], ours: Container[int], known: int) -> bool:
+    """No other process shows, or the user has some and none of them can be read."""
+    others = [it for it in psutil.process_iter(["uids", "status"]) if it.pid not in ours and it.pid != known]
+    users = [
+        it.pid
+        for it in others
+        if it.info["uids"] and it.info["uids"].effective == os.geteuid() and it.info["status"] != psutil.STATUS_ZOMBIE
+    ]
+    return not others or (bool(users) and not any(files.get(pid) for pid in users))
+
+
+def _paths(pid: int, opened: list[tuple[str, str]], closely: bool) -> Iterator[str]:
+    yield from (path for descriptor, path in opened if closely or descriptor not in _LOADED)
+    if closely:
+        with contextlib.suppress(psutil.Error, OSError, RuntimeError):
+            process = psutil.Process(pid)
+            yield from paths_in_arguments(process.cmdline(), process.cwd())
