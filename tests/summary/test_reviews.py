@@ -169,6 +169,7 @@ def checklist(*items):
         "**Retries:** Correctly capped at five, with no obvious gaps.",
         "**Retries:**\n  Verified.",
         "**Retries:** They are capped at 5, so the loop cannot run away.",
+        "**Assertions:** Each scenario has a value; no manual steps are needed.",
         "**Labels:** They now go through `escape()`.",
         "**Checksums:** Fails closed: if one is missing, the parcel is refused. Good.",
         "**Secrets:** No hardcoded credentials; keys come from the environment.",
@@ -188,6 +189,7 @@ def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
         "**Escaping:** Ensure that labels are escaped correctly.",
         "**Paths:** Validated input is then joined without a check.",
         "**Traceability:** 71%",
+        "**Deletion:** Old rates are deleted before the new ones are verified.",
         "**Retries:** the loop runs for ever",
         "No issues found, except that the cap is unused.",
     ],
@@ -241,6 +243,10 @@ def test_a_pass_clears_an_objection_and_leaves_its_words(tmp_path):
             "| 1 | Blocking | Zone 9 overlaps zone 8 |\n| 2 | Minor | A name is long |",
             ["Zone 9 overlaps zone 8"],
         ),
+        (
+            "Verdict: BLOCKED\nNothing locks the file. This must be fixed before work starts.",
+            ["Nothing locks the file."],
+        ),
         ("Verdict: BLOCKED\nA tidy plan. Prices are floats. Use Decimal.", ["Prices are floats. Use Decimal."]),
         (json_verdict("REVISE", summary="Zones are now tested. The index goes first."), ["The index goes first."]),
         ("Verdict: BLOCKED\nA tidy plan. It needs revision.", []),
@@ -274,7 +280,7 @@ def test_a_suggestion_blocks_nothing(tmp_path):
 
 
 def test_a_remark_that_may_be_praise_is_listed_but_leads_to_no_advice(tmp_path):
-    remark = "**Loop Bounds:** Five retries are made."
+    remark = "**Loop Bounds:** Five retries are made, so it never spins."
     summary = reviewed(
         tmp_path,
         checklist(remark, "**Label Escaping:** there is none.") + REVISE,
@@ -282,7 +288,13 @@ def test_a_remark_that_may_be_praise_is_listed_but_leads_to_no_advice(tmp_path):
         APPROVE,
     )
     assert [(one.text, len(one.filenames), one.is_unclear) for one in summary.objections] == [
-        ("Loop Bounds: Five retries are made.", 2, True),
+        ("Loop Bounds: Five retries are made, so it never spins.", 2, True),
         ("Label Escaping: there is none.", 1, False),
     ]
     assert (summary.recommendations, "came back" in str(summary.what_didnt_work)) == ([], False)
+
+
+def test_a_remark_that_a_later_review_calls_addressed_was_an_objection(tmp_path):
+    first = checklist("**Secrets:** The key is logged in full.", "**Scope:** Writes stay in the repo.")
+    summary = reviewed(tmp_path, first + REVISE, checklist("**Secrets:** Addressed.", "**Scope:** PASS") + APPROVE)
+    assert [one.is_unclear for one in summary.objections] == [False, True]

@@ -9,13 +9,14 @@ from itertools import chain, dropwhile, islice
 from typing import Generic, TypeVar
 
 from cleanupd.summary.model import SUGGESTION, Objection, Verdict
+from cleanupd.summary.readers.stance import says_mended
 
 S = TypeVar("S", bound=Hashable)
 
 _WORD = re.compile(r"\w+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|(?<!s)s|e|y)$")
 _EMPTY_WORDS = frozenset(
-    {"a", "an", "the", "is", "are", "be", "of", "in", "on", "to", "for", "and", "it", "has", "no", "not", "there"}
+    {"a", "an", "the", "is", "are", "be", "of", "in", "on", "to", "for", "and", "it", "has", "or", "no", "not", "there"}
     | {"still", "again", "remains", "critical", "blocking", "high", "priority", "suggestion", "section", "issue"}
 )
 
@@ -59,10 +60,13 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
     others = ((issue, one.filename) for one in verdicts for issue in one.issues if issue not in blocking_issues(one))
     passed = [(one, {_heading(item) for item in one.passes}) for one in verdicts]
     unclear = {(one.filename, issue) for one in verdicts for issue in one.unclear}
+    mended = {_heading(item) for one in verdicts for item in one.passes if says_mended(item)} - {frozenset()}
     found = []
     for topic in blocking:
         # After a plain objection, a remark of the same title may well say that it is mended.
         plain = [raised for raised in topic.sources if raised not in unclear]
+        if not plain and _heading(topic.text) in mended:  # so there was something to mend
+            plain = list(topic.sources)[:1]
         wordings = dict(plain or list(topic.sources))
         text, filenames = list(wordings.values())[-1], list(wordings)
         found.append(

@@ -36,7 +36,7 @@ _DEMAND = re.compile(
 )
 _REMEDY = re.compile(
     r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use|make|consider|confirm|verify|fix|update|remove"
-    r"|replace|move|state|document|include|change|cap|please)\b",
+    r"|replace|move|state|document|include|change|cap|check|pick|choose|please)\b",
     re.IGNORECASE,
 )
 _FAULT = re.compile(
@@ -44,7 +44,7 @@ _FAULT = re.compile(
     r"|risks?|leaks?|omit\w*|conflicts?|contradict\w*|mismatch\w*|exceeds?|ignores?|breaks?|crash\w*|swallows?"
     r"|hard-?coded|instead|yet|still|would|could|recommend\w*|in(?:complete|correct|consistent|sufficient|adequate|valid)\w*"
     r"|un(?:clear|safe|tested|defined|specified|bounded|handled|covered|addressed|resolved|validated|escaped|used))\b"
-    r"|\b(?:lost|loses|stalls|hangs|deadlocks?|races?|corrupts?|for ?ever)\b|n['\u2019]t\b|❌"
+    r"|\b(?:whereas|lost|loses|stalls|hangs|deadlocks?|races?|corrupts?|for ?ever)\b|n['\u2019]t\b|❌"
     rf"|(?:^|[.:;] ){_REMEDY.pattern}",
     re.IGNORECASE,
 )
@@ -52,13 +52,18 @@ _REASSURANCE = re.compile(
     r"\b(?:no|without|not? any) (?:[\w-]+ ){0,3}?(?:issues?|concerns?|problems?|gaps?|risks?|blockers?|violations?"
     r"|conflicts?|objections?)\b|\bnon-blocking\b|\bno longer\b"
     r"|\bno (?:hard-?coded|unbounded|destructive|breaking|leaks?|injection|regressions?)\b|\bfails? (?:closed|safe)"
-    r"|\bso (?:[\w'-]+ ){1,4}cannot (?!be )|\bnothing (?:is )?(?:missing|blocked|blocking)",
+    r"|\bno (?:[\w-]+ ){1,3}(?:is|are) (?:needed|required|necessary)\b|\bnothing (?:is )?(?:missing|blocked|blocking)",
     re.IGNORECASE,
 )
+# "So readers never see half a file" praises, and "so the tests never run" objects.
+_CONSEQUENCE = re.compile(r"\bso (?:[\w'-]+ ){1,4}(?:cannot|never) (?!be )", re.IGNORECASE)
+_CONDITION = re.compile(r"\b(?:before|until|unless|whether|if)\b[^.,;]*", re.IGNORECASE)  # nothing there is praised
+_MENDED = re.compile(r"[\W_]*+(?:addressed|resolved|fixed)\b", re.IGNORECASE)
 # It says that something is wrong, and not what.
 _VAGUE = re.compile(
     r"\b(?:issues?|concerns?|items?|problems?|points?|changes|gaps?|blockers?|following|these)\b[^.]{0,60}"
     r"\b(?:below|above|addressed|fixed|resolved|required|needed|remain|found|identified)\b[\w ]{0,40}\W*$"
+    r"|^(?:this|that|it) (?:must|needs to|should) be (?:addressed|fixed|resolved|changed)\b[\w ]{0,40}\W*$"
     r"|\bre-?submit|\b(?:needs?|requires?) (?:\w+ )?(?:revisions?|work)\W*$"
     r"|\b(?:cannot|not) (?:be )?(?:approved?|ready)\b[\w ]{0,30}\W*$|:[*_ ]*+$",
     re.IGNORECASE,
@@ -83,7 +88,12 @@ def is_compliment(item: str) -> bool:
 
 def is_praise(item: str) -> bool:
     body = _body(item)
-    return is_compliment(item) or (bool(_GOOD.search(body) or _REASSURANCE.search(body)) and not objects(body))
+    has_kind_words = _GOOD.search(_CONDITION.sub("", body)) or _REASSURANCE.search(body)
+    return is_compliment(item) or (has_kind_words is not None and not objects(body))
+
+
+def says_mended(item: str) -> bool:
+    return _MENDED.match(_body(item)) is not None
 
 
 def objects(text: str) -> bool:
@@ -92,7 +102,7 @@ def objects(text: str) -> bool:
 
 def weight(text: str) -> int:
     """How plainly the text finds a fault."""
-    text = _REASSURANCE.sub("", text)
+    text = _CONSEQUENCE.sub("", _REASSURANCE.sub("", text))
     return 2 * len(_DEMAND.findall(text)) + len(_FAULT.findall(text))
 
 
