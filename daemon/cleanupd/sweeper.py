@@ -32,7 +32,7 @@ def run_sweep(setup: Setup, request: Request) -> Report:
     with open_for_looking(setup) if request.dry_run else open_session(setup) as session:
         sites = find_sites(session, request)
         report = sweep(session, sites, request)
-    return announce(setup, list(sites), report)
+    return announce(session, list(sites), report)
 
 
 def sweep(session: Session, sites: Sites, request: Request) -> Report:
@@ -61,11 +61,12 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
     return report
 
 
-def announce(setup: Setup, sites: Sequence[Site], report: Report) -> Report:
-    """Called once the lock is free, so that the hook may run cleanupd."""
+def announce(session: Session, sites: Sequence[Site], report: Report) -> Report:
+    """Called once the lock is free, so that the hook may run cleanupd. The session's ledger is closed by then."""
+    setup = session.setup
     if report.dry_run or setup.interrupts.received:
         return report
-    failures = hooks.after_sweep(setup, [site.settings.hooks for site in sites] or [setup.config.hooks], report)
+    failures = hooks.after_sweep(session, [site.settings.hooks for site in sites] or [setup.config.hooks], report)
     report = replace(report, errors=(*report.errors, *failures))
     if failures and report.sweep:
         with suppress(LedgerError), closing(Ledger(setup.state / locations.LEDGER)) as ledger:  # the report has them

@@ -89,7 +89,7 @@ def test_as_other_systems_save_it(load, encoding, line_end):
         ('cron = "61 * * * *"', "cron: "),
         ('cron = "0 0 30 2 *"', "cron: "),
         ('cron = "@daily"\ninterval = "1h"', "interval and cron are both set"),
-        (FORGE.replace("gitea", "gitlab"), "forge[0].kind: 'gitlab' is not one of"),
+        (FORGE.replace("gitea", "other"), "forge[0].kind: 'other' is not one of"),
         (FORGE.replace("git.example.com", "https://x/"), "host is not a host name"),
         (FORGE * 2, "forge[1].host"),
         (FORGE + 'api_url = "git.example.com/api"', "api_url must be a URL"),

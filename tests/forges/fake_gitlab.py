@@ -1,7 +1,7 @@
 """A GitLab with just the fields that cleanupd asks for, and GitLab's limit on a query's complexity."""
 
 import re
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import graphql
 
@@ -26,7 +26,7 @@ _SCHEMA = graphql.build_schema("""
     type Issues { nodes: [Issue], pageInfo: PageInfo! }
     type Repository { rootRef: String }
     type Project {
-        id: ID!, mergeRequestsEnabled: Boolean, repository: Repository
+        id: ID!, issuesEnabled: Boolean, repository: Repository
         mergeRequest(iid: String!): Request
         mergeRequests(
             sourceBranches: [String!], targetBranches: [String!], iids: [String!], state: State, sort: Order
@@ -81,6 +81,8 @@ class FakeGitLab(Server):
         return Response(result.formatted)
 
     def _rest(self, url):
+        if "/" not in (wanted := url.path.removeprefix("/api/v4/projects/")):
+            return self._rest_project(unquote(wanted))
         project, commit, issue = _ROUTE.fullmatch(url.path).groups()
         repo, page = list(self.repos.values())[int(project) - 1], int(dict(parse_qsl(url.query))["page"])
         pulls = [pull for pull in repo.pulls if commit in pull.commits or int(issue or 0) in pull.closes]
@@ -90,12 +92,19 @@ class FakeGitLab(Server):
         following = page + 1 if len(rows) > page * 100 else ""
         return Response(rows[(page - 1) * 100 : page * 100], 200, {"X-Next-Page": following})
 
+    def _rest_project(self, wanted):
+        if wanted.isdigit():
+            return Response({"path_with_namespace": list(self.repos.values())[int(wanted) - 1].name})
+        if wanted not in self.repos:
+            return Response({"message": "404 Project Not Found"}, 404)
+        return Response("", 301, {"Location": f"{self.url}/api/v4/projects/{self._id(wanted)}"})
+
     def _id(self, name):
         return [*self.repos, name.lower()].index(name.lower()) + 1
 
     def _project(self, info, fullPath):  # noqa: N803
         repo = self.repos.get(fullPath.lower())
-        if repo is None:
+        if repo is None or repo.name.lower() != fullPath.lower():
             return None
         rows = [self._request(repo, pull) for pull in reversed(repo.pulls)]
 
@@ -107,7 +116,7 @@ class FakeGitLab(Server):
 
         return {
             "id": f"gid://gitlab/Project/{self._id(repo.name)}",
-            "mergeRequestsEnabled": True,
+            "issuesEnabled": True,
             "repository": {"rootRef": repo.default_branch},
             "mergeRequests": connection(requests),
             "mergeRequest": lambda info, iid: next(iter(requests(iids=[iid])), None),

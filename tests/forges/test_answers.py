@@ -1,7 +1,5 @@
 """What all forges must answer alike."""
 
-import pytest
-
 from cleanupd.forges import (
     CommitsOfPull,
     Issue,
@@ -61,7 +59,6 @@ def test_missing_repo_spoils_no_other(forge):
     assert (lost, found.value[0].number) == (NoSuchRepo(), 101)
 
 
-@pytest.mark.parametrize("forge", ["github", "gitea"], indirect=True)
 def test_renamed_repo_still_owns_its_branches(forge):
     forge.hosted.name = "Crew/Renamed"
     forge.server.repos["crew/renamed"] = forge.hosted

@@ -147,3 +147,5 @@ def test_pr_that_forgejo_lists_as_null_matters_only_while_it_is_open(busy):
     assert (states(busy.ask()), pages_read(busy)) == (["open"], 2)
     busy.hosted.pulls[3].state = "OPEN"
     assert "cannot show one of the open PRs" in busy.ask().why
+    busy.server.broken = set()
+    assert states(busy.ask(PullsOfBranch(APP, "b104"))) == ["open"]

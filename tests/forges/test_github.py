@@ -178,3 +178,9 @@ def test_long_list_of_a_common_name_is_read_once_and_no_change_is_missed(github)
     assert states() == 1
     pulls[7].state, pulls[7].updated_at = "MERGED", "2030-01-01T00:00:00Z"
     assert (states(), states()) == (1, 1)
+
+
+def test_null_among_what_closes_an_issue_may_be_an_open_pr(github):
+    github.hosted.issues[1] = None
+    github.alter(lambda call, response: response.body["data"]["r0"]["q0"]["list"].update(nodes=[None]))
+    assert "hides a PR that may be open" in github.ask(IssueNumbered(APP, 1)).why

@@ -1,8 +1,11 @@
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
-from cleanupd.forges import Found, Issue, IssueNumbered, NoSuchRepo, PullNumbered, PullsOfBranch, RepoName
+from cleanupd.config.schema import Config
+from cleanupd.forges import Found, Issue, IssueNumbered, PullNumbered, PullsOfBranch, RepoName
+from cleanupd.forges.tokens import without_tokens
 from cleanupd.model.questions import OpenPullInto, PullsWithCommit
 from cleanupd.workflow import cleanup
 from tests.forges.fake_gitlab import FakeGitLab
@@ -108,8 +111,31 @@ def test_null_list_is_not_an_empty_one(gitlab):
     gitlab.server.project_fields = {"mergeRequests": None, "issues": None}
     answers = gitlab.sweep(BRANCH, IssueNumbered(APP, 1))
     assert [answer.why.partition("may not read ")[2] for answer in answers] == ["its merge requests.", "its issues."]
-    gitlab.server.project_fields["mergeRequestsEnabled"] = False
-    assert gitlab.ask() == NoSuchRepo()
+    gitlab.server.project_fields["issuesEnabled"] = False
+    assert gitlab.ask(IssueNumbered(APP, 1)).value is None
+
+
+def test_list_that_takes_too_long_is_split(gitlab):
+    slow = Response({"errors": [{"message": "Timeout on MergeRequest.iid"}]})
+    gitlab.server.intercept = lambda call: slow if len(call.body["variables"]["v0"]) > 2 else None
+    answers = gitlab.sweep(*(PullsOfBranch(APP, name) for name in "abcd"))
+    assert ([len(found.value) for found in answers], len(gitlab.calls)) == ([1, 0, 0, 0], 3)
+
+
+def test_404_from_a_proxy_does_not_say_that_a_commit_is_unknown(gitlab):
+    gitlab.server.intercept = lambda call: Response("<html>", 404) if call.method == "GET" else None
+    assert "HTTP 404" in gitlab.ask(PullsWithCommit(APP, commit(1))).why
+
+
+def test_open_merge_request_from_a_fork_that_cannot_be_seen_still_keeps(box, app, lab):
+    tree = app.merged("a", fork="private/app")
+    app.hosted.pulls.append(replace(app.hosted.pulls[0], number=102, state="OPEN", base="release/1"))
+    assert box.reason(tree) == "pr-open"
+
+
+def test_hooks_keep_a_gitlab_token_only_while_gitlab_is_not_used():
+    variables = {"GITLAB_TOKEN": "x"}
+    assert [without_tokens(Config(), variables, asked) for asked in ([], ["gitlab"])] == [variables, {}]
 
 
 @pytest.mark.parametrize("status", [403, 404, 500])

@@ -68,6 +68,7 @@ def test_token_from_gh_is_used(gh, github):
         ("lab.test", "echo $GITLAB_TOKEN$OAUTH_TOKEN$5", "lab.test"),
         ("lab.test", "echo the-same-for-any-host", None),
         ("lab.test", "true", None),
+        ("lab.test", "[ $5 = lab.test ] && echo not-known-to-be-its-own", None),
     ],
 )
 def test_gitlab_gets_only_a_token_that_is_meant_for_its_host(gh, monkeypatch, host, script, token):
@@ -76,6 +77,18 @@ def test_gitlab_gets_only_a_token_that_is_meant_for_its_host(gh, monkeypatch, ho
         monkeypatch.setenv(name, "variable")
     found = find_token(ForgeSettings(host, "gitlab"))
     assert (found and found[0]) == token
+
+
+def test_token_of_a_private_gitlab_does_not_go_to_the_public_one(monkeypatch):
+    public, private = (
+        ForgeSettings("gitlab.com", "gitlab"),
+        ForgeSettings("lab.test", "gitlab", token_env="GITLAB_TOKEN"),
+    )
+    monkeypatch.setenv("GITLAB_TOKEN", "secret")
+    assert [find_token(forge, others=[private]) for forge in (public, private)] == [None, ("secret", "GITLAB_TOKEN")]
+    for host, is_sent in (("https://lab.test", False), ("gitlab.com", True)):
+        monkeypatch.setenv("GITLAB_HOST", host)
+        assert bool(find_token(public)) == is_sent
 
 
 @pytest.mark.parametrize("script", ["echo 'Not logged in'; exit 1", "true", "exec sleep 600"])
@@ -129,7 +142,6 @@ def test_hooks_get_no_variable_that_holds_a_token():
     variables = {
         "OWN": TOKEN,
         "GH_TOKEN": "x",
-        "GITLAB_TOKEN": "x",
         "COPY": f"https://{TOKEN}@hub.test",
         "EDITOR": "ex",
     }

@@ -180,3 +180,12 @@ def test_gitlab_addresses(end, number):
     url = f"https://gitlab.com/corp/pull/7/app/{end}"
     pull = HOSTS.pull_of_url(url)
     assert (HOSTS.repo_of_url(url).path, pull and pull.number) == ("corp/pull/7/app", number)
+
+
+@pytest.mark.parametrize(
+    ("key", "is_asked"), [("mirror.url", False), ("origin.pushurl", False), ("upstream.url", True)]
+)
+def test_mirror_on_gitlab_com_is_asked_only_with_an_entry(key, is_asked):
+    config = {"remote.origin.url": ("hub.test:team/app",), f"remote.{key}": ("gitlab.com:team/app",)}
+    with_entry = Hosts(Config(forge=(*HOSTS.config.forge, ForgeSettings("gitlab.com", "gitlab"))))
+    assert [hosts.remotes(config, str)[1].on_known_forge for hosts in (HOSTS, with_entry)] == [is_asked, True]

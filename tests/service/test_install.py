@@ -118,6 +118,8 @@ def test_doctor_asks_systemd(box, systemctl, shown, said, code):
     box.cli("service", "install")
     (systemctl / "shown").write_text(shown)
     assert said in box.cli("doctor", code=code).stdout
+    box.config.with_name("env").write_text(f"PATH={os.defpath}")
+    assert "service's PATH" not in box.cli("doctor", code=None).stdout
 
 
 def test_unit_of_the_first_release_is_noticed_and_replaced(box, systemctl):

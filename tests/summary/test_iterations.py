@@ -44,6 +44,7 @@ def test_the_last_iteration_decides(tmp_path, output, outcome, coverage):
             "Install",
         ),
         ("a.py::test_a SKIPPED (TODO) [100%]\n1 skipped in 0.01s", "no-tests", "1 skipped (TODO)"),
+        ("__main__.py: error: unrecognized arguments: --cov\n  rootdir: /app", "no-result", "again"),
         ("=== no tests ran in 0.01s ===", "no-tests", "selection"),
         ("=== 1 warning in 0.01s ===", "no-tests", "selection"),
         ("=== 3 skipped in 0.01s ===", "no-tests", "Make the skipped tests run"),

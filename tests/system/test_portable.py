@@ -45,23 +45,25 @@ def test_looking_closely_finds_a_program_by_its_arguments(box):
     assert (portable.process_name(process.pid), portable.parent_of(process.pid)) == ("sh", os.getpid())
 
 
+@needs_lsof
 @pytest.mark.parametrize(
-    "script",
-    ["#!/bin/sh\nexit 1", "#!/bin/sh\nprintf 'p1\\nfcwd\\nn/\\n'", "#!/bin/sh\nreal | grep -v '\\.py$'", "no program"],
-    ids=["fails", "shows-only-others", "shows-no-open-files", "cannot-run"],
+    ("script", "why"),
+    [
+        ("exit 1", "lsof does not show"),
+        (r"printf 'p1\nfcwd\nn/\n'", "lsof does not show"),
+        (r"REAL | grep -v '\.py$'", "lsof does not show"),
+        ("REAL; kill -9 $$", "lsof cannot be run"),
+    ],
+    ids=["fails", "shows-only-others", "shows-no-open-files", "is-cut-off"],
 )
-def test_check_that_misses_a_known_process_keeps_everything_and_says_why(box, app, monkeypatch, script):
+def test_check_that_cannot_be_trusted_keeps_everything_and_says_why(box, app, monkeypatch, script, why):
     tree, lsof = app.merged("a"), box.root / "bin/lsof"
     lsof.parent.mkdir()
-    lsof.write_text(script.replace("real", f'{shutil.which("lsof")} "$@"'))
+    lsof.write_text("#!/bin/sh\n" + script.replace("REAL", f'{shutil.which("lsof")} "$@"'))
     lsof.chmod(0o755)
     monkeypatch.setenv("PATH", f"{lsof.parent}:{os.environ['PATH']}")
-    if script == "no program":
-        monkeypatch.setattr(portable, "_LSOF", [str(lsof)])
-        assert portable.scan_processes((), False).blindness.startswith("lsof cannot be run")
-    else:
-        item = items_of(sweep(box))[tree]
-        assert item["reason"] == "in-use" and "lsof does not show" in item["detail"]
+    item = items_of(sweep(box))[tree]
+    assert item["reason"] == "in-use" and why in item["detail"]
 
 
 def test_mounts_are_those_of_the_kernels_table():

@@ -13,11 +13,11 @@ from cleanupd.forges.tokens import without_tokens
 from cleanupd.git.run import REPO_VARIABLES
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Report
-from cleanupd.session import Setup
+from cleanupd.session import Session, Setup
 from cleanupd.system.children import end_group
 
 
-def before_remove(setup: Setup, candidate: Candidate) -> str | None:
+def before_remove(session: Session, candidate: Candidate) -> str | None:
     """Why the hook said no, if it did."""
     hooks = candidate.repo.settings.hooks
     if not (hooks.before_remove and candidate.worktree and candidate.missing_since is None):
@@ -30,26 +30,30 @@ def before_remove(setup: Setup, candidate: Candidate) -> str | None:
         "COMMIT": candidate.tip or "",
         "PR": str(candidate.proof and candidate.proof.pr or ""),  # noqa: RUF021
     }
-    return _run(setup, "before_remove", hooks.before_remove, hooks.timeout, candidate.worktree.path, details, b"")
+    env = _environment(session, "before_remove", details)
+    return _run(session.setup, hooks.before_remove, hooks.timeout, candidate.worktree.path, env, b"")
 
 
-def after_sweep(setup: Setup, settings: Sequence[HookSettings], report: Report) -> list[str]:
+def after_sweep(session: Session, settings: Sequence[HookSettings], report: Report) -> list[str]:
     """Each distinct command runs once. Returns what went wrong."""
     commands = {hooks.after_sweep: hooks.timeout for hooks in settings if hooks.after_sweep}
+    if not commands:
+        return []
     details = {"SWEEP": str(report.sweep), "SUCCESS": str(report.success).lower()}
-    text = json.dumps(report.as_dict()).encode() if commands else b""
+    text, env = json.dumps(report.as_dict()).encode(), _environment(session, "after_sweep", details)
     home = Path(os.path.expanduser("~"))
-    failures = (_run(setup, "after_sweep", argv, timeout, home, details, text) for argv, timeout in commands.items())
+    failures = (_run(session.setup, argv, timeout, home, env, text) for argv, timeout in commands.items())
     return list(filter(None, failures))
 
 
-def _run(
-    setup: Setup, name: str, argv: Sequence[str], timeout: float, cwd: Path, details: Mapping[str, str], stdin: bytes
-) -> str | None:
-    ours = {*REPO_VARIABLES, "NOTIFY_SOCKET"}
-    env = {key: value for key, value in without_tokens(setup.config, dict(os.environ)).items() if key not in ours}
-    env |= {f"CLEANUPD_{key}": value for key, value in {**details, "HOOK": name}.items()}
-    timeout = setup.deadline.limit(timeout)
+def _environment(session: Session, name: str, details: Mapping[str, str]) -> dict[str, str]:
+    inherited = without_tokens(session.config, dict(os.environ), session.forges.kinds_asked)
+    env = {key: value for key, value in inherited.items() if key not in (*REPO_VARIABLES, "NOTIFY_SOCKET")}
+    return env | {f"CLEANUPD_{key}": value for key, value in {**details, "HOOK": name}.items()}
+
+
+def _run(setup: Setup, argv: Sequence[str], timeout: float, cwd: Path, env: dict[str, str], stdin: bytes) -> str | None:
+    name, timeout = env["CLEANUPD_HOOK"], setup.deadline.limit(timeout)
     try:
         # Files, not pipes: a hook may leave a child behind that keeps them open.
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -24,13 +24,20 @@ _log = logging.getLogger(__name__)
 
 
 class Api:
-    def __init__(self, forge: ForgeSettings, limit: RateLimit, deadline: Deadline, backoff: tuple[float, ...]) -> None:
+    def __init__(
+        self,
+        forge: ForgeSettings,
+        others: Sequence[ForgeSettings],
+        limit: RateLimit,
+        deadline: Deadline,
+        backoff: tuple[float, ...],
+    ) -> None:
         from cleanupd.forges.connection import Connection
 
         self.forge, self.limit, self.backoff = forge, limit, backoff
         self.url = forge.api_url or kind_named(forge.kind).usual_api_url(forge)
         self.requests = 0
-        self._deadline = deadline
+        self._others, self._deadline = others, deadline
         self._connection = Connection(forge.ca_file)
         self._outage: str | None = None
         self._failures_in_a_row = 0
@@ -87,7 +94,7 @@ class Api:
     @cached_property
     def _token(self) -> tuple[str, str] | None:
         try:
-            return find_token(self.forge, self._deadline.limit(10))
+            return find_token(self.forge, self._deadline.limit(10), self._others)
         except StepError as error:
             raise Outage(error) from None
 

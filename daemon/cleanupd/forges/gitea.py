@@ -174,7 +174,7 @@ class Gitea:
                 memos.put(key, sorted(known.values(), key=lambda entry: entry.pull.number))
                 memos.put(f"{key} hidden", hidden)
                 if hidden:
-                    self._check_that_none_is_open(repo)
+                    known |= self._open_pulls(repo)
                 return list(known.values())
         raise Failed(f"the PRs of {repo.full_name} could not be read to their end.")
 
@@ -189,9 +189,12 @@ class Gitea:
                 break
         return total, nulls
 
-    def _check_that_none_is_open(self, repo: RepoReply) -> None:
-        if any(None in page for page, _ in self._pages(f"{repo.full_name}/pulls?state=open&", PullReply)):
+    def _open_pulls(self, repo: RepoReply) -> dict[int, KnownPull]:
+        """One that was null may have been mended with no sign of a change."""
+        pulls = [pull for page, _ in self._pages(f"{repo.full_name}/pulls?state=open&", PullReply) for pull in page]
+        if None in pulls:
             raise Failed(f"it cannot show one of the open PRs of {repo.full_name}. Close or mend the broken one.")
+        return {pull.number: pull.known() for pull in pulls if pull}
 
     def _pages(self, path: str, kind: type[T]) -> Iterator[tuple[list[T | None], int | None]]:
         """The server may cap `limit` silently, so a short page is not the last."""

@@ -156,7 +156,6 @@ def read_field(lookup: Lookup, field: Any) -> Any:
 
 
 def _issue(lookup: Lookup, field: dict[str, Any]) -> Issue | Lookup:
-    """A closer that is null lies in another repo, which the token may not read."""
     issue = msgspec.convert(field, _Issue)
     if "mentions" in field:
         page: Page[Any] = msgspec.convert(field["mentions"], Page[_Mention])
@@ -164,6 +163,8 @@ def _issue(lookup: Lookup, field: dict[str, Any]) -> Issue | Lookup:
     else:
         page = msgspec.convert(field["list"], Page[_Closer])
         pulls = page.entries
+    if None in page.nodes:
+        raise Failed(_HIDDEN)
     if issue.state == "CLOSED" and issue.closed_at is None:
         raise ValueError("a closed issue has no closing time")
     closers = _turn_page(lookup, page, [pull.number for pull in pulls if pull.state == "OPEN"])

@@ -1,15 +1,16 @@
 """GitLab, through GraphQL: a list serves many branches or iids, and the lists of all projects share requests."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
 from cleanupd.forges.api import Api
-from cleanupd.forges.gitlab_query import IssueRow, List, Part, RestRequest, build_query, read_part
+from cleanupd.forges.gitlab_query import IssueRow, List, Part, RestProject, RestRequest, build_query, read_part
 from cleanupd.forges.graphql import MOST_PAGES, Batches, Body, TooHeavy, post
 from cleanupd.forges.kind import ForgeKind, TokenProgram
 from cleanupd.forges.replies import Failed, Reply, Transient
@@ -43,10 +44,38 @@ _Need = tuple[RepoName, List, str]
 class GitLab:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._batches = Batches[Part, Answer](api, self._post, _MOST_COMPLEXITY, lambda part: part.cost)
+        self._batches = Batches[Part, Answer](api, self._post, _MOST_COMPLEXITY, lambda part: part.cost, Part.halves)
+        self._rest_url = api.url.rstrip("/").removesuffix("/graphql") + "/v4/projects"
+        self._new_names: dict[RepoName, RepoName | Unanswered | NoSuchRepo] = {}
         self._rows: dict[_Need, Answer] = {}  # each with all the rows of the part that had it
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
+        answers = self._ask_by_these_names(questions)
+        moved = {}
+        for question in [question for question, answer in answers.items() if isinstance(answer, NoSuchRepo)]:
+            if question.repo not in self._new_names:
+                self._new_names[question.repo] = self._new_name(question.repo)
+            if isinstance(name := self._new_names[question.repo], RepoName):
+                moved[question] = replace(question, repo=name)
+            else:
+                answers[question] = name
+        found = self._ask_by_these_names(list(moved.values()))
+        return answers | {question: found[renamed] for question, renamed in moved.items()}
+
+    def _new_name(self, repo: RepoName) -> RepoName | Unanswered | NoSuchRepo:
+        """GraphQL does not follow a rename. REST does, perhaps by a redirect to the project's number."""
+        try:
+            reply = self._get(quote(repo.path, safe=""), also=(301,))
+            if number := re.search(r"/projects/([0-9]+)$", reply.headers.get("location", "")):
+                reply = self._get(number[1])
+            if reply.status == 404:
+                return NoSuchRepo()
+            owner, _, name = reply.decode(RestProject).path_with_namespace.lower().rpartition("/")
+            return RepoName(repo.host, owner, name)
+        except Failed as failure:
+            return Unanswered(self._api.explain(f"{repo.path}: {failure}"))
+
+    def _ask_by_these_names(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
         self._fetch(need for question in questions for need in _needs(question))
         answers = {question: self._answer(question) for question in questions}
         # So far, a look-up by commit has only iids.
@@ -95,20 +124,18 @@ class GitLab:
             case IssueNumbered(number=number):
                 return next((self._issue(row, project) for row in rows if row.iid == str(number)), None)
         assert isinstance(question, PullsAtCommit)
-        return self._iids_with(question.commit, project, last_change=repr(rows))
+        return self._iids_with(question.commit, project, last_change=f"{self._api.limit.clock() // 3600} {rows}")
 
     def _issue(self, row: IssueRow, project: str) -> Issue:
         closers = self._rest(project, f"issues/{row.iid}/closed_by") if row.merge_requests_count else []
-        if closers is None:
-            raise Failed(f"it does not say what closes issue #{row.iid}.")
         return Issue(row.closing_time(), tuple(it.iid for it in closers if it.state in ("opened", "locked")))
 
     def _iids_with(self, commit: str, project: str, last_change: str) -> tuple[str, ...]:
-        """That takes a request for each commit, so having none is remembered until any merge request changes."""
+        """That takes a request for each commit, so having none is remembered for an hour, unless a request changes."""
         key, memos = f"gitlab-no-request {self._api.forge.hostname} {project} {commit}", self._api.limit.memos
         if memos.get(key, str) == last_change:
             return ()
-        found = self._rest(project, f"repository/commits/{commit}/merge_requests") or []
+        found = self._rest(project, f"repository/commits/{commit}/merge_requests")
         if not (iids := tuple(str(it.iid) for it in found if str(it.target_project_id) == project)):
             memos.put(key, last_change)
         return iids
@@ -139,13 +166,14 @@ class GitLab:
                     raise Failed(error.message or "it sent an error with no message.")
             project = (body.data or {})[alias[0]]
             # What is missing and what is forbidden are both null.
-            if project is None or (project[alias[1]] is None and project["mergeRequestsEnabled"] is False):
+            if project is None:
                 return NoSuchRepo()
-            if project[alias[1]] is None:
+            has_no_issues = part.list is List.ISSUES and project["issuesEnabled"] is False
+            if project[alias[1]] is None and not has_no_issues:
                 raise Failed(
                     f"the token may not read its {'issues' if part.list is List.ISSUES else 'merge requests'}."
                 )
-            rows = read_part(part, project[alias[1]])
+            rows = () if has_no_issues else read_part(part, project[alias[1]])
             number = int(project["id"].removeprefix("gid://gitlab/Project/"))
             default_branch = msgspec.convert((project["repository"] or {}).get("rootRef"), str | None)
             return rows if isinstance(rows, Part) else Found(rows, str(number), default_branch)
@@ -154,28 +182,29 @@ class GitLab:
         except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
             return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
 
-    def _rest(self, project: str, path: str) -> list[RestRequest] | None:
-        """None for what it does not know, such as a commit that was never pushed."""
-        base = self._api.url.rstrip("/").removesuffix("/graphql")
+    def _rest(self, project: str, path: str) -> list[RestRequest]:
         found: list[RestRequest] = []
         for page in range(1, MOST_PAGES):
-            reply = self._api.retrying(
-                partial(self._get, f"{base}/v4/projects/{project}/{path}?per_page=100&page={page}")
-            )
+            reply = self._get(f"{project}/{path}?per_page=100&page={page}")
             if reply.status == 404:
-                return None
+                if b"Commit Not Found" in reply.body:  # it was never pushed
+                    return []
+                raise Failed(f"it answered HTTP 404 for {path}. Check api_url, and any proxy.")
             found += reply.decode(list[RestRequest])
             if not reply.headers.get("x-next-page"):
                 return found
         raise Failed("a list could not be read to its end.")
 
-    def _get(self, url: str) -> Reply:
-        reply = self._api.send(url)
-        if reply.status >= 500:
-            raise Transient(f"it answered HTTP {reply.status}.")
-        if reply.status not in (200, 404):
-            raise Failed(f"it answered HTTP {reply.status}. Check api_url, and that the token has read_api.")
-        return reply
+    def _get(self, path: str, also: tuple[int, ...] = ()) -> Reply:
+        def attempt() -> Reply:
+            reply = self._api.send(f"{self._rest_url}/{path}")
+            if reply.status >= 500:
+                raise Transient(f"it answered HTTP {reply.status}.")
+            if reply.status not in (200, 404, *also):
+                raise Failed(f"it answered HTTP {reply.status}. Check api_url, and that the token has read_api.")
+            return reply
+
+        return self._api.retrying(attempt)
 
 
 def _needs(question: ForgeQuestion[Any]) -> list[_Need]:
@@ -194,21 +223,25 @@ def _needs(question: ForgeQuestion[Any]) -> list[_Need]:
     return [(repo, List.LAST_CHANGED, "")]
 
 
-def _token_from_glab(host: str, timeout: float) -> str:
+def _token_from_glab(host: str, timeout: float) -> str | None:
     """Only one that is this host's own. Otherwise glab gives any that it has, whichever host it was meant for."""
     env = {name: value for name, value in os.environ.items() if name not in _ANY_HOST_VARIABLES}
     env |= {"GLAB_CHECK_UPDATE": "false", "GLAB_SEND_TELEMETRY": "false"}
     command = ["glab", "config", "get", "token", "--host"]
     token = printed_by([*command, host], timeout, env)
-    return "" if token and token == printed_by([*command, "no-such-host.invalid"], timeout, env) else token
+    return (
+        token if token and printed_by([*command, "no-such-host.invalid"], timeout, env) not in (None, token) else None
+    )
 
 
 KIND = ForgeKind(
     connect=GitLab,
     usual_api_url=lambda forge: f"https://{forge.host}/api/graphql",
     public_hosts=r"gitlab\.com",
+    asks_mirrors=False,  # version 0.1 ignored them, and a stale token for one would stop all cleaning
     host_aliases={"altssh.gitlab.com": "gitlab.com", "www.gitlab.com": "gitlab.com"},
     public_variables=_ANY_HOST_VARIABLES[:1],
+    host_variables=("GITLAB_HOST", "GITLAB_URI", "GL_HOST"),
     other_variables=_ANY_HOST_VARIABLES[1:2],
     token_program=TokenProgram("glab", _token_from_glab),
     has_subgroups=True,

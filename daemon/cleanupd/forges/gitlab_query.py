@@ -19,7 +19,7 @@ _State = Literal["opened", "locked", "merged", "closed"]
 
 _REQUEST = "iid state sourceBranch targetBranch sourceProjectId diffHeadSha mergeCommitSha mergedAt updatedAt"
 _FRAGMENTS = {"...Requests": f"fragment Requests on MergeRequestConnection{{nodes{{{_REQUEST}}} {PAGE_INFO}}}"}
-_PROJECT = "id mergeRequestsEnabled repository{rootRef}"
+_PROJECT = "id issuesEnabled repository{rootRef}"
 # GitLab's complexity: 1 a field, 2 for `diffHeadSha` and `commits`, and 5 for `mergedAt`.
 _REQUEST_COST, _ISSUE_COST, _COMMITS_COST, _PROJECT_COST = 20, 13, 12, 6
 
@@ -55,6 +55,10 @@ class Part:
         own = {List.ISSUES: _ISSUE_COST, List.COMMITS: _COMMITS_COST}.get(self.list, _REQUEST_COST)
         factor = 1 + len(self.keys) / 20 if self.list in (List.NUMBERED, List.ISSUES) else 2
         return _PROJECT_COST + math.ceil(own * factor)
+
+    def halves(self) -> "Sequence[Part]":
+        middle = len(self.keys) // 2
+        return [Part(self.repo, self.list, keys) for keys in (self.keys[:middle], self.keys[middle:]) if keys]
 
 
 def build_query(parts: Sequence[Part]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
@@ -115,6 +119,10 @@ class RestRequest(Struct, kw_only=True):
     iid: Number
     state: _State
     target_project_id: int
+
+
+class RestProject(Struct):
+    path_with_namespace: Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)+\Z")]
 
 
 class IssueRow(Node):

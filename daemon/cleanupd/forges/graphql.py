@@ -101,6 +101,7 @@ class Batches(Generic[L, R]):
     send: Callable[[list[L]], Sequence[R | L]]  # for each look-up its result, or the look-up that goes on from it
     most_weight: int
     weight: Callable[[L], int] = lambda lookup: 1
+    split: Callable[[L], Sequence[L]] = lambda lookup: [lookup]  # into two, if it can be
 
     def run(self, lookups: Sequence[L]) -> Iterator[tuple[L, R | Unanswered]]:
         waiting = deque(lookups)
@@ -128,7 +129,8 @@ class Batches(Generic[L, R]):
             try:
                 replies = self.api.retrying(partial(self._send_unless_too_heavy, batch))
             except _Halve:
-                pending += [batch[len(batch) // 2 :], batch[: len(batch) // 2]]
+                parts = batch if len(batch) > 1 else list(self.split(batch[0]))
+                pending += [parts[len(parts) // 2 :], parts[: len(parts) // 2]]
             except Failed as failure:
                 results += [(lookup, Unanswered(self.api.explain(failure))) for lookup in batch]
             else:
@@ -142,7 +144,7 @@ class Batches(Generic[L, R]):
         try:
             return self.send(batch)
         except TooHeavy:
-            if len(batch) > 1 and self.api.backoff:
+            if self.api.backoff and (len(batch) > 1 or len(self.split(batch[0])) > 1):
                 raise _Halve from None
             raise
 

@@ -1,8 +1,8 @@
 """Which hosts are forges, and what their repos are called."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from cleanupd.config.schema import Config, ForgeSettings
@@ -27,13 +27,17 @@ class Hosts:
     def knows(self, host: str) -> bool:
         return bool(host) and (self.knows_all or self.forge(host) is not None)
 
-    def remotes(self, git_config: Mapping[str, tuple[str, ...]], ssh_host: Callable[[str], str]) -> Iterator[Remote]:
+    def remotes(self, git_config: Mapping[str, tuple[str, ...]], ssh_host: Callable[[str], str]) -> list[Remote]:
+        found = []
         for name, url in remote_urls(git_config):
             host, path, over_ssh = split_url(url)
             if over_ssh and not self.knows(host):
                 host = ssh_host(host)
             if repo := self.repo(host, path if over_ssh else self._below_root(host, path)):
-                yield Remote(name, repo, self.knows(repo.host), self._kind(repo.host).pull_refs)
+                found.append(Remote(name, repo, self.knows(repo.host), self._kind(repo.host).pull_refs))
+        fetched = {remote.name: remote for remote in reversed(found)}  # the URLs to fetch from come first
+        homes = {it.repo.host for name, it in fetched.items() if name in ("origin", "upstream") and it.on_known_forge}
+        return [replace(it, on_known_forge=False) if self._is_left_out(it.repo.host, homes) else it for it in found]
 
     def repo(self, host: str, path: str) -> RepoName | None:
         """Without subgroups, owner and name are the last two parts, as a forge may be served below a path."""
@@ -62,6 +66,10 @@ class Hosts:
             if (page := re.fullmatch(pages, path)) and (repo := self.repo(host, page[1])):
                 return repo, int(page[3]) if page[2] else 0
         return self.repo(host, path), 0
+
+    def _is_left_out(self, host: str, homes: set[str]) -> bool:
+        is_configured = any(forge.hostname == host for forge in self.config.forge)
+        return bool(homes) and host not in homes and not is_configured and not self._kind(host).asks_mirrors
 
     def _proper(self, host: str) -> str:
         host = host.lower()

@@ -17,7 +17,7 @@ class TokenProgram:
     """The forge's own command line, which may have a login."""
 
     name: str
-    ask: Callable[[str, float], str]  # for a host's token, within a timeout
+    ask: Callable[[str, float], str | None]  # for a host's token, within a timeout
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,12 +25,14 @@ class ForgeKind:
     connect: Callable[["Api"], Forge]
     usual_api_url: Callable[[ForgeSettings], str]
     public_hosts: str = ""  # a pattern for those that need no [[forge]]
+    asks_mirrors: bool = True  # on a public host, when the repo's home is on another forge
     host_aliases: Mapping[str, str] = field(default_factory=dict)
 
     token_scheme: str = "Bearer"
     needs_token: bool = False
     public_variables: tuple[str, ...] = ()  # that hold a token for the public hosts
     private_variables: tuple[str, ...] = ()  # and for the others
+    host_variables: tuple[str, ...] = ()  # that may say that the token is another host's
     other_variables: tuple[str, ...] = ()  # that are not used, but are kept from hooks too
     token_program: TokenProgram | None = None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cleanupd.config.schema import Config
+from cleanupd.config.schema import Config, ForgeName
 from cleanupd.forges import Forge
 from cleanupd.forges.history import ask_history
 from cleanupd.forges.hosts import Hosts
@@ -51,6 +51,10 @@ class Forges:
     @property
     def requests(self) -> int:
         return sum(api.requests for api in self._apis)
+
+    @property
+    def kinds_asked(self) -> set[ForgeName]:
+        return {api.forge.kind for api in self._apis}
 
     @property
     def hosts(self) -> Hosts:
@@ -119,7 +123,7 @@ class Forges:
         assert settings
         kind = kind_named(settings.kind)
         limit = RateLimit(host, self.memos, self.clock, kind.reset_header)
-        api = Api(settings, limit, self.deadline, BACKOFF if self.retries else ())
+        api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else ())
         self._apis.append(api)
         return kind.connect(api)
 

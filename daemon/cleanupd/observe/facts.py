@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from cleanupd.errors import UsageError, describe
@@ -72,7 +71,7 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
         ),
         subjects.folders
         if handover
-        else each_readable(session, partial(read_folder, hosts=session.forges.hosts), subjects.folders),
+        else each_readable(session, lambda it: read_folder(it, session.forges.hosts), subjects.folders),
     )
     pulls = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
     subjects = add_proofs(session, subjects, pulls, request.thorough)

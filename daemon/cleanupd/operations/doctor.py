@@ -27,6 +27,7 @@ from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.answers import not_found
+from cleanupd.service.environment import environment_path, read_environment
 from cleanupd.service.manager import current_manager
 from cleanupd.service.presence import read_presence
 from cleanupd.system.children import Deadline
@@ -89,7 +90,7 @@ def _check_service(state: Path, config: Config | None) -> Iterator[Finding]:
         yield Finding("hint", "service", "not installed; `cleanupd service install` does that")
     if is_installed and manager.is_outdated():
         yield Finding("hint", "service", "its restrictions break some hooks; `cleanupd service install` lifts them")
-    if is_installed and config and (path := manager.service_path()):
+    if is_installed and config and (path := read_environment(environment_path()).get("PATH") or manager.service_path()):
         hooks = (argv for it in (config, *config.repo) for argv in (it.hooks.before_remove, it.hooks.after_sweep))
         for program in dict.fromkeys(argv[0] for argv in hooks if argv and "/" not in argv[0]):
             if not shutil.which(program, path=path):
@@ -147,7 +148,7 @@ def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Itera
             settings = forges.hosts.forge(host)
             assert settings
             try:
-                token = find_token(settings)
+                token = find_token(settings, others=config.forge)
             except CleanupdError as error:
                 yield Finding("FAULT" if host in used or not on_forges else "hint", "token", f"{host}: {error}")
                 continue

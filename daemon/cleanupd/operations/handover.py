@@ -58,7 +58,7 @@ def hand_over(
         handover = Handover(checkout, name, worktree, pull, _percentage(state.get("coverage_target")))
         report = sweep(session, sites, Request(handover=handover))
         merged, problems = _is_merged(session, pull)
-    report = announce(setup, list(sites), report)
+    report = announce(session, list(sites), report)
     return Outcome(merged, _summary_path(repos[0], name, report), list(dict.fromkeys((*report.errors, *problems))))
 
 

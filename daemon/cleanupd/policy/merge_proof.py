@@ -62,7 +62,7 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
     repos = list(dict.fromkeys(question.repo for question, _ in replies))
     ours = {None, *(found.repo_id for _, found in replies)}
     replies = _without_trunks(replies)
-    if still_open := _open_pull(replies, ours):
+    if still_open := _open_pull(replies, ours, tip):
         return still_open
 
     targeting = [OpenPullInto(name, q.branch) for name in repos for q, _ in replies if isinstance(q, PullsOfBranch)]
@@ -113,10 +113,11 @@ def _without_trunks(replies: _Replies) -> _Replies:
     ]
 
 
-def _open_pull(replies: _Replies, ours: set[str | None]) -> Proof | None:
+def _open_pull(replies: _Replies, ours: set[str | None], tip: str) -> Proof | None:
     for question, found in replies:
         for pull in found.value:
-            if pull.state == "open" and (pull.head_repo in ours or not isinstance(question, PullsOfBranch)):
+            is_a_strangers = isinstance(question, PullsOfBranch) and pull.head_repo not in ours and pull.head != tip
+            if pull.state == "open" and not is_a_strangers:
                 return Proof(False, Reason.PR_OPEN, f"PR #{pull.number} is open", pull.number)
     return None
 
@@ -132,7 +133,7 @@ def _under_another_name(
     if not (may_be_its_pr or repo.settings.idle.removes_any):
         return so_far
     replies = _pulls_by_tip(candidate, tip, repos, answers)
-    if still_open := _open_pull(replies, ours):
+    if still_open := _open_pull(replies, ours, tip):
         if may_be_its_pr:
             return still_open
         at_its_head = any(it.pull.state == "open" and it.pull.head == tip for it in nominees(replies))

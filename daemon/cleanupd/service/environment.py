@@ -52,12 +52,17 @@ def write_environment(config: Config, copy: bool) -> list[str]:
     return [] if copy else absent
 
 
-def load_environment() -> None:
-    path = Path(os.environ.get(FILE_VARIABLE, ""))
+def read_environment(path: Path) -> dict[str, str]:
+    variables = {}
     lines = path.read_text("utf-8-sig", "surrogateescape").splitlines() if path.is_file() else []
     for number, line in enumerate(lines, 1):
         if setting := re.fullmatch(r"\s*(\w+)\s*=(.*)", line):
             try:
-                os.environ[setting[1]] = " ".join(shlex.split(setting[2]))
+                variables[setting[1]] = " ".join(shlex.split(setting[2]))
             except ValueError:  # the line is not quoted back: it may hold a token
                 raise UsageError(f"{path}: line {number} has a quote that is not closed. Mend it.") from None
+    return variables
+
+
+def load_environment() -> None:
+    os.environ.update(read_environment(Path(os.environ.get(FILE_VARIABLE, ""))))

@@ -16,7 +16,7 @@ def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[C
     if worktree is None or candidate.missing_since is not None:
         return decision
     directories.check_movable(worktree.path)
-    if refusal := hooks.before_remove(session.setup, candidate):
+    if refusal := hooks.before_remove(session, candidate):
         return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
     if not decision.stops:
         return check_in_place(session, candidate) if candidate.repo.settings.hooks.before_remove else decision

@@ -19,6 +19,7 @@ from cleanupd.system.platforms.scan import SANDBOXED, Scan, paths_in_arguments
 
 _LSOF = ["lsof", "-n", "-P", "-w", "-F", "fn"]
 _SECONDS_FOR_LSOF = 60
+_UNREADABLE = (psutil.Error, OSError, RuntimeError)
 _LOADED = ("mem", "DEL")
 _DATA_VOLUME = "/system/volumes/data/"
 _ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
@@ -29,7 +30,7 @@ _AMBIGUOUS = re.compile(r"\\+[bfnrt]?|\^[@-_?]|[\0-\x1f\x7f]")
 def scan_processes(ours: Container[int], closely: bool) -> Scan:
     try:
         known, files = _list_with_a_known_process()
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except (OSError, subprocess.SubprocessError) as error:
         return Scan({}, f"lsof cannot be run ({error})")
     seen = {comparable(path) for _, path in files.pop(known, [])}
     blindness = ""
@@ -43,14 +44,14 @@ def scan_processes(ours: Container[int], closely: bool) -> Scan:
 def process_name(pid: int) -> str:
     try:
         return psutil.Process(pid).name()
-    except (psutil.Error, OSError):
+    except _UNREADABLE:
         return "an exited process"
 
 
 def parent_of(pid: int) -> int:
     try:
         return psutil.Process(pid).ppid()
-    except (psutil.Error, OSError):
+    except _UNREADABLE:
         return 0
 
 
@@ -102,6 +103,8 @@ def _list_with_a_known_process() -> tuple[int, dict[int, list[tuple[str, str]]]]
             )
         finally:
             known.kill()
+    if listed.returncode not in (0, 1):  # it was cut off
+        listed.check_returncode()
     files: dict[int, list[tuple[str, str]]] = {}
     opened, descriptor = list[tuple[str, str]](), ""
     for line in os.fsdecode(listed.stdout).split("\n"):
@@ -116,18 +119,22 @@ def _list_with_a_known_process() -> tuple[int, dict[int, list[tuple[str, str]]]]
 
 def _is_sandboxed(files: dict[int, list[tuple[str, str]]], ours: Container[int], known: int) -> bool:
     """No other process shows, or the user has some and none of them can be read."""
-    others = [it for it in psutil.process_iter(["uids", "status"]) if it.pid not in ours and it.pid != known]
-    users = [
-        it.pid
-        for it in others
-        if it.info["uids"] and it.info["uids"].effective == os.geteuid() and it.info["status"] != psutil.STATUS_ZOMBIE
-    ]
+    others = [pid for pid in psutil.pids() if pid not in ours and pid != known]
+    users = list(filter(_is_the_users, others))
     return not others or (bool(users) and not any(files.get(pid) for pid in users))
+
+
+def _is_the_users(pid: int) -> bool:
+    try:
+        process = psutil.Process(pid)
+        return process.uids().effective == os.geteuid() and process.status() != psutil.STATUS_ZOMBIE
+    except _UNREADABLE:
+        return False
 
 
 def _paths(pid: int, opened: list[tuple[str, str]], closely: bool) -> Iterator[str]:
     yield from (path for descriptor, path in opened if closely or descriptor not in _LOADED)
     if closely:
-        with contextlib.suppress(psutil.Error, OSError, RuntimeError):
+        with contextlib.suppress(*_UNREADABLE):
             process = psutil.Process(pid)
             yield from paths_in_arguments(process.cmdline(), process.cwd())

@@ -107,11 +107,11 @@ def _note_signs(line: str, signs: _Signs) -> None:
         signs.passed_marks += progress[1].count(".")
         signs.failed_marks += progress[1].count("F") + progress[1].count("E")
         signs.marks_complete = progress[2] == "100"
+    elif (": error: " in line and _USAGE_ERROR.match(line)) or line.startswith("ERROR: file or directory not found"):
+        signs.usage_error = line
     elif first in "_!I":
         signs.collection_error = signs.collection_error or _COLLECTION.match(line) is not None
         signs.interruption = line if _INTERRUPTION.match(line) else signs.interruption
-    elif (": error: " in line and _USAGE_ERROR.match(line)) or line.startswith("ERROR: file or directory not found"):
-        signs.usage_error = line
 
 
 def _counts(signs: _Signs, listed: int) -> tuple[int | None, int | None]:
