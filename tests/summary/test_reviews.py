@@ -231,6 +231,11 @@ def test_a_pass_clears_an_objection_and_leaves_its_words(tmp_path):
             ["Missing Rollback - none given", "Missing Test plan"],
         ),
         ("Verdict: REJECTED\n**Missing Required Parts:** owner, deadline", ["Missing owner, deadline"]),
+        (
+            "Verdict: REVISE\n## Feedback Items\n* Missing required tests\n* No cap",
+            ["Missing required tests", "No cap"],
+        ),
+        ("Verdict: REVISE\n**Zone 9 has no price.**", ["Zone 9 has no price."]),
         ("Verdict: REVISE\n**Blocking Issues:**\n1. Zone 9 overlaps zone 8", ["Zone 9 overlaps zone 8"]),
         (json_verdict("REVISE", summary="A sound plan. The cache is never emptied."), ["The cache is never emptied."]),
         (

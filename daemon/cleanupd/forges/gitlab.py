@@ -170,9 +170,8 @@ class GitLab:
                 return NoSuchRepo()
             has_no_issues = part.list is List.ISSUES and project["issuesEnabled"] is False
             if project[alias[1]] is None and not has_no_issues:
-                raise Failed(
-                    f"the token may not read its {'issues' if part.list is List.ISSUES else 'merge requests'}."
-                )
+                what = "issues" if part.list is List.ISSUES else "merge requests"
+                raise Failed(f"the token may not read its {what}.")
             rows = () if has_no_issues else read_part(part, project[alias[1]])
             number = int(project["id"].removeprefix("gid://gitlab/Project/"))
             default_branch = msgspec.convert((project["repository"] or {}).get("rootRef"), str | None)
@@ -229,9 +228,9 @@ def _token_from_glab(host: str, timeout: float) -> str | None:
     env |= {"GLAB_CHECK_UPDATE": "false", "GLAB_SEND_TELEMETRY": "false"}
     command = ["glab", "config", "get", "token", "--host"]
     token = printed_by([*command, host], timeout, env)
-    return (
-        token if token and printed_by([*command, "no-such-host.invalid"], timeout, env) not in (None, token) else None
-    )
+    if token and printed_by([*command, "no-such-host.invalid"], timeout, env) not in (None, token):
+        return token
+    return None
 
 
 KIND = ForgeKind(

@@ -30,7 +30,7 @@ _ADVICE: dict[str, str] = {
     "missing-command": "Check that the test command is installed",
     "no-tests": "Check that the test path selects some tests",
     "crash": "Watch for errors outside the tests",
-    "error": "Expect this error",
+    "error": "Guard against this error",
 }
 
 

@@ -60,10 +60,10 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
             note = printable(f"{folder / newest[0]}.json cannot be used, so its folder was read instead.")
     elif stored.format < FORMAT and _has_its_artifacts(folder, stored):
         summary = summarise_again(folder, stored)
+    elif stored.format < FORMAT:
+        summary = msgspec.convert(_redacted(msgspec.to_builtins(stored)), Summary)
     else:
-        summary = (
-            stored if stored.format == FORMAT else msgspec.convert(_redacted(msgspec.to_builtins(stored)), Summary)
-        )
+        summary = stored
     digest = Digest(
         issue_number=summary.issue_number,
         title=summary.title,
@@ -83,7 +83,7 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
     return digest, "\n".join(dict.fromkeys(said))
 
 
-def generalised(error: str) -> str:
+def _generalised(error: str) -> str:
     return _NUMBER.sub("N", _DIRECTORY.sub("…/", error))
 
 
@@ -159,6 +159,6 @@ def _sightings_in_run(run: Iteration) -> Iterator[Sighting]:
         if failure in unwritten:
             yield Sighting("placeholder-tests", "", error, run.filename)
         elif not _SAYS_NOTHING.fullmatch(error):
-            yield Sighting("error", generalised(error), error, run.filename)
+            yield Sighting("error", _generalised(error), error, run.filename)
         else:
             yield Sighting("test", failure.test, f"{failure.test} failed", run.filename)

@@ -23,9 +23,9 @@ _ITEM_HEADING = re.compile(r"#+ (?:Issue )?#?[0-9]{1,3}[.):] (\S+ \S+ .+)", re.I
 _MINOR = re.compile(r"\W*+(?:suggestion|minor|low|nit|resolved|fixed|non-blocking)\W*", re.I)
 _BOLD_HEADING = re.compile(r"\*\*([^*]{1,80}?):?\*\*:?")
 _BULLET = re.compile(r"^[-*+•] ")
-_MISSING = re.compile(r"[#*_ ]*+Missing Required[^:]{0,60}(?::[*_ ]*+(.*))?", re.I)
+_MISSING = re.compile(r"(?:#+ \W*|\*\*|(?=.{16,76}:))Missing Required[^:]{0,60}(?::[*_ ]*+(.*))?", re.I)
 _MOST_ITEMS = MOST_OBJECTIONS * 4
-MOST_SENTENCES = 3
+_MOST_SENTENCES = 3
 
 
 class _Section(Enum):
@@ -78,7 +78,7 @@ def decision(text: str) -> Decision | None:
 
 def strongest(complaints: list[str]) -> list[str]:
     """In their own order."""
-    chosen = sorted(complaints, key=lambda sentence: -stance.weight(sentence))[:MOST_SENTENCES]
+    chosen = sorted(complaints, key=lambda sentence: -stance.weight(sentence))[:_MOST_SENTENCES]
     return [sentence for sentence in complaints if sentence in chosen]
 
 
@@ -118,9 +118,8 @@ def _scan_line(scan: _Scan, line: str, indent: int) -> None:
     elif scan.indent is not None and indent > scan.indent:
         if len(scan.items[-1].text) < LONGEST_QUOTE * 2:
             scan.items[-1].text += " " + _BULLET.sub("", line)
-    elif bold := _BOLD_HEADING.fullmatch(line):
-        if _section_of(bold[1]) and not statement:
-            _enter_section(scan, 6, bold[1])
+    elif (bold := _BOLD_HEADING.fullmatch(line)) and _section_of(bold[1]) and not statement:
+        _enter_section(scan, 6, bold[1])
     elif scan.section is _Section.VERDICT and (box := _TICKED.match(line)):
         scan.ticked.update(filter(None, [decision(box[1])]))
     elif (item := _ITEM.match(line)) and scan.section in _LISTS:
@@ -197,7 +196,7 @@ def _conclude(scan: _Scan, opening: str) -> Review:
     if len(review.unclear) == len(review.objections) == 1:
         review.unclear = []  # nothing else can have blocked
     if review.decision == "BLOCKED" and not review.objections:
-        review.objections = strongest(scan.complaints) or stance.statements(scan.rationale)[:MOST_SENTENCES]
+        review.objections = strongest(scan.complaints) or stance.statements(scan.rationale)[:_MOST_SENTENCES]
     return review
 
 
