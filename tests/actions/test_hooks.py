@@ -26,7 +26,8 @@ def test_before_remove_runs_in_the_worktree_with_details_and_without_tokens(box,
     assert (items[tree].outcome, items[missing].outcome) == ("done", "done")
     seen = (box.root / "seen").read_text()
     assert TOKEN not in seen
-    assert sorted(line for line in seen.split("\n") if line.startswith(("CLEANUPD_", "PWD"))) == [
+    given = set(seen.split("\n")) - {"CLEANUPD_PORTABLE=1"}
+    assert sorted(line for line in given if line.startswith(("CLEANUPD_", "PWD"))) == [
         "CLEANUPD_BRANCH=a",
         f"CLEANUPD_COMMIT={app.hosted.pulls[0].commits[0]}",
         "CLEANUPD_HOOK=before_remove",

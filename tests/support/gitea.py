@@ -40,8 +40,10 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 [api]
 MAX_RESPONSE_ITEMS = {page_size}
 [queue]
-; No queue: under load, the one in memory can lose a PR's check for conflicts, and the PR then never merges.
-TYPE = immediate
+TYPE = channel
+[queue.pr_patch_checker]
+; Gitea's default. The faster `channel` can lose a PR's check for good, and with `immediate` a look at the PR can hang.
+TYPE = level
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [cron.update_checker]
@@ -131,7 +133,8 @@ class RealGitea:
         return f"{self.url.replace('//', f'//{self.user}:{self.token}@')}/{repo}.git"
 
     def merge(self, repo, number, head, style="squash", **options):
-        """Gitea takes in a push in the background, and refuses to merge until it has."""
+        """Gitea takes in a push, and checks for conflicts, in the background. It refuses to merge until then."""
+        eventually(lambda: self("GET", f"repos/{repo}/git/refs/pull/{number}/head")[0]["object"]["sha"] == head)
         pull, give_up = f"repos/{repo}/pulls/{number}", time.monotonic() + 60
         body = {"Do": style, "head_commit_id": head, **options}
         while not (reply := self._client.post(f"v1/{pull}/merge", json=body)).is_success:
