@@ -94,6 +94,11 @@ def test_no_data_is_not_zero_percent(tmp_path):
     assert "misspelt was never imported" in summary.what_didnt_work[0]
 
 
+def test_file_given_to_cov_is_not_blamed_on_a_missing_import(tmp_path):
+    (cause,) = run_pytest(tmp_path, PASSING, cov="post/rates.py").what_didnt_work
+    assert "was given the file post/rates.py" in cause and "never imported" not in cause
+
+
 def test_interrupted_run_is_no_success(tmp_path):
     summary = run_pytest(tmp_path, PASSING + "def test_stop(): raise KeyboardInterrupt\n")
     assert (summary.outcome, summary.test_runs[0].problem) == ("FAILURE", "interrupted")

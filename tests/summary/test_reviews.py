@@ -173,6 +173,9 @@ def checklist(*items):
         "**Labels:** They now go through `escape()`.",
         "**Checksums:** Fails closed: if one is missing, the parcel is refused. Good.",
         "**Secrets:** No hardcoded credentials; keys come from the environment.",
+        "**License:** No new dependencies are introduced.",
+        "**Privacy:** No PII or tokens are logged.",
+        "**Path Structure:** Paths match the existing `src/` layout.",
     ],
 )
 def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
@@ -184,6 +187,9 @@ def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
     "item",
     [
         "**Traceability:** PASS for parcels, but letters have no test.",
+        "**Path Structure:** Paths do not match the existing layout.",
+        "**Path Structure:** Paths must follow the project layout.",
+        "**Coverage:** No new tests are added.",
         "**Secrets:** Pass the token by a file.",
         "**Escaping:** Not addressed.",
         "**Escaping:** Ensure that labels are escaped correctly.",
@@ -303,3 +309,9 @@ def test_a_remark_that_a_later_review_calls_addressed_was_an_objection(tmp_path)
     first = checklist("**Secrets:** The key is logged in full.", "**Scope:** Writes stay in the repo.")
     summary = reviewed(tmp_path, first + REVISE, checklist("**Secrets:** Addressed.", "**Scope:** PASS") + APPROVE)
     assert [one.is_unclear for one in summary.objections] == [False, True]
+
+
+def test_nested_bullets_stay_apart(tmp_path):
+    changes = "## Required Changes\n1. Specify for bad rows:\n   - skip or abort\n   - the exit code\n"
+    (objection,) = reviewed(tmp_path, changes + REVISE).objections
+    assert objection.text == "Specify for bad rows: skip or abort; the exit code"

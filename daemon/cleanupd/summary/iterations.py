@@ -165,9 +165,16 @@ def describe_trouble(log: RunLog) -> str:
 
 def _coverage_trouble(log: RunLog, coverage: float | None) -> str:
     if log.no_data:
-        hint = f", as {log.never_imported} was never imported" if log.never_imported else ""
-        return f"no data was collected for coverage{hint}"
+        return f"no data was collected for coverage{_why_no_data(log.never_imported)}"
     return "no coverage report was printed" if coverage is None and not log.problem else ""
+
+
+def _why_no_data(never_imported: str | None) -> str:
+    if not never_imported:
+        return ""
+    if never_imported.endswith(".py"):  # coverage says that of any file's path, imported or not
+        return f", as --cov takes a module or a directory, and was given the file {never_imported}"
+    return f", as {never_imported} was never imported"
 
 
 def _untested(table: CoverageTable) -> str:

@@ -117,7 +117,8 @@ def _scan_line(scan: _Scan, line: str, indent: int) -> None:
         _add_row(scan, [cell.strip() for cell in line.split("|")])
     elif scan.indent is not None and indent > scan.indent:
         if len(scan.items[-1].text) < LONGEST_QUOTE * 2:
-            scan.items[-1].text += " " + _BULLET.sub("", line)
+            is_next_bullet = _BULLET.match(line) and not scan.items[-1].text.rstrip("*_").endswith(tuple(":;,.!?"))
+            scan.items[-1].text += ("; " if is_next_bullet else " ") + _BULLET.sub("", line)
     elif (bold := _BOLD_HEADING.fullmatch(line)) and _section_of(bold[1]) and not statement:
         _enter_section(scan, 6, bold[1])
     elif scan.section is _Section.VERDICT and (box := _TICKED.match(line)):

@@ -27,7 +27,8 @@ _GOOD = re.compile(
     r"\b(?:(?-i:PASS)|good|excellent|well|solid|sound|tidy|sensible|reasonable|nice|capped"
     r"|now|no longer|thorough|comprehensive|robust|validated|verified|addressed"
     r"|resolved|handled|covered|satisfie[ds]|complian(?:t|ce with)|complies|meets|consistent with|aligns?|present"
-    r"|complete|(?:correct|proper|adequate|appropriate|sufficient|clear|explicit)(?:ly)?)\b",
+    r"|complete|(?:correct|proper|adequate|appropriate|sufficient|clear|explicit)(?:ly)?"
+    r"|(?:match(?:es)?|follows?|conforms? to|respects?) (?:the )?(?:existing|established|project|repo\w*|standard))\b",
     re.IGNORECASE,
 )
 _DEMAND = re.compile(
@@ -52,7 +53,10 @@ _REASSURANCE = re.compile(
     r"\b(?:no|without|not? any) (?:[\w-]+ ){0,3}?(?:issues?|concerns?|problems?|gaps?|risks?|blockers?|violations?"
     r"|conflicts?|objections?)\b|\bnon-blocking\b|\bno longer\b"
     r"|\bno (?:hard-?coded|unbounded|destructive|breaking|leaks?|injection|regressions?)\b|\bfails? (?:closed|safe)"
-    r"|\bno (?:[\w-]+ ){1,3}(?:is|are) (?:needed|required|necessary)\b|\bnothing (?:is )?(?:missing|blocked|blocking)",
+    r"|\bno (?:[\w-]+ ){1,3}(?:is|are) (?:needed|required|necessary)\b|\bnothing (?:is )?(?:missing|blocked|blocking)"
+    r"|\bno (?:new|additional|extra|external|third-party|paid) (?:[\w-]+ )?(?:dependenc\w+|librar\w+|packages?|costs?)"
+    r"|\bno (?:PII|secrets?|credentials?|(?:personal|sensitive) data)(?: or \w+)? (?:is |are )?"
+    r"(?:logged|stored|exposed|printed|collected|committed|involved)",
     re.IGNORECASE,
 )
 # "So readers never see half a file" praises, and "so the tests never run" objects.
