@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, dropwhile, islice
+from itertools import dropwhile, islice
 from typing import Generic, TypeVar
 
 from cleanupd.summary.model import SUGGESTION, Objection, Verdict
@@ -32,25 +32,35 @@ def group_topics(raised: Iterable[tuple[str, S]]) -> list[Topic[S]]:
     """Groups (text, source) pairs that share a title of two words or more, or two thirds of their words."""
     topics: list[Topic[S]] = []
     by_title: dict[frozenset[str], Topic[S]] = {}
-    by_word = defaultdict[str, list[int]](list)
+    by_word = defaultdict[str, set[int]](set)
     worded = [(text, source, _words(text) or frozenset([text])) for text, source in raised]
     uses = Counter(word for _, _, words in worded for word in words)
     rarity = {word: place for place, word in enumerate(sorted(sorted(uses), key=uses.__getitem__))}
     for text, source, words in worded:
         # Sets this alike share two of the words that lead them in any fixed order, so only the rarest are indexed.
         keys, title = sorted(words, key=rarity.__getitem__)[: len(words) // 3 + 2], _title(text)
-        shared = Counter(chain.from_iterable(by_word[key] for key in keys))
-        close = [topics[number] for number, times in shared.items() if times > 1 or len(keys) == 1]
+        close = (topics[number] for number in sorted(_in_two([by_word[key] for key in keys])))
         topic = by_title.get(title) or next((known for known in close if _alike(words, known.words)), None)
         if topic is None:
             for key in keys:
-                by_word[key].append(len(topics))
+                by_word[key].add(len(topics))
             topic = Topic(text, words, {})
             topics.append(topic)
         if title:
             by_title[title] = topic
         topic.text, topic.sources[source] = text, None
     return topics
+
+
+def _in_two(groups: list[set[int]]) -> set[int]:
+    """What is in at least two of them, or in the only one."""
+    if len(groups) == 1:
+        return groups[0]
+    once, twice = set[int](), set[int]()
+    for group in groups[:-1]:
+        twice |= once & group
+        once |= group
+    return twice | (once & groups[-1])  # the last is the largest, and need not be copied
 
 
 def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:

@@ -82,7 +82,8 @@ def _best_first(selection: Selection) -> list[Lesson]:
             return 0
         return (1 + fit) * sum(closeness[folder] for folder in lesson.seen)
 
-    return sorted(filter(worth, lessons), key=worth, reverse=True)
+    weighed = sorted(((worth(lesson), lesson) for lesson in lessons), key=lambda pair: -pair[0])
+    return [lesson for weight, lesson in weighed if weight]
 
 
 def _entry(lesson: Lesson, base: str) -> list[str]:
