@@ -83,8 +83,10 @@ def test_directory_that_a_tool_made_for_it_alone_goes_too(box, app):
     codex = box.home / ".codex/worktrees"
     alone, _ = app.merged("a", at=codex / "a1/app"), app.merged("b", at=codex / "b2/app")
     app.merged("c", at=box.root / "mine/app")
-    (codex / "b2/notes").touch()
+    app.merged("d", at=codex / "d4/app")
+    box.sh("touch b2/notes b2/.DS_Store d4/.DS_Store", codex)
     box.sweep()
     assert os.listdir(codex) == ["b2"] and (box.root / "mine").exists()
+    assert sorted(os.listdir(codex / "b2")) == [".DS_Store", "notes"]
     box.cli("undo", alone)
     assert (alone / "README").exists()
