@@ -119,7 +119,7 @@ def test_reworded_objections_recur_and_merely_similar_ones_do_not(tmp_path):
     )
     assert [(one.text, len(one.filenames), one.open) for one in summary.objections[:3]] == [
         ("There are still no retry tests", 2, True),
-        ("Unbounded Loop (HIGH): the cap is unused", 2, False),
+        ("Unbounded loop: it never ends", 2, False),
         ("Security: token in the log", 1, False),
     ]
     assert "3 of 3 reviews blocked, and 2 objections came back" in summary.what_didnt_work[0]
@@ -175,6 +175,9 @@ def checklist(*items):
         "**Secrets:** No hardcoded credentials; keys come from the environment.",
         "**License:** No new dependencies are introduced.",
         "**Privacy:** No PII or tokens are logged.",
+        "**Fail-Safe:** The design correctly fails closed when the config is missing.",
+        "**Scope:** All operations stay inside the export directory.",
+        "**Logging:** The new audit log resolves the previous concern.",
         "**Path Structure:** Paths match the existing `src/` layout.",
     ],
 )
@@ -190,6 +193,9 @@ def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
         "**Path Structure:** Paths do not match the existing layout.",
         "**Path Structure:** Paths must follow the project layout.",
         "**Coverage:** No new tests are added.",
+        "**Fail-Safe:** It does not stop correctly when the config is missing.",
+        "**Fail-Safe:** It fails closed if the file is gone but exits 0.",
+        "**Scope:** All operations must stay inside the export directory.",
         "**Secrets:** Pass the token by a file.",
         "**Escaping:** Not addressed.",
         "**Escaping:** Ensure that labels are escaped correctly.",
@@ -286,7 +292,7 @@ def test_a_suggestion_blocks_nothing(tmp_path):
     text = json.dumps({"verdict": "REVISE", "blocking_issues": listed})
     summary = reviewed(tmp_path, text, text, APPROVE)
     assert summary.recommendations == [
-        "In similar work, settle in the first draft what blocked 2 reviews here: No cap (002-verdict.md)."
+        "In similar work, settle in the first draft what blocked 2 reviews here: No cap (001-verdict.md)."
     ]
 
 
@@ -315,3 +321,11 @@ def test_nested_bullets_stay_apart(tmp_path):
     changes = "## Required Changes\n1. Specify for bad rows:\n   - skip or abort\n   - the exit code\n"
     (objection,) = reviewed(tmp_path, changes + REVISE).objections
     assert objection.text == "Specify for bad rows: skip or abort; the exit code"
+
+
+def test_lesson_is_the_first_wording_and_an_open_objection_the_last(tmp_path):
+    first, left = "The design uses `src/`, which is not there", "Section 2 was corrected, but not section 9"
+    blocks = [checklist(f"**Path Structure:** {text}") + REVISE for text in (first, left)]
+    assert left in reviewed(tmp_path / "open", *blocks).recommendations[0]
+    (lesson,) = reviewed(tmp_path / "settled", *blocks, APPROVE).recommendations
+    assert lesson.endswith(f"{first} (001-verdict.md).")

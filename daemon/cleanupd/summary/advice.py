@@ -141,4 +141,4 @@ def _answer_reviews(objections: list[Objection]) -> Iterator[str]:
     settled = [one for one in objections if one.came_back and not one.open]
     for objection in settled[:2]:
         statement = f"In similar work, settle in the first draft what blocked {len(objection.filenames)} reviews here"
-        yield cite(f"{statement}: {clip(objection.text, _LONGEST_OBJECTION)}", objection.filenames[-1])
+        yield cite(f"{statement}: {clip(objection.text, _LONGEST_OBJECTION)}", objection.filenames[0])

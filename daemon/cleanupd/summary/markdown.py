@@ -141,7 +141,9 @@ def _objection(objection: Objection) -> str:
     if len(objection.filenames) > 1:
         labels.append(f"raised{_times(len(objection.filenames))}")
     label = f"{', '.join(labels).capitalize()}: " if labels else ""
-    cleared = f" Cleared by the time of {objection.cleared_in}." if objection.cleared_in else ""
+    cleared = (
+        f" Cleared by the time of {objection.cleared_in}." if objection.cleared_in and not objection.is_unclear else ""
+    )
     return cite(label + objection.text, *objection.filenames) + cleared
 
 

@@ -78,12 +78,14 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
         if not plain and _heading(topic.text) in mended:  # so there was something to mend
             plain = list(topic.sources)[:1]
         wordings = dict(plain or list(topic.sources))
-        text, filenames = list(wordings.values())[-1], list(wordings)
+        is_open = any(filename == blocker for filename, _ in topic.sources)
+        # A later wording may only say what is left to do. That matters while it is open, and teaches little.
+        text, filenames = list(wordings.values())[-1 if is_open else 0], list(wordings)
         found.append(
             Objection(
                 text=text,
                 filenames=filenames,
-                open=any(filename == blocker for filename, _ in topic.sources),
+                open=is_open,
                 cleared_in=_clearing(text, filenames[-1], passed),
                 is_unclear=not plain,
             )

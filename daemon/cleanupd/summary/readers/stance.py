@@ -27,7 +27,8 @@ _GOOD = re.compile(
     r"\b(?:(?-i:PASS)|good|excellent|well|solid|sound|tidy|sensible|reasonable|nice|capped"
     r"|now|no longer|thorough|comprehensive|robust|validated|verified|addressed"
     r"|resolved|handled|covered|satisfie[ds]|complian(?:t|ce with)|complies|meets|consistent with|aligns?|present"
-    r"|complete|(?:correct|proper|adequate|appropriate|sufficient|clear|explicit)(?:ly)?"
+    r"|complete|(?:correct|proper|adequate|appropriate|sufficient|clear|explicit)(?:ly)?|stays? (?:inside|within)"
+    r"|(?:resolves|addresses|fixes) (?:the |my )?(?:previous|earlier|prior)"
     r"|(?:match(?:es)?|follows?|conforms? to|respects?) (?:the )?(?:existing|established|project|repo\w*|standard))\b",
     re.IGNORECASE,
 )
@@ -61,6 +62,11 @@ _REASSURANCE = re.compile(
 )
 # "So readers never see half a file" praises, and "so the tests never run" objects.
 _CONSEQUENCE = re.compile(r"\bso (?:[\w'-]+ ){1,4}(?:cannot|never) (?!be )", re.IGNORECASE)
+# "It correctly stops when the file is missing" names a fault only as a case that is handled.
+_HANDLED_CASE = re.compile(
+    r"(\b(?:correctly|properly|gracefully|fails? closed)\b[^.,;]{0,60}?) (?:when|if)\b(?:(?! but )[^.,;])*",
+    re.IGNORECASE,
+)
 _CONDITION = re.compile(r"\b(?:before|until|unless|whether|if)\b[^.,;]*", re.IGNORECASE)  # nothing there is praised
 _MENDED = re.compile(r"[\W_]*+(?:addressed|resolved|fixed)\b", re.IGNORECASE)
 # It says that something is wrong, and not what.
@@ -106,7 +112,7 @@ def objects(text: str) -> bool:
 
 def weight(text: str) -> int:
     """How plainly the text finds a fault."""
-    text = _CONSEQUENCE.sub("", _REASSURANCE.sub("", text))
+    text = _CONSEQUENCE.sub("", _REASSURANCE.sub("", _HANDLED_CASE.sub(r"\1", text)))
     return 2 * len(_DEMAND.findall(text)) + len(_FAULT.findall(text))
 
 
