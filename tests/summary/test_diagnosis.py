@@ -153,3 +153,10 @@ def test_a_long_error_keeps_its_point(tmp_path, error, short):
     assert abridge(error, 70) == short
     summary = summary_of(tmp_path, iterations(pytest_output(95, failing={"test_a": error})))
     assert error[-10:] in summary.recommendations[0]
+
+
+@pytest.mark.parametrize(("error", "blames_cov"), [("Failed: TODO {}", False), ("KeyError: 'zone'", True)])
+def test_placeholders_explain_why_nothing_was_measured(tmp_path, error, blames_cov):
+    output = "CoverageWarning: No data was collected. (no-data-collected)\n" + each_failing_with(error)
+    summary = summary_of(tmp_path, iterations(output))
+    assert ("--cov" in str(summary.recommendations)) == blames_cov

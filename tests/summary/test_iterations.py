@@ -169,7 +169,7 @@ def test_unnamed_failures_are_not_taken_for_mended_ones(tmp_path):
 def test_a_test_that_never_passed_is_suspected(tmp_path):
     summary = summary_of(tmp_path, iterations(*[pytest_output(95, failing=ZONE)] * 3))
     assert "test_zone failed in iterations 1-3, last with KeyError: 'zone'" in summary.what_didnt_work[0]
-    assert summary.recommendations[0].startswith("Check test_zone itself")
+    assert summary.recommendations[0].startswith("Find out whether test_zone or the code that it calls is wrong")
     assert "the same tests with the same errors" in summary.recommendations[1]
 
 
@@ -207,3 +207,10 @@ def test_a_prefix_may_stand_before_the_number(tmp_path):
 def test_a_draft_gives_the_title(tmp_path, kind):
     files = {f"001-{kind}": "# Implementation Spec: Zone rates", f"003-{kind}": "Sorry, no."}
     assert summary_of(tmp_path, files, "7-implspec").title == "Zone rates"
+
+
+def test_a_success_names_the_iterations_that_fell_short(tmp_path):
+    summary = summary_of(tmp_path, iterations(pytest_output(60, failing=ZONE), pytest_output(70), pytest_output(95)))
+    assert summary.what_didnt_work == [
+        "Iterations 1-2 fell short before the work succeeded (011-green-phase.txt, 012-green-phase.txt)."
+    ]

@@ -329,3 +329,30 @@ def test_lesson_is_the_first_wording_and_an_open_objection_the_last(tmp_path):
     assert left in reviewed(tmp_path / "open", *blocks).recommendations[0]
     (lesson,) = reviewed(tmp_path / "settled", *blocks, APPROVE).recommendations
     assert lesson.endswith(f"{first} (001-verdict.md).")
+
+
+@pytest.mark.parametrize("dash", [" \u2014 ", "\u2014", " \u2013 ", " - "])
+def test_a_remedy_after_a_dash_objects_and_its_confirmation_clears(tmp_path, dash):
+    first = checklist(f"**Money Type:** Balances are floats{dash}use cents.")
+    second = checklist("**Money Type:** Cents are used, as requested.", "**Rate Limit:** There is none.")
+    summary = reviewed(tmp_path, first + REVISE, second + REVISE)
+    assert [(one.text[:10], one.open, one.is_unclear, one.cleared_in) for one in summary.objections] == [
+        ("Rate Limit", True, False, None),
+        ("Money Type", False, False, "002-verdict.md"),
+    ]
+
+
+@pytest.mark.parametrize("earlier", ["**Money Type:** Floats lose cents, and must go.", "**Loop Bounds:** PASS"])
+def test_a_remark_is_not_open_beside_a_clear_objection(tmp_path, earlier):
+    last = checklist("**Money Type:** Cents throughout.", "**Rate Limit:** There is none.")
+    summary = reviewed(tmp_path, checklist(earlier) + REVISE, last + REVISE)
+    assert [one.text for one in summary.objections if one.open] == ["Rate Limit: There is none."]
+    assert [one.text for one in summary.objections if one.is_unclear] == ["Money Type: Cents throughout."]
+    assert summary.recommendations == ["Answer the open objection: Rate Limit: There is none (002-verdict.md)."]
+
+
+def test_a_block_on_remarks_alone_is_answered_with_a_doubt(tmp_path):
+    summary = reviewed(tmp_path, checklist("**Money Type:** Floats throughout.", "**Scope:** One module.") + REVISE)
+    assert summary.recommendations == [
+        "Answer what blocked the last review, which may be: Money Type: Floats throughout (001-verdict.md)."
+    ]

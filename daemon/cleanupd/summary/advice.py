@@ -33,7 +33,11 @@ def recommendations(evidence: Evidence, diagnoses: list[Diagnosis], objections: 
         yield cite(CURES[diagnosis.kind], diagnosis.filenames[-1])
     if evidence.iterations:
         last = evidence.iterations[-1]
-        if not (last.problem == "no-tests" and "xfail" in troubles):
+        # Placeholders import no code, so nothing is measured however --cov is set.
+        is_explained = ("xfail" in troubles and last.problem == "no-tests") or (
+            "placeholder-tests" in troubles and not last.problem
+        )
+        if not is_explained:
             yield from _get_a_result(last)
         yield from _mend_tests(evidence.last_run)
     if not troubles & {"placeholder-tests", "wrong-scope"}:
@@ -58,7 +62,8 @@ def _get_a_result(last: Iteration) -> Iterator[str]:
     elif last.problem in _REMEDIES:
         yield cite(_REMEDIES[last.problem].format(last.iteration), last.filename)
     elif last.no_data:
-        yield cite("Point --cov at a package that the tests import; any 0% there is no measurement", last.filename)
+        advice = "Make the tests import what --cov names, or point --cov at what they import"
+        yield cite(f"{advice}; any 0% there is no measurement", last.filename)
     elif last.outcome == "UNKNOWN" and not last.problem:
         how = "with --cov" if last.runner == "pytest" else "with a report of their total coverage"
         yield cite(f"Run the tests {how}, so that the target can be checked", last.filename)
@@ -78,7 +83,8 @@ def _mend_tests(run: list[Iteration]) -> Iterator[str]:
         bound = "at least " if (last.failed or 0) > len(last.failures) else ""
         advice = f"Start with the error that {bound}{len(tests)} of the {last.failed} failures share: {error}"
     elif len(tried) > 2 and all(first in one.failures for one in tried):
-        advice = f"Check {short_name(first.test)} itself: it failed alike in all {len(tried)} attempts of its run"
+        advice = f"Find out whether {short_name(first.test)} or the code that it calls is wrong"
+        advice += f": it failed alike in all {len(tried)} attempts of its run"
         advice += f", with {error}" if error else ""
     elif error:
         advice = f"Start with {short_name(first.test)}, which fails with {error}"
@@ -137,6 +143,8 @@ def _answer_reviews(objections: list[Objection]) -> Iterator[str]:
     if still_open := [objection for objection in objections if objection.open]:
         first = min(still_open, key=lambda objection: objection.is_unclear)
         which = f"the {len(still_open)} open objections, first" if len(still_open) > 1 else "the open objection"
+        if first.is_unclear:
+            which = "what blocked the last review, which may be"
         yield cite(f"Answer {which}: {clip(first.text, _LONGEST_OBJECTION)}", first.filenames[-1])
     settled = [one for one in objections if one.came_back and not one.open]
     for objection in settled[:2]:

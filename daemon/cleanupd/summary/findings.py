@@ -20,6 +20,7 @@ def what_worked(evidence: Evidence) -> Iterator[str]:
 
 def what_didnt_work(evidence: Evidence, objections: list[Objection]) -> Iterator[str]:
     yield from _failing_at_the_end(evidence.iterations)
+    yield from _failed_before_success(evidence.iterations)
     yield from _short_of_target(evidence)
     yield from _unmeasured(evidence)
     yield from _worst_drop(evidence.measurements)
@@ -118,6 +119,13 @@ def _failing_at_the_end(iterations: list[Iteration]) -> Iterator[str]:
         yield cite(f"{some(tests, 2)} failed in {when}{how}", last.filename)
     if last.failed and not last.failures:
         yield cite(f"{count(last.failed, 'test')} failed in iteration {last.iteration}", last.filename)
+
+
+def _failed_before_success(iterations: list[Iteration]) -> Iterator[str]:
+    failed = [one for one in iterations if one.outcome == "FAILURE" and one.coverage is not None]
+    if failed and iterations[-1].outcome == "SUCCESS":
+        which = numbered("Iteration", [one.iteration for one in failed])
+        yield cite(f"{which} fell short before the work succeeded", *(one.filename for one in failed))
 
 
 def _short_of_target(evidence: Evidence) -> Iterator[str]:

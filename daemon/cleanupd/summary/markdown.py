@@ -139,7 +139,7 @@ def _objection(objection: Objection) -> str:
     if objection.is_unclear:
         labels.append("perhaps only a remark")
     if len(objection.filenames) > 1:
-        labels.append(f"raised{_times(len(objection.filenames))}")
+        labels.append(f"{'listed' if objection.is_unclear else 'raised'}{_times(len(objection.filenames))}")
     label = f"{', '.join(labels).capitalize()}: " if labels else ""
     cleared = (
         f" Cleared by the time of {objection.cleared_in}." if objection.cleared_in and not objection.is_unclear else ""

@@ -71,14 +71,17 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
     passed = [(one, {_heading(item) for item in one.passes}) for one in verdicts]
     unclear = {(one.filename, issue) for one in verdicts for issue in one.unclear}
     mended = {_heading(item) for one in verdicts for item in one.passes if says_mended(item)} - {frozenset()}
+    # An unclear item may be praise, so it is open only where nothing clearer explains the block.
+    last = {raised for topic in blocking for raised in topic.sources if raised[0] == blocker}
+    still_open = (last - unclear) or last
     found = []
     for topic in blocking:
         # After a plain objection, a remark of the same title may well say that it is mended.
         plain = [raised for raised in topic.sources if raised not in unclear]
         if not plain and _heading(topic.text) in mended:  # so there was something to mend
             plain = list(topic.sources)[:1]
-        wordings = dict(plain or list(topic.sources))
-        is_open = any(filename == blocker for filename, _ in topic.sources)
+        sources = plain or list(topic.sources)
+        wordings, is_open = dict(sources), not still_open.isdisjoint(sources)
         # A later wording may only say what is left to do. That matters while it is open, and teaches little.
         text, filenames = list(wordings.values())[-1 if is_open else 0], list(wordings)
         found.append(
@@ -90,6 +93,11 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
                 is_unclear=not plain,
             )
         )
+        found += [
+            Objection(text=remark, filenames=[filename], open=(filename, remark) in still_open, is_unclear=True)
+            for filename, remark in topic.sources
+            if plain and filename == blocker and (filename, remark) not in plain
+        ]
     said = {objection.text for objection in found}
     found += [
         Objection(text=topic.text, filenames=list(topic.sources), open=False, blocked=False)

@@ -28,7 +28,7 @@ _GOOD = re.compile(
     r"|now|no longer|thorough|comprehensive|robust|validated|verified|addressed"
     r"|resolved|handled|covered|satisfie[ds]|complian(?:t|ce with)|complies|meets|consistent with|aligns?|present"
     r"|complete|(?:correct|proper|adequate|appropriate|sufficient|clear|explicit)(?:ly)?|stays? (?:inside|within)"
-    r"|(?:resolves|addresses|fixes) (?:the |my )?(?:previous|earlier|prior)"
+    r"|(?:resolves|addresses|fixes) (?:the |my )?(?:previous|earlier|prior)|as (?:requested|asked|suggested|agreed)"
     r"|(?:match(?:es)?|follows?|conforms? to|respects?) (?:the )?(?:existing|established|project|repo\w*|standard))\b",
     re.IGNORECASE,
 )
@@ -37,8 +37,8 @@ _DEMAND = re.compile(
     re.IGNORECASE,
 )
 _REMEDY = re.compile(
-    r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use|make|consider|confirm|verify|fix|update|remove"
-    r"|replace|move|state|document|include|change|cap|check|pick|choose|please)\b",
+    r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use(?! of)|make|consider|confirm|verify|fix|update"
+    r"|remove|replace|move|state|document|include|change|cap|check|pick|choose|please)\b",
     re.IGNORECASE,
 )
 _FAULT = re.compile(
@@ -47,7 +47,7 @@ _FAULT = re.compile(
     r"|hard-?coded|instead|yet|still|would|could|recommend\w*|in(?:complete|correct|consistent|sufficient|adequate|valid)\w*"
     r"|un(?:clear|safe|tested|defined|specified|bounded|handled|covered|addressed|resolved|validated|escaped|used))\b"
     r"|\b(?:whereas|lost|loses|stalls|hangs|deadlocks?|races?|corrupts?|for ?ever)\b|n['\u2019]t\b|❌"
-    rf"|(?:^|[.:;] ){_REMEDY.pattern}",
+    rf"|(?:^|[.:;] | - |[\u2013\u2014] ?){_REMEDY.pattern}",
     re.IGNORECASE,
 )
 _REASSURANCE = re.compile(
