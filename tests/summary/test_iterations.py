@@ -212,5 +212,5 @@ def test_a_draft_gives_the_title(tmp_path, kind):
 def test_a_success_names_the_iterations_that_fell_short(tmp_path):
     summary = summary_of(tmp_path, iterations(pytest_output(60, failing=ZONE), pytest_output(70), pytest_output(95)))
     assert summary.what_didnt_work == [
-        "Iterations 1-2 fell short before the work succeeded (011-green-phase.txt, 012-green-phase.txt)."
+        "Iterations 1-2 fell short before the last one passed (011-green-phase.txt, 012-green-phase.txt)."
     ]

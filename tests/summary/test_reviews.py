@@ -356,3 +356,17 @@ def test_a_block_on_remarks_alone_is_answered_with_a_doubt(tmp_path):
     assert summary.recommendations == [
         "Answer what blocked the last review, which may be: Money Type: Floats throughout (001-verdict.md)."
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "is_unclear"),
+    [
+        ("Emails go to a shared directory. Write them with mode 0600.", "PASS", False),
+        ("Emails go to a shared directory.", "The export is still readable by all.", False),
+        ("Emails go to one directory. Write access is by group.", "PASS", True),
+    ],
+)
+def test_a_remedy_or_a_later_complaint_shows_that_a_remark_objected(tmp_path, first, later, is_unclear):
+    verdicts = [checklist(f"**Privacy:** {text}", "**Rate Limit:** There is none.") + REVISE for text in (first, later)]
+    summary = reviewed(tmp_path, *verdicts)
+    assert [one.is_unclear for one in summary.objections if "Emails" in one.text] == [is_unclear]

@@ -125,7 +125,7 @@ def _failed_before_success(iterations: list[Iteration]) -> Iterator[str]:
     failed = [one for one in iterations if one.outcome == "FAILURE" and one.coverage is not None]
     if failed and iterations[-1].outcome == "SUCCESS":
         which = numbered("Iteration", [one.iteration for one in failed])
-        yield cite(f"{which} fell short before the work succeeded", *(one.filename for one in failed))
+        yield cite(f"{which} fell short before the last one passed", *(one.filename for one in failed))
 
 
 def _short_of_target(evidence: Evidence) -> Iterator[str]:

@@ -9,7 +9,7 @@ from itertools import dropwhile, islice
 from typing import Generic, TypeVar
 
 from cleanupd.summary.model import SUGGESTION, Objection, Verdict
-from cleanupd.summary.readers.stance import says_mended
+from cleanupd.summary.readers.stance import says_mended, says_repeated
 
 S = TypeVar("S", bound=Hashable)
 
@@ -70,7 +70,8 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
     others = ((issue, one.filename) for one in verdicts for issue in one.issues if issue not in blocking_issues(one))
     passed = [(one, {_heading(item) for item in one.passes}) for one in verdicts]
     unclear = {(one.filename, issue) for one in verdicts for issue in one.unclear}
-    mended = {_heading(item) for one in verdicts for item in one.passes if says_mended(item)} - {frozenset()}
+    answered = {_heading(item) for one in verdicts for item in one.passes if says_mended(item)}
+    answered |= {_heading(item) for one in verdicts for item in one.issues if says_repeated(item)}
     # An unclear item may be praise, so it is open only where nothing clearer explains the block.
     last = {raised for topic in blocking for raised in topic.sources if raised[0] == blocker}
     still_open = (last - unclear) or last
@@ -78,7 +79,8 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
     for topic in blocking:
         # After a plain objection, a remark of the same title may well say that it is mended.
         plain = [raised for raised in topic.sources if raised not in unclear]
-        if not plain and _heading(topic.text) in mended:  # so there was something to mend
+        heading = _heading(topic.text)
+        if not plain and heading and heading in answered:  # so there was something to mend
             plain = list(topic.sources)[:1]
         sources = plain or list(topic.sources)
         wordings, is_open = dict(sources), not still_open.isdisjoint(sources)

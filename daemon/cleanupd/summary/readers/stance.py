@@ -38,7 +38,10 @@ _DEMAND = re.compile(
 )
 _REMEDY = re.compile(
     r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use(?! of)|make|consider|confirm|verify|fix|update"
-    r"|remove|replace|move|state|document|include|change|cap|check|pick|choose|please)\b",
+    r"|remove|replace|move|state|document|include|change|cap|check|pick|choose|please"
+    # These are nouns too, as in "Write access is limited".
+    r"|(?:write|set|wrap|return|reject|validate|limit|store|log|call|raise|handle|describe|list|name|test|keep)"
+    r"(?= (?:the|an?|it|them|with|each|every) ))\b",
     re.IGNORECASE,
 )
 _FAULT = re.compile(
@@ -69,6 +72,7 @@ _HANDLED_CASE = re.compile(
 )
 _CONDITION = re.compile(r"\b(?:before|until|unless|whether|if)\b[^.,;]*", re.IGNORECASE)  # nothing there is praised
 _MENDED = re.compile(r"[\W_]*+(?:addressed|resolved|fixed)\b", re.IGNORECASE)
+_REPEATED = re.compile(r"\b(?:still|remains?|again|unchanged)\b", re.IGNORECASE)
 # It says that something is wrong, and not what.
 _VAGUE = re.compile(
     r"\b(?:issues?|concerns?|items?|problems?|points?|changes|gaps?|blockers?|following|these)\b[^.]{0,60}"
@@ -104,6 +108,10 @@ def is_praise(item: str) -> bool:
 
 def says_mended(item: str) -> bool:
     return _MENDED.match(_body(item)) is not None
+
+
+def says_repeated(item: str) -> bool:
+    return _REPEATED.search(item) is not None and objects(item)
 
 
 def objects(text: str) -> bool:
