@@ -214,3 +214,8 @@ def test_a_success_names_the_iterations_that_fell_short(tmp_path):
     assert summary.what_didnt_work == [
         "Iterations 1-2 fell short before the last one passed (011-green-phase.txt, 012-green-phase.txt)."
     ]
+
+
+def test_attempts_that_never_ran_a_test_are_not_counted_for_it(tmp_path):
+    summary = summary_of(tmp_path, iterations("no tests ran in 0.01s", *[pytest_output(95, failing=ZONE)] * 3))
+    assert "in all 3 attempts that ran it" in summary.recommendations[0]

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from cleanupd.summary.markdown import markdown_lines
 from tests.summary.artifacts import json_verdict, pytest_output, reviews, summary_of
 
 BOXES = "## Verdict\n[{}] **APPROVED** - go on\n[{}] **REVISE** - not yet\n"
@@ -328,7 +329,7 @@ def test_lesson_is_the_first_wording_and_an_open_objection_the_last(tmp_path):
     blocks = [checklist(f"**Path Structure:** {text}") + REVISE for text in (first, left)]
     assert left in reviewed(tmp_path / "open", *blocks).recommendations[0]
     (lesson,) = reviewed(tmp_path / "settled", *blocks, APPROVE).recommendations
-    assert lesson.endswith(f"{first} (001-verdict.md).")
+    assert f"here: Path Structure: {first} (001-verdict.md)." in lesson
 
 
 @pytest.mark.parametrize("dash", [" \u2014 ", "\u2014", " \u2013 ", " - "])
@@ -370,3 +371,11 @@ def test_a_remedy_or_a_later_complaint_shows_that_a_remark_objected(tmp_path, fi
     verdicts = [checklist(f"**Privacy:** {text}", "**Rate Limit:** There is none.") + REVISE for text in (first, later)]
     summary = reviewed(tmp_path, *verdicts)
     assert [one.is_unclear for one in summary.objections if "Emails" in one.text] == [is_unclear]
+
+
+def test_two_complaints_under_one_title_are_each_quoted_from_their_own_review(tmp_path):
+    first, second = "Destructive Acts: No dry run.", "Destructive Acts: Symlinks are still followed."
+    summary = reviewed(tmp_path, json_verdict("REVISE", first), json_verdict("REVISE", second), APPROVE)
+    both = f"{first[:-1]} (001-verdict.md). Then: {second[:-1]} (002-verdict.md)."
+    assert summary.recommendations[0].endswith(both)
+    assert f"- Raised twice: {both} Cleared" in "\n".join(markdown_lines(summary))

@@ -84,7 +84,7 @@ def _mend_tests(run: list[Iteration]) -> Iterator[str]:
         advice = f"Start with the error that {bound}{len(tests)} of the {last.failed} failures share: {error}"
     elif len(tried) > 2 and all(first in one.failures for one in tried):
         advice = f"Find out whether {short_name(first.test)} or the code that it calls is wrong"
-        advice += f": it failed alike in all {len(tried)} attempts of its run"
+        advice += f": it failed alike in all {len(tried)} attempts that ran it"
         advice += f", with {error}" if error else ""
     elif error:
         advice = f"Start with {short_name(first.test)}, which fails with {error}"
@@ -149,4 +149,7 @@ def _answer_reviews(objections: list[Objection]) -> Iterator[str]:
     settled = [one for one in objections if one.came_back and not one.open]
     for objection in settled[:2]:
         statement = f"In similar work, settle in the first draft what blocked {len(objection.filenames)} reviews here"
-        yield cite(f"{statement}: {clip(objection.text, _LONGEST_OBJECTION)}", objection.filenames[0])
+        advice = cite(f"{statement}: {clip(objection.text, _LONGEST_OBJECTION)}", objection.filenames[0])
+        if objection.other_text:
+            advice += cite(f" Then: {clip(objection.other_text, _LONGEST_OBJECTION)}", objection.filenames[-1])
+        yield advice

@@ -144,7 +144,11 @@ def _objection(objection: Objection) -> str:
     cleared = (
         f" Cleared by the time of {objection.cleared_in}." if objection.cleared_in and not objection.is_unclear else ""
     )
-    return cite(label + objection.text, *objection.filenames) + cleared
+    if not objection.other_text:
+        return cite(label + objection.text, *objection.filenames) + cleared
+    first, last = objection.filenames[0], objection.filenames[-1]
+    own, when, other = (last, "Before", first) if objection.open else (first, "Then", last)
+    return f"{cite(label + objection.text, own)} {cite(f'{when}: {objection.other_text}', other)}{cleared}"
 
 
 def _times(number: int) -> str:

@@ -68,12 +68,13 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
 
 class Objection(Struct, frozen=True, kw_only=True):
-    text: str  # as last worded
+    text: str  # as last worded if it is open, and else as first
     filenames: list[str]  # the reviews that it blocked or, if none, that raise it
     open: bool  # the last verdict blocked on it, and the work did not succeed
     blocked: bool = True
     cleared_in: str | None = None  # the review that then passed it, or approved
     is_unclear: bool = False
+    other_text: str | None = None  # the first or last wording, where it shares little but the title
 
     @property
     def came_back(self) -> bool:

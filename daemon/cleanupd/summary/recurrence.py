@@ -85,7 +85,9 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
         sources = plain or list(topic.sources)
         wordings, is_open = dict(sources), not still_open.isdisjoint(sources)
         # A later wording may only say what is left to do. That matters while it is open, and teaches little.
-        text, filenames = list(wordings.values())[-1 if is_open else 0], list(wordings)
+        filenames = list(wordings)
+        earliest, latest = wordings[filenames[0]], wordings[filenames[-1]]
+        text, other = (latest, earliest) if is_open else (earliest, latest)
         found.append(
             Objection(
                 text=text,
@@ -93,6 +95,7 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
                 open=is_open,
                 cleared_in=_clearing(text, filenames[-1], passed),
                 is_unclear=not plain,
+                other_text=None if is_reworded(text, other) else other,
             )
         )
         found += [
