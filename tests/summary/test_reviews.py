@@ -379,3 +379,27 @@ def test_two_complaints_under_one_title_are_each_quoted_from_their_own_review(tm
     both = f"{first[:-1]} (001-verdict.md). Then: {second[:-1]} (002-verdict.md)."
     assert summary.recommendations[0].endswith(both)
     assert f"- Raised twice: {both} Cleared" in "\n".join(markdown_lines(summary))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "objects"),
+    [
+        ("The injection risk is fixed.", False),
+        ("The missing index has been addressed.", False),
+        ("Both leaks are now gone.", False),
+        ("The injection risk is not fixed.", True),
+        ("The injection risk is fixed, but ids are unescaped.", True),
+        ("The importer leaks rows until the cursor is fixed.", True),
+    ],
+)
+def test_a_fault_that_prose_calls_fixed_is_no_objection(tmp_path, sentence, objects):
+    reason = "The merge step lacks a rule for duplicates."
+    summary = reviewed(tmp_path, f"## Review Summary\n{sentence} {reason}\n{REVISE}")
+    assert {one.text for one in summary.objections} == ({sentence, reason} if objects else {reason})
+
+
+def test_a_remark_that_a_later_review_finds_still_there_came_back(tmp_path):
+    first = checklist("**Worktree Scope:** Archives go to the home directory.", "**Rate Limit:** There is none.")
+    later = checklist("**Worktree Scope:** The fallback still goes there.")
+    (lesson,) = reviewed(tmp_path, first + REVISE, later + REVISE, APPROVE).recommendations
+    assert "what blocked 2 reviews here: Worktree Scope: Archives go to the home directory" in lesson

@@ -12,6 +12,7 @@ from cleanupd.summary.model import SUGGESTION, Objection, Verdict
 from cleanupd.summary.readers.stance import says_mended, says_repeated
 
 S = TypeVar("S", bound=Hashable)
+_Wording = tuple[str, str]  # a review's filename, and an item of it
 
 _WORD = re.compile(r"\w+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|(?<!s)s|e|y)$")
@@ -77,11 +78,7 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
     still_open = (last - unclear) or last
     found = []
     for topic in blocking:
-        # After a plain objection, a remark of the same title may well say that it is mended.
-        plain = [raised for raised in topic.sources if raised not in unclear]
-        heading = _heading(topic.text)
-        if not plain and heading and heading in answered:  # so there was something to mend
-            plain = list(topic.sources)[:1]
+        plain = _plain_wordings(topic, unclear, answered)
         sources = plain or list(topic.sources)
         wordings, is_open = dict(sources), not still_open.isdisjoint(sources)
         # A later wording may only say what is left to do. That matters while it is open, and teaches little.
@@ -110,6 +107,15 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
         if topic.text not in said
     ]
     return sorted(found, key=lambda objection: (not objection.open, not objection.blocked, -len(objection.filenames)))
+
+
+def _plain_wordings(topic: Topic[_Wording], unclear: set[_Wording], answered: set[frozenset[str]]) -> list[_Wording]:
+    """Those that surely object. After one of them, a remark of the same title may well say that it is mended."""
+    plain = [raised for raised in topic.sources if raised not in unclear]
+    first, heading = next(iter(topic.sources)), _heading(topic.text)
+    # A later review that calls it mended, or still there, shows that the first remark found a fault.
+    is_confirmed = says_repeated(plain[0][1]) if plain else bool(heading) and heading in answered
+    return [first, *plain] if is_confirmed and first in unclear else plain
 
 
 def blocking_issues(verdict: Verdict) -> list[str]:

@@ -70,6 +70,13 @@ _HANDLED_CASE = re.compile(
     r"(\b(?:correctly|properly|gracefully|fails? closed)\b[^.,;]{0,60}?) (?:when|if)\b(?:(?! but )[^.,;])*",
     re.IGNORECASE,
 )
+# "The injection risk is fixed" names a fault only as one that is gone.
+_PAST_FAULT = re.compile(
+    r"(?:^|(?<=[.:;] ))(?:the|my|all|both|that|those) "
+    r"(?:(?!(?:until|unless|before|if|once|when|after|and|but|so) )[\w`'/-]+ ){1,8}"
+    r"(?:is|are|was|were|has been|have been) (?:now )?(?:fixed|resolved|addressed|corrected|gone)(?: now)?(?=[.,;!]|$)",
+    re.IGNORECASE,
+)
 _CONDITION = re.compile(r"\b(?:before|until|unless|whether|if)\b[^.,;]*", re.IGNORECASE)  # nothing there is praised
 _MENDED = re.compile(r"[\W_]*+(?:addressed|resolved|fixed)\b", re.IGNORECASE)
 _REPEATED = re.compile(r"\b(?:still|remains?|again|unchanged)\b", re.IGNORECASE)
@@ -120,7 +127,7 @@ def objects(text: str) -> bool:
 
 def weight(text: str) -> int:
     """How plainly the text finds a fault."""
-    text = _CONSEQUENCE.sub("", _REASSURANCE.sub("", _HANDLED_CASE.sub(r"\1", text)))
+    text = _CONSEQUENCE.sub("", _REASSURANCE.sub("", _HANDLED_CASE.sub(r"\1", _PAST_FAULT.sub("", text))))
     return 2 * len(_DEMAND.findall(text)) + len(_FAULT.findall(text))
 
 
