@@ -349,7 +349,11 @@ def test_a_remark_is_not_open_beside_a_clear_objection(tmp_path, earlier):
     summary = reviewed(tmp_path, checklist(earlier) + REVISE, last + REVISE)
     assert [one.text for one in summary.objections if one.open] == ["Rate Limit: There is none."]
     assert [one.text for one in summary.objections if one.is_unclear] == ["Money Type: Cents throughout."]
-    assert summary.recommendations == ["Answer the open objection: Rate Limit: There is none (002-verdict.md)."]
+    assert summary.recommendations == [
+        "Answer the open objection: Rate Limit: There is none (002-verdict.md).",
+        "That review also lists 1 item that may object; read it whole (002-verdict.md).",
+    ]
+    assert "- Objection or remark: Money Type: Cents throughout (002-verdict.md)." in markdown_lines(summary)
 
 
 def test_a_block_on_remarks_alone_is_answered_with_a_doubt(tmp_path):
@@ -363,6 +367,9 @@ def test_a_block_on_remarks_alone_is_answered_with_a_doubt(tmp_path):
     ("first", "later", "is_unclear"),
     [
         ("Emails go to a shared directory. Write them with mode 0600.", "PASS", False),
+        ("Emails go to a shared directory. Encrypt it.", "PASS", False),
+        ("Emails go to one directory. Within the export they are hashed.", "PASS", True),
+        ("Emails go to one directory. Uses the team's key.", "PASS", True),
         ("Emails go to a shared directory.", "The export is still readable by all.", False),
         ("Emails go to one directory. Write access is by group.", "PASS", True),
     ],

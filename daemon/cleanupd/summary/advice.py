@@ -9,6 +9,7 @@ from cleanupd.summary.iterations import COMPILED, Measurement, any_passed, is_sc
 from cleanupd.summary.model import Diagnosis, Iteration, Objection, Trouble
 from cleanupd.summary.phrases import cite, clip, percent, short_name
 from cleanupd.summary.readers.runs.coverage_table import BARELY_RUN
+from cleanupd.text import count
 
 CURES: dict[Trouble, str] = {
     "placeholder-tests": "Write real tests in place of the placeholders; no change to the code can make those pass",
@@ -145,7 +146,10 @@ def _answer_reviews(objections: list[Objection]) -> Iterator[str]:
         which = f"the {len(still_open)} open objections, first" if len(still_open) > 1 else "the open objection"
         if first.is_unclear:
             which = "what blocked the last review, which may be"
-        yield cite(f"Answer {which}: {clip(first.text, _LONGEST_OBJECTION)}", first.filenames[-1])
+        review = first.filenames[-1]
+        yield cite(f"Answer {which}: {clip(first.text, _LONGEST_OBJECTION)}", review)
+        if unsure := [one for one in objections if one.is_unclear and not one.open and review in one.filenames]:
+            yield cite(f"That review also lists {count(len(unsure), 'item')} that may object; read it whole", review)
     settled = [one for one in objections if one.came_back and not one.open]
     for objection in settled[:2]:
         statement = f"In similar work, settle in the first draft what blocked {len(objection.filenames)} reviews here"

@@ -137,7 +137,7 @@ def _reviews(summary: Summary) -> Iterator[str]:
 def _objection(objection: Objection) -> str:
     labels = ["open"] if objection.open else [] if objection.blocked else ["did not block"]
     if objection.is_unclear:
-        labels.append("perhaps only a remark")
+        labels = ["perhaps open" if objection.open else "objection or remark"]
     if len(objection.filenames) > 1:
         labels.append(f"{'listed' if objection.is_unclear else 'raised'}{_times(len(objection.filenames))}")
     label = f"{', '.join(labels).capitalize()}: " if labels else ""

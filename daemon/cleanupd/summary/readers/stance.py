@@ -36,12 +36,17 @@ _DEMAND = re.compile(
     r"\b(?:must|missing|lack(?:s|ing)?|needs?|should|cannot|but|however|block(?:s|ed|ing|er)?|critical|violat\w+)\b",
     re.IGNORECASE,
 )
+_NOT_VERBS = (
+    "for|from|with|within|without|into|inside|outside|under|over|about|through|throughout|between|per|via|like|unlike"
+    "|when|once|after|before|since|while|until|because|although|though|where|whether|given|despite|and|but|that|what"
+    "|all|both|half|such|quite|not|now|then|here|there|also|even|just|again|overall|otherwise|today|beyond|love|see"
+)
 _REMEDY = re.compile(
     r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use(?! of)|make|consider|confirm|verify|fix|update"
     r"|remove|replace|move|state|document|include|change|cap|check|pick|choose|please"
-    # These are nouns too, as in "Write access is limited".
-    r"|(?:write|set|wrap|return|reject|validate|limit|store|log|call|raise|handle|describe|list|name|test|keep)"
-    r"(?= (?:the|an?|it|them|with|each|every) ))\b",
+    # Any other verb shows by its object that it is an order: "Automate it", but not "Write access is limited".
+    rf"|write with|(?!(?:{_NOT_VERBS}) )[a-z]{{3,20}}(?<!s)(?<!ed)(?<!ing)(?<!ly)"
+    r"(?= (?:the|an?|it|them|each|every)\b))\b",
     re.IGNORECASE,
 )
 _FAULT = re.compile(
