@@ -6,6 +6,7 @@ A step is a change to a file or directory, the flush of one, a git command that 
 import errno
 import gc
 import os
+import re
 import signal
 import sqlite3
 import sys
@@ -23,6 +24,7 @@ _CHANGES = {"os.rename", "os.link", "os.symlink", "os.remove", "os.mkdir", "os.r
 _WATCHED = {*_CHANGES, "open", "subprocess.Popen"}
 _GIT_WRITES = {"update-ref", "hash-object", "read-tree", "symbolic-ref", "add", "--add", "--remove-section", "--move"}
 _GIT_WRITES |= {"pack-objects", "index-pack", "update-index", "commit", "commit-tree"}
+_LOOSE_OBJECT = re.compile(r"/objects/[0-9a-f]{2}(?:/[0-9a-f]+)?$")
 
 _listeners = []
 
@@ -106,9 +108,8 @@ def _fail(action, fails, code):
             cause = sqlite3.OperationalError(os.strerror(code))
             cause.sqlite_errorcode = sqlite3.SQLITE_FULL if code == errno.ENOSPC else sqlite3.SQLITE_IOERR
             raise OperationalError(None, None, cause)
-        if kind == "write" and not subject.endswith(
-            ".lock"
-        ):  # it is the writing that fails, after the file has been made or emptied
+        # It is the writing that fails, after the file has been made or emptied.
+        if kind == "write" and not subject.endswith(".lock"):
             with _watching(lambda _: None), open(subject, "wb"):
                 pass
         raise OSError(code, os.strerror(code), subject)
@@ -121,8 +122,18 @@ def _fail(action, fails, code):
 
 @contextmanager
 def _watching(listener):
+    was_loose = False
+
+    def on_step(step):
+        # How many directories hold the new objects goes by their ids, and so by the clock. All count as one step.
+        nonlocal was_loose
+        is_loose = step[0] == "sync" and _LOOSE_OBJECT.search(step[1]) is not None
+        is_same_step, was_loose = is_loose and was_loose, is_loose
+        if not is_same_step:
+            listener(step)
+
     _install()
-    _listeners.append(listener)
+    _listeners.append(on_step)
     try:
         yield
     finally:
