@@ -329,7 +329,7 @@ def test_lesson_is_the_first_wording_and_an_open_objection_the_last(tmp_path):
     blocks = [checklist(f"**Path Structure:** {text}") + REVISE for text in (first, left)]
     assert left in reviewed(tmp_path / "open", *blocks).recommendations[0]
     (lesson,) = reviewed(tmp_path / "settled", *blocks, APPROVE).recommendations
-    assert f"here: Path Structure: {first} (001-verdict.md)." in lesson
+    assert lesson.endswith(f"{first} (001-verdict.md). Then: Path Structure: {left} (002-verdict.md).")
 
 
 @pytest.mark.parametrize("dash", [" \u2014 ", "\u2014", " \u2013 ", " - "])

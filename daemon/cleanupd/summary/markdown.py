@@ -135,12 +135,7 @@ def _reviews(summary: Summary) -> Iterator[str]:
 
 
 def _objection(objection: Objection) -> str:
-    labels = ["open"] if objection.open else [] if objection.blocked else ["did not block"]
-    if objection.is_unclear:
-        labels = ["perhaps open" if objection.open else "objection or remark"]
-    if len(objection.filenames) > 1:
-        labels.append(f"{'listed' if objection.is_unclear else 'raised'}{_times(len(objection.filenames))}")
-    label = f"{', '.join(labels).capitalize()}: " if labels else ""
+    label = _label(objection)
     cleared = (
         f" Cleared by the time of {objection.cleared_in}." if objection.cleared_in and not objection.is_unclear else ""
     )
@@ -149,6 +144,20 @@ def _objection(objection: Objection) -> str:
     first, last = objection.filenames[0], objection.filenames[-1]
     own, when, other = (last, "Before", first) if objection.open else (first, "Then", last)
     return f"{cite(label + objection.text, own)} {cite(f'{when}: {objection.other_text}', other)}{cleared}"
+
+
+def _label(objection: Objection) -> str:
+    labels = []
+    if objection.is_unclear:
+        labels.append("perhaps open" if objection.open else "objection or remark")
+    elif objection.open:
+        labels.append("open")
+    elif not objection.blocked:
+        labels.append("did not block")
+    if len(objection.filenames) > 1:
+        verb = "listed" if objection.is_unclear else "raised"
+        labels.append(verb + _times(len(objection.filenames)))
+    return f"{', '.join(labels).capitalize()}: " if labels else ""
 
 
 def _times(number: int) -> str:

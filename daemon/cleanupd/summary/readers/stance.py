@@ -132,7 +132,10 @@ def objects(text: str) -> bool:
 
 def weight(text: str) -> int:
     """How plainly the text finds a fault."""
-    text = _CONSEQUENCE.sub("", _REASSURANCE.sub("", _HANDLED_CASE.sub(r"\1", _PAST_FAULT.sub("", text))))
+    text = _PAST_FAULT.sub("", text)
+    text = _HANDLED_CASE.sub(r"\1", text)
+    text = _REASSURANCE.sub("", text)
+    text = _CONSEQUENCE.sub("", text)
     return 2 * len(_DEMAND.findall(text)) + len(_FAULT.findall(text))
 
 
