@@ -9,85 +9,34 @@ import sqlite3
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import psutil
 
 import cleanupd
+from benchmarks.growth import history, many_worktrees, parked, scale
 from benchmarks.lineage import fill_archive
+from benchmarks.measuring import (
+    MIB,
+    SCRIPT,
+    command,
+    fresh_box,
+    in_turn,
+    median_of,
+    peak_memory,
+    peak_of_all,
+    project,
+    timed,
+)
 from cleanupd.config.load import load_config
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
 from cleanupd.summary.files import render
 from cleanupd.sweeper import run_sweep
 from tests.summary.artifacts import iterations, make_folder, pytest_output
-from tests.support.box import Box, environment
-
-SCRIPT = str(Path(sys.executable).with_name("cleanupd"))
-MIB = 2**20
-
-# Run by a small parent of its own, because a child's peak memory starts from that of its parent.
-PEAK = """
-import os, sys
-print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss, file=sys.stderr)
-"""
-
-
-@contextmanager
-def fresh_box(latency=0):
-    with tempfile.TemporaryDirectory() as root:
-        wanted = environment(Path(root, "home"))
-        os.environ.clear()
-        os.environ.update(wanted)
-        with closing(Box(root)) as box:
-            box.github.intercept = lambda call: time.sleep(latency)
-            yield box
-
-
-def project(box, name="app", *, files, worktrees, folders=0):
-    """Half of the PRs are merged, and half of the issues are closed."""
-    app = box.project(name)
-    for number in range(files):
-        (app.path / f"lib/module{number}.py").write_text(f"NUMBER = {number}\n" * 40)
-    app.sh("git add .; git commit -qm Files")
-    trees = [app.open_pr(f"topic-{n}", state="OPEN" if n % 2 else "MERGED") for n in range(worktrees)]
-    for number in range(folders):
-        app.lineage(f"{1000 + number}-lld", "open" if number % 2 else "closed")
-    os.sync()
-    return app, trees
-
-
-def timed(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def command(*args):
-    return timed(lambda: subprocess.run(args, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True))
-
-
-def median_of(rounds, *args):
-    return statistics.median(command(*args) for _ in range(rounds))
-
-
-def peak_memory(*args):
-    done = subprocess.run([sys.executable, "-S", "-c", PEAK, SCRIPT, *args], capture_output=True, check=True)
-    return int(done.stderr.split()[-1]) / 1024
-
-
-def peak_of_all(*args):
-    """Sampled. Memory that the processes share is counted once."""
-    peak, process = 0, psutil.Popen(args, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(it.memory_full_info().pss for it in (process, *process.children(recursive=True))))
-        time.sleep(0.02)
-    return peak / MIB
 
 
 def sweeps():
@@ -134,24 +83,6 @@ def api():
             seconds = timed(cleanupd.sweep)
             assert len(app.worktrees()) == merged
             yield f"{merged} merged {seconds:.2f} s"
-
-
-def scale():
-    """5 repos, 100 worktrees of 20 files and 300 lineage folders; then ten times that."""
-    results = []
-    for repos in (5, 50):
-        with fresh_box() as box:
-            for number in range(repos):
-                project(box, f"app{number}", files=20, worktrees=20, folders=60)
-            box.report(dry_run=True, repos=box.projects[0].path)
-            box.github.calls.clear()
-            cleaning, requests = command(SCRIPT, "sweep", "--once"), len(box.github.calls)
-            results.append((cleaning, median_of(3, SCRIPT, "sweep", "--once")))
-            yield f"{repos} repos: cleaning {cleaning:.1f} s in {requests} requests"
-            yield f"{repos} repos: nothing to do {results[-1][1]:.1f} s and {peak_memory('sweep', '--once'):.0f} MiB"
-    yield "ratios: cleaning {:.1f}, nothing to do {:.1f}".format(
-        *(large / small for small, large in zip(*results, strict=True))
-    )
 
 
 def big_ledger():
@@ -206,10 +137,6 @@ def disk():
                 fill_cache(tree)
             os.sync()
 
-        def ratio(name, rounds, ours, theirs):
-            ours, theirs = map(statistics.median, zip(*((ours(), theirs()) for _ in range(rounds)), strict=True))
-            return f"{name}: {ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f} times"
-
         def sweep_with(settings):
             box.configure(settings)
             return command(SCRIPT, "sweep", "--once")
@@ -224,12 +151,12 @@ def disk():
         policies = '[idle]\nempty = "1d"\ntrim = "3d"\npark = "14d"\nmin_free = "1MB"'
         fill()
         box.report()
-        yield ratio("du, against `du -s`", 9, partial(command, SCRIPT, "du"), partial(command, "du", "-s", *trees))
+        yield in_turn("du, against `du -s`", 9, partial(command, SCRIPT, "du"), partial(command, "du", "-s", *trees))
         yield f"du's largest process: {peak_memory('du'):.0f} MiB; all of them: {peak_of_all(SCRIPT, 'du'):.0f} MiB"
-        yield ratio("idle sweep, against policies off", 9, partial(sweep_with, policies), partial(sweep_with, ""))
+        yield in_turn("idle sweep, against policies off", 9, partial(sweep_with, policies), partial(sweep_with, ""))
         command("rm", "-rf", *caches)
         trim = partial(deleting, SCRIPT, "trim", "--idle", "0s", "--yes")
-        yield ratio("trim, against `rm -rf`", 3, trim, partial(deleting, "rm", "-rf", *caches))
+        yield in_turn("trim, against `rm -rf`", 3, trim, partial(deleting, "rm", "-rf", *caches))
 
 
 def learnings():
@@ -306,7 +233,11 @@ def daemon():
 
 BENCHMARKS = {
     it.__name__: it
-    for it in (sweeps, memory, start_up, api, scale, big_ledger, blocked, disk, learnings, big_log, idle_year, daemon)
+    for group in (
+        (sweeps, memory, start_up, api, scale, many_worktrees, parked, history),
+        (big_ledger, blocked, disk, learnings, big_log, idle_year, daemon),
+    )
+    for it in group
 }
 
 if __name__ == "__main__":

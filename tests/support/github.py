@@ -1,6 +1,7 @@
 """A GitHub that lives on loopback, and runs each query against GitHub's published schema."""
 
 import gzip
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -100,8 +101,14 @@ class GitHub(Server):
                 and it.state in (states or [it.state])
             )
 
+        by_branch = defaultdict(list)  # or with thousands of PRs, a benchmark would time this server
+        for it in repo.pulls:
+            by_branch["headRefName", it.branch].append(it)
+            by_branch["baseRefName", it.base].append(it)
+
         def listed(orderBy=None, **filters):  # noqa: N803
-            found = pulls(lambda it: matches(it, **filters))
+            among = next((by_branch[it] for it in filters.items() if it[0].endswith("RefName")), repo.pulls)
+            found = [self._pull(repo, it) for it in among if matches(it, **filters)]
             return sorted(found, key=lambda it: (it["updatedAt"], it["number"]), reverse=True) if orderBy else found
 
         def mentions(number):

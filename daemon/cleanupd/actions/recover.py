@@ -57,7 +57,6 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             gone = [(it, it.entry.item("failed", "its repo went away while this was unfinished")) for it in unsettled]
             journal.finish(session.ledger, gone, session.now())
         elif unsettled or any(map(is_unfinished, session.trash.entries(git_dir, []))) or _was_committing(git_dir):
-            session.trash.forget(git_dir)
             try:
                 with in_charge_of(session, git_dir):
                     _recover_repo(session, git_dir, unsettled)
@@ -65,6 +64,7 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
                 raise
             except Exception as error:
                 session.errors.append(f"cannot recover in {git_dir}: {describe(error)}")
+            session.trash.forget(git_dir)
 
 
 def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> None:

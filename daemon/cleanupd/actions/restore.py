@@ -15,9 +15,10 @@ from cleanupd.errors import StepError, describe
 from cleanupd.git import lfs
 from cleanupd.git.config import read_config
 from cleanupd.git.ignores import remove_rules
-from cleanupd.git.layout import admin_directories, branches_in_use_now, find_checkout, own_git_dir
+from cleanupd.git.layout import find_checkout, own_git_dir
 from cleanupd.git.objects import take_in
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import admin_of, is_in_use
 from cleanupd.ledger import journal
 from cleanupd.model.entry import (
     ArchiveEntry,
@@ -113,7 +114,7 @@ def _is_in_place(entry: DirectoryEntry) -> bool:
     """Not just anything at its path."""
     if not isinstance(entry, WorktreeEntry):
         return os.path.lexists(entry.home)
-    admin = admin_directories(entry.git_dir).get(entry.home)
+    admin = admin_of(entry.git_dir, entry.home)
     return admin is not None and own_git_dir(entry.home) == Path(real_path(admin)) and not os.path.lexists(entry.admin)
 
 
@@ -140,7 +141,7 @@ def _restore_worktree(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     entry = restore_worktree(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":
         session.warnings.append(f"{entry.target} is back detached, as {entry.branch.name} has moved on or is in use.")
-    _mend_reflogs(session, entry, admin_directories(entry.git_dir).get(entry.home))
+    _mend_reflogs(session, entry, admin_of(entry.git_dir, entry.home))
     return entry
 
 
@@ -148,7 +149,7 @@ def _is_checked_out_anew(git: Git, entry: WorktreeEntry) -> bool:
     """A commit in either of two checkouts of one branch would look like a change that undoes it in the other."""
     if entry.branch is None or entry.branch_shared or not os.path.lexists(entry.admin):
         return False
-    return entry.state == "restoring" and entry.branch.name in branches_in_use_now(git, entry.git_dir)
+    return entry.state == "restoring" and is_in_use(git, entry.git_dir, entry.branch.name, entry.branch_stayed)
 
 
 def _mend_reflogs(session: Session, entry: Removal, admin: Path | None) -> None:

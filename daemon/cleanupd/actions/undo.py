@@ -39,6 +39,7 @@ from cleanupd.trash import directories, store
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.holds import set_hold
 from cleanupd.trash.notes import read_notes
+from cleanupd.trash.snapshot import Snapshot
 
 
 def undo(session: Session, entry: Entry) -> Item:
@@ -46,7 +47,7 @@ def undo(session: Session, entry: Entry) -> Item:
     if entry.state != "done":
         raise StepError(describe_trouble(entry, session.memos.get(trouble_key(entry), str)))
     with in_charge_of(session, entry.git_dir):
-        _check_can_undo(session.git, entry)
+        _check_can_undo(session, entry)
         had = branches.existing(session.git, entry) if isinstance(entry, Removal) else {}
         (intent,) = intents.begin_on(session, "undo", [entry])
         try:
@@ -65,7 +66,7 @@ def finish_undo(session: Session, intent: Intent) -> None:
     entry = store.load(intent.entry.path)
     if entry and entry.state == "done":
         try:
-            _check_can_undo(session.git, entry)
+            _check_can_undo(session, entry)
         except StepError as error:
             _record_failure(session, intent, error)
             session.warnings.append(f"the undo of action {entry.action} was cut off, and now {describe(error)}")
@@ -106,8 +107,9 @@ def _bring_back_branch_alone(session: Session, entry: WorktreeEntry) -> Item:
     )
 
 
-def _check_can_undo(git: Git, entry: Entry) -> None:
+def _check_can_undo(session: Session, entry: Entry) -> None:
     assert not isinstance(entry, TrimEntry)
+    git = session.git
     read_notes(entry.git_dir)  # where the hold may have to go
     if isinstance(entry, DirectoryEntry):
         directories.check_is_ours(entry)
@@ -126,7 +128,7 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
             raise StepError(f"{directories.describe_loss(entry)} Its commit is still there: {entry.tip}.")
     elif isinstance(entry, WorktreeEntry):
         check_worktree_can_return(entry)
-        _check_not_inside_a_trashed_one(entry)
+        _check_not_inside_a_trashed_one(session.trash, entry)
         read_deleted(entry)
         if entry.branch_stayed:  # and may well have moved on. The worktree then comes back detached.
             return
@@ -134,11 +136,14 @@ def _check_can_undo(git: Git, entry: Entry) -> None:
         raise branches.NameReused(taken)
 
 
-def _check_not_inside_a_trashed_one(entry: WorktreeEntry) -> None:
+def _check_not_inside_a_trashed_one(trash: Snapshot, entry: WorktreeEntry) -> None:
     """The directories made for it would take that one's place."""
-    for outer in reversed(store.read_entries(entry.git_dir, [])):
-        is_away = isinstance(outer, WorktreeEntry) and not os.path.lexists(outer.home) and os.path.lexists(outer.tree)
-        if is_away and entry.target.startswith(f"{outer.target}/"):
+    if os.path.lexists(entry.home.parent):
+        return
+    for outer in reversed(trash.entries(entry.git_dir, [])):
+        if not (isinstance(outer, WorktreeEntry) and entry.target.startswith(f"{outer.target}/")):
+            continue
+        if not os.path.lexists(outer.home) and os.path.lexists(outer.tree):
             raise StepError(f"it lay inside {outer.target}. Bring that back first: `cleanupd undo {outer.action}`.")
 
 

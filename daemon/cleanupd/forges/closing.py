@@ -2,6 +2,7 @@
 
 import re
 
+MAY_CLOSE = "(clos|fix|resolv)[a-z]*:?[[:blank:]]+#[0-9]"  # for git to search by
 _CLOSES = re.compile(r"(?<![\w-])(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]+#([0-9]{1,9})(?![\w-])", re.I)
 
 

@@ -5,7 +5,8 @@ import os
 from typing import Any
 
 from cleanupd.errors import describe
-from cleanupd.forges.closing import closed_issues
+from cleanupd.forges.closing import MAY_CLOSE, closed_issues
+from cleanupd.git.history import find_messages, has_commits_beyond
 from cleanupd.git.landing import find_landing, trunk_has_changes
 from cleanupd.git.refs import remote_branches_with
 from cleanupd.git.run import Git
@@ -46,9 +47,7 @@ def ask_history(git: Git, memos: Memos, question: HistoryQuestion[Any]) -> Answe
 
 def _work_out(git: Git, question: HistoryQuestion[Any]) -> object:
     if isinstance(question, HasCommitsBeyond):
-        limits = "".join(f"^{commit}\n" for commit in question.known)
-        # A commit that only an expired reflog entry led to may be gone. The tip, which comes first, may not.
-        return bool(git("rev-list", "-1", question.tip, "--ignore-missing", "--stdin", "--", stdin=limits))
+        return has_commits_beyond(git, question.tip, question.known)
     if isinstance(question, WhereLanded):
         return find_landing(git, question.git_dir, question.tip, question.trunks)
     if isinstance(question, RemoteBranchesWith):
@@ -56,12 +55,8 @@ def _work_out(git: Git, question: HistoryQuestion[Any]) -> object:
     if isinstance(question, ChangesInTrunk):
         return trunk_has_changes(git, question)
     assert isinstance(question, IssuesClosedBy)
-    if not question.commits:
-        return {}
-    search = ("-i", "-E", "--grep=(clos|fix|resolv)[a-z]*:?[[:blank:]]+#[0-9]")
-    log = git.fields("log", "-z", "--format=%ct %B", *search, "--stdin", stdin="\n".join(question.commits) + "\n")
     closed: dict[int, float] = {}
-    for time, _, message in (record.partition(" ") for record in log):
+    for time, message in find_messages(git, question.commits, MAY_CLOSE):
         for number in closed_issues(message):
             closed[number] = max(closed.get(number, 0), float(time))
     return closed

@@ -2,12 +2,12 @@
 
 import os
 import tempfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from cleanupd.git.objects import flush_new_objects, list_tree
 from cleanupd.git.refs import flush_refs, update_refs
-from cleanupd.git.run import Git, GitError
+from cleanupd.git.run import Git, GitError, fields_of
 from cleanupd.model.repo import Worktree
 
 _PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "-c", "core.splitIndex=false")
@@ -45,7 +45,7 @@ def commit_only(git: Git, git_dir: Path, checkout: Worktree, paths: Collection[s
     in_checkout = git.at(checkout.admin, checkout.path)
     before, in_head = _index(in_checkout), list_tree(in_checkout, checkout.tip)
     flush_new_objects(git_dir)
-    in_checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin=_ended(paths))
+    in_checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin=fields_of(paths))
     try:
         after = _index(in_checkout)
         if changes := {path: after.get(path) for path in paths if after.get(path) != in_head.get(path)}:
@@ -76,21 +76,6 @@ def write_commit(
     return commit
 
 
-def merge_base(git: Git, one: str, other: str) -> str | None:
-    return git("merge-base", one, other, ok=(0, 1)).strip() or None
-
-
-def deleted_between(git: Git, old: str, new: str, folder: str) -> list[str]:
-    """The files that some commit on the way deleted, whether or not they are back."""
-    options = ("--format=", "--name-only", "-z", "--no-renames", "--diff-filter=D", "--full-history")
-    return git.fields("log", *options, f"{old}..{new}", "--", folder) if old != new else []
-
-
-def touched_since(git: Git, tip: str, others: Iterable[str], folders: Iterable[str]) -> list[str]:
-    """The files in these folders that some commit changed which `tip` has and the others do not."""
-    return git.fields("log", "--format=", "--name-only", "-z", "--no-renames", tip, "--not", *others, "--", *folders)
-
-
 def _index(git: Git) -> dict[str, tuple[str, str]]:
     rows = (line.partition("\t") for line in git.fields("ls-files", "-z", "--stage"))
     return {path: (about.split()[0], about.split()[1]) for about, _, path in rows}
@@ -104,8 +89,4 @@ def _set_entries(
     env: Mapping[str, str] | None = None,
 ) -> None:
     lines = (f"{' '.join(entry or ('0', '0' * len(like)))}\t{path}" for path, entry in entries.items())
-    git(*options, "update-index", "-z", "--index-info", stdin=_ended(lines), env=env)
-
-
-def _ended(texts: Iterable[str]) -> str:
-    return "".join(f"{text}\0" for text in texts)
+    git(*options, "update-index", "-z", "--index-info", stdin=fields_of(lines), env=env)

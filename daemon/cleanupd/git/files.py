@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.run import Git
+from cleanupd.git.run import Git, fields_of
 
 _SEE_EVERY_CHANGE = ("-c", "core.trustctime=true", "-c", "core.checkStat=default", "-c", "core.untrackedCache=false")
 
@@ -50,10 +50,20 @@ def deleted_files(git: Git, git_dir: Path, admin: Path, tree: Path) -> list[str]
     return git.at(admin, tree).fields("ls-files", "-z", "--deleted", env={"GIT_COMMON_DIR": str(git_dir)})
 
 
+def staged_changes(git: Git, admin: Path) -> dict[str, str]:
+    """By path, the modes and blobs in HEAD and in the index. It needs no directory."""
+    fields = git.at(admin).fields("diff-index", "--cached", "-z", "--ignore-submodules=none", "HEAD", "--")
+    return dict(zip(fields[1::2], fields[::2], strict=True))
+
+
+def reset_index(git: Git, admin: Path, tree: Path, commit: str) -> None:
+    git.at(admin, tree)("read-tree", commit)
+
+
 def check_out(git: Git, git_dir: Path, admin: Path, tree: Path, paths: Iterable[str], into: Path) -> None:
     """Writes them from the index to another directory."""
-    names, env = "".join(f"{path}\0" for path in paths), {"GIT_COMMON_DIR": str(git_dir)}
-    git.at(admin, tree)("checkout-index", f"--prefix={into}/", "-z", "--stdin", stdin=names, env=env)
+    env = {"GIT_COMMON_DIR": str(git_dir)}
+    git.at(admin, tree)("checkout-index", f"--prefix={into}/", "-z", "--stdin", stdin=fields_of(paths), env=env)
 
 
 def blob_id(path: str | Path, like: str) -> str:

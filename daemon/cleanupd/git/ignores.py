@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
-from cleanupd.git.run import Git
+from cleanupd.git.run import Git, fields_of
 from cleanupd.paths import real_path
 from cleanupd.system import durable
 
@@ -22,7 +22,7 @@ def ignored_files(git: Git, *folders: str) -> list[str]:
 def would_ignore(git: Git, paths: Collection[str]) -> set[str]:
     """Those that a rule matches. They need not exist."""
     # It takes no literal paths, and the dot keeps a leading colon from being read as magic.
-    names = "".join(f"./{path}\0" for path in paths)
+    names = fields_of(f"./{path}" for path in paths)
     options = ("--no-literal-pathspecs", "check-ignore", "--no-index", "-z", "--stdin")
     return {path.removeprefix("./") for path in git.fields(*options, stdin=names, ok=(0, 1))} if paths else set()
 

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from cleanupd.git.config import read_config
-from cleanupd.git.objects import read_parents
+from cleanupd.git.history import read_parents
 from cleanupd.git.run import Git
 from cleanupd.model.questions import ChangesInTrunk, Landing
 from cleanupd.system.parallel import batches

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.git.config import config_file
-from cleanupd.git.layout import admin_directories
 from cleanupd.git.rewriting import drop_draft
+from cleanupd.git.worktrees import admin_directories
 from cleanupd.model.repo import repo_path
 from cleanupd.system import durable
 from cleanupd.system.processes import is_from_an_earlier_boot, may_be_held

@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from cleanupd.git.history import span
 from cleanupd.git.rewriting import rewrite
-from cleanupd.git.run import Git, GitError
+from cleanupd.git.run import Git, GitError, lines_of
 from cleanupd.system import durable
 
 _BYTES_IN_MEMORY = 16 << 20
@@ -20,31 +21,6 @@ _STREAMING = ("-c", "core.bigFileThreshold=16m", "-c", "core.packedGitWindowSize
 class Blob(NamedTuple):
     id: str
     size: int
-
-
-def read_parents(git: Git, git_dir: Path, commits: Iterable[str]) -> dict[str, list[str]]:
-    """Of those that are commits, and still there."""
-    options = ("--no-walk", "--parents", "--missing=allow-any", "--ignore-missing", "--stdin")
-    lines = git.at(git_dir)("rev-list", *options, "--", stdin=_lines(commits)).splitlines()
-    return {commit: parents for commit, *parents in map(str.split, lines)}
-
-
-def count_beyond(git: Git, git_dir: Path, tips: Collection[str], safe: Iterable[str]) -> dict[str, int]:
-    """For each tip, how many of its commits none of `safe` has."""
-    stdin = _lines((*tips, *(f"^{commit}" for commit in safe)))
-    lines = git.at(git_dir)("rev-list", "--parents", "--ignore-missing", "--stdin", "--", stdin=stdin).splitlines()
-    parents = {commit: rest for commit, *rest in map(str.split, lines)}
-    return {tip: len(ancestors_among(tip, parents) & parents.keys()) for tip in tips}
-
-
-def ancestors_among(tip: str, parents: Mapping[str, Sequence[str]]) -> set[str]:
-    """With itself."""
-    found, pending = set(), [tip]
-    while pending:
-        if (commit := pending.pop()) not in found:
-            found.add(commit)
-            pending += parents.get(commit, ())
-    return found
 
 
 def borrows_objects(git_dir: Path) -> bool:
@@ -60,7 +36,7 @@ def remembers_conflicts(admin: Path) -> bool:
 
 def objects_beyond(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterable[str]) -> str:
     """A list for `pack_aside`: all that `wanted` need, and the commits in `safe` do not have."""
-    return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=_lines((*wanted, *(f"^{it}" for it in safe))))
+    return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=span(wanted, safe))
 
 
 def objects_of_index(git: Git, admin: Path, head: str) -> str:
@@ -77,7 +53,7 @@ def pack_aside(git: Git, git_dir: Path, store: Path, listing: str) -> None:
     durable.write_whole(store / "info/alternates", b"../../../objects\n", store / "info/scratch")
     # A gc forgets where a shallow history ends once no ref leads there.
     if ends := _words(git_dir / "shallow").intersection(line.partition(" ")[0] for line in listing.split("\n")):
-        durable.write_whole(store / "info/shallow", _lines(sorted(ends)).encode(), store / "info/scratch")
+        durable.write_whole(store / "info/shallow", lines_of(sorted(ends)).encode(), store / "info/scratch")
     git.at(git_dir)("pack-objects", "-q", str(store / "pack/pack"), stdin=listing, env=_through(store))
     durable.flush([store / "pack"])
 
@@ -90,22 +66,24 @@ def take_in(git: Git, git_dir: Path, store: Path) -> None:
         durable.flush([git_dir / "objects/pack"])
     forgotten = _words(store / "info/shallow") - _words(git_dir / "shallow")
     if ends := [commit for commit in sorted(forgotten) if not has_history(git, git_dir, [commit])]:
-        rewrite(git_dir / "shallow", lambda draft: draft.write_text(draft.read_text() + _lines(ends)))
+        rewrite(git_dir / "shallow", lambda draft: draft.write_text(draft.read_text() + lines_of(ends)))
 
 
 def has_history(git: Git, git_dir: Path, commits: Sequence[str], store: Path | None = None) -> bool:
     """Whether the repo and `store` between them have every object that these commits need."""
     missing = "allow-promisor" if _is_partial(git_dir) else "error"
     # What follows --ignore-missing may be broken, as another branch is not our concern.
-    options = ("--objects", "--quiet", f"--missing={missing}", "--stdin", "--ignore-missing", "--not", "--branches")
+    command = ("rev-list", "--objects", "--quiet", f"--missing={missing}", "--stdin", "--ignore-missing", "--not")
     env = _through(store) if store and os.path.isfile(store / "info/alternates") else None
-    return _succeeds(git.at(git_dir), ("rev-list", *options, "--"), _lines(commits), env)
+    # To stop at the trunk is enough for most, and spares reading every branch.
+    stops = (("HEAD", "refs/remotes/origin/HEAD"), ("--branches",))
+    return any(git.at(git_dir).succeeds(*command, *known, "--", stdin=lines_of(commits), env=env) for known in stops)
 
 
 def are_intact(git: Git, git_dir: Path, blobs: Iterable[str]) -> bool:
     """Git reads each of them to its end, and checks its hash."""
     command = (*_STREAMING, "rev-list", "--objects", "--verify-objects", "--quiet", "--stdin", "--")
-    return _succeeds(git.at(git_dir), command, _lines(blobs))
+    return git.at(git_dir).succeeds(*command, stdin=lines_of(blobs))
 
 
 def flush_new_objects(git_dir: Path) -> None:
@@ -149,7 +127,7 @@ def write_blobs(git: Git, git_dir: Path, files: Mapping[Path, Blob]) -> None:
     git = git.at(git_dir)
     small = [(path, blob) for path, blob in files.items() if blob.size <= _BYTES_IN_MEMORY]
     for batch in _by_size(small):
-        output, start = git.raw("cat-file", "--batch", stdin=_lines(blob.id for _, blob in batch)), 0
+        output, start = git.raw("cat-file", "--batch", stdin=lines_of(blob.id for _, blob in batch)), 0
         for path, blob in batch:
             header = f"{blob.id} blob {blob.size}\n".encode()
             if not output.startswith(header, start):
@@ -175,16 +153,6 @@ def _by_size(files: list[tuple[Path, Blob]]) -> Iterator[list[tuple[Path, Blob]]
         yield batch
 
 
-def _succeeds(git: Git, command: Sequence[str], stdin: str, env: Mapping[str, str] | None = None) -> bool:
-    try:
-        git(*command, stdin=stdin, env=env)
-    except GitError as error:
-        if error.status is None:
-            raise
-        return False
-    return True
-
-
 def _words(file: Path) -> set[str]:
     return set(file.read_text().split()) if file.exists() else set()
 
@@ -202,7 +170,3 @@ def _written_at(file: Path) -> float:
 
 def _through(store: Path) -> dict[str, str]:
     return {"GIT_OBJECT_DIRECTORY": str(store)}
-
-
-def _lines(texts: Iterable[str]) -> str:
-    return "".join(f"{text}\n" for text in texts)

@@ -1,12 +1,14 @@
 """Refs and reflogs, in both of git's ref formats."""
 
+import mmap
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.git.layout import read_small
-from cleanupd.git.run import Git
+from cleanupd.git.layout import read_small, uses_reftable
+from cleanupd.git.run import Git, GitError, lines_of
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.system import durable
 from cleanupd.system.disk import parents_of
@@ -29,6 +31,36 @@ def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]
     return direct, symbolic
 
 
+def ref_exists(git: Git, ref: str) -> bool:
+    """Unlike `read_refs`, this and the next two do not read every ref that lies beside it."""
+    try:
+        git("show-ref", "--verify", "--quiet", ref)
+    except GitError as error:
+        if error.status != 1:
+            raise
+        return False
+    return True
+
+
+def read_ref(git: Git, ref: str) -> str | None:
+    """The commit of an ordinary ref, or the target of a symbolic one."""
+    if not ref_exists(git, ref):
+        return None
+    return git("symbolic-ref", "-q", ref, ok=(0, 1)).rstrip("\n") or git("rev-parse", "--verify", ref).strip()
+
+
+def clashing_ref(git: Git, git_dir: Path, ref: str) -> str | None:
+    """One that cannot stand beside it, as `a/b` cannot beside `a`."""
+    git = git.at(git_dir)
+    for parent in parents_of([ref]) - {"refs", "refs/heads"}:
+        if ref_exists(git, parent):
+            return parent
+    if not (uses_reftable(git_dir) or os.path.isdir(git_dir / ref) or _is_packed(git_dir, f"{ref}/")):
+        return None
+    direct, symbolic = read_refs(git, f"{ref}/")
+    return next(iter(direct | symbolic), None)
+
+
 def remote_branches_with(git: Git, commit: str) -> tuple[str, ...]:
     options = (f"--contains={commit}", "--sort=committerdate", "--format=%(refname:lstrip=2)")
     return tuple(git("for-each-ref", *options, "refs/remotes").split("\n")[:-1])
@@ -43,11 +75,22 @@ def head_commit(git: Git) -> str | None:
     return git("rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)).strip() or None
 
 
+def detach_head(git: Git, admin: Path, commits: Iterable[str], message: str) -> None:
+    """At the last of these, by way of each of the others, so that its reflog has them all."""
+    for commit in commits:
+        git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", message, "HEAD", commit)
+    flush_refs(admin, ["HEAD"])
+
+
+def attach_head(git: Git, admin: Path, branch: str) -> None:
+    git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{branch}")
+
+
 def update_refs(git: Git, git_dir: Path, commands: Sequence[str], message: str = "cleanupd") -> None:
     """All or none. Git aborts if we are killed before it has read "commit"."""
     if not commands:
         return
-    script = "".join(f"{line}\n" for line in ("start", *commands, "commit"))
+    script = lines_of(("start", *commands, "commit"))
     # Without --no-deref, deleting a `master -> main` symref deletes main.
     git.at(git_dir)("update-ref", "--no-deref", "-m", message, "--stdin", stdin=script)
     flush_refs(git_dir, [command.split()[1] for command in commands])
@@ -78,6 +121,19 @@ def mend_reflog(git: Git, git_dir: Path, ref: str) -> None:
     flush_refs(git_dir, [ref])
 
 
+def create_with_reflog(
+    git: Git, git_dir: Path, branch: str, tip: str, reflog: Sequence[ReflogEntry], draft: str
+) -> None:
+    """A reftable log cannot be written as a file. It is built under `draft`, so the branch is never half there."""
+    git = git.at(git_dir)
+    for step in (*reflog, replace(reflog[-1], new=tip)):
+        options = ("--create-reflog", "-m", step.message or "cleanupd")
+        git("update-ref", *options, f"refs/heads/{draft}", step.new, env=_as_committer(step))
+    git("branch", "--move", "--", draft, branch, env=_as_committer(reflog[-1]))
+    flush_refs(git_dir, [f"refs/heads/{branch}"])
+    durable.flush([git_dir / "config"])  # which git has written anew
+
+
 def format_reflog(entries: Sequence[ReflogEntry]) -> str:
     """As git stores it in a file."""
     return "".join(
@@ -105,6 +161,23 @@ def fetched_objects(git_dir: Path) -> list[str]:
     # A clone packs no local branch. Once gc has packed those, the user's own tags are in there too.
     tags = [] if " refs/heads/" in packed else _PACKED_TAG.findall(packed)
     return [*tags, *_FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")]
+
+
+def _is_packed(git_dir: Path, prefix: str) -> bool:
+    try:
+        with open(git_dir / "packed-refs", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as packed:
+            return packed.find(os.fsencode(f" {prefix}")) >= 0
+    except (FileNotFoundError, ValueError):  # an empty file cannot be mapped
+        return False
+
+
+def _as_committer(step: ReflogEntry) -> dict[str, str]:
+    person, _, address = step.author.rstrip(">").rpartition("<")
+    return {
+        "GIT_COMMITTER_NAME": person.strip() or "cleanupd",
+        "GIT_COMMITTER_EMAIL": address,
+        "GIT_COMMITTER_DATE": f"@{step.time} {step.zone}",
+    }
 
 
 def _ask_for_reflog(git: Git, ref: str) -> tuple[ReflogEntry, ...]:

@@ -6,7 +6,7 @@ import re
 import selectors
 import shutil
 import subprocess
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -82,6 +82,16 @@ class Git:
             complaints.append(complaint)
         return output
 
+    def succeeds(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bool:
+        """Raises only if git does not run to its end."""
+        try:
+            self.raw(*args, stdin=stdin, env=env)
+        except GitError as error:
+            if error.status is None:
+                raise
+            return False
+        return True
+
     def feed(self, source: IO[bytes], *args: str) -> None:
         """For input that is too large to hold."""
         with self._running(args, source=source) as (process, timeout, complaints):
@@ -149,6 +159,15 @@ class Git:
             )
         except GitCommandNotFound as error:
             raise GitError(f"git could not be started: {error.__cause__}") from None
+
+
+def lines_of(texts: Iterable[str]) -> str:
+    return "".join(f"{text}\n" for text in texts)
+
+
+def fields_of(texts: Iterable[str]) -> str:
+    """Input for a command that takes `-z`."""
+    return "".join(f"{text}\0" for text in texts)
 
 
 def version() -> tuple[int, ...]:

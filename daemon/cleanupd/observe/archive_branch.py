@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.commits import deleted_between, merge_base
 from cleanupd.git.files import read_files
-from cleanupd.git.layout import Checkout, branches_in_use_now
-from cleanupd.git.objects import list_tree, read_parents
+from cleanupd.git.history import deleted_between, merge_base, read_parents
+from cleanupd.git.layout import Checkout
+from cleanupd.git.objects import list_tree
 from cleanupd.git.refs import head_commit, read_refs
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import branches_in_use_now
 from cleanupd.model.notes import ArchiveCommit, Proposal
 from cleanupd.model.repo import Repo
 from cleanupd.system.disk import parents_of

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cleanupd.git.layout import branches_in_use, paused_operation
+from cleanupd.git.layout import paused_operation
 from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import branches_in_use
 from cleanupd.model.facts import Candidate, ReflogEntry
 from cleanupd.model.marks import RepoMarks
 from cleanupd.model.repo import Repo
@@ -19,7 +20,7 @@ def list_candidates(repo: Repo, missing_grace: float, with_branches: bool) -> It
     for worktree in repo.linked:
         yield Candidate(repo, worktree, worktree.branch, worktree.tip, grace, missing_grace)
     if with_branches:
-        used = branches_in_use(repo.git_dir, list(repo.checkouts))
+        used = branches_in_use(repo.git_dir, repo.checkouts)
         for name, tip in repo.branches.items():
             if name not in used:
                 yield Candidate(repo, None, name, tip, grace, missing_grace)

@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cleanupd.git.files import read_files
+from cleanupd.git.files import read_files, staged_changes
+from cleanupd.git.history import has_unpushed_commits
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
 from cleanupd.git.refs import fetched_objects, head_commit
 from cleanupd.git.run import Git
@@ -79,8 +80,8 @@ def read_remains(git: Git, worktree: Worktree) -> Contents:
     listing = Listing()
     _add_submodule_work(git, worktree.admin, [], listing)
     if os.path.exists(worktree.admin / "index"):
-        staged = git.at(worktree.admin).fields("diff-index", "--cached", "-z", "--ignore-submodules=none", "HEAD", "--")
-        listing.indexes, listing.changed = staged[::2], staged[1::2]
+        staged = staged_changes(git, worktree.admin)
+        listing.indexes, listing.changed = list(staged.values()), list(staged)
     return Contents(
         tuple(listing.changed),
         faults=tuple(listing.faults),
@@ -126,8 +127,7 @@ def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: Li
     for git_dir in (*embedded, *(found for top in (admin, *embedded) for found in _module_repos(top))):
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
         inside = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
-        fetched = "".join(f"^{commit}\n" for commit in fetched_objects(git_dir))
-        if inside("rev-list", "-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes", "--", stdin=fetched):
+        if has_unpushed_commits(inside, fetched_objects(git_dir)):
             listing.faults.append(f"submodule {name} has unpushed commits or a stash")
         elif operation := paused_operation(inside, git_dir):
             listing.faults.append(f"in submodule {name}, {operation}")

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cleanupd.errors import StepError, describe
-from cleanupd.git.objects import has_history, read_parents
+from cleanupd.git.history import read_parents
+from cleanupd.git.objects import has_history
 from cleanupd.git.run import Git
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.journal import unfinished_intents

@@ -8,10 +8,11 @@ from pathlib import Path
 from cleanupd.errors import describe
 from cleanupd.forges.hosts import Hosts
 from cleanupd.git.config import read_config
-from cleanupd.git.layout import list_worktrees, own_git_dir
+from cleanupd.git.layout import own_git_dir
 from cleanupd.git.refs import head_ref, read_refs
 from cleanupd.git.remotes import resolve_ssh_alias
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.repo import Repo, Site, Worktree
 from cleanupd.paths import real_path
 from cleanupd.system.parallel import in_parallel

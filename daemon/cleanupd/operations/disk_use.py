@@ -7,7 +7,7 @@ from typing import Literal
 
 from cleanupd.errors import CleanupdError, UsageError, describe
 from cleanupd.forges.hosts import Hosts
-from cleanupd.git.objects import count_beyond
+from cleanupd.git.history import count_beyond
 from cleanupd.ledger.standing import read_standing
 from cleanupd.locations import absolute
 from cleanupd.model.agent_tools import tool_of
@@ -100,7 +100,7 @@ def _unpushed(session: Session, repo: Repo) -> dict[str, int]:
     if tips := {tree.tip for tree in repo.linked if tree.tip}:
         safe = {*repo.remote_branches.values(), *(tip for _, tip in repo.all_trunks)}
         try:
-            return count_beyond(session.git, repo.git_dir, tips, safe)
+            return count_beyond(session.git.at(repo.git_dir), tips, safe)
         except CleanupdError as error:
             session.warnings.append(f"cannot count the unpushed commits of {repo.path}: {describe(error)}")
     return {}

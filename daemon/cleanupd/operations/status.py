@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from cleanupd import locations
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, describe
-from cleanupd.git.layout import admin_directories, born_at
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import admin_directories, born_at
 from cleanupd.ledger.audit import PastSweep, bytes_freed, last_sweep
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.ledger.marks import read_marks

@@ -6,7 +6,7 @@ That of a worktree is a file in its admin directory, so it follows `git worktree
 import os
 from pathlib import Path
 
-from cleanupd.git.layout import admin_directories
+from cleanupd.git.worktrees import admin_directories, admin_of
 from cleanupd.model.notes import Notes
 from cleanupd.system import durable
 from cleanupd.trash.notes import change_notes, read_notes
@@ -38,7 +38,7 @@ def set_hold(git_dir: Path, kind: str, target: str, held: bool) -> None:
     elif kind == "lineage":
         folders = _with(read_notes(git_dir).held_folders, os.path.relpath(target, git_dir), held)
         change_notes(git_dir, held_folders=folders)
-    elif admin := admin_directories(git_dir).get(Path(target)):
+    elif admin := admin_of(git_dir, Path(target)):
         if held:
             durable.make_empty_file(admin / _FILE)
         else:

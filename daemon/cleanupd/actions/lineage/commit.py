@@ -11,10 +11,11 @@ from msgspec import structs
 from cleanupd.errors import StepError
 from cleanupd.git.commits import commit_only, staged_blobs, untracked_files, would_be_stored_as
 from cleanupd.git.ignores import would_ignore
-from cleanupd.git.layout import list_worktrees, own_git_dir, paused_operation
+from cleanupd.git.layout import own_git_dir, paused_operation
 from cleanupd.git.lock_files import checkout_locks, clear_abandoned, locks_for
 from cleanupd.git.refs import head_ref
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.notes import Move
 from cleanupd.model.repo import Repo, Worktree

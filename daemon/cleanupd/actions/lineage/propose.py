@@ -17,7 +17,7 @@ from cleanupd.errors import StepError
 from cleanupd.git.commits import store_blob, write_commit
 from cleanupd.git.layout import Checkout, find_checkout
 from cleanupd.git.objects import list_tree
-from cleanupd.git.refs import head_commit, read_refs, update_refs
+from cleanupd.git.refs import head_commit, read_ref, update_refs
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.model.entry import ProposalEntry
@@ -90,7 +90,7 @@ def check_can_withdraw(git: Git, entry: ProposalEntry) -> None:
     if entry.source in branch.proposals and branch.objection:
         raise StepError(f"{branch.objection}.")
     checkout = find_checkout(Path(entry.target))
-    base = read_refs(git.at(entry.git_dir), entry.base_ref)[0].get(entry.base_ref)
+    base = read_ref(git.at(entry.git_dir), entry.base_ref)
     head = head_commit(git.at(checkout.admin)) if checkout else None
     destination = checkout.name_of(Path(entry.destination)) if checkout else entry.source
     for commit in filter(None, (base, head)):

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name
 from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
-from cleanupd.git.commits import touched_since
+from cleanupd.git.history import touched_since
 from cleanupd.git.ignores import add_rules
 from cleanupd.git.layout import checkout_around
 from cleanupd.git.run import Git

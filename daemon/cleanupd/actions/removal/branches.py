@@ -6,8 +6,17 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.git import config
+from cleanupd.git.history import has_commits_on_no_branch
 from cleanupd.git.layout import uses_reftable
-from cleanupd.git.refs import flush_refs, format_reflog, read_reflog, read_refs, update_refs
+from cleanupd.git.refs import (
+    clashing_ref,
+    create_with_reflog,
+    format_reflog,
+    read_ref,
+    read_reflog,
+    ref_exists,
+    update_refs,
+)
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, SavedBranch, WorktreeEntry, saved_branches
 from cleanupd.model.facts import ReflogEntry
@@ -45,13 +54,12 @@ def branch_in_the_way(git: Git, entry: Removal) -> str | None:
 
 
 def _in_the_way(git: Git, git_dir: Path, branch: str, wanted: str) -> str | None:
-    """The same name at another commit, or a name such as `a/b` that cannot stand beside `a`."""
+    """The same name at another commit, or a name that cannot stand beside it."""
     ref = f"refs/heads/{branch}"
-    direct, symbolic = read_refs(git.at(git_dir), "/".join(ref.split("/")[:3]))
-    for name, tip in (direct | symbolic).items():
-        if tip != wanted if name == ref else name.startswith(f"{ref}/") or ref.startswith(f"{name}/"):
-            return name.removeprefix("refs/heads/")
-    return None
+    if tip := read_ref(git.at(git_dir), ref):
+        return None if tip == wanted else branch
+    other = clashing_ref(git, git_dir, ref)
+    return other.removeprefix("refs/heads/") if other else None
 
 
 def restore_unused_branch(git: Git, entry: WorktreeEntry) -> None:
@@ -67,15 +75,15 @@ def would_lose_commits_to(git: Git, entry: Removal) -> str | None:
     git = git.at(entry.git_dir)
     log = read_reflog(git, entry.git_dir, f"refs/heads/{name}", uses_reftable(entry.git_dir))
     logged = {commit for step in log for commit in (step.old, step.new) if commit.strip("0")}
-    wanted = "".join(f"{line}\n" for line in (entry.tip, *entry.visited, *(f"^{commit}" for commit in logged)))
-    return name if git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=wanted) else None
+    return name if has_commits_on_no_branch(git, (entry.tip, *entry.visited), logged) else None
 
 
 def existing(git: Git, entry: Removal) -> dict[str, str]:
     """The tip of each of its branches that is there."""
-    names = [branch.name for branch in saved_branches(entry)]
-    refs = read_refs(git.at(entry.git_dir), *(f"refs/heads/{name}" for name in names))[0] if names else {}
-    return {name: refs[f"refs/heads/{name}"] for name in names if f"refs/heads/{name}" in refs}
+    tips = {
+        branch.name: read_ref(git.at(entry.git_dir), f"refs/heads/{branch.name}") for branch in saved_branches(entry)
+    }
+    return {name: tip for name, tip in tips.items() if tip}
 
 
 def delete_again(git: Git, entry: Removal, had: Container[str]) -> None:
@@ -97,13 +105,13 @@ def drop_draft(git: Git, entry: Removal) -> None:
 
 def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> None:
     """May be run again after a crash. The caller has seen that no other branch is in the way."""
-    git, ref, marker = git.at(entry.git_dir), f"refs/heads/{branch.name}", entry.signature
+    git, ref = git.at(entry.git_dir), f"refs/heads/{branch.name}"
     reftable = uses_reftable(entry.git_dir)
-    if ref not in read_refs(git, ref)[0]:
+    if not ref_exists(git, ref):
         if reftable and branch.reflog:
-            _replay(git, entry, branch.name, branch.reflog, tip)
+            create_with_reflog(git, entry.git_dir, branch.name, tip, branch.reflog, _draft_name(entry))
         else:
-            update_refs(git, entry.git_dir, [f"create {ref} {tip}"], marker)
+            update_refs(git, entry.git_dir, [f"create {ref} {tip}"], entry.signature)
     if not reftable:
         _restore_reflog(git, entry, ref, branch.reflog)
     present = config.read_config(git, "--local") if branch.config else {}
@@ -127,18 +135,3 @@ def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEn
 
 def _draft_name(entry: Removal) -> str:
     return f"cleanupd-restoring-{entry.path.name}"
-
-
-def _replay(git: Git, entry: Removal, name: str, reflog: Sequence[ReflogEntry], tip: str) -> None:
-    """A reftable log cannot be written as a file. It is built on another name, so the branch is never half back."""
-    draft = _draft_name(entry)
-    for step in (*reflog, None):
-        last = step or reflog[-1]
-        person, _, address = last.author.rstrip(">").rpartition("<")
-        identity = {"NAME": person.strip() or "cleanupd", "EMAIL": address, "DATE": f"@{last.time} {last.zone}"}
-        env = {f"GIT_COMMITTER_{key}": value for key, value in identity.items()}
-        commit = step.new if step else tip
-        git("update-ref", "--create-reflog", "-m", last.message or "cleanupd", f"refs/heads/{draft}", commit, env=env)
-    git("branch", "--move", "--", draft, name, env=env)
-    flush_refs(entry.git_dir, [f"refs/heads/{name}"])
-    durable.flush([entry.git_dir / "config"])  # which git has written anew

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from cleanupd.git import lfs, objects
-from cleanupd.git.refs import mend_reflog, read_refs, update_refs
+from cleanupd.git.history import ancestors_among, read_parents
+from cleanupd.git.refs import mend_reflog, ref_exists, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.repo import Repo
@@ -29,7 +30,7 @@ def stand_in_for_tip(repo: Repo) -> str | None:
 
 def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]) -> None:
     """`dirty` has the paths of the entries whose index may differ from their tip."""
-    parents = objects.read_parents(git, repo.git_dir, {commit for entry in entries for commit in entry.visited})
+    parents = read_parents(git, repo.git_dir, {commit for entry in entries for commit in entry.visited})
     large_files = lfs.find_store(repo.git_dir, repo.git_config)
 
     def pack(entry: Removal) -> None:
@@ -51,7 +52,7 @@ def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]
 
 def drop_broken_history(git: Git, entry: Removal, admin: Path | None) -> bool:
     """Whether the reflogs that are back had any, as after a trunk was rewritten. It would make each gc fail."""
-    if objects.has_history(git, entry.git_dir, list(objects.read_parents(git, entry.git_dir, entry.visited))):
+    if objects.has_history(git, entry.git_dir, list(read_parents(git, entry.git_dir, entry.visited))):
         return False
     if admin:
         mend_reflog(git, admin, "HEAD")
@@ -67,14 +68,14 @@ def unpin(git: Git, entry: Removal) -> None:
 
 
 def is_pinned(git: Git, entry: Removal) -> bool:
-    return entry.pin in read_refs(git.at(entry.git_dir), entry.pin)[0]
+    return ref_exists(git.at(entry.git_dir), entry.pin)
 
 
 def replace_keep_commit(git: Git, entry: R) -> R:
     """Format 1 pinned a commit whose parents were all that the reflogs had. It may be cut off and run again."""
     if not entry.keep_commit:
         return entry
-    for keep, parents in objects.read_parents(git, entry.git_dir, [entry.pin]).items():
+    for keep, parents in read_parents(git, entry.git_dir, [entry.pin]).items():
         if entry.tip in parents:
             listing = objects.objects_beyond(git, entry.git_dir, parents, [entry.tip])
             objects.pack_aside(git, entry.git_dir, entry.objects, listing)
@@ -91,7 +92,7 @@ def _lasting_commits(repo: Repo) -> list[str]:
 
 def _not_behind(tip: str, visited: Collection[str], parents: Mapping[str, Sequence[str]]) -> set[str]:
     """Most branches only ever went forward, which their own commits show without a walk through history."""
-    return set(visited) - objects.ancestors_among(tip, parents)
+    return set(visited) - ancestors_among(tip, parents)
 
 
 def _drop_lock(entry: Removal) -> None:

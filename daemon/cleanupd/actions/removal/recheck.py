@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.git.layout import list_worktrees, paused_operation
+from cleanupd.git.layout import paused_operation
 from cleanupd.git.refs import private_objects, read_refs
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.facts import Caches, Candidate, Interior, Users
 from cleanupd.model.repo import Repo, Worktree

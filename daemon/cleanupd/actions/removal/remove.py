@@ -31,8 +31,9 @@ from cleanupd.actions.removal.recheck import check_in_trash, commits_visited
 from cleanupd.actions.removal.restore_worktree import cut_off_from_git
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import StepError, describe
-from cleanupd.git.layout import branches_in_use_now, own_git_dir, read_small
+from cleanupd.git.layout import own_git_dir, read_small
 from cleanupd.git.refs import read_refs
+from cleanupd.git.worktrees import branches_in_use_now
 from cleanupd.ledger import journal
 from cleanupd.model import agent_tools
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, WorktreeEntry

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.git import config
-from cleanupd.git.layout import admin_directories, born_at, pointer_target, read_small, uses_reftable
-from cleanupd.git.objects import read_parents
-from cleanupd.git.refs import flush_refs, read_reflog
+from cleanupd.git.files import reset_index
+from cleanupd.git.history import read_parents
+from cleanupd.git.layout import pointer_target, read_small, uses_reftable
+from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
+from cleanupd.git.worktrees import add_locked, admin_of, born_at, points_back_to
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.paths import real_path
 from cleanupd.system import durable
@@ -28,7 +30,7 @@ def check_worktree_can_return(entry: WorktreeEntry) -> None:
     if os.path.lexists(entry.tree):
         directories.check_path_is_free(entry)
         directories.check_movable(entry.home)
-    admin = admin_directories(entry.git_dir).get(entry.home)
+    admin = admin_of(entry.git_dir, entry.home)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_its_own(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.home}. Move or remove that one first.")
 
@@ -50,7 +52,7 @@ def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> W
         durable.remove(detach)
 
     if away:
-        if admin_directories(entry.git_dir).get(entry.home) != admin:  # the repo was renamed
+        if not points_back_to(entry.git_dir, admin, entry.home):  # the repo was renamed
             durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
         _point(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
@@ -73,7 +75,8 @@ def put_admin_in_trash(entry: WorktreeEntry) -> None:
 
 
 def locked_admin(entry: WorktreeEntry) -> Path | None:
-    return next((admin for admin in entry.git_dir.glob("worktrees/*") if _is_locked_for(entry, admin)), None)
+    admins = itertools.chain([entry.git_dir / "worktrees" / entry.admin_name], entry.git_dir.glob("worktrees/*"))
+    return next((admin for admin in admins if _is_locked_for(entry, admin)), None)
 
 
 def unlock(entry: WorktreeEntry) -> None:
@@ -112,25 +115,21 @@ def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
     """At the tip, by way of each of its commits that HEAD's reflog lacks, since the reflog that had it is gone."""
     logged = {step.new for step in read_reflog(git, admin, "HEAD", uses_reftable(admin))}
     unlogged = [commit for commit in read_parents(git, entry.git_dir, entry.visited) if commit not in logged]
-    for commit in (*unlogged, entry.tip):
-        git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", entry.signature, "HEAD", commit)
-    flush_refs(admin, ["HEAD"])
+    detach_head(git, admin, (*unlogged, entry.tip), entry.signature)
 
 
 def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
     """Between a crash and its recovery, the user may have unlocked the admin directory, or pruned it too."""
-    admin = admin or admin_directories(entry.git_dir).get(entry.home)
+    admin = admin or admin_of(entry.git_dir, entry.home)
     scaffold, tip = entry.path / "scaffold", entry.tip
     if admin is None:
         delete(scaffold)
-        options = ("--no-checkout", "--detach", "--force", "--lock", f"--reason={entry.signature}")
-        git.at(entry.git_dir)("worktree", "add", *options, str(scaffold), tip)
-        admin = admin_directories(entry.git_dir)[scaffold]
+        admin = add_locked(git, entry.git_dir, scaffold, tip, entry.signature)
     if os.path.lexists(scaffold):
-        git.at(admin, entry.tree)("read-tree", tip)
+        reset_index(git, admin, entry.tree, tip)
         _detach(git, entry, admin)
         if entry.branch and not branch_is_taken:
-            git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{entry.branch.name}")
+            attach_head(git, admin, entry.branch.name)
         durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
         durable.flush_tree(admin)
         durable.flush([admin.parent])
