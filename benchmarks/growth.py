@@ -79,7 +79,7 @@ def history():
             first = command(*SWEEP)
             assert len(app.worktrees()) == _BRANCHES * 9 // 10
             yield f'proof = "{proof}", {files} files'
-            yield f"  first sweep, against `git cherry`: {first:.2f} s against {cherry:.2f} s, {first / cherry:.2f} times"
+            yield f"  first, against `git cherry`: {first:.2f} s against {cherry:.2f} s, {first / cherry:.2f} times"
             moved = partial(_sweep_after_a_commit, app)
             yield in_turn("  after a trunk commit, against idle", 5, moved, partial(command, *SWEEP))
 

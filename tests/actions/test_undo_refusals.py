@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from cleanupd.git import objects
+from cleanupd.git import blobs
 from cleanupd.system import durable
 from cleanupd.trash import directories
 from tests.observe.scenes import add_submodules, entries_of, state_of
@@ -148,7 +148,7 @@ def test_what_only_an_alternate_had_comes_back_after_it_is_dropped_there(box, ap
 
 
 def test_large_file_is_streamed(box, app, monkeypatch):
-    monkeypatch.setattr(objects, "_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(blobs, "_BYTES_IN_MEMORY", 1000)
     app.sh("seq 500000 > large; seq 200 > one; seq 210 > two; seq 220 > three; git add .; git commit -qm Data")
     tree = app.merged("a")
     before = contents(tree)

@@ -33,6 +33,8 @@ from cleanupd.system.usage import has_less_free
 from cleanupd.trash import store
 
 BATCH_SIZE = 50
+# Each batch of removals looks at all checkouts again, so the time stays linear only if their number is bounded.
+_MOST_BATCHES = 8
 _TRIMS_AT_ONCE = 16  # a signal waits for the whole batch
 
 D = TypeVar("D", Decision[Candidate], Decision[Folder], Trim)
@@ -64,7 +66,8 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
             for by_branch in (False, True):
                 folders = [decision for decision in mine.folders if decision.subject.goes_by_branch == by_branch]
                 outcomes += _in_batches(session, sweep, repo, folders, archive)
-            outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove)
+            at_once = max(BATCH_SIZE, len(mine.removals) // _MOST_BATCHES)
+            outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove, at_once)
             results.to_commit += _follow_up(session, sweep, repo)
     results.items += _compact_for_room(session, sweep, facts)
     outcomes += _trim_for_room(session, sweep, plan)

@@ -25,6 +25,7 @@ from cleanupd.actions.tidying.chores import finish_chore, late_writers, refusal
 from cleanupd.actions.tidying.trim import settle_trim
 from cleanupd.actions.undo import finish_undo
 from cleanupd.errors import LedgerError, StepError, describe
+from cleanupd.git.blobs import Blobs
 from cleanupd.git.lock_files import checkout_locks, clear_abandoned, locks_for
 from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
@@ -173,7 +174,7 @@ def _settle_chore(session: Session, intent: Intent) -> Item | None:
         raise StepError(why)
     if intent.verb == "compact":
         flush_new_objects(intent.entry.git_dir)
-    result = finish_chore(session, intent)
+    result = finish_chore(session, Blobs(session.git, intent.entry.git_dir), intent)
     if result.outcome == "failed":
         raise StepError(result.detail)
     return result

@@ -1,10 +1,13 @@
 """Reads git's config, and edits a repo's own so that a power cut cannot empty it."""
 
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cleanupd.git.rewriting import rewrite
-from cleanupd.git.run import Git
+from cleanupd.git.run import Git, GitError
 from cleanupd.paths import real_path
 
 
@@ -16,8 +19,28 @@ def read_config(git: Git, *options: str) -> dict[str, tuple[str, ...]]:
     return config
 
 
-def remove_sections(git: Git, git_dir: Path, sections: Sequence[str]) -> None:
-    _edit(git, git_dir, [("--remove-section", section) for section in sections])
+def remove_branch_sections(git: Git, git_dir: Path, branches: Collection[str]) -> None:
+    """Git takes one section a run. So they are cut out here, and git only confirms that nothing else has changed."""
+
+    def edit(draft: Path) -> None:
+        original, before = draft.read_bytes(), read_config(git, "--file", str(draft))
+        wanted = {key: values for key, values in before.items() if branch_of_key(key) not in branches}
+        headers = {os.fsencode(f'[branch "{name}"]') for name in branches}
+        sections = re.split(rb"(?m)^(?=[ \t]*\[)", original)
+        draft.write_bytes(b"".join(text for text in sections if text.partition(b"\n")[0] not in headers))
+        with suppress(GitError):
+            if read_config(git, "--file", str(draft)) == wanted:
+                return
+        draft.write_bytes(original)
+        for name in branches:
+            git("config", "--file", str(draft), "--remove-section", f"branch.{name}")
+
+    if branches:
+        rewrite(config_file(git_dir), edit)
+
+
+def branch_of_key(key: str) -> str | None:
+    return key.removeprefix("branch.").rpartition(".")[0] if key.startswith("branch.") else None
 
 
 def add_settings(git: Git, git_dir: Path, settings: Sequence[tuple[str, str]]) -> None:

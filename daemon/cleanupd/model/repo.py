@@ -1,6 +1,7 @@
 """A repo as it was seen at one moment."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -66,6 +67,12 @@ class Repo(Site):
     @property
     def checkouts(self) -> tuple[Worktree, ...]:
         return (self.primary, *self.linked) if self.primary else self.linked
+
+    @cached_property
+    def shared_branches(self) -> frozenset[str]:
+        """Those that more than one checkout is on."""
+        checkouts = Counter(tree.branch for tree in self.checkouts)
+        return frozenset(name for name, number in checkouts.items() if name and number > 1)
 
     @cached_property
     def forge_repos(self) -> tuple[RepoName, ...]:

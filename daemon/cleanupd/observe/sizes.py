@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.errors import CleanupdError
+from cleanupd.git.blobs import Blobs
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item
@@ -50,7 +51,7 @@ def _sized_chore(session: Session, forecast: Forecast, due: DueChore) -> DueChor
     if not (due.chore == "compacted" and isinstance(due.entry, WorktreeEntry)):
         return replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
     with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
-        surplus = find_surplus(session.git, due.entry)
+        surplus = find_surplus(session.git, Blobs(session.git, due.entry.git_dir), due.entry)
         freed = forecast.freed_by(due.entry.tree / it for it in (*surplus.caches, *surplus.files, *surplus.large_files))
         return replace(due, item=replace(due.item, bytes=freed))
     return due

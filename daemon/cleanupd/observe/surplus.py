@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cleanupd.git import lfs
+from cleanupd.git.blobs import Blob, Blobs
 from cleanupd.git.config import read_config
 from cleanupd.git.files import blob_id
-from cleanupd.git.objects import Blob, are_intact, blobs_of, borrows_objects
+from cleanupd.git.objects import borrows_objects
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system.disk import walk
@@ -29,22 +30,22 @@ class Surplus:
     others: int = 0  # how many files have to stay
 
 
-def find_surplus(git: Git, entry: WorktreeEntry) -> Surplus:
+def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
     # The repo that an alternate belongs to may drop any of its blobs.
     borrowed = entry.pinned_instead or borrows_objects(entry.git_dir)
-    blobs = {} if borrowed else blobs_of(git, entry.git_dir, entry.tip)
+    in_git = {} if borrowed else blobs.of(entry.tip)
     surplus, cache_paths, behind_pointers = Surplus(), set(entry.caches), {}
     for path, found in walk(entry.tree, cache_paths, skip_unreadable=True):
         if path in cache_paths:
             surplus.caches.append(path)
         elif not found.is_dir(follow_symlinks=False):
             surplus.others += 1
-            if (blob := blobs.get(path)) and _is_ours(about := found.stat(follow_symlinks=False)):
+            if (blob := in_git.get(path)) and _is_ours(about := found.stat(follow_symlinks=False)):
                 if about.st_size == blob.size and blob_id(found.path, blob.id) == blob.id:
                     surplus.files[path] = blob, about
                 elif blob.size < lfs.LARGEST_POINTER:
                     behind_pointers[path] = about
-    if surplus.files and not are_intact(git, entry.git_dir, {blob.id for blob, _ in surplus.files.values()}):
+    if not blobs.are_intact({blob.id for blob, _ in surplus.files.values()}):
         surplus.files.clear()
     if behind_pointers and (store := lfs.find_store(entry.git_dir, read_config(git.at(entry.git_dir)))):
         surplus.lfs_store = store

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cleanupd.errors import CleanupdError, UsageError
-from cleanupd.git.objects import stream_blob
+from cleanupd.git.blobs import stream_blob
 from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
 from cleanupd.system.disk import parents_of

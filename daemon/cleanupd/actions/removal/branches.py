@@ -1,7 +1,7 @@
 """Saves a branch, deletes it, and brings it back with its reflog and config."""
 
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cleanupd.errors import StepError
@@ -33,8 +33,8 @@ class NameReused(StepError):
 def configs_by_branch(git: Git, git_dir: Path) -> dict[str, dict[str, tuple[str, ...]]]:
     found: dict[str, dict[str, tuple[str, ...]]] = {}
     for key, values in config.read_config(git.at(git_dir), "--local").items():
-        if key.startswith("branch."):
-            found.setdefault(key.removeprefix("branch.").rpartition(".")[0], {})[key] = values
+        if name := config.branch_of_key(key):
+            found.setdefault(name, {})[key] = values
     return found
 
 
@@ -43,10 +43,8 @@ def delete_branches(git: Git, git_dir: Path, tips: Mapping[str, str]) -> None:
     update_refs(git, git_dir, [f"delete refs/heads/{name} {tip}" for name, tip in tips.items()])
 
 
-def delete_configs(git: Git, git_dir: Path, branches: Container[str]) -> None:
-    config.remove_sections(
-        git, git_dir, [f"branch.{name}" for name in configs_by_branch(git, git_dir) if name in branches]
-    )
+def delete_configs(git: Git, git_dir: Path, branches: Iterable[str]) -> None:
+    config.remove_branch_sections(git, git_dir, configs_by_branch(git, git_dir).keys() & branches)
 
 
 def branch_in_the_way(git: Git, entry: Removal) -> str | None:

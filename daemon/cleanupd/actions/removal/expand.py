@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.git import lfs
+from cleanupd.git.blobs import Blob, write_blobs
 from cleanupd.git.files import blob_id, check_out, deleted_files
-from cleanupd.git.objects import Blob, write_blobs
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system import disk, durable

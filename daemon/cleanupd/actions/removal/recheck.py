@@ -3,7 +3,7 @@
 A ground that takes unfinished work asks instead whether that has changed since the first check.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def commits_visited(git: Git, candidate: Candidate) -> set[str]:
 
 
 def check_in_place(session: Session, candidate: Candidate, stop_processes: bool = False) -> Decision[Candidate]:
-    worktree = _unmoved(candidate.worktree, list_worktrees(session.git, candidate.repo.git_dir)[1])
+    worktree = _unmoved(candidate.worktree, _linked_now(session.git, candidate.repo))
     inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
     if worktree is None:
         return decide_removal(replace(candidate, moved_since=_MOVED), inspector.now)
@@ -54,9 +54,9 @@ def check_in_trash(
     """The last check, once no new work can arrive by its path."""
     git = session.git
     users = find_users(entry.tree for _, entry in batch if isinstance(entry, WorktreeEntry))
-    linked = list_worktrees(git, repo.git_dir)[1]
+    linked = _linked_now(git, repo)
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
-    inspector = Inspector(session, [replace(repo, linked=tuple(linked))], session.now())
+    inspector = Inspector(session, [replace(repo, linked=tuple(linked.values()))], session.now())
 
     def look(job: tuple[Candidate, Removal]) -> Candidate:
         candidate, entry = job
@@ -77,8 +77,8 @@ def check_in_trash(
 
 def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> list[Candidate]:
     """Fresh facts for trimming. The walk through the caches is left until they have been moved."""
-    linked = list_worktrees(session.git, repo.git_dir)[1]
-    repo = replace(repo, linked=tuple(linked))
+    linked = _linked_now(session.git, repo)
+    repo = replace(repo, linked=tuple(linked.values()))
     inspector, dependents = Inspector(session, [repo], session.now(), thorough=True), find_dependents(repo)
     users, held_branches = find_users(Path(it.target) for it in planned), read_notes(repo.git_dir).held_branches
 
@@ -98,10 +98,18 @@ def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> 
     return ready_to_trim(in_parallel(look, planned))
 
 
-def _unmoved(before: Worktree | None, linked: Sequence[Worktree]) -> Worktree | None:
+def _linked_now(git: Git, repo: Repo) -> dict[Path, Worktree]:
+    """By admin directory."""
+    _, linked = list_worktrees(git, repo.git_dir)
+    return {tree.admin: tree for tree in linked}
+
+
+def _unmoved(before: Worktree | None, linked: Mapping[Path, Worktree]) -> Worktree | None:
     """The worktree as it is now, if nothing but its lock differs."""
-    now = next((tree for tree in linked if before and tree.admin == before.admin), None)
-    return now if now and before and replace(now, lock=before.lock) == before else None
+    if before is None or before.admin not in linked:
+        return None
+    now = linked[before.admin]
+    return now if replace(now, lock=before.lock) == before else None
 
 
 def _refreshed(

@@ -143,7 +143,7 @@ def _draft(
     return WorktreeEntry(
         **fields,
         branch_stayed=keeps_branch,
-        branch_shared=sum(it.branch == worktree.branch is not None for it in candidate.repo.checkouts) > 1,
+        branch_shared=worktree.branch in candidate.repo.shared_branches,
         admin_name=worktree.admin.name,
         born_ns=worktree.born_ns,
         pointer=read_small(worktree.path / ".git"),

@@ -6,12 +6,14 @@ A chore that fails part-way keeps its intent, and so is tried again by each reco
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from cleanupd.actions import intents
 from cleanupd.actions.stuck import note_stuck
 from cleanupd.actions.tidying.compact import compact
 from cleanupd.actions.tidying.purge import purge
 from cleanupd.errors import StepError, describe
+from cleanupd.git.blobs import Blobs
 from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
@@ -21,7 +23,7 @@ from cleanupd.policy.chores import Chore, chore_item
 from cleanupd.policy.plan import failure
 from cleanupd.policy.rules import describe_users
 from cleanupd.session import Session
-from cleanupd.system.parallel import batches, in_parallel
+from cleanupd.system.parallel import batches, in_parallel, side_by_side
 from cleanupd.system.processes import find_users
 from cleanupd.trash import store
 
@@ -45,10 +47,11 @@ def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], cho
             else:
                 free.append(entry)
         begun = intents.begin_on(session, "purge" if chore == "purged" else "compact", free, sweep)
+        finish = partial(finish_chore, session, Blobs(session.git, batch[0].git_dir))
         if chore == "purged":  # which deletes refs, for which git takes one lock
-            results = [(intent, finish_chore(session, intent)) for intent in begun]
+            results = [(intent, finish(intent)) for intent in begun]
         else:
-            results = in_parallel(lambda intent: (intent, finish_chore(session, intent)), begun)
+            results = list(zip(begun, side_by_side(finish, begun), strict=True))
         journal.finish(session.ledger, [(it, item) for it, item in results if item.outcome == "done"], session.now())
         items += [
             item if item.outcome == "done" else _left_stuck(session, sweep, it.entry, item.detail, chore)
@@ -74,7 +77,7 @@ def late_writers(entries: Sequence[Entry]) -> list[str | None]:
     return [describe_users(users.get(entry.tree)) if isinstance(entry, DirectoryEntry) else None for entry in entries]
 
 
-def finish_chore(session: Session, intent: journal.Intent) -> Item:
+def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item:
     """Once begun, both chores only go forward, so recovery calls this too."""
     item = replace(chore_item(intent.entry, "purged" if intent.verb == "purge" else "compacted"), outcome="done")
     try:
@@ -94,7 +97,7 @@ def finish_chore(session: Session, intent: journal.Intent) -> Item:
                 session.warnings.append(f"{entry.annex} is out of reach. If it is only unmounted, delete it yourself.")
             return replace(item, bytes=purge(session.git, entry).freed)
         assert isinstance(entry, WorktreeEntry)
-        deletion = compact(session.git, entry)
+        deletion = compact(session.git, blobs, entry)
     except Exception as error:
         return failure(item, error)
     if left := deletion.describe_rest():

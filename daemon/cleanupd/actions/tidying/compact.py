@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cleanupd.errors import is_disk_full
 from cleanupd.git import lfs
+from cleanupd.git.blobs import Blobs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.observe.surplus import Surplus, find_surplus
@@ -21,10 +22,10 @@ from cleanupd.trash.compacted import Deleted, DeletedFile, read_deleted, write_d
 _PARTS_ON_A_FULL_DISK = (16, 256, 4096, 65536)
 
 
-def compact(git: Git, entry: WorktreeEntry) -> Deletion:
+def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Deletion:
     """It may be cut off and run again. The caller has found the entry sound, and flushed the repo's new objects."""
     directories.claim(entry)
-    surplus = find_surplus(git, entry)
+    surplus = find_surplus(git, blobs, entry)
     caches, files = Deletion(), 0
     try:
         files += _delete_files(entry, surplus, list(surplus.files))

@@ -1,5 +1,7 @@
 """Deletes a trash entry and its pin: the only step that cannot be undone."""
 
+import os
+
 from cleanupd.actions.removal import pins
 from cleanupd.actions.removal.restore_worktree import unlock
 from cleanupd.git.run import Git
@@ -16,9 +18,10 @@ def purge(git: Git, entry: Entry) -> Deletion:
     If it raises for files that this user may not delete, all the others are gone.
     """
     entry = store.mark_purging(entry)
+    may_be_half_done = isinstance(entry, WorktreeEntry) and not os.path.lexists(entry.admin)
     deletion = delete_files(entry)
-    if isinstance(entry, WorktreeEntry):
-        unlock(entry)  # of one that was half done
+    if isinstance(entry, WorktreeEntry) and may_be_half_done:
+        unlock(entry)
     if isinstance(entry, Removal):
         pins.unpin(git, entry)
     deletion.raise_if_incomplete()
