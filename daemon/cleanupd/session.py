@@ -12,7 +12,7 @@ from cleanupd.errors import LedgerError, LockTimeout
 from cleanupd.forges import Forge
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git, version
-from cleanupd.ledger.database import Ledger, OutOfSpace, read_ledger
+from cleanupd.ledger.database import Ledger, OutOfSpace, load_sqlalchemy, read_ledger
 from cleanupd.ledger.memos import load_memos, save_memos
 from cleanupd.model.memos import Memos
 from cleanupd.system import locks, reserve
@@ -103,7 +103,9 @@ def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
 @contextmanager
 def _session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session]:
     git, memos = Git(setup.config.git_timeout, setup.deadline, lock), load_memos(ledger)
-    forges = Forges(setup.config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge)
+    forges = Forges(
+        setup.config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge, load_sqlalchemy
+    )
     with closing(forges):
         yield Session(setup, ledger, git, forges, memos)
 

@@ -31,6 +31,7 @@ class Api:
         limit: RateLimit,
         deadline: Deadline,
         backoff: tuple[float, ...],
+        meanwhile: Callable[[], None],
     ) -> None:
         from cleanupd.forges.connection import Connection
 
@@ -38,7 +39,7 @@ class Api:
         self.url = forge.api_url or kind_named(forge.kind).usual_api_url(forge)
         self.requests = 0
         self._others, self._deadline = others, deadline
-        self._connection = Connection(forge.ca_file)
+        self._connection = Connection(forge.ca_file, meanwhile)
         self._outage: str | None = None
         self._failures_in_a_row = 0
 

@@ -2,6 +2,8 @@
 
 import ssl
 import threading
+import time
+from collections.abc import Callable
 from concurrent.futures import Future
 
 import httpx
@@ -13,8 +15,9 @@ _LARGEST_REPLY = 32 << 20
 
 
 class Connection:
-    def __init__(self, ca_file: str | None) -> None:
-        self._ca_file = ca_file
+    def __init__(self, ca_file: str | None, meanwhile: Callable[[], None]) -> None:
+        """`meanwhile` is called while each request is under way."""
+        self._ca_file, self._meanwhile = ca_file, meanwhile
         self._clients: dict[str, httpx.Client] = {}
 
     def close(self) -> None:
@@ -23,17 +26,18 @@ class Connection:
 
     def send(self, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
         """httpx limits each read, which bounds neither a trickling reply nor a name look-up."""
-        result: Future[Reply] = Future()
+        client, deadline, result = self._client(url), time.monotonic() + timeout, Future[Reply]()
 
         def run() -> None:
             try:
-                result.set_result(self._exchange(url, headers, payload, timeout))
+                result.set_result(_exchange(client, url, headers, payload, timeout))
             except Exception as error:
                 result.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
+        self._meanwhile()
         try:
-            return result.result(timeout)
+            return result.result(max(deadline - time.monotonic(), 0))
         except (TimeoutError, httpx.TimeoutException):
             raise Unreachable(f"no answer within {timeout:.3g} s. Check the network.") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -42,16 +46,6 @@ class Connection:
                     "its certificate is not trusted. For a private CA, set ca_file in its [[forge]]."
                 ) from None
             raise Unreachable(f"cannot be reached ({str(error) or type(error).__name__}). Check the network.") from None
-
-    def _exchange(self, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
-        method = "GET" if payload is None else "POST"
-        with self._client(url).stream(method, url, headers=headers, json=payload, timeout=timeout) as response:
-            body = bytearray()
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > _LARGEST_REPLY:
-                    raise Failed("its reply is too large to be an answer.")
-        return Reply(response.status_code, response.headers, bytes(body))
 
     def _client(self, url: str) -> httpx.Client:
         scheme = url.partition(":")[0].lower()
@@ -78,3 +72,14 @@ class Connection:
             except OSError as error:
                 raise Outage(f"cannot load ca_file {self._ca_file}: {error.strerror}.") from None
         return context
+
+
+def _exchange(client: httpx.Client, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
+    method = "GET" if payload is None else "POST"
+    with client.stream(method, url, headers=headers, json=payload, timeout=timeout) as response:
+        body = bytearray()
+        for chunk in response.iter_bytes():
+            body += chunk
+            if len(body) > _LARGEST_REPLY:
+                raise Failed("its reply is too large to be an answer.")
+    return Reply(response.status_code, response.headers, bytes(body))

@@ -44,6 +44,7 @@ class Forges:
     deadline: Deadline
     retries: bool
     given: Forge | None  # stands in for every host
+    meanwhile: Callable[[], None] = lambda: None  # work for the time in which a request is under way
     answers: dict[Question[Any], Answer] = field(default_factory=dict)
     _forges: dict[str, Forge] = field(default_factory=dict)
     _apis: list["Api"] = field(default_factory=list)
@@ -123,7 +124,7 @@ class Forges:
         assert settings
         kind = kind_named(settings.kind)
         limit = RateLimit(host, self.memos, self.clock, kind.reset_header)
-        api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else ())
+        api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else (), self.meanwhile)
         self._apis.append(api)
         return kind.connect(api)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cleanupd.git.run import Git, fields_of
 
+_CHUNK = 1 << 16
 _SEE_EVERY_CHANGE = ("-c", "core.trustctime=true", "-c", "core.checkStat=default", "-c", "core.untrackedCache=false")
 
 
@@ -66,13 +67,17 @@ def check_out(git: Git, git_dir: Path, admin: Path, tree: Path, paths: Iterable[
     git.at(admin, tree)("checkout-index", f"--prefix={into}/", "-z", "--stdin", stdin=fields_of(paths), env=env)
 
 
-def blob_id(path: str | Path, like: str) -> str:
-    """The id that a file's raw bytes would have as a blob, in the hash format of the id `like`."""
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-        digest = _blob_digest(os.fstat(file.fileno()).st_size, like)
-        while chunk := file.read(1 << 16):
+def is_blob(path: str | Path, blob: str, size: int) -> bool:
+    """Whether a file that has this size has the raw bytes of the blob."""
+    digest, left = _blob_digest(size, blob), size
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        while left > 0 and (chunk := os.read(descriptor, min(left, _CHUNK))):
             digest.update(chunk)
-    return digest.hexdigest()
+            left -= len(chunk)
+    finally:
+        os.close(descriptor)
+    return digest.hexdigest() == blob
 
 
 def _blob_digest(size: int, like: str) -> "hashlib._Hash":
@@ -82,15 +87,15 @@ def _blob_digest(size: int, like: str) -> "hashlib._Hash":
 def _hidden_change(git: Git, path: Path, blob: str, may_be_absent: bool) -> bool:
     """Status does not look at assume-unchanged and skip-worktree files. A sparse checkout leaves the latter out."""
     try:
-        mode = os.lstat(path).st_mode
+        about = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return not may_be_absent
-    if stat.S_ISLNK(mode):
+    if stat.S_ISLNK(about.st_mode):
         target = os.fsencode(os.readlink(path))
         digest = _blob_digest(len(target), blob)
         digest.update(target)
         return digest.hexdigest() != blob
-    if not stat.S_ISREG(mode):
+    if not stat.S_ISREG(about.st_mode):
         return True
     # Raw bytes settle most. Only git knows what line-end conversion and filters make of the rest.
-    return blob_id(path, blob) != blob and git("hash-object", "--", str(path)).strip() != blob
+    return not is_blob(path, blob, about.st_size) and git("hash-object", "--", str(path)).strip() != blob

@@ -1,18 +1,26 @@
-"""Opens the ledger, and turns whatever SQLite says into a message with the file and the remedy."""
+"""Opens the ledger, and turns whatever SQLite says into a message with the file and the remedy.
+
+SQLAlchemy takes about as long to import as a forge takes to answer. So the few tables that a sweep reads first are read
+with `rows`, and the modules that it loads import SQLAlchemy only in the functions that use it.
+"""
 
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
+from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 from pathlib import Path
-
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, delete, false
-from sqlalchemy.exc import DBAPIError
+from typing import TYPE_CHECKING, Any
 
 from cleanupd import locations
 from cleanupd.errors import LedgerError
-from cleanupd.ledger import schema
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection, Engine
+
+VERSION = 1
 
 _LONGEST_WAIT = 10.0
 _REPLACE = "Move it aside: a new one is started, without its history and holds. `undo` works from the trash alone."
@@ -25,6 +33,7 @@ _REMEDIES = {
     sqlite3.SQLITE_FULL: "Free some disk space.",
     sqlite3.SQLITE_IOERR: "Check that its disk has space and is sound.",
 }
+_to_wrap: ContextVar[sqlite3.Connection] = ContextVar("to_wrap")
 
 
 class OutOfSpace(LedgerError):
@@ -44,7 +53,10 @@ class Ledger:
         with self._explained():
             if not read_only:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._connection = _engine(None if blank else str(path), frozen).connect()
+            address = ":memory:" if blank else path.absolute().as_uri() + ("?immutable=1" if frozen else "")
+            # The driver's own transactions would skip DDL.
+            self._sqlite = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+        self._connection: Connection | None = None
         try:
             with self._explained():
                 self._prepare(min(timeout, _LONGEST_WAIT), writes=not read_only)
@@ -53,44 +65,60 @@ class Ledger:
             raise
 
     def close(self) -> None:
-        self._connection.close()
+        if self._connection:
+            self._connection.close()
+        self._sqlite.close()
 
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with self._explained(), self._connection.begin():
-            self._connection.exec_driver_sql("BEGIN")
-            yield self._connection
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        """Of one plain statement. A name that is stored as bytes comes as text."""
+        with self._explained():
+            rows = self._sqlite.execute(query).fetchall()
+        return [tuple(os.fsdecode(value) if isinstance(value, bytes) else value for value in row) for row in rows]
 
-    @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        with self._explained(), self._connection.begin():
-            self._connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield self._connection
+    def reading(self) -> AbstractContextManager["Connection"]:
+        return self._transaction("BEGIN")
+
+    def writing(self) -> AbstractContextManager["Connection"]:
+        return self._transaction("BEGIN IMMEDIATE")
 
     def check(self) -> None:
         """Reads every page, which opening does not."""
-        with self.reading() as connection:
-            if connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
-                raise LedgerError(f"the ledger {self.path} is corrupt. {_REPLACE}")
+        if self.rows("PRAGMA quick_check(1)") != [("ok",)]:
+            raise LedgerError(f"the ledger {self.path} is corrupt. {_REPLACE}")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator["Connection"]:
+        from sqlalchemy.exc import DBAPIError
+
+        try:
+            if self._connection is None:
+                _to_wrap.set(self._sqlite)
+                self._connection = _engine().connect()
+            with self._explained(), self._connection.begin():
+                self._connection.exec_driver_sql(begin)
+                yield self._connection
+        except DBAPIError as error:
+            raise self._explain(error.orig) from None
 
     def _prepare(self, timeout: float, writes: bool) -> None:
-        self._pragma(f"busy_timeout = {int(timeout * 1000)}")
-        version = self._pragma("user_version")
-        if version not in (0, schema.VERSION):
+        self.rows(f"PRAGMA busy_timeout = {int(timeout * 1000)}")
+        [(version,)] = self.rows("PRAGMA user_version")
+        if version not in (0, VERSION):
             raise LedgerError(
                 f"the ledger {self.path} is from a newer version of cleanupd (format {version}; this one reads "
-                f"{schema.VERSION}). Upgrade cleanupd."
+                f"{VERSION}). Upgrade cleanupd."
             )
         if version == 0:
             self._create()
         if writes:
-            self._pragma("journal_mode = WAL")
-            self._pragma("synchronous = FULL")  # an intent must be durable before its action
-            self._pragma("fullfsync = ON")  # which that takes on macOS
-            with self.writing() as connection:  # now, so that not even recovery acts with nowhere to record it
-                connection.execute(delete(schema.unfinished).where(false()))
+            self.rows("PRAGMA journal_mode = WAL")
+            self.rows("PRAGMA synchronous = FULL")  # an intent must be durable before its action
+            self.rows("PRAGMA fullfsync = ON")  # which that takes on macOS
+            self.rows("DELETE FROM unfinished WHERE 0")  # so that not even recovery acts with nowhere to record it
 
     def _create(self) -> None:
+        from cleanupd.ledger import schema
+
         with self.writing() as connection:
             if connection.exec_driver_sql("PRAGMA user_version").scalar():
                 return  # another process was quicker
@@ -98,24 +126,22 @@ class Ledger:
                 raise LedgerError(f"{self.path} is a database, but no cleanupd ledger. {_REPLACE}")
             schema.metadata.create_all(connection, checkfirst=False)
             connection.exec_driver_sql(schema.AUDIT_VIEW)
-            connection.exec_driver_sql(f"PRAGMA user_version = {schema.VERSION}")
-
-    def _pragma(self, text: str) -> object:
-        with self._connection.begin():
-            result = self._connection.exec_driver_sql(f"PRAGMA {text}")
-            return result.scalar() if result.returns_rows else None
+            connection.exec_driver_sql(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except DBAPIError as error:
-            code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-            remedy = _REMEDIES.get(code, f"It is corrupt. {_REPLACE}")
-            kind = OutOfSpace if code in _WHEN_FULL else LedgerError
-            raise kind(f"cannot use the ledger {self.path}: {error.orig}. {remedy}") from None
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
         except OSError as error:
             raise LedgerError(f"cannot use the ledger {self.path}: {error.strerror}. Check its directory.") from None
+
+    def _explain(self, error: BaseException | None) -> LedgerError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        remedy = _REMEDIES.get(code, f"It is corrupt. {_REPLACE}")
+        kind = OutOfSpace if code in _WHEN_FULL else LedgerError
+        return kind(f"cannot use the ledger {self.path}: {error}. {remedy}")
 
 
 @contextmanager
@@ -133,10 +159,15 @@ def read_ledger(state: Path | None = None) -> Iterator[Ledger]:
         yield ledger
 
 
+def load_sqlalchemy() -> None:
+    """For a time at which there is nothing else to do."""
+    import_module("cleanupd.ledger.schema")
+    _engine()
+
+
 @cache
-def _engine(path: str | None, frozen: bool) -> Engine:
-    """Kept for its compiled statements; it holds no connection. The driver's own transactions would skip DDL."""
-    url = URL.create("sqlite", database=path)
-    if path and frozen:
-        url = URL.create("sqlite", database=Path(path).as_uri(), query={"immutable": "1", "uri": "true"})
-    return create_engine(url, poolclass=NullPool, connect_args={"isolation_level": None})
+def _engine() -> "Engine":
+    """Kept for its compiled statements. It wraps the connection that it is handed, and holds none."""
+    from sqlalchemy import NullPool, create_engine
+
+    return create_engine("sqlite://", creator=lambda: _to_wrap.get(), poolclass=NullPool)

@@ -4,16 +4,16 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
-
-from sqlalchemy import Connection, delete, exists, func, insert, select, update
+from typing import TYPE_CHECKING, Literal
 
 from cleanupd.ledger.database import Ledger
-from cleanupd.ledger.schema import events, intents, sweeps, unfinished
 from cleanupd.model import manifest
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.times import to_iso
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 Verb = Literal["remove", "archive", "undo", "compact", "purge", "trim"]
 
@@ -27,31 +27,43 @@ class Intent:
 
 
 def start_sweep(ledger: Ledger, now: float) -> int:
+    from cleanupd.ledger.schema import sweeps
+
     with ledger.writing() as connection:
-        return int(connection.execute(insert(sweeps).values(started=now)).lastrowid)
+        return int(connection.execute(sweeps.insert().values(started=now)).lastrowid)
 
 
 def finish_sweep(ledger: Ledger, sweep: int, duration_ms: int, errors: Sequence[str]) -> None:
     """Of the sweeps that recorded nothing, only the latest is kept, so idling does not grow the ledger."""
+    from sqlalchemy import exists, select
+
+    from cleanupd.ledger.schema import events, sweeps
+
     with ledger.writing() as connection:
         idle = not connection.scalar(select(exists().where(events.c.sweep == sweep)))
-        connection.execute(delete(sweeps).where(sweeps.c.idle == True))  # noqa: E712
+        connection.execute(sweeps.delete().where(sweeps.c.idle == True))  # noqa: E712
         result = {"duration_ms": duration_ms, "errors": json.dumps(list(errors)), "idle": idle}
-        connection.execute(update(sweeps).where(sweeps.c.id == sweep).values(result))
+        connection.execute(sweeps.update().where(sweeps.c.id == sweep).values(result))
 
 
 def amend_errors(ledger: Ledger, sweep: int, errors: Sequence[str]) -> None:
+    from cleanupd.ledger.schema import sweeps
+
     with ledger.writing() as connection:
-        connection.execute(update(sweeps).where(sweeps.c.id == sweep).values(errors=json.dumps(list(errors))))
+        connection.execute(sweeps.update().where(sweeps.c.id == sweep).values(errors=json.dumps(list(errors))))
 
 
 def next_intent(ledger: Ledger) -> int:
-    with ledger.reading() as connection:
-        return (connection.scalar(select(func.max(intents.c.id))) or 0) + 1
+    [(last,)] = ledger.rows("SELECT max(id) FROM intents")
+    return int(last or 0) + 1
 
 
 def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
     """Each takes the place of any unfinished one on its entry, as the purge of a stuck entry does."""
+    from sqlalchemy import select
+
+    from cleanupd.ledger.schema import intents, unfinished
+
     rows = [
         {
             "id": intent.id,
@@ -66,16 +78,18 @@ def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
     if rows:
         with ledger.writing() as connection:
             entry = select(intents.c.entry).where(intents.c.id == unfinished.c.intent).scalar_subquery()
-            connection.execute(delete(unfinished).where(entry.in_([row["entry"] for row in rows])))
-            connection.execute(insert(intents), rows)
-            connection.execute(insert(unfinished), [{"intent": intent.id} for intent in batch])
+            connection.execute(unfinished.delete().where(entry.in_([row["entry"] for row in rows])))
+            connection.execute(intents.insert(), rows)
+            connection.execute(unfinished.insert(), [{"intent": intent.id} for intent in batch])
 
 
 def finish(ledger: Ledger, results: Sequence[tuple[Intent, Item]], now: float) -> None:
+    from cleanupd.ledger.schema import unfinished
+
     if results:
         with ledger.writing() as connection:
             append(connection, [(intent.sweep, item) for intent, item in results], now)
-            connection.execute(delete(unfinished).where(unfinished.c.intent.in_([i.id for i, _ in results])))
+            connection.execute(unfinished.delete().where(unfinished.c.intent.in_([i.id for i, _ in results])))
 
 
 def record(ledger: Ledger, item: Item, now: float) -> None:
@@ -84,14 +98,16 @@ def record(ledger: Ledger, item: Item, now: float) -> None:
         append(connection, [(None, item)], now)
 
 
-def append(connection: Connection, items: Sequence[tuple[int | None, Item]], now: float) -> None:
+def append(connection: "Connection", items: Sequence[tuple[int | None, Item]], now: float) -> None:
+    from cleanupd.ledger.schema import events
+
     if items:
-        connection.execute(insert(events), [asdict(item) | {"sweep": n, "time": to_iso(now)} for n, item in items])
+        connection.execute(events.insert(), [asdict(item) | {"sweep": n, "time": to_iso(now)} for n, item in items])
 
 
 def unfinished_intents(ledger: Ledger) -> list[Intent]:
     """Each with its manifest as it was when the action began."""
-    query = select(intents).where(intents.c.id.in_(select(unfinished.c.intent))).order_by(intents.c.id)
-    with ledger.reading() as connection:
-        rows = connection.execute(query).all()
-    return [Intent(row.id, row.sweep, row.verb, manifest.decode(row.manifest, Path(row.entry))) for row in rows]
+    rows = ledger.rows("SELECT id, sweep, verb, entry, manifest FROM intents WHERE id IN unfinished ORDER BY id")
+    return [
+        Intent(number, sweep, verb, manifest.decode(text, Path(entry))) for number, sweep, verb, entry, text in rows
+    ]

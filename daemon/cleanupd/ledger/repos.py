@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import insert, select
-
 from cleanupd.ledger.database import Ledger
-from cleanupd.ledger.schema import repos
 from cleanupd.model.repo import Repo
 
 
@@ -21,12 +18,15 @@ class KnownRepo:
 
 
 def known_repos(ledger: Ledger) -> list[KnownRepo]:
-    with ledger.reading() as connection:
-        rows = connection.execute(select(repos)).all()
-    return [KnownRepo(Path(r.path), Path(r.git_dir), r.joined, tuple(json.loads(r.unknown_hosts))) for r in rows]
+    return [
+        KnownRepo(Path(path), Path(git_dir), bool(joined), tuple(json.loads(hosts)))
+        for path, git_dir, joined, hosts in ledger.rows("SELECT path, git_dir, joined, unknown_hosts FROM repos")
+    ]
 
 
 def remember_repos(ledger: Ledger, seen: Sequence[Repo], joined: bool | None = None) -> None:
+    from cleanupd.ledger.schema import repos
+
     before = {known.path: known for known in known_repos(ledger)}
     rows = []
     for repo in seen:
@@ -39,4 +39,4 @@ def remember_repos(ledger: Ledger, seen: Sequence[Repo], joined: bool | None = N
             rows.append(place | {"joined": now_joined, "unknown_hosts": json.dumps(unknown)})
     if rows:
         with ledger.writing() as connection:
-            connection.execute(insert(repos).prefix_with("OR REPLACE"), rows)
+            connection.execute(repos.insert().prefix_with("OR REPLACE"), rows)

@@ -7,8 +7,6 @@ from sqlalchemy import Boolean, Column, Dialect, Float, Index, Integer, MetaData
 
 from cleanupd.text import is_utf8
 
-VERSION = 1
-
 
 class Name(TypeDecorator[str]):
     """Text, or the raw bytes of a file name that is not UTF-8."""

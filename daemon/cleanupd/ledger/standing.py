@@ -3,11 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, delete, insert, select
-
 from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger
-from cleanupd.ledger.schema import standing
 from cleanupd.model.report import Item
 
 _KEY = ("repo", "kind", "target")
@@ -21,14 +18,20 @@ class Standing:
 
 
 def read_standing(ledger: Ledger) -> list[Standing]:
+    from cleanupd.ledger.schema import standing
+
     with ledger.reading() as connection:
-        return [Standing(Item(*row[:-1]), row.since) for row in connection.execute(select(standing))]
+        return [Standing(Item(*row[:-1]), row.since) for row in connection.execute(standing.select())]
 
 
 def update_standing(
     ledger: Ledger, sweep: int, items: Sequence[Item], whole_repos: Collection[str], now: float
 ) -> None:
     """Anything in `whole_repos` that is not among the items is gone."""
+    from sqlalchemy import bindparam
+
+    from cleanupd.ledger.schema import standing
+
     before = {old.item.key: old for old in read_standing(ledger)}
     gone = {key for key in before if key[0] in whole_repos} | ({item.key for item in items} & before.keys())
     rows, news = [], []
@@ -48,7 +51,7 @@ def update_standing(
     with ledger.writing() as connection:
         journal.append(connection, news, now)
         if gone:
-            match = delete(standing).where(*(standing.c[name] == bindparam(f"old_{name}") for name in _KEY))
+            match = standing.delete().where(*(standing.c[name] == bindparam(f"old_{name}") for name in _KEY))
             connection.execute(match, [{f"old_{n}": v for n, v in zip(_KEY, key, strict=True)} for key in gone])
         if rows:
-            connection.execute(insert(standing).prefix_with("OR REPLACE"), rows)
+            connection.execute(standing.insert().prefix_with("OR REPLACE"), rows)

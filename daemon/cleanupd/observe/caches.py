@@ -32,6 +32,8 @@ def find_caches(
     skip = {*listing.pointers, *foreign}
     paths, spared = [], []
     for path, found in walk(tree, skip, skip_unreadable=True):
+        if path in listing.tracked and not found.is_dir(follow_symlinks=False):
+            continue
         marked = settings.detect_caches and path not in skip and _is_marked(found)
         if not (marked or is_named(found.name) or is_named(path)) or found.is_symlink() or found.name == ".git":
             continue

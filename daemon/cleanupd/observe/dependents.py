@@ -50,7 +50,7 @@ def _links(top: str, checkouts: Container[str]) -> Iterator[tuple[str, str, bool
 
 
 def _is_worth_entering(entry: os.DirEntry[str], depth: int) -> bool:
-    if os.path.basename(os.path.dirname(entry.path)) == "node_modules":
+    if entry.path.endswith(f"/node_modules/{entry.name}"):
         return entry.name.startswith("@")  # a linked package is at the top, or in its scope
     # One level deeper for what is named like an environment, as `services/api/.venv` and `.pixi/envs/default` are.
     deeper = depth == _DEPTH and any("env" in name for name in entry.path.split("/")[-2:])

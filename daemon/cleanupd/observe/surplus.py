@@ -12,7 +12,7 @@ from pathlib import Path
 from cleanupd.git import lfs
 from cleanupd.git.blobs import Blob, Blobs
 from cleanupd.git.config import read_config
-from cleanupd.git.files import blob_id
+from cleanupd.git.files import is_blob
 from cleanupd.git.objects import borrows_objects
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
@@ -41,7 +41,7 @@ def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
         elif not found.is_dir(follow_symlinks=False):
             surplus.others += 1
             if (blob := in_git.get(path)) and _is_ours(about := found.stat(follow_symlinks=False)):
-                if about.st_size == blob.size and blob_id(found.path, blob.id) == blob.id:
+                if about.st_size == blob.size and is_blob(found.path, blob.id, blob.size):
                     surplus.files[path] = blob, about
                 elif blob.size < lfs.LARGEST_POINTER:
                     behind_pointers[path] = about

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from cleanupd.errors import UsageError
-from cleanupd.ledger.audit import names_like
 from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry, branch_of
@@ -93,12 +92,6 @@ def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     return matches[-1] if matches else None
 
 
-def recorded_targets(ledger: Ledger, text: str) -> list[str]:
-    """All that it has ever meant. If nothing, the text itself."""
-    recorded = names_like(ledger, text, spellings(text))
-    return [target for target, _ in best_matches(text, recorded, lambda it: (it[:1], it[1]))] or [text]
-
-
 def as_action(text: str) -> int | None:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
 
@@ -109,3 +102,11 @@ def targets_in(repo: Repo) -> Iterator[Target]:
         yield from (Target(repo, "lineage", str(folder)) for folder in active_folders(repo))
     checked_out = {tree.branch for tree in repo.checkouts}
     yield from (Target(repo, "branch", name) for name in repo.branches if name not in checked_out)
+
+
+def recorded_targets(ledger: Ledger, text: str) -> list[str]:
+    """All that it has ever meant. If nothing, the text itself."""
+    from cleanupd.ledger.audit import names_like  # which loads SQLAlchemy
+
+    recorded = names_like(ledger, text, spellings(text))
+    return [target for target, _ in best_matches(text, recorded, lambda it: (it[:1], it[1]))] or [text]

@@ -9,7 +9,7 @@ from pathlib import Path
 from cleanupd.errors import StepError
 from cleanupd.git import lfs
 from cleanupd.git.blobs import Blob, write_blobs
-from cleanupd.git.files import blob_id, check_out, deleted_files
+from cleanupd.git.files import check_out, deleted_files, is_blob
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system import disk, durable
@@ -75,12 +75,16 @@ def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, Dele
     blobs = {staging / path: Blob(file.blob, file.size) for path, file in wanted.items() if not file.in_lfs}
     write_blobs(git, entry.git_dir, blobs)
     for path, file in wanted.items():
+        staged = staging / path
         if file.in_lfs:  # a copy, as an edit through a link would damage the store
-            shutil.copyfile(entry.large_files / file.blob, staging / path)
-        if (lfs.oid_of(staging / path) if file.in_lfs else blob_id(staging / path, file.blob)) != file.blob:
+            shutil.copyfile(entry.large_files / file.blob, staged)
+            is_whole = lfs.oid_of(staged) == file.blob
+        else:
+            is_whole = is_blob(staged, file.blob, os.lstat(staged).st_size)
+        if not is_whole:
             raise StepError(f"git's copy of {path} is damaged")
-        os.chmod(staging / path, file.mode)
-        os.utime(staging / path, ns=(file.mtime_ns, file.mtime_ns))
+        os.chmod(staged, file.mode)
+        os.utime(staged, ns=(file.mtime_ns, file.mtime_ns))
     if lost:
         check_out(git, entry.git_dir, entry.admin, entry.tree, lost, staging)
     durable.flush_tree(staging)

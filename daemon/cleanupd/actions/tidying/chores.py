@@ -27,13 +27,15 @@ from cleanupd.system.parallel import batches, in_parallel, side_by_side
 from cleanupd.system.processes import find_users
 from cleanupd.trash import store
 
+_AT_ONCE = 64
+
 
 def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], chore: Chore) -> list[Item]:
     """For entries of one repo. In a sweep, one that fails is `stuck`, which is a warning and no error."""
     items: list[Item] = []
     if entries and chore == "compacted":
         flush_new_objects(entries[0].git_dir)
-    for batch in batches(entries, 32):
+    for batch in batches(entries, _AT_ONCE):
         if session.should_stop:
             break
         session.setup.progress(f"Tidying the trash: {len(items)} of {len(entries)}")

@@ -45,20 +45,20 @@ def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Deletion:
 
 
 def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) -> int:
-    earlier = read_deleted(entry)
+    earlier, tree = read_deleted(entry), entry.tree
     chosen = {path: surplus.files.get(path) or surplus.large_files[path] for path in paths}
     files = {
         path: DeletedFile(*blob, stat.S_IMODE(about.st_mode), about.st_mtime_ns, path in surplus.large_files)
         for path, (blob, about) in chosen.items()
     }
-    modes = {path: disk.mode_of(entry.tree / path) for path in sorted(disk.parents_of((*files, *surplus.caches)))}
+    modes = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *surplus.caches)))}
     write_deleted(
         entry, Deleted(earlier.files | files, modes | earlier.directories, max(earlier.others, surplus.others))
     )
     for path in modes:
         with contextlib.suppress(PermissionError):  # another user's: what is in it then stays
-            disk.make_writable(entry.tree / path)
-    return sum(_unlink_unchanged(f"{entry.tree}/{path}", about) for path, (_, about) in chosen.items())
+            disk.make_writable(tree / path)
+    return sum(_unlink_unchanged(f"{tree}/{path}", about) for path, (_, about) in chosen.items())
 
 
 def _delete_large_files(entry: WorktreeEntry, surplus: Surplus) -> int:
@@ -82,12 +82,14 @@ def _delete_caches(entry: WorktreeEntry, surplus: Surplus) -> Deletion:
 
 
 def _unlink_unchanged(path: str, hashed: os.stat_result) -> int:
-    with contextlib.suppress(FileNotFoundError, PermissionError):
+    try:
         now = os.lstat(path)
-        if (now.st_ino, now.st_size, now.st_ctime_ns) == (hashed.st_ino, hashed.st_size, hashed.st_ctime_ns):
-            os.unlink(path)
-            return freed_by_unlinking(now)
-    return 0
+        if (now.st_ino, now.st_size, now.st_ctime_ns) != (hashed.st_ino, hashed.st_size, hashed.st_ctime_ns):
+            return 0
+        os.unlink(path)
+    except (FileNotFoundError, PermissionError):
+        return 0
+    return freed_by_unlinking(now)
 
 
 def _remove_if_empty(directory: Path) -> int:
