@@ -1,10 +1,17 @@
 """`proof = "git"`. Each branch has files of its own, so that one dry run can judge several."""
 
 import logging
+import random
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
+from cleanupd.forges.landings import Landings
+from cleanupd.git.landing import find_landing
+from cleanupd.git.run import Git
+from cleanupd.model.memos import Memos
 from tests.support.box import contents
 
 LINES = "".join(f"line {number}\n" for number in range(30))
@@ -187,6 +194,73 @@ def test_history_is_searched_again_only_when_a_commit_changes(box, app, caplog):
     assert searches() == ({"unmerged-commits", "issue-open"}, set())
     on(app, "main", "git merge -q --squash a; save 'Closes #7'")
     assert searches()[0] == {"merged", "issue-closed"}
+
+
+def test_new_trunk_commit_is_searched_only_for_the_branches_that_it_could_be(box, app, caplog):
+    start_with(app, "shared", "old-name")
+    on(app, "own-file", "put own"), on(app, "shares", "sed -i 3cmine shared; put more")
+    on(app, "renamed", "sed -i 3cmine old-name; save")
+    on(app, "main", "git mv old-name new-name; put beside")
+    assert set(verdicts(box).values()) == {"unmerged-commits"}
+    caplog.set_level(logging.DEBUG, "cleanupd.git.run")
+
+    def after(script):
+        on(app, "main", script)
+        caplog.clear()
+        merged = {name for name, reason in verdicts(box).items() if reason == "merged"}
+        return merged, caplog.text.count(" merge-base ")
+
+    assert after("echo a >> shared; put other") == (set(), 0)
+    assert after("echo b >> shared; save") == (set(), 1)
+    assert after("squash renamed") == ({"renamed"}, 1)
+    assert after("git merge -q --no-edit own-file") == ({"renamed", "own-file"}, 1)
+    assert after("put later") == ({"renamed", "own-file"}, 0)
+    assert after("git reset -q --hard HEAD~3; put rewritten")[0] == set()
+
+
+def test_trunk_that_moves_adds_no_memo(box, app):
+    box.configure(repo='proof = "any"')
+    on(app, "a", "put a"), app.lineage("7-lld", "open")
+    sizes = set()
+    for number in range(3):
+        on(app, "main", f"put file-{number}; git update-ref refs/remotes/origin/main main")
+        box.sweep()
+        with closing(sqlite3.connect(box.ledger)) as ledger:
+            sizes.update(ledger.execute("SELECT count(*) FROM memos").fetchone())
+    assert len(sizes) == 1 and sizes != {0}
+
+
+def test_history_too_long_to_sift_is_searched_branch_by_branch(box, app, monkeypatch):
+    monkeypatch.setattr("cleanupd.git.sieve.MOST_COMMITS", 2)
+    on(app, "a", "put a"), on(app, "b", "put b"), on(app, "main", "put c; put d; squash a")
+    assert verdicts(box) == {"a": "merged", "b": "unmerged-commits"}
+    on(app, "main", "squash b")
+    assert verdicts(box) == {"a": "merged", "b": "merged"}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_sifting_step_by_step_finds_what_a_whole_search_does(box, app, seed):
+    chance, git, memos = random.Random(seed), Git().at(app.path / ".git"), Memos()
+    start_with(app, "a", "b", "c")
+    branches, outcomes = [], set()
+    for step in range(10):
+        edit = f'sed -i {chance.randint(2, 30)}c{step}-$RANDOM "$(ls [abc]* | sed -n {chance.randint(1, 3)}p)"; save'
+        branches.append(f"topic-{step}")
+        own = chance.choice([edit, f"{edit}; put new-{step}", f"put new-{step}; {edit}; {edit}"])
+        on(app, "main", f"RANDOM={step}; git switch -qc topic-{step}; {own}; git switch -q main")
+        other = chance.choice(branches)
+        moves = [edit, f"git mv c* c{step}; put beside-{step}", f"squash {other}", f"git cherry-pick ..{other}"]
+        moves += [f"git merge -q --no-edit {other}", f"git switch -q {other} && git merge -q --no-edit main"]
+        for move in chance.sample(moves, 2):
+            on(app, "main", f"({move}) || git reset -q --hard; git cherry-pick --quit; git switch -q main")
+        trunk, *tips = app.sh(f"git rev-parse main {' '.join(branches)}").split()
+        found = Landings(git, app.path / ".git", memos, [("main", trunk)]).of(tips)
+        for tip in tips:
+            sifted = found[tip]
+            whole = find_landing(git, app.path / ".git", tip, "main", trunk)
+            assert (sifted and sifted.by_ancestry) == (whole and whole.by_ancestry)
+        outcomes |= {landing is None for landing in found.values()}
+    assert outcomes == {True, False}
 
 
 def test_unreadable_history_is_an_error_and_is_not_remembered(box, app):

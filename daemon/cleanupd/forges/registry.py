@@ -27,7 +27,6 @@ from cleanupd.model.questions import (
     Unanswered,
 )
 from cleanupd.system.children import Deadline
-from cleanupd.system.parallel import in_parallel
 
 if TYPE_CHECKING:
     from cleanupd.forges.api import Api
@@ -71,7 +70,7 @@ class Forges:
                 by_host.setdefault(question.repo.host, []).append(question)
             elif isinstance(question, HistoryQuestion):
                 local.append(question)
-        self.answers.update(zip(local, in_parallel(lambda q: ask_history(self.git, self.memos, q), local), strict=True))
+        self.answers.update(ask_history(self.git, self.memos, local).items())
         for host, asked in by_host.items():
             replies = self._ask_host(host, list(dict.fromkeys(map(self._as_asked, asked))))
             for question in asked:

@@ -1,5 +1,6 @@
 """Plain questions about commits and their ancestors."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,14 +10,13 @@ from cleanupd.git.run import Git, lines_of
 def read_parents(git: Git, git_dir: Path, commits: Iterable[str]) -> dict[str, list[str]]:
     """Of those that are commits, and still there."""
     options = ("--no-walk", "--parents", "--missing=allow-any", "--ignore-missing", "--stdin")
-    lines = git.at(git_dir)("rev-list", *options, "--", stdin=lines_of(commits)).splitlines()
-    return {commit: parents for commit, *parents in map(str.split, lines)}
+    return _with_parents(git.at(git_dir)("rev-list", *options, "--", stdin=lines_of(commits)))
 
 
-def commits_beyond(git: Git, tips: Iterable[str], known: Iterable[str]) -> dict[str, list[str]]:
-    """Those that lead to a tip and to none of `known`, each with its parents. Any that git lacks is passed over."""
-    lines = git("rev-list", "--parents", "--ignore-missing", "--stdin", "--", stdin=span(tips, known)).splitlines()
-    return {commit: parents for commit, *parents in map(str.split, lines)}
+def commits_beyond(git: Git, tips: Iterable[str], known: Iterable[str], most: int = -1) -> dict[str, list[str]]:
+    """Those that lead to a tip and to none of `known`, each before its parents. Any that git lacks is passed over."""
+    options = (f"--max-count={most}", "--topo-order", "--parents", "--ignore-missing", "--stdin")
+    return _with_parents(git("rev-list", *options, "--", stdin=span(tips, known)))
 
 
 def count_beyond(git: Git, tips: Collection[str], known: Iterable[str]) -> dict[str, int]:
@@ -54,6 +54,29 @@ def merge_base(git: Git, one: str, other: str) -> str | None:
     return git("merge-base", one, other, ok=(0, 1)).strip() or None
 
 
+def common_ancestor(git: Git, commits: Iterable[str]) -> str | None:
+    return git("merge-base", "--octopus", *commits, ok=(0, 1)).strip() or None
+
+
+def remote_branches_with(git: Git, commits: Collection[str], trunks: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """For each commit, those that hold it, the oldest tip first. If a trunk has it, only those that are at it."""
+    off_trunk = commits_beyond(git, commits, trunks)
+    children = defaultdict(list)
+    if bottoms := [f"--ancestry-path={commit}" for commit in commits if commit in off_trunk]:
+        listing = git("rev-list", "--parents", *bottoms, "--remotes", "--stdin", "--", stdin=span((), trunks))
+        for commit, parents in _with_parents(listing).items():
+            for parent in parents:
+                children[parent].append(commit)
+
+    options = ("--sort=committerdate", "--format=%(objectname) %(refname:lstrip=2)")
+    branches = [line.split(" ") for line in git("for-each-ref", *options, "refs/remotes").split("\n")[:-1]]
+    holders = {}
+    for commit in commits:
+        above = ancestors_among(commit, children) if commit in off_trunk else {commit}
+        holders[commit] = tuple(name for tip, name in branches if tip in above)
+    return holders
+
+
 def deleted_between(git: Git, old: str, new: str, folder: str) -> list[str]:
     """The files that some commit on the way deleted, whether or not they are back."""
     options = ("--format=", "--name-only", "-z", "--no-renames", "--diff-filter=D", "--full-history")
@@ -79,3 +102,7 @@ def find_messages(git: Git, tips: Collection[str], pattern: str) -> Iterator[tup
 def span(tips: Iterable[str], known: Iterable[str]) -> str:
     """As `rev-list --stdin` reads it."""
     return lines_of((*tips, *(f"^{commit}" for commit in known)))
+
+
+def _with_parents(listing: str) -> dict[str, list[str]]:
+    return {commit: parents for commit, *parents in map(str.split, listing.splitlines())}

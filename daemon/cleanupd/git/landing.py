@@ -14,13 +14,14 @@ from functools import partial
 from pathlib import Path
 
 from cleanupd.git.config import read_config
-from cleanupd.git.history import read_parents
-from cleanupd.git.run import Git
+from cleanupd.git.history import merge_base, read_parents
+from cleanupd.git.run import Git, lines_of
 from cleanupd.model.questions import ChangesInTrunk, Landing
 from cleanupd.system.parallel import batches
 
 _PATHS_TO_FOLLOW = 200
 _MOST_COMMITS = 100
+_MERGES_AT_ONCE = 64
 _SECONDS_TO_MERGE = 60  # by which a merge's commit may be older than the time that the forge gives
 
 
@@ -32,22 +33,18 @@ class _Commit:
     parents: tuple[str, ...]
 
 
-def find_landing(git: Git, git_dir: Path, tip: str, trunks: Sequence[tuple[str, str]]) -> Landing | None:
-    bases = {name: git("merge-base", trunk, tip, ok=(0, 1)).strip() for name, trunk in trunks}
-    for name, trunk in trunks:
-        if bases[name] == tip:
-            return Landing(name, _merge_time(git, tip, trunk), by_ancestry=True)
-    for name, trunk in trunks:
-        if not bases[name]:
-            continue
-        # Where commit dates run backwards, git gives up before the trunk alone has excluded the base.
-        own = _commits(git, "--topo-order", f"{trunk}..{tip}", f"^{bases[name]}")
-        if changed := git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", bases[name], tip):
-            if (time := _replay_time(git, git_dir, own, changed, bases[name], trunk)) is not None:
-                return Landing(name, time, by_ancestry=False)
-        elif _only_takes_in_trunk(own) and (landing := find_landing(git, git_dir, own[0].parents[0], [(name, trunk)])):
-            return landing
-    return None
+def find_landing(git: Git, git_dir: Path, tip: str, name: str, trunk: str) -> Landing | None:
+    base = merge_base(git, trunk, tip)
+    if base is None:
+        return None
+    if base == tip:
+        return Landing(name, _merge_time(git, tip, trunk), by_ancestry=True)
+    # Where commit dates run backwards, git gives up before the trunk alone has excluded the base.
+    own = _commits(git, "--topo-order", f"{trunk}..{tip}", f"^{base}")
+    if changed := _changed_between(git, base, tip):
+        time = _replay_time(git, git_dir, own, changed, base, trunk)
+        return None if time is None else Landing(name, time, by_ancestry=False)
+    return find_landing(git, git_dir, own[0].parents[0], name, trunk) if _only_takes_in_trunk(own) else None
 
 
 def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
@@ -55,12 +52,13 @@ def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
     git_dir, tip, trunks = question.git_dir, question.tip, [trunk for _, trunk in question.trunks]
     if tip not in read_parents(git, git_dir, [tip]):
         return False
-    if find_landing(git, git_dir, tip, question.trunks):
+    if any(find_landing(git, git_dir, tip, name, trunk) for name, trunk in question.trunks):
         return True
     own = question.own or git("rev-list", f"-{_MOST_COMMITS + 1}", tip, "--not", *trunks, "--").split()
     parents = read_parents(git, git_dir, [tip, *own])
     start = _start_of(git, tip, parents) if len(parents) <= _MOST_COMMITS else None
-    if start is None or not (changed := git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", start, tip)):
+    changed = _changed_between(git, start, tip) if start else []
+    if not (start and changed):
         return False
     # An earlier trunk commit could lack a line merely because the PR that added it had not landed yet.
     since = f"--max-age={max(int(question.since) - _SECONDS_TO_MERGE, 0)}"
@@ -68,7 +66,7 @@ def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
     options = ("--no-commit-header", "--format=%T", "--first-parent", since)
     # One that does not come after `start` may seem to have a revert, as it never had what that takes back.
     limits = (f"^{tip}",) if question.own else ("--ancestry-path", f"^{start}")
-    for batch in batches(git("rev-list", *options, *trunks, *limits, "--", *paths).split()[::-1], 32):
+    for batch in batches(git("rev-list", *options, *trunks, *limits, "--", *paths).split()[::-1], _MERGES_AT_ONCE):
         for tree, result in zip(batch, _applied(git, git_dir, start, tip, batch), strict=True):
             if tree == result:
                 return _has_every_ending(git, git_dir, tree, tip, parents)
@@ -122,7 +120,7 @@ def _replay_time(git: Git, git_dir: Path, own: list[_Commit], changed: list[str]
     # A last commit that is empty, or takes the branch back to an earlier state, leaves no mark of its own in a tree.
     earliest = own[0].time + 1 if own[0].tree in {commit.tree for commit in own[1:]} else 0
     times = {commit.tree: commit.time for commit in suspects if commit.time >= earliest}
-    for batch in batches(suspects, 32):
+    for batch in batches(suspects, _MERGES_AT_ONCE):
         starts = [commit.parents[0] for commit in batch]
         for start, merged in zip(starts, _merge_trees(git, git_dir, starts, tip), strict=True):
             if merged in times and start in trees and merged != trees[start]:
@@ -140,9 +138,12 @@ def _touching(git: Git, span: str, paths: set[str]) -> set[str]:
     return _touching(git, span, paths | new_names) if new_names else set(commits)
 
 
+def _changed_between(git: Git, old: str, new: str) -> list[str]:
+    return git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
+
 def _diff_each(git: Git, commits: list[str], *options: str) -> list[str]:
-    names = "".join(f"{commit}\n" for commit in commits)
-    return git.fields("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", *options, stdin=names)
+    return git.fields("diff-tree", "--stdin", "--no-commit-id", "-r", "-z", *options, stdin=lines_of(commits))
 
 
 def _picked_one_by_one(git: Git, git_dir: Path, own: list[_Commit], suspects: list[_Commit]) -> int | None:
@@ -163,7 +164,7 @@ def _commits(git: Git, *selection: str) -> list[_Commit]:
 
 
 def _patch_ids(git: Git, commits: list[_Commit]) -> dict[str, str]:
-    names = "".join(f"{commit.id}\n" for commit in commits)
+    names = lines_of(commit.id for commit in commits)
     patches = git("diff-tree", "--stdin", "-p", "--full-index", "--no-renames", stdin=names)
     return {
         commit: patch for patch, commit in map(str.split, git("patch-id", "--verbatim", stdin=patches).splitlines())

@@ -61,11 +61,6 @@ def clashing_ref(git: Git, git_dir: Path, ref: str) -> str | None:
     return next(iter(direct | symbolic), None)
 
 
-def remote_branches_with(git: Git, commit: str) -> tuple[str, ...]:
-    options = (f"--contains={commit}", "--sort=committerdate", "--format=%(refname:lstrip=2)")
-    return tuple(git("for-each-ref", *options, "refs/remotes").split("\n")[:-1])
-
-
 def head_ref(git: Git, admin: Path) -> str | None:
     """None if it is detached."""
     return git.at(admin)("symbolic-ref", "-q", "HEAD", ok=(0, 1)).rstrip("\n") or None

@@ -127,9 +127,13 @@ class HasCommitsBeyond(HistoryQuestion[bool]):
 
 @dataclass(frozen=True)
 class RemoteBranchesWith(HistoryQuestion[tuple[str, ...]]):
-    """The remote-tracking branches that hold this commit, those with the oldest tips first."""
+    """The remote-tracking branches that hold this commit, those with the oldest tips first.
+
+    If a trunk has it, so does every branch that was cut since. Then only those count that are at it.
+    """
 
     commit: str
+    trunks: tuple[str, ...]
     state: str  # of those branches, so that the answer can be remembered
 
 

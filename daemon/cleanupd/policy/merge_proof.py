@@ -151,9 +151,8 @@ def _under_another_name(
 def _pulls_by_tip(candidate: Candidate, tip: str, repos: list[RepoName], answers: Answers) -> _Replies:
     """By its id, and by the remote-tracking branches that hold it."""
     repo = candidate.repo
-    holders = answers.value(RemoteBranchesWith(repo.git_dir, tip, repo.remote_state)) if repo.remote_branches else ()
-    if any(name in repo.remote_trunks for name in holders):  # then so does every branch that was cut since
-        holders = tuple(name for name in holders if repo.remote_branches.get(name) == tip)
+    which = RemoteBranchesWith(repo.git_dir, tip, tuple(repo.remote_trunks.values()), repo.remote_state)
+    holders = answers.value(which) if repo.remote_branches else ()
     names = dict.fromkeys(repo.name_on_its_remote(name) for name in holders if name not in repo.remote_trunks)
     others = [name for name in names if name not in (candidate.branch, "HEAD") and is_utf8(name)][:_MOST_OTHER_NAMES]
     former = tuple(commit for commit in own_tips(candidate.reflog) if commit != tip)

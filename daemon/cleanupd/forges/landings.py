@@ -1,0 +1,103 @@
+"""Where branches have landed. How far each trunk was searched is remembered, so that only new commits are read."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cleanupd.git.history import has_commits_beyond
+from cleanupd.git.landing import find_landing
+from cleanupd.git.run import Git, GitError
+from cleanupd.git.sieve import Sifted, sift
+from cleanupd.model.memos import Memos
+from cleanupd.model.questions import Landing
+from cleanupd.system.parallel import in_parallel
+
+
+@dataclass(frozen=True, slots=True)
+class _Search:
+    """For one tip, in one trunk."""
+
+    up_to: str
+    landing: Landing | None
+    new_names: tuple[str, ...] | None  # of its files. Without them, the search cannot be taken further.
+
+
+@dataclass(frozen=True, slots=True)
+class Landings:
+    git: Git
+    git_dir: Path
+    memos: Memos
+    trunks: Sequence[tuple[str, str]]  # name and commit
+
+    def of(self, tips: Collection[str]) -> dict[str, Landing | Exception | None]:
+        """In the first trunk that has the commit itself, or else the first that has its changes."""
+        found: dict[str, Landing | Exception | None] = dict.fromkeys(tips)
+        for name, trunk in self.trunks:
+            open_tips = [tip for tip, result in found.items() if not _is_by_ancestry(result)]
+            for tip, result in self._in_trunk(name, trunk, open_tips).items():
+                if found[tip] is None or _is_by_ancestry(result):
+                    found[tip] = result
+        return found
+
+    def _in_trunk(self, name: str, trunk: str, tips: Iterable[str]) -> dict[str, Landing | Exception | None]:
+        by_progress: dict[str | None, dict[str, _Search | None]] = defaultdict(dict)
+        for tip in tips:
+            earlier = self._recall(name, trunk, tip)
+            by_progress[earlier.up_to if earlier else None][tip] = earlier
+
+        results: dict[str, Landing | Exception | None] = {}
+        for up_to, earlier_searches in by_progress.items():
+            for tip, search in self._take_further(name, trunk, up_to, earlier_searches).items():
+                if isinstance(search, Exception):
+                    results[tip] = search
+                else:
+                    self.memos.put(self._key(name, tip), search)
+                    results[tip] = replace(search.landing, trunk=name) if search.landing else None
+        return results
+
+    def _recall(self, name: str, trunk: str, tip: str) -> _Search | None:
+        """A remote trunk that has just moved ahead of the local one goes on from that one's."""
+        for trunk_name in (name, *(other for other, _ in self.trunks)):
+            search = self.memos.get(self._key(trunk_name, tip), _Search)
+            if search and (search.up_to == trunk or search.new_names is not None):
+                return search
+        return None
+
+    def _take_further(
+        self, name: str, trunk: str, up_to: str | None, earlier: Mapping[str, _Search | None]
+    ) -> Mapping[str, _Search | Exception]:
+        if up_to == trunk:
+            return {tip: search for tip, search in earlier.items() if search}
+        if up_to and not self._leads_to(up_to, trunk):  # it was rewritten, and may have dropped what it had
+            up_to, earlier = None, dict.fromkeys(earlier)
+        sifted: Sifted | None = None
+        with suppress(GitError):  # the search then says which branch cannot be read
+            new_names = {tip: (search.new_names or ()) if search else () for tip, search in earlier.items()}
+            sifted = sift(self.git, trunk, up_to, new_names)
+
+        def search_for(tip: str) -> _Search | Exception:
+            before = earlier[tip]
+            landing = before.landing if before else None
+            if sifted is None or tip in sifted.suspects:
+                try:
+                    landing = find_landing(self.git, self.git_dir, tip, name, trunk)
+                except Exception as error:
+                    return error
+            return _Search(trunk, landing, tuple(sorted(sifted.new_names[tip])) if sifted else None)
+
+        return dict(zip(earlier, in_parallel(search_for, list(earlier)), strict=True))
+
+    def _leads_to(self, commit: str, trunk: str) -> bool:
+        try:
+            return not has_commits_beyond(self.git, commit, [trunk])
+        except GitError:  # a gc has dropped it
+            return False
+
+    def _key(self, trunk_name: str, tip: str) -> str:
+        return f"landing {self.git_dir} {trunk_name} {tip}"
+
+
+def _is_by_ancestry(result: Landing | Exception | None) -> bool:
+    return isinstance(result, Landing) and result.by_ancestry
