@@ -34,7 +34,8 @@ def describe(error: BaseException) -> str:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, CleanupdError | OSError):
         return str(error) or type(error).__name__
-    return f"an unforeseen {type(error).__name__}{f' ({error})' if str(error) else ''}"
+    what = f"an unforeseen {type(error).__name__}"
+    return f"{what} ({error})" if str(error) else what
 
 
 def is_disk_full(error: OSError) -> bool:

@@ -52,7 +52,8 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
         results = carry_out(session, number, facts, plan)
         covered = [] if request.narrowed else [str(repo.path) for repo in facts.repos]
         if not request.narrowed:
-            session.warnings += () if session.should_stop else describe_shortages(session, facts.repos)
+            if not session.should_stop:
+                session.warnings += describe_shortages(session, facts.repos)
             for repo in facts.repos:
                 session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
         update_standing(ledger, number, [it for it in results.items if it.kind != "caches"], covered, session.now())

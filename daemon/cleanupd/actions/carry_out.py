@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from cleanupd.actions.custody import in_charge_of
-from cleanupd.actions.holds import adopt_holds
+from cleanupd.actions.custody import adopt_holds, in_charge_of
 from cleanupd.actions.intents import unsettled_targets
 from cleanupd.actions.lineage.archive import archive
 from cleanupd.actions.lineage.commit import note_moves, settle_moves
@@ -21,11 +20,12 @@ from cleanupd.errors import LedgerError, StepError, describe
 from cleanupd.model.entry import DirectoryEntry, is_unfinished
 from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.observed import Facts
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.moves import commit_command, moves_not_yet_noted
 from cleanupd.observe.room import compactable_for_room
-from cleanupd.policy.plan import Decision, Plan, failure
+from cleanupd.policy.plan import Decision, Plan, failure, kept_for
 from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
 from cleanupd.system.parallel import batches, side_by_side
@@ -42,43 +42,56 @@ D = TypeVar("D", Decision[Candidate], Decision[Folder], Trim)
 
 @dataclass
 class Results:
-    items: list[Item]
+    items: list[Item] = field(default_factory=list)
     to_commit: list[str] = field(default_factory=list)
 
 
 def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results:
     """What a signal leaves no time for stays `planned`."""
-    outcomes: list[Item] = []
-    results = Results([])
+    results = Results()
     # The trash of every repo first: on a full disk, that makes room for the rest.
     for repo in facts.repos:
         if chores := plan.for_repo(repo).chores:
             with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
                 for chore in ("purged", "compacted"):
                     results.items += do_chores(session, sweep, [it.entry for it in chores if it.chore == chore], chore)
+
+    outcomes: list[Item] = []
     for repo in facts.repos:
-        mine = plan.for_repo(repo)
         with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
             adopt_holds(session, repo, facts.marks[repo.path])
-            trims = [it for it in mine.trims if not it.for_room]
-            outcomes += _in_batches(session, sweep, repo, trims, trim, _TRIMS_AT_ONCE)
-            # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
-            for by_branch in (False, True):
-                folders = [decision for decision in mine.folders if decision.subject.goes_by_branch == by_branch]
-                outcomes += _in_batches(session, sweep, repo, folders, archive)
-            at_once = max(BATCH_SIZE, len(mine.removals) // _MOST_BATCHES)
-            outcomes += _in_batches(session, sweep, repo, mine.removals, _clear_and_remove, at_once)
+            outcomes += _clean(session, sweep, repo, plan.for_repo(repo))
             results.to_commit += _follow_up(session, sweep, repo)
+
     results.items += _compact_for_room(session, sweep, facts)
     outcomes += _trim_for_room(session, sweep, plan)
-    by_key = {item.key: item for item in outcomes}
-    for item in (by_key.get(planned.key, planned) for planned in plan.items if planned.kind != "trash"):
-        if item.kind == "caches" and item.outcome == "planned" and not session.should_stop:
-            continue  # there was room enough without it, or its caches have gone meanwhile
-        skipped = item.outcome == "planned" and not session.should_stop
-        results.items.append(failure(item, StepError("the work on its repo could not go on")) if skipped else item)
+    results.items += _in_planned_order(session, plan, outcomes)
     session.errors += [f"{item.target}: {item.detail}" for item in results.items if item.outcome == "failed"]
     return results
+
+
+def _clean(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Item]:
+    """It yields as it goes, so that what is done is reported even if a later part raises."""
+    trims = [it for it in plan.trims if not it.for_room]
+    yield from _in_batches(session, sweep, repo, trims, trim, _TRIMS_AT_ONCE)
+    # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
+    for by_branch in (False, True):
+        folders = [decision for decision in plan.folders if decision.subject.goes_by_branch == by_branch]
+        yield from _in_batches(session, sweep, repo, folders, archive)
+    at_once = max(BATCH_SIZE, len(plan.removals) // _MOST_BATCHES)
+    yield from _in_batches(session, sweep, repo, plan.removals, _clear_and_remove, at_once)
+
+
+def _in_planned_order(session: Session, plan: Plan, outcomes: list[Item]) -> Iterator[Item]:
+    by_key = {item.key: item for item in outcomes}
+    for planned in plan.items:
+        if planned.kind == "trash":
+            continue
+        item = by_key.get(planned.key, planned)
+        if item.outcome != "planned" or session.should_stop:
+            yield item
+        elif item.kind != "caches":  # for a trim, there was room enough without it, or its caches have gone
+            yield failure(item, StepError("the work on its repo could not go on"))
 
 
 @contextmanager
@@ -101,14 +114,14 @@ def _in_batches(
 ) -> list[Item]:
     planned = [decision for decision in decisions if decision.goes]
     unsettled = unsettled_targets(session, repo) if planned else set()
-    items = [
-        replace(
-            decision.item, outcome="kept", reason="stuck", detail="an earlier action on it is half done", bytes=None
-        )
-        for decision in planned
-        if decision.item.target in unsettled
-    ]
-    for batch in batches([decision for decision in planned if decision.item.target not in unsettled], batch_size):
+    items: list[Item] = []
+    free = []
+    for decision in planned:
+        if decision.item.target in unsettled:
+            items.append(kept_for(decision.item, Reason.STUCK, "an earlier action on it is half done"))
+        else:
+            free.append(decision)
+    for batch in batches(free, batch_size):
         if session.should_stop:
             break
         session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(planned)} done")
@@ -124,8 +137,10 @@ def _in_batches(
 def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
     """What this sweep has put in the trash of a full disk."""
     items: list[Item] = []
-    for repo in (repo for repo in facts.repos if repo.settings.idle.min_free and not facts.is_partial):
-        earlier = {entry.path for entry in facts.entries}
+    earlier = {entry.path for entry in facts.entries}
+    for repo in facts.repos:
+        if facts.is_partial or not repo.settings.idle.min_free:
+            continue
         if entries := compactable_for_room(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
             with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
                 items += do_chores(session, sweep, entries, "compacted")
@@ -135,9 +150,9 @@ def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
 def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
     """One at a time, across all repos, and no more than it takes."""
     items: list[Item] = []
-    for planned in (it for it in plan.trims if it.for_room):
+    for planned in plan.trims:
         repo = planned.subject.repo
-        if has_less_free(Path(planned.item.target), planned.min_free):
+        if planned.for_room and has_less_free(Path(planned.item.target), planned.min_free):
             with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
                 items += _in_batches(session, sweep, repo, [planned], trim)
     return items
@@ -146,12 +161,16 @@ def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
 def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     cleared = []
     for decision in decisions:
+        if session.should_stop:
+            break
         try:
-            cleared += [] if session.should_stop else [clear_the_way(session, decision)]
+            cleared.append(clear_the_way(session, decision))
         except Exception as error:
             cleared.append(replace(decision, item=failure(decision.item, error)))
-    going = [decision for decision in cleared if decision.goes]
-    return [*(d.item for d in cleared if not d.goes), *(remove(session, sweep, repo, going) if going else ())]
+    items = [decision.item for decision in cleared if not decision.goes]
+    if going := [decision for decision in cleared if decision.goes]:
+        items += remove(session, sweep, repo, going)
+    return items
 
 
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
@@ -160,7 +179,8 @@ def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     others = store.read_entries(repo.git_dir, [], skip=settled)
     done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
     owing = [entry for entry in done if entry.owed_summaries]
-    entries = [*side_by_side(partial(write_summaries, session), owing), *(e for e in done if not e.owed_summaries)]
+    entries = side_by_side(partial(write_summaries, session), owing)
+    entries += [entry for entry in done if not entry.owed_summaries]
     new = moves_not_yet_noted(entries)
     try:
         note_moves(repo.git_dir, entries)

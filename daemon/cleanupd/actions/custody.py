@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from cleanupd.ledger.marks import change_marks
+from cleanupd.model.marks import RepoMarks
+from cleanupd.model.repo import Repo
 from cleanupd.session import Session
 from cleanupd.system import locks, reserve
 from cleanupd.trash import store
+from cleanupd.trash.holds import set_hold
 
 _RESERVE_BYTES = 256 << 10
 
@@ -27,3 +31,11 @@ def in_charge_of(session: Session, git_dir: Path) -> Iterator[None]:
 
 def _has_space_to_free(git_dir: Path) -> bool:
     return any(git_dir.glob("worktrees/*")) or store.highest_action(git_dir) > 0
+
+
+def adopt_holds(session: Session, repo: Repo, marks: RepoMarks) -> None:
+    """Version 0.1 kept holds in the ledger. They count there until they have been moved into their repo."""
+    with suppress(OSError):  # they stay in the ledger, and the next sweep tries again
+        for target, mark in marks.holds:
+            set_hold(repo.git_dir, mark.kind, target, True)
+        change_marks(session.ledger, drop=[mark for _, mark in marks.holds])

@@ -28,7 +28,7 @@ def before_remove(session: Session, candidate: Candidate) -> str | None:
         "BRANCH": candidate.branch or "",
         "REASON": str(candidate.ground.reason) if candidate.ground else "",
         "COMMIT": candidate.tip or "",
-        "PR": str(candidate.proof and candidate.proof.pr or ""),  # noqa: RUF021
+        "PR": str(candidate.proof.pr or "") if candidate.proof else "",
     }
     env = _environment(session, "before_remove", details)
     return _run(session.setup, hooks.before_remove, hooks.timeout, candidate.worktree.path, env, b"")
@@ -74,4 +74,7 @@ def _run(setup: Setup, argv: Sequence[str], timeout: float, cwd: Path, env: dict
             last_words = output.read(200).decode(errors="replace").strip().rpartition("\n")[2]
     except OSError as error:
         return f"the {name} hook could not be run: {describe(error)}"
-    return f"the {name} hook exited {hook.returncode}{last_words and f': {last_words}'}" if hook.returncode else None
+    if hook.returncode == 0:
+        return None
+    failure = f"the {name} hook exited {hook.returncode}"
+    return f"{failure}: {last_words}" if last_words else failure

@@ -138,9 +138,15 @@ def _pay_debts(session: Session, entry: Entry) -> None:
 def _settle(session: Session, intent: Intent) -> None:
     if intent.verb == "undo":
         finish_undo(session, intent)
-    elif intent.verb == "trim":
-        journal.finish(session.ledger, [(intent, settle_trim(session, intent))], session.now())
-    elif result := (_settle_chore if intent.verb in ("compact", "purge") else _settle_action)(session, intent):
+        return
+    result: Item | None
+    if intent.verb == "trim":
+        result = settle_trim(session, intent)
+    elif intent.verb in ("compact", "purge"):
+        result = _settle_chore(session, intent)
+    else:
+        result = _settle_action(session, intent)
+    if result:
         journal.finish(session.ledger, [(intent, result)], session.now())
 
 

@@ -49,9 +49,10 @@ def put_back(session: Session, entry: Entry) -> Entry:
     directories.claim(entry)
     drop_unfinished_copy(entry)
     if directories.has_lost_its_annex(entry) and not _is_in_place(entry):
-        if isinstance(entry, WorktreeEntry) and not (once := entry.path / "branch-is-back").exists():
+        marker = entry.path / "branch-is-back"  # once only, or the user could never delete that branch
+        if isinstance(entry, WorktreeEntry) and not marker.exists():
             bring_back_commits(session.git, entry)
-            durable.make_empty_file(once)
+            durable.make_empty_file(marker)
         raise StepError(directories.describe_loss(entry))
     if isinstance(entry, ArchiveEntry):
         return _restore_folder(entry)

@@ -15,7 +15,8 @@ def doctor() -> None:
     faults = 0
     for finding in examine(context.config_option()):
         say(f"{finding.grade:5}  {finding.topic:9}  {finding.text}", colour=_COLOURS.get(finding.grade), hang=18)
-        faults += finding.grade == "FAULT"
+        if finding.grade == "FAULT":
+            faults += 1
     say()
     say(f"{count(faults, 'fault')} to mend." if faults else "No faults.", bold=True)
     click.get_current_context().exit(1 if faults else 0)

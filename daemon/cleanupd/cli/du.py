@@ -112,10 +112,10 @@ def _print_holding(found: "DiskUse", it: "Holding", largest: int) -> None:
         say(" " * _INDENT + line, hang=_INDENT)
     if it.command:
         words = (as_typed(name) if word == it.target else word for word in it.command)
-        say(
-            f"{' ' * _INDENT}$ cleanupd {' '.join(words)}{'  # for good' if 'purge' in it.command[:2] else ''}",
-            colour="cyan",
-        )
+        command = f"$ cleanupd {' '.join(words)}"
+        if "purge" in it.command[:2]:
+            command += "  # for good"
+        say(" " * _INDENT + command, colour="cyan")
     elif it.obstacle:
         say(" " * _INDENT + it.obstacle, colour="yellow", hang=_INDENT)
 

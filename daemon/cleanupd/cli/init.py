@@ -24,8 +24,10 @@ def init(places: tuple[str, ...]) -> None:
     say(f"Wrote {path} with {count(len(found), 'repo')}.", bold=True, hang=2)
     for it in found:
         parts = [count(len(it.repo.linked), "worktree"), count(it.folders, "lineage folder")]
-        parts[-1] += f" ({it.tracked_folders} tracked by git)" if it.tracked_folders else ""
-        parts += ["no known forge, so its worktrees stay (see the config)"] if it.repo.forge_is_unknown else []
+        if it.tracked_folders:
+            parts[-1] += f" ({it.tracked_folders} tracked by git)"
+        if it.repo.forge_is_unknown:
+            parts.append("no known forge, so its worktrees stay (see the config)")
         say(f"  {it.repo.path}: {', '.join(parts)}", hang=4)
     if not (found or roots):
         say("Add yours under [[repo]], or a directory to search under `roots`.", hang=0)

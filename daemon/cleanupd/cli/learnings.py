@@ -39,7 +39,11 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
     if as_json:
         print_json(msgspec.to_builtins(learn(selection, limit)))
         return
-    for line in briefing.brief(selection, limit) if brief else report_lines(selection, limit):
-        say(line, hang=None if brief else 4)
+    if brief:
+        for line in briefing.brief(selection, limit):
+            say(line)
+    else:
+        for line in report_lines(selection, limit):
+            say(line, hang=4)
     for note in selection.notes:
         complain("warning", note)

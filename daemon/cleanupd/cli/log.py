@@ -65,8 +65,11 @@ def log(
         targets = [name for text in target for name in recorded_targets(ledger, text)]
         among = {**columns, "target": targets, "repo": [name for text in repos for name in repo_spellings(text)]}
         rows = read_events(ledger, among, since, until, _ROWS_FOR_PEOPLE + 1 if capped else limit)
-        if as_json or as_csv:
-            (_print_json if as_json else _print_csv)(rows)
+        if as_json:
+            _print_json(rows)
+            return
+        if as_csv:
+            _print_csv(rows)
             return
         listed = list(rows)
     _print_lines(listed[:_ROWS_FOR_PEOPLE] if capped else listed)

@@ -104,8 +104,17 @@ def main() -> None:
     and it can bring back all that it took but caches."""
 
 
+def _accept_global_options(command: click.Command) -> None:
+    """People put them after the command too."""
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            _accept_global_options(subcommand)
+    else:
+        command.params += context.global_options(hidden=True)
+
+
 main.params += context.global_options(hidden=False)
-for _command in (command for commands in _SECTIONS.values() for command in commands):
-    main.add_command(_command)
-    for _leaf in _command.commands.values() if isinstance(_command, click.Group) else [_command]:
-        _leaf.params += context.global_options(hidden=True)  # people put them after the command too
+for _section in _SECTIONS.values():
+    for _command in _section:
+        _accept_global_options(_command)
+        main.add_command(_command)

@@ -48,7 +48,8 @@ def register(path: str, url: str, issue: int | None) -> None:
         from cleanupd.operations import marking
 
         target, pull = marking.register(session, path, url, issue)
-    say(f"Registered {target.name} for PR #{pull.number} of {pull.repo}{f' and issue #{issue}' if issue else ''}.")
+    and_issue = f" and issue #{issue}" if issue else ""
+    say(f"Registered {target.name} for PR #{pull.number} of {pull.repo}{and_issue}.")
 
 
 @click.command(epilog="Example: cleanupd unregister ~/Projects/app")

@@ -4,6 +4,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
+from cleanupd.model.reasons import Reason
 from cleanupd.text import ago, count, size, span
 
 if TYPE_CHECKING:
@@ -38,11 +39,18 @@ def _as_dict(found: "Status") -> dict[str, Any]:
     from cleanupd.times import to_iso
 
     daemon, last = found.daemon, found.last_sweep
+    last_sweep = None
+    if last:
+        last_sweep = {
+            "sweep": last.id,
+            "time": to_iso(last.started),
+            "duration_ms": last.duration_ms,
+            "errors": last.errors,
+        }
     return {
-        "daemon": {"running": daemon is not None, "pid": daemon and daemon.pid},
+        "daemon": {"running": daemon is not None, "pid": daemon.pid if daemon else None},
         "sweeping": found.sweeping,
-        "last_sweep": last
-        and {"sweep": last.id, "time": to_iso(last.started), "duration_ms": last.duration_ms, "errors": last.errors},
+        "last_sweep": last_sweep,
         "next_sweep": to_iso(daemon.next_sweep) if daemon and daemon.next_sweep else None,
         "kept": [asdict(kept.item) | {"since": to_iso(kept.since)} for kept in found.kept],
         "held": found.held,
@@ -77,10 +85,10 @@ def _print_overview(found: "Status", now: float) -> None:
     else:
         line("Daemon", "not running; `cleanupd service install` starts it")
     if last := found.last_sweep:
-        unfinished = "still running" if found.sweeping else "cut off"
-        ending = (
-            unfinished if last.duration_ms is None else count(len(last.errors), "error") if last.errors else "no errors"
-        )
+        if last.duration_ms is None:
+            ending = "still running" if found.sweeping else "cut off"
+        else:
+            ending = count(len(last.errors), "error") if last.errors else "no errors"
         line("Last sweep", f"number {last.id}, {ago(last.started, now)}, {ending}")
         for error in last.errors:
             line("", error, "red")
@@ -97,9 +105,10 @@ def _print_overview(found: "Status", now: float) -> None:
             line("Stuck", text, "red")
     for repo, hosts in found.unknown_hosts.items():
         line("No forge", f"{repo} has a remote on {', '.join(hosts)}; add a [[forge]] to have it asked")
-    kept_as_held = {kept.item.target for kept in found.kept if kept.item.reason == "held"}
-    for target in (target for target in found.held if target not in kept_as_held):
-        line("Held", target)
+    kept_as_held = {kept.item.target for kept in found.kept if kept.item.reason == Reason.HELD}
+    for target in found.held:
+        if target not in kept_as_held:
+            line("Held", target)
     for move in found.awaiting_commit:
         line("To commit", f"{count(len(move.targets), 'lineage folder')} moved and git has not been told:", "yellow")
         say(f"  {move.command}")

@@ -34,7 +34,8 @@ def print_report(report: Report, *, show_all: bool = False, short: bool = False)
         say("Would go" if report.dry_run else "Done", bold=True)
         logged = "" if report.dry_run else f"`cleanupd log --sweep {report.sweep} --outcome done`"
         # A dry run is read for the worktrees that it names, so those are never folded.
-        work, lineage = ([it for it in cleaned if (it.kind == "lineage") == wanted] for wanted in (False, True))
+        work = [item for item in cleaned if item.kind != "lineage"]
+        lineage = [item for item in cleaned if item.kind == "lineage"]
         table.rows([(item, _done(item)) for item in work], "planned" if report.dry_run else "done", rest_by=logged)
         table.rows([(item, _done(item)) for item in lineage], "done", rest_by=logged)
     for command in report.to_commit:
@@ -55,10 +56,16 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
     freed = sum(item.bytes or 0 for item in acted if item.frees_disk)
     amounts = {"to the trash": trashed, "to free" if dry_run else "freed": freed}
     space = [f"{size(amount)} {fate}" for fate, amount in amounts.items() if amount]
-    text = f"{'would ' * dry_run}{', '.join(deeds)}" if deeds else "nothing to clean"
-    text += f" ({', '.join(space)})" if space else ""
-    text += f"; {'would keep' if dry_run and deeds else 'kept'} {kept}." if kept else "."
-    return f"Dry run: {text}" if dry_run else text[0].upper() + text[1:]
+    text = ", ".join(deeds) or "nothing to clean"
+    keeps = "kept"
+    if dry_run and deeds:
+        text = f"would {text}"
+        keeps = "would keep"
+    if space:
+        text += f" ({', '.join(space)})"
+    if kept:
+        text += f"; {keeps} {kept}"
+    return f"Dry run: {text}." if dry_run else f"{text[0].upper()}{text[1:]}."
 
 
 def _done(item: Item) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from cleanupd.cli.output import say, terminal_width
 from cleanupd.errors import CleanupdError
+from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.observe.names import short_names
 from cleanupd.policy.plan import rule_for
@@ -22,7 +23,11 @@ class Table:
         self._width = terminal_width()
         self._folds = bool(self._width and rest_by)
         targets = {item.target for item in items}
-        self._names = short_names(targets) if short else names_for(targets) if self._width and targets else {}
+        self._names: dict[str, str] = {}
+        if short:
+            self._names = short_names(targets)
+        elif self._width and targets:
+            self._names = names_for(targets)
 
     def name(self, item: Item) -> str:
         return printable(self._names.get(item.target, item.target))
@@ -50,11 +55,7 @@ class Table:
         """Each reason once, with what would unblock it."""
         groups: dict[tuple[str, str], list[Item]] = {}
         for item in items:
-            rule = rule_for(item.kind, item.reason)
-            failed = ("failed", "Nothing was lost. Mend the cause, and the next sweep tries again.")
-            groups.setdefault(
-                failed if item.outcome == "failed" else (item.reason, rule.advice if rule else ""), []
-            ).append(item)
+            groups.setdefault(_reason_and_advice(item), []).append(item)
         if groups:
             say()
             say(title, bold=True)
@@ -65,10 +66,17 @@ class Table:
             self.rows(rows, "urgent" if urgent else "routine", indent=4)
 
 
+def _reason_and_advice(item: Item) -> tuple[str, str]:
+    if item.outcome == "failed":
+        return "failed", "Nothing was lost. Mend the cause, and the next sweep tries again."
+    rule = rule_for(item.kind, item.reason)
+    return item.reason, rule.advice if rule else ""
+
+
 def needs_person(item: Item) -> bool:
     rule = rule_for(item.kind, item.reason)
     # Without a PR, commits that no trunk has are just work in progress.
-    in_progress = item.reason == "unmerged-commits" and item.pr is None
+    in_progress = item.reason == Reason.UNMERGED_COMMITS and item.pr is None
     return item.outcome == "failed" or (item.outcome == "kept" and bool(rule and rule.needs_person) and not in_progress)
 
 

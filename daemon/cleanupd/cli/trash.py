@@ -101,7 +101,7 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
     if doomed and not yes:
         if not sys.stdin.isatty():
             raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
-        unfinished = [entry.target for entry in doomed if entry.reason in ("parked", "discarded")]
+        unfinished = [entry.target for entry in doomed if entry.may_hold_unfinished_work]
         work = f", and the uncommitted work and unmerged commits of {printable(some(unfinished))}" if unfinished else ""
         click.confirm(
             f"Delete {_measure(doomed)} for good, with any ignored files in them{work}?", abort=True, err=True

@@ -1,7 +1,12 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
+
+if TYPE_CHECKING:
+    from cleanupd.operations.verify import Verification
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 _VERBS = {"lineage": "archive", "caches": "trim"}
@@ -23,28 +28,33 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
     with context.setup() as setup:
         from cleanupd.operations import verify as operation
 
-        while not (verdict := operation.verify(setup, repos)).clean and (left := give_up - time.monotonic()) > 0:
+        while True:
+            verdict = operation.verify(setup, repos)
+            left = give_up - time.monotonic()
+            if verdict.clean or left <= 0:
+                break
             setup.progress("Waiting for a sweep")
             time.sleep(min(pause, left))
             pause = min(pause * 1.3, _LONGEST_PAUSE)  # each check costs a request
     if as_json:
         print_json({"clean": verdict.clean, **asdict(verdict)})
-    elif verdict.clean:
-        say("Clean: nothing is half done or stuck, and a sweep now would find nothing to do.")
     else:
-        say(
-            "Not clean." if verdict.half_done or verdict.stuck or verdict.pending else "Not known to be clean.",
-            bold=True,
-        )
-        for text in dict.fromkeys((*verdict.half_done, *verdict.stuck)):
-            say(f"  {text}", hang=4)
-        for item in verdict.pending:
-            say(
-                f"  a sweep would {_VERBS.get(item.kind, 'remove')} {item.target} ({item.reason})",
-                hang=4,
-            )
-    for item in () if as_json else verdict.refused:
-        say(f"  {item.target} stayed at the last sweep: {item.detail}", hang=4)
+        _print_verification(verdict)
     if verdict.errors:
         context.finish([], verdict.errors)
     click.get_current_context().exit(0 if verdict.clean else 1)
+
+
+def _print_verification(verdict: "Verification") -> None:
+    if verdict.clean:
+        say("Clean: nothing is half done or stuck, and a sweep now would find nothing to do.")
+    elif verdict.half_done or verdict.stuck or verdict.pending:
+        say("Not clean.", bold=True)
+    else:
+        say("Not known to be clean.", bold=True)
+    for text in dict.fromkeys((*verdict.half_done, *verdict.stuck)):
+        say(f"  {text}", hang=4)
+    for item in verdict.pending:
+        say(f"  a sweep would {_VERBS.get(item.kind, 'remove')} {item.target} ({item.reason})", hang=4)
+    for item in verdict.refused:
+        say(f"  {item.target} stayed at the last sweep: {item.detail}", hang=4)

@@ -1,12 +1,14 @@
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from typing import Any
 
 import click
 
 from cleanupd.cli import context
 from cleanupd.cli.completion import kept_targets
 from cleanupd.cli.output import print_json
+from cleanupd.model.reasons import Ground
 
 _EPILOG = """\b
 Examples:
@@ -17,7 +19,7 @@ Without targets it lists what matches and asks; off a terminal, add --yes. Exits
 is that is {stops}.
 """
 _STOPS = "held, protected, locked, busy, in use or needed"
-_GROUNDS = {"park": "PARKED", "discard": "DISCARDED", "trim": "TRIMMED"}
+_GROUNDS = {"park": Ground.PARKED, "discard": Ground.DISCARDED, "trim": Ground.TRIMMED}
 
 
 def _options(command: Callable[..., None]) -> Callable[..., None]:
@@ -37,35 +39,35 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command(epilog=_EPILOG.format(verb="park", reason="no-pr", stops=_STOPS))
 @_options
-def park(**arguments: object) -> None:
+def park(**arguments: Any) -> None:
     """Put worktrees away until you want them back.
 
     They go to the trash as they are, merged or not and clean or not, and their branches stay. Only their caches are
     freed, and files that git can give back. Nothing purges them but `cleanupd trash purge TARGET`.
     """
-    _put_away("park", **arguments)  # type: ignore[arg-type]
+    _put_away("park", **arguments)
 
 
 @click.command(epilog=_EPILOG.format(verb="discard", reason="pr-closed", stops=_STOPS))
 @_options
-def discard(**arguments: object) -> None:
+def discard(**arguments: Any) -> None:
     """Give up worktrees or branches, merged or not.
 
     They go to the trash as they are, with their branches. `cleanupd undo` brings them back until they are purged, after
     `trash.retention`.
     """
-    _put_away("discard", **arguments)  # type: ignore[arg-type]
+    _put_away("discard", **arguments)
 
 
 @click.command(epilog=_EPILOG.format(verb="trim", reason="pr-open", stops=_STOPS.replace("protected, ", "")))
 @_options
-def trim(**arguments: object) -> None:
+def trim(**arguments: Any) -> None:
     """Delete the caches of worktrees, and leave all else.
 
     A cache is what git ignores and a build makes again, such as node_modules, a virtual environment or Cargo's target.
     This cannot be undone.
     """
-    _put_away("trim", **arguments)  # type: ignore[arg-type]
+    _put_away("trim", **arguments)
 
 
 def _put_away(
@@ -79,11 +81,10 @@ def _put_away(
     as_json: bool,
 ) -> None:
     from cleanupd.cli.sweep_report import print_report
-    from cleanupd.model.reasons import Ground
     from cleanupd.operations.ways_out import Selection, carry_out_preview, preview, put_away
     from cleanupd.text import count, size
 
-    ground, selection = Ground[_GROUNDS[verb]], Selection(targets, reasons, idle, repos)
+    ground, selection = _GROUNDS[verb], Selection(targets, reasons, idle, repos)
     selection.check()
     if targets or yes or dry_run:
         with context.setup() as setup:

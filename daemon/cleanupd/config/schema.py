@@ -13,9 +13,26 @@ ForgeName = Literal["github", "gitea", "gitlab"]  # each is a module in `cleanup
 Text = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
 
 DEFAULT_CACHES = (
-    *("node_modules", ".next", ".nuxt", ".svelte-kit", ".angular", ".turbo", ".parcel-cache"),
-    *(".venv", "__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox", ".nox"),
-    *(".gradle", ".dart_tool", ".zig-cache", ".stack-work", "dist-newstyle"),
+    "node_modules",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".angular",
+    ".turbo",
+    ".parcel-cache",
+    ".venv",
+    "__pycache__",
+    "*.pyc",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".tox",
+    ".nox",
+    ".gradle",
+    ".dart_tool",
+    ".zig-cache",
+    ".stack-work",
+    "dist-newstyle",
 )
 
 

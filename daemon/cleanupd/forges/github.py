@@ -64,7 +64,8 @@ class GitHub:
             return replace(read, value=listing.pulls)
         if not isinstance(opened, Found):
             return opened
-        oldest_first = (*(earlier.pulls if earlier else ()), *listing.pulls, *opened.value.pulls)
+        remembered = earlier.pulls if earlier else ()
+        oldest_first = (*remembered, *listing.pulls, *opened.value.pulls)
         pulls = tuple({pull.number: pull for pull in oldest_first}.values())
         self._memos.put(_listing_key(question), replace(listing, pulls=tuple(it for it in pulls if it.state != "open")))
         return replace(read, value=pulls)

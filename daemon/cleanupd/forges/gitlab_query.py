@@ -35,7 +35,9 @@ class List(Enum):
 
     @property
     def most_keys(self) -> int:
-        return 1 if self is List.COMMITS else 50 if self in (List.NUMBERED, List.ISSUES) else 100
+        if self is List.COMMITS:
+            return 1
+        return 50 if self in (List.NUMBERED, List.ISSUES) else 100
 
 
 @dataclass(frozen=True, slots=True)

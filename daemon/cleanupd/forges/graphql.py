@@ -88,8 +88,10 @@ class Variables:
 
 def post(api: Api, request: dict[str, Any]) -> tuple[Reply, Body]:
     reply = api.send(api.url, request)
+    if reply.status in (502, 504):
+        raise TooHeavy(f"it answered HTTP {reply.status}.")
     if reply.status >= 500:
-        raise (TooHeavy if reply.status in (502, 504) else Transient)(f"it answered HTTP {reply.status}.")
+        raise Transient(f"it answered HTTP {reply.status}.")
     if reply.status != 200:
         raise Outage(f"it answered HTTP {reply.status}. Check api_url, and what the token may read.")
     return reply, reply.decode(Body)

@@ -63,7 +63,8 @@ class Hosts:
         # Of a host that is not known, any kind's address is understood, so that the error can be about the host.
         for kind in [self._kind(self._proper(host)), *(kind for _, kind in all_kinds())]:
             pages = rf"(.+?)/(?:({kind.pull_pages})|{kind.issue_pages})/([0-9]{{1,9}})(?:[/.].*)?"
-            if (page := re.fullmatch(pages, path)) and (repo := self.repo(host, page[1])):
+            page = re.fullmatch(pages, path)
+            if page and (repo := self.repo(host, page[1])):
                 return repo, int(page[3]) if page[2] else 0
         return self.repo(host, path), 0
 

@@ -74,9 +74,8 @@ class Forges:
         for host, asked in by_host.items():
             replies = self._ask_host(host, list(dict.fromkeys(map(self._as_asked, asked))))
             for question in asked:
-                answer = self.answers[question] = replies.get(self._as_asked(question)) or Unanswered(
-                    f"{host} gave no answer."
-                )
+                answer = replies.get(self._as_asked(question)) or Unanswered(f"{host} gave no answer.")
+                self.answers[question] = answer
                 if isinstance(question, CommitsOfPull | MergeCommitOf) and isinstance(answer, Found):
                     self.memos.put(_memo_key(question), answer.value)
                 elif isinstance(question, PullsWithCommit) and isinstance(answer, Found) and _is_final(answer):

@@ -15,7 +15,8 @@ _PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "
 
 def tracked_files(git: Git, *folders: str, has_head: bool = True) -> list[str]:
     """What the index or HEAD has."""
-    return sorted(set(git.fields("ls-files", "-z", *(["--with-tree=HEAD"] if has_head else []), "--", *folders)))
+    options = ["--with-tree=HEAD"] if has_head else []
+    return sorted(set(git.fields("ls-files", "-z", *options, "--", *folders)))
 
 
 def untracked_files(git: Git, *folders: str) -> list[str]:
@@ -71,7 +72,8 @@ def write_commit(
         _set_entries(git, changes, *_PLAIN_INDEX, like=parent, env=env)
         tree = git(*_PLAIN_INDEX, "write-tree", "--missing-ok", env=env).strip()
     signs = git("config", "--type=bool", "commit.gpgSign", ok=(0, 1)).strip() == "true"
-    commit = git("commit-tree", *(["-S"] if signs else []), "-p", parent, "-m", message, tree).strip()
+    options = ["-S"] if signs else []
+    commit = git("commit-tree", *options, "-p", parent, "-m", message, tree).strip()
     flush_new_objects(git_dir)
     return commit
 

@@ -81,7 +81,8 @@ def is_blob(path: str | Path, blob: str, size: int) -> bool:
 
 
 def _blob_digest(size: int, like: str) -> "hashlib._Hash":
-    return (hashlib.sha1 if len(like) == 40 else hashlib.sha256)(b"blob %d\0" % size)
+    algorithm = hashlib.sha1 if len(like) == 40 else hashlib.sha256
+    return algorithm(b"blob %d\0" % size)
 
 
 def _hidden_change(git: Git, path: Path, blob: str, may_be_absent: bool) -> bool:

@@ -38,7 +38,9 @@ def add_rules(git_dir: Path, rules: Collection[str]) -> None:
     lines = _read(git_dir)
     present = set(lines)
     if new := [rule for rule in dict.fromkeys(rules) if rule not in present]:
-        _write(git_dir, [*lines, *([] if _HEADING in present else [_HEADING]), *new])
+        if _HEADING not in present:
+            lines.append(_HEADING)
+        _write(git_dir, [*lines, *new])
 
 
 def remove_rules(git_dir: Path, rules: Collection[str]) -> None:

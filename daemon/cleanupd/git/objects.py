@@ -85,7 +85,8 @@ def flush_new_objects(git_dir: Path) -> None:
 
 def list_tree(git: Git, commit: str, *paths: str, recursive: bool = True) -> dict[str, tuple[str, str]]:
     """The mode and id at each path."""
-    lines = git.fields("ls-tree", "-z", "--full-tree", *(["-r"] if recursive else []), commit, "--", *paths)
+    options = ["-r"] if recursive else []
+    lines = git.fields("ls-tree", "-z", "--full-tree", *options, commit, "--", *paths)
     files = {}
     for line in lines:
         about, _, path = line.partition("\t")

@@ -24,8 +24,9 @@ def resolve_ssh_alias(alias: str) -> str:
     if not PLAIN_NAME.fullmatch(alias):
         return alias  # a `Match exec` line would hand it to a shell
     config = os.path.expanduser("~/.ssh/config")
-    # Left alone, ssh takes the home directory from the password file and not from $HOME.
-    command = ["ssh", "-G", *(["-F", config] if os.path.isfile(config) else []), "-oCanonicalizeHostname=no"]
+    command = ["ssh", "-G", "-oCanonicalizeHostname=no"]
+    if os.path.isfile(config):  # left alone, ssh takes the home directory from the password file and not from $HOME
+        command += ["-F", config]
     try:
         done = subprocess.run(
             [*command, "--", alias], stdin=subprocess.DEVNULL, capture_output=True, timeout=5, cwd="/"

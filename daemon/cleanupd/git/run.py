@@ -29,14 +29,18 @@ REPO_VARIABLES = frozenset(
     )
     for name in names.split()
 )
-_OPTIONS = (
-    "--no-replace-objects",
-    "--literal-pathspecs",
-    *("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "-c", "protocol.allow=never"),
-    *("-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "log.showSignature=false"),
+_SETTINGS = (
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "protocol.allow=never",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "log.showSignature=false",
     # By default git flushes no loose object, ref or index, and a power cut leaves a branch at an empty object.
-    *("-c", "core.fsync=all", "-c", "core.fsyncMethod=fsync"),
+    "core.fsync=all",
+    "core.fsyncMethod=fsync",
 )
+_OPTIONS = ("--no-replace-objects", "--literal-pathspecs", *(word for it in _SETTINGS for word in ("-c", it)))
 # Without the first, a `status` takes the index lock and breaks the user's `git add`.
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
 
@@ -145,7 +149,9 @@ class Git:
         runner = _runner()
         # GitPython can add variables but not unset them, and a library must not edit os.environ.
         unset = [f"-u{name}" for name in REPO_VARIABLES if name in os.environ and name not in env]
-        command = [*(["env", *unset] if unset else []), "git", *_OPTIONS, *self.place, *args]
+        command = ["git", *_OPTIONS, *self.place, *args]
+        if unset:
+            command = ["env", *unset, *command]
         from git import GitCommandNotFound
 
         try:

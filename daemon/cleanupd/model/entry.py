@@ -15,6 +15,7 @@ from cleanupd.model.report import Item, Outcome
 HIDDEN_PREFIX = ".cleanupd-"  # of what an action keeps outside the trash
 
 State = Literal["acting", "done", "restoring", "purging"]
+ArchiveMethod = Literal["rename", "trash", "copy"]
 
 
 class SavedBranch(Struct, frozen=True):
@@ -86,13 +87,24 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return self.reason == Reason.PARKED
 
     @property
+    def may_hold_unfinished_work(self) -> bool:
+        return self.reason in (Reason.PARKED, Reason.DISCARDED)
+
+    @property
     def went_to(self) -> str | None:
         return None
 
     def item(self, outcome: Outcome, detail: str | None = None) -> Item:
         done = outcome == "done"
         return Item(
-            *(self.repo, self.kind, self.target, outcome, self.reason, detail or self.detail, self.pr, self.issue),
+            self.repo,
+            self.kind,
+            self.target,
+            outcome,
+            self.reason,
+            detail or self.detail,
+            self.pr,
+            self.issue,
             action=self.action,
             bytes=self.bytes if done else None,
             destination=self.went_to if done else None,
@@ -175,7 +187,7 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
 class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
     kind = "lineage"
 
-    method: Literal["rename", "trash", "copy"]
+    method: ArchiveMethod
     destination: str
     inode: int | None = None
     uncommitted_in: str | None = None  # the checkout in which git tracked the folder, until the move is noted

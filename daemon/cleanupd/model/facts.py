@@ -32,7 +32,9 @@ class Process:
     ours: bool = False  # cleanupd itself or an ancestor, such as the user's shell: never to be signalled
 
     def __str__(self) -> str:
-        return f"{self.name} (pid {self.pid}{'; cleanupd runs in it, so cd out first' * self.ours})"
+        if self.ours:
+            return f"{self.name} (pid {self.pid}; cleanupd runs in it, so cd out first)"
+        return f"{self.name} (pid {self.pid})"
 
 
 @dataclass(frozen=True, slots=True)

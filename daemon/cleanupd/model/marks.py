@@ -42,7 +42,8 @@ class RepoMarks:
                 paths = [str(worktree.path) for worktree in born[mark.born_ns]]
                 targets = targets if mark.target in paths else paths
             self._on.update({(mark.type, mark.kind, target): mark for target in targets})
-            self.orphans += [] if targets else [mark]
+            if not targets:
+                self.orphans.append(mark)
 
     def on(self, type_: MarkType, kind: str, target: object) -> Mark | None:
         return self._on.get((type_, kind, str(target)))

@@ -15,9 +15,9 @@ class Facts:
     now: float  # deciding uses this moment too, or a grace could end after observing has stopped for it
     repos: Sequence[Repo]
     marks: Mapping[Path, RepoMarks]
-    candidates: Sequence[Candidate]
-    folders: Sequence[Folder]
-    entries: Sequence[Entry]
+    candidates: Sequence[Candidate] = ()
+    folders: Sequence[Folder] = ()
+    entries: Sequence[Entry] = ()
     is_partial: bool = True  # it took in only some targets, and so not the trash
     being_compacted: Container[Path] = ()
     on_full_disks: Container[Path] = ()  # the entries whose filesystem has less than `min_free`

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from cleanupd.model.reasons import Reason
+
 Kind = Literal["worktree", "branch", "lineage", "trash", "caches"]
 Outcome = Literal["done", "planned", "kept", "failed", "undone", "rolled-back"]
 
@@ -42,7 +44,7 @@ class Upcoming:
 
     @property
     def deed(self) -> str:
-        return "parked" if self.reason == "parked" else f"removed as {self.reason}"
+        return "parked" if self.reason == Reason.PARKED else f"removed as {self.reason}"
 
 
 @dataclass(frozen=True, slots=True)

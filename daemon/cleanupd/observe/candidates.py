@@ -31,16 +31,17 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
     registration, missed = marks.on("registration", kind, target), marks.on("missing", kind, target)
     head_log, branch_log = read_reflogs(git, candidate)
     held = candidate.branch in candidate.repo.notes.held_branches or bool(worktree and worktree_is_held(worktree.admin))
-    last_moved, seen = (
-        max((entry.time for entry in (*head_log, *branch_log)), default=0),
-        marks.on("seen", kind, target),
-    )
+    last_moved = max((entry.time for entry in (*head_log, *branch_log)), default=0)
+    seen = marks.on("seen", kind, target)
+    missing_since = None
+    if worktree and is_gone(worktree.path):
+        missing_since = missed.time if missed else now
     return replace(
         candidate,
         held=held or marks.on("hold", kind, target) is not None,
         registered=registration.pull if registration else None,
         operation=paused_operation(git, worktree.admin, now - ABANDONED_AFTER) if worktree else None,
-        missing_since=(missed.time if missed else now) if worktree and is_gone(worktree.path) else None,
+        missing_since=missing_since,
         reflog=branch_log if candidate.branch else head_log,
         last_moved=last_moved,
         last_active=max(last_moved, worktree.born_ns / 1e9 if worktree else 0, seen.time if seen else 0),

@@ -109,8 +109,8 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
             listing.unlisted.append(path)
             continue
         listing.submodules.append(Submodule(path, git_dir))
-        if head_commit(git.at(git_dir, tree / path)) != commit:
-            listing.changed += [] if path in listing.changed else [path]
+        if head_commit(git.at(git_dir, tree / path)) != commit and path not in listing.changed:
+            listing.changed.append(path)
         _list_checkout(git, worktree, tree, listing.submodules[-1], listing)
 
 

@@ -89,11 +89,14 @@ def _passes_through(folder: str, path: str) -> Iterator[str]:
         if part == "..":
             place = os.path.dirname(place)
         elif part not in ("", "."):
-            yield (entered := os.path.join(place, part))
+            entered = os.path.join(place, part)
+            yield entered
             try:
                 onward = os.readlink(entered)
             except OSError:
                 place = entered
             else:
-                place, hops = "/" if onward.startswith("/") else place, hops + 1
+                hops += 1
+                if onward.startswith("/"):
+                    place = "/"
                 parts.extendleft(reversed(onward.split("/")))

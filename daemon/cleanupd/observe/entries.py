@@ -64,15 +64,15 @@ def find_troubles(ledger: Ledger, entries: Sequence[Entry], git: Git | None = No
                 check_is_sound(git, entry)
         except Exception as error:
             return describe(error)
-        return (
-            memos.get(trouble_key(entry), str) if isinstance(entry, DirectoryEntry) and entry.owed_summaries else None
-        )
+        if isinstance(entry, DirectoryEntry) and entry.owed_summaries:
+            return memos.get(trouble_key(entry), str)
+        return None
 
     finished = [entry for entry in entries if entry.path not in unfinished]
     faults = in_parallel(fault, finished) if git else map(fault, finished)
-    troubles.stuck.extend(
-        describe_trouble(entry, cause) for entry, cause in zip(finished, faults, strict=True) if cause
-    )
+    for entry, cause in zip(finished, faults, strict=True):
+        if cause:
+            troubles.stuck.append(describe_trouble(entry, cause))
     return troubles
 
 
@@ -97,8 +97,9 @@ def check_can_be_deleted(entry: Entry) -> None:
         if os.path.islink(entry.annex) or not os.path.isfile(entry.annex / MANIFEST):
             raise StepError(f"{entry.annex} is not as cleanupd made it, so it is left alone. Delete it yourself.")
         refuse_mounts(entry.annex)
-    for place in moved_aside(entry) if isinstance(entry, TrimEntry) else ():
-        refuse_mounts(place)
+    if isinstance(entry, TrimEntry):
+        for place in moved_aside(entry):
+            refuse_mounts(place)
     refuse_mounts(entry.path)
 
 
@@ -106,11 +107,8 @@ def check_history(git: Git, entry: Removal) -> None:
     if has_history(git, entry.git_dir, [entry.tip], entry.objects):
         return
     message = f"git no longer has commit {entry.tip[:8]} whole; was the history rewritten?"
-    if (
-        entry.tip not in (pinned := read_parents(git, entry.git_dir, [entry.pin]))
-        and pinned
-        and not entry.pinned_instead
-    ):
+    pinned = read_parents(git, entry.git_dir, [entry.pin])
+    if pinned and entry.tip not in pinned and not entry.pinned_instead:
         message += f" Its rewritten form is {entry.pin}."
     if isinstance(entry, WorktreeEntry) and entry.holds_files:
         message += f" {'What git did not track is' if entry.compacted else 'Its files are'} in {entry.tree}."

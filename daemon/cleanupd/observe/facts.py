@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,7 +40,8 @@ def find_sites(session: Session, request: Request) -> Sites:
     if request.repos:
         return sites
     # A target's path tells its repo. Only a bare name has to be looked for in all of them.
-    if not (request.targets and all([sites.add_around(target) for target in request.targets])):  # noqa: C419
+    placed = [sites.add_around(target) for target in request.targets]
+    if not (placed and all(placed)):
         sites.add_usual([known.path for known in known_repos(session.ledger) if known.joined], request.use_cwd)
         if request.targets:
             sites.add_around(".")
@@ -54,7 +55,10 @@ def find_sites(session: Session, request: Request) -> Sites:
 def observe_repos(session: Session, sites: Sites, request: Request) -> list[Repo]:
     session.setup.progress("Reading repos")
     repos, problems = read_repos(session.git, sites, session.forges.hosts)
-    (session.warnings if request.targets and repos else session.errors).extend((*sites.problems, *problems))
+    if request.targets and repos:
+        session.warnings += (*sites.problems, *problems)
+    else:
+        session.errors += (*sites.problems, *problems)
     return repos
 
 
@@ -62,36 +66,44 @@ def observe(session: Session, sites: Sites, request: Request) -> Facts:
     repos = observe_repos(session, sites, request)
     marks = marks_by_repo(session, repos)
     handover = request.handover
-    subjects = _handed_over(session, repos, marks, handover) if handover else _selected(session, repos, marks, request)
+    also_ask = []
+    if handover:
+        listed = _handed_over(session, repos, marks, handover)
+        if handover.pull:
+            also_ask.append(PullNumbered(handover.pull.repo, handover.pull.number))
+    else:
+        listed = _selected(session, repos, marks, request)
 
     now = session.now()
-    subjects = Subjects(
-        each_readable(
-            session, lambda it: read_candidate(session.git, it, marks[it.repo.path], now), subjects.candidates
-        ),
-        subjects.folders
-        if handover
-        else each_readable(session, lambda it: read_folder(it, session.forges.hosts), subjects.folders),
-    )
-    pulls = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
-    subjects = add_proofs(session, subjects, pulls, request.thorough)
+    candidates = read_candidates(session, listed.candidates, marks, now)
+    folders = listed.folders
+    if not handover:
+        folders = each_readable(session, lambda it: read_folder(it, session.forges.hosts), folders)
+    subjects = add_proofs(session, Subjects(candidates, folders), also_ask, request.thorough)
+
     thorough = Inspector(session, repos, now, thorough=True)
     if request.ground is Ground.TRIMMED:
-        return Facts(
-            now, repos, marks, [], [], [], to_trim=named_for_trimming(session, subjects, thorough, request.idle)
-        )
+        to_trim = named_for_trimming(session, subjects, thorough, request.idle)
+        return Facts(now, repos, marks, to_trim=to_trim)
     inspector = thorough if request.thorough or request.stop_processes else Inspector(session, repos, now)
     subjects = look_inside(session, subjects, inspector, request.idle)
-    facts = Facts(now, repos, marks, subjects.candidates, subjects.folders, [])
+    facts = Facts(now, repos, marks, subjects.candidates, subjects.folders)
     if not (request.ground or handover):
         facts = replace(facts, to_trim=due_for_trimming(session, facts.candidates, thorough, not request.narrowed))
     return facts if request.narrowed else _with_trash(session, facts)
 
 
+def read_candidates(
+    session: Session, listed: Sequence[Candidate], marks: Mapping[Path, RepoMarks], now: float
+) -> list[Candidate]:
+    return each_readable(session, lambda it: read_candidate(session.git, it, marks[it.repo.path], now), listed)
+
+
 def _with_trash(session: Session, facts: Facts) -> Facts:
     entries, on_full_disks = [], set()
     for repo in facts.repos:
-        entries += (mine := session.trash.entries(repo.git_dir, session.warnings))
+        mine = session.trash.entries(repo.git_dir, session.warnings)
+        entries += mine
         on_full_disks |= {entry.path for entry in compactable_for_room(repo, mine)}
     # Recovery sees to a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
@@ -117,12 +129,7 @@ def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks],
         _refuse_names_of_repos(request.targets, named)
     if request.ground and request.ground.by_hand:
         _check_kinds(named, request.ground)
-        session.warnings += [
-            f"{entry.target} stays parked. `cleanupd trash purge {entry.action}` deletes it for good."
-            for target in named
-            if target.kind == "branch"
-            for entry in parked_on(target.repo.git_dir, target.name)
-        ]
+        _warn_of_parked_worktrees(session, named)
     wanted = {(str(target.repo.path), target.name) for target in named} if named else request.among
     trims = request.ground is Ground.TRIMMED
     candidates: list[Candidate] = []
@@ -131,13 +138,24 @@ def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks],
         with_branches = request.ground not in _ONLY_FOR_WORKTREES and (repo.settings.prune_branches or bool(named))
         listed = list_candidates(repo, session.config.missing_grace, with_branches)
         candidates += (replace(it, ground=request.ground, named=bool(named), trimmed_by_hand=trims) for it in listed)
-        folders += () if request.ground else _folders_of(session, repo, marks[repo.path])
+        if not request.ground:
+            folders += _folders_of(session, repo, marks[repo.path])
     if wanted is not None:
         candidates = [it for it in candidates if (str(it.repo.path), it.target) in wanted]
         folders = [it for it in folders if (str(it.repo.path), it.target) in wanted]
     if request.ground and (busy := {it.name for it in named} - {it.target for it in candidates}):
         session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
     return Subjects(candidates, folders)
+
+
+def _warn_of_parked_worktrees(session: Session, targets: Sequence[Target]) -> None:
+    for target in targets:
+        if target.kind != "branch":
+            continue
+        for entry in parked_on(target.repo.git_dir, target.name):
+            session.warnings.append(
+                f"{entry.target} stays parked. `cleanupd trash purge {entry.action}` deletes it for good."
+            )
 
 
 def _refuse_names_of_repos(texts: Sequence[str], targets: Sequence[Target]) -> None:

@@ -28,7 +28,8 @@ def short_names(
     }
     for repo in repos:
         named += [(it.name, it.worktree.branch if it.worktree else None) for it in targets_in(repo)]
-        named += [(str(repo.primary.path), repo.primary.branch)] if repo.primary else []
+        if repo.primary:
+            named.append((str(repo.primary.path), repo.primary.branch))
     for target, branch in named:
         for name in filter(None, (*_ends_of(target), branch)):
             meanings[name].add(target)

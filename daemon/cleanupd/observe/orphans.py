@@ -36,5 +36,10 @@ def as_orphan(folder: Path) -> Orphan | None:
 
 def _folders(place: str, depth: int) -> Iterator[Path]:
     with suppress(OSError), os.scandir(place) as listing:
-        for folder in (entry.path for entry in listing if entry.is_dir(follow_symlinks=False)):
-            yield from _folders(folder, depth - 1) if depth > 1 else [Path(folder)]
+        for entry in listing:
+            if not entry.is_dir(follow_symlinks=False):
+                continue
+            if depth > 1:
+                yield from _folders(entry.path, depth - 1)
+            else:
+                yield Path(entry.path)

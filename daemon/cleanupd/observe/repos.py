@@ -52,7 +52,10 @@ def _read_repo(git: Git, site: Site, hosts: Hosts, ssh_host: Callable[[str], str
         primary = _with_separate_git_dir(primary, site, config)
     by_age = [] if primary else sorted(linked, key=lambda tree: tree.born_ns)
     return Repo(
-        *(site.path, site.git_dir, site.settings, site.found_at),
+        site.path,
+        site.git_dir,
+        site.settings,
+        site.found_at,
         primary=primary,
         linked=tuple(tree for tree in linked if tree != primary),
         refs=refs,

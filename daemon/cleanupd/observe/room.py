@@ -32,22 +32,26 @@ def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]
     disks: dict[int, tuple[Disk, Path]] = {}
     things: dict[int, list[tuple[int, str]]] = defaultdict(list)
     inspector = Inspector(session, repos, session.now())
-    for repo in (repo for repo in repos if repo.settings.idle.min_free):
+    for repo in repos:
         wanted = repo.settings.idle.min_free
+        if not wanted:
+            continue
         for tree in repo.linked:
             if (disk := disk_of(tree.path)) and disk.free < wanted:
                 disks[disk.device] = disk, tree.path
                 things[disk.device].append((_size_of(session, inspector, tree), str(tree.path)))
-        for entry in read_entries(repo.git_dir, []) if things or has_less_free(repo.git_dir, wanted) else ():
+        if not (things or has_less_free(repo.git_dir, wanted)):
+            continue
+        for entry in read_entries(repo.git_dir, []):  # afresh, as the sweep has changed them
             if (disk := disk_of(place_of(entry))) and disk.free < wanted:
                 disks[disk.device] = disk, place_of(entry)
                 things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
     for device, (disk, place) in disks.items():
         largest = sorted(things[device], reverse=True)[:_MOST_NAMED]
+        named = ", ".join(f"{name} ({size(taken)})" for taken, name in largest)
         yield (
             f"{mount_point(place)} has {size(disk.free)} free, under `min_free`, and no more can be trimmed now. The "
-            f"largest things left are {', '.join(f'{name} ({size(taken)})' for taken, name in largest)}. "
-            "`cleanupd du` says what would free each, or what is in the way."
+            f"largest things left are {named}. `cleanupd du` says what would free each, or what is in the way."
         )
 
 

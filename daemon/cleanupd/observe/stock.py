@@ -10,13 +10,13 @@ from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.facts import Candidate, Interior
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import KnownSize, Usage, size_key
-from cleanupd.observe.candidates import list_candidates, read_candidate
+from cleanupd.observe.candidates import list_candidates
 from cleanupd.observe.dependents import find_dependents
-from cleanupd.observe.facts import marks_by_repo
+from cleanupd.observe.facts import marks_by_repo, read_candidates
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.interior import GIT_NAMES
 from cleanupd.observe.orphans import Orphan
-from cleanupd.observe.survey import each_readable, with_users
+from cleanupd.observe.survey import with_users
 from cleanupd.observe.trimming import ready_to_trim, with_movable_caches
 from cleanupd.session import Session
 from cleanupd.system.forks import in_forks
@@ -32,7 +32,7 @@ def linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Ca
     """Each as if the user had named it."""
     marks = marks_by_repo(session, repos)
     listed = [it for repo in repos for it in list_candidates(repo, session.config.missing_grace, with_branches=False)]
-    read = each_readable(session, lambda it: read_candidate(session.git, it, marks[it.repo.path], now), listed)
+    read = read_candidates(session, listed, marks, now)
     users = find_users(Path(it.target) for it in read)
     dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}
     return [

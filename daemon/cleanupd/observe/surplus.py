@@ -40,17 +40,23 @@ def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
             surplus.caches.append(path)
         elif not found.is_dir(follow_symlinks=False):
             surplus.others += 1
-            if (blob := in_git.get(path)) and _is_ours(about := found.stat(follow_symlinks=False)):
-                if about.st_size == blob.size and is_blob(found.path, blob.id, blob.size):
-                    surplus.files[path] = blob, about
-                elif blob.size < lfs.LARGEST_POINTER:
-                    behind_pointers[path] = about
+            if path not in in_git:
+                continue
+            blob = in_git[path]
+            about = found.stat(follow_symlinks=False)
+            if not _is_ours(about):
+                continue
+            if about.st_size == blob.size and is_blob(found.path, blob.id, blob.size):
+                surplus.files[path] = blob, about
+            elif blob.size < lfs.LARGEST_POINTER:
+                behind_pointers[path] = about
     if not blobs.are_intact({blob.id for blob, _ in surplus.files.values()}):
         surplus.files.clear()
     if behind_pointers and (store := lfs.find_store(entry.git_dir, read_config(git.at(entry.git_dir)))):
         surplus.lfs_store = store
         for path, about in behind_pointers.items():
-            if _is_intact(lfs.stored_as(store, oid := lfs.oid_of(entry.tree / path))):
+            oid = lfs.oid_of(entry.tree / path)
+            if _is_intact(lfs.stored_as(store, oid)):
                 surplus.large_files[path] = Blob(oid, about.st_size), about
     surplus.others -= len(surplus.files) + len(surplus.large_files)
     return surplus

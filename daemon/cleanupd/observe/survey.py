@@ -40,10 +40,7 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     now, answers = session.now(), Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
     for candidate in subjects.candidates:
-        needs_no_proof = candidate.trimmed_by_hand or (
-            candidate.named and candidate.ground and candidate.ground.by_hand
-        )
-        if not needs_no_proof and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
+        if _needs_proof(candidate) and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
             pending[id(candidate)] = partial(prove_merged, candidate, answers)
     for folder in subjects.folders:
         if thorough or not first_obstacle(lineage_rules.CHEAP, folder, now):
@@ -74,6 +71,11 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     )
 
 
+def _needs_proof(candidate: Candidate) -> bool:
+    named_by_hand = candidate.named and candidate.ground and candidate.ground.by_hand
+    return not (named_by_hand or candidate.trimmed_by_hand)
+
+
 def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle: float | None = None) -> Subjects:
     """With `idle`, the worktrees and branches that have been active since are left out."""
     now, thorough = inspector.now, inspector.thorough
@@ -84,7 +86,8 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
     if idle is not None:
         candidates = _idle_for(session, candidates, idle, now)
     going = {id(it) for it in candidates if it.worktree and may_go(replace(it, users=None), now)}
-    if (going or complete) and (blindness := max((found.blind for found in users.values()), default="")):
+    blindness = max((found.blind for found in users.values()), default="")
+    if blindness and (going or complete):
         session.warnings.append(f"{blindness}, so nothing is known to be unused.")
 
     def inside_worktree(candidate: Candidate) -> Candidate:
@@ -147,9 +150,9 @@ def _with_dependents(
 ) -> Candidate:
     """After the look inside, which must not stop for them: they keep it only if they stay. `found` is by repo."""
     repo, worktree = candidate.repo, candidate.worktree
-    if worktree is None or not (
-        thorough or may_go(replace(candidate, users=None), now, worktree_rules.BEFORE_CONTENTS)
-    ):
+    if worktree is None:
+        return candidate
+    if not (thorough or may_go(replace(candidate, users=None), now, worktree_rules.BEFORE_CONTENTS)):
         return candidate
     if repo.path not in found:
         found[repo.path] = find_dependents(repo)

@@ -48,7 +48,8 @@ class Target:
 def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) -> list[T]:
     """Those that have it as their path. Failing that, as their branch; and then as the end of their path."""
     named, end = [(thing, *names(thing)) for thing in things], f"/{text.rstrip('/')}"
-    for spelling in spellings(text) if text else ():
+    paths_meant = spellings(text) if text else []
+    for spelling in paths_meant:
         if exact := [thing for thing, paths, _ in named if spelling in paths]:
             return exact
     on_branch = [thing for thing, _, branch in named if branch == text]
@@ -81,9 +82,9 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
 
 def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     """By its action, or else the newest one for that target. `entries` are oldest first."""
-    matches = [entry for entry in entries if entry.action == as_action(text)] or best_matches(
-        text, entries, lambda entry: ((entry.target, entry.went_to or ""), branch_of(entry))
-    )
+    matches = [entry for entry in entries if entry.action == as_action(text)]
+    if not matches:
+        matches = best_matches(text, entries, lambda entry: ((entry.target, entry.went_to or ""), branch_of(entry)))
     matches.sort(key=lambda entry: entry.kind != "caches")  # a stuck trim must not hide what can be undone
     newest = {(entry.repo, entry.target): entry for entry in matches}
     if len(newest) > 1:

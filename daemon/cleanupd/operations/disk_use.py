@@ -110,7 +110,11 @@ def _of_worktree(candidate: Candidate, usage: Usage, reason: str | None, unpushe
     tree, candidate = Path(candidate.target), replace(candidate, last_active=max(candidate.last_active, usage.newest))
     verb, obstacle = way_to_free(candidate, reason, usage, now)
     return Holding(
-        *(str(candidate.repo.path), "worktree", candidate.target, usage, candidate.last_active),
+        str(candidate.repo.path),
+        "worktree",
+        candidate.target,
+        usage,
+        candidate.last_active,
         tool=tool_of(tree, candidate.branch),
         reason=reason,
         work=_describe_work(candidate, unpushed),
@@ -141,10 +145,14 @@ def _of_orphan(orphan: Orphan, usage: Usage) -> Holding:
 
 def _of_entry(entry: Entry, usage: Usage) -> Holding:
     holding = Holding(
-        *(entry.repo, "trash", entry.target, usage, entry.time),
+        entry.repo,
+        "trash",
+        entry.target,
+        usage,
+        entry.time,
         tool=tool_of(Path(entry.target), branch_of(entry)) if entry.kind in ("worktree", "caches") else None,
         reason=entry.reason,
-        work="whatever was unfinished in it" if entry.reason in ("parked", "discarded") else None,
+        work="whatever was unfinished in it" if entry.may_hold_unfinished_work else None,
         action=entry.action,
     )
     if entry.state != "done":

@@ -174,9 +174,10 @@ def _check_host(forges: Forges, host: str, repos: list[Repo]) -> Iterator[Findin
     answered = {name for name, both in answers.items() if all(isinstance(answer, Found) for answer in both)}
     for why in dict.fromkeys(a.why for both in answers.values() for a in both if isinstance(a, Unanswered)):
         yield Finding("FAULT", "forge", why)
-    for name in (name for name, both in answers.items() if isinstance(both[0], NoSuchRepo)):
-        spare = all(answered & set(repo.forge_repos) for repo in repos if name in repo.forge_repos)
-        yield Finding("hint" if spare else "FAULT", "forge", not_found(name))
+    for name, (answer, _) in answers.items():
+        if isinstance(answer, NoSuchRepo):
+            spare = all(answered & set(repo.forge_repos) for repo in repos if name in repo.forge_repos)
+            yield Finding("hint" if spare else "FAULT", "forge", not_found(name))
     for name, (answer, _) in answers.items():
         if isinstance(answer, Found) and answer.default_branch is None:
             is_pushed = any(repo.remote_branches for repo in repos if name in repo.forge_repos)

@@ -99,11 +99,10 @@ def _last_record(session: Session, text: str) -> Explanation:
     if last is None:
         raise UnknownTarget(text)
     item = Item(**{name: value for name, value in last.items() if name not in ("time", "sweep")})
-    fate = (
-        "It is no longer in the trash, so it cannot be taken back."
-        if item.outcome == "done"
-        else "cleanupd did not remove it."
-    )
+    if item.outcome == "done":
+        fate = "It is no longer in the trash, so it cannot be taken back."
+    else:
+        fate = "cleanupd did not remove it."
     return Explanation(item, f"It is not there now. This is its last record, from {last['time']}.", [], fate)
 
 
@@ -112,9 +111,9 @@ def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> lis
     for rule in rules:
         if detail := rule.check(subject, now):
             checks.append(Check(False, rule.reason, detail, rule.advice))
-        elif rule.reason == "forge-unknown" and subject.proof and subject.proof.finished:
+        elif rule.reason == Reason.FORGE_UNKNOWN and subject.proof and subject.proof.finished:
             checks.append(Check(True, "proof", subject.proof.detail))
-        elif rule.passes and (rule.reason != "recent" or (subject.proof and subject.proof.finished)):
+        elif rule.passes and (rule.reason != Reason.RECENT or (subject.proof and subject.proof.finished)):
             checks.append(Check(True, rule.reason, rule.passes))
     failed = {check.name for check in checks if not check.passed}  # several rules may share a reason
     return [check for check in checks if not (check.passed and check.name in failed)]
@@ -122,18 +121,16 @@ def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> lis
 
 def _describe(candidate: Candidate) -> str:
     at = f"at {candidate.tip[:8]}" if candidate.tip else "with no commits"
+    if not candidate.worktree:
+        return f"branch of {candidate.repo.path}, {at}"
     on = f"on {candidate.branch}" if candidate.branch else "detached"
-    return (
-        f"{candidate.kind} of {candidate.repo.path}, {on} {at}"
-        if candidate.worktree
-        else f"branch of {candidate.repo.path}, {at}"
-    )
+    return f"worktree of {candidate.repo.path}, {on} {at}"
 
 
 def _unchecked(session: Session, item: Item) -> list[Check]:
     """What only a real sweep finds out."""
     last = next((kept.item for kept in read_standing(session.ledger) if kept.item.key == item.key), None)
-    if last and (last.outcome == "failed" or last.reason == "hook-failed"):
+    if last and (last.outcome == "failed" or last.reason == Reason.HOOK_FAILED):
         name = "failed" if last.outcome == "failed" else last.reason
         return [Check(False, name, f"at the last sweep, {last.detail}", "The next sweep tries again.")]
     return []

@@ -51,8 +51,9 @@ def find_repos(places: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
             for top in search_root(absolute(place)):
                 sites.add_top(top)
     asked_for = set(sites.found)
-    for top in () if places else search_root(absolute("~")):
-        sites.add_top(top)
+    if not places:
+        for top in search_root(absolute("~")):
+            sites.add_top(top)
     repos, problems = read_repos(git, sites, Hosts(config))
     found = []
     for repo in repos:
@@ -87,7 +88,8 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
     text = files("cleanupd").joinpath("templates/config.example.toml").read_text()
     text = text.replace(" Each value that is set here is the default.", "")
     values = {key: _quoted(value) for key, value, _ in POLICIES}
-    for key, value in (values | {"roots": f"[{', '.join(_quoted(str(root)) for root in roots)}]"}).items():
+    values["roots"] = "[" + ", ".join(_quoted(str(root)) for root in roots) + "]"
+    for key, value in values.items():
         old = re.search(rf"^(# )?{key} = \S+ +", text, re.MULTILINE)
         assert old
         text = text[: old.start()] + f"{key} = {value} ".ljust(len(old[0])) + text[old.end() :]
@@ -97,7 +99,10 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
         parts.append(f"# A remote is on this host. If it runs GitHub, GitLab, Gitea or Forgejo, fill this in.\n{stub}")
     # One that a root finds needs no entry, which would be an error once the repo is deleted.
     in_roots = {common_git_dir(top) for root in roots for top in search_root(root)}
-    for repo in (it.repo for it in found if it.repo.git_dir not in in_roots):
+    for it in found:
+        repo = it.repo
+        if repo.git_dir in in_roots:
+            continue
         proof = '# proof = "git"  # it has no remote on a known forge\n' if repo.forge_is_unknown else ""
         parts.append(f"[[repo]]\npath = {_quoted(str(repo.path))}\n{proof}")
     try:

@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from cleanupd.actions.custody import in_charge_of
-from cleanupd.actions.holds import adopt_holds
+from cleanupd.actions.custody import adopt_holds, in_charge_of
 from cleanupd.actions.lineage.commit import let_move_again
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.ledger.marks import change_marks, read_marks

@@ -108,7 +108,8 @@ def _held(ledger: Ledger, sites: Sites, present: set[str], problems: list[str]) 
 
 def _awaiting_commit(git: Git, sites: Sites, entries: Sequence[Entry]) -> list[AwaitingCommit]:
     found = []
-    for git_dir in (site.git_dir for site in sites):
+    for site in sites:
+        git_dir = site.git_dir
         with suppress(CleanupdError, OSError):  # a checkout that cannot be read is the sweep's to report
             moves = read_notes(git_dir).moves | moves_not_yet_noted(it for it in entries if it.git_dir == git_dir)
             if waiting := read_progress(git, git_dir, moves.values()).waiting:

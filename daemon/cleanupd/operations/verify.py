@@ -14,7 +14,7 @@ from cleanupd.sweeper import sweep
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Verification:
     half_done: list[str]
     pending: list[Item]
     errors: list[str]  # with these, nobody can tell
@@ -26,7 +26,7 @@ class Verdict:
         return not (self.half_done or self.stuck or self.pending or self.errors)
 
 
-def verify(setup: Setup, repos: tuple[str, ...]) -> Verdict:
+def verify(setup: Setup, repos: tuple[str, ...]) -> Verification:
     request = Request(repos=repos, dry_run=True)
     with open_session(setup) as session:
         sites = find_sites(session, request)
@@ -38,6 +38,6 @@ def verify(setup: Setup, repos: tuple[str, ...]) -> Verdict:
     planned = {item.key: item for item in report.items if item.outcome == "planned" and item.kind != "trash"}
     refused = {item.key: item for item in kept if item.reason == Reason.HOOK_FAILED and item.key in planned}
     pending = [item for key, item in planned.items() if key not in refused]
-    return Verdict(
+    return Verification(
         troubles.half_done, pending, list(report.errors), [*troubles.stuck, *unreadable], list(refused.values())
     )

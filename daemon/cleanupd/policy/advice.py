@@ -27,7 +27,8 @@ def with_way_out(it: Candidate, reason: Reason, detail: str, now: float) -> str:
         return f"{detail}; its directory is missing. {moved}. If not, {discard} ends it"
     if reason == Reason.NO_PR:
         state, holds_work = _state(it, now)
-        return f"{detail}; {state}. {keep_or_not if holds_work else f'{discard} ends it'}"
+        way_out = keep_or_not if holds_work else f"{discard} ends it"
+        return f"{detail}; {state}. {way_out}"
     if reason in _GIVEN_UP:
         return f"{detail}. {discard} ends it"
     if reason in _UNFINISHED:
@@ -40,10 +41,8 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
     contents, work = it.contents, it.proof.work if it.proof else "own"
     uncommitted = len(contents.changed) + len(contents.untracked) + len(contents.faults) if contents else 0
     if it.users and it.users.processes:
-        return (
-            f"it is live, used by {some([str(process) for process in it.users.processes])}, so close that first",
-            True,
-        )
+        names = some([str(process) for process in it.users.processes])
+        return f"it is live, used by {names}, so close that first", True
     if it.proof and it.proof.under_review_in:
         return f"it is a checkout of the open PR #{it.proof.under_review_in}", True
     if not uncommitted and (contents or it.worktree is None):
@@ -57,7 +56,9 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
     last = max(it.last_active, contents.newest[0] if contents and contents.newest else 0)
     if now - last < _LIVE_FOR:
         return f"it is live, last worked on {ago(last, now)}{files}", True
-    return f"it looks abandoned, idle for {span(now - last)}{files}" if last else "its age is unknown", True
+    if not last:
+        return "its age is unknown", True
+    return f"it looks abandoned, idle for {span(now - last)}{files}", True
 
 
 def way_to_free(it: Candidate, last_reason: str | None, usage: Usage, now: float) -> tuple[str | None, str | None]:
@@ -66,8 +67,12 @@ def way_to_free(it: Candidate, last_reason: str | None, usage: Usage, now: float
         return None, "its directory is missing; see `cleanupd why`"
     may_trim = bool(usage.cache_bytes) and not obstacle_on(Ground.TRIMMED, it, now)
     if obstacle := obstacle_on(Ground.PARKED, it, now):
-        return ("trim", None) if may_trim else (None, obstacle.detail + _REMEDIES.get(obstacle.reason, ""))
+        if may_trim:
+            return "trim", None
+        return None, obstacle.detail + _REMEDIES.get(obstacle.reason, "")
     if last_reason == Reason.PR_CLOSED:
         return "discard", None
     is_wanted = last_reason in (Reason.PR_OPEN, Reason.PROTECTED) or it.on_trunk or now - it.last_active < _LIVE_FOR
-    return "trim" if is_wanted and may_trim else "park", None
+    if is_wanted and may_trim:
+        return "trim", None
+    return "park", None

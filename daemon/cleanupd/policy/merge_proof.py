@@ -97,7 +97,8 @@ def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
     elif upstream.startswith("refs/heads/") and own_tip(candidate.reflog):
         # With no commits of its own, a branch that was just cut from a merged one would pass for it.
         pushed_as = upstream.removeprefix("refs/heads/")
-        branches += [] if pushed_as == branch or repo.is_trunk(pushed_as) else [pushed_as]
+        if pushed_as != branch and not repo.is_trunk(pushed_as):
+            branches.append(pushed_as)
     return [*questions, *(PullsOfBranch(name, b) for name in repo.forge_repos for b in branches if is_utf8(b))]
 
 

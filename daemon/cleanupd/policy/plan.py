@@ -75,12 +75,17 @@ def _decide_removals(candidates: Sequence[Candidate], now: float, stop_processes
         return _or_failed(replace(candidate, **facts), lambda it: decide_removal(it, now, stop_processes))
 
     alone = [decide_on(candidate, dependents=()) for candidate in candidates]
-    needs = {it.worktree.path: it.dependents for it, d in zip(candidates, alone, strict=True) if it.worktree and d.goes}
+    judged = list(zip(candidates, alone, strict=True))
+    needs = {it.worktree.path: it.dependents for it, decision in judged if it.worktree and decision.goes}
     going = free_to_go(needs)
-    last = {only[0] for only in {it.repo.only_checkouts for it in candidates} if only and going.issuperset(only)}
+    # A repo with no primary checkout keeps its oldest worktree, if all would go.
+    last = set()
+    for checkouts in {it.repo.only_checkouts for it in candidates}:
+        if checkouts and going.issuperset(checkouts):
+            last.add(checkouts[0])
     going = free_to_go({path: needs[path] for path in going - last})
     decisions = []
-    for candidate, decision in sorted(zip(candidates, alone, strict=True), key=lambda pair: bool(pair[0].dependents)):
+    for candidate, decision in sorted(judged, key=lambda pair: bool(pair[0].dependents)):
         if candidate.worktree and (candidate.dependents or candidate.worktree.path in last):
             staying = tuple(it for it in candidate.dependents if it.checkout not in going)
             decision = decide_on(candidate, dependents=staying, last_to_stay=candidate.worktree.path in last)
@@ -136,6 +141,11 @@ def failure(planned: Item, error: Exception) -> Item:
     return replace(planned, outcome="failed", detail=describe(error), bytes=None)
 
 
+def kept_for(planned: Item, reason: Reason, detail: str) -> Item:
+    """For what only acting finds out."""
+    return replace(planned, outcome="kept", reason=str(reason), detail=detail, bytes=None)
+
+
 def rule_for(kind: Kind, reason: str) -> Rule[Any] | None:
     rules = lineage_rules.RULES if kind == "lineage" else worktree_rules.RULES
     return next((rule for rule in (*rules, STUCK) if rule.reason == reason), None)
@@ -151,11 +161,15 @@ def _insist_on_evidence(it: Candidate, ground: Ground) -> None:
 
 
 def _upcoming(it: Candidate, now: float) -> Upcoming | None:
-    unused = replace(it, grace=0)
-    due = [
-        (moment, str(ground.reason)) for ground, moment in due_times(it).items() if not obstacle_on(ground, unused, now)
-    ]
-    return Upcoming(it.target, min(due)[1], min(due)[0]) if due and it.proof else None
+    past_its_grace = replace(it, grace=0)
+    due = []
+    for ground, moment in due_times(it).items():
+        if not obstacle_on(ground, past_its_grace, now):
+            due.append((moment, str(ground.reason)))
+    if not (due and it.proof):
+        return None
+    moment, reason = min(due)
+    return Upcoming(it.target, reason, moment)
 
 
 def _going_on(ground: Ground, it: Candidate) -> Candidate:
@@ -171,15 +185,18 @@ def _why_it_goes(it: Candidate, now: float) -> str:
         return f"it held no work, and was {idle}"
     changes = len(it.contents.changed) + len(it.contents.untracked) if it.contents else 0
     parts = [] if it.ground is Ground.IDLE else ["by hand"]
-    parts += [idle] if it.files_dated else []
-    parts += [f"with {count(changes, 'uncommitted change')}"] if changes else []
+    if it.files_dated:
+        parts.append(idle)
+    if changes:
+        parts.append(f"with {count(changes, 'uncommitted change')}")
     return ", ".join(parts) + (f"; {it.proof.detail}" if it.proof else "")
 
 
 def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:
     proof, detail = subject.proof, obstacle.detail
     if proof and proof.finished and proof.at and obstacle.reason not in (Reason.RECENT, Reason.UNMERGED_COMMITS):
-        finished = "completed" if subject.kind == "lineage" else f"PR #{proof.pr} merged" if proof.pr else "merged"
+        merged = f"PR #{proof.pr} merged" if proof.pr else "merged"
+        finished = "completed" if subject.kind == "lineage" else merged
         detail = f"{finished} {ago(proof.at, now)}, but {detail}"
     if isinstance(subject, Candidate) and not (subject.moved_since or subject.first_fingerprint):
         detail = with_way_out(subject, obstacle.reason, detail, now)

@@ -32,7 +32,8 @@ def judge(candidate: Candidate, tip: str, nominated: Sequence[Nominee], answers:
     if merged:
         number = merged[0].pull.number
         return Proof(False, Reason.UNMERGED_COMMITS, f"PR #{number} merged without commit {tip[:8]}", number)
-    return Proof(False, Reason.NO_PR, f"no PR for {candidate.branch or f'the detached commit {tip[:8]}'}")
+    name = candidate.branch or f"the detached commit {tip[:8]}"
+    return Proof(False, Reason.NO_PR, f"no PR for {name}")
 
 
 def _not_on_trunk(pull: Pull, parent: Pull | None) -> Proof:

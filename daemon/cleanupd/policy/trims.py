@@ -50,16 +50,22 @@ def decide_trim(it: Candidate, cause: str, for_room: bool, now: float) -> Trim |
     if it.moved_since:
         return Trim(it, _item(it, "kept", Reason.RECENT, it.moved_since))
     if it.caches is None and it.missing_since is None:
-        causes = (*(it.contents.immovable if it.contents else ()), *(it.interior.mounts if it.interior else ()))
-        return Trim(
-            it, _item(it, "kept", Reason.UNREADABLE, some(causes) or "it is no longer the checkout that git knows")
-        )
+        return Trim(it, _item(it, "kept", Reason.UNREADABLE, _why_caches_are_unknown(it)))
     if not (it.caches and it.caches.paths):
         return None
     if it.users is None:
         raise AssertionError(f"{it.target} was not fully observed")
     nearest = sorted(it.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/")))
     return Trim(it, _item(it, "planned", Reason.TRIMMED, f"{some(nearest)}; {cause}"), cause, for_room)
+
+
+def _why_caches_are_unknown(it: Candidate) -> str:
+    causes: list[str] = []
+    if it.contents:
+        causes += it.contents.immovable
+    if it.interior:
+        causes += it.interior.mounts
+    return some(causes) or "it is no longer the checkout that git knows"
 
 
 def _item(it: Candidate, outcome: Outcome, reason: Reason, detail: str) -> Item:

@@ -163,7 +163,8 @@ def dirty(it: Candidate, now: float) -> str | None:
     findings = []
     if it.contents:
         for noun, paths in (("modified file", it.contents.changed), ("untracked file", it.contents.untracked)):
-            findings += [f"it has {count(len(paths), noun)}: {some(paths)}"] if paths else []
+            if paths:
+                findings.append(f"it has {count(len(paths), noun)}: {some(paths)}")
         findings += it.contents.faults
     if it.interior and it.interior.unreadable:
         findings.append(f"{some(it.interior.unreadable)} cannot be read")

@@ -43,8 +43,9 @@ def _log_report(report: Report) -> str:
     kept = sum(item.outcome == "kept" for item in report.items)
     for item in done:
         _log.info("done", **_fields(item), message=f"Done, {item.kind} {item.target}: {item.reason}, {item.detail}")
-    for item in (item for item in report.items if item.reason == Reason.HOOK_FAILED):
-        _log.error("hook failed", **_fields(item), message=f"Kept {item.target}: {item.detail}")
+    for item in report.items:
+        if item.reason == Reason.HOOK_FAILED:
+            _log.error("hook failed", **_fields(item), message=f"Kept {item.target}: {item.detail}")
     for command in report.to_commit:
         moved = "tracked lineage has moved and awaits a commit"
         _log.info(moved, command=command, message=f"{moved.capitalize()}: {command}")

@@ -116,7 +116,8 @@ class Daemon:
         except OSError as error:
             _log.error("sweep could not start", error=describe(error))
             return
-        child = self._child = _Child(process, time.monotonic() + self._config.sweep_timeout)
+        child = _Child(process, time.monotonic() + self._config.sweep_timeout)
+        self._child = child
         systemd.notify("STATUS=Sweeping")
 
         def wait() -> None:

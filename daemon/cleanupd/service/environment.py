@@ -17,7 +17,8 @@ _USUAL_PATH = ("~/.local/bin", "~/.cargo/bin", "~/go/bin", "~/bin", "/usr/local/
 
 def service_command(config_option: str | None) -> list[str]:
     named = locations.named_config(config_option)
-    return [*locations.own_command(), *(["--config", str(named)] if named else []), "sweep"]
+    options = ["--config", str(named)] if named else []
+    return [*locations.own_command(), *options, "sweep"]
 
 
 def service_variables() -> dict[str, str]:
@@ -46,10 +47,12 @@ def write_environment(config: Config, copy: bool) -> list[str]:
             file.writelines(f"# {name}=\n" for name in tokens)
         names = dict.fromkeys((*tokens, *_NETWORK_VARIABLES))
         absent = [name for name in names if os.environ.get(name) and not re.search(rf"^\s*{name}\s*=", present, re.M)]
-        for name in absent if copy else ():
+        if not copy:
+            return absent
+        for name in absent:
             value = re.sub(r'([\\"])', r"\\\1", os.environ[name].strip())
             file.write(f'\n{name}="{value}"\n')
-    return [] if copy else absent
+    return []
 
 
 def read_environment(path: Path) -> dict[str, str]:

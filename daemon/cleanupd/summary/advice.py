@@ -86,7 +86,8 @@ def _mend_tests(run: list[Iteration]) -> Iterator[str]:
     elif len(tried) > 2 and all(first in one.failures for one in tried):
         advice = f"Find out whether {short_name(first.test)} or the code that it calls is wrong"
         advice += f": it failed alike in all {len(tried)} attempts that ran it"
-        advice += f", with {error}" if error else ""
+        if error:
+            advice += f", with {error}"
     elif error:
         advice = f"Start with {short_name(first.test)}, which fails with {error}"
     else:

@@ -126,7 +126,8 @@ def describe_stall(stalled: list[tuple[Measurement, Measurement]]) -> str:
     if not later:
         return evidence
     again = numbered("iteration", [stall.of.iteration for _, stall in later])
-    return f"{evidence} {cite(f'Nothing was gained in {again} either', *(stall.of.filename for _, stall in later))}"
+    filenames = [stall.of.filename for _, stall in later]
+    return evidence + " " + cite(f"Nothing was gained in {again} either", *filenames)
 
 
 def _joined(causes: list[str]) -> str | None:
@@ -178,4 +179,5 @@ def _why_no_data(never_imported: str | None) -> str:
 
 
 def _untested(table: CoverageTable) -> str:
-    return f"the tests miss {count(table.missed, 'statement') if table.missed else f'some {table.measure}'}"
+    missed = count(table.missed, "statement") if table.missed else f"some {table.measure}"
+    return f"the tests miss {missed}"

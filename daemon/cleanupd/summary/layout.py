@@ -43,7 +43,8 @@ def list_artifacts(folder: Path, on_error: Callable[[OSError], None] | None = No
         in_run = False
         for _, name, kind, prefix in sorted(map(_parse_name, names)):
             if kind:
-                run += not in_run or kind in _RUN_STARTERS
+                if kind in _RUN_STARTERS or not in_run:
+                    run += 1
                 in_run = True
             artifacts.append(Artifact(os.path.join(subfolder, name), kind, run, prefix))
     return artifacts

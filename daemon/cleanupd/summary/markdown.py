@@ -98,7 +98,8 @@ def _rows(summary: Summary) -> list[str]:
     for (run, cells), group in groupby(summary.test_runs, shown):
         first, *others = group
         label = f"{first.iteration}-{others[-1].iteration}" if others else str(first.iteration)
-        label += f", run {runs.index(run) + 1}" if len(runs) > 1 else ""
+        if len(runs) > 1:
+            label += f", run {runs.index(run) + 1}"
         label += f" ({first.filename} to {others[-1].filename})" if others else f" ({first.filename})"
         rows.append(f"| {' | '.join(map(escape, [label, *cells]))} |")
     return rows
@@ -136,14 +137,17 @@ def _reviews(summary: Summary) -> Iterator[str]:
 
 def _objection(objection: Objection) -> str:
     label = _label(objection)
-    cleared = (
-        f" Cleared by the time of {objection.cleared_in}." if objection.cleared_in and not objection.is_unclear else ""
-    )
+    cleared = ""
+    if objection.cleared_in and not objection.is_unclear:
+        cleared = f" Cleared by the time of {objection.cleared_in}."
     if not objection.other_text:
         return cite(label + objection.text, *objection.filenames) + cleared
     first, last = objection.filenames[0], objection.filenames[-1]
-    own, when, other = (last, "Before", first) if objection.open else (first, "Then", last)
-    return f"{cite(label + objection.text, own)} {cite(f'{when}: {objection.other_text}', other)}{cleared}"
+    if objection.open:
+        wordings = cite(label + objection.text, last), cite(f"Before: {objection.other_text}", first)
+    else:
+        wordings = cite(label + objection.text, first), cite(f"Then: {objection.other_text}", last)
+    return " ".join(wordings) + cleared
 
 
 def _label(objection: Objection) -> str:

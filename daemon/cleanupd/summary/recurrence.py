@@ -13,6 +13,7 @@ from cleanupd.summary.readers.stance import says_mended, says_repeated
 
 S = TypeVar("S", bound=Hashable)
 _Wording = tuple[str, str]  # a review's filename, and an item of it
+_Passed = list[tuple[Verdict, set[frozenset[str]]]]  # each review, with the headings of what it praises
 
 _WORD = re.compile(r"\w+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ied|ing|ed|es|(?<!s)s|e|y)$")
@@ -80,20 +81,8 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
     for topic in blocking:
         plain = _plain_wordings(topic, unclear, answered)
         sources = plain or list(topic.sources)
-        wordings, is_open = dict(sources), not still_open.isdisjoint(sources)
-        # A later wording may only say what is left to do. That matters while it is open, and teaches little.
-        filenames = list(wordings)
-        earliest, latest = wordings[filenames[0]], wordings[filenames[-1]]
-        text, other = (latest, earliest) if is_open else (earliest, latest)
         found.append(
-            Objection(
-                text=text,
-                filenames=filenames,
-                open=is_open,
-                cleared_in=_clearing(text, filenames[-1], passed),
-                is_unclear=not plain,
-                other_text=None if is_reworded(text, other) else other,
-            )
+            _objection(dict(sources), passed, is_open=not still_open.isdisjoint(sources), is_unclear=not plain)
         )
         found += [
             Objection(text=remark, filenames=[filename], open=(filename, remark) in still_open, is_unclear=True)
@@ -107,6 +96,23 @@ def objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Objection]:
         if topic.text not in said
     ]
     return sorted(found, key=lambda objection: (not objection.open, not objection.blocked, -len(objection.filenames)))
+
+
+def _objection(wordings: dict[str, str], passed: _Passed, *, is_open: bool, is_unclear: bool) -> Objection:
+    """`wordings` are by filename, oldest first."""
+    filenames = list(wordings)
+    text = wordings[filenames[0]]
+    other = wordings[filenames[-1]]
+    if is_open:  # a later wording may only say what is left to do. That matters while it is open, and teaches little.
+        text, other = other, text
+    return Objection(
+        text=text,
+        filenames=filenames,
+        open=is_open,
+        cleared_in=_clearing(text, filenames[-1], passed),
+        is_unclear=is_unclear,
+        other_text=None if is_reworded(text, other) else other,
+    )
 
 
 def _plain_wordings(topic: Topic[_Wording], unclear: set[_Wording], answered: set[frozenset[str]]) -> list[_Wording]:
@@ -128,7 +134,7 @@ def root(word: str) -> str:
     return _ENDING.sub("", word)
 
 
-def _clearing(text: str, last_raised: str, passed: list[tuple[Verdict, set[frozenset[str]]]]) -> str | None:
+def _clearing(text: str, last_raised: str, passed: _Passed) -> str | None:
     heading = _heading(text)
     since = dropwhile(lambda review: review[0].filename != last_raised, passed)
     for verdict, headings in islice(since, 1, None):

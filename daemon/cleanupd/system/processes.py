@@ -29,7 +29,9 @@ def find_users(directories: Iterable[Path], closely: bool = False) -> dict[Path,
     users: dict[str, dict[int, None]] = defaultdict(dict)
     for pid, paths in scan.paths.items():
         for path in paths:
-            for parent in _and_parents(path) if path.startswith(prefixes) else ():
+            if not path.startswith(prefixes):
+                continue
+            for parent in _and_parents(path):
                 if parent in wanted:
                     users[parent][pid] = None
     ours = set(_self_and_ancestors()) if users else set()

@@ -30,6 +30,7 @@ def give_up(folder: Path) -> None:
 
 def _fill(folder: Path, part_size: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for part in (folder / str(number) for number in range(_PARTS)):
+    for number in range(_PARTS):
+        part = folder / str(number)
         if not part.is_file() or part.stat().st_size < part_size:
             part.write_bytes(os.urandom(part_size))  # which no filesystem can compress away

@@ -83,7 +83,9 @@ class _Tally:
             self.unreadable.append(top)
             return 0, ""
         largest = 0, ""
-        for part in self._visit(top, skip) if is_directory else ():
+        if not is_directory:
+            return largest
+        for part in self._visit(top, skip):
             before, pending = self.blocks, [part]
             while pending:
                 pending += self._visit(pending.pop(), skip)

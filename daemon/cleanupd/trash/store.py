@@ -77,7 +77,9 @@ def mark_purging(entry: E) -> E:
 def load(path: Path) -> Entry | None:
     if entry := _read(path, MANIFEST):
         return entry
-    return (entry := _read(path, _PURGING)) and structs.replace(entry, state="purging")
+    if entry := _read(path, _PURGING):
+        return structs.replace(entry, state="purging")
+    return None
 
 
 def _read(path: Path, name: str) -> Entry | None:
@@ -95,18 +97,19 @@ def _read(path: Path, name: str) -> Entry | None:
 
 def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ()) -> list[Entry]:
     """Oldest first."""
-    entries = []
     try:
         paths = _entry_paths(git_dir)
     except OSError as error:
-        paths = []
         problems.append(f"cannot read the trash: {describe(error)}")
+        return []
+    entries = []
     for _, path in paths:
         try:
-            entries.append(None if path in skip else load(path))
+            if path not in skip and (entry := load(path)):
+                entries.append(entry)
         except Exception as error:
             problems.append(describe(error))
-    return [entry for entry in entries if entry]
+    return entries
 
 
 def parts_of(entry: Entry) -> list[Path]:
@@ -142,9 +145,11 @@ def _save(entry: E) -> E:
 
 
 def _entry_paths(git_dir: Path) -> list[tuple[int, Path]]:
+    trash = git_dir / "cleanupd"
     try:
-        with os.scandir(git_dir / "cleanupd") as listing:
+        with os.scandir(trash) as listing:
             names = [entry.name for entry in listing if entry.is_dir(follow_symlinks=False)]
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted((int(m[1]), git_dir / "cleanupd" / m[0]) for m in map(_ENTRY_NAME.fullmatch, names) if m)
+    numbered = sorted((int(match[1]), name) for name in names if (match := _ENTRY_NAME.fullmatch(name)))
+    return [(number, trash / name) for number, name in numbered]

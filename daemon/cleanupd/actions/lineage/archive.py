@@ -24,14 +24,15 @@ from cleanupd.git.ignores import add_rules
 from cleanupd.git.layout import Checkout, checkout_around
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
-from cleanupd.model.entry import ArchiveEntry, Entry
+from cleanupd.model.entry import ArchiveEntry, ArchiveMethod, Entry
 from cleanupd.model.facts import Folder
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.archive_branch import names_spoken_for
 from cleanupd.observe.ignored import ignored_in, screen, withheld_from_summary
 from cleanupd.observe.lineage import newest_write
-from cleanupd.policy.plan import Decision, decide_archive, failure
+from cleanupd.policy.plan import Decision, decide_archive, failure, kept_for
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import make_writable, mode_of
@@ -57,8 +58,11 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
             going.append(fresh)
         else:
             items.append(fresh.item)
-    act = propose if decisions[0].subject.goes_by_branch else _archive_in_place
-    return [*items, *(act(session, sweep, repo, going) if going else ())]
+    if not going:
+        return items
+    if going[0].subject.goes_by_branch:
+        return items + propose(session, sweep, repo, going)
+    return items + _archive_in_place(session, sweep, repo, going)
 
 
 def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
@@ -80,11 +84,11 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
 
     begun, done = intents.begin_new(session, "archive", repo, drafts), []
     add_rules(checkout.git_dir, [rule for draft in drafts for rule in draft.ignore_rules])
-    for intent, renamed in zip(
-        begun, side_by_side(partial(_attempt, _rename), [it.entry for it in begun]), strict=True
-    ):
+    renamed = side_by_side(partial(_attempt, _rename), [it.entry for it in begun])
+    for intent, result in zip(begun, renamed, strict=True):
         # Copies are made one at a time, so that one which fills the disk fails alone.
-        result = renamed if isinstance(renamed, Item) or renamed.state == "done" else _attempt(_copy_or_trash, renamed)
+        if isinstance(result, ArchiveEntry) and result.state != "done":
+            result = _attempt(_copy_or_trash, result)
         if isinstance(result, Item):
             items.append(roll_back(session, intent, result))
         else:
@@ -102,22 +106,26 @@ def _draft(
     twin = find_twin(home, folder.path)
     if twin and only_copy:
         detail = "git tracks it in this worktree, and it is archived already"
-        return replace(decision.item, outcome="kept", reason="tracked", detail=detail, destination=str(twin))
+        return replace(kept_for(decision.item, Reason.TRACKED, detail), destination=str(twin))
     directories.check_movable(folder.path)
     destination = twin or free_name(home, folder.path.name, taken)
     taken.add(destination)
     detail, owed = decision.item.detail, []
+    method: ArchiveMethod
     if twin is None:
-        detail += "" if destination.name == folder.path.name else f"; archived as {destination.name}"
+        method = "copy" if only_copy else "rename"
+        if destination.name != folder.path.name:
+            detail += f"; archived as {destination.name}"
         owed.append(summary_to_write(folder.path, destination, folder.proof, folder.coverage_target))
     else:
+        method = "trash"
         detail += f"; {twin.name} in done holds all of it already, so this copy went to the trash"
         if folder.handed_over and not has_summary(twin):
             withheld = withheld_from_summary(session.git, twin, ignored)
             owed.append(summary_to_write(twin, twin, folder.proof, folder.coverage_target, withheld))
     return ArchiveEntry(
         **intents.draft_fields(session, sweep, folder.repo, replace(decision.item, detail=detail)),
-        method="copy" if only_copy else "trash" if twin else "rename",
+        method=method,
         destination=str(destination),
         lineage_home=str(home),
         mode=mode_of(folder.path),

@@ -23,10 +23,11 @@ from cleanupd.ledger import journal
 from cleanupd.model.entry import ProposalEntry
 from cleanupd.model.facts import Folder
 from cleanupd.model.notes import ArchiveCommit, Proposal
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.observe.archive_branch import BRANCH, REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
-from cleanupd.policy.plan import Decision, failure
+from cleanupd.policy.plan import Decision, failure, kept_for
 from cleanupd.session import Session
 from cleanupd.system.disk import parents_of, walk
 from cleanupd.system.parallel import side_by_side
@@ -51,9 +52,7 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     for decision in decisions:
         source = checkout.name_of(decision.subject.path)
         if objection := outlook.objection(source):
-            items.append(
-                replace(decision.item, outcome="kept", reason="tracked", detail=f"git tracks it, and {objection}")
-            )
+            items.append(kept_for(decision.item, Reason.TRACKED, f"git tracks it, and {objection}"))
             continue
         try:
             proposals[source] = _proposal(session.git, decision.subject, checkout, outlook, list(proposals.values()))
@@ -137,9 +136,9 @@ def _build(git: Git, git_dir: Path, commit: ArchiveCommit) -> str:
     stages = {os.path.dirname(source) for source in by_source}
     changes: dict[str, tuple[str, str] | None] = {}
     for path, file in list_tree(git.at(git_dir), commit.parent, *stages).items():
-        for proposal in (by_source[folder] for folder in parents_of([path]) if folder in by_source):
+        for source in parents_of([path]) & by_source.keys():
             changes[path] = None
-            changes[proposal.destination + path.removeprefix(proposal.source)] = file
+            changes[by_source[source].destination + path.removeprefix(source)] = file
     for proposal in commit.proposals:
         changes |= {f"{proposal.destination}/{name}": ("100644", blob) for name, blob in proposal.summaries.items()}
     return write_commit(git, git_dir, git_dir, commit.parent, changes, COMMIT_MESSAGE)

@@ -21,18 +21,14 @@ from cleanupd.trash.compacted import DeletedFile, read_deleted
 def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry:
     """Writes back what compacting deleted, and the tracked files that anything else has, such as a cleaner of /tmp."""
     deleted, tree, staging = read_deleted(entry), entry.tree, entry.tree.with_name("staging")
-    present = (
-        sum(not found.is_dir(follow_symlinks=False) for _, found in disk.walk(tree, skip_unreadable=True))
-        if deleted.others
-        else 0
-    )
+    present = _count_files(tree) if deleted.others else 0
     wanted = {path: file for path, file in deleted.files.items() if _is_absent(tree / path, file)}
     lost = []
     # Before an action is done, a file that is gone may be the user's own last change.
     if entry.state == "restoring" and os.path.isdir(entry.admin):
         accounted_for = {*wanted, *entry.deleted, *deleted.directories}  # a submodule's may be among the last
         with suppress(GitError):  # an index that git cannot read is no reason to hold the files back
-            lost = [*sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - accounted_for)]
+            lost = sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - accounted_for)
     try:
         disk.delete_wholly(staging)
         if wanted or lost:
@@ -57,6 +53,10 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
         gone = count(deleted.others - present, "file")
         warnings.append(f"{gone} of {entry.target} that git cannot give back had gone from the trash.")
     return entry
+
+
+def _count_files(tree: Path) -> int:
+    return sum(not found.is_dir(follow_symlinks=False) for _, found in disk.walk(tree, skip_unreadable=True))
 
 
 def _is_absent(path: Path, file: DeletedFile) -> bool:

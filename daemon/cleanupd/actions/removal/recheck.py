@@ -61,9 +61,10 @@ def check_in_trash(
     def look(job: tuple[Candidate, Removal]) -> Candidate:
         candidate, entry = job
         worktree = candidate.worktree
-        unmoved = (
-            _unmoved(worktree, linked) if worktree else tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
-        )
+        if worktree:
+            unmoved = _unmoved(worktree, linked) is not None
+        else:
+            unmoved = tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
         if not (unmoved and commits_visited(git, candidate) <= set(entry.visited)):
             return replace(candidate, moved_since=_MOVED)
         if worktree is None or not isinstance(entry, WorktreeEntry):

@@ -45,7 +45,7 @@ from cleanupd.observe.candidates import read_reflogs
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.leftovers import unused_branch
 from cleanupd.paths import real_path
-from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go
+from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go, kept_for
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, mode_of, parents_of
@@ -64,12 +64,12 @@ class _Job:
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     configs = branches.configs_by_branch(session.git, repo.git_dir)
     dependents = find_dependents(repo) if any(decision.subject.worktree for decision in decisions) else {}
-    drafts, failures = [], []
+    drafts, items = [], []
     for decision in decisions:
         try:
             drafts.append(_draft(session, sweep, decision, configs))
         except Exception as error:
-            failures.append(failure(decision.item, error))
+            items.append(failure(decision.item, error))
     candidates = {decision.item.target: decision.subject for decision in decisions}
     begun = intents.begin_new(session, "remove", repo, drafts)
     batch = [_Job(candidates[it.entry.target], it, it.entry) for it in begun if isinstance(it.entry, Removal)]
@@ -91,9 +91,12 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
 
     done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
     journal.finish(session.ledger, done, session.now())
-    return failures + [
-        roll_back(session, job.intent, job.stopped) if job.stopped else job.entry.item("done") for job in batch
-    ]
+    for job in batch:
+        if job.stopped:
+            items.append(roll_back(session, job.intent, job.stopped))
+        else:
+            items.append(job.entry.item("done"))
+    return items
 
 
 def _each(batch: list[_Job], step: Callable[[_Job], None]) -> None:
@@ -137,9 +140,12 @@ def _draft(
             fields["mode"] = mode_of(worktree.path)
     keeps_branch = bool(candidate.branch) and (candidate.on_trunk or decision.item.reason == Reason.PARKED)
     if decision.item.reason != Reason.PARKED and (unused := unused_branch(session.git, candidate)):
-        fields["unused_branch"] = SavedBranch(unused[0], configs.get(unused[0], {}), unused[1])
-    if candidate.dead_lock and (lock := read_small(worktree.admin / "locked") or "").strip() == candidate.dead_lock:
-        fields["dead_lock"] = (lock, os.stat(worktree.admin / "locked").st_mtime_ns)
+        name, reflog = unused
+        fields["unused_branch"] = SavedBranch(name, configs.get(name, {}), reflog)
+    if candidate.dead_lock:
+        lock = read_small(worktree.admin / "locked") or ""
+        if lock.strip() == candidate.dead_lock:
+            fields["dead_lock"] = (lock, os.stat(worktree.admin / "locked").st_mtime_ns)
     return WorktreeEntry(
         **fields,
         branch_stayed=keeps_branch,
@@ -159,9 +165,8 @@ def _stop_needed(session: Session, batch: list[_Job], dependents: Mapping[Path, 
     going = free_to_go({path: dependents.get(path, ()) for path in live})
     for path in live.keys() - going:
         staying = tuple(it for it in dependents[path] if it.checkout not in going)
-        live[path].stopped = decide_removal(
-            replace(live[path].candidate, dependents=staying, grace=0), session.now()
-        ).item
+        needed = replace(live[path].candidate, dependents=staying, grace=0)
+        live[path].stopped = decide_removal(needed, session.now()).item
 
 
 def _pin(session: Session, repo: Repo, batch: list[_Job]) -> None:
@@ -178,7 +183,7 @@ def _lock(job: _Job) -> None:
     try:
         write(lock, job.entry.signature.encode(), job.entry.path / "lock")
     except FileExistsError:
-        job.stopped = replace(job.entry.item("kept", "it was locked just now"), reason="locked")
+        job.stopped = kept_for(job.entry.item("kept"), Reason.LOCKED, "it was locked just now")
 
 
 def _move_directory(job: _Job) -> None:
@@ -186,8 +191,8 @@ def _move_directory(job: _Job) -> None:
     if (worktree := job.candidate.worktree) and isinstance(entry, WorktreeEntry) and not entry.was_missing:
         if os.path.islink(worktree.path) or own_git_dir(worktree.path) != Path(real_path(worktree.admin)):
             raise StepError("something else has just taken its place")
-        job.entry = entry = directories.move_to_trash(entry)
-        cut_off_from_git(entry)
+        job.entry = directories.move_to_trash(entry)
+        cut_off_from_git(job.entry)
 
 
 def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
@@ -221,30 +226,48 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
     present, _ = read_refs(session.git.at(repo.git_dir), "refs/heads")
     doomed: dict[str, str] = {}
     for job in batch:
-        name, entry = job.candidate.branch, job.entry
-        if name in in_use and isinstance(entry, BranchEntry):
-            job.stopped = replace(entry.item("kept", "it was checked out just now"), reason="in-use")
-            continue
-        if isinstance(entry, WorktreeEntry):
-            if name in in_use and not entry.branch_stayed:
-                detail = f"{entry.detail}; its branch stays, as it is checked out elsewhere"
-                job.entry = entry = structs.replace(entry, detail=detail, branch_stayed=True)
-            if (unused := entry.unused_branch) and unused.name not in in_use:
-                tip = unused.reflog[-1].new
-                doomed |= {unused.name: tip} if present.get(f"refs/heads/{unused.name}", tip) == tip else {}
-        if name and not (isinstance(entry, WorktreeEntry) and entry.branch_stayed):
-            doomed[name] = entry.tip
+        if job.candidate.branch in in_use:
+            _spare_branch(job)
+        if not job.stopped:
+            doomed |= _branches_to_delete(job.entry, in_use, present)
     # Two worktrees may have had one branch, and if one of them is parked, it stays.
-    for name in (job.candidate.branch for job in batch if job.entry.is_parked):
-        doomed.pop(name or "", None)
+    for job in batch:
+        if job.entry.is_parked and job.candidate.branch:
+            doomed.pop(job.candidate.branch, None)
     tips = {name: tip for name, tip in doomed.items() if f"refs/heads/{name}" in present}
     branches.delete_branches(session.git, repo.git_dir, tips)
     branches.delete_configs(session.git, repo.git_dir, doomed)
 
 
+def _spare_branch(job: _Job) -> None:
+    """Another checkout has it."""
+    if not isinstance(job.entry, WorktreeEntry):
+        job.stopped = kept_for(job.entry.item("kept"), Reason.IN_USE, "it was checked out just now")
+    elif not job.entry.branch_stayed:
+        detail = f"{job.entry.detail}; its branch stays, as it is checked out elsewhere"
+        job.entry = structs.replace(job.entry, detail=detail, branch_stayed=True)
+
+
+def _branches_to_delete(entry: Removal, in_use: set[str], present: Mapping[str, str]) -> dict[str, str]:
+    """Each with the tip that it must still have."""
+    tips = {}
+    if isinstance(entry, WorktreeEntry):
+        unused = entry.unused_branch
+        if unused and unused.name not in in_use:
+            tip = unused.reflog[-1].new
+            if present.get(f"refs/heads/{unused.name}", tip) == tip:
+                tips[unused.name] = tip
+        if entry.branch_stayed:
+            return tips
+    if entry.branch:
+        tips[entry.branch.name] = entry.tip
+    return tips
+
+
 def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
     pinned, _ = read_refs(session.git.at(repo.git_dir), *(job.entry.pin for job in batch))
-    for entry in (job.entry for job in batch):
+    for job in batch:
+        entry = job.entry
         parts = []
         if isinstance(entry, WorktreeEntry):
             parts = [entry.admin] if entry.was_missing else [entry.admin, entry.tree]

@@ -17,10 +17,11 @@ from cleanupd.git.blobs import Blobs
 from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
+from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.observe.entries import check_can_be_deleted, check_is_sound
 from cleanupd.policy.chores import Chore, chore_item
-from cleanupd.policy.plan import failure
+from cleanupd.policy.plan import failure, kept_for
 from cleanupd.policy.rules import describe_users
 from cleanupd.session import Session
 from cleanupd.system.parallel import batches, in_parallel, side_by_side
@@ -45,7 +46,7 @@ def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], cho
             if why:
                 items.append(_left_stuck(session, sweep, entry, why, chore))
             elif users:
-                items.append(replace(chore_item(entry, chore), outcome="kept", reason="in-use", detail=users))
+                items.append(kept_for(chore_item(entry, chore), Reason.IN_USE, users))
             else:
                 free.append(entry)
         begun = intents.begin_on(session, "purge" if chore == "purged" else "compact", free, sweep)
@@ -55,10 +56,10 @@ def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], cho
         else:
             results = list(zip(begun, side_by_side(finish, begun), strict=True))
         journal.finish(session.ledger, [(it, item) for it, item in results if item.outcome == "done"], session.now())
-        items += [
-            item if item.outcome == "done" else _left_stuck(session, sweep, it.entry, item.detail, chore)
-            for it, item in results
-        ]
+        for intent, item in results:
+            if item.outcome != "done":
+                item = _left_stuck(session, sweep, intent.entry, item.detail, chore)
+            items.append(item)
     return items
 
 
@@ -90,13 +91,7 @@ def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item
         if entry.state not in (intent.entry.state, "purging" if intent.verb == "purge" else "done"):
             raise StepError("another action on it has begun")
         if intent.verb == "purge":
-            if (
-                isinstance(entry, DirectoryEntry)
-                and entry.aside
-                and entry.state == "done"
-                and not os.path.lexists(entry.annex)
-            ):
-                session.warnings.append(f"{entry.annex} is out of reach. If it is only unmounted, delete it yourself.")
+            _warn_if_out_of_reach(session, entry)
             return replace(item, bytes=purge(session.git, entry).freed)
         assert isinstance(entry, WorktreeEntry)
         deletion = compact(session.git, blobs, entry)
@@ -108,10 +103,15 @@ def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item
     return replace(item, bytes=deletion.freed)
 
 
+def _warn_if_out_of_reach(session: Session, entry: Entry) -> None:
+    if isinstance(entry, DirectoryEntry) and entry.aside and entry.state == "done" and not os.path.lexists(entry.annex):
+        session.warnings.append(f"{entry.annex} is out of reach. If it is only unmounted, delete it yourself.")
+
+
 def _left_stuck(session: Session, sweep: int | None, entry: Entry, why: str, chore: Chore) -> Item:
     note_stuck(session, entry, why, warn=sweep is not None)
     if sweep is not None:
-        return replace(chore_item(entry, chore), outcome="kept", reason="stuck", detail=why)
+        return kept_for(chore_item(entry, chore), Reason.STUCK, why)
     failed = replace(chore_item(entry, chore), outcome="failed", detail=why)
     journal.record(session.ledger, failed, session.now())
     return failed

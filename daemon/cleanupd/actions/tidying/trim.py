@@ -33,6 +33,7 @@ from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.entries import check_can_be_deleted
 from cleanupd.observe.interior import walk_interior
 from cleanupd.observe.trimming import note_look
+from cleanupd.policy.plan import kept_for
 from cleanupd.policy.rules import Obstacle, describe_users
 from cleanupd.policy.trims import Trim, decide_trim
 from cleanupd.session import Session
@@ -77,7 +78,7 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
     moved = [job for job in batch if job.result is None]
     for job, obstacle in zip(moved, _find_obstacles([job.entry for job in moved], whole_worktree=True), strict=True):
         if obstacle:
-            _roll_back(session, job, replace(_item(job.entry, "kept", obstacle.detail), reason=str(obstacle.reason)))
+            _roll_back(session, job, kept_for(_item(job.entry, "kept"), obstacle.reason, obstacle.detail))
     side_by_side(partial(_finish, session), [job for job in batch if job.result is None])
 
     results = [(job.intent, job.result) for job in batch if job.result]
@@ -113,9 +114,10 @@ def _decide_again(session: Session, repo: Repo, planned: Sequence[Trim]) -> list
 
 def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[Obstacle | None]:
     moved = [moved_caches(entry) for entry in entries]
-    watched = [
-        [*it.values(), *([entry.home] if whole_worktree else [])] for entry, it in zip(entries, moved, strict=True)
-    ]
+    watched = [list(caches.values()) for caches in moved]
+    if whole_worktree:
+        for entry, places in zip(entries, watched, strict=True):
+            places.append(entry.home)
     users = find_users(place for places in watched for place in places)
     obstacles, mounts = [], read_mounts()
     for caches, places in zip(moved, watched, strict=True):
@@ -153,7 +155,8 @@ def _roll_back(session: Session, job: _Job, why: Item) -> None:
 
 
 def _put_back(entry: TrimEntry, why: str) -> Item:
-    for path, place in move_back(entry).items():
+    if left := move_back(entry):
+        path, place = left.popitem()
         raise StepError(f"{why}, and {path} cannot go back from {place}, as its place is taken or gone")
     store.discard(entry)
     return _item(entry, "rolled-back", why)

@@ -101,7 +101,7 @@ def _related(selection: Selection, base: str) -> Iterator[str]:
         yield from ("", "## Closest work", "")
         for place, (folder, digest) in enumerate(list(selection.digests.items())[:_MOST_RELATED]):
             title = f": {clip(digest.title, 80)}" if digest.title else ""
-            yield f"- {escape(f'{_name(folder, base)}{title} ({digest.outcome})')}"
+            yield "- " + escape(f"{_name(folder, base)}{title} ({digest.outcome})")
             if place < 2:  # the lessons have its objections already
                 advice = [one for one in digest.recommendations if not one.startswith(("Answer ", "In similar work"))]
                 yield from (f"  - {escape(abridge(one, 200))}" for one in advice[:2])

@@ -99,7 +99,9 @@ class Index:
         return key
 
     def _forget(self, key: int | None) -> None:
-        for table in ("folders", "digests", "texts") if key is not None else ():
+        if key is None:
+            return
+        for table in ("folders", "digests", "texts"):
             self._sql(f"DELETE FROM {table} WHERE rowid = ?", [key])
 
 

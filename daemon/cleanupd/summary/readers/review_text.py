@@ -73,7 +73,9 @@ class _Scan:
 
 def decision(text: str) -> Decision | None:
     word = _DECISION.match(text)
-    return None if word is None else "APPROVED" if word[1] else "BLOCKED"
+    if word is None:
+        return None
+    return "APPROVED" if word[1] else "BLOCKED"
 
 
 def strongest(complaints: list[str]) -> list[str]:
@@ -128,7 +130,12 @@ def _scan_line(scan: _Scan, line: str, indent: int) -> None:
     else:
         scan.indent = None
         if not statement and scan.section is not _Section.ASIDE and not (item and decision(item[3])):
-            _add_prose(scan, rationale[1] if rationale else item[3] if item else line, is_new=bool(rationale or item))
+            if rationale:
+                _add_prose(scan, rationale[1], is_new=True)
+            elif item:
+                _add_prose(scan, item[3], is_new=True)
+            else:
+                _add_prose(scan, line, is_new=False)
 
 
 def _section_of(title: str) -> _Section | None:

@@ -76,7 +76,8 @@ def _paths_in_use(process: str) -> list[str]:
     try:
         paths = [os.readlink(f"{process}/cwd")]
     except FileNotFoundError:  # its first thread has ended, but another may run on
-        process += f"/task/{os.listdir(f'{process}/task')[-1]}"
+        threads = os.listdir(f"{process}/task")
+        process += f"/task/{threads[-1]}"
         paths = [os.readlink(f"{process}/cwd")]
     for link in ("exe", *(f"fd/{number}" for number in os.listdir(f"{process}/fd"))):
         with contextlib.suppress(OSError):

@@ -35,7 +35,8 @@ class Spread:
     most_run: tuple[int, str, float] | None = None  # of the well covered files: statements run, path and percentage
 
     def add(self, path: str, statements: int, missed: int, cover: float) -> None:
-        self.files += statements > 0
+        if statements:
+            self.files += 1
         if statements and cover <= BARELY_RUN:
             self.barely_run += 1
             self.missed_in_barely_run += missed

@@ -28,7 +28,8 @@ def read(lines: Iterable[str], log: RunLog) -> None:
             figure = float(measured[1])
         if package := _PACKAGE.match(line):
             packages["?" if line.endswith("[no tests to run]") else package[1]] += 1
-            figures += [] if figure is None or len(figures) > 1 else [figure]
+            if figure is not None and len(figures) < 2:
+                figures.append(figure)
             figure, is_mid_package = None, False
             if package[3] in ("build", "setup"):
                 log.add_failure(package[2], compiler_error)

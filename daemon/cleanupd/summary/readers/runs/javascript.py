@@ -35,7 +35,7 @@ def read_jest(lines: Iterable[str], log: RunLog) -> None:
             log.add_failure(test, error)
             test = error = ""
         elif test and _JEST_COMPARISON.match(line) and not line.startswith(("- Expected", "+ Received")):
-            error += f"; {line}" if len(error) < 1000 else ""
+            error = error if len(error) >= 1000 else f"{error}; {line}"
         if line.startswith("FAIL "):
             file = line.split()[1].removeprefix("./")
         elif line.startswith("● ") and not _JEST_NO_FAILURE.match(line):

@@ -92,10 +92,11 @@ def _combined(logs: list[RunLog]) -> RunLog:
 def _message(lines: list[str]) -> RunLog:
     """What a pipeline or a shell wrote in place of a runner's output."""
     log = RunLog()
-    for line in lines if len(lines) <= _LINES_OF_A_MESSAGE else ():
-        if TIMEOUT.search(line):
-            log.set_problem("timeout", line.strip("!=+ "))
-        elif _MISSING_COMMAND.search(line):
-            log.set_problem("missing-command", line)
+    if len(lines) <= _LINES_OF_A_MESSAGE:
+        for line in lines:
+            if TIMEOUT.search(line):
+                log.set_problem("timeout", line.strip("!=+ "))
+            elif _MISSING_COMMAND.search(line):
+                log.set_problem("missing-command", line)
     log.set_problem("unreadable" if lines else "no-result")
     return log
