@@ -102,7 +102,8 @@ def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
 
 @contextmanager
 def _session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session]:
-    git, memos = Git(setup.config.git_timeout, setup.deadline, lock), load_memos(ledger)
+    git = Git(setup.config.git_timeout, setup.deadline, lock)
+    memos = load_memos(ledger)
     forges = Forges(
         setup.config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge, load_sqlalchemy
     )

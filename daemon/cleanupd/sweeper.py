@@ -36,7 +36,8 @@ def run_sweep(setup: Setup, request: Request) -> Report:
 
 
 def sweep(session: Session, sites: Sites, request: Request) -> Report:
-    started, ledger = time.monotonic(), session.ledger
+    started = time.monotonic()
+    ledger = session.ledger
     if not request.dry_run:
         with session.setup.interrupts.deferred():
             recover(session, [site.git_dir for site in sites])

@@ -40,7 +40,8 @@ def after_sweep(session: Session, settings: Sequence[HookSettings], report: Repo
     if not commands:
         return []
     details = {"SWEEP": str(report.sweep), "SUCCESS": str(report.success).lower()}
-    text, env = json.dumps(report.as_dict()).encode(), _environment(session, "after_sweep", details)
+    text = json.dumps(report.as_dict()).encode()
+    env = _environment(session, "after_sweep", details)
     home = Path(os.path.expanduser("~"))
     failures = (_run(session.setup, argv, timeout, home, env, text) for argv, timeout in commands.items())
     return list(filter(None, failures))
@@ -53,7 +54,8 @@ def _environment(session: Session, name: str, details: Mapping[str, str]) -> dic
 
 
 def _run(setup: Setup, argv: Sequence[str], timeout: float, cwd: Path, env: dict[str, str], stdin: bytes) -> str | None:
-    name, timeout = env["CLEANUPD_HOOK"], setup.deadline.limit(timeout)
+    name = env["CLEANUPD_HOOK"]
+    timeout = setup.deadline.limit(timeout)
     try:
         # Files, not pipes: a hook may leave a child behind that keeps them open.
         with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as output:

@@ -85,7 +85,8 @@ def setup() -> Iterator["Setup"]:
         from cleanupd.logs import configure_logging
 
         configure_logging(verbose=True)
-    ctx, interrupts = click.get_current_context(), Interrupts()
+    ctx = click.get_current_context()
+    interrupts = Interrupts()
     ctx.meta["cleanupd.interrupts"] = interrupts
     try:
         with interrupts.caught(), _progress() as progress:
@@ -113,7 +114,8 @@ def looking() -> Iterator["Session"]:
 
 
 def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
-    ctx, problems = click.get_current_context(), dict.fromkeys(errors)
+    ctx = click.get_current_context()
+    problems = dict.fromkeys(errors)
     for label, texts in (("warning", dict.fromkeys(warnings)), ("error", problems)):
         for text in texts:
             complain(label, text)

@@ -34,7 +34,8 @@ def demo() -> None:
         _prompt("cleanupd park app-billing")
         parked = put_away(setup, Ground.PARKED, Selection(("app-billing",)), dry_run=False)
         print_report(parked, short=True)
-        warnings, errors = [*report.warnings, *parked.warnings], [*report.errors, *parked.errors]
+        warnings = [*report.warnings, *parked.warnings]
+        errors = [*report.errors, *parked.errors]
         removed = [entry for entry in read_entries(root / "app/.git", []) if entry.is_parked]
         if not removed:
             context.finish(warnings, [*errors, "the demo could park nothing. Run `cleanupd doctor`."])

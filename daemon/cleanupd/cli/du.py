@@ -74,7 +74,8 @@ def _as_dict(found: "DiskUse") -> dict[str, Any]:
 
 
 def _print(found: "DiskUse", folds: bool) -> None:
-    holdings, (cached, rest) = found.holdings, _shades()
+    holdings = found.holdings
+    (cached, rest) = _shades()
     kinds = Counter[str](it.kind for it in holdings)
     things = ", ".join(count(kinds[kind], *nouns) for kind, nouns in _NOUNS.items() if kinds[kind])
     say(f"{size(_bytes(holdings))} in {things}.", bold=True, hang=0)

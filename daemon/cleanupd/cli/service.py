@@ -24,7 +24,8 @@ def install(copy_env: bool) -> None:
     from cleanupd.service import environment
     from cleanupd.service.manager import NoSession, current_manager, write_definition
 
-    config, manager = context.config(), current_manager()
+    config = context.config()
+    manager = current_manager()
     command = environment.service_command(context.config_option())
     write_definition(manager.definition_path(), manager.definition(command, environment.service_variables()))
     absent = environment.write_environment(config, copy_env)

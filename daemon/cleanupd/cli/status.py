@@ -38,7 +38,8 @@ def _as_dict(found: "Status") -> dict[str, Any]:
 
     from cleanupd.times import to_iso
 
-    daemon, last = found.daemon, found.last_sweep
+    daemon = found.daemon
+    last = found.last_sweep
     last_sweep = None
     if last:
         last_sweep = {
@@ -117,7 +118,8 @@ def _print_overview(found: "Status", now: float) -> None:
 def _describe_sizes(found: "Status", now: float) -> str:
     if not found.sizes:
         return "not measured; `cleanupd du` does that"
-    total, caches = sum(it.bytes for it in found.sizes), sum(it.cache_bytes for it in found.sizes)
+    total = sum(it.bytes for it in found.sizes)
+    caches = sum(it.cache_bytes for it in found.sizes)
     when = ago(min(it.time for it in found.sizes), now)
     return f"{size(total)} in {len(found.sizes)}, with {size(caches)} of caches, as measured {when}"
 

@@ -92,7 +92,8 @@ def names_for(targets: set[str]) -> dict[str, str]:
     try:
         loaded = config()
         with read_ledger() as ledger:
-            sites, by_name = reachable_sites(loaded, ledger), found_by_name(loaded, ledger)
+            sites = reachable_sites(loaded, ledger)
+            by_name = found_by_name(loaded, ledger)
         repos, _ = read_repos(Git(loaded.git_timeout), sites, Hosts(loaded, knows_all=True))
         return short_names(targets, repos, all_entries(sites, []), by_name)
     except CleanupdError:

@@ -8,7 +8,8 @@ from cleanupd.cli.output import print_json, say
 if TYPE_CHECKING:
     from cleanupd.operations.verify import Verification
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 15.0
 _VERBS = {"lineage": "archive", "caches": "trim"}
 
 
@@ -24,7 +25,8 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
     import time
     from dataclasses import asdict
 
-    give_up, pause = time.monotonic() + (wait or 0), _FIRST_PAUSE
+    give_up = time.monotonic() + (wait or 0)
+    pause = _FIRST_PAUSE
     with context.setup() as setup:
         from cleanupd.operations import verify as operation
 

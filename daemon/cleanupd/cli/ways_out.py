@@ -84,7 +84,8 @@ def _put_away(
     from cleanupd.operations.ways_out import Selection, carry_out_preview, preview, put_away
     from cleanupd.text import count, size
 
-    ground, selection = _GROUNDS[verb], Selection(targets, reasons, idle, repos)
+    ground = _GROUNDS[verb]
+    selection = Selection(targets, reasons, idle, repos)
     selection.check()
     if targets or yes or dry_run:
         with context.setup() as setup:

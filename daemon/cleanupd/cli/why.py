@@ -17,7 +17,8 @@ def why(target: str, repos: tuple[str, ...]) -> None:
         from cleanupd.operations.explain import explain
 
         found = explain(session, target, repos)
-    item, blocking = found.item, [check for check in found.checks if not check.passed]
+    item = found.item
+    blocking = [check for check in found.checks if not check.passed]
     say(item.target, bold=True)
     say(found.about, hang=2)
     say()

@@ -35,10 +35,13 @@ class Api:
     ) -> None:
         from cleanupd.forges.connection import Connection
 
-        self.forge, self.limit, self.backoff = forge, limit, backoff
+        self.forge = forge
+        self.limit = limit
+        self.backoff = backoff
         self.url = forge.api_url or kind_named(forge.kind).usual_api_url(forge)
         self.requests = 0
-        self._others, self._deadline = others, deadline
+        self._others = others
+        self._deadline = deadline
         self._connection = Connection(forge.ca_file, meanwhile)
         self._outage: str | None = None
         self._failures_in_a_row = 0

@@ -17,7 +17,8 @@ _LARGEST_REPLY = 32 << 20
 class Connection:
     def __init__(self, ca_file: str | None, meanwhile: Callable[[], None]) -> None:
         """`meanwhile` is called while each request is under way."""
-        self._ca_file, self._meanwhile = ca_file, meanwhile
+        self._ca_file = ca_file
+        self._meanwhile = meanwhile
         self._clients: dict[str, httpx.Client] = {}
 
     def close(self) -> None:
@@ -26,7 +27,9 @@ class Connection:
 
     def send(self, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
         """httpx limits each read, which bounds neither a trickling reply nor a name look-up."""
-        client, deadline, result = self._client(url), time.monotonic() + timeout, Future[Reply]()
+        client = self._client(url)
+        deadline = time.monotonic() + timeout
+        result = Future[Reply]()
 
         def run() -> None:
             try:

@@ -134,7 +134,8 @@ class Gitea:
     def _as_merged(self, repo: RepoReply, pull: Pull) -> Pull:
         if pull.state != "merged" or not pull.head:  # an imported PR may have no commits
             return pull
-        key, memos = f"gitea-head {self._url} {repo.id} {pull.number} {pull.merged_at}", self._api.limit.memos
+        key = f"gitea-head {self._url} {repo.id} {pull.number} {pull.merged_at}"
+        memos = self._api.limit.memos
         if not (head := memos.get(key, str)):
             name = f"refs/pull/{pull.number:d}/head"
             # It answers with every ref that starts so, or with the one that matches.
@@ -151,7 +152,8 @@ class Gitea:
             f"{repo.full_name}/pulls/{question.number:d}/commits?files=false&verification=false&", CommitReply
         )
         parents = {commit.sha: commit.parents or [] for page, _ in pages for commit in _all_of(page)}
-        own, pending = [], [question.head]
+        own = []
+        pending = [question.head]
         while pending:
             if (commit := pending.pop()) in parents:
                 own.append(commit)
@@ -160,7 +162,8 @@ class Gitea:
 
     def _pulls(self, repo: RepoReply) -> list[KnownPull]:
         """Forgejo lists a PR that it cannot show as null."""
-        key, memos = f"gitea-pulls {self._url} {repo.id}", self._api.limit.memos
+        key = f"gitea-pulls {self._url} {repo.id}"
+        memos = self._api.limit.memos
         known = {entry.pull.number: entry for entry in memos.get(key, list[KnownPull]) or ()}
         hidden = memos.get(f"{key} hidden", int) or 0
         # The counts differ if a PR was deleted, or moved to the top while the list was being read.

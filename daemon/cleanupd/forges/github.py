@@ -34,7 +34,8 @@ _SECONDS_UNTIL_AN_UPGRADE_SHOWS = 86400
 
 class GitHub:
     def __init__(self, api: Api) -> None:
-        self._api, self._memos = api, api.limit.memos
+        self._api = api
+        self._memos = api.limit.memos
         self._batches = Batches[Lookup, Answer](api, self._post, LOOKUPS_PER_REQUEST)
         self._old_server_key = f"github-before-3.16 {api.forge.hostname}"
 
@@ -89,7 +90,8 @@ class GitHub:
         return [self._read(lookup, alias, body) for lookup, alias in zip(batch, aliases, strict=True)]
 
     def _read(self, lookup: Lookup, alias: tuple[str, str], body: Body) -> Answer | Lookup:
-        question, repo = lookup.question, (body.data or {}).get(alias[0])
+        question = lookup.question
+        repo = (body.data or {}).get(alias[0])
         in_repo = [(error.path, error) for error in body.all_errors if error.path and error.path[0] == alias[0]]
         absent = False
         for path, error in in_repo:

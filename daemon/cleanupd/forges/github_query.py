@@ -199,5 +199,6 @@ def _of_branch(lookup: Lookup, page: Page[_Pull]) -> Listing | Lookup:
 
 
 def _turn_page(lookup: Lookup, page: Page[Any], values: list[T]) -> Lookup | tuple[T, ...]:
-    so_far, cursor = (*lookup.so_far, *values), page.next_cursor(lookup.cursor, lookup.pages)
+    so_far = (*lookup.so_far, *values)
+    cursor = page.next_cursor(lookup.cursor, lookup.pages)
     return replace(lookup, cursor=cursor, so_far=so_far, pages=lookup.pages + 1, repeats=0) if cursor else so_far

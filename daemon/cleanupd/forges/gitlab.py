@@ -132,7 +132,8 @@ class GitLab:
 
     def _iids_with(self, commit: str, project: str, last_change: str) -> tuple[str, ...]:
         """That takes a request for each commit, so having none is remembered for an hour, unless a request changes."""
-        key, memos = f"gitlab-no-request {self._api.forge.hostname} {project} {commit}", self._api.limit.memos
+        key = f"gitlab-no-request {self._api.forge.hostname} {project} {commit}"
+        memos = self._api.limit.memos
         if memos.get(key, str) == last_change:
             return ()
         found = self._rest(project, f"repository/commits/{commit}/merge_requests")

@@ -21,7 +21,10 @@ _REQUEST = "iid state sourceBranch targetBranch sourceProjectId diffHeadSha merg
 _FRAGMENTS = {"...Requests": f"fragment Requests on MergeRequestConnection{{nodes{{{_REQUEST}}} {PAGE_INFO}}}"}
 _PROJECT = "id issuesEnabled repository{rootRef}"
 # GitLab's complexity: 1 a field, 2 for `diffHeadSha` and `commits`, and 5 for `mergedAt`.
-_REQUEST_COST, _ISSUE_COST, _COMMITS_COST, _PROJECT_COST = 20, 13, 12, 6
+_REQUEST_COST = 20
+_ISSUE_COST = 13
+_COMMITS_COST = 12
+_PROJECT_COST = 6
 
 
 class List(Enum):
@@ -154,9 +157,11 @@ def read_part(part: Part, field: Any) -> tuple[Any, ...] | Part:
     page: Page[Any]
     if part.list is List.COMMITS:
         commits = msgspec.convert(field, _Commits)
-        page, expected = commits.commits, commits.commit_count or 0
+        page = commits.commits
+        expected = commits.commit_count or 0
     else:
-        page, expected = msgspec.convert(field, Page[IssueRow] if part.list is List.ISSUES else Page[Request]), 0
+        page = msgspec.convert(field, Page[IssueRow] if part.list is List.ISSUES else Page[Request])
+        expected = 0
     if None in page.nodes:
         raise Failed("it hides a part of a list. Check what the token may read.")
     rows = (*part.so_far, *page.entries)

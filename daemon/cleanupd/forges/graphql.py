@@ -125,7 +125,9 @@ class Batches(Generic[L, R]):
 
     def _send_in_halves(self, whole: list[L]) -> list[tuple[L, Any]]:
         """The largest part that gets through is remembered, since a request that is cut off costs extra."""
-        pending, results, largest = [whole], list[tuple[L, Any]](), 0
+        pending = [whole]
+        results = list[tuple[L, Any]]()
+        largest = 0
         while pending:
             batch = pending.pop()
             try:

@@ -41,7 +41,8 @@ class Hosts:
 
     def repo(self, host: str, path: str) -> RepoName | None:
         """Without subgroups, owner and name are the last two parts, as a forge may be served below a path."""
-        host, parts = self._proper(host), path.lower().strip("/").removesuffix(".git").split("/")
+        host = self._proper(host)
+        parts = path.lower().strip("/").removesuffix(".git").split("/")
         *owner, name = parts if self._kind(host).has_subgroups else parts[-2:]
         if owner and all(PLAIN_NAME.fullmatch(part) and part.strip(".") and part != "-" for part in (*owner, name)):
             return RepoName(host, "/".join(owner), name)

@@ -71,7 +71,8 @@ class Landings:
         if up_to == trunk:
             return {tip: search for tip, search in earlier.items() if search}
         if up_to and not self._leads_to(up_to, trunk):  # it was rewritten, and may have dropped what it had
-            up_to, earlier = None, dict.fromkeys(earlier)
+            up_to = None
+            earlier = dict.fromkeys(earlier)
         sifted: Sifted | None = None
         with suppress(GitError):  # the search then says which branch cannot be read
             new_names = {tip: (search.new_names or ()) if search else () for tip, search in earlier.items()}

@@ -33,7 +33,8 @@ class RateLimit:
         return self.in_force() or f"{why}."
 
     def note_budget(self, headers: Mapping[str, str]) -> None:
-        remaining, limit = _number(headers, "x-ratelimit-remaining"), _number(headers, "x-ratelimit-limit")
+        remaining = _number(headers, "x-ratelimit-remaining")
+        limit = _number(headers, "x-ratelimit-limit")
         if remaining is not None and limit and remaining < limit * RESERVE:
             self._wait(self._until_reset(headers), "the rest of the rate limit is left to your other tools")
 

@@ -28,12 +28,14 @@ def find_token(
     forge: ForgeSettings, timeout: float = 10, others: Sequence[ForgeSettings] = ()
 ) -> tuple[str, str] | None:
     """The token and where it came from. None for a forge that is to be asked without one."""
-    kind, token = kind_named(forge.kind), ""
+    kind = kind_named(forge.kind)
+    token = ""
     variables = [name for name in token_variables(forge) if not _is_another_hosts(name, forge, others)]
     if source := next((name for name in variables if os.environ.get(name, "").strip()), None):
         token = os.environ[source].strip()
     elif program := kind.token_program:
-        token, source = program.ask(forge.hostname, timeout) or "", f"`{program.name}`"
+        token = program.ask(forge.hostname, timeout) or ""
+        source = f"`{program.name}`"
     if not (token and source):
         if kind.needs_token or forge.token_env:
             raise StepError(f"no token. {how_to_get_a_token(forge)}")
@@ -53,7 +55,8 @@ def _is_another_hosts(variable: str, forge: ForgeSettings, others: Sequence[Forg
 
 
 def how_to_get_a_token(forge: ForgeSettings) -> str:
-    variables, program = token_variables(forge), kind_named(forge.kind).token_program
+    variables = token_variables(forge)
+    program = kind_named(forge.kind).token_program
     setting = f"Set {' or '.join(variables)}" if variables else "Name a token in token_env"
     return setting + (f", or run `{program.name} auth login --hostname {forge.hostname}`." if program else ".")
 

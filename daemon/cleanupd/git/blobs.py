@@ -20,7 +20,8 @@ class Blobs:
     """Those of one repo, for one batch of work. Worktrees share most of theirs, so git is asked about each once."""
 
     def __init__(self, git: Git, git_dir: Path) -> None:
-        self._git, self._is_partial = git.at(git_dir), is_partial(git_dir)
+        self._git = git.at(git_dir)
+        self._is_partial = is_partial(git_dir)
         self._sizes: dict[str, int] = {}
         self._intact: set[str] = set()
         self._asking = threading.Lock()
@@ -58,7 +59,8 @@ def write_blobs(git: Git, git_dir: Path, files: Mapping[Path, Blob]) -> None:
     git = git.at(git_dir)
     small = [(path, blob) for path, blob in files.items() if blob.size <= _BYTES_IN_MEMORY]
     for batch in _by_size(small):
-        output, start = git.raw("cat-file", "--batch", stdin=lines_of(blob.id for _, blob in batch)), 0
+        output = git.raw("cat-file", "--batch", stdin=lines_of(blob.id for _, blob in batch))
+        start = 0
         for path, blob in batch:
             header = f"{blob.id} blob {blob.size}\n".encode()
             if not output.startswith(header, start):

@@ -44,7 +44,8 @@ def commit_only(git: Git, git_dir: Path, checkout: Worktree, paths: Collection[s
     """Commits these files as they are on disk, or their deletion. `git commit` would leave the index unflushed."""
     assert checkout.tip
     in_checkout = git.at(checkout.admin, checkout.path)
-    before, in_head = _index(in_checkout), list_tree(in_checkout, checkout.tip)
+    before = _index(in_checkout)
+    in_head = list_tree(in_checkout, checkout.tip)
     flush_new_objects(git_dir)
     in_checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin=fields_of(paths))
     try:

@@ -23,7 +23,8 @@ def remove_branch_sections(git: Git, git_dir: Path, branches: Collection[str]) -
     """Git takes one section a run. So they are cut out here, and git only confirms that nothing else has changed."""
 
     def edit(draft: Path) -> None:
-        original, before = draft.read_bytes(), read_config(git, "--file", str(draft))
+        original = draft.read_bytes()
+        before = read_config(git, "--file", str(draft))
         wanted = {key: values for key, values in before.items() if branch_of_key(key) not in branches}
         headers = {os.fsencode(f'[branch "{name}"]') for name in branches}
         sections = re.split(rb"(?m)^(?=[ \t]*\[)", original)

@@ -24,7 +24,10 @@ class Files:
 
 def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> Files:
     git = git.at(git_dir, tree)
-    tracked, changed, untracked, submodules = [], list[str](), list[str](), {}
+    tracked = []
+    changed = list[str]()
+    untracked = list[str]()
+    submodules = {}
     # `dirty` stays out of submodules, whose pointers break in the trash, but unlike `all` shows a staged one.
     options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
     # Where the filesystem tells `readme` from `README`, core.ignoreCase would hide the one behind the other.
@@ -69,7 +72,8 @@ def check_out(git: Git, git_dir: Path, admin: Path, tree: Path, paths: Iterable[
 
 def is_blob(path: str | Path, blob: str, size: int) -> bool:
     """Whether a file that has this size has the raw bytes of the blob."""
-    digest, left = _blob_digest(size, blob), size
+    digest = _blob_digest(size, blob)
+    left = size
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         while left > 0 and (chunk := os.read(descriptor, min(left, _CHUNK))):

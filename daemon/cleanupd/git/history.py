@@ -41,7 +41,8 @@ def has_unpushed_commits(git: Git, known: Iterable[str]) -> bool:
 
 def ancestors_among(tip: str, parents: Mapping[str, Sequence[str]]) -> set[str]:
     """With itself."""
-    found, pending = set(), [tip]
+    found = set()
+    pending = [tip]
     while pending:
         commit = pending.pop()
         if commit not in found:

@@ -49,7 +49,9 @@ def find_landing(git: Git, git_dir: Path, tip: str, name: str, trunk: str) -> La
 
 def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
     """Also if they came as a part of something larger: applying them to a trunk commit then changes nothing."""
-    git_dir, tip, trunks = question.git_dir, question.tip, [trunk for _, trunk in question.trunks]
+    git_dir = question.git_dir
+    tip = question.tip
+    trunks = [trunk for _, trunk in question.trunks]
     if tip not in read_parents(git, git_dir, [tip]):
         return False
     if any(find_landing(git, git_dir, tip, name, trunk) for name, trunk in question.trunks):
@@ -75,7 +77,8 @@ def trunk_has_changes(git: Git, question: ChangesInTrunk) -> bool:
 
 def _has_every_ending(git: Git, git_dir: Path, tree: str, tip: str, own: Mapping[str, Sequence[str]]) -> bool:
     """A late commit that takes something back only makes the whole smaller, so each last part is tried too."""
-    tip_tree, step = _commits(git, "-1", tip)[0].tree, tip
+    tip_tree = _commits(git, "-1", tip)[0].tree
+    step = tip
     while own[step] and (step := own[step][0]) in own:
         if _commits(git, "-1", step)[0].tree == tip_tree or _applied(git, git_dir, step, tip, [tree]) != [tree]:
             return False
@@ -84,7 +87,9 @@ def _has_every_ending(git: Git, git_dir: Path, tree: str, tip: str, own: Mapping
 
 def _start_of(git: Git, tip: str, own: Mapping[str, Sequence[str]]) -> str | None:
     """The commit that these were made on, if there is just one."""
-    outside, seen, pending = set(), set(), [tip]
+    outside = set()
+    seen = set()
+    pending = [tip]
     while pending:
         if (commit := pending.pop()) not in own:
             outside.add(commit)
@@ -104,14 +109,17 @@ def _only_takes_in_trunk(own: list[_Commit]) -> bool:
 def _merge_time(git: Git, tip: str, trunk: str) -> int:
     """Of the trunk's merge commit that brought it in; after a fast-forward, of the tip itself."""
     later = {commit.id: commit for commit in _commits(git, "--ancestry-path", f"{tip}..{trunk}")}
-    time, step = 0, trunk
+    time = 0
+    step = trunk
     while step in later:
-        time, step = later[step].time, later[step].parents[0]
+        time = later[step].time
+        step = later[step].parents[0]
     return _commits(git, "-1", tip)[0].time if step == tip else time
 
 
 def _replay_time(git: Git, git_dir: Path, own: list[_Commit], changed: list[str], base: str, trunk: str) -> int | None:
-    tip, later = own[0].id, _commits(git, f"{base}..{trunk}")
+    tip = own[0].id
+    later = _commits(git, f"{base}..{trunk}")
     trees = {commit.id: commit.tree for commit in (*later, *_commits(git, "-1", base))}
     # A rebase also copies commits whose files the branch later put back as they were.
     paths = {*changed, *_diff_each(git, [commit.id for commit in own], "--no-renames", "--name-only")}
@@ -150,7 +158,8 @@ def _picked_one_by_one(git: Git, git_dir: Path, own: list[_Commit], suspects: li
     """Each commit has its exact patch in the trunk, with others between them, and at some point all were in place."""
     if not suspects or len(own) < 2 or any(len(commit.parents) != 1 for commit in own):
         return None
-    wanted, present = _patch_ids(git, own), _patch_ids(git, suspects)
+    wanted = _patch_ids(git, own)
+    present = _patch_ids(git, suspects)
     if len(wanted) < len(own) or Counter(wanted.values()) - Counter(present.values()):
         return None
     picks = [commit for commit in suspects if present.get(commit.id) in wanted.values()]

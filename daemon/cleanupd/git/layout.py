@@ -44,7 +44,8 @@ class Checkout:
 
 def checkout_around(path: Path, within: Worktree) -> Checkout:
     """That worktree, unless the path is in a repo inside it."""
-    outer, inner = Checkout.of(within), find_checkout(path)
+    outer = Checkout.of(within)
+    inner = find_checkout(path)
     return inner if inner and outer.top in inner.top.parents else outer
 
 

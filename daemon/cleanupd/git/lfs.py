@@ -30,7 +30,8 @@ def oid_of(path: str | Path) -> str:
 
 def pointed_to(git: Git, git_dir: Path, listing: str) -> set[str]:
     """By any blob in a list of objects, as `git.objects` makes them."""
-    git, form = git.at(git_dir), "--batch-check=%(objectname) %(objecttype) %(objectsize) %(rest)"
+    git = git.at(git_dir)
+    form = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(rest)"
     rows = (line.split(" ", 3) for line in git("cat-file", form, stdin=listing).split("\n")[:-1])
     small = "".join(f"{row[0]}\n" for row in rows if row[1] == "blob" and int(row[2]) < LARGEST_POINTER)
     return {oid.decode() for oid in _POINTED_TO.findall(git.raw("cat-file", "--batch", stdin=small))}

@@ -75,7 +75,8 @@ def has_history(git: Git, git_dir: Path, commits: Sequence[str], store: Path | N
 
 def flush_new_objects(git_dir: Path) -> None:
     """The user's own git does not, so a file could be the only copy on disk of a blob that git seems to have."""
-    since, new = time.time() - _SECONDS_UNFLUSHED, []
+    since = time.time() - _SECONDS_UNFLUSHED
+    new = []
     for folder in git_dir.glob("objects/??"):
         with suppress(FileNotFoundError):  # a gc is packing them, and it flushes its packs
             if os.stat(folder).st_mtime >= since:

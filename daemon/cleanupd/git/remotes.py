@@ -39,8 +39,10 @@ def resolve_ssh_alias(alias: str) -> str:
 
 def remote_urls(config: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:
     """Each remote's name with each URL that git would use for it. Those to fetch from come first."""
-    fetched, pushed = _section(config, "remote", "url"), _section(config, "remote", "pushurl")
-    rewrites, push_rewrites = _section(config, "url", "insteadof"), _section(config, "url", "pushinsteadof")
+    fetched = _section(config, "remote", "url")
+    pushed = _section(config, "remote", "pushurl")
+    rewrites = _section(config, "url", "insteadof")
+    push_rewrites = _section(config, "url", "pushinsteadof")
     for name, url in (*fetched, *pushed):
         yield name, _rewritten(url, rewrites) or url
     for name, url in fetched:
@@ -67,9 +69,13 @@ def split_url(url: str) -> Address:
     """The host and path of a local remote are empty."""
     # Not urlsplit: it refuses some passwords that git takes, and lowers the case of an SSH alias.
     if full := _URL.fullmatch(url):
-        scheme, authority, path = full[1].lower(), full[2], unquote(full[3])
+        scheme = full[1].lower()
+        authority = full[2]
+        path = unquote(full[3])
     elif scp := _SCP_LIKE.fullmatch(url):
-        scheme, authority, path = "ssh", scp[1], scp[2]
+        scheme = "ssh"
+        authority = scp[1]
+        path = scp[2]
     else:
         return Address("", "", False)
     host = _HOST.fullmatch(authority.rpartition("@")[2])

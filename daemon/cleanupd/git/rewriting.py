@@ -11,7 +11,8 @@ _ATTEMPTS = 3
 
 def rewrite(file: Path, edit: Callable[[Path], object]) -> None:
     """`edit` changes a copy. The lock is held only to put that in place, so a kill is unlikely to leave it."""
-    draft, lock = _draft_of(file), file.with_name(f"{file.name}.lock")
+    draft = _draft_of(file)
+    lock = file.with_name(f"{file.name}.lock")
     try:
         for _ in range(_ATTEMPTS):
             drop_draft(file)

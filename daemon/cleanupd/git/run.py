@@ -129,7 +129,8 @@ class Git:
         """The caller waits for the process within the timeout, and adds its stderr to the list."""
         _log.debug("git %s", " ".join((*self.place, *args)))
         name = next(arg for arg in args if not arg.startswith(("-", "/")) and "=" not in arg)
-        timeout, complaints = self.deadline.limit(self.timeout), list[bytes]()
+        timeout = self.deadline.limit(self.timeout)
+        complaints = list[bytes]()
         running = self._start(args, _ENVIRONMENT | dict(env or {}), source)
         process: subprocess.Popen[bytes] = running.proc
         try:

@@ -76,7 +76,8 @@ def _start_of_line(commits: set[str], parents: Mapping[str, list[str]]) -> str |
 def _tips_by_path(
     git: Git, own: Mapping[str, set[str]], parents: Mapping[str, list[str]], new_names: Mapping[str, Collection[str]]
 ) -> dict[str, set[str]]:
-    tips_with, tips_at = defaultdict(set), defaultdict(set)
+    tips_with = defaultdict(set)
+    tips_at = defaultdict(set)
     for tip, commits in own.items():
         for commit in commits:
             tips_with[commit].add(tip)
@@ -110,7 +111,8 @@ def _changes(git: Git, pairs: list[list[str]], renames: str) -> Iterator[_Change
             if len(status) >= 40:  # it is the next commit
                 changes.append(_Change(status))
             elif status.startswith("R"):
-                old, new = next(fields), next(fields)
+                old = next(fields)
+                new = next(fields)
                 changes[-1].paths.extend((old, new))
                 changes[-1].renames.append((old, new))
             else:

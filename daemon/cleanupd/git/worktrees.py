@@ -28,7 +28,8 @@ def list_worktrees(git: Git, git_dir: Path) -> tuple[Worktree | None, list[Workt
     main, *others = map(_fields, blocks)
     for record in others:  # before 2.48, git lists a relative back-pointer as it stands
         record["worktree"] = _place(record["worktree"], git_dir, "any")
-    names, claims = dict(_places(git_dir)), Counter(record["worktree"] for record in others)
+    names = dict(_places(git_dir))
+    claims = Counter(record["worktree"] for record in others)
 
     linked = []
     for record in others:
@@ -157,7 +158,8 @@ def _fields(block: str) -> dict[str, str]:
 
 
 def _worktree(record: dict[str, str], admin: Path, born_ns: int) -> Worktree:
-    tip, branch = record.get("HEAD", ""), record.get("branch", "")
+    tip = record.get("HEAD", "")
+    branch = record.get("branch", "")
     return Worktree(
         path=Path(record["worktree"]),
         admin=admin,

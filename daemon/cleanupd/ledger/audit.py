@@ -50,7 +50,8 @@ def names_like(ledger: Ledger, text: str, paths: Sequence[str]) -> list[tuple[st
         found: list[tuple[str, str | None]] = [(it, None if it.startswith("/") else it) for it in exact]
         if text.startswith("/") or any(target in paths for target in exact):
             return found
-        branch, end = func.json_extract(intents.c.manifest, "$.branch.name"), f"/{text.rstrip('/')}"
+        branch = func.json_extract(intents.c.manifest, "$.branch.name")
+        end = f"/{text.rstrip('/')}"
         on_branch = select(func.json_extract(intents.c.manifest, "$.target")).where(branch == literal(text, Name))
         ending_so = select(events.c.target).where(func.substr(events.c.target, -len(end)) == literal(end, Name))
         found += [(target, text) for target in connection.scalars(on_branch.distinct())]

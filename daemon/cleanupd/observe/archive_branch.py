@@ -81,8 +81,10 @@ def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> Arc
     """Other people's commits on it are no objection once `base` has them."""
     git = git.at(git_dir)
     refs, _ = read_refs(git, "refs/heads/cleanupd")
-    tip, ours = refs.get(REF), read_notes(git_dir).archive_commits
-    objection, commit = None, ours.get(tip or "")
+    tip = refs.get(REF)
+    ours = read_notes(git_dir).archive_commits
+    objection = None
+    commit = ours.get(tip or "")
     if "refs/heads/cleanupd" in refs:
         objection = f"a branch named cleanupd is in the way of {BRANCH}"
     elif tip and commit is None and not (base and merge_base(git, tip, base) == tip):
@@ -111,7 +113,8 @@ def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
     base_ref = next((ref for ref in repo.base_candidates if ref in refs), None)
     if base_ref is None:
         return None
-    base, in_checkout = refs[base_ref], git.at(checkout.admin, checkout.top)
+    base = refs[base_ref]
+    in_checkout = git.at(checkout.admin, checkout.top)
     stages = [checkout.name_of(checkout.top / repo.settings.lineage.stage(name)) for name in ("active", "done")]
 
     def folders_at(commit: str | None) -> dict[str, str]:
@@ -119,7 +122,8 @@ def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
         return {path: tree for path, (mode, tree) in listed.items() if mode == "040000"}
 
     head = head_commit(in_checkout)
-    branch, in_base = read_archive_branch(git, repo.git_dir, base), folders_at(base)
+    branch = read_archive_branch(git, repo.git_dir, base)
+    in_base = folders_at(base)
     unchanged = {source for source, proposal in branch.proposals.items() if in_base.get(source) == proposal.tree}
     deleted = deleted_between(in_checkout, branch.commit.parent, base, stages[0]) if branch.commit and unchanged else []
     return Outlook(

@@ -20,7 +20,8 @@ def find_caches(
 ) -> Caches:
     """`mounts` are relative."""
     is_named = re.compile("|".join(fnmatch.translate(glob.strip("/")) for glob in settings.caches) or "(?!)").match
-    tracked, untracked = _with_parents({*listing.tracked, *listing.changed}), _with_parents(listing.untracked)
+    tracked = _with_parents({*listing.tracked, *listing.changed})
+    untracked = _with_parents(listing.untracked)
     foreign = {
         **dict.fromkeys(listing.lineage, "is lineage"),
         **dict.fromkeys(listing.unlisted, "is a submodule that is not initialised"),
@@ -52,7 +53,8 @@ def find_caches(
 def _is_marked(found: os.DirEntry[str]) -> bool:
     if not found.is_dir(follow_symlinks=False):
         return False
-    tag, environment = f"{found.path}/CACHEDIR.TAG", f"{found.path}/pyvenv.cfg"
+    tag = f"{found.path}/CACHEDIR.TAG"
+    environment = f"{found.path}/pyvenv.cfg"
     return _is_plain_file(environment) or (_is_plain_file(tag) and (read_small(Path(tag)) or "").startswith(_TAG))
 
 

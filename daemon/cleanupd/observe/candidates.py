@@ -27,8 +27,11 @@ def list_candidates(repo: Repo, missing_grace: float, with_branches: bool) -> It
 
 
 def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float) -> Candidate:
-    kind, target, worktree = candidate.kind, candidate.target, candidate.worktree
-    registration, missed = marks.on("registration", kind, target), marks.on("missing", kind, target)
+    kind = candidate.kind
+    target = candidate.target
+    worktree = candidate.worktree
+    registration = marks.on("registration", kind, target)
+    missed = marks.on("missing", kind, target)
     head_log, branch_log = read_reflogs(git, candidate)
     held = candidate.branch in candidate.repo.notes.held_branches or bool(worktree and worktree_is_held(worktree.admin))
     last_moved = max((entry.time for entry in (*head_log, *branch_log)), default=0)
@@ -52,7 +55,9 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
 
 def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...], tuple[ReflogEntry, ...]]:
     """HEAD's and the branch's."""
-    repo, worktree, branch = candidate.repo, candidate.worktree, candidate.branch
+    repo = candidate.repo
+    worktree = candidate.worktree
+    branch = candidate.branch
     return (
         read_reflog(git, worktree.admin, "HEAD", repo.uses_reftable) if worktree else (),
         read_reflog(git, repo.git_dir, f"refs/heads/{branch}", repo.uses_reftable) if branch else (),

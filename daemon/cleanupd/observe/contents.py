@@ -44,7 +44,8 @@ def read_contents(
     git: Git, candidate: Candidate, worktree: Worktree, tree: Path, caches: Sequence[str]
 ) -> tuple[Contents, Listing]:
     """`tree` is where the worktree's directory is now, which may be in the trash."""
-    listing, settings = Listing(), candidate.repo.settings
+    listing = Listing()
+    settings = candidate.repo.settings
     _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
     embedded = [module.git_dir for module in listing.submodules if tree in module.git_dir.parents]
     _add_submodule_work(git, worktree.admin, embedded, listing)
@@ -81,7 +82,8 @@ def read_remains(git: Git, worktree: Worktree) -> Contents:
     _add_submodule_work(git, worktree.admin, [], listing)
     if os.path.exists(worktree.admin / "index"):
         staged = staged_changes(git, worktree.admin)
-        listing.indexes, listing.changed = list(staged.values()), list(staged)
+        listing.indexes = list(staged.values())
+        listing.changed = list(staged)
     return Contents(
         tuple(listing.changed),
         faults=tuple(listing.faults),

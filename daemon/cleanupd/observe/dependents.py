@@ -83,7 +83,9 @@ def _read(file: Path) -> str:
 
 def _passes_through(folder: str, path: str) -> Iterator[str]:
     """Each place that is entered on the way. The end alone would miss a link that leads on through a worktree's own."""
-    place, parts, hops = "/" if path.startswith("/") else folder, deque(path.split("/")), 0
+    place = "/" if path.startswith("/") else folder
+    parts = deque(path.split("/"))
+    hops = 0
     while parts and hops <= _MOST_HOPS:
         part = parts.popleft()
         if part == "..":

@@ -100,7 +100,8 @@ def read_candidates(
 
 
 def _with_trash(session: Session, facts: Facts) -> Facts:
-    entries, on_full_disks = [], set()
+    entries = []
+    on_full_disks = set()
     for repo in facts.repos:
         mine = session.trash.entries(repo.git_dir, session.warnings)
         entries += mine

@@ -29,7 +29,8 @@ class Inspector:
         self, session: Session, repos: Iterable[Repo], now: float, thorough: bool = False, also: Iterable[Path] = ()
     ) -> None:
         """What is in `also` counts as a checkout too."""
-        self.now, self.thorough = now, thorough
+        self.now = now
+        self.thorough = thorough
         self._session = session
         self._mounts = read_mounts()
         self._checkouts_below: dict[str, list[str]] = defaultdict(list)
@@ -71,7 +72,8 @@ class Inspector:
     def _inspect(
         self, candidate: Candidate, worktree: Worktree, moved_to: Path | None, assumed: Interior | None
     ) -> Candidate:
-        session, tree = self._session, moved_to or worktree.path
+        session = self._session
+        tree = moved_to or worktree.path
         if candidate.missing_since is not None:
             return replace(candidate, contents=read_remains(session.git, worktree), interior=Interior())
         if os.path.islink(tree):

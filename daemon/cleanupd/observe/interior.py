@@ -19,7 +19,10 @@ _MEMO_LASTS = 86400
 
 def walk_interior(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple[Interior, int]:
     """Also returns the number of entries seen. Paths are relative."""
-    repos, unreadable, seen, skip = [], [], 0, set(skip)
+    repos = []
+    unreadable = []
+    seen = 0
+    skip = set(skip)
     for path, entry in walk(tree, skip):
         if path in skip:
             continue
@@ -35,7 +38,8 @@ def walk_interior(tree: Path, tracked: Container[str], skip: Iterable[str]) -> t
 
 def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos: Memos, now: float) -> Interior:
     """A large worktree that stays blocked is walked once a day. Removal never rests on this: it walks again."""
-    key, signature = f"walk {tree}", _signature(tree, listing, mounts)
+    key = f"walk {tree}"
+    signature = _signature(tree, listing, mounts)
     if remembered := memos.get(key, tuple[str, float, Interior]):
         signed, walked, interior = remembered
         still_there = all(os.path.lexists(tree / repo / ".git") or is_git_dir(tree / repo) for repo in interior.repos)

@@ -32,7 +32,8 @@ def was_left_on_a_trunk(repo: Repo, head_log: Sequence[ReflogEntry]) -> bool:
 
 def unused_branch(git: Git, candidate: Candidate) -> tuple[str, tuple[ReflogEntry, ...]] | None:
     """The branch that a tool made with the worktree, and its reflog, if the agent left it without a commit."""
-    repo, worktree = candidate.repo, candidate.worktree
+    repo = candidate.repo
+    worktree = candidate.worktree
     head_log = read_reflog(git, worktree.admin, "HEAD", repo.uses_reftable) if worktree else ()
     name = next((match[1] for step in head_log if (match := _SWITCH.fullmatch(step.message))), None)
     if not (worktree and name and name in repo.branches and agent_tools.is_tools_branch(name)):

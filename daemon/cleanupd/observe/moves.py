@@ -44,16 +44,20 @@ class Progress:
 
 
 def read_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> Progress:
-    progress, by_checkout = Progress({}, []), dict[Path, list[Move]]()
+    progress = Progress({}, [])
+    by_checkout = dict[Path, list[Move]]()
     for move in moves:
         if os.path.isdir(checkout_of(git_dir, move) / move.destination):
             by_checkout.setdefault(checkout_of(git_dir, move), []).append(move)
     for top, here in by_checkout.items():
-        in_checkout, stages = git.within(top), stages_of(here)
+        in_checkout = git.within(top)
+        stages = stages_of(here)
         if head_commit(in_checkout) is None:
             continue
-        in_head, tracked = list_tree(in_checkout, "HEAD", *stages), tracked_files(in_checkout, *stages)
-        committed, visible = parents_of(in_head), parents_of((*tracked, *untracked_files(in_checkout, *stages)))
+        in_head = list_tree(in_checkout, "HEAD", *stages)
+        tracked = tracked_files(in_checkout, *stages)
+        committed = parents_of(in_head)
+        visible = parents_of((*tracked, *untracked_files(in_checkout, *stages)))
         left_behind = files_by_folder(tracked, {move.source for move in here})
         for move in here:
             if move.source in left_behind:
@@ -99,7 +103,8 @@ def put_back_by_git(git: Git, moves: Sequence[Move]) -> set[str]:
 
 
 def commit_command(git_dir: Path) -> str:
-    program, on_path = own_command(), shutil.which("cleanupd")
+    program = own_command()
+    on_path = shutil.which("cleanupd")
     if on_path and os.path.samefile(on_path, program[0]):
         program = ["cleanupd"]
     return shlex.join([*program, "commit-lineage", "--repo", str(repo_path(git_dir))])

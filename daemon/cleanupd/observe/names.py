@@ -20,7 +20,8 @@ def short_names(
 
     What is in a repo gets one only if its git directory is in `by_name`.
     """
-    wanted, meanings = set(targets), defaultdict[str, set[str]](set)
+    wanted = set(targets)
+    meanings = defaultdict[str, set[str]](set)
     named: list[tuple[str, str | None]] = [(target, None) for target in wanted]
     named += [(entry.target, branch_of(entry)) for entry in entries]
     only_by_path = {

@@ -37,7 +37,8 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
         gain(Path(removal.item.target), removal.item)
     trims = []
     for trim in sorted(plan.trims, key=lambda trim: trim.for_room):
-        tree, caches = Path(trim.subject.target), trim.subject.caches
+        tree = Path(trim.subject.target)
+        caches = trim.subject.caches
         if trim.for_room and (disk := disk_of(tree)) and disk.free + gains[disk.device] >= trim.min_free:
             continue
         if trim.goes and caches:

@@ -67,7 +67,8 @@ def take_stock(
 
 def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
     assert candidate.worktree
-    tree, admin = candidate.worktree.path, candidate.worktree.admin
+    tree = candidate.worktree.path
+    admin = candidate.worktree.admin
 
     def look(assumed: Interior | None) -> _Look:
         it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))

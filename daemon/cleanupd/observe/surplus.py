@@ -34,7 +34,9 @@ def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
     # The repo that an alternate belongs to may drop any of its blobs.
     borrowed = entry.pinned_instead or borrows_objects(entry.git_dir)
     in_git = {} if borrowed else blobs.of(entry.tip)
-    surplus, cache_paths, behind_pointers = Surplus(), set(entry.caches), {}
+    surplus = Surplus()
+    cache_paths = set(entry.caches)
+    behind_pointers = {}
     for path, found in walk(entry.tree, cache_paths, skip_unreadable=True):
         if path in cache_paths:
             surplus.caches.append(path)

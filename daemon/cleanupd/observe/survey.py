@@ -37,7 +37,8 @@ class Subjects:
 
 def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question[Any]], thorough: bool) -> Subjects:
     """In rounds: whatever any proof still needs is asked together, so that all repos share requests."""
-    now, answers = session.now(), Answers(session.forges.answers)
+    now = session.now()
+    answers = Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
     for candidate in subjects.candidates:
         if _needs_proof(candidate) and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
@@ -78,7 +79,8 @@ def _needs_proof(candidate: Candidate) -> bool:
 
 def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle: float | None = None) -> Subjects:
     """With `idle`, the worktrees and branches that have been active since are left out."""
-    now, thorough = inspector.now, inspector.thorough
+    now = inspector.now
+    thorough = inspector.thorough
     complete = {f.path for f in subjects.folders if thorough or not first_obstacle(lineage_rules.RULES, f, now)}
     # Before any git of ours is at work in them.
     users = find_users([*(it.worktree.path for it in subjects.candidates if it.worktree), *complete])
@@ -149,7 +151,8 @@ def _with_dependents(
     found: dict[Path, dict[Path, tuple[Dependent, ...]]], now: float, thorough: bool, candidate: Candidate
 ) -> Candidate:
     """After the look inside, which must not stop for them: they keep it only if they stay. `found` is by repo."""
-    repo, worktree = candidate.repo, candidate.worktree
+    repo = candidate.repo
+    worktree = candidate.worktree
     if worktree is None:
         return candidate
     if not (thorough or may_go(replace(candidate, users=None), now, worktree_rules.BEFORE_CONTENTS)):

@@ -47,7 +47,8 @@ class Target:
 
 def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) -> list[T]:
     """Those that have it as their path. Failing that, as their branch; and then as the end of their path."""
-    named, end = [(thing, *names(thing)) for thing in things], f"/{text.rstrip('/')}"
+    named = [(thing, *names(thing)) for thing in things]
+    end = f"/{text.rstrip('/')}"
     paths_meant = spellings(text) if text else []
     for spelling in paths_meant:
         if exact := [thing for thing, paths, _ in named if spelling in paths]:

@@ -24,7 +24,9 @@ def tracked_names(git: Git, worktree: Worktree, active: Path) -> set[str]:
 
 def add_tracking(git: Git, folders: Sequence[Folder], warnings: list[str]) -> list[Folder]:
     """For folders of one directory."""
-    repo, worktree, active = folders[0].repo, folders[0].checkout, folders[0].path.parent
+    repo = folders[0].repo
+    worktree = folders[0].checkout
+    active = folders[0].path.parent
     names = tracked_names(git, worktree, active)
     tracked = [replace(folder, tracked=True) for folder in folders if folder.path.name in names]
     checkout = checkout_around(active, within=worktree)

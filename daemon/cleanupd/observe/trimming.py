@@ -68,7 +68,8 @@ def _warn_of_spared(session: Session, candidates: Sequence[Candidate]) -> None:
     """Of a policy's, only once."""
     for it in candidates:
         if it.caches and it.caches.spared:
-            text, key = f"in {it.target}, {'; '.join(it.caches.spared[:_MOST_NAMED])}.", f"spared {it.target}"
+            text = f"in {it.target}, {'; '.join(it.caches.spared[:_MOST_NAMED])}."
+            key = f"spared {it.target}"
             if it.trimmed_by_hand or session.memos.get(key, str) != text:
                 session.warnings.append(text)
             if not session.only_looks:

@@ -59,7 +59,8 @@ class DiskUse:
 def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[str]) -> DiskUse:
     """Of the repos that are named or lie in `roots`. With neither, of all within reach."""
     named_repos = [*named_repos, *(top for root in roots for top in _repos_in(root))]
-    now, sites = session.now(), reachable_sites(session.config, session.ledger, named_repos)
+    now = session.now()
+    sites = reachable_sites(session.config, session.ledger, named_repos)
     repos, problems = read_repos(session.git, sites, Hosts(session.config, knows_all=True))
     session.warnings += (*sites.problems, *problems)
     candidates = linked_worktrees(session, repos, now)
@@ -107,7 +108,8 @@ def _unpushed(session: Session, repo: Repo) -> dict[str, int]:
 
 
 def _of_worktree(candidate: Candidate, usage: Usage, reason: str | None, unpushed: int, now: float) -> Holding:
-    tree, candidate = Path(candidate.target), replace(candidate, last_active=max(candidate.last_active, usage.newest))
+    tree = Path(candidate.target)
+    candidate = replace(candidate, last_active=max(candidate.last_active, usage.newest))
     verb, obstacle = way_to_free(candidate, reason, usage, now)
     return Holding(
         str(candidate.repo.path),
@@ -124,7 +126,8 @@ def _of_worktree(candidate: Candidate, usage: Usage, reason: str | None, unpushe
 
 
 def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
-    contents, parts = candidate.contents, []
+    contents = candidate.contents
+    parts = []
     if contents and (changes := len(contents.changed) + len(contents.untracked)):
         parts.append(count(changes, "uncommitted change"))
     if unpushed:

@@ -43,8 +43,11 @@ class Finding:
 
 
 def examine(config_option: str | None) -> Iterator[Finding]:
-    state, path = locations.state_directory(), locations.config_path(config_option)
-    config, joined, memos = None, list[Path](), Memos()
+    state = locations.state_directory()
+    path = locations.config_path(config_option)
+    config = None
+    joined = list[Path]()
+    memos = Memos()
     try:
         yield Finding("ok", "git", ".".join(map(str, version())))
     except CleanupdError as error:
@@ -134,7 +137,8 @@ def _check_trash(config: Config) -> list[Finding]:
 
 
 def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Iterator[Finding]:
-    git, sites = Git(config.git_timeout), Sites(config)
+    git = Git(config.git_timeout)
+    sites = Sites(config)
     sites.add_usual(joined, use_cwd=True)
     with closing(Forges(config, git, memos, time.time, Deadline(), retries=False, given=None)) as forges:
         repos, problems = read_repos(git, sites, forges.hosts)

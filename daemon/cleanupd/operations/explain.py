@@ -66,7 +66,8 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
 
 
 def _afterword(plan: Plan, now: float) -> str:
-    candidate, item = plan.removals[0].subject, plan.removals[0].item
+    candidate = plan.removals[0].subject
+    item = plan.removals[0].item
     if item.outcome == "planned":
         return "" if item.reason == Reason.MERGED else f"The reason is {item.reason}: {item.detail}."
     sentences = [f"{item.detail[0].upper()}{item.detail[1:]}."] if "`cleanupd" in item.detail else []

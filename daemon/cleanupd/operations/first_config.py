@@ -42,7 +42,8 @@ class FoundRepo:
 
 def find_repos(places: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
     """With no places given: all around the current directory, and those in the home directory that have work for us."""
-    config, git = Config(), Git()
+    config = Config()
+    git = Git()
     sites = Sites(config)
     for place in places or ["."]:
         if not os.path.isdir(absolute(place)):
@@ -73,7 +74,8 @@ def choose_roots(places: Sequence[str], found: Sequence[FoundRepo]) -> list[Path
     """The places that are not in a repo. With none given, where the repos lie, but never all of home."""
     if places:
         return [absolute(place) for place in dict.fromkeys(places) if not top_around(place) and is_utf8(place)]
-    home, roots = Path(real_path(absolute("~"))), list[Path]()
+    home = Path(real_path(absolute("~")))
+    roots = list[Path]()
     for parent in sorted({it.repo.path.parent for it in found}):
         if not (home.is_relative_to(parent) or top_around(parent) or any(_reaches(it, parent / "app") for it in roots)):
             roots.append(parent)

@@ -40,7 +40,8 @@ class Outcome:
 def hand_over(
     state: Mapping[str, Any], issue: int, config: str | os.PathLike[str] | None, forge: Forge | None
 ) -> Outcome:
-    waiting, in_all = Deadline.after(_SECONDS_FOR_WAITING), Deadline.after(_SECONDS_IN_ALL)
+    waiting = Deadline.after(_SECONDS_FOR_WAITING)
+    in_all = Deadline.after(_SECONDS_IN_ALL)
     setup = Setup(load_config(config), forge=forge, retries=False, deadline=in_all, wait_deadline=waiting)
     root = state.get("repo_root")
     checkout = top_around(root) if root else None

@@ -15,7 +15,8 @@ from cleanupd.text import some
 def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
     """The number of folders, for each repo that got a commit."""
     request = Request(repos=repos)
-    sites, committed = find_sites(session, request), {}
+    sites = find_sites(session, request)
+    committed = {}
     recover(session, [site.git_dir for site in sites])
     for repo in observe_repos(session, sites, request):
         try:

@@ -38,7 +38,9 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
                 adopt_holds(session, repo, marks)
     try:
         target = resolve_target(text, found)
-        repo, kind, name = target.repo, str(target.kind), target.name
+        repo = target.repo
+        kind = str(target.kind)
+        name = target.name
     except UnknownTarget:
         # A hold on a branch or a lineage folder stays while that is away, as on a checkout of another branch.
         holds = ((repo, *held) for repo in found for held in list_holds(repo.git_dir))
@@ -55,7 +57,8 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
 
 
 def register(session: Session, text: str, url: str, issue: int | None) -> tuple[Target, PullRef]:
-    pull, target = parse_pull(session, url), find_target(session, text)
+    pull = parse_pull(session, url)
+    target = find_target(session, text)
     if target.worktree is None:
         raise UsageError(f"{text} is not a worktree. Give the path of a linked worktree.")
     record_registration(session, target.repo, target.worktree, pull, issue)

@@ -62,7 +62,8 @@ def read_status(config: Config) -> Status:
         troubles = find_troubles(ledger, entries)
         repos = [repo for repo in known_repos(ledger) if repo.git_dir.is_dir()]
         present = {str(repo.path) for repo in repos}
-        held, memos = _held(ledger, sites, present, problems), load_memos(ledger)
+        held = _held(ledger, sites, present, problems)
+        memos = load_memos(ledger)
         return Status(
             daemon=read_presence(state),
             sweeping=locks.is_held(state / locations.LOCK),

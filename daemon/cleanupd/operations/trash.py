@@ -95,7 +95,8 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
 
 def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
     """If the trash has none, the error says what has become of it."""
-    sites, action = reachable_sites(config, ledger, repos), as_action(text)
+    sites = reachable_sites(config, ledger, repos)
+    action = as_action(text)
     if not repos:
         sites.add_around(os.path.dirname(spellings(text)[0]))
     if entry := resolve_entry(text, all_entries(sites, problems)):

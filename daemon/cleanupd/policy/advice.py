@@ -38,7 +38,8 @@ def with_way_out(it: Candidate, reason: Reason, detail: str, now: float) -> str:
 
 def _state(it: Candidate, now: float) -> tuple[str, bool]:
     """In words, and whether it may hold work that exists nowhere else."""
-    contents, work = it.contents, it.proof.work if it.proof else "own"
+    contents = it.contents
+    work = it.proof.work if it.proof else "own"
     uncommitted = len(contents.changed) + len(contents.untracked) + len(contents.faults) if contents else 0
     if it.users and it.users.processes:
         names = some([str(process) for process in it.users.processes])

@@ -11,7 +11,9 @@ _NEVER_IDLE = (Reason.PR_OPEN, Reason.FORGE_UNKNOWN, Reason.PROTECTED)
 
 def due_times(it: Candidate) -> dict[Ground, float]:
     """For each policy that covers it, as far as is known. They can only get later, as more activity is found."""
-    settings, worktree, proof = it.repo.settings, it.worktree, it.proof
+    settings = it.repo.settings
+    worktree = it.worktree
+    proof = it.proof
     # One that is missing may only have been moved, and be in use there.
     if worktree is None or it.missing_since is not None or it.repo.forge_is_unknown:
         return {}
@@ -42,5 +44,6 @@ def has_been_idle(it: Candidate, wait: float, now: float) -> bool:
 
 
 def _is_spared(it: Candidate) -> bool:
-    path, globs = Path(it.target), it.repo.settings.idle.spare
+    path = Path(it.target)
+    globs = it.repo.settings.idle.spare
     return bool(globs) and any(matches(name, globs) for name in (path.name, *map(str, (path, *path.parents))))

@@ -29,7 +29,8 @@ def issue_tracker(repo: Repo) -> Remote | None:
 
 
 def _home(folder: Folder) -> RepoName | None:
-    named, tracker = folder.named_repo, issue_tracker(folder.repo)
+    named = folder.named_repo
+    tracker = issue_tracker(folder.repo)
     if named:
         return named if named.host else None
     return tracker.repo if tracker and tracker.on_known_forge else None
@@ -64,7 +65,8 @@ def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
 
 
 def _from_history(folder: Folder, number: int, answers: Answers) -> Proof:
-    repo, named = folder.repo, folder.named_repo
+    repo = folder.repo
+    named = folder.named_repo
     ours = {remote.repo.path for remote in repo.remotes}
     if named and ours and named.path not in ours:
         return Proof(False, Reason.NO_ISSUE, f"its front matter names another repo, {named.path}")

@@ -36,7 +36,8 @@ _Replies = list[tuple[Nomination, Found[tuple[Pull, ...]]]]
 
 
 def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
-    repo, tip = candidate.repo, candidate.tip
+    repo = candidate.repo
+    tip = candidate.tip
     if tip is None:
         return Proof(False, Reason.NO_PR, "it has no commits")
     if candidate.on_trunk:  # which has no PR of its own, so only its commit is looked up
@@ -81,7 +82,8 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
 
 
 def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
-    repo, branch = candidate.repo, candidate.branch
+    repo = candidate.repo
+    branch = candidate.branch
     questions: list[Nomination] = []
     if candidate.registered:
         questions.append(PullNumbered(candidate.registered.repo, candidate.registered.number))
@@ -127,7 +129,8 @@ def _under_another_name(
     candidate: Candidate, tip: str, repos: list[RepoName], ours: set[str | None], answers: Answers, so_far: Proof
 ) -> Proof:
     """As after `push origin HEAD:other`, or for a helper's branch that was merged into the PR's."""
-    repo, own = candidate.repo, own_tip(candidate.reflog)
+    repo = candidate.repo
+    own = own_tip(candidate.reflog)
     has_own_commits = own == tip or (own and not answers.value(HasCommitsBeyond(repo.git_dir, own, (tip,))))
     # Otherwise no PR that is found so is its own, and only the idle policies care what has become of its tip.
     may_be_its_pr = has_own_commits and so_far.reason != Reason.NOT_ON_TRUNK
@@ -163,7 +166,8 @@ def _pulls_by_tip(candidate: Candidate, tip: str, repos: list[RepoName], answers
 
 def _rebased(candidate: Candidate, tip: str, nominated: list[Nominee], answers: Answers) -> Proof | None:
     """Its PR was merged with other commits than these, as after a rebase on the forge."""
-    repo, trunks = candidate.repo, tuple(candidate.repo.remote_trunks.items())
+    repo = candidate.repo
+    trunks = tuple(candidate.repo.remote_trunks.items())
     merged = [nominee.pull for nominee in nominated if nominee.pull.state == "merged"]
     if not (merged and trunks):
         return None

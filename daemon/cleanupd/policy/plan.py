@@ -112,7 +112,8 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
     users = candidate.users or Users()
     stoppable = stop_processes and not users.blind and not any(process.ours for process in users.processes)
     # Processes are ended only if they alone keep it.
-    judged, obstacles = replace(candidate, users=Users()) if stoppable else candidate, []
+    judged = replace(candidate, users=Users()) if stoppable else candidate
+    obstacles = []
     for ground in grounds_for(candidate, now):
         if obstacle := obstacle_on(ground, judged, now):
             obstacles.append(obstacle)
@@ -193,7 +194,8 @@ def _why_it_goes(it: Candidate, now: float) -> str:
 
 
 def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:
-    proof, detail = subject.proof, obstacle.detail
+    proof = subject.proof
+    detail = obstacle.detail
     if proof and proof.finished and proof.at and obstacle.reason not in (Reason.RECENT, Reason.UNMERGED_COMMITS):
         merged = f"PR #{proof.pr} merged" if proof.pr else "merged"
         finished = "completed" if subject.kind == "lineage" else merged
@@ -204,5 +206,6 @@ def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:
 
 
 def _item(subject: Candidate | Folder, outcome: Outcome, reason: Reason, detail: str) -> Item:
-    pr, issue = subject.proof.pr if subject.proof else None, subject.issue if isinstance(subject, Folder) else None
+    pr = subject.proof.pr if subject.proof else None
+    issue = subject.issue if isinstance(subject, Folder) else None
     return Item(str(subject.repo.path), subject.kind, subject.target, outcome, str(reason), detail, pr, issue)

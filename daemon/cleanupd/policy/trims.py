@@ -31,7 +31,8 @@ def decide_trims(candidates: Iterable[Candidate], now: float) -> list[Trim]:
     """The longest idle first. A policy passes over what it may not trim, without a word."""
     trims = []
     for it in sorted(candidates, key=lambda it: it.last_active):
-        idle, settings = f"idle for {span(now - it.last_active)}", it.repo.settings.idle
+        idle = f"idle for {span(now - it.last_active)}"
+        settings = it.repo.settings.idle
         if it.trimmed_by_hand:
             trim = decide_trim(it, f"by hand, {idle}", False, now)
         elif has_been_idle(it, settings.trim, now):

@@ -65,7 +65,8 @@ def trunks_directory(it: Candidate, now: float) -> str | None:
 
 
 def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
-    name, with_parent = worktree.path.name, f"{worktree.path.parent.name}/{worktree.path.name}"
+    name = worktree.path.name
+    with_parent = f"{worktree.path.parent.name}/{worktree.path.name}"
     if repo.is_trunk(name):
         return name
     # Only a glob with a slash, as `*` matches one too: `main*` must not take all that lies in `main-worktrees/`.

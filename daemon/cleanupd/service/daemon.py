@@ -128,7 +128,8 @@ class Daemon:
 
     def _finish_sweep(self, schedule: Schedule, stopping: bool) -> None:
         assert self._child
-        summary, status = self._child.summary, self._child.process.returncode
+        summary = self._child.summary
+        status = self._child.process.returncode
         self._child = None
         if stopping and status == -signal.SIGTERM:  # before it could catch that, or after its work
             summary = summary or "The last sweep was stopped."

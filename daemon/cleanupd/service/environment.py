@@ -36,7 +36,8 @@ def write_environment(config: Config, copy: bool) -> list[str]:
     """Keeps whatever the file holds. Returns the variables that are set in this shell but not for the service."""
     from cleanupd.forges.tokens import all_token_variables
 
-    path, tokens = environment_path(), all_token_variables(config)
+    path = environment_path()
+    tokens = all_token_variables(config)
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600), errors="surrogateescape") as file:
         os.fchmod(file.fileno(), 0o600)

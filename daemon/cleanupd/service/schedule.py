@@ -17,7 +17,8 @@ class _Crontab(BaseTrigger):  # type: ignore[misc]
     """APScheduler's own cron differs from crontab's in weekdays, nicknames and clock changes."""
 
     def __init__(self, expression: str) -> None:
-        self._expression, self._zone = expression, _local_zone()
+        self._expression = expression
+        self._zone = _local_zone()
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
         return next_match(self._expression, (previous_fire_time or now).astimezone(self._zone)).astimezone(UTC)

@@ -99,7 +99,8 @@ def _close_gap(last: Measurement, target: float | None) -> Iterator[str]:
     """Only when no test fails: one that does stops short of lines that it will cover once it is mended."""
     if target is None or last.coverage >= target or not last.table.gaps or last.of.failed or last.of.problem:
         return
-    gap, missed = last.table.gaps[0], last.table.missed
+    gap = last.table.gaps[0]
+    missed = last.table.missed
     share = f": {gap.missed} of the {missed} missed statements are there" if missed and gap.missed != missed else ""
     if gap.cover <= BARELY_RUN and last.table.spread.files > 1:
         advice = f"The tests barely run {gap.path}. Test it or, if it is no part of this work, leave it out of coverage"

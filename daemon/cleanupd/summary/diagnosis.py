@@ -23,7 +23,8 @@ def _placeholder_tests(evidence: Evidence) -> Diagnosis | None:
     unwritten = placeholders(last.failures, any_passed=any_passed(last)) if last else []
     if last is None or not unwritten:
         return None
-    failed, are = last.failed or 0, "are unwritten placeholders, which fail"
+    failed = last.failed or 0
+    are = "are unwritten placeholders, which fail"
     if failed == 1:
         which = f"The failing test of iteration {last.iteration} is an unwritten placeholder, which fails"
     elif len(unwritten) == failed:
@@ -71,7 +72,8 @@ def _wrong_scope(evidence: Evidence) -> Diagnosis | None:
     last = evidence.last_measurement
     if last is None or evidence.target is None or last.coverage >= evidence.target:
         return None
-    spread, filenames = last.table.spread, [last.of.filename]
+    spread = last.table.spread
+    filenames = [last.of.filename]
     if last.coverage == 0 and any_passed(last.of):
         text = "Coverage measured the wrong code: tests pass, yet they run none of it"
     elif narrow := _narrower(evidence.measurements, last):

@@ -64,7 +64,8 @@ def placeholders(failures: list[Failure], *, any_passed: bool) -> list[Failure]:
     def is_placeholder(error: str) -> bool:
         if _COMPARISON.search(error):
             return False
-        named, deliberate = OWN_NAME in error, _DELIBERATE.match(error) is not None
+        named = OWN_NAME in error
+        deliberate = _DELIBERATE.match(error) is not None
         if named and (_UNWRITTEN_IF_NAMED.search(error) or (deliberate and is_the_only_error)):
             return True
         # A NotImplementedError that does not name the test is more likely the code's than the test's.

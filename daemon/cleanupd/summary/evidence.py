@@ -57,7 +57,8 @@ def gather(folder: Folder, fallback_target: float | None) -> Evidence:
         if iteration.coverage is not None:
             measurements.append(Measurement(iteration, iteration.coverage, log.coverage))
 
-    reviews, filed = folder.of_kind(*VERDICT_KINDS), folder.of_kind("filed.json")
+    reviews = folder.of_kind(*VERDICT_KINDS)
+    filed = folder.of_kind("filed.json")
     return Evidence(
         target=target,
         target_file=printable(stated[1].path) if stated else None,

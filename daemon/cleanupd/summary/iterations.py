@@ -46,7 +46,8 @@ def judge(number: int, artifact: Artifact, log: RunLog, target: float | None, be
     reached = log.coverage.reached
     if reached is None:
         reached = target is None or (coverage or 0) >= target
-    test_trouble, coverage_trouble = describe_trouble(log), _coverage_trouble(log, coverage)
+    test_trouble = describe_trouble(log)
+    coverage_trouble = _coverage_trouble(log, coverage)
     iteration = Iteration(
         iteration=number,
         filename=printable(artifact.path),

@@ -142,7 +142,8 @@ def _objection(objection: Objection) -> str:
         cleared = f" Cleared by the time of {objection.cleared_in}."
     if not objection.other_text:
         return cite(label + objection.text, *objection.filenames) + cleared
-    first, last = objection.filenames[0], objection.filenames[-1]
+    first = objection.filenames[0]
+    last = objection.filenames[-1]
     if objection.open:
         wordings = cite(label + objection.text, last), cite(f"Before: {objection.other_text}", first)
     else:

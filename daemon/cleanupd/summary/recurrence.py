@@ -40,7 +40,8 @@ def group_topics(raised: Iterable[tuple[str, S]]) -> list[Topic[S]]:
     rarity = {word: place for place, word in enumerate(sorted(sorted(uses), key=uses.__getitem__))}
     for text, source, words in worded:
         # Sets this alike share two of the words that lead them in any fixed order, so only the rarest are indexed.
-        keys, title = sorted(words, key=rarity.__getitem__)[: len(words) // 3 + 2], _title(text)
+        keys = sorted(words, key=rarity.__getitem__)[: len(words) // 3 + 2]
+        title = _title(text)
         close = (topics[number] for number in sorted(_in_two([by_word[key] for key in keys])))
         topic = by_title.get(title) or next((known for known in close if _alike(words, known.words)), None)
         if topic is None:
@@ -50,7 +51,8 @@ def group_topics(raised: Iterable[tuple[str, S]]) -> list[Topic[S]]:
             topics.append(topic)
         if title:
             by_title[title] = topic
-        topic.text, topic.sources[source] = text, None
+        topic.text = text
+        topic.sources[source] = None
     return topics
 
 
@@ -58,7 +60,8 @@ def _in_two(groups: list[set[int]]) -> set[int]:
     """What is in at least two of them, or in the only one."""
     if len(groups) == 1:
         return groups[0]
-    once, twice = set[int](), set[int]()
+    once = set[int]()
+    twice = set[int]()
     for group in groups[:-1]:
         twice |= once & group
         once |= group
@@ -118,7 +121,8 @@ def _objection(wordings: dict[str, str], passed: _Passed, *, is_open: bool, is_u
 def _plain_wordings(topic: Topic[_Wording], unclear: set[_Wording], answered: set[frozenset[str]]) -> list[_Wording]:
     """Those that surely object. After one of them, a remark of the same title may well say that it is mended."""
     plain = [raised for raised in topic.sources if raised not in unclear]
-    first, heading = next(iter(topic.sources)), _heading(topic.text)
+    first = next(iter(topic.sources))
+    heading = _heading(topic.text)
     # A later review that calls it mended, or still there, shows that the first remark found a fault.
     is_confirmed = says_repeated(plain[0][1]) if plain else bool(heading) and heading in answered
     return [first, *plain] if is_confirmed and first in unclear else plain

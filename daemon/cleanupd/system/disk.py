@@ -113,7 +113,9 @@ class Deletion:
 
 def delete(path: Path) -> Deletion:
     """Deletes all that it may of a file or a whole directory. The caller has ruled out mounts."""
-    result, directories, pending = Deletion(), [], [str(path)] if os.path.lexists(path) else []
+    result = Deletion()
+    directories = []
+    pending = [str(path)] if os.path.lexists(path) else []
     while pending:
         name = pending.pop()
         about = os.lstat(name)

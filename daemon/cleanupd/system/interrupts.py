@@ -26,7 +26,8 @@ class Interrupts:
     @contextmanager
     def deferred(self) -> Iterator[None]:
         """Code in here looks at `received` between its actions."""
-        was_deferring, self._deferring = self._deferring, True
+        was_deferring = self._deferring
+        self._deferring = True
         try:
             yield
         finally:

@@ -70,7 +70,8 @@ def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
         try:
             if not _is_git(process.name()) or process.create_time() > made_at + _CLOCK_ERROR:
                 continue
-            cwd, words = process.cwd(), [*process.cmdline(), process.environ().get("GIT_DIR", "")]
+            cwd = process.cwd()
+            words = [*process.cmdline(), process.environ().get("GIT_DIR", "")]
         except psutil.NoSuchProcess:
             continue
         except (psutil.AccessDenied, OSError, RuntimeError):

@@ -69,7 +69,8 @@ def _by_directory(tree: Path, paths: Iterable[str]) -> _Names:
 
 class _Tally:
     def __init__(self, watched: Set[str]) -> None:
-        self._watched, self.saw_watched = watched, False
+        self._watched = watched
+        self.saw_watched = False
         self.blocks = self.shared_blocks = 0
         self.newest = 0.0
         self.unreadable: list[str] = []
@@ -86,7 +87,8 @@ class _Tally:
         if not is_directory:
             return largest
         for part in self._visit(top, skip):
-            before, pending = self.blocks, [part]
+            before = self.blocks
+            pending = [part]
             while pending:
                 pending += self._visit(pending.pop(), skip)
             largest = max(largest, (self.blocks - before, os.path.basename(part)))
@@ -145,7 +147,8 @@ class _Tally:
 def disk_of(path: Path) -> Disk | None:
     """None if the path is gone, or its filesystem gives no figures."""
     try:
-        device, about = os.stat(path).st_dev, os.statvfs(path)
+        device = os.stat(path).st_dev
+        about = os.statvfs(path)
     except OSError:
         return None
     return Disk(device, about.f_bavail * about.f_frsize, about.f_blocks * about.f_frsize) if about.f_blocks else None

@@ -32,7 +32,8 @@ def read_notes(git_dir: Path) -> Notes:
 
 
 def change_notes(git_dir: Path, **changes: Any) -> None:
-    before, file = read_notes(git_dir), git_dir / _FILE
+    before = read_notes(git_dir)
+    file = git_dir / _FILE
     notes = structs.replace(before, **changes)
     if notes == before:
         return

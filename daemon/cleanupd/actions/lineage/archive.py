@@ -67,10 +67,13 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
 
 def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
     assert repo.primary and repo.lineage_home
-    first, checkout = decisions[0].subject, checkout_around(repo.lineage_home, within=repo.primary)
+    first = decisions[0].subject
+    checkout = checkout_around(repo.lineage_home, within=repo.primary)
     paths = [decision.subject.path for decision in decisions]
     ignored = ignored_in(session.git, checkout_around(first.path.parent, within=first.checkout), paths)
-    items, drafts, taken = [], [], names_spoken_for(session.git, repo)
+    items = []
+    drafts = []
+    taken = names_spoken_for(session.git, repo)
     for decision in decisions:
         try:
             prepared = _draft(session, sweep, decision, ignored[decision.subject.path], taken)
@@ -82,7 +85,8 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
             drafts.append(prepared)
     drafts = _screened(session.git, checkout, drafts, ignored)
 
-    begun, done = intents.begin_new(session, "archive", repo, drafts), []
+    begun = intents.begin_new(session, "archive", repo, drafts)
+    done = []
     add_rules(checkout.git_dir, [rule for draft in drafts for rule in draft.ignore_rules])
     renamed = side_by_side(partial(_attempt, _rename), [it.entry for it in begun])
     for intent, result in zip(begun, renamed, strict=True):
@@ -100,7 +104,8 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
 def _draft(
     session: Session, sweep: int, decision: Decision[Folder], ignored: Sequence[str], taken: set[Path]
 ) -> ArchiveEntry | Item:
-    folder, home = decision.subject, decision.subject.repo.lineage_home
+    folder = decision.subject
+    home = decision.subject.repo.lineage_home
     assert home and folder.proof
     only_copy = folder.tracked and folder.checkout != folder.repo.primary
     twin = find_twin(home, folder.path)
@@ -110,7 +115,8 @@ def _draft(
     directories.check_movable(folder.path)
     destination = twin or free_name(home, folder.path.name, taken)
     taken.add(destination)
-    detail, owed = decision.item.detail, []
+    detail = decision.item.detail
+    owed = []
     method: ArchiveMethod
     if twin is None:
         method = "copy" if only_copy else "rename"
@@ -140,7 +146,8 @@ def _screened(
 ) -> list[ArchiveEntry]:
     """A duplicate brings nothing new into `done`."""
     destinations = {draft.home: Path(draft.destination) for draft in drafts if draft.method != "trash"}
-    screenings, screened = screen(git, checkout, destinations, ignored), []
+    screenings = screen(git, checkout, destinations, ignored)
+    screened = []
     for draft in drafts:
         if found := screenings.get(draft.home):
             owed = tuple(structs.replace(summary, withheld=found.withheld) for summary in draft.owed_summaries)
@@ -176,7 +183,8 @@ def _rename(entry: ArchiveEntry) -> ArchiveEntry:
 
 
 def _copy_or_trash(entry: ArchiveEntry) -> ArchiveEntry:
-    destination, has_twin = Path(entry.destination), entry.method == "trash"
+    destination = Path(entry.destination)
+    has_twin = entry.method == "trash"
     if entry.method == "rename":
         entry = store.amend(entry, method="trash")
     if has_twin:

@@ -44,14 +44,16 @@ def note_moves(git_dir: Path, entries: Sequence[Entry]) -> None:
 
 
 def forget_move(entry: ArchiveEntry) -> None:
-    moves, real = read_notes(entry.git_dir).moves, real_path(entry.destination)
+    moves = read_notes(entry.git_dir).moves
+    real = real_path(entry.destination)
     others = {name: move for name, move in moves.items() if str(checkout_of(entry.git_dir, move) / name) != real}
     change_notes(entry.git_dir, moves=others)
 
 
 def let_move_again(git_dir: Path, folder: Path) -> bool:
     """Whether a folder at this path had been moved."""
-    moves, real = read_notes(git_dir).moves.values(), real_path(folder)
+    moves = read_notes(git_dir).moves.values()
+    real = real_path(folder)
     earlier = [move for move in moves if str(checkout_of(git_dir, move) / move.source) == real and not move.released]
     _change(git_dir, earlier, released=True)
     return bool(earlier)
@@ -108,7 +110,8 @@ def _primary_now(git: Git, repo: Repo) -> Worktree | None:
 
 
 def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, list[str]]) -> Commit:
-    top, in_checkout = Path(real_path(checkout.path)), git.at(checkout.admin, checkout.path)
+    top = Path(real_path(checkout.path))
+    in_checkout = git.at(checkout.admin, checkout.path)
     here = [move for move in waiting if checkout_of(repo.git_dir, move) == top]
     staged = staged_blobs(in_checkout, *stages_of(here)) if here else {}
     only_staged = _only_staged(in_checkout, here, staged)
@@ -128,7 +131,8 @@ def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, lis
 def _only_staged(git: Git, moves: Sequence[Move], staged: Mapping[str, str]) -> dict[str, str]:
     """By source, a file of which the index has a version that is neither committed nor on disk."""
     files = files_by_folder(staged, {folder for move in moves for folder in (move.source, move.destination)})
-    sources, saved = {}, set()
+    sources = {}
+    saved = set()
     for move in moves:
         for path in (*files.get(move.source, ()), *files.get(move.destination, ())):
             sources[path] = move.source
@@ -144,7 +148,8 @@ def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]], stage
     paths |= {path for path in moved if os.path.lexists(top / path)}
 
     visible = (path for path in (*untracked_files(git, *stages_of(ready)), *staged) if not path.endswith("/"))
-    others, old_names = files_by_folder(visible, {move.destination for move in ready}), {}
+    others = files_by_folder(visible, {move.destination for move in ready})
+    old_names = {}
     for move in ready:
         for path in others.get(move.destination, ()):
             name = path.removeprefix(f"{move.destination}/")

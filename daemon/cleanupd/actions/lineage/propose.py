@@ -115,8 +115,10 @@ def withdraw(git: Git, entry: ProposalEntry) -> None:
 
 def _proposal(git: Git, folder: Folder, checkout: Checkout, outlook: Outlook, others: list[Proposal]) -> Proposal:
     assert folder.proof and folder.repo.lineage_home
-    git, source = git.at(checkout.admin, checkout.top), checkout.name_of(folder.path)
-    home, tree = checkout.top / checkout.name_of(folder.repo.lineage_home), outlook.in_base[source]
+    git = git.at(checkout.admin, checkout.top)
+    source = checkout.name_of(folder.path)
+    home = checkout.top / checkout.name_of(folder.repo.lineage_home)
+    tree = outlook.in_base[source]
     files = list_tree(git, tree)
     namesake = checkout.name_of(home / folder.path.name)
     if namesake in outlook.in_base and files.items() <= list_tree(git, outlook.in_base[namesake]).items():

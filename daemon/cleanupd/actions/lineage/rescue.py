@@ -22,7 +22,9 @@ from cleanupd.system.disk import is_real_directory, parents_of
 
 
 def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> WorktreeEntry:
-    home, primary, contents = candidate.repo.lineage_home, candidate.repo.primary, candidate.contents
+    home = candidate.repo.lineage_home
+    primary = candidate.repo.primary
+    contents = candidate.contents
     if not (home and primary and contents) or entry.was_missing:
         return entry
     if not (folders := list(dict.fromkeys((*contents.lineage, *_unmerged_lineage(git, entry, candidate))))):
@@ -31,10 +33,13 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
         why = Proof(True, Reason.RESCUED, f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
     else:
         why = Proof(True, Reason.RESCUED, f"rescued from its worktree, which was {entry.reason}", at=entry.time)
-    checkout, names, owed = checkout_around(home, within=primary), [], dict[Path, OwedSummary]()
+    checkout = checkout_around(home, within=primary)
+    names = []
+    owed = dict[Path, OwedSummary]()
     taken = names_spoken_for(git, candidate.repo, {entry.tip, *candidate.repo.remote_trunks.values()})
     for folder in folders:
-        source, prefix = entry.tree / folder, f"{folder}/"
+        source = entry.tree / folder
+        prefix = f"{folder}/"
         ignored = [path.removeprefix(prefix) for path in contents.ignored_lineage if path.startswith(prefix)]
         if twin := find_twin(home, source):
             destination = twin
@@ -55,7 +60,8 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
 
 def _unmerged_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> list[str]:
     """The folders that only its own commits have as they are."""
-    stages, trunks = candidate.repo.settings.lineage.stages, [tip for _, tip in candidate.repo.all_trunks]
+    stages = candidate.repo.settings.lineage.stages
+    trunks = [tip for _, tip in candidate.repo.all_trunks]
     if not (candidate.ground and candidate.ground.takes_unfinished_work):
         return []
     paths = touched_since(git.at(entry.git_dir), entry.tip, trunks, stages)

@@ -103,7 +103,8 @@ def drop_draft(git: Git, entry: Removal) -> None:
 
 def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> None:
     """May be run again after a crash. The caller has seen that no other branch is in the way."""
-    git, ref = git.at(entry.git_dir), f"refs/heads/{branch.name}"
+    git = git.at(entry.git_dir)
+    ref = f"refs/heads/{branch.name}"
     reftable = uses_reftable(entry.git_dir)
     if not ref_exists(git, ref):
         if reftable and branch.reflog:
@@ -123,7 +124,8 @@ def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> N
 
 def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEntry]) -> None:
     """The user may have made the branch again at its tip. What that logged comes after what was saved."""
-    present, known = read_reflog(git, entry.git_dir, ref, False), set(saved)
+    present = read_reflog(git, entry.git_dir, ref, False)
+    known = set(saved)
     if not known.issubset(present):
         later = [step for step in present if step not in known and step.message != entry.signature]
         log = entry.git_dir / "logs" / ref

@@ -12,7 +12,8 @@ from cleanupd.trash import directories
 
 def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
     """Both can change things, so after either the worktree is checked again."""
-    candidate, worktree = decision.subject, decision.subject.worktree
+    candidate = decision.subject
+    worktree = decision.subject.worktree
     if worktree is None or candidate.missing_since is not None:
         return decision
     directories.check_movable(worktree.path)

@@ -20,7 +20,9 @@ from cleanupd.trash.compacted import DeletedFile, read_deleted
 
 def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry:
     """Writes back what compacting deleted, and the tracked files that anything else has, such as a cleaner of /tmp."""
-    deleted, tree, staging = read_deleted(entry), entry.tree, entry.tree.with_name("staging")
+    deleted = read_deleted(entry)
+    tree = entry.tree
+    staging = entry.tree.with_name("staging")
     present = _count_files(tree) if deleted.others else 0
     wanted = {path: file for path, file in deleted.files.items() if _is_absent(tree / path, file)}
     lost = []

@@ -80,8 +80,10 @@ def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> 
     """Fresh facts for trimming. The walk through the caches is left until they have been moved."""
     linked = _linked_now(session.git, repo)
     repo = replace(repo, linked=tuple(linked.values()))
-    inspector, dependents = Inspector(session, [repo], session.now(), thorough=True), find_dependents(repo)
-    users, held_branches = find_users(Path(it.target) for it in planned), read_notes(repo.git_dir).held_branches
+    inspector = Inspector(session, [repo], session.now(), thorough=True)
+    dependents = find_dependents(repo)
+    users = find_users(Path(it.target) for it in planned)
+    held_branches = read_notes(repo.git_dir).held_branches
 
     def look(old: Candidate) -> Candidate:
         worktree = _unmoved(old.worktree, linked)

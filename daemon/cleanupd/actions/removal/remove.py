@@ -124,7 +124,8 @@ def _together(batch: list[_Job], step: Callable[[list[_Job]], None]) -> None:
 def _draft(
     session: Session, sweep: int, decision: Decision[Candidate], configs: dict[str, dict[str, tuple[str, ...]]]
 ) -> Removal:
-    candidate, worktree = decision.subject, decision.subject.worktree
+    candidate = decision.subject
+    worktree = decision.subject.worktree
     fields = intents.draft_fields(session, sweep, candidate.repo, decision.item)
     fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
     fields["pinned_instead"] = pins.stand_in_for_tip(candidate.repo)
@@ -178,7 +179,8 @@ def _lock(job: _Job) -> None:
     if not (job.candidate.worktree and isinstance(job.entry, WorktreeEntry)):
         return
     # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
-    lock, dead = job.candidate.worktree.admin / "locked", job.entry.dead_lock
+    lock = job.candidate.worktree.admin / "locked"
+    dead = job.entry.dead_lock
     write = durable.write_whole if dead and read_small(lock) == dead[0] else durable.write_new
     try:
         write(lock, job.entry.signature.encode(), job.entry.path / "lock")

@@ -36,7 +36,8 @@ def check_worktree_can_return(entry: WorktreeEntry) -> None:
 
 
 def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
-    away, detach = os.path.lexists(entry.tree), entry.path / "detach"
+    away = os.path.lexists(entry.tree)
+    detach = entry.path / "detach"
     if os.path.lexists(entry.admin):
         if branch_is_taken:  # the name now means other work, which this worktree must not seem to have undone
             durable.make_empty_file(detach)
@@ -82,7 +83,8 @@ def locked_admin(entry: WorktreeEntry) -> Path | None:
 def unlock(entry: WorktreeEntry) -> None:
     """A dead lock that ours took the place of is put back."""
     if (admin := locked_admin(entry)) and entry.dead_lock:
-        draft, (text, written_ns) = entry.path / "scratch", entry.dead_lock
+        draft = entry.path / "scratch"
+        (text, written_ns) = entry.dead_lock
         draft.write_bytes(os.fsencode(text))
         os.utime(draft, ns=(written_ns, written_ns))
         durable.flush([draft])
@@ -121,7 +123,8 @@ def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
 def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
     """Between a crash and its recovery, the user may have unlocked the admin directory, or pruned it too."""
     admin = admin or admin_of(entry.git_dir, entry.home)
-    scaffold, tip = entry.path / "scaffold", entry.tip
+    scaffold = entry.path / "scaffold"
+    tip = entry.tip
     if admin is None:
         delete(scaffold)
         admin = add_locked(git, entry.git_dir, scaffold, tip, entry.signature)
@@ -140,7 +143,8 @@ def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_i
 
 def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
     """Makes the `.git` file in `folder` lead to `git_dir` once the tree is home, in its original words if they do."""
-    file, home = tree / folder / ".git", entry.home / folder
+    file = tree / folder / ".git"
+    home = entry.home / folder
     present = read_small(file)
     text = original or present
     if text is None:

@@ -26,7 +26,8 @@ def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Deletion:
     """It may be cut off and run again. The caller has found the entry sound, and flushed the repo's new objects."""
     directories.claim(entry)
     surplus = find_surplus(git, blobs, entry)
-    caches, files = Deletion(), 0
+    caches = Deletion()
+    files = 0
     try:
         files += _delete_files(entry, surplus, list(surplus.files))
     except OSError as error:
@@ -45,7 +46,8 @@ def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Deletion:
 
 
 def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) -> int:
-    earlier, tree = read_deleted(entry), entry.tree
+    earlier = read_deleted(entry)
+    tree = entry.tree
     chosen = {path: surplus.files.get(path) or surplus.large_files[path] for path in paths}
     files = {
         path: DeletedFile(*blob, stat.S_IMODE(about.st_mode), about.st_mtime_ns, path in surplus.large_files)

@@ -91,7 +91,8 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
 
 def settle_trim(session: Session, intent: Intent) -> Item:
     """For one that was cut off. If this raises, the intent stays."""
-    begun, entry = intent.entry, store.load(intent.entry.path)
+    begun = intent.entry
+    entry = store.load(intent.entry.path)
     assert isinstance(begun, TrimEntry)
     if not isinstance(entry, TrimEntry):
         store.discard(begun)
@@ -119,7 +120,8 @@ def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[
         for entry, places in zip(entries, watched, strict=True):
             places.append(entry.home)
     users = find_users(place for places in watched for place in places)
-    obstacles, mounts = [], read_mounts()
+    obstacles = []
+    mounts = read_mounts()
     for caches, places in zip(moved, watched, strict=True):
         used = next(filter(None, (describe_users(users[place]) for place in places)), None)
         obstacles.append(Obstacle(Reason.IN_USE, used) if used else _find_inside(caches, mounts))

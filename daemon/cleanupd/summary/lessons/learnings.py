@@ -35,7 +35,8 @@ class Selection:
         return list(dict.fromkeys(map(os.path.dirname, self.digests)))
 
     def matches(self, limit: int | None) -> list[Match]:
-        finder, best = Finder(self.words), list(self.missing_words.items())[:limit]
+        finder = Finder(self.words)
+        best = list(self.missing_words.items())[:limit]
         return [finder.match(folder, self.digests[folder], missing) for folder, missing in best]
 
 

@@ -52,7 +52,8 @@ def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
         for word in dict.fromkeys([*words, *terms])
     }
     complete = set(index.paths).intersection(*(hits[word].whole | hits[word].inside.keys() for word in words))
-    relevance, by_term = index.relevance(terms), [hits[term] for term in terms]
+    relevance = index.relevance(terms)
+    by_term = [hits[term] for term in terms]
     rarity = [math.log(1 + len(index.paths) / (1 + len(found.whole))) for found in by_term]
 
     def closeness(key: int) -> tuple[float, ...]:

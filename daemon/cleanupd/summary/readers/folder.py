@@ -26,7 +26,8 @@ class Folder:
         self.faults: dict[str, str] = {}
         self._notes: set[str] = set()
         present = [found for found in list_artifacts(path, self._note_unlisted) if not _is_ours(found.path)]
-        files, directories = set(withheld), tuple(name for name in withheld if name.endswith("/"))
+        files = set(withheld)
+        directories = tuple(name for name in withheld if name.endswith("/"))
         self.artifacts = [it for it in present if it.path not in files and not it.path.startswith(directories)]
         if left_out := len(present) - len(self.artifacts):
             self._notes.add(f"This summary leaves out {count(left_out, 'file')} that git is not to have.")

@@ -85,7 +85,9 @@ def strongest(complaints: list[str]) -> list[str]:
 
 
 def read_review(lines: Iterable[str], *, skip_code: bool) -> Review:
-    scan, opening, in_code = _Scan(), None, False
+    scan = _Scan()
+    opening = None
+    in_code = False
     for spaced in lines:
         line = " ".join(spaced.split())
         if line.startswith(("```", "~~~")) and "```" not in line.lstrip("`"):
@@ -149,7 +151,8 @@ def _enter_section(scan: _Scan, level: int, title: str) -> None:
     if section is _Section.VERDICT and level <= 2:
         scan.ticked = set()
     if section or level <= scan.level:
-        scan.section, scan.level = section, level
+        scan.section = section
+        scan.level = level
 
 
 def _add_item(scan: _Scan, item: _Item, indent: int | None) -> None:

@@ -106,7 +106,8 @@ def _list_with_a_known_process() -> tuple[int, dict[int, list[tuple[str, str]]]]
     if listed.returncode not in (0, 1):  # it was cut off
         listed.check_returncode()
     files: dict[int, list[tuple[str, str]]] = {}
-    opened, descriptor = list[tuple[str, str]](), ""
+    opened = list[tuple[str, str]]()
+    descriptor = ""
     for line in os.fsdecode(listed.stdout).split("\n"):
         if re.fullmatch(r"p[0-9]+", line):
             opened = files.setdefault(int(line[1:]), [])

@@ -23,7 +23,8 @@ def read(lines: Iterable[str], log: RunLog) -> None:
     for line in lines:
         if tally := _TALLY.match(line):
             log.add_tally(passed=int(tally[1]), failed=int(tally[2]), skipped=int(tally[3]))
-            unfinished, test = unfinished - 1, ""
+            unfinished = unfinished - 1
+            test = ""
         elif _START.fullmatch(line):
             unfinished += 1
         elif (named := _OUTPUT_OF.fullmatch(line) or _FAILED.fullmatch(line)) and len(errors) < 1000:

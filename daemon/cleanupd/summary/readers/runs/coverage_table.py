@@ -64,12 +64,14 @@ class CoverageTable:
 
     def feed(self, line: str) -> None:
         if line.startswith("Name Stmts Miss"):
-            self._rows, self._spread = [], Spread()
+            self._rows = []
+            self._spread = Spread()
         elif "%" not in line or line.endswith("%]"):
             return
         elif (judged := _TOTAL_LINE.match(line)) and judged.lastindex:
             if judged[1]:
-                self.target, self.reached = float(judged[1]), not judged[2]
+                self.target = float(judged[1])
+                self.reached = not judged[2]
             if judged[3]:
                 self.exact = float(judged[3])
         elif row := _ROW.fullmatch(line):
@@ -78,8 +80,13 @@ class CoverageTable:
 
     def _add_row(self, name: str, statements: int, missed: int, cover: float, lines: str) -> None:
         if name == "TOTAL":
-            self.rounded, self.statements, self.missed = cover, statements, missed
-            self.gaps, self._rows, self.spread, self._spread = self._rows, [], self._spread, Spread()
+            self.rounded = cover
+            self.statements = statements
+            self.missed = missed
+            self.gaps = self._rows
+            self._rows = []
+            self.spread = self._spread
+            self._spread = Spread()
             return
         self._spread.add(name, statements, missed, cover)
         if (missed or lines) and (len(self._rows) < MOST_FILES or missed > self._rows[-1].missed):

@@ -20,8 +20,10 @@ _MOST_TESTS = 1000
 
 
 def read(lines: Iterable[str], log: RunLog) -> None:
-    tests, packages = _Tests(), {"ok": 0, "FAIL": 0, "?": 0}
-    figures, figure = list[float](), None
+    tests = _Tests()
+    packages = {"ok": 0, "FAIL": 0, "?": 0}
+    figures = list[float]()
+    figure = None
     compiler_error, is_mid_package = "", False
     for line in lines:
         if measured := _COVERAGE.search(line):
@@ -62,7 +64,8 @@ class _Tests:
     def feed(self, line: str) -> bool:
         """Whether the line starts or ends a test. Messages come before the result with `-v`, and else after it."""
         if running := _RUNNING.match(line):
-            self.is_verbose, self._current = True, running[1]
+            self.is_verbose = True
+            self._current = running[1]
         elif result := _RESULT.match(line):
             self._end(result[1], result[2])
         elif message := _MESSAGE.fullmatch(line):

@@ -26,7 +26,8 @@ _VITEST_UNHANDLED = re.compile(r"\W+ (?:Unhandled Rejection|Uncaught Exception|U
 
 
 def read_jest(lines: Iterable[str], log: RunLog) -> None:
-    table, has_failing_file = _Table(log.coverage), False
+    table = _Table(log.coverage)
+    has_failing_file = False
     file = test = error = ""
     for line in lines:
         if test and not error:
@@ -57,8 +58,11 @@ def read_jest(lines: Iterable[str], log: RunLog) -> None:
 
 
 def read_vitest(lines: Iterable[str], log: RunLog) -> None:
-    table, has_failing_file = _Table(log.coverage), False
-    tests, unhandled, after_unhandled = list[str](), "", False
+    table = _Table(log.coverage)
+    has_failing_file = False
+    tests = list[str]()
+    unhandled = ""
+    after_unhandled = False
     for line in lines:
         if line.startswith("FAIL "):
             broken = _VITEST_BROKEN_FILE.fullmatch(line[5:])
@@ -109,9 +113,14 @@ class _Table:
         row = _ROW.fullmatch(line) if "|" in line else None
         if row is None:
             return
-        name, cover, lines, gaps = row[1], float(row[2]), row[3], self.coverage.gaps
+        name = row[1]
+        cover = float(row[2])
+        lines = row[3]
+        gaps = self.coverage.gaps
         if name == "All files":
-            self.coverage.rounded, self.coverage.gaps, self.directory = cover, [], ""
+            self.coverage.rounded = cover
+            self.coverage.gaps = []
+            self.directory = ""
         elif not re.search(r"\w\.\w+$", name):
             self.directory = f"{name}/"
         elif lines:
@@ -122,5 +131,7 @@ class _Table:
     def miss(self, measure: str, *, target: str, figure: str) -> None:
         """A threshold is printed only when it is missed. One for statements counts before the others."""
         if self.coverage.target is None or measure == "statements":
-            self.coverage.target, self.coverage.exact, self.coverage.reached = float(target), float(figure), False
+            self.coverage.target = float(target)
+            self.coverage.exact = float(figure)
+            self.coverage.reached = False
             self.coverage.measure = measure

@@ -32,9 +32,12 @@ class RunLog:
             self.failures.append(Failure(name, quote_error(error) if error else None))
 
     def add_tally(self, *, passed: int, failed: int, skipped: int = 0, xfailed: int = 0) -> None:
-        self.passed, self.failed = (self.passed or 0) + passed, (self.failed or 0) + failed
-        self.skipped, self.xfailed = self.skipped + skipped, self.xfailed + xfailed
+        self.passed = (self.passed or 0) + passed
+        self.failed = (self.failed or 0) + failed
+        self.skipped = self.skipped + skipped
+        self.xfailed = self.xfailed + xfailed
 
     def set_problem(self, problem: Problem, last_words: str = "") -> None:
         if self.problem is None:
-            self.problem, self.last_words = problem, quote_error(last_words)
+            self.problem = problem
+            self.last_words = quote_error(last_words)

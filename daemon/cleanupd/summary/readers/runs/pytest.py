@@ -44,7 +44,9 @@ class PytestReader:
     """Is fed line by line, so that the same pass can look for other runners."""
 
     def __init__(self) -> None:
-        self.log, self._signs, self._failures = RunLog(), _Signs(), FailureList()
+        self.log = RunLog()
+        self._signs = _Signs()
+        self._failures = FailureList()
 
     @property
     def is_mid_run(self) -> bool:
@@ -67,7 +69,8 @@ class PytestReader:
 
     def finish(self) -> RunLog | None:
         """None if nothing was pytest's."""
-        log, signs = self.log, self._signs
+        log = self.log
+        signs = self._signs
         log.runner = "pytest"
         log.passed, log.failed = _counts(signs, self._failures.listed)
         log.xfailed, log.skipped = ((signs.tally or {}).get(word, 0) for word in ("xfailed", "skipped"))
@@ -99,7 +102,8 @@ def _note_signs(line: str, signs: _Signs) -> None:
         tally = {word: int(number) for number, _, word in pairs if number.isdigit()}
         # A run of no tests may count nothing but warnings.
         if not tally or _RESULT_WORDS.intersection(tally) or (result[2] and tally.keys() <= {"warning", "warnings"}):
-            signs.tally, signs.is_mid_run = tally, False
+            signs.tally = tally
+            signs.is_mid_run = False
     elif first == "=":
         signs.has_header = signs.has_header or "test session starts" in line
         signs.is_mid_run = signs.is_mid_run or line.strip("= ") in _SECTIONS

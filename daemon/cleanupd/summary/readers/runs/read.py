@@ -32,7 +32,10 @@ _LINES_OF_A_MESSAGE = 4  # a longer text is some runner's output, where "not fou
 
 
 def read_run(folder: Folder, artifact: Artifact) -> RunLog:
-    pytest, runners, opening, last_line = PytestReader(), dict[str, bool](), list[str](), ""
+    pytest = PytestReader()
+    runners = dict[str, bool]()
+    opening = list[str]()
+    last_line = ""
     for last_line in _tidy(split_lines(watch_for_no_data(folder.chunks(artifact), pytest.log))):
         if not pytest.is_mid_run and (sign := _SIGNS.match(last_line)):
             runners[str(sign.lastgroup)] = pytest.has_ended

@@ -19,12 +19,14 @@ def read(lines: Iterable[str], log: RunLog) -> None:
     last_method, repeats = "", 0  # each failing subtest is counted as a failure of its own
     for line in lines:
         log.coverage.feed(line)  # `coverage report` often follows
-        heading, closing = _HEADING.match(line), _RAN.match(line)
+        heading = _HEADING.match(line)
+        closing = _RAN.match(line)
         if test and (heading or closing):
             log.add_failure(test, error)
             test = error = ""
         if heading:
-            test, method = _test_name(heading, log), heading[1] + heading[2]
+            test = _test_name(heading, log)
+            method = heading[1] + heading[2]
             last_method, repeats = method, repeats + (method == last_method)
         elif closing:
             ran = int(closing[1])
@@ -52,5 +54,6 @@ def _add_tally(ran: int, details: str, repeats: int, log: RunLog) -> None:
     counts = {name: int(number) for name, number in _COUNT.findall(details)}
     failed = sum(counts.get(name, 0) for name in ("failures", "errors", "unexpected successes"))
     failed = max(failed - repeats, min(failed, 1))
-    skipped, xfailed = counts.get("skipped", 0), counts.get("expected failures", 0)
+    skipped = counts.get("skipped", 0)
+    xfailed = counts.get("expected failures", 0)
     log.add_tally(passed=max(ran - failed - skipped - xfailed, 0), failed=failed, skipped=skipped, xfailed=xfailed)
