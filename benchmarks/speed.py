@@ -34,7 +34,7 @@ from benchmarks.measuring import (
 from cleanupd.config.load import load_config
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
-from cleanupd.summary.files import render
+from cleanupd.summary.stored import render
 from cleanupd.sweeper import run_sweep
 from tests.summary.artifacts import iterations, make_folder, pytest_output
 

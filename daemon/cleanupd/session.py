@@ -12,13 +12,14 @@ from cleanupd.errors import LedgerError, LockTimeout
 from cleanupd.forges import Forge
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git, version
+from cleanupd.git.worktrees import Registry
 from cleanupd.ledger.database import Ledger, OutOfSpace, load_sqlalchemy, read_ledger
 from cleanupd.ledger.memos import load_memos, save_memos
 from cleanupd.model.memos import Memos
 from cleanupd.system import locks, reserve
 from cleanupd.system.children import Deadline
 from cleanupd.system.interrupts import Interrupts
-from cleanupd.trash.snapshot import Snapshot
+from cleanupd.trash.store import Snapshot
 
 _RESERVE_BYTES = 2 << 20
 
@@ -46,6 +47,7 @@ class Session:
     forges: Forges
     memos: Memos
     trash: Snapshot = field(default_factory=Snapshot)
+    registry: Registry = field(default_factory=Registry)
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -6,7 +6,7 @@ import pytest
 
 from cleanupd.actions.lineage.copies import copy_whole
 from cleanupd.errors import StepError
-from cleanupd.summary import files as summary_files
+from cleanupd.summary import stored
 from tests.observe.scenes import entries_of, items_of, sweep_with, unshared
 from tests.support.box import contents
 
@@ -73,7 +73,7 @@ def test_summaries_of_others_are_never_overwritten_or_removed(box, app):
 def test_summary_that_fails_is_written_by_a_later_sweep(box, app, monkeypatch):
     folders = [app.lineage(f"{number}-lld", "closed") for number in (7, 8, 9)]
     with monkeypatch.context() as patch:
-        patch.setattr(summary_files, "render", lambda *args: 1 / 0)
+        patch.setattr(stored, "render", lambda *args: 1 / 0)
         report = box.report()
     assert [item.outcome for item in report.items] == ["done"] * 3 and not any(map(os.path.exists, folders))
     assert ["no summary yet" in error for error in report.errors] == [True] * 3

@@ -17,7 +17,7 @@ README = Path(__file__).parents[2] / "README.md"
 
 def test_readme_shows_what_the_demo_prints(box):
     def without_sizes_and_ids(text):
-        return re.sub(r"[\d.]+ (KiB|B)\b|commit [0-9a-f]{8}|just now|\d+ seconds ago", "", text)
+        return re.sub(r"[\d.]+ (MiB|KiB|B)\b|commit [0-9a-f]{8}|just now|\d+ seconds ago", "", text)
 
     box.config.write_text("not even TOML")
     (box.home / ".gitconfig").write_text("[commit]\ngpgsign = true\n")

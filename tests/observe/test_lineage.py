@@ -37,6 +37,13 @@ def test_front_matter_names_the_repo_of_the_issue(box, app):
         "capital": "---\nRepo: team/other\n---\n",
         "url": f"---\nrepo: null\nurl: {url}/issues/7\n---\n",
         "url-as-repo": f"---\nrepo: {url}/issues/7\n---\n",
+        "title-is-no-yaml": "---\ntitle: Fix: the [thing\nrepo: team/other\nlabels:\n- a\n---\n",
+        "on-the-next-line": "---\nrepo:\n  team/other\n---\n",
+        "folded": "---\nrepo: >-\n  team/other\n---\n",
+        "no-space": "---\nrepo:team/other\n---\n",
+        "tab-and-remark": "---\nrepo:\tteam/other (a fork)\n---\n",
+        "remark-is-no-yaml": "---\nrepo: team/other (was: team/old)\n---\n",
+        "open-quote": '---\nrepo: "team/other\nissue: 7\n---\n',
         "never-closed": "---\nrepo: team/other\n" + "x" * 20000,
     }
     ours = {
@@ -52,6 +59,8 @@ def test_front_matter_names_the_repo_of_the_issue(box, app):
         "unknown-repo": "---\nrepo: team/nowhere\n---\n",
         "unknown-host": "---\nrepo: team/other\nurl: https://elsewhere.invalid/team/other/issues/7\n---\n",
         "bad-url": "---\nrepo: team/other\nurl: what\n---\n",
+        "list": "---\nrepo:\n  - team/app\n  - team/other\n---\n",
+        "deep": "---\nrepo: " + "[" * 600,
         "bad-name": "---\nrepo: other\n---\n",
     }
     box.github.host("team/other").issues[7], app.hosted.issues[7] = None, PAST

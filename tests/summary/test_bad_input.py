@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cleanupd.summary.analysis import summarise
-from cleanupd.summary.readers.folder import Folder
+from cleanupd.summary.readers.folder import FolderReader
 from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews, summary_of
 
 OUTPUT = pytest_output(93.5, failing={"test_name": "ValueError: café"})
@@ -105,7 +105,7 @@ def test_binary_artifacts_say_nothing_and_are_noted(tmp_path):
 
 
 def test_a_file_that_vanishes_after_the_listing_is_a_note(tmp_path):
-    folder = Folder(make_folder(tmp_path, iterations(OUTPUT)))
+    folder = FolderReader(make_folder(tmp_path, iterations(OUTPUT)))
     (folder.path / "011-green-phase.txt").unlink()
     assert list(folder.lines(folder.artifacts[0])) == []
     assert folder.notes == ["011-green-phase.txt cannot be read (No such file or directory)."]

@@ -1,7 +1,7 @@
 import pytest
 
-from cleanupd.summary.errors import abridge
-from cleanupd.summary.files import render
+from cleanupd.summary.failing_tests import abridge
+from cleanupd.summary.stored import render
 from tests.summary.artifacts import iterations, make_folder, pytest_output, summary_of, wide_output
 
 ZONE = {"test_zone": "KeyError: 'zone'"}

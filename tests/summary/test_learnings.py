@@ -10,11 +10,11 @@ from click.testing import CliRunner
 
 from cleanupd.cli.learnings import learnings
 from cleanupd.errors import UsageError
-from cleanupd.summary.files import ArchiveNote, render
 from cleanupd.summary.lessons import learnings as patterns
 from cleanupd.summary.lessons.brief import brief
 from cleanupd.summary.lessons.learnings import select
-from cleanupd.summary.lessons.report import report_lines
+from cleanupd.summary.lessons.overview import report_lines
+from cleanupd.summary.stored import ArchiveNote, render
 from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews
 
 FORMAT_1 = Path(__file__).with_name("summary-format-1.json")

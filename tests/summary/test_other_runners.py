@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cleanupd.summary.files import render
+from cleanupd.summary.stored import render
 from tests.summary.artifacts import iterations, make_folder, pytest_output, summary_of
 
 RUNS = Path(__file__).with_name("runs")

@@ -1,7 +1,7 @@
 import pytest
 
-from cleanupd.summary.files import render
 from cleanupd.summary.phrases import quote
+from cleanupd.summary.stored import render
 from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews
 
 KEY = "Qx7" * 12

@@ -18,7 +18,7 @@ from cleanupd.git.ignores import remove_rules
 from cleanupd.git.layout import find_checkout, own_git_dir
 from cleanupd.git.objects import take_in
 from cleanupd.git.run import Git
-from cleanupd.git.worktrees import admin_of, is_in_use
+from cleanupd.git.worktrees import admin_of
 from cleanupd.ledger import journal
 from cleanupd.model.entry import (
     ArchiveEntry,
@@ -132,13 +132,14 @@ def _restore_branch(session: Session, entry: BranchEntry) -> BranchEntry:
 def _restore_worktree(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     """What takes space, and so may fail, comes before what the user can see."""
     git = session.git
-    check_worktree_can_return(entry)
+    check_worktree_can_return(session.registry, entry)
     entry = pins.replace_keep_commit(git, entry)
     _take_in_objects(git, entry)
     if os.path.lexists(entry.tree):
         make_writable(entry.tree)
         entry = expand(git, entry, session.warnings)
-    taken = _bring_back_branch(git, entry) or _is_checked_out_anew(git, entry)
+    had_gone = not (entry.branch_stayed or branches.is_there(git, entry))
+    taken = _bring_back_branch(git, entry) or _is_checked_out_anew(session, entry, had_gone)
     entry = restore_worktree(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":
         session.warnings.append(f"{entry.target} is back detached, as {entry.branch.name} has moved on or is in use.")
@@ -146,11 +147,13 @@ def _restore_worktree(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     return entry
 
 
-def _is_checked_out_anew(git: Git, entry: WorktreeEntry) -> bool:
+def _is_checked_out_anew(session: Session, entry: WorktreeEntry, had_gone: bool) -> bool:
     """A commit in either of two checkouts of one branch would look like a change that undoes it in the other."""
     if entry.branch is None or entry.branch_shared or not os.path.lexists(entry.admin):
         return False
-    return entry.state == "restoring" and is_in_use(git, entry.git_dir, entry.branch.name, entry.branch_stayed)
+    if entry.state != "restoring":
+        return False
+    return session.registry.is_in_use(session.git, entry.git_dir, entry.branch.name, had_gone)
 
 
 def _mend_reflogs(session: Session, entry: Removal, admin: Path | None) -> None:

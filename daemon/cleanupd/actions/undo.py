@@ -39,7 +39,7 @@ from cleanupd.trash import directories, store
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.holds import set_hold
 from cleanupd.trash.notes import read_notes
-from cleanupd.trash.snapshot import Snapshot
+from cleanupd.trash.store import Snapshot
 
 
 def undo(session: Session, entry: Entry) -> Item:
@@ -127,7 +127,7 @@ def _check_can_undo(session: Session, entry: Entry) -> None:
         if entry.branch is None:
             raise StepError(f"{directories.describe_loss(entry)} Its commit is still there: {entry.tip}.")
     elif isinstance(entry, WorktreeEntry):
-        check_worktree_can_return(entry)
+        check_worktree_can_return(session.registry, entry)
         _check_not_inside_a_trashed_one(session.trash, entry)
         read_deleted(entry)
         if entry.branch_stayed:  # and may well have moved on. The worktree then comes back detached.

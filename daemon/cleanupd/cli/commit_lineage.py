@@ -14,7 +14,7 @@ def commit_lineage(repos: tuple[str, ...]) -> None:
     ignored, runs no git hook, and is not pushed.
     """
     with context.session() as session, session.setup.interrupts.deferred():
-        from cleanupd.operations.lineage import commit_moves
+        from cleanupd.operations.commit_lineage import commit_moves
 
         committed = commit_moves(session, repos)
     for repo, number in committed.items():

@@ -43,7 +43,7 @@ def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
     from cleanupd.ledger.database import read_ledger
     from cleanupd.ledger.standing import read_standing
     from cleanupd.observe.names import short_names
-    from cleanupd.observe.trash import all_entries, reachable_sites
+    from cleanupd.observe.reach import all_entries, reachable_sites
 
     try:
         with read_ledger() as ledger:

@@ -130,8 +130,8 @@ def archive_directories() -> list["Path"]:
     from cleanupd.forges.hosts import Hosts
     from cleanupd.git.run import Git
     from cleanupd.ledger.database import read_ledger
+    from cleanupd.observe.reach import reachable_sites
     from cleanupd.observe.repos import read_repos
-    from cleanupd.observe.trash import reachable_sites
 
     loaded = config()
     with read_ledger() as ledger:

@@ -7,19 +7,20 @@ from cleanupd.paths import real_path
 
 @click.command()
 def demo() -> None:
-    """Watch a real sweep, park and undo on a throwaway repo.
+    """Watch a real sweep, park, compact and undo on a throwaway repo.
 
     It needs no config, token or network, and leaves your ledger alone.
     """
     import tempfile
     from pathlib import Path
 
-    from cleanupd.cli.sweep_report import print_report
+    from cleanupd.cli.sweep_report import headline, print_report
     from cleanupd.model.reasons import Ground
     from cleanupd.model.request import Request
     from cleanupd.operations.demo import build_demo
-    from cleanupd.operations.trash import undo_all
+    from cleanupd.operations.trash import tidy, undo_all
     from cleanupd.operations.ways_out import Selection, put_away
+    from cleanupd.policy.chores import can_compact
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
     from cleanupd.trash.store import read_entries
@@ -27,7 +28,7 @@ def demo() -> None:
     with tempfile.TemporaryDirectory(prefix="cleanupd-demo-") as scratch:
         root = Path(real_path(scratch))
         setup = Setup(build_demo(root), state=root / "state")
-        say("A throwaway repo has three worktrees and one lineage folder.")
+        say("A throwaway repo has three worktrees, each with a node_modules, and one lineage folder.")
         _prompt("cleanupd sweep --once")
         report = run_sweep(setup, Request())
         print_report(report, short=True)
@@ -36,12 +37,16 @@ def demo() -> None:
         print_report(parked, short=True)
         warnings = [*report.warnings, *parked.warnings]
         errors = [*report.errors, *parked.errors]
-        removed = [entry for entry in read_entries(root / "app/.git", []) if entry.is_parked]
+        entries = read_entries(root / "app/.git", [])
+        removed = [entry for entry in entries if entry.is_parked]
         if not removed:
             context.finish(warnings, [*errors, "the demo could park nothing. Run `cleanupd doctor`."])
 
-        _prompt("cleanupd undo app-billing")
         with open_session(setup) as session:
+            _prompt("cleanupd trash compact")
+            say(headline(tidy(session, list(filter(can_compact, entries)), "compacted"), kept=0))
+
+            _prompt("cleanupd undo app-billing")
             for item in undo_all(session, removed):
                 say(f"Put back {Path(item.target).name}")
         _prompt("cat app-billing/notes.md app-billing/.env  # git has neither")

@@ -31,7 +31,7 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
     from cleanupd.cli.context import archive_directories
     from cleanupd.summary.lessons import brief as briefing
     from cleanupd.summary.lessons.learnings import learn, select
-    from cleanupd.summary.lessons.report import report_lines
+    from cleanupd.summary.lessons.overview import report_lines
     from cleanupd.system.startup import tune_for_one_run
 
     tune_for_one_run()

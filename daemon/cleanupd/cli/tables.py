@@ -86,8 +86,8 @@ def names_for(targets: set[str]) -> dict[str, str]:
     from cleanupd.forges.hosts import Hosts
     from cleanupd.git.run import Git
     from cleanupd.ledger.database import read_ledger
+    from cleanupd.observe.reach import all_entries, found_by_name, reachable_sites
     from cleanupd.observe.repos import read_repos
-    from cleanupd.observe.trash import all_entries, found_by_name, reachable_sites
 
     try:
         loaded = config()

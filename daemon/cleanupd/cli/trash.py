@@ -128,7 +128,7 @@ def _named(targets: tuple[str, ...], repos: tuple[str, ...]) -> list["Entry"]:
 
 def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.trash import all_entries, reachable_sites
+    from cleanupd.observe.reach import all_entries, reachable_sites
 
     config = context.config()
     with read_ledger() as ledger:

@@ -43,6 +43,7 @@ class Api:
         self._others = others
         self._deadline = deadline
         self._connection = Connection(forge.ca_file, meanwhile)
+        self._sent_token: str | None = None
         self._outage: str | None = None
         self._failures_in_a_row = 0
 
@@ -71,8 +72,10 @@ class Api:
             raise Outage(wait)
         if self._deadline.passed:
             raise Outage("there was no time left to ask it.")
-        scheme = kind_named(self.forge.kind).token_scheme
-        headers = {"Authorization": f"{scheme} {self._token[0]}"} if self._token else {}
+        headers = {}
+        if self._token:
+            self._sent_token = self._token[0]
+            headers["Authorization"] = f"{kind_named(self.forge.kind).token_scheme} {self._sent_token}"
         self.requests += 1
         reply = self._connection.send(url, headers, payload, self._deadline.limit(self.forge.timeout))
         _log.debug("%s answered HTTP %d, %d bytes", url, reply.status, len(reply.body))
@@ -86,8 +89,9 @@ class Api:
 
     def explain(self, failure: object) -> str:
         """For the report. A server or proxy may have echoed the token."""
-        token = self.__dict__.get("_token")
-        text = str(failure).replace(token[0], "[token]") if token else str(failure)
+        text = str(failure)
+        if self._sent_token:
+            text = text.replace(self._sent_token, "[token]")
         return f"{self.forge.hostname}: {text[:300].encode(errors='replace').decode()}"
 
     def _counted(self, attempt: Callable[[], T]) -> T:

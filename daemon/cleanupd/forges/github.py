@@ -9,7 +9,7 @@ import msgspec
 
 from cleanupd.config.schema import ForgeSettings
 from cleanupd.forges.api import Api
-from cleanupd.forges.github_query import CLOSERS_FIELD, Listing, Lookup, build_query, read_field
+from cleanupd.forges.github_query import CLOSERS_FIELD, Lookup, PullListing, build_query, read_field
 from cleanupd.forges.graphql import Batches, Body, Error, TooHeavy, post
 from cleanupd.forges.kind import ForgeKind, TokenProgram
 from cleanupd.forges.replies import Failed, Outage
@@ -40,7 +40,9 @@ class GitHub:
         self._old_server_key = f"github-before-3.16 {api.forge.hostname}"
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
-        known = {it: self._memos.get(_listing_key(it), Listing) for it in questions if isinstance(it, PullsOfBranch)}
+        known = {
+            it: self._memos.get(_listing_key(it), PullListing) for it in questions if isinstance(it, PullsOfBranch)
+        }
         since: dict[ForgeQuestion[Any], float] = {it: listing.newest for it, listing in known.items() if listing}
         # A list that is not read whole, at one moment, may lack an open PR. Those are then asked for by themselves.
         lookups = [Lookup(it, since=since.get(it)) for it in questions] + [Lookup(it, only_open=True) for it in since]
@@ -55,12 +57,12 @@ class GitHub:
         return answers
 
     def _completed(
-        self, question: PullsOfBranch, earlier: Listing | None, read: Answer, opened: Answer | None
+        self, question: PullsOfBranch, earlier: PullListing | None, read: Answer, opened: Answer | None
     ) -> Answer:
         """A long list, as of a name like `patch-1`, is remembered, so that later sweeps read only what has changed."""
         if not isinstance(read, Found):
             return read
-        listing: Listing = read.value
+        listing: PullListing = read.value
         if opened is None:
             return replace(read, value=listing.pulls)
         if not isinstance(opened, Found):

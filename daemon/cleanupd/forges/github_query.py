@@ -50,7 +50,7 @@ class Lookup:
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class PullListing:
     """The PRs of a branch."""
 
     pulls: tuple[Pull, ...]
@@ -186,7 +186,7 @@ def _at_commit(lookup: Lookup, commit: str, page: Page[_Pull]) -> tuple[Pull, ..
     return _turn_page(lookup, page, [pull.fact() for pull in wanted])
 
 
-def _of_branch(lookup: Lookup, page: Page[_Pull]) -> Listing | Lookup:
+def _of_branch(lookup: Lookup, page: Page[_Pull]) -> PullListing | Lookup:
     if lookup.only_open and None in page.nodes:
         raise Failed(_HIDDEN)
     is_known = lookup.since is not None and any(it.updated_at.timestamp() <= lookup.since for it in page.entries)
@@ -195,7 +195,7 @@ def _of_branch(lookup: Lookup, page: Page[_Pull]) -> Listing | Lookup:
         return read
     is_whole = not (lookup.pages or page.page_info.has_next_page or None in page.nodes)
     newest = max((pull.updated_at.timestamp() for pull in read), default=0)
-    return Listing(tuple(pull.fact() for pull in read), newest, is_whole)
+    return PullListing(tuple(pull.fact() for pull in read), newest, is_whole)
 
 
 def _turn_page(lookup: Lookup, page: Page[Any], values: list[T]) -> Lookup | tuple[T, ...]:

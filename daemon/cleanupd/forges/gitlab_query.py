@@ -100,7 +100,7 @@ def _field(part: Part, variable: Variables) -> str:
     return f"mergeRequests({which[part.list]}{after}){{...Requests}}"
 
 
-class Request(Node):
+class MergeRequest(Node):
     iid: _Iid
     state: _State
     source_branch: _Name
@@ -160,7 +160,7 @@ def read_part(part: Part, field: Any) -> tuple[Any, ...] | Part:
         page = commits.commits
         expected = commits.commit_count or 0
     else:
-        page = msgspec.convert(field, Page[IssueRow] if part.list is List.ISSUES else Page[Request])
+        page = msgspec.convert(field, Page[IssueRow] if part.list is List.ISSUES else Page[MergeRequest])
         expected = 0
     if None in page.nodes:
         raise Failed("it hides a part of a list. Check what the token may read.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from cleanupd.config.schema import Config, ForgeName
 from cleanupd.forges import Forge
-from cleanupd.forges.history import ask_history
+from cleanupd.forges.git_only import ask_history
 from cleanupd.forges.hosts import Hosts
 from cleanupd.forges.kind import kind_named
 from cleanupd.git.run import Git

@@ -5,14 +5,17 @@ A repo may have thousands, so what is asked for each action reads no more of the
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from cleanupd.git.layout import own_git_dir, read_small, uses_reftable
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.repo import Worktree
 from cleanupd.paths import real_path
+
+T = TypeVar("T")
 
 # Where a paused rebase or bisect names the branches that it will return to.
 _RETURN_POINTS = ("rebase-merge/head-name", "rebase-apply/head-name", "rebase-merge/update-refs", "BISECT_START")
@@ -90,27 +93,61 @@ def branches_in_use_now(git: Git, git_dir: Path) -> set[str]:
     return branches_in_use(git_dir, [primary, *linked] if primary else linked)
 
 
-def is_in_use(git: Git, git_dir: Path, branch: str, may_have_alias: bool) -> bool:
-    """An alias is a symbolic ref such as `master -> main`. Git is asked only if the HEAD files leave it open."""
-    named = None if uses_reftable(git_dir) else _named_by_heads(git_dir)
-    if named is not None and branch not in named:
-        targets = (_read(f"{git_dir}/refs/heads/{name}") for name in named)
-        if not (may_have_alias and any(target.startswith("ref:") for target in targets)):
-            return False
-    return branch in branches_in_use_now(git, git_dir)
+class Registry:
+    """For a run of many undos, which would otherwise read every admin directory for each.
+
+    They are listed anew for each question. One that was read before is read again only if that could change the answer.
+    """
+
+    def __init__(self) -> None:
+        # By repo, and then by admin name.
+        self._places: dict[Path, dict[str, str]] = defaultdict(dict)
+        self._heads: dict[Path, dict[str, set[str] | None]] = defaultdict(dict)
+
+    def admin_of(self, git_dir: Path, worktree: Path) -> Path | None:
+        """One that was moved there since it was read shows by its directory."""
+        places = _add_new(self._places[git_dir], git_dir, lambda name: _place_of(git_dir, name))
+        if os.path.lexists(worktree) or str(worktree) in places:
+            return admin_of(git_dir, worktree)
+        return None
+
+    def is_in_use(self, git: Git, git_dir: Path, branch: str, is_new: bool) -> bool:
+        """No checkout can have switched to a branch that `is_new`. Git is asked only if the HEADs leave it open."""
+        if uses_reftable(git_dir):
+            return branch in branches_in_use_now(git, git_dir)
+        if not is_new:
+            self._heads[git_dir].clear()
+        heads = _add_new(self._heads[git_dir], git_dir, lambda name: _named_by_head(f"{git_dir}/worktrees/{name}"))
+        named = _return_points(git_dir)
+        for names in (_named_by_head(str(git_dir)), *heads):
+            if names is None:
+                return branch in branches_in_use_now(git, git_dir)
+            named |= names
+        may_be = branch in named or (not is_new and _has_alias(git_dir, named))
+        return may_be and branch in branches_in_use_now(git, git_dir)
 
 
-def _named_by_heads(git_dir: Path) -> set[str] | None:
-    """As `branches_in_use`. None if a HEAD is in a form that only git should read."""
-    named = _return_points(git_dir)
-    for admin_name, head in (*_of_each_admin(git_dir, "HEAD").items(), (None, _read(f"{git_dir}/HEAD"))):
-        if head.startswith(_ON_A_BRANCH):
-            named.add(head.removeprefix(_ON_A_BRANCH).strip())
-        elif not _DETACHED.fullmatch(head):
-            return None
-        elif admin_name:
-            named |= _return_points(git_dir / "worktrees" / admin_name)
-    return named
+def _add_new(known: dict[str, T], git_dir: Path, read: Callable[[str], T]) -> Iterable[T]:
+    """Brings `known` into line with the admin directories that are there now."""
+    names = set(_admin_names(git_dir))
+    for name in known.keys() - names:
+        del known[name]
+    for name in names - known.keys():
+        known[name] = read(name)
+    return known.values()
+
+
+def _named_by_head(admin: str) -> set[str] | None:
+    """As `branches_in_use`. None if HEAD is in a form that only git should read."""
+    head = _read(f"{admin}/HEAD")
+    if head.startswith(_ON_A_BRANCH):
+        return {head.removeprefix(_ON_A_BRANCH).strip()}
+    return _return_points(Path(admin)) if _DETACHED.fullmatch(head) else None
+
+
+def _has_alias(git_dir: Path, branches: Iterable[str]) -> bool:
+    """A symbolic ref such as `master -> main`."""
+    return any(_read(f"{git_dir}/refs/heads/{name}").startswith("ref:") for name in branches)
 
 
 def _return_points(admin: Path) -> set[str]:
@@ -120,15 +157,19 @@ def _return_points(admin: Path) -> set[str]:
 
 def _places(git_dir: Path) -> Iterator[tuple[str, str]]:
     """Of each worktree, with the name of its admin directory."""
-    for name, back_pointer in _of_each_admin(git_dir, "gitdir").items():
-        if back_pointer:
-            yield _pointed_back_to(back_pointer, git_dir, name), name
+    for name in sorted(_admin_names(git_dir)):
+        if place := _place_of(git_dir, name):
+            yield place, name
 
 
-def _of_each_admin(git_dir: Path, file: str) -> dict[str, str]:
+def _place_of(git_dir: Path, admin_name: str) -> str:
+    back_pointer = _read(f"{git_dir}/worktrees/{admin_name}/gitdir")
+    return _pointed_back_to(back_pointer, git_dir, admin_name) if back_pointer else ""
+
+
+def _admin_names(git_dir: Path) -> list[str]:
     folder = f"{git_dir}/worktrees"
-    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-    return {name: _read(f"{folder}/{name}/{file}") for name in names}
+    return os.listdir(folder) if os.path.isdir(folder) else []
 
 
 def _read(path: str) -> str:

@@ -9,14 +9,14 @@ from pathlib import Path
 from cleanupd.config.schema import TrashSettings
 from cleanupd.git.layout import read_small
 from cleanupd.model.facts import Caches, Interior
-from cleanupd.observe.contents import Listing
+from cleanupd.observe.contents import FileListing
 from cleanupd.system.disk import parents_of, walk
 
 _TAG = "Signature: 8a477f597d28d172789f06886806bc55"
 
 
 def find_caches(
-    tree: Path, listing: Listing, interior: Interior, mounts: Collection[str], settings: TrashSettings
+    tree: Path, listing: FileListing, interior: Interior, mounts: Collection[str], settings: TrashSettings
 ) -> Caches:
     """`mounts` are relative."""
     is_named = re.compile("|".join(fnmatch.translate(glob.strip("/")) for glob in settings.caches) or "(?!)").match

@@ -21,7 +21,7 @@ from cleanupd.system.disk import is_real_directory, parents_of, walk
 
 
 @dataclass
-class Listing:
+class FileListing:
     """The files of a worktree and of its submodules, relative to the worktree."""
 
     tracked: set[str] = field(default_factory=set)
@@ -42,9 +42,9 @@ class Listing:
 
 def read_contents(
     git: Git, candidate: Candidate, worktree: Worktree, tree: Path, caches: Sequence[str]
-) -> tuple[Contents, Listing]:
+) -> tuple[Contents, FileListing]:
     """`tree` is where the worktree's directory is now, which may be in the trash."""
-    listing = Listing()
+    listing = FileListing()
     settings = candidate.repo.settings
     _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
     embedded = [module.git_dir for module in listing.submodules if tree in module.git_dir.parents]
@@ -78,7 +78,7 @@ def read_contents(
 
 def read_remains(git: Git, worktree: Worktree) -> Contents:
     """With its directory gone, a worktree still has an index and the repos of its submodules."""
-    listing = Listing()
+    listing = FileListing()
     _add_submodule_work(git, worktree.admin, [], listing)
     if os.path.exists(worktree.admin / "index"):
         staged = staged_changes(git, worktree.admin)
@@ -92,7 +92,7 @@ def read_remains(git: Git, worktree: Worktree) -> Contents:
     )
 
 
-def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule, listing: Listing) -> None:
+def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule, listing: FileListing) -> None:
     files = read_files(git, checkout.git_dir, tree / checkout.path)
     prefix = checkout.path and f"{checkout.path}/"
     listing.tracked.update(prefix + path for path in files.tracked)
@@ -124,7 +124,7 @@ def _as_moved(real: Path, worktree: Worktree, tree: Path) -> Path:
     return real
 
 
-def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: Listing) -> None:
+def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: FileListing) -> None:
     """Also in submodules that are no longer checked out: their repos go with the worktree all the same."""
     for git_dir in (*embedded, *(found for top in (admin, *embedded) for found in _module_repos(top))):
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
@@ -175,7 +175,7 @@ def _is_stray(tree: Path, path: str, caches: Sequence[str]) -> bool:
     return agent_tools.is_stray(path, is_empty_file=stat.S_ISREG(about.st_mode) and about.st_size == 0)
 
 
-def _fingerprint(tree: Path, listing: Listing) -> str:
+def _fingerprint(tree: Path, listing: FileListing) -> str:
     marks: list[object] = [listing.indexes, listing.faults]
     for path in (*listing.changed, *listing.untracked):
         marks.append(path)

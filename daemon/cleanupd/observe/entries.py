@@ -13,7 +13,8 @@ from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.memos import load_memos
 from cleanupd.model.entry import ArchiveEntry, BaseEntry, DirectoryEntry, Entry, Removal, TrimEntry, WorktreeEntry
-from cleanupd.system.disk import is_real_directory, refuse_mounts
+from cleanupd.system.disk import is_real_directory
+from cleanupd.system.mounts import refuse_mounts
 from cleanupd.system.parallel import in_parallel
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted

@@ -21,12 +21,12 @@ from cleanupd.model.request import Handover, Request
 from cleanupd.observe.candidates import list_candidates, read_candidate
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.lineage import active_folders, name_folder, read_folder
+from cleanupd.observe.reach import parked_on
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.room import compactable_for_room
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.survey import Subjects, add_proofs, each_readable, look_inside
 from cleanupd.observe.targets import Target, resolve_target
-from cleanupd.observe.trash import parked_on
 from cleanupd.observe.trimming import due_for_trimming, named_for_trimming
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory

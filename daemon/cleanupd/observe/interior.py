@@ -8,7 +8,7 @@ from pathlib import Path
 from cleanupd.git.layout import is_git_dir
 from cleanupd.model.facts import Interior
 from cleanupd.model.memos import Memos
-from cleanupd.observe.contents import Listing
+from cleanupd.observe.contents import FileListing
 from cleanupd.system.disk import walk
 
 GIT_NAMES = frozenset({".git", "HEAD"})  # a tree with neither holds no repo
@@ -36,7 +36,7 @@ def walk_interior(tree: Path, tracked: Container[str], skip: Iterable[str]) -> t
     return Interior(tuple(sorted(repos)), (), tuple(unreadable)), seen
 
 
-def recall_interior(tree: Path, listing: Listing, mounts: Collection[str], memos: Memos, now: float) -> Interior:
+def recall_interior(tree: Path, listing: FileListing, mounts: Collection[str], memos: Memos, now: float) -> Interior:
     """A large worktree that stays blocked is walked once a day. Removal never rests on this: it walks again."""
     key = f"walk {tree}"
     signature = _signature(tree, listing, mounts)
@@ -58,7 +58,7 @@ def _marks_a_repo(entry: os.DirEntry[str], is_tracked: bool) -> bool:
     return not (entry.is_file(follow_symlinks=False) and entry.stat(follow_symlinks=False).st_size == 0)
 
 
-def _signature(tree: Path, listing: Listing, mounts: Collection[str]) -> str:
+def _signature(tree: Path, listing: FileListing, mounts: Collection[str]) -> str:
     with os.scandir(tree) as top:
         folders = sorted((e.name, e.stat().st_mtime_ns) for e in top if e.is_dir(follow_symlinks=False))
     state = (os.lstat(tree).st_mtime_ns, folders, listing.changed, listing.untracked, sorted(mounts))

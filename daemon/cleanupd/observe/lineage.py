@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,14 +12,13 @@ from cleanupd.model.marks import RepoMarks
 from cleanupd.model.questions import RepoName
 from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.front_matter import read_front_matter
 from cleanupd.policy.issue_proof import issue_tracker
-from cleanupd.summary.layout import issue_number, list_artifacts
+from cleanupd.summary.artifacts import issue_number, list_artifacts
 from cleanupd.system.disk import walk
 from cleanupd.trash.holds import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*(?=[\r\n])(.*?)(?:[\r\n](?:---|\.\.\.)|\Z)", re.DOTALL)
-_FIELD = re.compile(r"""[\r\n]["']?(repo|url)["']?[ \t]*:[ \t]*["']?([^\s"']*)""", re.IGNORECASE)
 _NO_FORGE = "unknown-host"
 
 
@@ -69,12 +67,11 @@ def _named_repo(issue_file: Path, hosts: Hosts, usual_host: str) -> RepoName | N
     with issue_file.open("rb") as file:
         start = file.read(16384)
     text = start.decode(json.detect_encoding(start), "replace")  # the fields are ASCII in any code page
-    front_matter = _FRONT_MATTER.match(text)
-    found = _FIELD.findall(front_matter[1]) if front_matter else []
-    fields = {key.lower(): value for key, value in found if value not in ("", "null", "~") and value[0] != "#"}
+    fields = read_front_matter(text, ("repo", "url"))
     if not fields:
         return None
-    linked = hosts.repo_of_url(fields.get("url") or fields["repo"])
-    host = linked.host if linked else _NO_FORGE if "url" in fields else usual_host
-    named = (hosts.repo_of_url(fields["repo"]) or hosts.repo(host, fields["repo"])) if "repo" in fields else linked
+    named = hosts.repo_of_url(fields.get("url") or fields["repo"])
+    if "repo" in fields:
+        host = _NO_FORGE if "url" in fields else usual_host
+        named = hosts.repo_of_url(fields["repo"]) or hosts.repo(named.host if named else host, fields["repo"])
     return named or RepoName(_NO_FORGE, "?", "?")

@@ -18,14 +18,14 @@ from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system.disk import walk
 
-Found = tuple[Blob, os.stat_result]
+Restorable = tuple[Blob, os.stat_result]
 
 
 @dataclass
 class Surplus:
     caches: list[str] = field(default_factory=list)
-    files: dict[str, Found] = field(default_factory=dict)
-    large_files: dict[str, Found] = field(default_factory=dict)  # each by its name in `lfs_store`
+    files: dict[str, Restorable] = field(default_factory=dict)
+    large_files: dict[str, Restorable] = field(default_factory=dict)  # each by its name in `lfs_store`
     lfs_store: Path | None = None
     others: int = 0  # how many files have to stay
 

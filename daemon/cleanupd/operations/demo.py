@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from cleanupd.config.schema import Config, Duration, RepoEntry
-from cleanupd.git.run import Git
+from cleanupd.git import scratch
 
 _TEST_RUN = """\
 Name       Stmts   Miss  Cover   Missing
@@ -13,38 +13,32 @@ TOTAL         40      {missed}    {percent:.0f}%
 {verdict}. Total coverage: {percent:.2f}%
 ==== {tests} passed in 0.40s ====
 """
-_SETTINGS = {"user.name": "cleanupd demo", "user.email": "demo@example.invalid", "core.excludesFile": os.devnull}
+_CACHE_BYTES = 8 << 20
 
 
 def build_demo(root: Path) -> Config:
     app = root / "app"
-
-    def git(where: Path, *args: str) -> None:
-        Git().within(where)(*args, env={"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"})
-
-    def commit(where: Path, name: str, text: str) -> None:
-        (where / name).write_text(text)
-        git(where, "add", name)
-        git(where, "commit", "-m", f"Add {name}")
-
-    git(root, "init", "--initial-branch=main", "--template=", "app")
-    for key, value in _SETTINGS.items():
-        git(app, "config", key, value)
-    commit(app, ".gitignore", ".env\ndocs/lineage/\n")
-    for branch, message in (("login", "Add login (Closes #7)"), ("search", "Add search"), ("billing", None)):
-        git(app, "worktree", "add", "-b", branch, f"../app-{branch}")
-        commit(root / f"app-{branch}", f"{branch}.py", f'"""The {branch} page."""\n')
-        if message:
-            git(app, "merge", "--squash", branch)
-            git(app, "commit", "-m", message)
+    scratch.create_repo(app)
+    scratch.commit_file(app, ".gitignore", ".env\nnode_modules/\ndocs/lineage/\n")
+    for branch, merged_as in (("login", "Add login (Closes #7)"), ("search", "Add search"), ("billing", None)):
+        tree = root / f"app-{branch}"
+        scratch.add_worktree(app, branch, tree)
+        scratch.commit_file(tree, f"{branch}.py", f'"""The {branch} page."""\n')
+        (tree / "node_modules").mkdir()
+        (tree / "node_modules/bundle.js").write_bytes(os.urandom(_CACHE_BYTES))  # which no filesystem can compress
+        if merged_as:
+            scratch.squash_merge(app, branch, merged_as)
     (root / "app-search/draft.py").touch()
     (root / "app-billing/.env").write_text("SECRET=only-here\n")
     (root / "app-billing/notes.md").write_text("An idea that was never committed.\n")
+    _write_lineage(app / "docs/lineage/active/7-testing")
+    return Config(repo=(RepoEntry(path=str(app), proof="git", grace=Duration(0)),))
 
-    lineage = app / "docs/lineage/active/7-testing"
-    lineage.mkdir(parents=True)
-    below, reached = "FAIL Required test coverage of 95% not reached", "Required test coverage of 95% reached"
+
+def _write_lineage(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    below = "FAIL Required test coverage of 95% not reached"
+    reached = "Required test coverage of 95% reached"
     for number, missed, lines, verdict, tests in ((1, 6, "31-36", below, 9), (2, 1, "36", reached, 12)):
         run = _TEST_RUN.format(missed=missed, percent=100 - missed * 2.5, lines=lines, verdict=verdict, tests=tests)
-        (lineage / f"{number:03}-green-phase.txt").write_text(run)
-    return Config(repo=(RepoEntry(path=str(app), proof="git", grace=Duration(0)),))
+        (folder / f"{number:03}-green-phase.txt").write_text(run)

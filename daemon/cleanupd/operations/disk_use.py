@@ -18,15 +18,16 @@ from cleanupd.model.usage import Disk, Usage
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.names import short_names
 from cleanupd.observe.orphans import Orphan, find_orphans
+from cleanupd.observe.reach import found_by_name, reachable_sites
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.room import place_of
 from cleanupd.observe.sites import search_root, top_around
 from cleanupd.observe.stock import linked_worktrees, take_stock
-from cleanupd.observe.trash import found_by_name, reachable_sites
 from cleanupd.policy.advice import way_to_free
 from cleanupd.policy.chores import can_compact
 from cleanupd.session import Session
-from cleanupd.system.usage import disk_of, mount_point
+from cleanupd.system.mounts import mount_point
+from cleanupd.system.usage import disk_of
 from cleanupd.text import count
 
 

@@ -23,9 +23,9 @@ from cleanupd.model.memos import Memos
 from cleanupd.model.questions import Found, IssueNumbered, NoSuchRepo, PullNumbered, RepoName, Unanswered
 from cleanupd.model.repo import Repo
 from cleanupd.observe.entries import find_troubles
+from cleanupd.observe.reach import all_entries, reachable_sites
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.sites import Sites
-from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.answers import not_found
 from cleanupd.service.environment import environment_path, read_environment
 from cleanupd.service.manager import current_manager

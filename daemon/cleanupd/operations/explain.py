@@ -13,8 +13,8 @@ from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.model.request import Request
 from cleanupd.observe.facts import find_sites, observe
+from cleanupd.observe.reach import parked_on
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
-from cleanupd.observe.trash import parked_on
 from cleanupd.operations.trash import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.grounds import waived_by
@@ -26,7 +26,7 @@ from cleanupd.times import to_iso
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class RuleResult:
     passed: bool
     name: str
     finding: str
@@ -37,7 +37,7 @@ class Check:
 class Explanation:
     item: Item
     about: str
-    checks: list[Check]
+    checks: list[RuleResult]
     afterword: str = ""
 
 
@@ -107,15 +107,15 @@ def _last_record(session: Session, text: str) -> Explanation:
     return Explanation(item, f"It is not there now. This is its last record, from {last['time']}.", [], fate)
 
 
-def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> list[Check]:
+def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> list[RuleResult]:
     checks = []
     for rule in rules:
         if detail := rule.check(subject, now):
-            checks.append(Check(False, rule.reason, detail, rule.advice))
+            checks.append(RuleResult(False, rule.reason, detail, rule.advice))
         elif rule.reason == Reason.FORGE_UNKNOWN and subject.proof and subject.proof.finished:
-            checks.append(Check(True, "proof", subject.proof.detail))
+            checks.append(RuleResult(True, "proof", subject.proof.detail))
         elif rule.passes and (rule.reason != Reason.RECENT or (subject.proof and subject.proof.finished)):
-            checks.append(Check(True, rule.reason, rule.passes))
+            checks.append(RuleResult(True, rule.reason, rule.passes))
     failed = {check.name for check in checks if not check.passed}  # several rules may share a reason
     return [check for check in checks if not (check.passed and check.name in failed)]
 
@@ -128,10 +128,10 @@ def _describe(candidate: Candidate) -> str:
     return f"worktree of {candidate.repo.path}, {on} {at}"
 
 
-def _unchecked(session: Session, item: Item) -> list[Check]:
+def _unchecked(session: Session, item: Item) -> list[RuleResult]:
     """What only a real sweep finds out."""
     last = next((kept.item for kept in read_standing(session.ledger) if kept.item.key == item.key), None)
     if last and (last.outcome == "failed" or last.reason == Reason.HOOK_FAILED):
         name = "failed" if last.outcome == "failed" else last.reason
-        return [Check(False, name, f"at the last sweep, {last.detail}", "The next sweep tries again.")]
+        return [RuleResult(False, name, f"at the last sweep, {last.detail}", "The next sweep tries again.")]
     return []

@@ -1,12 +1,13 @@
 """Finds the user's repos, and writes a first config for them."""
 
-import json
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+
+import tomli_w
 
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, UsageError, describe
@@ -116,4 +117,4 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return tomli_w.dumps({"key": text}).removeprefix("key = ").rstrip("\n")

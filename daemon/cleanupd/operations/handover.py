@@ -31,7 +31,7 @@ _SECONDS_IN_ALL = 22
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class HandoverResult:
     merged: bool
     summary: str
     errors: list[str]
@@ -39,7 +39,7 @@ class Outcome:
 
 def hand_over(
     state: Mapping[str, Any], issue: int, config: str | os.PathLike[str] | None, forge: Forge | None
-) -> Outcome:
+) -> HandoverResult:
     waiting = Deadline.after(_SECONDS_FOR_WAITING)
     in_all = Deadline.after(_SECONDS_IN_ALL)
     setup = Setup(load_config(config), forge=forge, retries=False, deadline=in_all, wait_deadline=waiting)
@@ -53,14 +53,16 @@ def hand_over(
         sites = find_sites(session, Request(repos=(str(checkout),)))
         repos = observe_repos(session, sites, Request())
         if not repos:
-            return Outcome(False, "", session.errors)
+            return HandoverResult(False, "", session.errors)
         pull = _pull(session, state.get("pr_url"))
         worktree = _register(session, repos[0], state.get("worktree_path"), pull, issue)
         handover = Handover(checkout, name, worktree, pull, _percentage(state.get("coverage_target")))
         report = sweep(session, sites, Request(handover=handover))
         merged, problems = _is_merged(session, pull)
     report = announce(session, list(sites), report)
-    return Outcome(merged, _summary_path(repos[0], name, report), list(dict.fromkeys((*report.errors, *problems))))
+    return HandoverResult(
+        merged, _summary_path(repos[0], name, report), list(dict.fromkeys((*report.errors, *problems)))
+    )
 
 
 def _pull(session: Session, url: object) -> PullRef | None:

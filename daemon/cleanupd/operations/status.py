@@ -21,8 +21,8 @@ from cleanupd.model.report import Upcoming
 from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
+from cleanupd.observe.reach import all_entries, reachable_sites
 from cleanupd.observe.sites import Sites
-from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.service.presence import Presence, read_presence
 from cleanupd.system import locks
 from cleanupd.trash.holds import list_holds

@@ -14,8 +14,8 @@ from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.reach import all_entries, reachable_sites
 from cleanupd.observe.targets import as_action, recorded_targets, resolve_entry
-from cleanupd.observe.trash import all_entries, reachable_sites
 from cleanupd.policy.chores import Chore
 from cleanupd.session import Session
 from cleanupd.trash import store

@@ -8,7 +8,7 @@ from cleanupd.model.report import Item
 from cleanupd.model.request import Request
 from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.facts import find_sites
-from cleanupd.observe.trash import all_entries
+from cleanupd.observe.reach import all_entries
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import sweep
 

@@ -4,17 +4,17 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from cleanupd.summary.advice import recommendations
+from cleanupd.summary.artifacts import is_testing_folder, issue_number
 from cleanupd.summary.diagnosis import diagnose
 from cleanupd.summary.evidence import Evidence, gather
 from cleanupd.summary.findings import what_didnt_work, what_worked
 from cleanupd.summary.iterations import coverage_gap, describe_stall, set_aside, stalls
 from cleanupd.summary.key_artifacts import key_artifacts
-from cleanupd.summary.layout import is_testing_folder, issue_number
-from cleanupd.summary.model import FORMAT, ArchiveNote, Iteration, Outcome, Summary
+from cleanupd.summary.model import FORMAT, ArchiveNote, Ending, Iteration, Summary
 from cleanupd.summary.phrases import cite, percent, quote
 from cleanupd.summary.readers.documents import title
-from cleanupd.summary.readers.folder import Folder
+from cleanupd.summary.readers.folder import FolderReader
+from cleanupd.summary.recommendations import recommendations
 from cleanupd.summary.recurrence import objections
 from cleanupd.text import count
 
@@ -24,7 +24,7 @@ def summarise(
 ) -> Summary:
     """The folder's name gives only its issue and stage, so `7-testing` and `7-testing-2` summarise alike."""
     name = os.path.basename(os.path.abspath(path))
-    folder = Folder(path, withheld)
+    folder = FolderReader(path, withheld)
     is_percentage = coverage_target is not None and 0 <= coverage_target <= 100
     evidence = gather(folder, float(coverage_target or 0) if is_percentage else None)
     outcome, reason = _outcome(folder, name, evidence)
@@ -65,7 +65,7 @@ def summarise_again(path: Path, earlier: Summary, withheld: Collection[str] = ()
     return summarise(path, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target, withheld)
 
 
-def _outcome(folder: Folder, name: str, evidence: Evidence) -> tuple[Outcome, str]:
+def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[Ending, str]:
     if evidence.iterations:
         last = evidence.iterations[-1]
         which = "The only iteration" if last.iteration == 1 else f"The last of {last.iteration} iterations"

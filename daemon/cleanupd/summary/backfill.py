@@ -8,9 +8,9 @@ from pathlib import Path
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.paths import real_path
 from cleanupd.summary.analysis import summarise, summarise_again
-from cleanupd.summary.files import encode, free_stem, load, stored_stems
 from cleanupd.summary.model import Summary
 from cleanupd.summary.readers.folder import SCRATCH_PREFIX
+from cleanupd.summary.stored import encode, free_stem, load, stored_stems
 from cleanupd.system import durable
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)

@@ -1,8 +1,8 @@
 """The troubles that the figures hide. Advice is given only once these are known."""
 
-from cleanupd.summary.errors import abridge, by_error, placeholders
 from cleanupd.summary.evidence import Evidence
-from cleanupd.summary.iterations import Measurement, any_passed, describe_trouble
+from cleanupd.summary.failing_tests import abridge, by_error, placeholders
+from cleanupd.summary.iterations import Measurement, any_passed, describe_run_trouble
 from cleanupd.summary.model import Diagnosis, Iteration
 from cleanupd.summary.phrases import clip, percent, short_name
 from cleanupd.text import count, some
@@ -122,4 +122,4 @@ def _end_to_end(evidence: Evidence) -> Diagnosis | None:
     if run is None or not (run.log.failed or run.log.problem in ("collection-error", "timeout", "crash")):
         return None
     which = "The end-to-end run failed" if run.is_latest else "The end-to-end run failed, and was not repeated"
-    return Diagnosis(kind="end-to-end", text=f"{which}; {describe_trouble(run.log)}", filenames=[run.filename])
+    return Diagnosis(kind="end-to-end", text=f"{which}; {describe_run_trouble(run.log)}", filenames=[run.filename])

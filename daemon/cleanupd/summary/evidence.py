@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from cleanupd.summary.artifacts import Artifact
 from cleanupd.summary.iterations import Measurement, judge
-from cleanupd.summary.layout import Artifact
 from cleanupd.summary.model import Iteration, Verdict
 from cleanupd.summary.readers.documents import stated_target
-from cleanupd.summary.readers.folder import Folder
-from cleanupd.summary.readers.runs.log import RunLog
+from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.readers.runs.read import read_run
+from cleanupd.summary.readers.runs.run_log import RunLog
 from cleanupd.summary.readers.verdicts import VERDICT_KINDS, read_verdicts
 from cleanupd.text import printable
 
@@ -43,7 +43,7 @@ class Evidence:
         return self.measurements[-1] if is_current else None
 
 
-def gather(folder: Folder, fallback_target: float | None) -> Evidence:
+def gather(folder: FolderReader, fallback_target: float | None) -> Evidence:
     logs = [(artifact, read_run(folder, artifact)) for artifact in folder.of_kind("green-phase.txt")]
     required = [(log.coverage.target, artifact) for artifact, log in logs if log.coverage.target is not None]
     stated = required[-1] if required else stated_target(folder)
@@ -72,7 +72,7 @@ def gather(folder: Folder, fallback_target: float | None) -> Evidence:
     )
 
 
-def _end_to_end(folder: Folder, last_iteration: Artifact | None) -> EndToEnd | None:
+def _end_to_end(folder: FolderReader, last_iteration: Artifact | None) -> EndToEnd | None:
     """The last one, unless it belongs to an earlier run."""
     for artifact in folder.of_kind("e2e-results.txt")[-1:]:
         if last_iteration is None or artifact.run >= last_iteration.run:

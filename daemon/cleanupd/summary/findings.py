@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from cleanupd.summary.errors import abridge, by_error
 from cleanupd.summary.evidence import Evidence
+from cleanupd.summary.failing_tests import abridge, by_error
 from cleanupd.summary.iterations import Measurement, any_passed, is_scope_change, set_aside
 from cleanupd.summary.model import Iteration, Objection, Verdict
 from cleanupd.summary.phrases import cite, clip, numbered, percent, short_name

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 from msgspec import structs
 
-from cleanupd.summary.errors import abridge, by_error
-from cleanupd.summary.layout import Artifact
-from cleanupd.summary.model import CoverageGap, Iteration, Outcome
+from cleanupd.summary.artifacts import Artifact
+from cleanupd.summary.failing_tests import abridge, by_error
+from cleanupd.summary.model import CoverageGap, Ending, Iteration
 from cleanupd.summary.phrases import cite, clip, numbered, percent, short_name
 from cleanupd.summary.readers.runs.coverage_table import CoverageTable
-from cleanupd.summary.readers.runs.log import RunLog
+from cleanupd.summary.readers.runs.run_log import RunLog
 from cleanupd.text import count, printable, some
 
 # A statement count that moves this much is more than an edit between iterations.
@@ -46,7 +46,7 @@ def judge(number: int, artifact: Artifact, log: RunLog, target: float | None, be
     reached = log.coverage.reached
     if reached is None:
         reached = target is None or (coverage or 0) >= target
-    test_trouble = describe_trouble(log)
+    test_trouble = describe_run_trouble(log)
     coverage_trouble = _coverage_trouble(log, coverage)
     iteration = Iteration(
         iteration=number,
@@ -135,7 +135,7 @@ def _joined(causes: list[str]) -> str | None:
     return "; ".join(filter(None, causes)) or None
 
 
-def _outcome(log: RunLog, *, measured: bool, has_target: bool, reached: bool) -> Outcome:
+def _outcome(log: RunLog, *, measured: bool, has_target: bool, reached: bool) -> Ending:
     if log.problem == "unreadable":
         return "UNKNOWN"
     if log.problem or log.failed:
@@ -145,7 +145,7 @@ def _outcome(log: RunLog, *, measured: bool, has_target: bool, reached: bool) ->
     return "SUCCESS" if reached else "FAILURE"
 
 
-def describe_trouble(log: RunLog) -> str:
+def describe_run_trouble(log: RunLog) -> str:
     if not (log.problem or log.failed):
         return ""
     if log.problem == "no-tests" and (log.xfailed or log.skipped):

@@ -4,7 +4,7 @@ import os
 from urllib.parse import quote
 
 from cleanupd.summary.model import KeyArtifact
-from cleanupd.summary.readers.folder import Folder
+from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.readers.verdicts import VERDICT_KINDS
 from cleanupd.text import printable
 
@@ -27,7 +27,7 @@ _WANTED = (
 )
 
 
-def key_artifacts(folder: Folder) -> list[KeyArtifact]:
+def key_artifacts(folder: FolderReader) -> list[KeyArtifact]:
     sound = [artifact for artifact in folder.artifacts if artifact.path not in folder.faults]
     chosen = []
     for description, choices in _WANTED:

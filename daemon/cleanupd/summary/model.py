@@ -5,8 +5,8 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-Outcome = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
-Decision = Literal["APPROVED", "BLOCKED"]
+Ending = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
+Ruling = Literal["APPROVED", "BLOCKED"]
 Problem = Literal[
     "collection-error", "timeout", "missing-command", "interrupted", "no-tests", "no-result", "crash", "unreadable"
 ]
@@ -34,7 +34,7 @@ class Iteration(Struct, frozen=True, kw_only=True):
     iteration: int
     filename: str
     run: int
-    outcome: Outcome
+    outcome: Ending
     coverage: float | None
     statements: int | None
     passed: int | None
@@ -60,7 +60,7 @@ class CoverageGap(Struct, frozen=True, kw_only=True):
 
 class Verdict(Struct, frozen=True, kw_only=True):
     filename: str
-    verdict: Decision
+    verdict: Ruling
     issues: list[str]
     rationale: str | None
     passes: list[str] = []  # items that are listed like objections, but praise
@@ -97,7 +97,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     format: Literal[1, 2]
     issue_number: int | None
     title: str | None
-    outcome: Outcome
+    outcome: Ending
     outcome_reason: str
     archive: ArchiveNote | None
     coverage_final: float | None

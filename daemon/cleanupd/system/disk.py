@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.errors import StepError
-from cleanupd.system.mounts import read_mounts, within
 from cleanupd.system.usage import freed_by_unlinking
 from cleanupd.text import size
 
@@ -80,11 +79,6 @@ def parents_of(paths: Iterable[str]) -> set[str]:
         while (path := path.rpartition("/")[0]) and path not in parents:
             parents.add(path)
     return parents
-
-
-def refuse_mounts(directory: Path) -> None:
-    if mounts := within(directory, read_mounts()):
-        raise StepError(f"{mounts[0]} is a mount. Unmount it first.")
 
 
 @dataclass

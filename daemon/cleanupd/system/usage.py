@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from pathlib import Path
 
 from cleanupd.model.usage import Disk, Usage
-from cleanupd.paths import real_path
 
 _BLOCK = 512
 
@@ -27,7 +26,9 @@ def measure(
         tally.add(f"{tree}/{path}", {})
     cache_blocks = tally.blocks
     blocks, name = tally.add(str(tree), _by_directory(tree, (*caches, *skip, ".git")))
-    newest, saw_watched = tally.newest, tally.saw_watched  # what follows is written by git, and not by the user
+    # What follows is written by git, and not by the user.
+    newest = tally.newest
+    saw_watched = tally.saw_watched
     for other in (tree / ".git", *beside):
         tally.add(str(other), {})
     unreadable = tuple(os.path.relpath(path, tree) for path in tally.unreadable)
@@ -157,8 +158,3 @@ def disk_of(path: Path) -> Disk | None:
 def has_less_free(path: Path, wanted: int) -> bool:
     disk = disk_of(path) if wanted else None
     return disk is not None and disk.free < wanted
-
-
-def mount_point(place: Path) -> str:
-    real = Path(real_path(place))
-    return str(next(folder for folder in (real, *real.parents) if os.path.ismount(folder)))

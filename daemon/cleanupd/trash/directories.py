@@ -17,7 +17,8 @@ from cleanupd.git.layout import common_git_dir
 from cleanupd.model import manifest
 from cleanupd.model.entry import DirectoryEntry
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of, refuse_mounts
+from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of
+from cleanupd.system.mounts import refuse_mounts
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)

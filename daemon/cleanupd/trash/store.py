@@ -153,3 +153,22 @@ def _entry_paths(git_dir: Path) -> list[tuple[int, Path]]:
         return []
     numbered = sorted((int(match[1]), name) for name in names if (match := _ENTRY_NAME.fullmatch(name)))
     return [(number, trash / name) for number, name in numbered]
+
+
+class Snapshot:
+    """For planning. An action loads its entry afresh, under the lock on the repo."""
+
+    def __init__(self) -> None:
+        self._read: dict[Path, tuple[list[Entry], list[str]]] = {}
+
+    def entries(self, git_dir: Path, problems: list[str]) -> list[Entry]:
+        """Oldest first."""
+        if git_dir not in self._read:
+            found: list[str] = []
+            self._read[git_dir] = read_entries(git_dir, found), found
+        entries, found = self._read[git_dir]
+        problems += found
+        return entries
+
+    def forget(self, git_dir: Path) -> None:
+        self._read.pop(git_dir, None)

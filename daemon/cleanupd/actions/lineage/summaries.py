@@ -29,7 +29,7 @@ def has_summary(folder: Path) -> bool:
 def summary_to_write(
     source: Path, destination: Path, why: Proof, target: float | None = None, withheld: tuple[str, ...] = ()
 ) -> OwedSummary:
-    from cleanupd.summary.files import free_stem
+    from cleanupd.summary.stored import free_stem
 
     completed = to_iso(why.at) if why.at else None
     return OwedSummary(str(destination), free_stem(source), why.reason, why.detail, completed, target, withheld)
@@ -71,7 +71,7 @@ def _rescreened(git: Git, owed: OwedSummary) -> OwedSummary:
 
 
 def render_summary(owed: OwedSummary) -> dict[Path, bytes]:
-    from cleanupd.summary.files import ArchiveNote, render
+    from cleanupd.summary.stored import ArchiveNote, render
 
     folder = Path(owed.folder)
     rendered = render(

@@ -76,6 +76,10 @@ def would_lose_commits_to(git: Git, entry: Removal) -> str | None:
     return name if has_commits_on_no_branch(git, (entry.tip, *entry.visited), logged) else None
 
 
+def is_there(git: Git, entry: Removal) -> bool:
+    return entry.branch is not None and ref_exists(git.at(entry.git_dir), f"refs/heads/{entry.branch.name}")
+
+
 def existing(git: Git, entry: Removal) -> dict[str, str]:
     """The tip of each of its branches that is there."""
     tips = {

@@ -25,7 +25,7 @@ def clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[C
     fresh = check_in_place(session, candidate, stop_processes=True)
     if not fresh.stops:
         return fresh
-    from cleanupd.actions.removal.stop import stop_processes
+    from cleanupd.system.stopping import stop_processes  # which loads psutil
 
     stop_processes(fresh.stops)
     return check_in_place(session, candidate)

@@ -11,7 +11,7 @@ from cleanupd.git.history import read_parents
 from cleanupd.git.layout import pointer_target, read_small, uses_reftable
 from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
-from cleanupd.git.worktrees import add_locked, admin_of, born_at, points_back_to
+from cleanupd.git.worktrees import Registry, add_locked, admin_of, born_at, points_back_to
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.paths import real_path
 from cleanupd.system import durable
@@ -26,11 +26,11 @@ def cut_off_from_git(entry: WorktreeEntry) -> None:
     durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
 
 
-def check_worktree_can_return(entry: WorktreeEntry) -> None:
+def check_worktree_can_return(registry: Registry, entry: WorktreeEntry) -> None:
     if os.path.lexists(entry.tree):
         directories.check_path_is_free(entry)
         directories.check_movable(entry.home)
-    admin = admin_of(entry.git_dir, entry.home)
+    admin = registry.admin_of(entry.git_dir, entry.home)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_its_own(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.home}. Move or remove that one first.")
 

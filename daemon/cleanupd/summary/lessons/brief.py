@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterator
 
-from cleanupd.summary.advice import CURES
-from cleanupd.summary.errors import abridge
+from cleanupd.summary.failing_tests import abridge
 from cleanupd.summary.lessons import patterns
-from cleanupd.summary.lessons.learnings import Selection
+from cleanupd.summary.lessons.learnings import Matches
+from cleanupd.summary.lessons.overview import in_part, nothing_found
 from cleanupd.summary.lessons.patterns import Lesson
-from cleanupd.summary.lessons.report import in_part, nothing_found
 from cleanupd.summary.lessons.search import Finder
 from cleanupd.summary.markdown import escape
 from cleanupd.summary.phrases import clip, quote
+from cleanupd.summary.recommendations import CURES
 from cleanupd.text import count, some
 
 LONGEST = 6000
@@ -34,7 +34,7 @@ _ADVICE: dict[str, str] = {
 }
 
 
-def brief(selection: Selection, limit: int | None = None) -> list[str]:
+def brief(selection: Matches, limit: int | None = None) -> list[str]:
     """`limit` is the most lessons."""
     if not selection.digests:
         return [escape(clip(nothing_found(selection), 400))]
@@ -59,9 +59,9 @@ def brief(selection: Selection, limit: int | None = None) -> list[str]:
     return [*opening, *(lessons or ["", "They record no trouble that recurs or applies."]), *related]
 
 
-def _best_first(selection: Selection) -> list[Lesson]:
+def _best_first(selection: Matches) -> list[Lesson]:
     """Without words, a lesson counts by its folders. With them, also by how well it and its folders match."""
-    found = [*patterns.failures(selection.digests), *patterns.objections(selection.digests)]
+    found = [*patterns.failures(selection.digests), *patterns.recurring_objections(selection.digests)]
     lessons = [lesson for lesson in found if lesson.kind in _ADVICE or lesson.kind == "objection"]
     if not selection.words:
         general = [lesson for lesson in lessons if len(lesson.seen) > 1 or lesson.kind in CURES]
@@ -98,7 +98,7 @@ def _entry(lesson: Lesson, base: str) -> list[str]:
     return [f'- "{evidence}" ({escape(source)})' + (f". Raised on this topic in {where}" if names[1:] else "")]
 
 
-def _related(selection: Selection, base: str) -> Iterator[str]:
+def _related(selection: Matches, base: str) -> Iterator[str]:
     if selection.words:
         yield from ("", "## Closest work", "")
         for place, (folder, digest) in enumerate(list(selection.digests.items())[:_MOST_RELATED]):

@@ -10,14 +10,14 @@ import msgspec
 from msgspec import Struct
 
 from cleanupd.summary.analysis import summarise, summarise_again
-from cleanupd.summary.errors import placeholders, template
-from cleanupd.summary.files import load, stored_stems
+from cleanupd.summary.failing_tests import placeholders, template
 from cleanupd.summary.iterations import PROBLEMS, any_passed, is_scope_change
-from cleanupd.summary.model import FORMAT, Iteration, Outcome, Summary
+from cleanupd.summary.model import FORMAT, Ending, Iteration, Summary
 from cleanupd.summary.phrases import cite
 from cleanupd.summary.privacy import redact
 from cleanupd.summary.readers.stance import has_pass_mark
 from cleanupd.summary.recurrence import blocking_issues
+from cleanupd.summary.stored import load, stored_stems
 from cleanupd.text import printable
 
 _NUMBER = re.compile(r"\b(?:0x[0-9a-fA-F]+|[0-9]+)\b")
@@ -38,7 +38,7 @@ class Sighting(Struct, frozen=True, array_like=True):
 class Digest(Struct, frozen=True, kw_only=True, array_like=True):
     issue_number: int | None
     title: str | None
-    outcome: Outcome
+    outcome: Ending
     outcome_reason: str
     recommendations: list[str]
     statements: list[str]

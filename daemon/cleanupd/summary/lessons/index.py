@@ -12,7 +12,7 @@ import msgspec
 
 from cleanupd import __version__
 from cleanupd.errors import describe
-from cleanupd.summary.layout import SUMMARY_STEM, issue_number
+from cleanupd.summary.artifacts import SUMMARY_STEM, issue_number
 from cleanupd.summary.lessons.digest import Digest, read_digest
 from cleanupd.summary.model import FORMAT
 from cleanupd.text import printable

@@ -16,13 +16,13 @@ from cleanupd.summary.lessons import patterns
 from cleanupd.summary.lessons.digest import Digest
 from cleanupd.summary.lessons.index import Index, consult
 from cleanupd.summary.lessons.search import Finder, Match, rank
-from cleanupd.summary.model import Outcome
+from cleanupd.summary.model import Ending
 
 _MOST_WORDS = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class Matches:
     """With words, the folders that match, the best first. Otherwise all, by archive and issue."""
 
     words: list[str]
@@ -65,7 +65,7 @@ class Learnings(Struct, frozen=True, kw_only=True):
     notes: list[str]
 
 
-def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | None = None) -> Selection:
+def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | None = None) -> Matches:
     """`archives` are the `done` directories."""
     if not all(word.strip() for word in words):
         raise UsageError("a search word is empty. Give a word, or none to see every folder.")
@@ -74,7 +74,7 @@ def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | No
     return consult(archives, cache, partial(_select, words=list(words)))
 
 
-def learn(selection: Selection, limit: int | None = None) -> Learnings:
+def learn(selection: Matches, limit: int | None = None) -> Learnings:
     """`limit` cuts the list of matches, and no figure."""
     digests = selection.digests
     outcomes = Counter(digest.outcome for digest in digests.values())
@@ -84,23 +84,23 @@ def learn(selection: Selection, limit: int | None = None) -> Learnings:
         archives=selection.archives,
         words=selection.words,
         folders=len(digests),
-        outcomes={outcome: outcomes[outcome] for outcome in get_args(Outcome)},
+        outcomes={outcome: outcomes[outcome] for outcome in get_args(Ending)},
         success_rate=round(outcomes["SUCCESS"] / known, 4) if known else None,
         median_iterations_to_target=median(one.iteration for one in reached) if reached else None,
         reached_target=reached,
         stalls=[AtIteration(folder, one.stall_iteration) for folder, one in digests.items() if one.stall_iteration],
         recurring_failures=_recurring(patterns.failures(digests)),
-        recurring_objections=_recurring(patterns.objections(digests)),
+        recurring_objections=_recurring(patterns.recurring_objections(digests)),
         matches=selection.matches(limit),
         notes=selection.notes,
     )
 
 
-def _select(index: Index, words: list[str]) -> Selection:
+def _select(index: Index, words: list[str]) -> Matches:
     ranked = rank(index, words) if words else {}
     digests = {index.paths[key]: digest for key, digest in index.digests(ranked if words else index.paths).items()}
     notes = [*index.notes, *(digest.note for digest in digests.values() if digest.note)]
-    return Selection(words, digests, {index.paths[key]: missing for key, missing in ranked.items()}, notes)
+    return Matches(words, digests, {index.paths[key]: missing for key, missing in ranked.items()}, notes)
 
 
 def _recurring(lessons: list[patterns.Lesson]) -> list[Pattern]:

@@ -37,7 +37,7 @@ def failures(digests: dict[str, Digest]) -> list[Lesson]:
     return sorted(found.values(), key=lambda lesson: lesson.kind not in _NAMES)
 
 
-def objections(digests: dict[str, Digest]) -> list[Lesson]:
+def recurring_objections(digests: dict[str, Digest]) -> list[Lesson]:
     raised = (
         (one.text, (folder, one))
         for folder, digest in digests.items()

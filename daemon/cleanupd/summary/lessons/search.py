@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cleanupd.summary.lessons.digest import Digest
 from cleanupd.summary.lessons.index import Index, folded
-from cleanupd.summary.model import Outcome
+from cleanupd.summary.model import Ending
 from cleanupd.summary.recurrence import root
 
 ENOUGH_MATCHES = 10
@@ -30,7 +30,7 @@ class Match(Struct, frozen=True, kw_only=True):
     folder: str
     issue_number: int | None
     title: str | None
-    outcome: Outcome
+    outcome: Ending
     outcome_reason: str
     excerpts: list[str]
     recommendations: list[str]

@@ -3,9 +3,9 @@
 import re
 from itertools import islice
 
-from cleanupd.summary.layout import Artifact
+from cleanupd.summary.artifacts import Artifact
 from cleanupd.summary.phrases import quote
-from cleanupd.summary.readers.folder import Folder, json_object
+from cleanupd.summary.readers.folder import FolderReader, json_object
 
 _TITLED_KINDS = ("issue.md", "lld.md", "brief.md", "final.md", "final-spec.md", "spec-draft.md", "draft.md")
 _TARGET_HEADING = re.compile(r"\s*#{2,3}\s*Coverage Target[\s:]*$", re.IGNORECASE)
@@ -15,7 +15,7 @@ _PERCENTAGE = re.compile(rf"{_FIGURE}\s?%")
 _BARE_FIGURE = re.compile(rf"[\s*_`]*+{_FIGURE}[\s*_`%]*+$")
 
 
-def stated_target(folder: Folder) -> tuple[float, Artifact] | None:
+def stated_target(folder: FolderReader) -> tuple[float, Artifact] | None:
     for kind, read in (("test-report.json", _report_target), ("review-prompt.md", _prompt_target)):
         for artifact in reversed(folder.of_kind(kind)):
             if (target := read(folder, artifact)) is not None:
@@ -23,7 +23,7 @@ def stated_target(folder: Folder) -> tuple[float, Artifact] | None:
     return None
 
 
-def title(folder: Folder) -> str | None:
+def title(folder: FolderReader) -> str | None:
     for kind in _TITLED_KINDS:
         for artifact in reversed(folder.of_kind(kind)):
             for line in islice(folder.lines(artifact), 30):
@@ -32,7 +32,7 @@ def title(folder: Folder) -> str | None:
     return None
 
 
-def _report_target(folder: Folder, artifact: Artifact) -> float | None:
+def _report_target(folder: FolderReader, artifact: Artifact) -> float | None:
     fields = json_object(folder.json_text(artifact))
     if fields is None:
         folder.note_misread(artifact, "holds no JSON object that can be read")
@@ -45,7 +45,7 @@ def _report_target(folder: Folder, artifact: Artifact) -> float | None:
     return target
 
 
-def _prompt_target(folder: Folder, artifact: Artifact) -> float | None:
+def _prompt_target(folder: FolderReader, artifact: Artifact) -> float | None:
     in_section = False
     for line in folder.lines(artifact):
         if line.lstrip().startswith("#"):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from cleanupd.summary.layout import SUMMARY_STEM, Artifact, list_artifacts
+from cleanupd.summary.artifacts import SUMMARY_STEM, Artifact, list_artifacts
 from cleanupd.summary.phrases import file_name
 from cleanupd.summary.readers.stream import Unreadable, cannot_read, check_file, read_chunks, split_lines
 from cleanupd.text import count
@@ -19,7 +19,7 @@ _JSON_START = re.compile(r"\s*(?:```(?:json)?\s*)?(?=\{)", re.IGNORECASE)
 _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])')
 
 
-class Folder:
+class FolderReader:
     def __init__(self, path: Path, withheld: Collection[str] = ()) -> None:
         """`withheld` are files, and directories with a slash, that count as not there."""
         self.path = path

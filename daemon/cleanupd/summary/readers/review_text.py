@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
-from cleanupd.summary.model import Decision
+from cleanupd.summary.model import Ruling
 from cleanupd.summary.phrases import LONGEST_QUOTE
 from cleanupd.summary.readers import stance
 from cleanupd.summary.readers.stream import LONGEST_LINE
@@ -41,7 +41,7 @@ _LISTS = (_Section.CHECKLIST, _Section.DEMANDS, _Section.MISSING)
 
 @dataclass(slots=True)
 class Review:
-    decision: Decision | None = None
+    decision: Ruling | None = None
     objections: list[str] = field(default_factory=list)
     passes: list[str] = field(default_factory=list)
     unclear: list[str] = field(default_factory=list)  # of the objections
@@ -62,7 +62,7 @@ class _Scan:
     complaints: list[str] = field(default_factory=list)  # from the prose
     paragraph: str = ""
     rationale: str = ""
-    ticked: set[Decision] = field(default_factory=set)
+    ticked: set[Ruling] = field(default_factory=set)
     last_statement: str = ""
     section: _Section | None = None
     level: int = 0
@@ -71,7 +71,7 @@ class _Scan:
     indent: int | None = None  # of the item that deeper lines continue
 
 
-def decision(text: str) -> Decision | None:
+def decision(text: str) -> Ruling | None:
     word = _DECISION.match(text)
     if word is None:
         return None
@@ -211,7 +211,7 @@ def _conclude(scan: _Scan, opening: str) -> Review:
     return review
 
 
-def _is_objection(item: _Item, verdict: Decision | None) -> bool:
+def _is_objection(item: _Item, verdict: Ruling | None) -> bool:
     """A listed item of a blocking review objects unless it praises. Any other must find a fault in so many words."""
     if item.is_ticked or verdict != "BLOCKED":
         return stance.objects(item.text) and not stance.is_praise(item.text)

@@ -2,11 +2,11 @@
 
 import re
 
-from cleanupd.summary.layout import Artifact
+from cleanupd.summary.artifacts import Artifact
 from cleanupd.summary.model import SUGGESTION, Verdict
 from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers import stance
-from cleanupd.summary.readers.folder import LARGEST_JSON, Folder, json_object
+from cleanupd.summary.readers.folder import LARGEST_JSON, FolderReader, json_object
 from cleanupd.summary.readers.review_text import MOST_OBJECTIONS, Review, decision, read_review, strongest
 from cleanupd.summary.readers.stream import LONGEST_LINE
 from cleanupd.text import printable
@@ -17,7 +17,7 @@ _LEADING_VERDICT = re.compile(r'\{\s*"verdict"\s*:\s*"(\w+)"')
 _BOLD = re.compile(r"(?<![\w*])\*\*(?=\S)([^*]+)\*\*")
 
 
-def read_verdicts(folder: Folder) -> list[Verdict]:
+def read_verdicts(folder: FolderReader) -> list[Verdict]:
     verdicts = []
     for artifact in folder.of_kind(*VERDICT_KINDS):
         review = _json_review(folder, artifact) or _markdown_review(folder, artifact)
@@ -41,13 +41,13 @@ def read_verdicts(folder: Folder) -> list[Verdict]:
     return verdicts
 
 
-def _markdown_review(folder: Folder, artifact: Artifact) -> Review:
+def _markdown_review(folder: FolderReader, artifact: Artifact) -> Review:
     review = read_review(folder.lines(artifact), skip_code=True)
     # Code blocks are quotations, unless a model fenced its whole answer or left a fence open.
     return review if review.decision else read_review(folder.lines(artifact), skip_code=False)
 
 
-def _json_review(folder: Folder, artifact: Artifact) -> Review | None:
+def _json_review(folder: FolderReader, artifact: Artifact) -> Review | None:
     text = folder.json_text(artifact)
     fields = json_object(text)
     if fields is not None and "verdict" in fields:

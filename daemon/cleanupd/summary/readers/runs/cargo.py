@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from cleanupd.summary.readers.runs.log import RunLog
+from cleanupd.summary.readers.runs.run_log import RunLog
 
 SIGN = r"test result: (?:ok|FAILED)\. [0-9]|running [0-9]+ tests?$|error: could not compile `"
 

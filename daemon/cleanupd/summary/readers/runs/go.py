@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from cleanupd.summary.readers.runs.log import RunLog
+from cleanupd.summary.readers.runs.run_log import RunLog
 
 SIGN = (
     r"(?:ok|FAIL) \S+ (?:[0-9.]+s\b|\(cached\)|\[(?:build|setup) failed\])"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers.runs.coverage_table import MOST_FILES, CoverageTable, FileGap
-from cleanupd.summary.readers.runs.log import RunLog
+from cleanupd.summary.readers.runs.run_log import RunLog
 
 JEST_SIGN = r"Test Suites: .*[0-9] total|No tests found, exiting|(?:PASS|FAIL) \S+\.[cm]?[jt]sx?(?: \([0-9.]+ s\))?$"
 VITEST_SIGN = r"Test Files [0-9]+ \w+.* \([0-9]+\)$|RUN v[0-9]+\.[0-9]+\.[0-9]+|No test files found, exiting"

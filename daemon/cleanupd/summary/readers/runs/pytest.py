@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from cleanupd.summary.errors import quote_error
+from cleanupd.summary.failing_tests import quote_error
 from cleanupd.summary.model import Problem
 from cleanupd.summary.phrases import quote
-from cleanupd.summary.readers.runs.log import MOST_FAILURES, RunLog
 from cleanupd.summary.readers.runs.pytest_failures import FailureList, node_id
+from cleanupd.summary.readers.runs.run_log import MOST_FAILURES, RunLog
 
 _NO_DATA = ("No data was collected", "No data to report")
 _NEVER_IMPORTED = re.compile(r"Module (\S{1,200}) was never imported")

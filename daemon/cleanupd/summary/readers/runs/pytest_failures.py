@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from cleanupd.summary.errors import quote_error
+from cleanupd.summary.failing_tests import quote_error
 from cleanupd.summary.model import Failure
 from cleanupd.summary.phrases import quote
-from cleanupd.summary.readers.runs.log import MOST_FAILURES
+from cleanupd.summary.readers.runs.run_log import MOST_FAILURES
 
 _HEADING = re.compile(r"_+ (?:ERROR (?:collecting|at \w+ of) )?(?!_ |coverage: )(.+) _+")
 _EXCEPTION = re.compile(r"[\w.]+Error\b")

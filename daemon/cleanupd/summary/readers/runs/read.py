@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from cleanupd.summary.layout import Artifact
-from cleanupd.summary.readers.folder import Folder
+from cleanupd.summary.artifacts import Artifact
+from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.readers.runs import cargo, go, javascript, unittest
-from cleanupd.summary.readers.runs.log import MOST_FAILURES, RunLog
 from cleanupd.summary.readers.runs.pytest import TIMEOUT, PytestReader, watch_for_no_data
+from cleanupd.summary.readers.runs.run_log import MOST_FAILURES, RunLog
 from cleanupd.summary.readers.stream import EMPTY, split_lines
 
 _OTHER_RUNNERS = {
@@ -31,7 +31,7 @@ _ENDING = re.compile(
 _LINES_OF_A_MESSAGE = 4  # a longer text is some runner's output, where "not found" may be a test's name
 
 
-def read_run(folder: Folder, artifact: Artifact) -> RunLog:
+def read_run(folder: FolderReader, artifact: Artifact) -> RunLog:
     pytest = PytestReader()
     runners = dict[str, bool]()
     opening = list[str]()

@@ -28,7 +28,7 @@ from cleanupd.model.questions import (
 )
 from cleanupd.system.parallel import in_parallel
 
-Answers = dict[HistoryQuestion[Any], Answer]
+_Answers = dict[HistoryQuestion[Any], Answer]
 
 # A memo has the digest of its question, and the answer.
 _MEMO_TYPES: dict[type, Any] = {
@@ -39,7 +39,7 @@ _MEMO_TYPES: dict[type, Any] = {
 }
 
 
-def ask_history(git: Git, memos: Memos, questions: Sequence[HistoryQuestion[Any]]) -> Answers:
+def ask_history(git: Git, memos: Memos, questions: Sequence[HistoryQuestion[Any]]) -> _Answers:
     answers = _ask_where_landed(git, memos, [it for it in questions if isinstance(it, WhereLanded)])
     new = []
     for question in questions:
@@ -59,11 +59,11 @@ def ask_history(git: Git, memos: Memos, questions: Sequence[HistoryQuestion[Any]
     return answers | fresh
 
 
-def _ask_where_landed(git: Git, memos: Memos, questions: Sequence[WhereLanded]) -> Answers:
+def _ask_where_landed(git: Git, memos: Memos, questions: Sequence[WhereLanded]) -> _Answers:
     groups = defaultdict(list)
     for question in questions:
         groups[question.git_dir, question.trunks].append(question)
-    answers: Answers = {}
+    answers: _Answers = {}
     for (git_dir, trunks), group in groups.items():
         found = Landings(git.at(git_dir), git_dir, memos, trunks).of([question.tip for question in group])
         for question in group:
@@ -72,11 +72,11 @@ def _ask_where_landed(git: Git, memos: Memos, questions: Sequence[WhereLanded]) 
     return answers
 
 
-def _ask_for_remote_branches(git: Git, questions: Sequence[RemoteBranchesWith]) -> Answers:
+def _ask_for_remote_branches(git: Git, questions: Sequence[RemoteBranchesWith]) -> _Answers:
     groups = defaultdict(list)
     for question in questions:
         groups[question.git_dir, question.trunks].append(question)
-    answers: Answers = {}
+    answers: _Answers = {}
     for (git_dir, trunks), group in groups.items():
         try:
             holders = remote_branches_with(git.at(git_dir), [question.commit for question in group], trunks)

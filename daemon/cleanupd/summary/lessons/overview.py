@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from cleanupd.summary.lessons.learnings import Learnings, Pattern, Selection, learn
+from cleanupd.summary.lessons.learnings import Learnings, Matches, Pattern, learn
 from cleanupd.summary.lessons.search import ENOUGH_MATCHES, telling_words
 from cleanupd.text import count, some
 
@@ -12,7 +12,7 @@ _MOST_PATTERNS = 10
 _MOST_FOLDERS = 8
 
 
-def report_lines(selection: Selection, limit: int | None = None) -> Iterator[str]:
+def report_lines(selection: Matches, limit: int | None = None) -> Iterator[str]:
     if not selection.digests:
         yield nothing_found(selection)
     elif selection.words:
@@ -21,18 +21,18 @@ def report_lines(selection: Selection, limit: int | None = None) -> Iterator[str
         yield from _overview(learn(selection), limit or _MOST_PATTERNS)
 
 
-def nothing_found(selection: Selection) -> str:
+def nothing_found(selection: Matches) -> str:
     if selection.words:
         return f"No archived summary contains {' or '.join(map(repr, telling_words(selection.words)))}."
     return "No lineage has been archived yet. `cleanupd sweep --once` archives what is complete."
 
 
-def in_part(selection: Selection) -> str:
+def in_part(selection: Matches) -> str:
     partly = sum(map(bool, selection.missing_words.values()))
     return f", {partly} with only some of the words" if partly else ""
 
 
-def _matches(selection: Selection, limit: int) -> Iterator[str]:
+def _matches(selection: Matches, limit: int) -> Iterator[str]:
     for match in selection.matches(limit):
         yield match.folder + (f": {match.title}" if match.title else "")
         if match.missing_words:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from cleanupd.summary.errors import abridge, by_error, placeholders
 from cleanupd.summary.evidence import Evidence
+from cleanupd.summary.failing_tests import abridge, by_error, placeholders
 from cleanupd.summary.iterations import COMPILED, Measurement, any_passed, is_scope_change, stalls
 from cleanupd.summary.model import Diagnosis, Iteration, Objection, Trouble
 from cleanupd.summary.phrases import cite, clip, percent, short_name

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cleanupd.summary.errors import quote_error
+from cleanupd.summary.failing_tests import quote_error
 from cleanupd.summary.model import Failure, Problem
 from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers.runs.coverage_table import CoverageTable

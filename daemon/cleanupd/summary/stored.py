@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from cleanupd.summary.analysis import summarise
-from cleanupd.summary.layout import SUMMARY_STEM
+from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.summary.markdown import markdown_lines
 from cleanupd.summary.model import ArchiveNote, Summary
 from cleanupd.summary.readers.stream import Unreadable, open_file
