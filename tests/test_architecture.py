@@ -1,6 +1,7 @@
 import ast
 import re
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -29,14 +30,37 @@ LAYERS = [
 ]
 
 
+TEXTS = {str(file.relative_to(SOURCE)): file.read_text() for file in SOURCE.rglob("*.py")}
+
+
+def having(pattern):
+    return {name for name, text in TEXTS.items() if re.search(pattern, text)}
+
+
+def nodes(kind):
+    """Each node of that kind, after the name of its file."""
+    for name, text in TEXTS.items():
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, kind):
+                yield name, node
+
+
+def part_of(name):
+    return name.partition("/")[0].removesuffix(".py")
+
+
 def imports():
     """Each part of the package, with each name that it imports."""
-    for file in SOURCE.rglob("*.py"):
-        part = file.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((part, (prefix + alias.name).split(".")) for alias in node.names)
+    for name, node in nodes(ast.Import | ast.ImportFrom):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        for alias in node.names:
+            yield part_of(name), (prefix + alias.name).split(".")
+
+
+def runs_git(call):
+    """Whether it calls a `Git`, or one of the methods that take a command line."""
+    callee = ast.unparse(call.func)
+    return re.search(r"(\b_?git|Git\(.*\)|\.(at|within)\(.*\))(\.(fields|raw|succeeds|feed|drain))?$", callee)
 
 
 def test_imports_run_one_way():
@@ -55,17 +79,27 @@ def test_only_one_package_runs_git_or_speaks_sql_or_http():
     assert users == {("git", "git"), ("sqlalchemy", "ledger"), ("httpx", "forges")}
 
 
+def test_only_the_git_package_composes_git_commands():
+    assert {part_of(name) for name, call in nodes(ast.Call) if runs_git(call)} == {"git"}
+    assert {part_of(name) for name in having(r'[\[(]"git",')} == {"git"}
+
+
+def test_git_is_never_asked_to_remove_or_prune_a_worktree_or_delete_a_branch():
+    commands = [ast.unparse(call) for _, call in nodes(ast.Call) if runs_git(call)]
+    assert [it for it in commands if re.search(r"'worktree', '(remove|prune)'|'branch', '(-[dD]|--delete)'", it)] == []
+
+
+def test_no_two_public_classes_share_a_name():
+    names = Counter(node.name for _, node in nodes(ast.ClassDef) if not node.name.startswith("_"))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
 def test_only_the_store_changes_an_entrys_state_and_only_durable_renames():
-    texts = {str(file.relative_to(SOURCE)): file.read_text() for file in SOURCE.rglob("*.py")}
-    assert {name for name, text in texts.items() if re.search(r"replace\(entry, state=", text)} == {"trash/store.py"}
-    renaming = {name for name, text in texts.items() if re.search(r"os\.(rename|replace)\(|shutil\.move", text)}
-    assert renaming == {"system/durable.py", "summary/backfill.py"}
+    assert having(r"replace\(entry, state=") == {"trash/store.py"}
+    assert having(r"os\.(rename|replace)\(|shutil\.move") == {"system/durable.py", "summary/backfill.py"}
 
 
 def test_what_is_particular_to_a_platform_or_a_forge_stands_in_one_place():
-    def having(pattern):
-        return {str(it.relative_to(SOURCE)) for it in SOURCE.rglob("*.py") if re.search(pattern, it.read_text())}
-
     assert having(r"realpath\(|\.resolve\(") == {"paths.py"}
     assert having(r"\"/proc|fsync\(|fadvise") == {"system/platforms/linux.py", "system/platforms/portable.py"}
     assert having(r"\"(systemctl|launchctl)\"") == {"service/systemd.py", "service/launchd.py"}

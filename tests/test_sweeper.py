@@ -151,3 +151,15 @@ def test_importing_loads_nothing_heavy_and_configures_no_logging(module):
     *loaded, handlers = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     heavy = {"sqlalchemy", "httpx", "git", "structlog", "rich", "apscheduler", "psutil", "msgspec", "langgraph"}
     assert (heavy & set(loaded), handlers) == (set(), "0")
+
+
+def test_sqlalchemy_is_not_loaded_until_the_forge_is_being_asked(box, app):
+    app.open_pr("a")
+    box.sweep()
+    script = (
+        "import sys, cleanupd;"
+        "sys.addaudithook(lambda event, args: event == 'import' and print(args[0]));"
+        "print(cleanupd.sweep().requests)"
+    )
+    *loaded, requests = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert requests == "1" and loaded.index("httpx") < loaded.index("sqlalchemy")

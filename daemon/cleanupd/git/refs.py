@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -31,10 +32,12 @@ def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]
     return direct, symbolic
 
 
-def ref_exists(git: Git, ref: str) -> bool:
+def ref_exists(git: Git, git_dir: Path, ref: str) -> bool:
     """Unlike `read_refs`, this and the next two do not read every ref that lies beside it."""
+    if not _may_exist(git_dir, ref):
+        return False
     try:
-        git("show-ref", "--verify", "--quiet", ref)
+        git.at(git_dir)("show-ref", "--verify", "--quiet", ref)
     except GitError as error:
         if error.status != 1:
             raise
@@ -42,22 +45,22 @@ def ref_exists(git: Git, ref: str) -> bool:
     return True
 
 
-def read_ref(git: Git, ref: str) -> str | None:
+def read_ref(git: Git, git_dir: Path, ref: str) -> str | None:
     """The commit of an ordinary ref, or the target of a symbolic one."""
-    if not ref_exists(git, ref):
+    if not ref_exists(git, git_dir, ref):
         return None
+    git = git.at(git_dir)
     return git("symbolic-ref", "-q", ref, ok=(0, 1)).rstrip("\n") or git("rev-parse", "--verify", ref).strip()
 
 
 def clashing_ref(git: Git, git_dir: Path, ref: str) -> str | None:
     """One that cannot stand beside it, as `a/b` cannot beside `a`."""
-    git = git.at(git_dir)
     for parent in parents_of([ref]) - {"refs", "refs/heads"}:
-        if ref_exists(git, parent):
+        if ref_exists(git, git_dir, parent):
             return parent
-    if not (uses_reftable(git_dir) or os.path.isdir(git_dir / ref) or _is_packed(git_dir, f"{ref}/")):
+    if not _may_exist(git_dir, f"{ref}/"):
         return None
-    direct, symbolic = read_refs(git, f"{ref}/")
+    direct, symbolic = read_refs(git.at(git_dir), f"{ref}/")
     return next(iter(direct | symbolic), None)
 
 
@@ -89,6 +92,11 @@ def update_refs(git: Git, git_dir: Path, commands: Sequence[str], message: str =
     # Without --no-deref, deleting a `master -> main` symref deletes main.
     git.at(git_dir)("update-ref", "--no-deref", "-m", message, "--stdin", stdin=script)
     flush_refs(git_dir, [command.split()[1] for command in commands])
+
+
+def command_to_delete(git_dir: Path, ref: str) -> str:
+    """For the user to run."""
+    return shlex.join(["git", f"--git-dir={git_dir}", "update-ref", "-d", ref])
 
 
 def flush_refs(git_dir: Path, refs: Iterable[str]) -> None:
@@ -158,7 +166,13 @@ def fetched_objects(git_dir: Path) -> list[str]:
     return [*tags, *_FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")]
 
 
-def _is_packed(git_dir: Path, prefix: str) -> bool:
+def _may_exist(git_dir: Path, prefix: str) -> bool:
+    """Spares a run of git, which begins by parsing a config that has a section for each branch.
+
+    The loose ref is looked for first, since a gc packs a ref before it deletes that.
+    """
+    if uses_reftable(git_dir) or os.path.lexists(git_dir / prefix):
+        return True
     try:
         with open(git_dir / "packed-refs", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as packed:
             return packed.find(os.fsencode(f" {prefix}")) >= 0

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from cleanupd.errors import StepError, describe
+from cleanupd.git.refs import command_to_delete
 from cleanupd.model import manifest
 from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State
 from cleanupd.model.repo import repo_path
@@ -88,10 +89,10 @@ def _read(path: Path, name: str) -> Entry | None:
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
-        unpin = ["git", f"--git-dir={path.parent.parent}", "update-ref", "-d", f"refs/cleanupd/{path.name}"]
+        unpin = command_to_delete(path.parent.parent, f"refs/cleanupd/{path.name}")
         raise StepError(
             f"the trash entry {path} is left alone: {error}. Upgrade cleanupd; or if it is damaged, take what you "
-            f"need from it and run `{shlex.join(['rm', '-rf', str(path)])} && {shlex.join(unpin)}`."
+            f"need from it and run `{shlex.join(['rm', '-rf', str(path)])} && {unpin}`."
         ) from None
 
 

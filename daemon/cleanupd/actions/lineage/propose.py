@@ -89,7 +89,7 @@ def check_can_withdraw(git: Git, entry: ProposalEntry) -> None:
     if entry.source in branch.proposals and branch.objection:
         raise StepError(f"{branch.objection}.")
     checkout = find_checkout(Path(entry.target))
-    base = read_ref(git.at(entry.git_dir), entry.base_ref)
+    base = read_ref(git, entry.git_dir, entry.base_ref)
     head = head_commit(git.at(checkout.admin)) if checkout else None
     destination = checkout.name_of(Path(entry.destination)) if checkout else entry.source
     for commit in filter(None, (base, head)):

@@ -54,7 +54,7 @@ def branch_in_the_way(git: Git, entry: Removal) -> str | None:
 def _in_the_way(git: Git, git_dir: Path, branch: str, wanted: str) -> str | None:
     """The same name at another commit, or a name that cannot stand beside it."""
     ref = f"refs/heads/{branch}"
-    if tip := read_ref(git.at(git_dir), ref):
+    if tip := read_ref(git, git_dir, ref):
         return None if tip == wanted else branch
     other = clashing_ref(git, git_dir, ref)
     return other.removeprefix("refs/heads/") if other else None
@@ -77,14 +77,12 @@ def would_lose_commits_to(git: Git, entry: Removal) -> str | None:
 
 
 def is_there(git: Git, entry: Removal) -> bool:
-    return entry.branch is not None and ref_exists(git.at(entry.git_dir), f"refs/heads/{entry.branch.name}")
+    return entry.branch is not None and ref_exists(git, entry.git_dir, f"refs/heads/{entry.branch.name}")
 
 
 def existing(git: Git, entry: Removal) -> dict[str, str]:
     """The tip of each of its branches that is there."""
-    tips = {
-        branch.name: read_ref(git.at(entry.git_dir), f"refs/heads/{branch.name}") for branch in saved_branches(entry)
-    }
+    tips = {branch.name: read_ref(git, entry.git_dir, f"refs/heads/{branch.name}") for branch in saved_branches(entry)}
     return {name: tip for name, tip in tips.items() if tip}
 
 
@@ -110,7 +108,7 @@ def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> N
     git = git.at(entry.git_dir)
     ref = f"refs/heads/{branch.name}"
     reftable = uses_reftable(entry.git_dir)
-    if not ref_exists(git, ref):
+    if not ref_exists(git, entry.git_dir, ref):
         if reftable and branch.reflog:
             create_with_reflog(git, entry.git_dir, branch.name, tip, branch.reflog, _draft_name(entry))
         else:

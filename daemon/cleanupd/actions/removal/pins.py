@@ -68,7 +68,7 @@ def unpin(git: Git, entry: Removal) -> None:
 
 
 def is_pinned(git: Git, entry: Removal) -> bool:
-    return ref_exists(git.at(entry.git_dir), entry.pin)
+    return ref_exists(git, entry.git_dir, entry.pin)
 
 
 def replace_keep_commit(git: Git, entry: R) -> R:
