@@ -96,7 +96,7 @@ def test_no_two_public_classes_share_a_name():
 
 def test_only_the_store_changes_an_entrys_state_and_only_durable_renames():
     assert having(r"replace\(entry, state=") == {"trash/store.py"}
-    assert having(r"os\.(rename|replace)\(|shutil\.move") == {"system/durable.py", "summary/backfill.py"}
+    assert having(r"os\.(rename|replace)\(|shutil\.move") == {"system/durable.py"}
 
 
 def test_what_is_particular_to_a_platform_or_a_forge_stands_in_one_place():

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 
 from cleanupd.errors import CleanupdError, LedgerError, LockTimeout, UsageError
+from cleanupd.model.reasons import Ground
 from cleanupd.model.report import Item, Report
 
 __version__ = "0.2.0"
@@ -54,7 +55,7 @@ def park(
     dry_run: bool = False,
 ) -> Report:
     """As `cleanupd park --yes`. A named target that has to stay is in the report's `errors`."""
-    return _put_away("PARKED", targets, reasons, idle, repos, config, dry_run)
+    return _put_away(Ground.PARKED, targets, reasons, idle, repos, config, dry_run)
 
 
 def discard(
@@ -67,7 +68,7 @@ def discard(
     dry_run: bool = False,
 ) -> Report:
     """As `cleanupd discard --yes`. A named target that has to stay is in the report's `errors`."""
-    return _put_away("DISCARDED", targets, reasons, idle, repos, config, dry_run)
+    return _put_away(Ground.DISCARDED, targets, reasons, idle, repos, config, dry_run)
 
 
 def trim(
@@ -80,11 +81,11 @@ def trim(
     dry_run: bool = False,
 ) -> Report:
     """As `cleanupd trim --yes`. It cannot be undone. A named target that is refused is in the report's `errors`."""
-    return _put_away("TRIMMED", targets, reasons, idle, repos, config, dry_run)
+    return _put_away(Ground.TRIMMED, targets, reasons, idle, repos, config, dry_run)
 
 
 def _put_away(
-    ground: str,
+    ground: Ground,
     targets: _Path | Iterable[_Path],
     reasons: str | Iterable[str],
     idle: str | None,
@@ -93,7 +94,6 @@ def _put_away(
     dry_run: bool,
 ) -> Report:
     from cleanupd.config.load import load_config
-    from cleanupd.model.reasons import Ground
     from cleanupd.operations.ways_out import Selection, put_away
     from cleanupd.session import Setup
     from cleanupd.times import parse_duration
@@ -103,7 +103,7 @@ def _put_away(
     except ValueError as error:
         raise UsageError(f"idle: {error}.") from None
     selection = Selection(_texts(targets), _texts(reasons), seconds, _texts(repos))
-    return put_away(Setup(load_config(config)), Ground[ground], selection, dry_run)
+    return put_away(Setup(load_config(config)), ground, selection, dry_run)
 
 
 def _texts(paths: _Path | Iterable[_Path]) -> tuple[str, ...]:

@@ -16,5 +16,5 @@ def stderr_is_the_journal() -> bool:
 
 
 def prefix(level: str) -> str:
-    """Nothing off the journal."""
+    """Such as `<4>`. Empty if stderr is not the journal."""
     return f"<{_PRIORITIES.get(level, _INFO)}>" if stderr_is_the_journal() else ""

@@ -1,4 +1,4 @@
-"""A sweep: recover, observe, decide, act, verify. Each action verifies its own result before it counts as done."""
+"""A sweep: recover, observe, decide, act. Each action verifies its own result before it counts as done."""
 
 import time
 from collections.abc import Sequence
@@ -15,14 +15,15 @@ from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.seen import record_seen
 from cleanupd.ledger.standing import update_standing
 from cleanupd.model.memos import upcoming_key
+from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Site
 from cleanupd.model.report import Report
 from cleanupd.model.request import Request
-from cleanupd.observe.facts import find_sites, observe
+from cleanupd.observe.gather import find_sites, observe
 from cleanupd.observe.room import describe_shortages
 from cleanupd.observe.sites import Sites
 from cleanupd.observe.sizes import with_sizes
-from cleanupd.policy.plan import decide
+from cleanupd.policy.plan import Plan, decide
 from cleanupd.session import Session, Setup, open_for_looking, open_session
 
 
@@ -51,13 +52,7 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
         number = journal.start_sweep(ledger, session.now())
         record_seen(ledger, facts)
         results = carry_out(session, number, facts, plan)
-        covered = [] if request.narrowed else [str(repo.path) for repo in facts.repos]
-        if not request.narrowed:
-            if not session.should_stop:
-                session.warnings += describe_shortages(session, facts.repos)
-            for repo in facts.repos:
-                session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
-        update_standing(ledger, number, [it for it in results.items if it.kind != "caches"], covered, session.now())
+        _record_outcome(session, number, request, facts, plan, results)
         report = _report(session, number, results, started)
         journal.finish_sweep(ledger, number, report.duration_ms, report.errors)
     return report
@@ -74,6 +69,18 @@ def announce(session: Session, sites: Sequence[Site], report: Report) -> Report:
         with suppress(LedgerError), closing(Ledger(setup.state / locations.LEDGER)) as ledger:  # the report has them
             journal.amend_errors(ledger, report.sweep, report.errors)
     return report
+
+
+def _record_outcome(session: Session, number: int, request: Request, facts: Facts, plan: Plan, done: Results) -> None:
+    """For `status`: what stays, and what goes next."""
+    covered = []
+    if not request.narrowed:
+        if not session.should_stop:
+            session.warnings += describe_shortages(session, facts.repos)
+        for repo in facts.repos:
+            covered.append(str(repo.path))
+            session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
+    update_standing(session.ledger, number, [it for it in done.items if it.kind != "caches"], covered, session.now())
 
 
 def _report(session: Session, number: int | None, results: Results, started: float) -> Report:

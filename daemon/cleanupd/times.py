@@ -29,7 +29,7 @@ def parse_moment(text: str, now: float, *, end_of_day: bool = False) -> float:
         pass
     try:
         moment = from_iso(text)
-        to_iso(moment)
+        to_iso(moment)  # raises if the year is out of range
     except (ValueError, OverflowError):
         raise ValueError(f'"{text}" is not a time. Write one like "2h", "7d" or "2031-04-05"') from None
     return moment + 86399 if end_of_day and len(text) <= len("2031-04-05") else moment

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.recovery.stops import before_each_step
 from tests.support.box import contents
 
 FAILING = "=== short test summary info ===\nFAILED t.py::test_a - ValueError: marmalade\n=== 1 failed in 0.1s ===\n"
@@ -70,3 +71,16 @@ def test_summary_that_was_itself_ignored_is_not_taken_for_ours(box):
     box.sweep()
     history = app.sh("git log --all -p")
     assert "learning-summary-2.md" in history and "marmalade" not in history
+
+
+def test_archive_that_fails_before_its_manifest_takes_its_rules_back(box):
+    app = ignoring(box)
+    folder, excludes = app.lineage("7-testing", "closed", FILES), app.path / ".git/info/exclude"
+    before = excludes.read_text()
+
+    def refuse_the_entry(step):
+        if step[0] == "mkdir" and "/.git/cleanupd/1-" in step[1]:
+            raise OSError("no entry can be made")
+
+    items = before_each_step(refuse_the_entry, lambda: box.sweep(errors=True))
+    assert (items[folder].outcome, excludes.read_text()) == ("failed", before)

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from cleanupd.trash.holds import set_hold
 from tests.observe.scenes import ADMIN, add_submodules, entries_of, merged_and_then, state_of, sweep_with
 from tests.support.box import contents
 
@@ -157,3 +158,17 @@ def test_removal_whose_pin_has_vanished_is_not_done(box, app):
     unpin = "git for-each-ref --format='delete %(refname)' refs/cleanupd | git update-ref --stdin"
     assert sweep_with(box, lambda: None, on_clock=lambda: app.sh(unpin))[tree].outcome == "failed"
     assert contents(tree) == before and box.sh("git status -sb", tree) == "## a"
+
+
+def test_hold_from_another_ledger_while_the_sweep_observes_is_obeyed(box, app):
+    trees, folder = [app.merged(name) for name in ("own", "by-branch", "alone")], app.lineage("7-lld", "closed")
+    app.sh(f"git worktree remove {trees.pop()}")
+    holds = [("worktree", trees[0]), ("branch", "by-branch"), ("branch", "alone"), ("lineage", folder)]
+
+    def hold_all(call):
+        for kind, target in holds:
+            set_hold(app.path / ".git", kind, str(target), True)
+
+    box.github.intercept = hold_all
+    assert [item.reason for item in box.sweep().values()] == ["held"] * 4
+    assert sorted(app.worktrees()) == sorted(trees) and "alone" in app.branches() and folder.exists()

@@ -298,3 +298,24 @@ def test_damaged_manifest_and_notes_are_named_with_a_remedy_that_works(box, app)
     (entries_of(app)[1] / "manifest.json").write_text("")
     box.sh(re.search("run `(.*)`", box.cli("trash", "purge", 2, "--yes", code=1).stderr)[1])
     assert box.json("verify")["clean"] and app.sh("git for-each-ref refs/cleanupd") == ""
+
+
+def lose_object(app, name):
+    (app.path / ".git/objects" / name[:2] / name[2:]).unlink()
+
+
+def test_tip_is_checked_even_if_a_remote_trunk_has_it(box, app):
+    tree = app.merged("a")
+    files = app.sh("git update-ref refs/remotes/origin/HEAD a; git rev-parse a^{tree}")
+    box.sweep()
+    lose_object(app, files)
+    assert "no longer has commit" in box.cli("undo", tree, code=1).stderr and not tree.exists()
+
+
+def test_entry_whose_pinned_commit_is_lost_can_still_be_purged(box, app):
+    app.merged("a")
+    tip = app.sh("git rev-parse a")
+    box.sweep()
+    lose_object(app, tip)
+    box.cli("trash", "purge", "--yes")
+    assert app.sh("git gc -q; git for-each-ref refs/cleanupd") == "" and box.json("trash", "list") == []

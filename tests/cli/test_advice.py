@@ -66,6 +66,6 @@ def test_path_of_the_primary_checkout_never_names_a_worktree_that_ends_like_it(b
 
 def test_worktree_that_cannot_be_parked_is_told_what_to_mend(box, app):
     (tree := app.worktree("a")).joinpath(".git").unlink()
-    detail = box.sweep()[tree].detail
-    assert "git worktree repair" in detail and "cleanupd park" not in detail
+    said = box.cli("sweep", "--once").stdout
+    assert "git worktree repair" in said and not re.search(r"\b(park|discard)\b", said)
     app.sh("git worktree repair"), box.cli("park", tree)

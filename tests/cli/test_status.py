@@ -1,7 +1,10 @@
 import subprocess
+import threading
+from contextlib import ExitStack
 
 from freezegun import freeze_time
 
+from cleanupd.system import locks
 from tests.support.box import CLEANUPD, contents, eventually
 from tests.support.server import Response
 
@@ -100,3 +103,12 @@ def test_verify_waits_for_a_sweep(box, app):
     assert waiting.poll() is None
     box.sweep()
     assert waiting.wait(60) == 0
+
+
+def test_verify_waits_out_a_sweep_that_outlasts_the_lock_timeout(box, app):
+    box.configure('lock_timeout = "0s"')
+    with ExitStack() as sweep:
+        sweep.enter_context(locks.exclusive(box.state / "lock", 0))
+        box.cli("verify", code=3)
+        threading.Timer(0.3, sweep.close).start()
+        assert box.json("verify", "--wait", "2m")["clean"]

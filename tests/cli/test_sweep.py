@@ -131,3 +131,9 @@ def test_help_has_examples_and_exit_codes(box):
     assert "Exit codes" in box.cli("--help").stdout and "Examples" in box.cli("sweep", "-h").stdout
     assert "Usage: cleanupd trash" in box.cli("trash", code=2).output
     assert box.cli("--version").stdout.startswith("cleanupd 0.")
+
+
+@pytest.mark.parametrize("command", ["doctor", "learnings"])
+def test_verbose_also_holds_for_commands_that_open_no_session(box, app, command):
+    done = subprocess.run([*CLEANUPD, command, "-v"], capture_output=True, text=True)
+    assert "worktree list" in done.stderr

@@ -85,7 +85,10 @@ def test_token_of_a_private_gitlab_does_not_go_to_the_public_one(monkeypatch):
         ForgeSettings("lab.test", "gitlab", token_env="GITLAB_TOKEN"),
     )
     monkeypatch.setenv("GITLAB_TOKEN", "secret")
-    assert [find_token(forge, others=[private]) for forge in (public, private)] == [None, ("secret", "GITLAB_TOKEN")]
+    assert [find_token(forge, configured=[private]) for forge in (public, private)] == [
+        None,
+        ("secret", "GITLAB_TOKEN"),
+    ]
     for host, is_sent in (("https://lab.test", False), ("gitlab.com", True)):
         monkeypatch.setenv("GITLAB_HOST", host)
         assert bool(find_token(public)) == is_sent

@@ -44,6 +44,10 @@ def test_front_matter_names_the_repo_of_the_issue(box, app):
         "tab-and-remark": "---\nrepo:\tteam/other (a fork)\n---\n",
         "remark-is-no-yaml": "---\nrepo: team/other (was: team/old)\n---\n",
         "open-quote": '---\nrepo: "team/other\nissue: 7\n---\n',
+        "comma": '---\n"repo": "team/other",\n---\n',
+        "next-line-indented": "---\nrepo: team/other\n title: Fix it\n---\n",
+        "odd-breaks-in-title": "---\ntitle: wait\u2028... then\x0c--- more\nrepo: team/other\n---\n",
+        "colour-in-remark": "---\nrepo: team/other\n# \x1b[0m\n---\n",
         "never-closed": "---\nrepo: team/other\n" + "x" * 20000,
     }
     ours = {
@@ -61,6 +65,8 @@ def test_front_matter_names_the_repo_of_the_issue(box, app):
         "bad-url": "---\nrepo: team/other\nurl: what\n---\n",
         "list": "---\nrepo:\n  - team/app\n  - team/other\n---\n",
         "deep": "---\nrepo: " + "[" * 600,
+        "tag": "---\nrepo: !team/other\n---\n",
+        "bad-escape": '---\nrepo: team/other\nurl: "\\UFFFFFFFF"\n---\n',
         "bad-name": "---\nrepo: other\n---\n",
     }
     box.github.host("team/other").issues[7], app.hosted.issues[7] = None, PAST

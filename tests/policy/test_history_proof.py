@@ -11,6 +11,7 @@ import pytest
 from cleanupd.forges.landings import Landings
 from cleanupd.git.landing import find_landing
 from cleanupd.git.run import Git
+from cleanupd.git.sieve import sift
 from cleanupd.model.memos import Memos
 from tests.support.box import contents
 
@@ -271,3 +272,33 @@ def test_unreadable_history_is_an_error_and_is_not_remembered(box, app):
     assert verdicts(box, errors=True) == {"a": "forge-unknown"}
     (box.root / "aside").rename(stored)
     assert verdicts(box) == {"a": "merged"}
+
+
+def test_squash_that_a_shallow_clone_hid_is_found_once_it_is_deepened(box, app):
+    on(app, "a", "put a")
+    on(app, "main", "put x; squash a; put y; git rev-parse main > .git/shallow")
+    assert [item.reason for item in box.sweep().values()] == ["unmerged-commits"]
+    app.sh("rm .git/shallow")
+    assert verdicts(box) == {"a": "merged"}
+
+
+def test_squash_that_followed_a_renamed_directory_is_found(box, app):
+    app.sh("git config merge.directoryRenames true")
+    on(app, "a", "echo more >> lib/core.py; put lib/new.py")
+    on(app, "main", "git mv lib src; save; squash a")
+    assert verdicts(box) == {"a": "merged"}
+
+
+def test_any_error_in_reading_one_history_leaves_the_other_repos_their_answers(box, app, monkeypatch):
+    other = box.project("other")
+    box.configure(repo='proof = "git"')
+    ours, theirs = app.open_pr("a"), other.open_pr("b")
+
+    def sift_unless_ours(git, *arguments):
+        if git.place == Git().at(app.path / ".git").place:
+            raise OSError("git could not be forked")
+        return sift(git, *arguments)
+
+    monkeypatch.setattr("cleanupd.forges.landings.sift", sift_unless_ours)
+    items = box.sweep(errors=True)
+    assert (items[ours].reason, items[theirs].reason) == ("forge-unknown", "unmerged-commits")

@@ -128,3 +128,17 @@ def test_unit_of_the_first_release_is_noticed_and_replaced(box, systemctl):
     assert "break some hooks" in box.cli("doctor").stdout
     box.cli("service", "install")
     assert "break some hooks" not in box.cli("doctor").stdout
+
+
+def test_commands_to_run_next_keep_the_named_config(box, monkeypatch):
+    config = box.root / "mine.toml"
+    next_steps = box.cli("--config", config, "init").stdout.partition("Next:")[2]
+    monkeypatch.setenv("PATH", str(box.home))
+    without_systemd = box.cli("--config", config, "service", "install", code=1).stdout
+    assert (next_steps.count(f"--config {config} "), without_systemd.count(f"--config {config} sweep")) == (3, 2)
+
+
+def test_doctor_reports_an_environment_file_that_cannot_be_read(box, systemctl):
+    box.cli("service", "install")
+    box.config.with_name("env").write_text('GH_TOKEN="unclosed\n')
+    assert re.search(r"FAULT +service .*line 1 has a quote.*1 fault", box.cli("doctor", code=1).stdout, re.S)

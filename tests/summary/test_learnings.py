@@ -1,9 +1,7 @@
 import json
 import sqlite3
-import sys
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -14,7 +12,8 @@ from cleanupd.summary.lessons import learnings as patterns
 from cleanupd.summary.lessons.brief import brief
 from cleanupd.summary.lessons.learnings import select
 from cleanupd.summary.lessons.overview import report_lines
-from cleanupd.summary.stored import ArchiveNote, render
+from cleanupd.summary.model import ArchiveNote
+from cleanupd.summary.stored import render
 from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews
 
 FORMAT_1 = Path(__file__).with_name("summary-format-1.json")
@@ -98,7 +97,7 @@ def test_a_match_shows_its_evidence(done):
 
 
 def test_the_command_prints_text_or_json(done, monkeypatch):
-    monkeypatch.setitem(sys.modules, "cleanupd.cli.context", SimpleNamespace(archive_directories=lambda: [done]))
+    monkeypatch.setattr("cleanupd.operations.within_reach.archive_directories", lambda *_: [done])
     (done / "11-testing/learning-summary.json").write_text("damaged")
     overview = CliRunner().invoke(learnings)
     assert overview.stdout.startswith("6 archived folders") and "cannot be used" in overview.stderr
@@ -208,7 +207,7 @@ def test_a_question_finds_the_folders_with_its_rare_words(tmp_path, quoted):
 
 def test_people_see_ten_and_programs_all(tmp_path, monkeypatch):
     archives = titled(tmp_path, ["Zone rates"] * 12 + ["Zone names"])
-    monkeypatch.setitem(sys.modules, "cleanupd.cli.context", SimpleNamespace(archive_directories=lambda: archives))
+    monkeypatch.setattr("cleanupd.operations.within_reach.archive_directories", lambda *_: archives)
 
     def run(*options):
         return CliRunner().invoke(learnings, ["zone", "rates", *options])

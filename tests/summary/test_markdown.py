@@ -4,8 +4,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cleanupd.summary.markdown import escape
+from cleanupd.summary.model import ArchiveNote
 from cleanupd.summary.phrases import quote
-from cleanupd.summary.stored import ArchiveNote, render
+from cleanupd.summary.stored import render
 from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -7,7 +7,8 @@ from click.testing import CliRunner
 
 from cleanupd.cli.summarize import summarize
 from cleanupd.errors import CleanupdError, UsageError
-from cleanupd.summary.stored import ArchiveNote, free_stem, render
+from cleanupd.summary.model import ArchiveNote
+from cleanupd.summary.stored import free_stem, render
 from tests.summary.artifacts import iterations, make_folder, pytest_output
 
 NOTE = ArchiveNote("issue-closed", "issue #7 was closed", "2031-04-05T06:07:08Z")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,8 +12,7 @@ from cleanupd.actions.intents import unsettled_targets
 from cleanupd.actions.lineage.archive import archive
 from cleanupd.actions.lineage.commit import note_moves, settle_moves
 from cleanupd.actions.lineage.summaries import write_summaries
-from cleanupd.actions.removal.clearing import clear_the_way
-from cleanupd.actions.removal.remove import remove
+from cleanupd.actions.removal.clearing import clear_and_remove
 from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.actions.tidying.trim import trim
 from cleanupd.errors import LedgerError, StepError, describe
@@ -79,7 +78,7 @@ def _clean(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Ite
         folders = [decision for decision in plan.folders if decision.subject.goes_by_branch == by_branch]
         yield from _in_batches(session, sweep, repo, folders, archive)
     at_once = max(BATCH_SIZE, len(plan.removals) // _MOST_BATCHES)
-    yield from _in_batches(session, sweep, repo, plan.removals, _clear_and_remove, at_once)
+    yield from _in_batches(session, sweep, repo, plan.removals, clear_and_remove, at_once)
 
 
 def _in_planned_order(session: Session, plan: Plan, outcomes: list[Item]) -> Iterator[Item]:
@@ -158,25 +157,10 @@ def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
     return items
 
 
-def _clear_and_remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
-    cleared = []
-    for decision in decisions:
-        if session.should_stop:
-            break
-        try:
-            cleared.append(clear_the_way(session, decision))
-        except Exception as error:
-            cleared.append(replace(decision, item=failure(decision.item, error)))
-    items = [decision.item for decision in cleared if not decision.goes]
-    if going := [decision for decision in cleared if decision.goes]:
-        items += remove(session, sweep, repo, going)
-    return items
-
-
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
     settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not is_unfinished(entry)}
-    others = store.read_entries(repo.git_dir, [], skip=settled)
+    others = store.read_entries(repo.git_dir, [], skip=settled)  # this sweep's are not in the snapshot
     done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
     owing = [entry for entry in done if entry.owed_summaries]
     entries = side_by_side(partial(write_summaries, session), owing)

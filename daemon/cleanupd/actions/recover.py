@@ -19,7 +19,7 @@ from cleanupd.actions.lineage.propose import is_proposed
 from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.actions.removal import branches, pins
 from cleanupd.actions.removal.restore_worktree import locked_admin
-from cleanupd.actions.restore import clear_away, drop_ignore_rules, put_back
+from cleanupd.actions.restore import clear_away, drop_unbegun, put_back
 from cleanupd.actions.stuck import note_stuck
 from cleanupd.actions.tidying.chores import finish_chore, late_writers, refusal
 from cleanupd.actions.tidying.trim import settle_trim
@@ -31,7 +31,6 @@ from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
 from cleanupd.model.entry import (
-    ArchiveEntry,
     DirectoryEntry,
     Entry,
     ProposalEntry,
@@ -69,7 +68,7 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
 
 
 def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> None:
-    entries = list(filter(is_unfinished, store.read_entries(git_dir, [])))
+    entries = list(filter(is_unfinished, store.read_entries(git_dir, [])))  # afresh, now that the repo is ours
     for entry in entries:
         # The manifests also speak for a ledger that was lost.
         if entry.state != "done" and entry.path not in (intent.entry.path for intent in unsettled):
@@ -129,10 +128,12 @@ def _pay_debts(session: Session, entry: Entry) -> None:
     """Now, as an undo or a purge would end them. One that fails is tried again."""
     if isinstance(entry, DirectoryEntry):
         entry = write_summaries(session, entry, quietly=True)
-    with suppress(Exception):
+    try:
         if isinstance(entry, Removal):
             pins.replace_keep_commit(session.git, entry)
         note_moves(entry.git_dir, [entry])
+    except Exception as error:
+        session.warnings.append(f"the record of action {entry.action} is not up to date yet: {describe(error)}")
 
 
 def _settle(session: Session, intent: Intent) -> None:
@@ -153,9 +154,7 @@ def _settle(session: Session, intent: Intent) -> None:
 def _settle_action(session: Session, intent: Intent) -> Item:
     entry = store.load(intent.entry.path)
     if entry is None:
-        store.discard(intent.entry)
-        if isinstance(intent.entry, ArchiveEntry):
-            drop_ignore_rules(intent.entry)
+        drop_unbegun(intent.entry)
     elif entry.state != "acting":
         return entry.item("done")
     elif isinstance(entry, ProposalEntry) and is_proposed(session.git, entry):

@@ -66,7 +66,7 @@ def clear_away(git: Git, entry: Entry) -> None:
     if isinstance(entry, DirectoryEntry):
         directories.drop_annex(entry)
         directories.drop_original(entry)
-    store.discard(entry)
+    store.drop_empty(entry)
 
 
 def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
@@ -77,7 +77,7 @@ def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
             saved = store.mark_acting_again(saved) if saved.state == "done" else saved
             clear_away(session.git, put_back(session, saved))
         else:
-            store.discard(intent.entry)
+            drop_unbegun(intent.entry)
     except Exception as error:
         detail = f"{why.detail}; it is not back in place yet: {describe(error)}"
         return replace(why, outcome="failed", detail=detail, action=intent.id)
@@ -86,7 +86,14 @@ def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
     return why if why.outcome == "failed" else replace(why, action=None)
 
 
-def drop_ignore_rules(entry: ArchiveEntry) -> None:
+def drop_unbegun(entry: Entry) -> None:
+    """For an action that never got as far as its manifest."""
+    store.drop_empty(entry)
+    if isinstance(entry, ArchiveEntry):
+        _drop_ignore_rules(entry)
+
+
+def _drop_ignore_rules(entry: ArchiveEntry) -> None:
     """Unless a copy has stayed in `done`."""
     destination = Path(entry.destination)
     if entry.ignore_rules and not os.path.lexists(destination):
@@ -172,7 +179,7 @@ def _take_in_objects(git: Git, entry: Removal) -> None:
 def _bring_back_branch(git: Git, entry: Removal) -> bool:
     """Returns whether its name is taken."""
     taken = branches.branch_in_the_way(git, entry) is not None
-    branches.drop_draft(git, entry)
+    branches.drop_draft_branch(git, entry)
     if entry.branch and not taken and not _is_untouched(git, entry):
         branches.restore_branch(git, entry, entry.branch, entry.tip)
     if isinstance(entry, WorktreeEntry) and entry.unused_branch and not _is_untouched(git, entry):
@@ -194,5 +201,5 @@ def _restore_folder(entry: ArchiveEntry) -> ArchiveEntry:
     directories.restore_mode(entry, entry.home)
     if entry.state == "restoring" and entry.method != "copy":
         forget_move(entry)
-    drop_ignore_rules(entry)
+    _drop_ignore_rules(entry)
     return entry

@@ -9,14 +9,15 @@ from cleanupd.trash import store
 
 
 def note_stuck(session: Session, entry: Entry, cause: str, warn: bool = True) -> None:
-    if is_news(session, entry, cause) and warn:
+    is_new = record_trouble(session, entry, cause)
+    if is_new and warn:
         with suppress(Exception):
             entry = store.load(entry.path) or entry
         session.warnings.append(describe_trouble(entry, cause))
 
 
-def is_news(session: Session, entry: BaseEntry, cause: str) -> bool:
-    """Only the first time that it is asked."""
+def record_trouble(session: Session, entry: BaseEntry, cause: str) -> bool:
+    """Returns whether the cause is a new one."""
     known = session.memos.get(trouble_key(entry), str)
     session.memos.put(trouble_key(entry), cause)
     return known != cause

@@ -82,7 +82,7 @@ def _carry_through(session: Session, intent: Intent, entry: Entry | None) -> Ite
     item = intent.entry.item("undone", "put back, and held")
     if entry is None:
         hold(intent.entry)
-        store.discard(intent.entry)
+        store.drop_empty(intent.entry)
     elif entry.state == "done" and isinstance(entry, WorktreeEntry) and _has_lost_its_files(entry):
         item = _bring_back_branch_alone(session, entry)
     else:

@@ -12,8 +12,6 @@ from cleanupd.cli.output import complain
 from cleanupd.text import printable
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from cleanupd.config.schema import Config
     from cleanupd.session import Session, Setup
 
@@ -30,6 +28,13 @@ def global_options(hidden: bool) -> list[click.Parameter]:
         if value:
             ctx.meta[f"cleanupd.{option.name}"] = value
 
+    def log_more(ctx: click.Context, option: click.Parameter, value: object) -> None:
+        keep(ctx, option, value)
+        if value:
+            from cleanupd.logs import configure_logging
+
+            configure_logging(verbose=True)
+
     about_config = "The config. Default: $CLEANUPD_CONFIG, else ~/.config/cleanupd/config.toml."
     about_verbose = "Log each git command and request."
     return [
@@ -43,7 +48,7 @@ def global_options(hidden: bool) -> list[click.Parameter]:
             callback=keep,
         ),
         click.Option(
-            ["-v", "--verbose"], count=True, help=about_verbose, hidden=hidden, expose_value=False, callback=keep
+            ["-v", "--verbose"], count=True, help=about_verbose, hidden=hidden, expose_value=False, callback=log_more
         ),
     ]
 
@@ -81,10 +86,6 @@ def setup() -> Iterator["Setup"]:
     from cleanupd.session import Setup
     from cleanupd.system.interrupts import Interrupted, Interrupts
 
-    if verbose():
-        from cleanupd.logs import configure_logging
-
-        configure_logging(verbose=True)
     ctx = click.get_current_context()
     interrupts = Interrupts()
     ctx.meta["cleanupd.interrupts"] = interrupts
@@ -123,23 +124,6 @@ def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
         complain("warning", "stopped by a signal. No action was left half done.")
         ctx.exit(128 + interrupts.received)
     ctx.exit(1 if problems else 0)
-
-
-def archive_directories() -> list["Path"]:
-    """The `done` directory of every repo within reach."""
-    from cleanupd.forges.hosts import Hosts
-    from cleanupd.git.run import Git
-    from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.reach import reachable_sites
-    from cleanupd.observe.repos import read_repos
-
-    loaded = config()
-    with read_ledger() as ledger:
-        sites = reachable_sites(loaded, ledger)
-    repos, problems = read_repos(Git(loaded.git_timeout), sites, Hosts(loaded, knows_all=True))
-    for problem in (*sites.problems, *problems):
-        complain("warning", problem)
-    return [repo.lineage_home for repo in repos if repo.lineage_home]
 
 
 @contextmanager

@@ -58,16 +58,26 @@ def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: 
 def _as_dict(found: "DiskUse") -> dict[str, Any]:
     items = [
         {
-            **{name: getattr(it, name) for name in ("repo", "kind", "target")},
-            **{name: getattr(it.usage, name) for name in ("bytes", "cache_bytes", "shared_bytes", "unreadable")},
+            "repo": it.repo,
+            "kind": it.kind,
+            "target": it.target,
+            "bytes": it.usage.bytes,
+            "cache_bytes": it.usage.cache_bytes,
+            "shared_bytes": it.usage.shared_bytes,
+            "unreadable": it.usage.unreadable,
             "idle_seconds": max(0, round(found.now - it.last_active)),
-            **{name: getattr(it, name) for name in ("tool", "reason", "work", "obstacle", "action")},
+            "tool": it.tool,
+            "reason": it.reason,
+            "work": it.work,
+            "obstacle": it.obstacle,
+            "action": it.action,
             "command": shlex.join(("cleanupd", *it.command)) if it.command else None,
         }
         for it in found.holdings
     ]
     return {
-        **{name: sum(item[name] for item in items) for name in ("bytes", "cache_bytes")},
+        "bytes": sum(it.usage.bytes for it in found.holdings),
+        "cache_bytes": sum(it.usage.cache_bytes for it in found.holdings),
         "filesystems": [{"path": path, "bytes": it.size, "free_bytes": it.free} for path, it in found.disks.items()],
         "items": items,
     }
@@ -152,7 +162,7 @@ def _print_advice(found: "DiskUse", is_narrowed: bool) -> None:
         say("To free", bold=True)
     for amount, command, about in lines:
         say(f"{size(amount):>10}  $ cleanupd {command + scope:14}  # {about}")
-    if any(it.command[:1] in (("park",), ("discard",)) for it in holdings):
+    if any(it.command and it.command[0] in ("park", "discard") for it in holdings):
         say()
         say(
             "`park` and `discard` can be undone. `trash compact`, or a later sweep, then frees their caches and the "

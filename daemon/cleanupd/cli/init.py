@@ -13,6 +13,8 @@ def init(places: tuple[str, ...]) -> None:
     It looks in each DIR. With none, it looks around the current directory, and in your home directory for repos that
     have worktrees or lineage. The config switches on the policies for idle worktrees. It never overwrites one.
     """
+    import shlex
+
     from cleanupd import locations
     from cleanupd.operations.first_config import POLICIES, choose_roots, find_repos, refuse_existing, write_config
 
@@ -43,7 +45,8 @@ def init(places: tuple[str, ...]) -> None:
         say(f"  {setting:19}  {effect}", hang=23)
     say()
     say("Next:")
-    say("  cleanupd doctor                  check tokens and forges")
-    say("  cleanupd sweep --once --dry-run  see what would go")
-    say("  cleanupd service install         leave it running")
+    program = shlex.join(["cleanupd", "--config", str(path)]) if context.config_option() else "cleanupd"
+    say(f"  {program} doctor                  check tokens and forges")
+    say(f"  {program} sweep --once --dry-run  see what would go")
+    say(f"  {program} service install         leave it running")
     context.finish(problems, [])

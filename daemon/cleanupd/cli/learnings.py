@@ -1,5 +1,6 @@
 import click
 
+from cleanupd.cli import context
 from cleanupd.cli.output import complain, print_json, say
 
 _EXAMPLES = """\b
@@ -28,22 +29,26 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
     import msgspec
 
     from cleanupd import locations
-    from cleanupd.cli.context import archive_directories
+    from cleanupd.operations import within_reach
     from cleanupd.summary.lessons import brief as briefing
     from cleanupd.summary.lessons.learnings import learn, select
     from cleanupd.summary.lessons.overview import report_lines
     from cleanupd.system.startup import tune_for_one_run
 
     tune_for_one_run()
-    selection = select(archive_directories(), words, locations.learnings_index())
+    problems: list[str] = []
+    archives = within_reach.archive_directories(context.config(), problems)
+    for problem in problems:
+        complain("warning", problem)
+    result = select(archives, words, locations.learnings_index())
     if as_json:
-        print_json(msgspec.to_builtins(learn(selection, limit)))
+        print_json(msgspec.to_builtins(learn(result, limit)))
         return
     if brief:
-        for line in briefing.brief(selection, limit):
+        for line in briefing.brief(result, limit):
             say(line)
     else:
-        for line in report_lines(selection, limit):
+        for line in report_lines(result, limit):
             say(line, hang=4)
-    for note in selection.notes:
+    for note in result.notes:
         complain("warning", note)

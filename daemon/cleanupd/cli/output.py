@@ -1,4 +1,4 @@
-"""Printing. All text passes through here, so that names from repos and forges cannot drive the terminal."""
+"""Printing. `say` and `complain` escape control characters; other output must call `printable` itself."""
 
 import os
 import sys

@@ -20,7 +20,6 @@ def install(copy_env: bool) -> None:
     """
     import shlex
 
-    from cleanupd.locations import own_command
     from cleanupd.service import environment
     from cleanupd.service.manager import NoSession, current_manager, write_definition
 
@@ -41,9 +40,9 @@ def install(copy_env: bool) -> None:
         manager.start()
     except NoSession as error:
         say(f"Without {manager.NAME}, keep the daemon running in tmux or under another supervisor:", hang=0)
-        say(f"  {shlex.join(own_command())} sweep")
+        say(f"  {shlex.join(command)}")
         say("or sweep from cron:")
-        say(f"  */10 * * * * {shlex.join(own_command())} sweep --once >/dev/null")
+        say(f"  */10 * * * * {shlex.join(command)} --once >/dev/null")
         context.finish([], [f"the service was not started, as there is no {manager.NAME} user session here ({error})."])
     except StepError as error:
         context.finish([], [f"the service did not start: {error}. See `{manager.LOG}`."])

@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
+from cleanupd.cli import context
 from cleanupd.cli.output import say, terminal_width
 from cleanupd.errors import CleanupdError
 from cleanupd.model.reasons import Reason
@@ -27,13 +28,13 @@ class Table:
         if short:
             self._names = short_names(targets)
         elif self._width and targets:
-            self._names = names_for(targets)
+            self._names = _typeable_names(targets)
 
     def name(self, item: Item) -> str:
         return printable(self._names.get(item.target, item.target))
 
     def _with_short_name(self, item: Item, text: str) -> str:
-        """In the command that the text gives."""
+        """Shortens the target in any command that `text` quotes."""
         typed = as_typed(self._names.get(item.target, item.target))
         return text.replace(f" {shlex.quote(item.target)}`", f" {typed}`")
 
@@ -80,21 +81,10 @@ def needs_person(item: Item) -> bool:
     return item.outcome == "failed" or (item.outcome == "kept" and bool(rule and rule.needs_person) and not in_progress)
 
 
-def names_for(targets: set[str]) -> dict[str, str]:
-    """Short ones, that can be typed as a TARGET."""
-    from cleanupd.cli.context import config
-    from cleanupd.forges.hosts import Hosts
-    from cleanupd.git.run import Git
-    from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.reach import all_entries, found_by_name, reachable_sites
-    from cleanupd.observe.repos import read_repos
+def _typeable_names(targets: set[str]) -> dict[str, str]:
+    from cleanupd.operations.within_reach import names_for
 
     try:
-        loaded = config()
-        with read_ledger() as ledger:
-            sites = reachable_sites(loaded, ledger)
-            by_name = found_by_name(loaded, ledger)
-        repos, _ = read_repos(Git(loaded.git_timeout), sites, Hosts(loaded, knows_all=True))
-        return short_names(targets, repos, all_entries(sites, []), by_name)
+        return names_for(context.config(), targets)
     except CleanupdError:
         return {}

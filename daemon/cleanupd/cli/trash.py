@@ -91,12 +91,10 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
     """
     import time
 
+    from cleanupd.operations.trash import choose_to_purge, purge_chosen
+
     # Chosen before the lock is taken: a question must not hold up the daemon, nor its answer cover newer entries.
-    if targets:
-        doomed = _named(targets, repos)
-    else:
-        spared = ("acting",) if older_than is None else ("acting", "restoring")
-        doomed = [entry for entry in _read(repos, []) if entry.state not in spared and not entry.is_parked]
+    doomed = _named(targets, repos) if targets else choose_to_purge(_read(repos, []), by_age=older_than is not None)
     doomed = [entry for entry in doomed if not older_than or time.time() - entry.time >= older_than]
     if doomed and not yes:
         if not sys.stdin.isatty():
@@ -107,8 +105,6 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
             f"Delete {_measure(doomed)} for good, with any ignored files in them{work}?", abort=True, err=True
         )
     with context.session() as session, session.setup.interrupts.deferred():
-        from cleanupd.operations.trash import purge_chosen
-
         items = purge_chosen(session, doomed, repos)
     _print_result(items, "Nothing to purge.", as_json)
     if not (targets or as_json) and (parked := [entry for entry in _read(repos, []) if entry.is_parked]):
@@ -158,11 +154,16 @@ def _as_dict(entry: "Entry") -> dict[str, Any]:
     from cleanupd.model.entry import branch_of
     from cleanupd.times import to_iso
 
-    fields = {
-        name: getattr(entry, name)
-        for name in ("action", "sweep", "repo", "kind", "target", "reason", "pr", "issue", "bytes")
-    }
-    return fields | {
+    return {
+        "action": entry.action,
+        "sweep": entry.sweep,
+        "repo": entry.repo,
+        "kind": entry.kind,
+        "target": entry.target,
+        "reason": entry.reason,
+        "pr": entry.pr,
+        "issue": entry.issue,
+        "bytes": entry.bytes,
         "time": to_iso(entry.time),
         "branch": branch_of(entry),
         "state": _state(entry),

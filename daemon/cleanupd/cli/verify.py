@@ -4,6 +4,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
+from cleanupd.errors import LockTimeout
 
 if TYPE_CHECKING:
     from cleanupd.operations.verify import Verification
@@ -20,7 +21,8 @@ _VERBS = {"lineage": "archive", "caches": "trim"}
 def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
     """Check that nothing is half done, stuck or waiting to be cleaned.
 
-    Exits 0 only then, and 1 otherwise, also if a forge cannot tell. It changes nothing.
+    Exits 0 only then, and 1 otherwise, also if a forge cannot tell. It changes nothing. It waits for a running sweep,
+    whose work would look half done, and exits 3 if that outlasts both lock_timeout and --wait.
     """
     import time
     from dataclasses import asdict
@@ -31,7 +33,13 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
         from cleanupd.operations import verify as operation
 
         while True:
-            verdict = operation.verify(setup, repos)
+            try:
+                verdict = operation.verify(setup, repos)
+            except LockTimeout:
+                if time.monotonic() >= give_up:
+                    raise
+                time.sleep(_FIRST_PAUSE)
+                continue
             left = give_up - time.monotonic()
             if verdict.clean or left <= 0:
                 break

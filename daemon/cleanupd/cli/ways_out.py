@@ -86,7 +86,6 @@ def _put_away(
 
     ground = _GROUNDS[verb]
     selection = Selection(targets, reasons, idle, repos)
-    selection.check()
     if targets or yes or dry_run:
         with context.setup() as setup:
             report = put_away(setup, ground, selection, dry_run)

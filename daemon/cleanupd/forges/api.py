@@ -10,7 +10,7 @@ from typing import TypeVar
 from cleanupd.config.schema import ForgeSettings
 from cleanupd.errors import StepError
 from cleanupd.forges.kind import kind_named
-from cleanupd.forges.rate_limit import RateLimit
+from cleanupd.forges.rate_limit import REMAINING_HEADER, RateLimit
 from cleanupd.forges.replies import Outage, Reply, Transient, Unreachable
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
 from cleanupd.system.children import Deadline
@@ -27,7 +27,7 @@ class Api:
     def __init__(
         self,
         forge: ForgeSettings,
-        others: Sequence[ForgeSettings],
+        configured: Sequence[ForgeSettings],
         limit: RateLimit,
         deadline: Deadline,
         backoff: tuple[float, ...],
@@ -37,10 +37,13 @@ class Api:
 
         self.forge = forge
         self.limit = limit
-        self.backoff = backoff
+        self.memos = limit.memos
+        self.clock = limit.clock
+        self.may_retry = bool(backoff)
+        self._backoff = backoff
         self.url = forge.api_url or kind_named(forge.kind).usual_api_url(forge)
         self.requests = 0
-        self._others = others
+        self._configured = configured
         self._deadline = deadline
         self._connection = Connection(forge.ca_file, meanwhile)
         self._sent_token: str | None = None
@@ -55,7 +58,7 @@ class Api:
         if self._outage:
             raise Outage(self._outage)
         try:
-            for pause in self.backoff:
+            for pause in self._backoff:
                 with contextlib.suppress(Transient):
                     return self._counted(attempt)
                 time.sleep(pause)
@@ -102,11 +105,11 @@ class Api:
     @cached_property
     def _token(self) -> tuple[str, str] | None:
         try:
-            return find_token(self.forge, self._deadline.limit(10), self._others)
+            return find_token(self.forge, self._deadline.limit(10), self._configured)
         except StepError as error:
             raise Outage(error) from None
 
 
 def _says_rate_limit(reply: Reply) -> bool:
-    spent = reply.headers.get("x-ratelimit-remaining") == "0"
+    spent = reply.headers.get(REMAINING_HEADER) == "0"
     return spent or "retry-after" in reply.headers or b"rate limit" in reply.body.lower()

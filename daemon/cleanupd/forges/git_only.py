@@ -65,7 +65,11 @@ def _ask_where_landed(git: Git, memos: Memos, questions: Sequence[WhereLanded]) 
         groups[question.git_dir, question.trunks].append(question)
     answers: _Answers = {}
     for (git_dir, trunks), group in groups.items():
-        found = Landings(git.at(git_dir), git_dir, memos, trunks).of([question.tip for question in group])
+        tips = [question.tip for question in group]
+        try:
+            found = Landings(git.at(git_dir), git_dir, memos, trunks).of(tips)
+        except Exception as error:
+            found = dict.fromkeys(tips, error)
         for question in group:
             result = found[question.tip]
             answers[question] = _failed(git_dir, result) if isinstance(result, Exception) else Found(result)

@@ -135,7 +135,7 @@ class Gitea:
         if pull.state != "merged" or not pull.head:  # an imported PR may have no commits
             return pull
         key = f"gitea-head {self._url} {repo.id} {pull.number} {pull.merged_at}"
-        memos = self._api.limit.memos
+        memos = self._api.memos
         if not (head := memos.get(key, str)):
             name = f"refs/pull/{pull.number:d}/head"
             # It answers with every ref that starts so, or with the one that matches.
@@ -163,10 +163,11 @@ class Gitea:
     def _pulls(self, repo: RepoReply) -> list[KnownPull]:
         """Forgejo lists a PR that it cannot show as null."""
         key = f"gitea-pulls {self._url} {repo.id}"
-        memos = self._api.limit.memos
+        memos = self._api.memos
         known = {entry.pull.number: entry for entry in memos.get(key, list[KnownPull]) or ()}
         hidden = memos.get(f"{key} hidden", int) or 0
         # The counts differ if a PR was deleted, or moved to the top while the list was being read.
+        # So: read the changes; if the counts differ, read everything; if they still do, what changed meanwhile.
         for from_scratch in (False, True, False):
             if from_scratch:
                 known.clear()

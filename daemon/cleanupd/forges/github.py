@@ -35,7 +35,7 @@ _SECONDS_UNTIL_AN_UPGRADE_SHOWS = 86400
 class GitHub:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._memos = api.limit.memos
+        self._memos = api.memos
         self._batches = Batches[Lookup, Answer](api, self._post, LOOKUPS_PER_REQUEST)
         self._old_server_key = f"github-before-3.16 {api.forge.hostname}"
 
@@ -48,11 +48,16 @@ class GitHub:
         lookups = [Lookup(it, since=since.get(it)) for it in questions] + [Lookup(it, only_open=True) for it in since]
         results = list(self._batches.run(lookups))
         answers = {lookup.question: answer for lookup, answer in results if not lookup.only_open}
-        long = dict.fromkeys(it for it in known if isinstance(got := answers[it], Found) and not got.value.is_whole)
-        results += self._batches.run([Lookup(it, only_open=True) for it in long if it not in since])
+        partly_read = []
+        for question in known:
+            answer = answers[question]
+            if isinstance(answer, Found) and not answer.value.is_whole:
+                partly_read.append(question)
+        # A second round, for the lists that have only now turned out to be long.
+        results += self._batches.run([Lookup(it, only_open=True) for it in partly_read if it not in since])
         still_open = {lookup.question: answer for lookup, answer in results if lookup.only_open}
         for question, remembered in known.items():
-            opened = still_open[question] if question in long else None
+            opened = still_open[question] if question in partly_read else None
             answers[question] = self._completed(question, remembered, answers[question], opened)
         return answers
 
@@ -75,7 +80,7 @@ class GitHub:
 
     def _post(self, batch: list[Lookup]) -> list[Answer | Lookup]:
         noticed = self._memos.get(self._old_server_key, float)
-        is_old_server = noticed is not None and 0 <= self._api.limit.clock() - noticed < _SECONDS_UNTIL_AN_UPGRADE_SHOWS
+        is_old_server = noticed is not None and 0 <= self._api.clock() - noticed < _SECONDS_UNTIL_AN_UPGRADE_SHOWS
         request, aliases = build_query(batch, is_old_server)
         reply, body = post(self._api, request)
         errors = body.all_errors
@@ -86,7 +91,7 @@ class GitHub:
         # The path of a schema error starts at the query or a fragment.
         if general := [error for error in errors if not (error.path and re.fullmatch(r"r[0-9]+", str(error.path[0])))]:
             if not is_old_server and any(CLOSERS_FIELD in error.message for error in general):
-                self._memos.put(self._old_server_key, self._api.limit.clock())
+                self._memos.put(self._old_server_key, self._api.clock())
                 return self._post(batch)
             raise Failed(general[0].message or "it sent an error with no message.")
         return [self._read(lookup, alias, body) for lookup, alias in zip(batch, aliases, strict=True)]
@@ -105,7 +110,7 @@ class GitHub:
                 return self._refused(question, error)
         if repo is None and in_repo:
             # An error in a neighbour nulls the whole repo. Without that neighbour this may be answered.
-            if self._api.backoff and lookup.repeats < _MOST_REPEATS:
+            if self._api.may_retry and lookup.repeats < _MOST_REPEATS:
                 return replace(lookup, repeats=lookup.repeats + 1)
             return self._refused(question, in_repo[0][1])
         try:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 from cleanupd.forges.api import Api
-from cleanupd.forges.gitlab_query import IssueRow, List, Part, RestProject, RestRequest, build_query, read_part
+from cleanupd.forges.gitlab_query import IssueRow, Listing, Part, RestMergeRequest, RestProject, build_query, read_part
 from cleanupd.forges.graphql import MOST_PAGES, Batches, Body, TooHeavy, post
 from cleanupd.forges.kind import ForgeKind, TokenProgram
 from cleanupd.forges.replies import Failed, Reply, Transient
@@ -38,7 +38,7 @@ from cleanupd.system.parallel import batches
 _MOST_COMPLEXITY = 190  # it allows 250, or 200 without a token
 _ANY_HOST_VARIABLES = ("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "OAUTH_TOKEN")
 
-_Need = tuple[RepoName, List, str]
+_Need = tuple[RepoName, Listing, str]
 
 
 class GitLab:
@@ -80,11 +80,11 @@ class GitLab:
         answers = {question: self._answer(question) for question in questions}
         # So far, a look-up by commit has only iids.
         by_commit = {q: a for q, a in answers.items() if isinstance(q, PullsAtCommit) and isinstance(a, Found)}
-        self._fetch((q.repo, List.NUMBERED, iid) for q, found in by_commit.items() for iid in found.value)
+        self._fetch((q.repo, Listing.NUMBERED, iid) for q, found in by_commit.items() for iid in found.value)
         return answers | {question: self._with_pulls(question, found) for question, found in by_commit.items()}
 
     def _fetch(self, needs: Iterable[_Need]) -> None:
-        keys: dict[tuple[RepoName, List], list[str]] = {}
+        keys: dict[tuple[RepoName, Listing], list[str]] = {}
         for repo, kind, key in dict.fromkeys(needs):
             if (repo, kind, key) not in self._rows:
                 keys.setdefault((repo, kind), []).append(key)
@@ -124,16 +124,16 @@ class GitLab:
             case IssueNumbered(number=number):
                 return next((self._issue(row, project) for row in rows if row.iid == str(number)), None)
         assert isinstance(question, PullsAtCommit)
-        return self._iids_with(question.commit, project, last_change=f"{self._api.limit.clock() // 3600} {rows}")
+        return self._iids_with(question.commit, project, last_change=f"{self._api.clock() // 3600} {rows}")
 
     def _issue(self, row: IssueRow, project: str) -> Issue:
         closers = self._rest(project, f"issues/{row.iid}/closed_by") if row.merge_requests_count else []
         return Issue(row.closing_time(), tuple(it.iid for it in closers if it.state in ("opened", "locked")))
 
     def _iids_with(self, commit: str, project: str, last_change: str) -> tuple[str, ...]:
-        """That takes a request for each commit, so having none is remembered for an hour, unless a request changes."""
+        """Each commit costs an HTTP request. Finding none is remembered for the hour, until a merge request changes."""
         key = f"gitlab-no-request {self._api.forge.hostname} {project} {commit}"
-        memos = self._api.limit.memos
+        memos = self._api.memos
         if memos.get(key, str) == last_change:
             return ()
         found = self._rest(project, f"repository/commits/{commit}/merge_requests")
@@ -169,9 +169,9 @@ class GitLab:
             # What is missing and what is forbidden are both null.
             if project is None:
                 return NoSuchRepo()
-            has_no_issues = part.list is List.ISSUES and project["issuesEnabled"] is False
+            has_no_issues = part.list is Listing.ISSUES and project["issuesEnabled"] is False
             if project[alias[1]] is None and not has_no_issues:
-                what = "issues" if part.list is List.ISSUES else "merge requests"
+                what = "issues" if part.list is Listing.ISSUES else "merge requests"
                 raise Failed(f"the token may not read its {what}.")
             rows = () if has_no_issues else read_part(part, project[alias[1]])
             number = int(project["id"].removeprefix("gid://gitlab/Project/"))
@@ -182,15 +182,15 @@ class GitLab:
         except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
             return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
 
-    def _rest(self, project: str, path: str) -> list[RestRequest]:
-        found: list[RestRequest] = []
+    def _rest(self, project: str, path: str) -> list[RestMergeRequest]:
+        found: list[RestMergeRequest] = []
         for page in range(1, MOST_PAGES):
             reply = self._get(f"{project}/{path}?per_page=100&page={page}")
             if reply.status == 404:
                 if b"Commit Not Found" in reply.body:  # it was never pushed
                     return []
                 raise Failed(f"it answered HTTP 404 for {path}. Check api_url, and any proxy.")
-            found += reply.decode(list[RestRequest])
+            found += reply.decode(list[RestMergeRequest])
             if not reply.headers.get("x-next-page"):
                 return found
         raise Failed("a list could not be read to its end.")
@@ -211,16 +211,16 @@ def _needs(question: ForgeQuestion[Any]) -> list[_Need]:
     repo = question.repo
     match question:
         case PullsOfBranch(branch=branch):
-            return [(repo, List.FROM_BRANCHES, branch)]
+            return [(repo, Listing.FROM_BRANCHES, branch)]
         case OpenPullInto(branch=branch):
-            return [(repo, List.OPEN_INTO_BRANCHES, branch), (repo, List.MERGING_INTO_BRANCHES, branch)]
+            return [(repo, Listing.OPEN_INTO_BRANCHES, branch), (repo, Listing.MERGING_INTO_BRANCHES, branch)]
         case PullNumbered(number=number) | MergeCommitOf(number=number):
-            return [(repo, List.NUMBERED, str(number))]
+            return [(repo, Listing.NUMBERED, str(number))]
         case CommitsOfPull(number=number):
-            return [(repo, List.COMMITS, str(number))]
+            return [(repo, Listing.COMMITS, str(number))]
         case IssueNumbered(number=number):
-            return [(repo, List.ISSUES, str(number))]
-    return [(repo, List.LAST_CHANGED, "")]
+            return [(repo, Listing.ISSUES, str(number))]
+    return [(repo, Listing.LAST_CHANGED, "")]
 
 
 def _token_from_glab(host: str, timeout: float) -> str | None:

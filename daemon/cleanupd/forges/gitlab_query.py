@@ -27,7 +27,7 @@ _COMMITS_COST = 12
 _PROJECT_COST = 6
 
 
-class List(Enum):
+class Listing(Enum):
     FROM_BRANCHES = auto()
     OPEN_INTO_BRANCHES = auto()
     MERGING_INTO_BRANCHES = auto()
@@ -38,9 +38,9 @@ class List(Enum):
 
     @property
     def most_keys(self) -> int:
-        if self is List.COMMITS:
+        if self is Listing.COMMITS:
             return 1
-        return 50 if self in (List.NUMBERED, List.ISSUES) else 100
+        return 50 if self in (Listing.NUMBERED, Listing.ISSUES) else 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class Part:
     """One list of a project, for some branches or iids, and how far it has been read."""
 
     repo: RepoName
-    list: List
+    list: Listing
     keys: tuple[str, ...]
     cursor: str | None = None
     so_far: tuple[Any, ...] = ()
@@ -57,8 +57,8 @@ class Part:
     @property
     def cost(self) -> int:
         """A list counts more by a hundredth for each place on its page, or by a twentieth if it is asked by iids."""
-        own = {List.ISSUES: _ISSUE_COST, List.COMMITS: _COMMITS_COST}.get(self.list, _REQUEST_COST)
-        factor = 1 + len(self.keys) / 20 if self.list in (List.NUMBERED, List.ISSUES) else 2
+        own = {Listing.ISSUES: _ISSUE_COST, Listing.COMMITS: _COMMITS_COST}.get(self.list, _REQUEST_COST)
+        factor = 1 + len(self.keys) / 20 if self.list in (Listing.NUMBERED, Listing.ISSUES) else 2
         return _PROJECT_COST + math.ceil(own * factor)
 
     def halves(self) -> "Sequence[Part]":
@@ -82,20 +82,20 @@ def build_query(parts: Sequence[Part]) -> tuple[dict[str, Any], list[tuple[str, 
 
 def _field(part: Part, variable: Variables) -> str:
     after = f" after:{variable('String', part.cursor)}" if part.cursor else ""
-    if part.list is List.LAST_CHANGED:
+    if part.list is Listing.LAST_CHANGED:
         return "mergeRequests(sort:UPDATED_DESC first:1){...Requests}"
-    if part.list is List.COMMITS:
+    if part.list is Listing.COMMITS:
         commits = f"commits(first:100{after}){{nodes{{sha}} {PAGE_INFO}}}"
         return f"mergeRequest(iid:{variable('String!', part.keys[0])}){{commitCount {commits}}}"
     keys = variable("[String!]", part.keys)
-    if part.list is List.ISSUES:
+    if part.list is Listing.ISSUES:
         issue = "iid state closedAt updatedAt moved mergeRequestsCount"
         return f"issues(iids:{keys} first:{len(part.keys)}{after}){{nodes{{{issue}}} {PAGE_INFO}}}"
     which = {
-        List.FROM_BRANCHES: f"sourceBranches:{keys} first:100",
-        List.OPEN_INTO_BRANCHES: f"targetBranches:{keys} state:opened first:100",
-        List.MERGING_INTO_BRANCHES: f"targetBranches:{keys} state:locked first:100",
-        List.NUMBERED: f"iids:{keys} first:{len(part.keys)}",
+        Listing.FROM_BRANCHES: f"sourceBranches:{keys} first:100",
+        Listing.OPEN_INTO_BRANCHES: f"targetBranches:{keys} state:opened first:100",
+        Listing.MERGING_INTO_BRANCHES: f"targetBranches:{keys} state:locked first:100",
+        Listing.NUMBERED: f"iids:{keys} first:{len(part.keys)}",
     }
     return f"mergeRequests({which[part.list]}{after}){{...Requests}}"
 
@@ -118,7 +118,7 @@ class MergeRequest(Node):
         return Pull(int(self.iid), state, self.diff_head_sha or "", fork, self.target_branch, merged_at)
 
 
-class RestRequest(Struct, kw_only=True):
+class RestMergeRequest(Struct, kw_only=True):
     """What is taken from REST, which has the only way from a commit or an issue to its merge requests."""
 
     iid: Number
@@ -155,17 +155,17 @@ class _Commits(Node):
 def read_part(part: Part, field: Any) -> tuple[Any, ...] | Part:
     """Its rows, or the Part of its next page."""
     page: Page[Any]
-    if part.list is List.COMMITS:
+    if part.list is Listing.COMMITS:
         commits = msgspec.convert(field, _Commits)
         page = commits.commits
         expected = commits.commit_count or 0
     else:
-        page = msgspec.convert(field, Page[IssueRow] if part.list is List.ISSUES else Page[MergeRequest])
+        page = msgspec.convert(field, Page[IssueRow] if part.list is Listing.ISSUES else Page[MergeRequest])
         expected = 0
     if None in page.nodes:
         raise Failed("it hides a part of a list. Check what the token may read.")
     rows = (*part.so_far, *page.entries)
-    if part.list is not List.LAST_CHANGED and (cursor := page.next_cursor(part.cursor, part.pages)):
+    if part.list is not Listing.LAST_CHANGED and (cursor := page.next_cursor(part.cursor, part.pages)):
         return replace(part, cursor=cursor, so_far=rows, pages=part.pages + 1)
     if len(rows) < expected:
         raise Failed(f"it lists only {len(rows)} of the {expected} commits of a merge request.")

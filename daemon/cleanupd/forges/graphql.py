@@ -115,8 +115,8 @@ class Batches(Generic[L, R]):
                     yield lookup, result
 
     def _take(self, waiting: deque[L]) -> list[L]:
-        size, since = self.api.limit.memos.get(self._key, tuple[int, float]) or (0, 0)
-        is_recent = size and 0 <= self.api.limit.clock() - since < _HOURS_OF_SMALLER_BATCHES * 3600
+        size, since = self.api.memos.get(self._key, tuple[int, float]) or (0, 0)
+        is_recent = size and 0 <= self.api.clock() - since < _HOURS_OF_SMALLER_BATCHES * 3600
         batch = [waiting.popleft()]
         room = (size if is_recent else self.most_weight) - self.weight(batch[0])
         while waiting and (room := room - self.weight(waiting[0])) >= 0:
@@ -141,14 +141,14 @@ class Batches(Generic[L, R]):
                 results += zip(batch, replies, strict=True)
                 largest = max(largest, 0 if batch is whole else sum(map(self.weight, batch)))
         if largest:
-            self.api.limit.memos.put(self._key, (max(largest, self.most_weight // 10), self.api.limit.clock()))
+            self.api.memos.put(self._key, (max(largest, self.most_weight // 10), self.api.clock()))
         return results
 
     def _send_unless_too_heavy(self, batch: list[L]) -> Sequence[R | L]:
         try:
             return self.send(batch)
         except TooHeavy:
-            if self.api.backoff and (len(batch) > 1 or len(self.split(batch[0])) > 1):
+            if self.api.may_retry and (len(batch) > 1 or len(self.split(batch[0])) > 1):
                 raise _Halve from None
             raise
 

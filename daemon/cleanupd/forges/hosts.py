@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from cleanupd.config.schema import Config, ForgeSettings
 from cleanupd.forges.kind import ForgeKind, all_kinds, kind_named
-from cleanupd.git.remotes import PLAIN_NAME, remote_urls, split_url
+from cleanupd.forges.remotes import PLAIN_NAME, remote_urls, split_url
 from cleanupd.model.facts import PullRef
 from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Remote
@@ -16,7 +16,7 @@ from cleanupd.model.repo import Remote
 @dataclass(frozen=True, slots=True)
 class Hosts:
     config: Config
-    knows_all: bool = False  # one forge stands in for every host
+    knows_all: bool = False  # each host counts as known, with GitHub's ways: for the caller's own forge, or for none
 
     def forge(self, host: str) -> ForgeSettings | None:
         if configured := next((forge for forge in self.config.forge if forge.hostname == host), None):

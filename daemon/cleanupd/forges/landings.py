@@ -1,9 +1,11 @@
 """Where branches have landed. How far each trunk was searched is remembered, so that only new commits are read."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from cleanupd.git.history import has_commits_beyond
@@ -24,7 +26,7 @@ class _Search:
     new_names: tuple[str, ...] | None  # of its files. Without them, the search cannot be taken further.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Landings:
     git: Git
     git_dir: Path
@@ -97,7 +99,13 @@ class Landings:
             return False
 
     def _key(self, trunk_name: str, tip: str) -> str:
-        return f"landing {self.git_dir} {trunk_name} {tip}"
+        return f"landing {self.git_dir} {trunk_name} {tip} {self._shallowness}"
+
+    @cached_property
+    def _shallowness(self) -> str:
+        """Deepening a clone adds history behind what has been searched."""
+        ends = self.git_dir / "shallow"
+        return hashlib.sha256(ends.read_bytes()).hexdigest()[:16] if ends.exists() else "whole"
 
 
 def _is_by_ancestry(result: Landing | Exception | None) -> bool:

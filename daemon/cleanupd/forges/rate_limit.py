@@ -8,6 +8,7 @@ from cleanupd.model.memos import Memos
 from cleanupd.times import to_iso
 
 RESERVE = 0.1  # of the budget, which the user's other tools share
+REMAINING_HEADER = "x-ratelimit-remaining"  # a forge that does not send it has no budget kept for it
 _DEFAULT_WAIT = 60
 _LONGEST_WAIT = 86400
 
@@ -28,12 +29,12 @@ class RateLimit:
     def exceeded(self, headers: Mapping[str, str]) -> str:
         why = "its rate limit is reached"
         # While points remain it is a secondary limit, which does not last until they are reset.
-        is_secondary = bool(_number(headers, "x-ratelimit-remaining")) and not self.in_force()
+        is_secondary = bool(_number(headers, REMAINING_HEADER)) and not self.in_force()
         self._wait(self._retry_after(headers) or (_DEFAULT_WAIT if is_secondary else self._until_reset(headers)), why)
         return self.in_force() or f"{why}."
 
     def note_budget(self, headers: Mapping[str, str]) -> None:
-        remaining = _number(headers, "x-ratelimit-remaining")
+        remaining = _number(headers, REMAINING_HEADER)
         limit = _number(headers, "x-ratelimit-limit")
         if remaining is not None and limit and remaining < limit * RESERVE:
             self._wait(self._until_reset(headers), "the rest of the rate limit is left to your other tools")

@@ -79,7 +79,7 @@ class Forges:
                 if isinstance(question, CommitsOfPull | MergeCommitOf) and isinstance(answer, Found):
                     self.memos.put(_memo_key(question), answer.value)
                 elif isinstance(question, PullsWithCommit) and isinstance(answer, Found) and _is_final(answer):
-                    self.memos.put(f"pulls {question.repo} {question.commit}", answer)
+                    self.memos.put(_memo_key(question), answer)
 
     def close(self) -> None:
         for api in self._apis:
@@ -92,7 +92,7 @@ class Forges:
         elif isinstance(question, MergeCommitOf) and (merge := self.memos.get(_memo_key(question), str)):
             self.answers[question] = Found(merge)
         elif isinstance(question, PullsWithCommit) and (
-            found := self.memos.get(f"pulls {question.repo} {question.commit}", Found[tuple[Pull, ...]])
+            found := self.memos.get(_memo_key(question), Found[tuple[Pull, ...]])
         ):
             self.answers[question] = found
         elif isinstance(question, MergeCommitOf | OpenPullInto) and self.given:
@@ -131,6 +131,8 @@ def _is_final(found: Found[tuple[Pull, ...]]) -> bool:
     return bool(found.value) and all(it.state == "merged" and it.base == found.default_branch for it in found.value)
 
 
-def _memo_key(question: CommitsOfPull | MergeCommitOf) -> str:
+def _memo_key(question: CommitsOfPull | MergeCommitOf | PullsWithCommit) -> str:
+    if isinstance(question, PullsWithCommit):
+        return f"pulls {question.repo} {question.commit}"
     what = "commits" if isinstance(question, CommitsOfPull) else "merge"
     return f"{what} {question.repo} {question.number} {question.head}"

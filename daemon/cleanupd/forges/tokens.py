@@ -25,12 +25,12 @@ def all_token_variables(config: Config) -> list[str]:
 
 
 def find_token(
-    forge: ForgeSettings, timeout: float = 10, others: Sequence[ForgeSettings] = ()
+    forge: ForgeSettings, timeout: float = 10, configured: Sequence[ForgeSettings] = ()
 ) -> tuple[str, str] | None:
     """The token and where it came from. None for a forge that is to be asked without one."""
     kind = kind_named(forge.kind)
     token = ""
-    variables = [name for name in token_variables(forge) if not _is_another_hosts(name, forge, others)]
+    variables = [name for name in token_variables(forge) if not _is_another_hosts(name, forge, configured)]
     if source := next((name for name in variables if os.environ.get(name, "").strip()), None):
         token = os.environ[source].strip()
     elif program := kind.token_program:
@@ -45,13 +45,15 @@ def find_token(
     return token, source
 
 
-def _is_another_hosts(variable: str, forge: ForgeSettings, others: Sequence[ForgeSettings]) -> bool:
+def _is_another_hosts(variable: str, forge: ForgeSettings, configured: Sequence[ForgeSettings]) -> bool:
     """For a kind whose usual variable people also use for a server of their own."""
     host_variables = kind_named(forge.kind).host_variables
     if forge.token_env or not host_variables:
         return False
     named = (urlsplit(it if "//" in it else f"//{it}").hostname for it in filter(None, map(os.getenv, host_variables)))
-    return any(host != forge.hostname for host in (*named, *(it.hostname for it in others if it.token_env == variable)))
+    return any(
+        host != forge.hostname for host in (*named, *(it.hostname for it in configured if it.token_env == variable))
+    )
 
 
 def how_to_get_a_token(forge: ForgeSettings) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from cleanupd.git.objects import flush_new_objects, list_tree
-from cleanupd.git.refs import flush_refs, update_refs
+from cleanupd.git.refs import RefChange, flush_refs, update_refs
 from cleanupd.git.run import Git, GitError, fields_of
 from cleanupd.model.repo import Worktree
 
@@ -53,7 +53,7 @@ def commit_only(git: Git, git_dir: Path, checkout: Worktree, paths: Collection[s
         if changes := {path: after.get(path) for path in paths if after.get(path) != in_head.get(path)}:
             commit = write_commit(git, checkout.admin, git_dir, checkout.tip, changes, message)
             ref = f"refs/heads/{checkout.branch}" if checkout.branch else "HEAD"
-            update_refs(git, checkout.admin, [f"update {ref} {commit} {checkout.tip}"], f"commit: {message}")
+            update_refs(git, checkout.admin, [RefChange("update", ref, commit, checkout.tip)], f"commit: {message}")
             flush_refs(git_dir, [ref])
     except GitError:
         # Or the user's next commit would take these along.

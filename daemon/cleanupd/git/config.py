@@ -10,9 +10,24 @@ from cleanupd.git.rewriting import rewrite
 from cleanupd.git.run import Git, GitError
 from cleanupd.paths import real_path
 
+Settings = dict[str, tuple[str, ...]]
 
-def read_config(git: Git, *options: str) -> dict[str, tuple[str, ...]]:
-    config: dict[str, tuple[str, ...]] = {}
+
+def read_config(git: Git) -> Settings:
+    """All that applies, the user's and the system's too."""
+    return _read(git)
+
+
+def read_local(git: Git, git_dir: Path) -> Settings:
+    return _read(git.at(git_dir), "--local")
+
+
+def read_file(git: Git, file: Path) -> Settings:
+    return _read(git, "--file", str(file))
+
+
+def _read(git: Git, *options: str) -> Settings:
+    config: Settings = {}
     for setting in git.fields("config", *options, "--list", "-z"):
         key, has_value, value = setting.partition("\n")
         config[key] = (*config.get(key, ()), value if has_value else "true")
@@ -24,13 +39,13 @@ def remove_branch_sections(git: Git, git_dir: Path, branches: Collection[str]) -
 
     def edit(draft: Path) -> None:
         original = draft.read_bytes()
-        before = read_config(git, "--file", str(draft))
+        before = read_file(git, draft)
         wanted = {key: values for key, values in before.items() if branch_of_key(key) not in branches}
         headers = {os.fsencode(f'[branch "{name}"]') for name in branches}
         sections = re.split(rb"(?m)^(?=[ \t]*\[)", original)
         draft.write_bytes(b"".join(text for text in sections if text.partition(b"\n")[0] not in headers))
         with suppress(GitError):
-            if read_config(git, "--file", str(draft)) == wanted:
+            if read_file(git, draft) == wanted:
                 return
         draft.write_bytes(original)
         for name in branches:

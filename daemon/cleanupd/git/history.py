@@ -16,7 +16,7 @@ def read_parents(git: Git, git_dir: Path, commits: Iterable[str]) -> dict[str, l
 def commits_beyond(git: Git, tips: Iterable[str], known: Iterable[str], most: int = -1) -> dict[str, list[str]]:
     """Those that lead to a tip and to none of `known`, each before its parents. Any that git lacks is passed over."""
     options = (f"--max-count={most}", "--topo-order", "--parents", "--ignore-missing", "--stdin")
-    return _with_parents(git("rev-list", *options, "--", stdin=span(tips, known)))
+    return _with_parents(git("rev-list", *options, "--", stdin=revision_range(tips, known)))
 
 
 def count_beyond(git: Git, tips: Collection[str], known: Iterable[str]) -> dict[str, int]:
@@ -26,17 +26,19 @@ def count_beyond(git: Git, tips: Collection[str], known: Iterable[str]) -> dict[
 
 def has_commits_beyond(git: Git, tip: str, known: Iterable[str]) -> bool:
     # A commit that only an expired reflog entry led to may be gone. The tip, which comes first, may not.
-    return bool(git("rev-list", "-1", tip, "--ignore-missing", "--stdin", "--", stdin=span((), known)))
+    return bool(git("rev-list", "-1", tip, "--ignore-missing", "--stdin", "--", stdin=revision_range((), known)))
 
 
 def has_commits_on_no_branch(git: Git, tips: Iterable[str], known: Iterable[str]) -> bool:
-    return bool(git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=span(tips, known)))
+    return bool(
+        git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=revision_range(tips, known))
+    )
 
 
 def has_unpushed_commits(git: Git, known: Iterable[str]) -> bool:
     """On any ref, the stash too."""
     options = ("-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes")
-    return bool(git("rev-list", *options, "--", stdin=span((), known)))
+    return bool(git("rev-list", *options, "--", stdin=revision_range((), known)))
 
 
 def ancestors_among(tip: str, parents: Mapping[str, Sequence[str]]) -> set[str]:
@@ -64,7 +66,7 @@ def remote_branches_with(git: Git, commits: Collection[str], trunks: Collection[
     off_trunk = commits_beyond(git, commits, trunks)
     children = defaultdict(list)
     if bottoms := [f"--ancestry-path={commit}" for commit in commits if commit in off_trunk]:
-        listing = git("rev-list", "--parents", *bottoms, "--remotes", "--stdin", "--", stdin=span((), trunks))
+        listing = git("rev-list", "--parents", *bottoms, "--remotes", "--stdin", "--", stdin=revision_range((), trunks))
         for commit, parents in _with_parents(listing).items():
             for parent in parents:
                 children[parent].append(commit)
@@ -100,7 +102,7 @@ def find_messages(git: Git, tips: Collection[str], pattern: str) -> Iterator[tup
         yield int(time), message
 
 
-def span(tips: Iterable[str], known: Iterable[str]) -> str:
+def revision_range(tips: Iterable[str], known: Iterable[str]) -> str:
     """As `rev-list --stdin` reads it."""
     return lines_of((*tips, *(f"^{commit}" for commit in known)))
 

@@ -27,7 +27,7 @@ def would_ignore(git: Git, paths: Collection[str]) -> set[str]:
     return {path.removeprefix("./") for path in git.fields(*options, stdin=names, ok=(0, 1))} if paths else set()
 
 
-def rule_for(path: str) -> str:
+def exclude_pattern(path: str) -> str:
     """Matches just that path from the top of a checkout. A rule cannot hold a line end, so any character stands in."""
     return "/" + re.sub(r"[\r\n]", "?", _SPECIAL.sub(r"\\\g<0>", path))
 

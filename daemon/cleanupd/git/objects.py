@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cleanupd.git.history import span
+from cleanupd.git.history import revision_range
 from cleanupd.git.rewriting import rewrite
 from cleanupd.git.run import Git, lines_of
 from cleanupd.system import durable
@@ -29,7 +29,7 @@ def remembers_conflicts(admin: Path) -> bool:
 
 def objects_beyond(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterable[str]) -> str:
     """A list for `pack_aside`: all that `wanted` need, and the commits in `safe` do not have."""
-    return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=span(wanted, safe))
+    return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=revision_range(wanted, safe))
 
 
 def objects_of_index(git: Git, admin: Path, head: str) -> str:
@@ -68,9 +68,9 @@ def has_history(git: Git, git_dir: Path, commits: Sequence[str], store: Path | N
     # What follows --ignore-missing may be broken, as another branch is not our concern.
     command = ("rev-list", "--objects", "--quiet", f"--missing={missing}", "--stdin", "--ignore-missing", "--not")
     env = _through(store) if store and os.path.isfile(store / "info/alternates") else None
-    # To stop at the trunk is enough for most, and spares reading every branch.
-    stops = (("HEAD", "refs/remotes/origin/HEAD"), ("--branches",))
-    return any(git.at(git_dir).succeeds(*command, *known, "--", stdin=lines_of(commits), env=env) for known in stops)
+    # To stop at HEAD is enough for most, and spares reading every branch.
+    stops = ("HEAD", "--branches")
+    return any(git.at(git_dir).succeeds(*command, known, "--", stdin=lines_of(commits), env=env) for known in stops)
 
 
 def flush_new_objects(git_dir: Path) -> None:

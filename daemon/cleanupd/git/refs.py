@@ -5,8 +5,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from cleanupd.git.layout import read_small, uses_reftable
 from cleanupd.git.run import Git, GitError, lines_of
@@ -18,6 +19,17 @@ _LOG_LINE = re.compile(r"([0-9a-f]+) ([0-9a-f]+) ([^\t]*>) ([0-9]+) ([+-][0-9]+)
 _FETCHED = re.compile(r"^([0-9a-f]{40,64})\t.* of (?!\.$)", re.MULTILINE)
 _PACKED_TAG = re.compile(r"^([0-9a-f]{40,64}) refs/tags/", re.MULTILINE)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+@dataclass(frozen=True, slots=True)
+class RefChange:
+    verb: Literal["create", "update", "delete"]
+    ref: str
+    new: str | None = None
+    expected: str | None = None  # the change fails if the ref is at another commit
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.verb, self.ref, self.new, self.expected)))
 
 
 def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]:
@@ -39,9 +51,10 @@ def ref_exists(git: Git, git_dir: Path, ref: str) -> bool:
     try:
         git.at(git_dir)("show-ref", "--verify", "--quiet", ref)
     except GitError as error:
-        if error.status != 1:
-            raise
-        return False
+        if error.status == 1:
+            return False
+        # It also fails for a ref whose commit is lost. `rev-parse` alone would take a tag that has this name.
+        git.at(git_dir)("rev-parse", "--verify", ref)
     return True
 
 
@@ -84,14 +97,14 @@ def attach_head(git: Git, admin: Path, branch: str) -> None:
     git.at(admin)("symbolic-ref", "HEAD", f"refs/heads/{branch}")
 
 
-def update_refs(git: Git, git_dir: Path, commands: Sequence[str], message: str = "cleanupd") -> None:
+def update_refs(git: Git, git_dir: Path, changes: Sequence[RefChange], message: str = "cleanupd") -> None:
     """All or none. Git aborts if we are killed before it has read "commit"."""
-    if not commands:
+    if not changes:
         return
-    script = lines_of(("start", *commands, "commit"))
+    script = lines_of(("start", *map(str, changes), "commit"))
     # Without --no-deref, deleting a `master -> main` symref deletes main.
     git.at(git_dir)("update-ref", "--no-deref", "-m", message, "--stdin", stdin=script)
-    flush_refs(git_dir, [command.split()[1] for command in commands])
+    flush_refs(git_dir, [change.ref for change in changes])
 
 
 def command_to_delete(git_dir: Path, ref: str) -> str:
@@ -105,9 +118,9 @@ def flush_refs(git_dir: Path, refs: Iterable[str]) -> None:
     durable.flush(git_dir / name for name in (*files, *sorted(parents_of(files)), "reftable", "."))
 
 
-def read_reflog(git: Git, git_dir: Path, ref: str, reftable: bool) -> tuple[ReflogEntry, ...]:
+def read_reflog(git: Git, git_dir: Path, ref: str) -> tuple[ReflogEntry, ...]:
     """Oldest first."""
-    if reftable:
+    if uses_reftable(git_dir):
         return _ask_for_reflog(git.at(git_dir), ref)
     try:
         lines = os.fsdecode((git_dir / "logs" / ref).read_bytes()).split("\n")
@@ -144,9 +157,9 @@ def format_reflog(entries: Sequence[ReflogEntry]) -> str:
     )
 
 
-def private_objects(git: Git, admin: Path, reftable: bool) -> set[str]:
+def private_objects(git: Git, admin: Path) -> set[str]:
     """What the refs of one worktree alone point to, or once did."""
-    if reftable:
+    if uses_reftable(admin):
         tips, _ = read_refs(git.at(admin), "refs/worktree", "refs/bisect", "refs/rewritten")
         refs = list(tips)
         texts = [*tips.values(), git.at(admin)("rev-parse", "-q", "--verify", "ORIG_HEAD", ok=(0, 1))]
@@ -154,7 +167,7 @@ def private_objects(git: Git, admin: Path, reftable: bool) -> set[str]:
         files = [Path(parent, name) for parent, _, names in os.walk(admin / "refs") for name in names]
         texts = [read_small(file) or "" for file in (*files, admin / "ORIG_HEAD")]
         refs = [str(file.relative_to(admin)) for file in files]
-    texts += [step.new for ref in refs for step in read_reflog(git, admin, ref, reftable)]
+    texts += [step.new for ref in refs for step in read_reflog(git, admin, ref)]
     return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
 
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from cleanupd.git.config import read_config
 from cleanupd.git.history import ancestors_among, commits_beyond, common_ancestor
 from cleanupd.git.run import Git, lines_of
 from cleanupd.system.parallel import batches
@@ -41,8 +42,10 @@ class _Trail:
 def sift(git: Git, trunk: str, searched: str | None, new_names: Mapping[str, Collection[str]]) -> Sifted | None:
     """For the tips in `new_names`, which have been searched for up to `searched`, an ancestor of the trunk.
 
-    None if there are too many commits.
+    None if there are too many commits, or if a merge may follow a renamed directory, and so change any path.
     """
+    if read_config(git).get("merge.directoryrenames", ("conflict",))[-1] != "conflict":
+        return None
     parents = commits_beyond(git, new_names, [searched or trunk], MOST_COMMITS)
     bases = {parent for some in parents.values() for parent in some} - parents.keys()
     start = searched or common_ancestor(git, bases or {trunk})

@@ -1,4 +1,4 @@
-"""Stores holds, registrations and missing directories."""
+"""Stores registrations, when a directory was missing or in use, and the holds of version 0.1."""
 
 import json
 from collections.abc import Sequence

@@ -1,1 +1,1 @@
-"""Plain immutable data that the steps of a sweep hand to each other."""
+"""Plain data that the steps of a sweep hand to each other."""

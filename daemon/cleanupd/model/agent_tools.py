@@ -23,29 +23,33 @@ _IN_A_REPO = {
     ".kilo/worktrees/*": "kilo",
     ".worktrees/hermes-*": "hermes",
 }
-_ELSEWHERE = {
-    "~/.claude-worktrees": "claude-code",
-    "~/.codex/worktrees": "codex",
-    "~/.cursor/worktrees": "cursor",
-    "~/conductor/workspaces": "conductor",
-    "~/.local/share/opencode/worktree": "opencode",
-    "/var/tmp/vibe-kanban/worktrees": "vibe-kanban",
-}
+_ELSEWHERE = (  # the usual parent, the part of the path that tells the tool, and the tool
+    ("~", ".claude-worktrees", "claude-code"),
+    ("~", ".codex/worktrees", "codex"),
+    ("~", ".cursor/worktrees", "cursor"),
+    ("~", "conductor/workspaces", "conductor"),
+    ("~/.local/share", "opencode/worktree", "opencode"),
+    ("/var/tmp", "vibe-kanban/worktrees", "vibe-kanban"),
+)
+_IN_ITS_OWN_PLACE = {f"{place}/*/*": tool for _, place, tool in _ELSEWHERE}
 
 
 def tool_of(worktree: Path, branch: str | None) -> str | None:
     """The one that made it, as far as its place or its branch tells."""
-    own_places = {f"{'/'.join(place.split('/')[1:][-2:])}/*/*": tool for place, tool in _ELSEWHERE.items()}
-    by_place = (tool for pattern, tool in (_IN_A_REPO | own_places).items() if worktree.match(pattern))
-    by_branch = (tool for prefix, tool in _BRANCH_TOOLS.items() if branch and branch.startswith(prefix))
-    return next(by_place, None) or next(by_branch, "vscode" if worktree.match("?*.worktrees/*") else None)
+    for pattern, tool in (_IN_A_REPO | _IN_ITS_OWN_PLACE).items():
+        if worktree.match(pattern):
+            return tool
+    for prefix, tool in _BRANCH_TOOLS.items():
+        if branch and branch.startswith(prefix):
+            return tool
+    return "vscode" if worktree.match("?*.worktrees/*") else None
 
 
 def usual_places(repos: Iterable[Path]) -> list[tuple[Path, int]]:
     """Each with how deep in it the worktrees lie. A `~` is left to the caller."""
     near = {os.path.dirname(pattern) for pattern in _IN_A_REPO}
     places = [place for repo in repos for place in (*(repo / it for it in near), Path(f"{repo}.worktrees"))]
-    return [*((place, 1) for place in places), *((Path(place), 2) for place in _ELSEWHERE)]
+    return [*((place, 1) for place in places), *((Path(parent, place), 2) for parent, place, _ in _ELSEWHERE)]
 
 
 def is_stray(path: str, is_empty_file: bool) -> bool:

@@ -3,6 +3,7 @@
 Entries are immutable, and only `trash.store` changes their state. A field that is added needs a default.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -78,6 +79,11 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return self.path / "lfs"
 
     @property
+    def scratch(self) -> Path:
+        """For writing a file whole before it is renamed into the entry or the git directory."""
+        return self.path / "scratch"
+
+    @property
     def signature(self) -> str:
         """Marks what this action writes in git: its worktree lock, and its reflog entries."""
         return f"cleanupd action {self.path.name}"
@@ -139,7 +145,7 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
         return (self.annex if self.aside else self.path) / "tree"
 
     @property
-    def scratch(self) -> Path:
+    def tree_scratch(self) -> Path:
         """For writing a file whole before it is renamed into the tree."""
         return self.tree.with_name("scratch")
 
@@ -245,6 +251,10 @@ def saved_branches(entry: Removal) -> list[SavedBranch]:
 
 def branch_of(entry: Entry) -> str | None:
     return entry.branch.name if isinstance(entry, Removal) and entry.branch else None
+
+
+def parked_on(entries: Iterable[Entry], branch: str) -> list[Entry]:
+    return [entry for entry in entries if entry.is_parked and branch_of(entry) == branch]
 
 
 def is_unfinished(entry: Entry) -> bool:

@@ -66,7 +66,7 @@ class Proof:
     detail: str
     pr: int | None = None
     at: float | None = None  # when it was merged or closed
-    # Of one that is not finished: whether its HEAD is merged all the same, or else git finds its changes in a trunk.
+    # If not finished. `none`: HEAD is merged all the same. `landed`: git finds its changes in a trunk. `own`: neither.
     work: Literal["none", "landed", "own"] = "own"
     under_review_in: int | None = None  # an open PR that has its tip, but is not its own
 
@@ -127,7 +127,7 @@ class Candidate:
     reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
     last_moved: float = 0  # the newest entry of either
     last_active: float = 0  # the newest sign of life that is known so far
-    files_dated: bool = False  # then that takes in every file
+    files_dated: bool = False  # `last_active` takes in every file's time
     dead_lock: str | None = None  # a lock with this text keeps nothing
     left_on_trunk: bool = False
     named: bool = False  # by the user
@@ -182,7 +182,7 @@ class Folder:
     newest: float = 0
     tracked: bool = False
     operation: str | None = None  # paused in its checkout
-    put_back: bool = False  # by git, after we had moved it
+    returned_by_git: bool = False  # after we had moved it
     objection: str | None = None  # anything else for which git is in the way
     awaiting: str | None = None  # where its move is, which the checkout does not have yet
 

@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+ARCHIVE_BRANCH = "cleanupd/archive-lineage"
+
 
 class Move(Struct, frozen=True, omit_defaults=True):
     """Of a lineage folder that git tracks. It is remembered for good, as git can put the folder back at any time."""

@@ -59,8 +59,9 @@ class Ground(Enum):
 
     @property
     def by_hand(self) -> bool:
-        return self in (Ground.PARKED, Ground.DISCARDED, Ground.TRIMMED)
+        """A trim may be by hand or by a policy: see `Candidate.trimmed_by_hand`."""
+        return self in (Ground.PARKED, Ground.DISCARDED)
 
     @property
     def takes_unfinished_work(self) -> bool:
-        return self not in (Ground.MERGED, Ground.EMPTY)
+        return self in (Ground.IDLE, Ground.PARKED, Ground.DISCARDED)

@@ -61,10 +61,6 @@ class Repo(Site):
         return self.git_config[key][-1] if key in self.git_config else None
 
     @property
-    def uses_reftable(self) -> bool:
-        return self.setting("extensions.refstorage") == "reftable"
-
-    @property
     def checkouts(self) -> tuple[Worktree, ...]:
         return (self.primary, *self.linked) if self.primary else self.linked
 
@@ -121,8 +117,10 @@ class Repo(Site):
     def all_trunks(self) -> tuple[tuple[str, str], ...]:
         """Name and tip of each trunk, local ones first, each tip once."""
         local = [(name, tip) for name, tip in self.branches.items() if self.is_trunk(name)]
-        names = {tip: name for name, tip in reversed([*local, *self.remote_trunks.items()])}
-        return tuple((name, tip) for tip, name in reversed(names.items()))
+        names: dict[str, str] = {}
+        for name, tip in (*local, *self.remote_trunks.items()):
+            names.setdefault(tip, name)
+        return tuple((name, tip) for tip, name in names.items())
 
 
 def repo_path(git_dir: Path) -> Path:

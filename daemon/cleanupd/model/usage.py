@@ -12,7 +12,7 @@ class Usage:
     newest: float = 0  # the last write to a file or directory
     unreadable: tuple[str, ...] = ()  # directories that could not be counted
     largest: tuple[int, str] = (0, "")  # the bytes and name of its largest top directory, without the caches in it
-    saw_watched: bool = False  # one of the names that the caller asked to be told of
+    noticed_a_name: bool = False  # of those in `names_to_notice`
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,13 +12,12 @@ from cleanupd.git.objects import list_tree
 from cleanupd.git.refs import head_commit, read_refs
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use_now
-from cleanupd.model.notes import ArchiveCommit, Proposal
+from cleanupd.model.notes import ARCHIVE_BRANCH, ArchiveCommit, Proposal
 from cleanupd.model.repo import Repo
 from cleanupd.system.disk import parents_of
 from cleanupd.trash.notes import read_notes
 
-BRANCH = "cleanupd/archive-lineage"
-REF = f"refs/heads/{BRANCH}"
+REF = f"refs/heads/{ARCHIVE_BRANCH}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,14 +61,16 @@ class Outlook:
 
     def awaiting(self, source: str) -> str | None:
         if source in self.current:
-            return f"it is archived on the branch {BRANCH}"
+            return f"it is archived on the branch {ARCHIVE_BRANCH}"
         if source in self.in_common and source not in self.in_base:
             return f"it has left {self.trunk}, and the checkout has not caught up"
         return None
 
     def objection(self, source: str) -> str | None:
         if source in self.reverted:
-            return f"its move was merged and then reverted. Delete the branch {BRANCH} to have it proposed again"
+            return (
+                f"its move was merged and then reverted. Delete the branch {ARCHIVE_BRANCH} to have it proposed again"
+            )
         if source not in self.in_base:
             return f"{self.trunk} does not have it yet"
         if source in self.changed or self.in_head.get(source) != self.in_base[source]:
@@ -86,12 +87,12 @@ def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> Arc
     objection = None
     commit = ours.get(tip or "")
     if "refs/heads/cleanupd" in refs:
-        objection = f"a branch named cleanupd is in the way of {BRANCH}"
+        objection = f"a branch named cleanupd is in the way of {ARCHIVE_BRANCH}"
     elif tip and commit is None and not (base and merge_base(git, tip, base) == tip):
-        objection = f"someone has committed to {BRANCH}, so it is left alone. Merge or delete it"
+        objection = f"someone has committed to {ARCHIVE_BRANCH}, so it is left alone. Merge or delete it"
         commit = next((ours[id_] for id_ in read_parents(git, git_dir, ours) if merge_base(git, id_, tip) == id_), None)
-    elif BRANCH in branches_in_use_now(git, git_dir):
-        objection = f"{BRANCH} is checked out, so it is left alone. Switch away from it"
+    elif ARCHIVE_BRANCH in branches_in_use_now(git, git_dir):
+        objection = f"{ARCHIVE_BRANCH} is checked out, so it is left alone. Switch away from it"
     return ArchiveBranch(tip, commit, objection)
 
 

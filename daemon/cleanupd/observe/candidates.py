@@ -59,6 +59,6 @@ def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...
     worktree = candidate.worktree
     branch = candidate.branch
     return (
-        read_reflog(git, worktree.admin, "HEAD", repo.uses_reftable) if worktree else (),
-        read_reflog(git, repo.git_dir, f"refs/heads/{branch}", repo.uses_reftable) if branch else (),
+        read_reflog(git, worktree.admin, "HEAD") if worktree else (),
+        read_reflog(git, repo.git_dir, f"refs/heads/{branch}") if branch else (),
     )

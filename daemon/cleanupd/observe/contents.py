@@ -126,7 +126,10 @@ def _as_moved(real: Path, worktree: Worktree, tree: Path) -> Path:
 
 def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: FileListing) -> None:
     """Also in submodules that are no longer checked out: their repos go with the worktree all the same."""
-    for git_dir in (*embedded, *(found for top in (admin, *embedded) for found in _module_repos(top))):
+    git_dirs = list(embedded)
+    for top in (admin, *embedded):
+        git_dirs += _module_repos(top)
+    for git_dir in git_dirs:
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
         inside = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
         if has_unpushed_commits(inside, fetched_objects(git_dir)):

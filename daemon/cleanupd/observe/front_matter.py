@@ -12,7 +12,7 @@ def read_front_matter(text: str, keys: Container[str]) -> dict[str, str]:
 
     Each is parsed alone: pipelines write a title unquoted, and one colon in that makes the whole block invalid YAML.
     """
-    fenced = _FENCED.match("\n".join(text.splitlines()))
+    fenced = _FENCED.match(re.sub(r"\r\n?", "\n", text))
     if not fenced:
         return {}
     fields = {}
@@ -29,11 +29,14 @@ def _first_word(source: str) -> str | None:
 
     try:
         document = yaml.compose(f"key: {source.expandtabs()}", yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError):  # such as a quote that is never closed
-        return source.strip().partition(" ")[0].strip("\"'") or "?"
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):  # such as a quote that is never closed
+        word = re.search(r"""[^\s"']+""", source)
+        return word[0] if word else "?"
     assert document
     _, node = document.value[0]
     if not isinstance(node, yaml.ScalarNode):
         return "?"  # a list or a mapping, which must not pass for no value
+    if node.tag.startswith("!"):
+        return "?"
     words = node.value.split()
     return words[0] if words and not node.tag.endswith(":null") else None

@@ -5,12 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.ignores import ignored_files, rule_for, would_ignore
+from cleanupd.git.ignores import exclude_pattern, ignored_files, would_ignore
 from cleanupd.git.layout import Checkout, find_checkout
 from cleanupd.git.run import Git
+from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.system.disk import walk
 
-_SUMMARIES = ("learning-summary.md", "learning-summary.json")
+_SUMMARIES = (f"{SUMMARY_STEM}.md", f"{SUMMARY_STEM}.json")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ def screen(
         if (exposed or not summary_is_hidden) and _is_all(folder, ignored[folder]):
             exposed = [f"{name}/"]
         withheld = () if summary_is_hidden else tuple(ignored[folder])
-        screenings[folder] = Screening(withheld, tuple(map(rule_for, exposed)))
+        screenings[folder] = Screening(withheld, tuple(map(exclude_pattern, exposed)))
     return screenings
 
 

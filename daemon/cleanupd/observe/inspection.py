@@ -34,7 +34,8 @@ class Inspector:
         self._session = session
         self._mounts = read_mounts()
         self._checkouts_below: dict[str, list[str]] = defaultdict(list)
-        for path in map(str, (*(checkout.path for repo in repos for checkout in repo.checkouts), *also)):
+        checkouts = [checkout.path for repo in repos for checkout in repo.checkouts]
+        for path in map(str, (*checkouts, *also)):
             for parent in parents_of([path]):
                 self._checkouts_below[parent].append(path)
 
@@ -45,7 +46,7 @@ class Inspector:
         only_advice: bool = False,
         assumed: Interior | None = None,
     ) -> Candidate:
-        """No memo is trusted when thorough, or once the directory has moved to the trash. Only then are caches found.
+        """It finds caches, and ignores the memo of an earlier walk, only if `thorough` or `moved_to` is set.
 
         What is `assumed` takes the place of the walk through all of it.
         """

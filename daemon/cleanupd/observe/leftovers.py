@@ -34,7 +34,7 @@ def unused_branch(git: Git, candidate: Candidate) -> tuple[str, tuple[ReflogEntr
     """The branch that a tool made with the worktree, and its reflog, if the agent left it without a commit."""
     repo = candidate.repo
     worktree = candidate.worktree
-    head_log = read_reflog(git, worktree.admin, "HEAD", repo.uses_reftable) if worktree else ()
+    head_log = read_reflog(git, worktree.admin, "HEAD") if worktree else ()
     name = next((match[1] for step in head_log if (match := _SWITCH.fullmatch(step.message))), None)
     if not (worktree and name and name in repo.branches and agent_tools.is_tools_branch(name)):
         return None
@@ -43,6 +43,6 @@ def unused_branch(git: Git, candidate: Candidate) -> tuple[str, tuple[ReflogEntr
     # One that was pushed may have a PR, or be the target of one.
     if name == candidate.branch or any(repo.name_on_its_remote(it) == name for it in repo.remote_branches):
         return None
-    log = read_reflog(git, repo.git_dir, f"refs/heads/{name}", repo.uses_reftable)
+    log = read_reflog(git, repo.git_dir, f"refs/heads/{name}")
     made_with_it = bool(log) and abs(log[0].time - head_log[0].time) <= _SECONDS_TO_ADD
     return (name, log) if made_with_it and {step.new for step in log} == {repo.branches[name]} else None

@@ -50,9 +50,11 @@ def read_folder(folder: Folder, hosts: Hosts) -> Folder:
                 folder, finished=Proof(True, Reason.FINISHED, f"its last run has {artifact.path}", at=written)
             )
     tracker = issue_tracker(folder.repo)
-    issues = (path / artifact.path for artifact in reversed(artifacts) if artifact.kind == "issue.md")
-    named = (_named_repo(issue, hosts, tracker.repo.host if tracker else "") for issue in issues)
-    return replace(folder, named_repo=next(filter(None, named), None))
+    usual_host = tracker.repo.host if tracker else ""
+    for artifact in reversed(artifacts):
+        if artifact.kind == "issue.md" and (named := _named_repo(path / artifact.path, hosts, usual_host)):
+            return replace(folder, named_repo=named)
+    return folder
 
 
 def newest_write(folder: Path) -> float:

@@ -6,9 +6,9 @@ from pathlib import Path
 from cleanupd.config.schema import Config
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.repos import known_repos
-from cleanupd.model.entry import Entry, branch_of
+from cleanupd.model.entry import Entry
 from cleanupd.observe.sites import Sites
-from cleanupd.trash.store import read_entries
+from cleanupd.trash.store import Snapshot
 
 
 def reachable_sites(config: Config, ledger: Ledger, named: Sequence[str] = ()) -> Sites:
@@ -29,11 +29,8 @@ def found_by_name(config: Config, ledger: Ledger) -> Set[Path]:
     return sites.found.keys()
 
 
-def all_entries(sites: Sites, problems: list[str]) -> list[Entry]:
-    """Oldest first."""
-    entries = [entry for site in sites for entry in read_entries(site.git_dir, problems)]
+def all_entries(sites: Sites, problems: list[str], trash: Snapshot | None = None) -> list[Entry]:
+    """Oldest first. A caller that has a session gives its snapshot."""
+    trash = trash or Snapshot()
+    entries = [entry for site in sites for entry in trash.entries(site.git_dir, problems)]
     return sorted(entries, key=lambda entry: (entry.time, entry.action))
-
-
-def parked_on(git_dir: Path, branch: str) -> list[Entry]:
-    return [entry for entry in read_entries(git_dir, []) if entry.is_parked and branch_of(entry) == branch]

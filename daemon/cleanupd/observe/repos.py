@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from cleanupd.config.schema import Config
 from cleanupd.errors import describe
 from cleanupd.forges.hosts import Hosts
+from cleanupd.forges.remotes import resolve_ssh_alias
 from cleanupd.git.config import read_config
 from cleanupd.git.layout import own_git_dir
 from cleanupd.git.refs import head_ref, read_refs
-from cleanupd.git.remotes import resolve_ssh_alias
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.repo import Repo, Site, Worktree
@@ -31,6 +32,11 @@ def read_repos(git: Git, sites: Iterable[Site], hosts: Hosts) -> tuple[list[Repo
 
     results = in_parallel(attempt, list(sites))
     return [r for r in results if isinstance(r, Repo)], [r for r in results if isinstance(r, str)]
+
+
+def read_repos_offline(git: Git, sites: Iterable[Site], config: Config) -> tuple[list[Repo], list[str]]:
+    """For a caller that asks no forge: no SSH alias is resolved."""
+    return read_repos(git, sites, Hosts(config, knows_all=True))
 
 
 def _read_repo(git: Git, site: Site, hosts: Hosts, ssh_host: Callable[[str], str]) -> Repo:

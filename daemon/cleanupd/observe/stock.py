@@ -12,7 +12,7 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.usage import KnownSize, Usage, size_key
 from cleanupd.observe.candidates import list_candidates
 from cleanupd.observe.dependents import find_dependents
-from cleanupd.observe.facts import marks_by_repo, read_candidates
+from cleanupd.observe.gather import marks_by_repo, read_candidates
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.interior import GIT_NAMES
 from cleanupd.observe.orphans import Orphan
@@ -72,12 +72,13 @@ def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
 
     def look(assumed: Interior | None) -> _Look:
         it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
-        usage = measure(tree, it.caches.paths if it.caches else (), inspector.not_its_own(tree), [admin], GIT_NAMES)
+        caches = it.caches.paths if it.caches else ()
+        usage = measure(tree, caches, skip=inspector.not_its_own(tree), beside=[admin], names_to_notice=GIT_NAMES)
         return usage, {name: getattr(it, name) for name in ("contents", "interior", "caches", "unreadable")}
 
     # Few worktrees hold a repo. The walk that looks for one is made only if measuring has come upon a sign.
     usage, facts = look(Interior())
-    return look(None) if usage.saw_watched or usage.unreadable else (usage, facts)
+    return look(None) if usage.noticed_a_name or usage.unreadable else (usage, facts)
 
 
 def _look_at_orphan(inspector: Inspector, orphan: Orphan) -> _Look:

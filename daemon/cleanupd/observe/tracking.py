@@ -47,7 +47,7 @@ def _for_a_move(git: Git, checkout: Checkout, folders: list[Folder]) -> list[Fol
     has_head = folders[0].checkout.tip is not None
     back = put_back_by_git(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
     operation = paused_operation(git, checkout.admin)
-    return [replace(it, operation=operation, put_back=checkout.name_of(it.path) in back) for it in folders]
+    return [replace(it, operation=operation, returned_by_git=checkout.name_of(it.path) in back) for it in folders]
 
 
 def _for_the_branch(git: Git, checkout: Checkout, folders: list[Folder], warnings: list[str]) -> list[Folder]:

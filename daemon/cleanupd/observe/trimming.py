@@ -65,7 +65,7 @@ def _dated(session: Session, candidate: Candidate) -> Candidate:
 
 
 def _warn_of_spared(session: Session, candidates: Sequence[Candidate]) -> None:
-    """Of a policy's, only once."""
+    """Of what looks like a cache but stays. A policy gives each warning once."""
     for it in candidates:
         if it.caches and it.caches.spared:
             text = f"in {it.target}, {'; '.join(it.caches.spared[:_MOST_NAMED])}."

@@ -7,7 +7,7 @@ from cleanupd.actions.lineage.commit import commit_now
 from cleanupd.actions.recover import recover
 from cleanupd.errors import describe
 from cleanupd.model.request import Request
-from cleanupd.observe.facts import find_sites, observe_repos
+from cleanupd.observe.gather import find_sites, observe_repos
 from cleanupd.session import Session
 from cleanupd.text import some
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 from cleanupd.errors import CleanupdError, UsageError, describe
-from cleanupd.forges.hosts import Hosts
 from cleanupd.git.history import count_beyond
 from cleanupd.ledger.standing import read_standing
 from cleanupd.locations import absolute
@@ -19,7 +18,7 @@ from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.names import short_names
 from cleanupd.observe.orphans import Orphan, find_orphans
 from cleanupd.observe.reach import found_by_name, reachable_sites
-from cleanupd.observe.repos import read_repos
+from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.room import place_of
 from cleanupd.observe.sites import search_root, top_around
 from cleanupd.observe.stock import linked_worktrees, take_stock
@@ -62,7 +61,7 @@ def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[
     named_repos = [*named_repos, *(top for root in roots for top in _repos_in(root))]
     now = session.now()
     sites = reachable_sites(session.config, session.ledger, named_repos)
-    repos, problems = read_repos(session.git, sites, Hosts(session.config, knows_all=True))
+    repos, problems = read_repos_offline(session.git, sites, session.config)
     session.warnings += (*sites.problems, *problems)
     candidates = linked_worktrees(session, repos, now)
     entries = [entry for repo in repos for entry in session.trash.entries(repo.git_dir, session.warnings)]

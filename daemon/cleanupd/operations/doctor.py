@@ -12,7 +12,7 @@ from typing import Literal
 from cleanupd import locations
 from cleanupd.config.load import load_config
 from cleanupd.config.schema import NEVER, Config
-from cleanupd.errors import CleanupdError, LedgerError
+from cleanupd.errors import CleanupdError, LedgerError, describe
 from cleanupd.forges.registry import Forges
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
 from cleanupd.git.run import Git, version
@@ -55,12 +55,10 @@ def examine(config_option: str | None) -> Iterator[Finding]:
         return
     try:
         config = load_config(config_option)
-        written = os.path.exists(path)
-        yield (
-            Finding("ok", "config", str(path))
-            if written
-            else Finding("hint", "config", "none yet; `cleanupd init` writes one")
-        )
+        if os.path.exists(path):
+            yield Finding("ok", "config", str(path))
+        else:
+            yield Finding("hint", "config", "none yet; `cleanupd init` writes one")
     except CleanupdError as error:
         yield Finding("FAULT", "config", str(error))
     try:
@@ -93,12 +91,25 @@ def _check_service(state: Path, config: Config | None) -> Iterator[Finding]:
         yield Finding("hint", "service", "not installed; `cleanupd service install` does that")
     if is_installed and manager.is_outdated():
         yield Finding("hint", "service", "its restrictions break some hooks; `cleanupd service install` lifts them")
-    if is_installed and config and (path := read_environment(environment_path()).get("PATH") or manager.service_path()):
-        hooks = (argv for it in (config, *config.repo) for argv in (it.hooks.before_remove, it.hooks.after_sweep))
-        for program in dict.fromkeys(argv[0] for argv in hooks if argv and "/" not in argv[0]):
-            if not shutil.which(program, path=path):
-                remedy = "Give its whole path, or run `cleanupd service install` from a shell that finds it."
-                yield Finding("FAULT", "hook", f"{program} is not on the service's PATH. {remedy}")
+    if not is_installed:
+        return
+    try:
+        path = read_environment(environment_path()).get("PATH") or manager.service_path()
+    except (CleanupdError, OSError) as error:
+        yield Finding("FAULT", "service", describe(error))
+        return
+    if config and path:
+        yield from _check_hooks(config, path)
+
+
+def _check_hooks(config: Config, service_path: str) -> Iterator[Finding]:
+    programs = []
+    for settings in (config, *config.repo):
+        programs += [argv[0] for argv in (settings.hooks.before_remove, settings.hooks.after_sweep) if argv]
+    for program in dict.fromkeys(programs):
+        if "/" not in program and not shutil.which(program, path=service_path):
+            remedy = "Give its whole path, or run `cleanupd service install` from a shell that finds it."
+            yield Finding("FAULT", "hook", f"{program} is not on the service's PATH. {remedy}")
 
 
 def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
@@ -152,7 +163,7 @@ def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Itera
             settings = forges.hosts.forge(host)
             assert settings
             try:
-                token = find_token(settings, others=config.forge)
+                token = find_token(settings, configured=config.forge)
             except CleanupdError as error:
                 yield Finding("FAULT" if host in used or not on_forges else "hint", "token", f"{host}: {error}")
                 continue

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from cleanupd.errors import CleanupdError
 from cleanupd.ledger.audit import last_event
 from cleanupd.ledger.standing import read_standing
-from cleanupd.model.entry import Entry
+from cleanupd.model.entry import Entry, parked_on
 from cleanupd.model.facts import Candidate
 from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.model.request import Request
-from cleanupd.observe.facts import find_sites, observe
-from cleanupd.observe.reach import parked_on
+from cleanupd.observe.gather import find_sites, observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
 from cleanupd.operations.trash import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
@@ -56,13 +55,17 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
         about = f"lineage in {facts.folders[0].repo.path}"
         return Explanation(items[0], about, _checks(lineage_rules.RULES, facts.folders[0], now))
     candidate = facts.candidates[0]
-    if candidate.worktree is None and (parked := parked_on(candidate.repo.git_dir, candidate.target)):
+    if candidate.worktree is None and (
+        parked := parked_on(session.trash.entries(candidate.repo.git_dir, []), candidate.target)
+    ):
         return _in_trash(session, parked[-1])
     decision = plan.removals[0]
     ground = decision.subject.ground if decision.goes else None
     rules = [rule for rule in worktree_rules.RULES if not (ground and rule in waived_by(ground, candidate))]
     checks = _checks(rules, candidate, now)
-    return Explanation(items[0], _describe(candidate), [*checks, *_unchecked(session, items[0])], _afterword(plan, now))
+    return Explanation(
+        items[0], _describe(candidate), [*checks, *_last_failure(session, items[0])], _afterword(plan, now)
+    )
 
 
 def _afterword(plan: Plan, now: float) -> str:
@@ -128,8 +131,8 @@ def _describe(candidate: Candidate) -> str:
     return f"worktree of {candidate.repo.path}, {on} {at}"
 
 
-def _unchecked(session: Session, item: Item) -> list[RuleResult]:
-    """What only a real sweep finds out."""
+def _last_failure(session: Session, item: Item) -> list[RuleResult]:
+    """A failure or a hook's refusal at the last sweep, which a dry run cannot see."""
     last = next((kept.item for kept in read_standing(session.ledger) if kept.item.key == item.key), None)
     if last and (last.outcome == "failed" or last.reason == Reason.HOOK_FAILED):
         name = "failed" if last.outcome == "failed" else last.reason

@@ -16,12 +16,13 @@ from cleanupd.model.questions import PullNumbered
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Report
 from cleanupd.model.request import Handover, Request
-from cleanupd.observe.facts import find_sites, observe_repos
+from cleanupd.observe.gather import find_sites, observe_repos
 from cleanupd.observe.sites import top_around
 from cleanupd.operations.marking import parse_pull, record_registration
 from cleanupd.paths import real_path
 from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
 from cleanupd.session import Session, Setup, open_session
+from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.sweeper import announce, sweep
 from cleanupd.system.children import Deadline
 
@@ -104,5 +105,5 @@ def _summary_path(repo: Repo, name: str, report: Report) -> str:
     """If there was no folder to archive, a sweep, a rescue or an earlier call may have done it."""
     archived = [item.destination for item in report.items if item.kind == "lineage"]
     folders = archived or (archived_as(repo.lineage_home, name)[-1:] if repo.lineage_home else [])
-    summaries = [path for folder in folders if folder for path in Path(folder).glob("learning-summary*.md")]
+    summaries = [path for folder in folders if folder for path in Path(folder).glob(f"{SUMMARY_STEM}*.md")]
     return str(max(summaries, key=lambda path: (len(path.name), path.name), default=""))

@@ -13,7 +13,7 @@ from cleanupd.model.facts import PullRef
 from cleanupd.model.marks import Mark
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.request import Request
-from cleanupd.observe.facts import find_sites, marks_by_repo, observe_repos
+from cleanupd.observe.gather import find_sites, marks_by_repo, observe_repos
 from cleanupd.observe.targets import Target, UnknownTarget, resolve_target
 from cleanupd.session import Session
 from cleanupd.trash.holds import list_holds, set_hold
@@ -42,18 +42,28 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
         kind = str(target.kind)
         name = target.name
     except UnknownTarget:
-        # A hold on a branch or a lineage folder stays while that is away, as on a checkout of another branch.
-        holds = ((repo, *held) for repo in found for held in list_holds(repo.git_dir))
-        if not (away := [held for held in holds if held[2] in (text, *spellings(text))]):
+        away = _hold_named(text, found)
+        if away is None:
             raise
-        repo, kind, name = away[0]
+        repo, kind, name = away
+    wanted = [(kind, name)]
+    if kind == "worktree":
+        wanted += [("branch", tree.branch) for tree in repo.linked if tree.branch and str(tree.path) == name]
     with in_charge_of(session, repo.git_dir):
-        branches = [("branch", tree.branch) for tree in repo.linked if kind == "worktree" and str(tree.path) == name]
-        ended = [held for held in list_holds(repo.git_dir) if held in [(kind, name), *branches]]
+        ended = [held for held in list_holds(repo.git_dir) if held in wanted]
         for held in ended:
             set_hold(repo.git_dir, *held, False)
         was_put_back = kind == "lineage" and os.path.isdir(name) and let_move_again(repo.git_dir, Path(name))
     return name, bool(ended) or was_put_back
+
+
+def _hold_named(text: str, repos: list[Repo]) -> tuple[Repo, str, str] | None:
+    """A hold on a branch or a lineage folder stays while that is away, as on a checkout of another branch."""
+    for repo in repos:
+        for kind, name in list_holds(repo.git_dir):
+            if name in (text, *spellings(text)):
+                return repo, kind, name
+    return None
 
 
 def register(session: Session, text: str, url: str, issue: int | None) -> tuple[Target, PullRef]:

@@ -25,7 +25,7 @@ _NO_WAY_BACK = "{} was only trimmed. That leaves nothing in the trash, and canno
 
 
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
-    return all_entries(reachable_sites(session.config, session.ledger, repos), session.warnings)
+    return all_entries(reachable_sites(session.config, session.ledger, repos), session.warnings, session.trash)
 
 
 def tidy(session: Session, entries: Sequence[Entry], chore: Chore) -> list[Item]:
@@ -45,6 +45,15 @@ def tidy(session: Session, entries: Sequence[Entry], chore: Chore) -> list[Item]
 def settled_entries(session: Session, repos: Sequence[str]) -> list[Entry]:
     recover(session, {entry.git_dir for entry in entries_of(session, repos)})
     return entries_of(session, repos)
+
+
+def choose_to_purge(entries: Sequence[Entry], by_age: bool) -> list[Entry]:
+    """Not what is parked, nor a half-done removal or archive, which may hold unsaved work.
+
+    A half-done undo is spared by a choice by age, as on schedule: its age is that of the action that it takes back.
+    """
+    spared = ("acting", "restoring") if by_age else ("acting",)
+    return [entry for entry in entries if entry.state not in spared and not entry.is_parked]
 
 
 def purge_chosen(session: Session, chosen: Sequence[Entry], repos: Sequence[str]) -> list[Item]:

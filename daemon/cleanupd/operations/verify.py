@@ -7,7 +7,7 @@ from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.model.request import Request
 from cleanupd.observe.entries import find_troubles
-from cleanupd.observe.facts import find_sites
+from cleanupd.observe.gather import find_sites
 from cleanupd.observe.reach import all_entries
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import sweep
@@ -32,7 +32,7 @@ def verify(setup: Setup, repos: tuple[str, ...]) -> Verification:
         sites = find_sites(session, request)
         report = sweep(session, sites, request)
         unreadable: list[str] = []
-        troubles = find_troubles(session.ledger, all_entries(sites, unreadable), session.git)
+        troubles = find_troubles(session.ledger, all_entries(sites, unreadable, session.trash), session.git)
         hooked = {str(site.path) for site in sites if site.settings.hooks.before_remove}
         kept = [it.item for it in read_standing(session.ledger) if it.item.repo in hooked]
     planned = {item.key: item for item in report.items if item.outcome == "planned" and item.kind != "trash"}

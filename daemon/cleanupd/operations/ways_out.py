@@ -20,7 +20,7 @@ class Selection:
     idle: float | None = None
     repos: tuple[str, ...] = ()
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         known = list(dict.fromkeys(str(rule.reason) for rule in RULES))
         if unknown := [reason for reason in self.reasons if reason not in known]:
             raise UsageError(f"{unknown[0]} is no reason for which a worktree is kept. Choose from {', '.join(known)}.")
@@ -30,7 +30,6 @@ class Selection:
 
 def preview(setup: Setup, ground: Ground, selection: Selection) -> tuple[Report, Request]:
     """A dry run, and the request that does just what it lists."""
-    selection.check()
     request = Request(selection.targets, selection.repos, dry_run=True, ground=ground, idle=selection.idle)
     if selection.targets:
         return _refusals_as_errors(run_sweep(setup, request)), replace(request, dry_run=False)
@@ -44,15 +43,13 @@ def preview(setup: Setup, ground: Ground, selection: Selection) -> tuple[Report,
         errors = kept.errors
     report = run_sweep(setup, request)
     chosen = frozenset((item.repo, item.target) for item in report.items if item.outcome == "planned")
-    return replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors)))), replace(
-        request, dry_run=False, among=chosen
-    )
+    report = replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors))))
+    return report, replace(request, dry_run=False, among=chosen)
 
 
 def put_away(setup: Setup, ground: Ground, selection: Selection, dry_run: bool) -> Report:
-    """It does not ask."""
+    """Parks, discards or trims without asking for confirmation."""
     if selection.targets and not dry_run:
-        selection.check()
         return _refusals_as_errors(run_sweep(setup, Request(selection.targets, selection.repos, ground=ground)))
     listed, request = preview(setup, ground, selection)
     return listed if dry_run else carry_out_preview(setup, listed, request)

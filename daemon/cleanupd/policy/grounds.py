@@ -6,18 +6,22 @@ from cleanupd.model.facts import Candidate
 from cleanupd.model.reasons import Ground
 from cleanupd.policy import worktree_rules as rules
 from cleanupd.policy.idle import due_times, is_due
-from cleanupd.policy.rules import FORGE_UNKNOWN, HELD, UNREADABLE, Obstacle, Rule, first_obstacle
+from cleanupd.policy.rules import FORGE_UNKNOWN, Obstacle, Rule, first_obstacle
 
 _UNFINISHED = {rules.no_pr, rules.pr_closed, rules.unmerged_commits, rules.not_on_trunk}
 _BY_HAND = {*_UNFINISHED, FORGE_UNKNOWN, rules.pr_open, rules.missing, rules.recent, rules.dirty}
+_PROTECTED = {rules.on_trunk, rules.protected, rules.trunks_directory, rules.branch_alone}
+# What stands in the way of moving the whole worktree. A cache with a repo or a mount in it is no cache.
+_ONLY_FOR_A_MOVE = {rules.nested_repo, rules.mount, rules.immovable, rules.unsaved_lineage, rules.hook_failed}
 
+# A rule that is not named here keeps on every ground.
 WAIVES: dict[Ground, set[Rule[Candidate]]] = {
     Ground.MERGED: set(),
     Ground.EMPTY: _UNFINISHED,
     Ground.IDLE: {*_UNFINISHED, rules.dirty},
     Ground.PARKED: _BY_HAND,
     Ground.DISCARDED: {*_BY_HAND, rules.branch_alone},
-    Ground.TRIMMED: set(rules.RULES) - {HELD, rules.locked, rules.busy, UNREADABLE, rules.in_use, rules.needed},
+    Ground.TRIMMED: {*_BY_HAND, *_PROTECTED, *_ONLY_FOR_A_MOVE, rules.unborn, rules.moved, rules.edited},
 }
 
 

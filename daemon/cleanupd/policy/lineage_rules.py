@@ -1,6 +1,7 @@
 """What keeps a lineage folder in `active`."""
 
 from cleanupd.model.facts import Folder
+from cleanupd.model.notes import ARCHIVE_BRANCH
 from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.policy.rules import (
@@ -43,7 +44,7 @@ def mount(it: Folder, now: float) -> str | None:
     return describe_mounts(it.interior)
 
 
-@rule(Reason.AWAITING_MERGE, "", "Push or merge the branch cleanupd/archive-lineage, and update the checkout.")
+@rule(Reason.AWAITING_MERGE, "", f"Push or merge the branch {ARCHIVE_BRANCH}, and update the checkout.")
 def awaiting_merge(it: Folder, now: float) -> str | None:
     return it.awaiting
 
@@ -54,11 +55,11 @@ def tracked(it: Folder, now: float) -> str | None:
         return None
     if it.repo.settings.lineage.tracked == "skip":
         return 'git tracks it, and lineage.tracked is "skip"'
-    if it.put_back:
+    if it.returned_by_git:
         return "it is back after its move, as by a stash or reset; `cleanupd release TARGET...` lets it move again"
     # A folder in a linked worktree is only copied, and the branch disturbs no checkout either.
     moves = it.checkout == it.repo.primary and not it.goes_by_branch
-    problem = it.objection or (moves and unsettled(it.repo, it.checkout, it.operation))
+    problem = it.objection or (moves and why_not_movable(it.repo, it.checkout, it.operation))
     return f"git tracks it, and {problem}" if problem else None
 
 
@@ -69,7 +70,7 @@ CONTENTS = (recent, in_use, nested_repo, mount, awaiting_merge, tracked)
 RULES = (*CHEAP, *PROOF, *CONTENTS)
 
 
-def unsettled(repo: Repo, checkout: Worktree, operation: str | None) -> str | None:
+def why_not_movable(repo: Repo, checkout: Worktree, operation: str | None) -> str | None:
     """Why tracked files should not be moved or committed in this checkout now."""
     if operation:
         return operation

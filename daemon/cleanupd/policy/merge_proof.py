@@ -58,7 +58,7 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
     replies = _ask(questions, answers)
     if questions and not replies:
         raise Untrustworthy(not_found(*dict.fromkeys(question.repo for question in questions)))
-    if any(found.default_branch == candidate.branch is not None for _, found in replies):
+    if candidate.branch and any(found.default_branch == candidate.branch for _, found in replies):
         return Proof(False, Reason.PROTECTED, f"{candidate.branch} is a default branch")
     repos = list(dict.fromkeys(question.repo for question, _ in replies))
     ours = {None, *(found.repo_id for _, found in replies)}

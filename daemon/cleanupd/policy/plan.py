@@ -125,9 +125,12 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
             _item(going, "planned", ground.reason, _why_it_goes(going, now)),
             users.processes if stoppable else (),
         )
-    # What stops the most lenient ground is what keeps it. But a worktree that is not empty is kept for its proof.
-    obstacle = next((it for it in reversed(obstacles[1:]) if it.reason != Reason.DIRTY), obstacles[0])
-    return Decision(candidate, _kept(candidate, obstacle, now))
+    # What stops the most lenient ground is what keeps it.
+    reported = obstacles[0]
+    for obstacle in obstacles[1:]:
+        if obstacle.reason != Reason.DIRTY:  # which there only says that it is not empty
+            reported = obstacle
+    return Decision(candidate, _kept(candidate, reported, now))
 
 
 def decide_archive(folder: Folder, now: float) -> Decision[Folder]:

@@ -1,6 +1,6 @@
 """Judges a tip by the PRs that were nominated for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import HasCommitsBeyond, Pull
@@ -15,16 +15,14 @@ def judge(candidate: Candidate, tip: str, nominated: Sequence[Nominee], answers:
     merged = [nominee for nominee in found if nominee.pull.state == "merged"]
     closed = [nominee.pull for nominee in found if nominee.pull.state == "closed"]
     stacked = None
-    # The cheapest evidence first: only the last kind costs a request.
-    for holders in (_with_tip_as_head, _synced_since, _with_tip_among_commits):
-        for nominee in holders(candidate, tip, merged, answers):
-            pull = nominee.pull
-            arrival = way_to_trunk(candidate.repo, nominee, pull.head if holders is _synced_since else tip, answers)
-            if trunk_pull := arrival.through:
-                through = "" if trunk_pull is pull else f" through PR #{trunk_pull.number}"
-                detail = f"PR #{pull.number} merged into {trunk_pull.base}{through}"
-                return Proof(True, Reason.MERGED, detail, pull.number, trunk_pull.merged_at)
-            stacked = stacked or _not_on_trunk(pull, arrival.dropped_from)
+    for nominee, commit in _holders(candidate, tip, merged, answers):
+        pull = nominee.pull
+        arrival = way_to_trunk(candidate.repo, nominee, commit, answers)
+        if trunk_pull := arrival.through:
+            through = "" if trunk_pull is pull else f" through PR #{trunk_pull.number}"
+            detail = f"PR #{pull.number} merged into {trunk_pull.base}{through}"
+            return Proof(True, Reason.MERGED, detail, pull.number, trunk_pull.merged_at)
+        stacked = stacked or _not_on_trunk(pull, arrival.dropped_from)
     if stacked:
         return stacked
     if abandoned := [pull for pull in closed if pull.head == tip or not merged]:
@@ -43,8 +41,15 @@ def _not_on_trunk(pull: Pull, parent: Pull | None) -> Proof:
     return Proof(False, Reason.NOT_ON_TRUNK, f"PR #{pull.number} merged into {pull.base}, {fate}", pull.number)
 
 
-def _with_tip_as_head(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
-    return [nominee for nominee in merged if nominee.pull.head == tip]
+def _holders(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> Iterator[tuple[Nominee, str]]:
+    """The PRs that have all its work, each with the commit that shows it. Only the last kind costs a request."""
+    for nominee in merged:
+        if nominee.pull.head == tip:
+            yield nominee, tip
+    for nominee in _synced_since(candidate, tip, merged, answers):
+        yield nominee, nominee.pull.head
+    for nominee in _with_tip_among_commits(tip, merged, answers):
+        yield nominee, tip
 
 
 def _synced_since(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
@@ -60,7 +65,7 @@ def _synced_since(candidate: Candidate, tip: str, merged: list[Nominee], answers
     ]
 
 
-def _with_tip_among_commits(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
+def _with_tip_among_commits(tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
     lists = {n: n.commits for n in merged if n.pull.head != tip}
     answers.require(list(lists.values()))
     return [nominee for nominee, question in lists.items() if tip in answers.value(question)]

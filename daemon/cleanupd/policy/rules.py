@@ -43,7 +43,7 @@ def unproved(reason: Reason, advice: str, *, needs_person: bool = False) -> Rule
 
 
 def first_obstacle(rules: Iterable[Rule[Subject]], subject: Subject, now: float) -> Obstacle | None:
-    """Judged on the facts gathered so far, so none does not yet mean that it may go."""
+    """The first rule that keeps it. None may only mean that a fact has not been gathered yet."""
     return next((Obstacle(it.reason, detail) for it in rules if (detail := it.check(subject, now))), None)
 
 

@@ -55,7 +55,7 @@ def decide_trim(it: Candidate, cause: str, for_room: bool, now: float) -> Trim |
     if not (it.caches and it.caches.paths):
         return None
     if it.users is None:
-        raise AssertionError(f"{it.target} was not fully observed")
+        return Trim(it, _item(it, "kept", Reason.UNREADABLE, "its processes were not looked for"))
     nearest = sorted(it.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/")))
     return Trim(it, _item(it, "planned", Reason.TRIMMED, f"{some(nearest)}; {cause}"), cause, for_room)
 

@@ -86,10 +86,11 @@ def busy(it: Candidate, now: float) -> str | None:
     return it.operation
 
 
+# Whether `park` or `discard` would work depends on the item, so `policy.advice` puts those in its detail.
 pr_open = unproved(Reason.PR_OPEN, "It goes once the PR is merged.")
-no_pr = unproved(Reason.NO_PR, "Open a PR, or park or discard it.")
-pr_closed = unproved(Reason.PR_CLOSED, "Reopen the PR, or discard it.", needs_person=True)
-unmerged_commits = unproved(Reason.UNMERGED_COMMITS, "Get those commits merged, or park it.", needs_person=True)
+no_pr = unproved(Reason.NO_PR, "It goes once it has a merged PR.")
+pr_closed = unproved(Reason.PR_CLOSED, "It goes if the PR is reopened and merged.", needs_person=True)
+unmerged_commits = unproved(Reason.UNMERGED_COMMITS, "It goes once those commits are merged.", needs_person=True)
 not_on_trunk = unproved(
     Reason.NOT_ON_TRUNK, "It goes once its stack has taken it into a trunk. If that has happened, fetch."
 )
@@ -159,7 +160,7 @@ def mount(it: Candidate, now: float) -> str | None:
     return describe_mounts(it.interior)
 
 
-@rule(Reason.DIRTY, "no uncommitted work", "Move that work to where it belongs, or park it.", needs_person=True)
+@rule(Reason.DIRTY, "no uncommitted work", "It goes once nothing in it would be lost.", needs_person=True)
 def dirty(it: Candidate, now: float) -> str | None:
     findings = []
     if it.contents:

@@ -44,7 +44,11 @@ class Daemon:
         self._config_option = str(named) if named else None
         self._config = load_config(self._config_option)
         self._state = locations.state_directory()
-        arguments = [self._config_option or "", "v" * verbose, *(str(locations.absolute(repo)) for repo in repos)]
+        arguments = [
+            self._config_option or "",
+            "verbose" if verbose else "",
+            *(str(locations.absolute(repo)) for repo in repos),
+        ]
         self._command = [sys.executable, "-P", "-m", "cleanupd.service.child", *arguments]
         self._events: SimpleQueue[_Event] = SimpleQueue()  # the one queue that a signal handler may put to
         self._child: _Child | None = None

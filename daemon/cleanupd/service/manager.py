@@ -27,7 +27,7 @@ class Manager(Protocol):
     def start(self) -> None: ...
 
     def stop(self) -> None:
-        """And removes the definition."""
+        """Stops the service and removes its definition."""
 
     def failure(self) -> str | None:
         """Why the daemon is not running, unless that is because somebody stopped it."""

@@ -11,11 +11,11 @@ from cleanupd.summary.findings import what_didnt_work, what_worked
 from cleanupd.summary.iterations import coverage_gap, describe_stall, set_aside, stalls
 from cleanupd.summary.key_artifacts import key_artifacts
 from cleanupd.summary.model import FORMAT, ArchiveNote, Ending, Iteration, Summary
+from cleanupd.summary.objections import objections
 from cleanupd.summary.phrases import cite, percent, quote
 from cleanupd.summary.readers.documents import title
 from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.recommendations import recommendations
-from cleanupd.summary.recurrence import objections
 from cleanupd.text import count
 
 

@@ -1,6 +1,5 @@
 """Summarising a folder on request, and saving that beside whatever summaries it has."""
 
-import errno
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -12,8 +11,6 @@ from cleanupd.summary.model import Summary
 from cleanupd.summary.readers.folder import SCRATCH_PREFIX
 from cleanupd.summary.stored import encode, free_stem, load, stored_stems
 from cleanupd.system import durable
-
-_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
 def lineage_folder(argument: str) -> Path:
@@ -39,25 +36,9 @@ def save(folder: Path, summary: Summary) -> tuple[Path, bool]:
     missing = [suffix for suffix in (".json", ".md") if not os.path.lexists(folder / (stem + suffix))]
     try:
         for suffix in missing:
-            _create_whole(folder / (stem + suffix), contents[suffix])
+            scratch = folder / f"{SCRATCH_PREFIX}{os.urandom(6).hex()}"
+            durable.write_unlocked(folder / (stem + suffix), contents[suffix], scratch)
     except OSError as error:
         remedy = "Fix that, or leave out --write to print it."
         raise CleanupdError(f"cannot write the summary in {folder}: {error.strerror}. {remedy}") from error
     return folder / f"{stem}.md", bool(missing)
-
-
-def _create_whole(path: Path, content: bytes) -> None:
-    scratch = path.with_name(f"{SCRATCH_PREFIX}{os.urandom(6).hex()}")
-    try:
-        with open(scratch, "xb") as file:
-            file.write(content)
-        durable.flush([scratch])
-        try:
-            os.link(scratch, path)  # unlike a rename, this fails if the name has been taken meanwhile
-        except OSError as error:
-            if error.errno not in _NO_HARD_LINKS or os.path.lexists(path):
-                raise
-            os.rename(scratch, path)
-    finally:
-        scratch.unlink(missing_ok=True)
-    durable.flush([path.parent])

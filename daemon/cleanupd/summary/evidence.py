@@ -74,9 +74,10 @@ def gather(folder: FolderReader, fallback_target: float | None) -> Evidence:
 
 def _end_to_end(folder: FolderReader, last_iteration: Artifact | None) -> EndToEnd | None:
     """The last one, unless it belongs to an earlier run."""
-    for artifact in folder.of_kind("e2e-results.txt")[-1:]:
-        if last_iteration is None or artifact.run >= last_iteration.run:
-            order = folder.artifacts.index
-            is_latest = last_iteration is None or order(artifact) > order(last_iteration)
-            return EndToEnd(printable(artifact.path), read_run(folder, artifact), is_latest)
-    return None
+    results = folder.of_kind("e2e-results.txt")
+    if not results or (last_iteration and results[-1].run < last_iteration.run):
+        return None
+    artifact = results[-1]
+    order = folder.artifacts.index
+    is_latest = last_iteration is None or order(artifact) > order(last_iteration)
+    return EndToEnd(printable(artifact.path), read_run(folder, artifact), is_latest)

@@ -73,7 +73,10 @@ def _coverage(summary: Summary) -> Iterator[str]:
     yield from ("", "| Iteration | Coverage | Passed | Missing lines | Root cause |", "|---|---|---|---|---|")
     rows = _rows(summary)
     if len(rows) > _MOST_ROWS:
-        rows[2 : 3 - _MOST_ROWS] = [f"| … | | | | {len(rows) - _MOST_ROWS + 1} more rows are in the JSON summary |"]
+        first = rows[:2]
+        last = rows[-(_MOST_ROWS - 3) :]
+        left_out = len(rows) - len(first) - len(last)
+        rows = [*first, f"| … | | | | {left_out} more rows are in the JSON summary |", *last]
     yield from rows
     if len(summary.coverage_gaps) > 1:
         yield from _chart(summary)

@@ -24,6 +24,9 @@ _REMEDIES = {
     "no-tests": "Check the test path and selection: iteration {} ran no test",
     "no-result": "Run the tests again: iteration {} left no result",
 }
+_ANSWER = "Answer "
+_IN_SIMILAR_WORK = "In similar work"
+ABOUT_OBJECTIONS = (_ANSWER, _IN_SIMILAR_WORK)  # how such recommendations begin
 _LONGEST_ERROR = 160
 _LONGEST_OBJECTION = 240
 
@@ -149,12 +152,13 @@ def _answer_reviews(objections: list[Objection]) -> Iterator[str]:
         if first.is_unclear:
             which = "what blocked the last review, which may be"
         review = first.filenames[-1]
-        yield cite(f"Answer {which}: {clip(first.text, _LONGEST_OBJECTION)}", review)
+        yield cite(f"{_ANSWER}{which}: {clip(first.text, _LONGEST_OBJECTION)}", review)
         if unsure := [one for one in objections if one.is_unclear and not one.open and review in one.filenames]:
             yield cite(f"That review also lists {count(len(unsure), 'item')} that may object; read it whole", review)
     settled = [one for one in objections if one.came_back and not one.open]
     for objection in settled[:2]:
-        statement = f"In similar work, settle in the first draft what blocked {len(objection.filenames)} reviews here"
+        reviews = len(objection.filenames)
+        statement = f"{_IN_SIMILAR_WORK}, settle in the first draft what blocked {reviews} reviews here"
         advice = cite(f"{statement}: {clip(objection.text, _LONGEST_OBJECTION)}", objection.filenames[0])
         if objection.other_text:
             advice += cite(f" Then: {clip(objection.other_text, _LONGEST_OBJECTION)}", objection.filenames[-1])

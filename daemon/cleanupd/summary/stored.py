@@ -15,8 +15,6 @@ from cleanupd.summary.markdown import markdown_lines
 from cleanupd.summary.model import ArchiveNote, Summary
 from cleanupd.summary.readers.stream import Unreadable, open_file
 
-__all__ = ["ArchiveNote", "encode", "free_stem", "load", "render", "stored_stems"]
-
 _STORED = re.compile(rf"({SUMMARY_STEM}(?:-([0-9]+))?)\.json")
 _LARGEST_STORED = 8 << 20
 

@@ -1,8 +1,8 @@
 """Changes that survive a power cut.
 
 The rule: nothing is recorded as done, and no original is let go, until what replaces it is on disk. Each function here
-returns only once its change is, and a file gets its name only after its content is. Actions change the disk through
-this module; `git.run` has git do likewise.
+returns only once its change is, and a file gets its name only after its content is. Renames, and writes that recovery
+reads, go through this module, and `git.run` has git flush too. Deletions that are safe to repeat are not flushed.
 
 Waits are shared by flushing many paths in one call, and by running a step for a whole batch side by side. `syncfs`
 would be simpler, but it waits for every build on the machine too.
@@ -44,6 +44,21 @@ def write_new(path: Path, content: bytes, scratch: Path) -> None:
     """As `write_whole`, but it replaces nothing."""
     _write(scratch, content)
     move(scratch, path)
+
+
+def write_unlocked(path: Path, content: bytes, scratch: Path) -> None:
+    """As `write_new`, for a caller that holds no lock and has no recovery to remove `scratch`."""
+    try:
+        _write(scratch, content)
+        try:
+            os.link(scratch, path)  # unlike a rename, this cannot replace a file that has just taken the name
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS):
+                raise
+            move(scratch, path)
+    finally:
+        scratch.unlink(missing_ok=True)
+    flush([path.parent])
 
 
 def replace(flushed: Path, path: Path) -> None:

@@ -16,19 +16,20 @@ _Names = Mapping[str, Set[str]]  # by their directory
 def measure(
     tree: Path,
     caches: Collection[str] = (),
+    *,
     skip: Collection[str] = (),
     beside: Iterable[Path] = (),
-    watched: Set[str] = frozenset(),
+    names_to_notice: Set[str] = frozenset(),
 ) -> Usage:
     """`caches` and `skip` are relative to it. What is `beside` it would be deleted with it. It follows no symlink."""
-    tally = _Tally(watched)
+    tally = _Tally(names_to_notice)
     for path in caches:
         tally.add(f"{tree}/{path}", {})
     cache_blocks = tally.blocks
     blocks, name = tally.add(str(tree), _by_directory(tree, (*caches, *skip, ".git")))
     # What follows is written by git, and not by the user.
     newest = tally.newest
-    saw_watched = tally.saw_watched
+    noticed_a_name = tally.noticed_a_name
     for other in (tree / ".git", *beside):
         tally.add(str(other), {})
     unreadable = tuple(os.path.relpath(path, tree) for path in tally.unreadable)
@@ -39,7 +40,7 @@ def measure(
         newest,
         unreadable,
         (blocks * _BLOCK, name),
-        saw_watched,
+        noticed_a_name,
     )
 
 
@@ -69,9 +70,9 @@ def _by_directory(tree: Path, paths: Iterable[str]) -> _Names:
 
 
 class _Tally:
-    def __init__(self, watched: Set[str]) -> None:
-        self._watched = watched
-        self.saw_watched = False
+    def __init__(self, names_to_notice: Set[str]) -> None:
+        self._names_to_notice = names_to_notice
+        self.noticed_a_name = False
         self.blocks = self.shared_blocks = 0
         self.newest = 0.0
         self.unreadable: list[str] = []
@@ -110,7 +111,7 @@ class _Tally:
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             names = [name for name in os.listdir(descriptor) if name not in skip] if skip else os.listdir(descriptor)
-            self.saw_watched |= not self._watched.isdisjoint(names)
+            self.noticed_a_name |= not self._names_to_notice.isdisjoint(names)
             return self._count(names, descriptor)
         finally:
             os.close(descriptor)

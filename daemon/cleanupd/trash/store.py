@@ -3,7 +3,7 @@
 acting <-> done <-> restoring
    `-----> purging <-----'
 
-An entry is discarded once it has been rolled back, restored or purged.
+An entry is dropped once it has been rolled back, restored or purged.
 """
 
 import contextlib
@@ -124,7 +124,7 @@ def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
     return measure(tree, caches, beside=others)
 
 
-def discard(entry: BaseEntry) -> None:
+def drop_empty(entry: BaseEntry) -> None:
     """Removes an entry that holds nothing of the user's any more."""
     if any(os.path.lexists(entry.path / name) for name in ("tree", "admin")):
         raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
@@ -141,7 +141,7 @@ def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:
 
 
 def _save(entry: E) -> E:
-    durable.write_whole(entry.path / MANIFEST, manifest.encode(entry).encode(), entry.path / "scratch")
+    durable.write_whole(entry.path / MANIFEST, manifest.encode(entry).encode(), entry.scratch)
     return entry
 
 

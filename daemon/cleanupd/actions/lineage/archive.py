@@ -40,18 +40,21 @@ from cleanupd.system.parallel import side_by_side
 from cleanupd.system.processes import find_users
 from cleanupd.system.usage import measure
 from cleanupd.trash import directories, store
+from cleanupd.trash.holds import folder_is_held
+from cleanupd.trash.notes import read_notes
 
 
 def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
     """For folders of one directory, which all go by the branch or none."""
     users = find_users(decision.subject.path for decision in decisions)
+    notes = read_notes(repo.git_dir)
     items, going = [], []
     for decision in decisions:
         path = decision.subject.path
         try:
-            fresh = decide_archive(
-                replace(decision.subject, users=users[path], newest=newest_write(path)), session.now()
-            )
+            held = folder_is_held(repo.git_dir, notes, path)
+            folder = replace(decision.subject, held=held, users=users[path], newest=newest_write(path))
+            fresh = decide_archive(folder, session.now())
         except Exception as error:
             fresh = replace(decision, item=failure(decision.item, error))
         if fresh.goes:

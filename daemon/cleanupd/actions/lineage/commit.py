@@ -21,7 +21,7 @@ from cleanupd.model.notes import Move
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.moves import checkout_of, files_by_folder, moves_not_yet_noted, read_progress, stages_of
 from cleanupd.paths import real_path
-from cleanupd.policy.lineage_rules import unsettled
+from cleanupd.policy.lineage_rules import why_not_movable
 from cleanupd.trash import store
 from cleanupd.trash.notes import change_notes, read_notes
 
@@ -68,7 +68,7 @@ def settle_moves(git: Git, repo: Repo) -> list[Move]:
     progress = read_progress(git, repo.git_dir, moves)
     _change(repo.git_dir, progress.committed, state="committed")
     checkout = _primary_now(git, repo) if progress.waiting and repo.settings.lineage.tracked == "commit" else None
-    if checkout is None or unsettled(repo, checkout, paused_operation(git, checkout.admin)):
+    if checkout is None or why_not_movable(repo, checkout, paused_operation(git, checkout.admin)):
         return list(progress.waiting)
     summarised = {
         move: files
@@ -102,11 +102,13 @@ def settle_cut_off_commit(git: Git, git_dir: Path) -> None:
 
 
 def _primary_now(git: Git, repo: Repo) -> Worktree | None:
+    if repo.primary is None:
+        return None
     primary, linked = list_worktrees(git, repo.git_dir)
-    now = next(
-        (tree for tree in (primary, *linked) if tree and repo.primary and tree.admin == repo.primary.admin), None
-    )
-    return replace(now, path=repo.primary.path) if now and repo.primary else None
+    for tree in (primary, *linked):
+        if tree and tree.admin == repo.primary.admin:
+            return replace(tree, path=repo.primary.path)
+    return None
 
 
 def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, list[str]]) -> Commit:

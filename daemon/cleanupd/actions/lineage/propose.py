@@ -17,23 +17,23 @@ from cleanupd.errors import StepError
 from cleanupd.git.commits import store_blob, write_commit
 from cleanupd.git.layout import Checkout, find_checkout
 from cleanupd.git.objects import list_tree
-from cleanupd.git.refs import head_commit, read_ref, update_refs
+from cleanupd.git.refs import RefChange, head_commit, read_ref, update_refs
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.model.entry import ProposalEntry
 from cleanupd.model.facts import Folder
-from cleanupd.model.notes import ArchiveCommit, Proposal
+from cleanupd.model.notes import ARCHIVE_BRANCH, ArchiveCommit, Proposal
 from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
-from cleanupd.observe.archive_branch import BRANCH, REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
+from cleanupd.observe.archive_branch import REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
 from cleanupd.policy.plan import Decision, failure, kept_for
 from cleanupd.session import Session
 from cleanupd.system.disk import parents_of, walk
 from cleanupd.system.parallel import side_by_side
 from cleanupd.trash import store
 from cleanupd.trash.holds import folder_is_held, set_hold
-from cleanupd.trash.notes import change_notes
+from cleanupd.trash.notes import change_notes, read_notes
 
 
 def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
@@ -44,10 +44,9 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     if outlook is None:
         raise StepError("its trunk has just gone")
     items, drafts = [], []
+    notes = read_notes(repo.git_dir)
     proposals = {
-        name: it
-        for name, it in outlook.current.items()
-        if not folder_is_held(repo.git_dir, repo.notes, checkout.top / name)
+        name: it for name, it in outlook.current.items() if not folder_is_held(repo.git_dir, notes, checkout.top / name)
     }
     for decision in decisions:
         source = checkout.name_of(decision.subject.path)
@@ -60,7 +59,7 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
             items.append(failure(decision.item, error))
             continue
         item = replace(
-            decision.item, detail=f"{decision.item.detail}; archived on the branch {BRANCH}, for you to merge"
+            decision.item, detail=f"{decision.item.detail}; archived on the branch {ARCHIVE_BRANCH}, for you to merge"
         )
         destination = str(checkout.top / proposals[source].destination)
         fields = intents.draft_fields(session, sweep, repo, item)
@@ -109,7 +108,7 @@ def withdraw(git: Git, entry: ProposalEntry) -> None:
         commit = ArchiveCommit(branch.commit.parent, others)
         _move_branch(git, entry.git_dir, branch, _build(git, entry.git_dir, commit), commit)
     else:
-        update_refs(git, entry.git_dir, [f"delete {REF} {branch.tip}"])
+        update_refs(git, entry.git_dir, [RefChange("delete", REF, expected=branch.tip)])
         change_notes(entry.git_dir, archive_commits={})
 
 
@@ -150,5 +149,5 @@ def _move_branch(git: Git, git_dir: Path, branch: ArchiveBranch, tip: str, commi
     """Both commits are noted as ours until the branch has moved, so a crash cannot make either look like the user's."""
     old = {branch.tip: branch.commit} if branch.tip and branch.commit else {}
     change_notes(git_dir, archive_commits=old | {tip: commit})
-    update_refs(git, git_dir, [f"update {REF} {tip} {branch.tip}" if branch.tip else f"create {REF} {tip}"])
+    update_refs(git, git_dir, [RefChange("update" if branch.tip else "create", REF, tip, expected=branch.tip)])
     change_notes(git_dir, archive_commits={tip: commit})

@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from cleanupd.actions.stuck import is_news
+from cleanupd.actions.stuck import record_trouble
 from cleanupd.errors import describe
 from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, OwedSummary
 from cleanupd.model.facts import Proof
 from cleanupd.observe.ignored import withheld_from_summary
 from cleanupd.session import Session
+from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, writable
 from cleanupd.times import to_iso
@@ -23,7 +24,7 @@ D = TypeVar("D", bound=DirectoryEntry)
 
 
 def has_summary(folder: Path) -> bool:
-    return os.path.lexists(folder / "learning-summary.md")
+    return os.path.lexists(folder / f"{SUMMARY_STEM}.md")
 
 
 def summary_to_write(
@@ -48,7 +49,7 @@ def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:
             entry = store.amend(entry, owed_summaries=tuple(other for other in entry.owed_summaries if other != owed))
         except Exception as error:  # artifacts can hold anything, and none of it may harm the archive
             problems.append(f"no summary yet for {owed.folder}: {describe(error)}. A later sweep tries again.")
-    if problems and not quietly and is_news(session, entry, " ".join(problems)):
+    if problems and not quietly and record_trouble(session, entry, " ".join(problems)):
         session.errors += problems
     return entry
 
@@ -71,7 +72,8 @@ def _rescreened(git: Git, owed: OwedSummary) -> OwedSummary:
 
 
 def render_summary(owed: OwedSummary) -> dict[Path, bytes]:
-    from cleanupd.summary.stored import ArchiveNote, render
+    from cleanupd.summary.model import ArchiveNote
+    from cleanupd.summary.stored import render
 
     folder = Path(owed.folder)
     rendered = render(

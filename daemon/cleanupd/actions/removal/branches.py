@@ -9,6 +9,7 @@ from cleanupd.git import config
 from cleanupd.git.history import has_commits_on_no_branch
 from cleanupd.git.layout import uses_reftable
 from cleanupd.git.refs import (
+    RefChange,
     clashing_ref,
     create_with_reflog,
     format_reflog,
@@ -30,9 +31,9 @@ class NameReused(StepError):
         )
 
 
-def configs_by_branch(git: Git, git_dir: Path) -> dict[str, dict[str, tuple[str, ...]]]:
-    found: dict[str, dict[str, tuple[str, ...]]] = {}
-    for key, values in config.read_config(git.at(git_dir), "--local").items():
+def configs_by_branch(git: Git, git_dir: Path) -> dict[str, config.Settings]:
+    found: dict[str, config.Settings] = {}
+    for key, values in config.read_local(git, git_dir).items():
         if name := config.branch_of_key(key):
             found.setdefault(name, {})[key] = values
     return found
@@ -40,7 +41,7 @@ def configs_by_branch(git: Git, git_dir: Path) -> dict[str, dict[str, tuple[str,
 
 def delete_branches(git: Git, git_dir: Path, tips: Mapping[str, str]) -> None:
     """All or none, and only if each is still at its tip."""
-    update_refs(git, git_dir, [f"delete refs/heads/{name} {tip}" for name, tip in tips.items()])
+    update_refs(git, git_dir, [RefChange("delete", f"refs/heads/{name}", expected=tip) for name, tip in tips.items()])
 
 
 def delete_configs(git: Git, git_dir: Path, branches: Iterable[str]) -> None:
@@ -71,7 +72,7 @@ def would_lose_commits_to(git: Git, entry: Removal) -> str | None:
     if (name := branch_in_the_way(git, entry)) is None:
         return None
     git = git.at(entry.git_dir)
-    log = read_reflog(git, entry.git_dir, f"refs/heads/{name}", uses_reftable(entry.git_dir))
+    log = read_reflog(git, entry.git_dir, f"refs/heads/{name}")
     logged = {commit for step in log for commit in (step.old, step.new) if commit.strip("0")}
     return name if has_commits_on_no_branch(git, (entry.tip, *entry.visited), logged) else None
 
@@ -97,25 +98,24 @@ def delete_again(git: Git, entry: Removal, had: Container[str]) -> None:
     delete_configs(git, entry.git_dir, new)
 
 
-def drop_draft(git: Git, entry: Removal) -> None:
+def drop_draft_branch(git: Git, entry: Removal) -> None:
     """What a cut-off `restore_branch` may have left."""
     if uses_reftable(entry.git_dir):
-        update_refs(git, entry.git_dir, [f"delete refs/heads/{_draft_name(entry)}"])
+        update_refs(git, entry.git_dir, [RefChange("delete", f"refs/heads/{_draft_name(entry)}")])
 
 
 def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> None:
     """May be run again after a crash. The caller has seen that no other branch is in the way."""
-    git = git.at(entry.git_dir)
     ref = f"refs/heads/{branch.name}"
     reftable = uses_reftable(entry.git_dir)
     if not ref_exists(git, entry.git_dir, ref):
         if reftable and branch.reflog:
             create_with_reflog(git, entry.git_dir, branch.name, tip, branch.reflog, _draft_name(entry))
         else:
-            update_refs(git, entry.git_dir, [f"create {ref} {tip}"], entry.signature)
+            update_refs(git, entry.git_dir, [RefChange("create", ref, tip)], entry.signature)
     if not reftable:
         _restore_reflog(git, entry, ref, branch.reflog)
-    present = config.read_config(git, "--local") if branch.config else {}
+    present = config.read_local(git, entry.git_dir) if branch.config else {}
     lacking: list[tuple[str, str]] = []
     for key, values in branch.config.items():
         already = present.get(key, ())
@@ -126,13 +126,13 @@ def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> N
 
 def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEntry]) -> None:
     """The user may have made the branch again at its tip. What that logged comes after what was saved."""
-    present = read_reflog(git, entry.git_dir, ref, False)
+    present = read_reflog(git, entry.git_dir, ref)
     known = set(saved)
     if not known.issubset(present):
         later = [step for step in present if step not in known and step.message != entry.signature]
         log = entry.git_dir / "logs" / ref
         durable.make_directory(log.parent)
-        durable.write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.path / "scratch")
+        durable.write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.scratch)
 
 
 def _draft_name(entry: Removal) -> str:

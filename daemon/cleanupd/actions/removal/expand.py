@@ -67,7 +67,7 @@ def _is_absent(path: Path, file: DeletedFile) -> bool:
         about = os.lstat(path)
     except FileNotFoundError:
         return True
-    return about.st_size == 0 < file.size and about.st_mtime_ns == file.mtime_ns
+    return about.st_size == 0 and file.size > 0 and about.st_mtime_ns == file.mtime_ns
 
 
 def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, DeletedFile], lost: list[str]) -> None:

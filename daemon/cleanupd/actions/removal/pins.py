@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from cleanupd.git import lfs, objects
 from cleanupd.git.history import ancestors_among, read_parents
-from cleanupd.git.refs import mend_reflog, ref_exists, update_refs
+from cleanupd.git.refs import RefChange, mend_reflog, ref_exists, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.repo import Repo
@@ -47,7 +47,7 @@ def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]
             lfs.keep(large_files, lfs.pointed_to(git, repo.git_dir, listing), entry.large_files)
 
     in_parallel(pack, entries)
-    update_refs(git, repo.git_dir, [f"update {entry.pin} {entry.pinned_instead or entry.tip}" for entry in entries])
+    update_refs(git, repo.git_dir, [RefChange("update", it.pin, it.pinned_instead or it.tip) for it in entries])
 
 
 def drop_broken_history(git: Git, entry: Removal, admin: Path | None) -> bool:
@@ -64,7 +64,7 @@ def drop_broken_history(git: Git, entry: Removal, admin: Path | None) -> bool:
 def unpin(git: Git, entry: Removal) -> None:
     _drop_lock(entry)
     if is_pinned(git, entry):
-        update_refs(git, entry.git_dir, [f"delete {entry.pin}"])
+        update_refs(git, entry.git_dir, [RefChange("delete", entry.pin)])
 
 
 def is_pinned(git: Git, entry: Removal) -> bool:
@@ -81,7 +81,7 @@ def replace_keep_commit(git: Git, entry: R) -> R:
             objects.pack_aside(git, entry.git_dir, entry.objects, listing)
             entry = store.amend(entry, visited=tuple(parents))
             _drop_lock(entry)
-            update_refs(git, entry.git_dir, [f"update {entry.pin} {entry.tip} {keep}"])
+            update_refs(git, entry.git_dir, [RefChange("update", entry.pin, entry.tip, expected=keep)])
     return store.amend(entry, keep_commit=False)
 
 

@@ -13,6 +13,7 @@ from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.facts import Caches, Candidate, Interior, Users
+from cleanupd.model.notes import Notes
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.candidates import read_reflogs
 from cleanupd.observe.dependents import find_dependents
@@ -35,7 +36,7 @@ def commits_visited(git: Git, candidate: Candidate) -> set[str]:
     head_log, branch_log = read_reflogs(git, candidate)
     commits = {commit for entry in (*head_log, *branch_log) for commit in (entry.old, entry.new) if commit.strip("0")}
     if candidate.worktree:
-        commits |= private_objects(git, candidate.worktree.admin, candidate.repo.uses_reftable)
+        commits |= private_objects(git, candidate.worktree.admin)
     return commits
 
 
@@ -45,6 +46,7 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
     if worktree is None:
         return decide_removal(replace(candidate, moved_since=_MOVED), inspector.now)
     users = find_users([worktree.path])[worktree.path]
+    candidate = _with_hold(candidate, read_notes(candidate.repo.git_dir))
     return decide_removal(_refreshed(session, inspector, candidate, worktree, users), inspector.now, stop_processes)
 
 
@@ -57,9 +59,11 @@ def check_in_trash(
     linked = _linked_now(git, repo)
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked.values()))], session.now())
+    notes = read_notes(repo.git_dir)
 
     def look(job: tuple[Candidate, Removal]) -> Candidate:
-        candidate, entry = job
+        planned, entry = job
+        candidate = _with_hold(planned, notes)
         worktree = candidate.worktree
         if worktree:
             unmoved = _unmoved(worktree, linked) is not None
@@ -83,15 +87,14 @@ def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> 
     inspector = Inspector(session, [repo], session.now(), thorough=True)
     dependents = find_dependents(repo)
     users = find_users(Path(it.target) for it in planned)
-    held_branches = read_notes(repo.git_dir).held_branches
+    notes = read_notes(repo.git_dir)
 
     def look(old: Candidate) -> Candidate:
         worktree = _unmoved(old.worktree, linked)
         if worktree is None:
             return replace(old, moved_since=_MOVED)
-        old = replace(old, dependents=dependents.get(worktree.path, ()))
+        old = replace(_with_hold(old, notes), dependents=dependents.get(worktree.path, ()))
         new = _refreshed(session, inspector, old, worktree, users[worktree.path], assumed=old.interior)
-        new = replace(new, held=new.held or new.branch in held_branches)
         if not (old.caches and old.contents and new.caches and new.contents):
             return new
         if not old.trimmed_by_hand and new.contents.fingerprint != old.contents.fingerprint:
@@ -99,6 +102,12 @@ def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> 
         return replace(new, caches=Caches(tuple(sorted({*old.caches.paths} & {*new.caches.paths}))))
 
     return ready_to_trim(in_parallel(look, planned))
+
+
+def _with_hold(candidate: Candidate, notes: Notes) -> Candidate:
+    """A cleanupd with another ledger does not wait for our lock, so a hold can come while we observe."""
+    its_own = candidate.worktree is not None and worktree_is_held(candidate.worktree.admin)
+    return replace(candidate, held=its_own or candidate.branch in notes.held_branches)
 
 
 def _linked_now(git: Git, repo: Repo) -> dict[Path, Worktree]:
@@ -125,7 +134,6 @@ def _refreshed(
     assumed: Interior | None = None,
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
-    held = worktree_is_held(worktree.admin)
     return inspector.inspect(
-        replace(old, worktree=worktree, grace=0, users=users, operation=operation, held=held), moved_to, assumed=assumed
+        replace(old, worktree=worktree, grace=0, users=users, operation=operation), moved_to, assumed=assumed
     )

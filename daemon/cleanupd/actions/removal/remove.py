@@ -1,6 +1,6 @@
 """Removes worktrees and branches so that it can always be taken back.
 
-The order, each step done for a whole batch and on disk before the next:
+`clearing` has run the hook by now. The order, each step done for a whole batch and on disk before the next:
 
 1. Commit the intent to the ledger, and write the manifest.
 2. Pin the tip, and pack every other commit that the worktree or branch has been at.
@@ -31,6 +31,7 @@ from cleanupd.actions.removal.recheck import check_in_trash, commits_visited
 from cleanupd.actions.removal.restore_worktree import cut_off_from_git
 from cleanupd.actions.restore import roll_back
 from cleanupd.errors import StepError, describe
+from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small
 from cleanupd.git.refs import read_refs
 from cleanupd.git.worktrees import branches_in_use_now
@@ -113,17 +114,16 @@ def _side_by_side(batch: list[_Job], step: Callable[[_Job], None]) -> None:
 
 
 def _together(batch: list[_Job], step: Callable[[list[_Job]], None]) -> None:
-    """If the step fails for the batch, it is tried for each alone, so that one cannot stop the others."""
+    """If the step fails for the batch, it is tried for each alone, so it must be safe to repeat."""
     live = [job for job in batch if not job.stopped]
     if len(live) > 1:
         with suppress(Exception):
-            return step(live)
-    return _each(live, lambda job: step([job]))
+            step(live)
+            return
+    _each(live, lambda job: step([job]))
 
 
-def _draft(
-    session: Session, sweep: int, decision: Decision[Candidate], configs: dict[str, dict[str, tuple[str, ...]]]
-) -> Removal:
+def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs: dict[str, Settings]) -> Removal:
     candidate = decision.subject
     worktree = decision.subject.worktree
     fields = intents.draft_fields(session, sweep, candidate.repo, decision.item)

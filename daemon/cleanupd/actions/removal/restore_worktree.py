@@ -8,7 +8,7 @@ from cleanupd.errors import StepError
 from cleanupd.git import config
 from cleanupd.git.files import reset_index
 from cleanupd.git.history import read_parents
-from cleanupd.git.layout import pointer_target, read_small, uses_reftable
+from cleanupd.git.layout import pointer_target, read_small
 from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import Registry, add_locked, admin_of, born_at, points_back_to
@@ -23,7 +23,7 @@ _DEAD_POINTER = b"gitdir: /dev/null/removed-by-cleanupd\n"
 
 
 def cut_off_from_git(entry: WorktreeEntry) -> None:
-    durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.scratch)
+    durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.tree_scratch)
 
 
 def check_worktree_can_return(registry: Registry, entry: WorktreeEntry) -> None:
@@ -54,7 +54,7 @@ def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> W
 
     if away:
         if not points_back_to(entry.git_dir, admin, entry.home):  # the repo was renamed
-            durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
+            durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
         _point(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
             _point(entry, entry.tree, module.path, admin / module.git_dir, None)
@@ -83,7 +83,7 @@ def locked_admin(entry: WorktreeEntry) -> Path | None:
 def unlock(entry: WorktreeEntry) -> None:
     """A dead lock that ours took the place of is put back."""
     if (admin := locked_admin(entry)) and entry.dead_lock:
-        draft = entry.path / "scratch"
+        draft = entry.scratch
         (text, written_ns) = entry.dead_lock
         draft.write_bytes(os.fsencode(text))
         os.utime(draft, ns=(written_ns, written_ns))
@@ -96,7 +96,7 @@ def unlock(entry: WorktreeEntry) -> None:
 def _renew_lock(entry: WorktreeEntry, admin: Path) -> None:
     """Version 0.1 did not flush it, so a power cut may have emptied it."""
     if read_small(admin / "locked") == "":
-        durable.write_whole(admin / "locked", entry.signature.encode(), entry.path / "scratch")
+        durable.write_whole(admin / "locked", entry.signature.encode(), entry.scratch)
 
 
 def _free_admin(git_dir: Path, name: str) -> Path:
@@ -115,7 +115,7 @@ def _is_its_own(entry: WorktreeEntry, admin: Path) -> bool:
 
 def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
     """At the tip, by way of each of its commits that HEAD's reflog lacks, since the reflog that had it is gone."""
-    logged = {step.new for step in read_reflog(git, admin, "HEAD", uses_reftable(admin))}
+    logged = {step.new for step in read_reflog(git, admin, "HEAD")}
     unlogged = [commit for commit in read_parents(git, entry.git_dir, entry.visited) if commit not in logged]
     detach_head(git, admin, (*unlogged, entry.tip), entry.signature)
 
@@ -133,7 +133,7 @@ def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_i
         _detach(git, entry, admin)
         if entry.branch and not branch_is_taken:
             attach_head(git, admin, entry.branch.name)
-        durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.path / "scratch")
+        durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
         durable.flush_tree(admin)
         durable.flush([admin.parent])
         delete(scaffold)
@@ -155,7 +155,7 @@ def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, origina
     if text != present:
         with writable(file.parent):
             durable.write_whole(
-                file, os.fsencode(text), entry.scratch if tree == entry.tree else tree / entry.hidden_name
+                file, os.fsencode(text), entry.tree_scratch if tree == entry.tree else tree / entry.hidden_name
             )
 
 
@@ -163,7 +163,7 @@ def _point_back(git: Git, module_git_dir: Path, checkout: Path) -> None:
     """A submodule's repo names its checkout by a relative path, which is wrong once the repo has moved."""
     if not os.path.isdir(module_git_dir):
         return
-    named = config.read_config(git, "--file", str(module_git_dir / "config")).get("core.worktree")
+    named = config.read_file(git, module_git_dir / "config").get("core.worktree")
     if named and real_path(module_git_dir / named[-1]) != real_path(checkout):
         path = os.path.relpath(real_path(checkout), module_git_dir)
         config.replace_setting(git, module_git_dir, "core.worktree", path)

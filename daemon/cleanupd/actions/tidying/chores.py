@@ -86,7 +86,7 @@ def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item
     try:
         entry = store.load(intent.entry.path)
         if entry is None:
-            store.discard(intent.entry)
+            store.drop_empty(intent.entry)
             return replace(item, bytes=0)
         if entry.state not in (intent.entry.state, "purging" if intent.verb == "purge" else "done"):
             raise StepError("another action on it has begun")

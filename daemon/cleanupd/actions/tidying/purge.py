@@ -1,4 +1,4 @@
-"""Deletes a trash entry and its pin: the only step that cannot be undone."""
+"""Deletes a trash entry and its pin, for good."""
 
 import os
 
@@ -27,7 +27,7 @@ def purge(git: Git, entry: Entry) -> Deletion:
     deletion.raise_if_incomplete()
     if isinstance(entry, DirectoryEntry):
         directories.drop_annex(entry)
-    store.discard(entry)
+    store.drop_empty(entry)
     return deletion
 
 

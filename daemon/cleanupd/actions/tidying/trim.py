@@ -95,7 +95,7 @@ def settle_trim(session: Session, intent: Intent) -> Item:
     entry = store.load(intent.entry.path)
     assert isinstance(begun, TrimEntry)
     if not isinstance(entry, TrimEntry):
-        store.discard(begun)
+        store.drop_empty(begun)
         is_whole = all(os.path.lexists(begun.home / path) for path in begun.caches)
         return _item(begun, "rolled-back", _NOT_BEGUN) if is_whole else _item(begun, "done")
     if entry.state == "purging":
@@ -160,7 +160,7 @@ def _put_back(entry: TrimEntry, why: str) -> Item:
     if left := move_back(entry):
         path, place = left.popitem()
         raise StepError(f"{why}, and {path} cannot go back from {place}, as its place is taken or gone")
-    store.discard(entry)
+    store.drop_empty(entry)
     return _item(entry, "rolled-back", why)
 
 
@@ -178,7 +178,7 @@ def _delete(session: Session, entry: TrimEntry) -> Item:
     if rest := deletion.describe_rest():
         note_stuck(session, entry, rest)
     else:
-        store.discard(entry)
+        store.drop_empty(entry)
     return replace(_item(entry, "done"), bytes=deletion.freed)
 
 

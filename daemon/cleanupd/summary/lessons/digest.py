@@ -13,10 +13,10 @@ from cleanupd.summary.analysis import summarise, summarise_again
 from cleanupd.summary.failing_tests import placeholders, template
 from cleanupd.summary.iterations import PROBLEMS, any_passed, is_scope_change
 from cleanupd.summary.model import FORMAT, Ending, Iteration, Summary
+from cleanupd.summary.objections import blocking_issues
 from cleanupd.summary.phrases import cite
 from cleanupd.summary.privacy import redact
 from cleanupd.summary.readers.stance import has_pass_mark
-from cleanupd.summary.recurrence import blocking_issues
 from cleanupd.summary.stored import load, stored_stems
 from cleanupd.text import printable
 

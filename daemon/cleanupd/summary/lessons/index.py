@@ -24,6 +24,7 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS digests (id INTEGER PRIMARY KEY, digest BLOB)",
     "CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(title, body, tokenize = 'porter unicode61')",
 )
+_DIGEST_VERSION = 1  # raise it when the same files give another digest
 _SECONDS_TO_WAIT = 5
 
 
@@ -146,4 +147,4 @@ def _stamp(folder: str, is_deep: bool) -> bytes:
                     files.append((entry.path, status.st_size, status.st_ctime_ns))
                     if is_deep and entry.is_dir(follow_symlinks=False) and os.access(entry, os.R_OK | os.X_OK):
                         directories.append(entry.path)
-    return hashlib.sha256(ascii((__version__, FORMAT, sorted(files))).encode()).digest()
+    return hashlib.sha256(ascii((__version__, FORMAT, _DIGEST_VERSION, sorted(files))).encode()).digest()

@@ -22,7 +22,7 @@ _MOST_WORDS = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Matches:
+class SearchResult:
     """With words, the folders that match, the best first. Otherwise all, by archive and issue."""
 
     words: list[str]
@@ -34,7 +34,7 @@ class Matches:
     def archives(self) -> list[str]:
         return list(dict.fromkeys(map(os.path.dirname, self.digests)))
 
-    def matches(self, limit: int | None) -> list[Match]:
+    def best(self, limit: int | None) -> list[Match]:
         finder = Finder(self.words)
         best = list(self.missing_words.items())[:limit]
         return [finder.match(folder, self.digests[folder], missing) for folder, missing in best]
@@ -65,7 +65,7 @@ class Learnings(Struct, frozen=True, kw_only=True):
     notes: list[str]
 
 
-def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | None = None) -> Matches:
+def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | None = None) -> SearchResult:
     """`archives` are the `done` directories."""
     if not all(word.strip() for word in words):
         raise UsageError("a search word is empty. Give a word, or none to see every folder.")
@@ -74,15 +74,15 @@ def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | No
     return consult(archives, cache, partial(_select, words=list(words)))
 
 
-def learn(selection: Matches, limit: int | None = None) -> Learnings:
+def learn(result: SearchResult, limit: int | None = None) -> Learnings:
     """`limit` cuts the list of matches, and no figure."""
-    digests = selection.digests
+    digests = result.digests
     outcomes = Counter(digest.outcome for digest in digests.values())
     known = outcomes["SUCCESS"] + outcomes["FAILURE"]
     reached = [AtIteration(folder, one.first_at_target) for folder, one in digests.items() if one.first_at_target]
     return Learnings(
-        archives=selection.archives,
-        words=selection.words,
+        archives=result.archives,
+        words=result.words,
         folders=len(digests),
         outcomes={outcome: outcomes[outcome] for outcome in get_args(Ending)},
         success_rate=round(outcomes["SUCCESS"] / known, 4) if known else None,
@@ -91,16 +91,16 @@ def learn(selection: Matches, limit: int | None = None) -> Learnings:
         stalls=[AtIteration(folder, one.stall_iteration) for folder, one in digests.items() if one.stall_iteration],
         recurring_failures=_recurring(patterns.failures(digests)),
         recurring_objections=_recurring(patterns.recurring_objections(digests)),
-        matches=selection.matches(limit),
-        notes=selection.notes,
+        matches=result.best(limit),
+        notes=result.notes,
     )
 
 
-def _select(index: Index, words: list[str]) -> Matches:
+def _select(index: Index, words: list[str]) -> SearchResult:
     ranked = rank(index, words) if words else {}
     digests = {index.paths[key]: digest for key, digest in index.digests(ranked if words else index.paths).items()}
     notes = [*index.notes, *(digest.note for digest in digests.values() if digest.note)]
-    return Matches(words, digests, {index.paths[key]: missing for key, missing in ranked.items()}, notes)
+    return SearchResult(words, digests, {index.paths[key]: missing for key, missing in ranked.items()}, notes)
 
 
 def _recurring(lessons: list[patterns.Lesson]) -> list[Pattern]:

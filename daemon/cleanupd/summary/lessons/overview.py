@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from cleanupd.summary.lessons.learnings import Learnings, Matches, Pattern, learn
+from cleanupd.summary.lessons.learnings import Learnings, Pattern, SearchResult, learn
 from cleanupd.summary.lessons.search import ENOUGH_MATCHES, telling_words
 from cleanupd.text import count, some
 
@@ -12,28 +12,28 @@ _MOST_PATTERNS = 10
 _MOST_FOLDERS = 8
 
 
-def report_lines(selection: Matches, limit: int | None = None) -> Iterator[str]:
-    if not selection.digests:
-        yield nothing_found(selection)
-    elif selection.words:
-        yield from _matches(selection, limit or ENOUGH_MATCHES)
+def report_lines(result: SearchResult, limit: int | None = None) -> Iterator[str]:
+    if not result.digests:
+        yield nothing_found(result)
+    elif result.words:
+        yield from _matches(result, limit or ENOUGH_MATCHES)
     else:
-        yield from _overview(learn(selection), limit or _MOST_PATTERNS)
+        yield from _overview(learn(result), limit or _MOST_PATTERNS)
 
 
-def nothing_found(selection: Matches) -> str:
-    if selection.words:
-        return f"No archived summary contains {' or '.join(map(repr, telling_words(selection.words)))}."
+def nothing_found(result: SearchResult) -> str:
+    if result.words:
+        return f"No archived summary contains {' or '.join(map(repr, telling_words(result.words)))}."
     return "No lineage has been archived yet. `cleanupd sweep --once` archives what is complete."
 
 
-def in_part(selection: Matches) -> str:
-    partly = sum(map(bool, selection.missing_words.values()))
+def in_part(result: SearchResult) -> str:
+    partly = sum(map(bool, result.missing_words.values()))
     return f", {partly} with only some of the words" if partly else ""
 
 
-def _matches(selection: Matches, limit: int) -> Iterator[str]:
-    for match in selection.matches(limit):
+def _matches(result: SearchResult, limit: int) -> Iterator[str]:
+    for match in result.best(limit):
         yield match.folder + (f": {match.title}" if match.title else "")
         if match.missing_words:
             yield f"  Without: {', '.join(match.missing_words)}"
@@ -41,10 +41,8 @@ def _matches(selection: Matches, limit: int) -> Iterator[str]:
         yield from (f"  {excerpt}" for excerpt in match.excerpts)
         yield from (f"  Recommended: {advice}" for advice in match.recommendations)
         yield ""
-    matched = f"{count(len(selection.digests), 'folder')} matched{in_part(selection)}"
-    yield f"{matched}." + (
-        f" These are the best {limit}; --limit shows more." if len(selection.digests) > limit else ""
-    )
+    matched = f"{count(len(result.digests), 'folder')} matched{in_part(result)}"
+    yield f"{matched}." + (f" These are the best {limit}; --limit shows more." if len(result.digests) > limit else "")
 
 
 def _overview(learned: Learnings, limit: int) -> Iterator[str]:

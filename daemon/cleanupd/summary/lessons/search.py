@@ -43,6 +43,13 @@ class _Hits:
     whole_in_title: set[int]
     inside: dict[int, bool]  # and whether in the title
 
+    def strength(self, key: int) -> float:
+        if key in self.whole_in_title:
+            return 2
+        if key in self.whole:
+            return 1
+        return 0.5 if key in self.inside else 0
+
 
 def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
     """The best first, each with the words that it lacks. A quoted phrase is one word, until matches are too few."""
@@ -65,8 +72,7 @@ def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
         )
 
     def share(key: int) -> tuple[float, ...]:
-        counts = ((key in it.whole or (key in it.inside) / 2) + (key in it.whole_in_title) for it in by_term)
-        return sum(weight * times for weight, times in zip(rarity, counts, strict=True)), relevance[key]
+        return sum(weight * found.strength(key) for weight, found in zip(rarity, by_term, strict=True)), relevance[key]
 
     # Of equals, the latest work comes first.
     latest_first = list(reversed(index.paths))

@@ -126,7 +126,8 @@ def _scan_line(scan: _Scan, line: str, indent: int) -> None:
     elif (bold := _BOLD_HEADING.fullmatch(line)) and _section_of(bold[1]) and not statement:
         _enter_section(scan, 6, bold[1])
     elif scan.section is _Section.VERDICT and (box := _TICKED.match(line)):
-        scan.ticked.update(filter(None, [decision(box[1])]))
+        if ruling := decision(box[1]):
+            scan.ticked.add(ruling)
     elif (item := _ITEM.match(line)) and scan.section in _LISTS:
         _add_item(scan, _Item(item[3], scan.section, bool(item[1] or item[2])), indent)
     else:

@@ -27,16 +27,21 @@ def read(lines: Iterable[str], log: RunLog) -> None:
         if heading:
             test = _test_name(heading, log)
             method = heading[1] + heading[2]
-            last_method, repeats = method, repeats + (method == last_method)
+            if method == last_method:
+                repeats += 1
+            last_method = method
         elif closing:
             ran = int(closing[1])
         elif ran is not None and (ending := _ENDING.fullmatch(line)):
             _add_tally(ran, ending[1] or "", repeats, log)
-            ran, last_method, repeats = None, "", 0
+            ran = None
+            last_method = ""
+            repeats = 0
         elif line.startswith("Traceback (most recent call last)"):
             in_traceback = True
         elif test and in_traceback and _EXCEPTION.fullmatch(line):
-            error, in_traceback = line, False  # of chained exceptions the last counts
+            error = line  # of chained exceptions the last counts
+            in_traceback = False
     if ran is not None:
         log.set_problem("no-result")
 

@@ -11,6 +11,7 @@ from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.marks import read_marks
 from cleanupd.ledger.repos import known_repos
 from cleanupd.locations import spellings
+from cleanupd.model.entry import parked_on
 from cleanupd.model.facts import Candidate, Folder, Proof
 from cleanupd.model.marks import Mark, RepoMarks
 from cleanupd.model.observed import Facts
@@ -21,11 +22,11 @@ from cleanupd.model.request import Handover, Request
 from cleanupd.observe.candidates import list_candidates, read_candidate
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.lineage import active_folders, name_folder, read_folder
-from cleanupd.observe.reach import parked_on
+from cleanupd.observe.proofs import add_proofs
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.room import compactable_for_room
 from cleanupd.observe.sites import Sites
-from cleanupd.observe.survey import Subjects, add_proofs, each_readable, look_inside
+from cleanupd.observe.survey import Subjects, each_readable, look_inside
 from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.observe.trimming import due_for_trimming, named_for_trimming
 from cleanupd.session import Session
@@ -126,13 +127,13 @@ def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
 
 def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], request: Request) -> Subjects:
     named = [resolve_target(text, repos) for text in request.targets] if repos or not session.errors else []
-    if request.ground is Ground.TRIMMED:
+    trims = request.ground is Ground.TRIMMED
+    if trims:
         _refuse_names_of_repos(request.targets, named)
-    if request.ground and request.ground.by_hand:
+    if request.ground and (trims or request.ground.by_hand):
         _check_kinds(named, request.ground)
         _warn_of_parked_worktrees(session, named)
     wanted = {(str(target.repo.path), target.name) for target in named} if named else request.among
-    trims = request.ground is Ground.TRIMMED
     candidates: list[Candidate] = []
     folders: list[Folder] = []
     for repo in repos:
@@ -153,7 +154,7 @@ def _warn_of_parked_worktrees(session: Session, targets: Sequence[Target]) -> No
     for target in targets:
         if target.kind != "branch":
             continue
-        for entry in parked_on(target.repo.git_dir, target.name):
+        for entry in parked_on(session.trash.entries(target.repo.git_dir, []), target.name):
             session.warnings.append(
                 f"{entry.target} stays parked. `cleanupd trash purge {entry.action}` deletes it for good."
             )
