@@ -69,6 +69,12 @@ def test_imports_run_one_way():
     assert {(part, used) for part, used in own if level[used] >= level[part]} == set()
 
 
+def test_the_docs_table_has_every_part_in_its_layer():
+    table = (DOCS / "architecture.md").read_text().partition("| In `daemon/cleanupd/`")[2].partition("\n\n")[0]
+    rows = [set(re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1])) for row in table.splitlines()[2:]]
+    assert rows[::-1] == [parts for layer in LAYERS if (parts := layer - {"__init__", "__main__"})]
+
+
 def test_deciding_imports_nothing_that_does_io():
     outside = {name[0] for part, name in imports() if part == "policy"}
     assert outside <= {"cleanupd", "collections", "dataclasses", "itertools", "pathlib", "re", "shlex", "typing"}

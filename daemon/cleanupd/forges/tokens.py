@@ -50,10 +50,11 @@ def _is_another_hosts(variable: str, forge: ForgeSettings, configured: Sequence[
     host_variables = kind_named(forge.kind).host_variables
     if forge.token_env or not host_variables:
         return False
-    named = (urlsplit(it if "//" in it else f"//{it}").hostname for it in filter(None, map(os.getenv, host_variables)))
-    return any(
-        host != forge.hostname for host in (*named, *(it.hostname for it in configured if it.token_env == variable))
-    )
+    hosts: set[str | None] = {other.hostname for other in configured if other.token_env == variable}
+    for name in host_variables:
+        if address := os.getenv(name):
+            hosts.add(urlsplit(address if "//" in address else f"//{address}").hostname)
+    return any(host != forge.hostname for host in hosts)
 
 
 def how_to_get_a_token(forge: ForgeSettings) -> str:

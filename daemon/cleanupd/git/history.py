@@ -30,9 +30,8 @@ def has_commits_beyond(git: Git, tip: str, known: Iterable[str]) -> bool:
 
 
 def has_commits_on_no_branch(git: Git, tips: Iterable[str], known: Iterable[str]) -> bool:
-    return bool(
-        git("rev-list", "-1", "--ignore-missing", "--stdin", "--not", "--branches", stdin=revision_range(tips, known))
-    )
+    options = ("-1", "--ignore-missing", "--stdin", "--not", "--branches")
+    return bool(git("rev-list", *options, stdin=revision_range(tips, known)))
 
 
 def has_unpushed_commits(git: Git, known: Iterable[str]) -> bool:
@@ -95,9 +94,8 @@ def find_messages(git: Git, tips: Collection[str], pattern: str) -> Iterator[tup
     """The time and message of each commit that matches this extended regular expression, in any case."""
     if not tips:
         return
-    for record in git.fields(
-        "log", "-z", "--format=%ct %B", "-i", "-E", f"--grep={pattern}", "--stdin", stdin=lines_of(tips)
-    ):
+    options = ("-z", "--format=%ct %B", "-i", "-E", f"--grep={pattern}", "--stdin")
+    for record in git.fields("log", *options, stdin=lines_of(tips)):
         time, _, message = record.partition(" ")
         yield int(time), message
 

@@ -44,7 +44,7 @@ def sift(git: Git, trunk: str, searched: str | None, new_names: Mapping[str, Col
 
     None if there are too many commits, or if a merge may follow a renamed directory, and so change any path.
     """
-    if read_config(git).get("merge.directoryrenames", ("conflict",))[-1] != "conflict":
+    if read_config(git).get("merge.directoryrenames", ("conflict",))[-1] not in ("conflict", "false"):
         return None
     parents = commits_beyond(git, new_names, [searched or trunk], MOST_COMMITS)
     bases = {parent for some in parents.values() for parent in some} - parents.keys()

@@ -55,17 +55,15 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
         about = f"lineage in {facts.folders[0].repo.path}"
         return Explanation(items[0], about, _checks(lineage_rules.RULES, facts.folders[0], now))
     candidate = facts.candidates[0]
-    if candidate.worktree is None and (
-        parked := parked_on(session.trash.entries(candidate.repo.git_dir, []), candidate.target)
-    ):
-        return _in_trash(session, parked[-1])
+    if candidate.worktree is None:
+        entries = session.trash.entries(candidate.repo.git_dir, [])
+        if parked := parked_on(entries, candidate.target):
+            return _in_trash(session, parked[-1])
     decision = plan.removals[0]
     ground = decision.subject.ground if decision.goes else None
     rules = [rule for rule in worktree_rules.RULES if not (ground and rule in waived_by(ground, candidate))]
-    checks = _checks(rules, candidate, now)
-    return Explanation(
-        items[0], _describe(candidate), [*checks, *_last_failure(session, items[0])], _afterword(plan, now)
-    )
+    checks = [*_checks(rules, candidate, now), *_last_failure(session, items[0])]
+    return Explanation(items[0], _describe(candidate), checks, _afterword(plan, now))
 
 
 def _afterword(plan: Plan, now: float) -> str:
