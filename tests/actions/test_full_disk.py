@@ -11,7 +11,7 @@ import pytest
 from cleanupd.actions.lineage import archive
 from cleanupd.actions.removal import remove
 from cleanupd.actions.tidying import chores
-from cleanupd.observe import facts, inspection, survey
+from cleanupd.observe import gather, inspection, proofs
 from cleanupd.policy import plan
 from tests.observe.scenes import entries_of
 from tests.support.box import Box, contents
@@ -143,10 +143,10 @@ def test_sparse_partial_clone_is_compacted_and_comes_back(box, app):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        (facts, "read_candidate"),
-        (facts, "read_folder"),
-        (survey, "prove_merged"),
-        (survey, "prove_complete"),
+        (gather, "read_candidate"),
+        (gather, "read_folder"),
+        (proofs, "prove_merged"),
+        (proofs, "prove_complete"),
         (inspection, "read_contents"),
         (plan, "decide_removal"),
         (plan, "decide_archive"),

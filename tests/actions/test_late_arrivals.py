@@ -163,6 +163,7 @@ def test_removal_whose_pin_has_vanished_is_not_done(box, app):
 def test_hold_from_another_ledger_while_the_sweep_observes_is_obeyed(box, app):
     trees, folder = [app.merged(name) for name in ("own", "by-branch", "alone")], app.lineage("7-lld", "closed")
     app.sh(f"git worktree remove {trees.pop()}")
+    box.configure("prune_branches = true")
     holds = [("worktree", trees[0]), ("branch", "by-branch"), ("branch", "alone"), ("lineage", folder)]
 
     def hold_all(call):
