@@ -1,3 +1,17 @@
-from cleanupd.cli.main import main
+"""Where the `cleanupd` process starts."""
 
-main(prog_name="cleanupd")
+import gc
+
+
+def run() -> None:
+    # What these imports make lasts until the exit, so looking through it for garbage only slows each command.
+    gc.disable()
+    from cleanupd.cli.main import main
+
+    gc.freeze()
+    gc.enable()
+    main(prog_name="cleanupd")
+
+
+if __name__ == "__main__":
+    run()

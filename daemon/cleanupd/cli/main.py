@@ -1,4 +1,4 @@
-"""The entry point. A user's mistake, an interrupt and a bug each end differently; only a bug shows a traceback."""
+"""The commands. A user's mistake, an interrupt and a bug each end differently; only a bug shows a traceback."""
 
 import os
 import sys
