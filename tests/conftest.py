@@ -1,10 +1,20 @@
+import importlib
 import os
+import pkgutil
 import tempfile
 from pathlib import Path
 
 import pytest
 
+import cleanupd
 from tests.support.box import Box, environment
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _imported():
+    """cleanupd imports late, and a module first imported under a frozen clock would keep the fake `datetime`."""
+    for module in pkgutil.walk_packages(cleanupd.__path__, "cleanupd."):
+        importlib.import_module(module.name)
 
 
 @pytest.fixture(autouse=True)
