@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.box import Box, environment
+from tests.support.github import GitHub
 
 SCRIPT = str(Path(sys.executable).with_name("cleanupd"))
 
@@ -27,12 +28,12 @@ print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrs
 
 
 @contextmanager
-def fresh_box(latency=0):
+def fresh_box(latency=0, forge=GitHub):
     with tempfile.TemporaryDirectory() as root:
         wanted = environment(Path(root, "home"))
         os.environ.clear()
         os.environ.update(wanted)
-        with closing(Box(root)) as box:
+        with closing(Box(root, forge)) as box:
             box.github.intercept = lambda call: time.sleep(latency)
             yield box
 

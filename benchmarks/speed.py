@@ -31,6 +31,7 @@ from benchmarks.measuring import (
     project,
     timed,
 )
+from benchmarks.racing import sweeps
 from cleanupd.config.load import load_config
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
@@ -39,26 +40,8 @@ from cleanupd.sweeper import run_sweep
 from tests.summary.artifacts import iterations, make_folder, pytest_output
 
 
-def sweeps():
-    """100 worktrees of 500 files, half of them merged, with the forge 150 ms away."""
-    rounds = []
-    for _ in range(3):
-        with fresh_box(latency=0.15) as box:
-            app, trees = project(box, files=500, worktrees=100)
-            box.report(dry_run=True)  # the forge loads its schema
-            box.github.calls.clear()
-            gone = command(SCRIPT, "sweep", "--once")
-            requests = len(box.github.calls)
-            assert app.worktrees() == sorted(trees[1::2])
-            rounds.append(
-                (gone, gone + command(SCRIPT, "trash", "compact"), command(SCRIPT, "sweep", "--once"), requests)
-            )
-    gone, freed, idle, requests = map(statistics.median, zip(*rounds, strict=True))
-    yield f"gone {gone:.2f} s, disk freed {freed:.2f} s, nothing to do {idle:.2f} s, requests {requests}"
-
-
 def memory():
-    """The same sweep's peak resident memory."""
+    """The peak resident memory of a sweep of 100 worktrees of 500 files, half of them merged."""
     with fresh_box() as box:
         project(box, files=500, worktrees=100)
         for state in ("cleaning", "nothing to do"):

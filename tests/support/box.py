@@ -63,7 +63,7 @@ def eventually(condition, seconds=60):
 class Box:
     """The process's environment must be `environment(box.home)`; the `box` fixture sees to that."""
 
-    def __init__(self, root):
+    def __init__(self, root, forge=GitHub):
         self.root = Path(root).resolve()
         self.home = self.root / "home"
         self.config = self.home / ".config/cleanupd/config.toml"
@@ -71,7 +71,7 @@ class Box:
         self.ledger = self.state / "ledger.db"
         self.config.parent.mkdir(parents=True)
         (self.home / ".gitconfig").write_text(_GIT_CONFIG)
-        self.github = GitHub()
+        self.github = forge()
         self.projects, self._processes = [], []
         self.configure()
 
