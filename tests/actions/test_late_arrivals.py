@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from cleanupd.trash.holds import set_hold
-from tests.observe.scenes import ADMIN, add_submodules, entries_of, merged_and_then, state_of, sweep_with
+from tests.observe.scenes import ADMIN, add_submodules, backdate, entries_of, merged_and_then, state_of, sweep_with
 from tests.support.box import contents
 
 
@@ -104,7 +104,7 @@ def test_branch_that_is_moved_or_checked_out_is_kept(box, app):
 
 def test_folder_that_is_written_entered_or_deleted_is_not_archived(box, app):
     written, entered, deleted, quiet = (app.lineage(f"{n}-lld", "closed") for n in (1, 2, 3, 4))
-    app.sh("find docs -exec touch -d yesterday {} +")
+    backdate(box, app.path / "docs", "yesterday")
     box.configure(grace="1h")
 
     def arrive():

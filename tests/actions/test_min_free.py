@@ -57,7 +57,7 @@ def test_disk_that_stays_full_is_a_warning_and_nothing_is_parked_or_purged(box, 
     large, small = built(app, "large", "CLOSED", "vendor"), built(app, "small")
     box.cli("discard", built(app, "given-up", folder="vendor"))
     box.sh("head -c 4M /dev/zero > vendor/y", large)
-    box.configure('[idle]\nmin_free = "1GB"')
+    box.configure('[idle]\nmin_free = "39 MiB"')
     box.sh("cat /dev/zero > fill || :", disk)
     report = box.report()
     (warning,) = report.warnings
@@ -69,7 +69,7 @@ def test_disk_that_stays_full_is_a_warning_and_nothing_is_parked_or_purged(box, 
 
 def test_repo_can_turn_it_off(box, app, disk):
     built(app, "a")
-    box.configure('[idle]\nmin_free = "1GB"', repo='idle = { min_free = "never" }')
+    box.configure('[idle]\nmin_free = "39 MiB"', repo='idle = { min_free = "never" }')
     report = box.report()
     assert (trimmed(report), report.warnings) == ([], ())
 
@@ -78,3 +78,11 @@ def test_repo_can_turn_it_off(box, app, disk):
 def test_size_that_is_not_understood_names_its_key(box, text):
     box.configure(f'[idle]\nmin_free = "{text}"')
     assert "idle.min_free" in box.cli("du", code=2).stderr
+
+
+def test_filesystem_that_is_smaller_than_the_floor_is_left_alone_and_doctor_says_so(box, app, disk):
+    built(app, "a")
+    box.configure('[idle]\nmin_free = "41 MiB"')
+    report = box.report()
+    assert (trimmed(report), report.warnings) == ([], ())
+    assert f"`min_free` leaves {disk} alone" in box.cli("doctor").stdout

@@ -9,7 +9,7 @@ import cleanupd
 from cleanupd.actions import carry_out
 from cleanupd.actions.tidying import trim
 from cleanupd.observe import inspection
-from tests.observe.scenes import entries_of, later
+from tests.observe.scenes import backdate, entries_of, later
 from tests.support.box import contents, eventually
 from tests.support.terminal import on_terminal
 from tests.support.users import as_a_user
@@ -183,7 +183,8 @@ def test_idle_policy_trims_only_what_has_been_idle_and_is_not_spared(box, app):
 
 def test_write_inside_a_cache_puts_off_its_trim(box, app):
     tree = built(app, "a")
-    box.sh("find . -exec touch -d '9 days ago' {} +; touch node_modules/a/x", tree)
+    backdate(box, tree, "9 days ago")
+    box.sh("touch node_modules/a/x", tree)
     box.sh("touch -d '9 days ago' .git/worktrees/*/commondir; rm -r .git/logs .git/worktrees/*/logs", app.path)
     box.configure('[idle]\ntrim = "3d"')
     box.sweep()
@@ -196,7 +197,8 @@ def test_write_inside_a_cache_puts_off_its_trim(box, app):
 @pytest.mark.parametrize("by_hand", [True, False])
 def test_trim_moves_the_idle_time_neither_way(box, app, by_hand):
     tree = built(app, "a", state="CLOSED")
-    box.sh("find . -exec touch -d '20 days ago' {} +; touch -d '5 days ago' node_modules/a/x", tree)
+    backdate(box, tree, "20 days ago")
+    box.sh("touch -d '5 days ago' node_modules/a/x", tree)
     app.sh("touch -d '20 days ago' .git/worktrees/*/commondir; rm -r .git/logs .git/worktrees/*/logs")
     box.configure('[idle]\ntrim = "3d"\npark = "14d"')
     box.cli("trim", tree) if by_hand else box.sweep()

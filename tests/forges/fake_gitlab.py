@@ -26,7 +26,7 @@ _SCHEMA = graphql.build_schema("""
     type Issues { nodes: [Issue], pageInfo: PageInfo! }
     type Repository { rootRef: String }
     type Project {
-        id: ID!, issuesEnabled: Boolean, repository: Repository
+        id: ID!, issuesEnabled: Boolean, mergeRequestsEnabled: Boolean, repository: Repository
         mergeRequest(iid: String!): Request
         mergeRequests(
             sourceBranches: [String!], targetBranches: [String!], iids: [String!], state: State, sort: Order
@@ -117,6 +117,7 @@ class FakeGitLab(Server):
         return {
             "id": f"gid://gitlab/Project/{self._id(repo.name)}",
             "issuesEnabled": True,
+            "mergeRequestsEnabled": True,
             "repository": {"rootRef": repo.default_branch},
             "mergeRequests": connection(requests),
             "mergeRequest": lambda info, iid: next(iter(requests(iids=[iid])), None),

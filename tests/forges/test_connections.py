@@ -6,6 +6,7 @@ import ssl
 import threading
 from contextlib import closing
 
+import certifi
 import pytest
 import trustme
 
@@ -113,3 +114,10 @@ def test_ca_with_no_key_usage_is_trusted_on_every_python(box):
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     with closing(Rig("github", tls)) as rig:
         assert isinstance(rig.ask(ca_file=str(box.root / "ca.pem")), Found)
+
+
+def test_python_with_no_certificates_of_its_own_trusts_those_of_certifi(private, monkeypatch, tmp_path):
+    monkeypatch.setattr(certifi, "where", lambda: private.ca_file)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "none"))
+    assert isinstance(private.ask(), Found)

@@ -9,7 +9,7 @@ from cleanupd.forges.tokens import without_tokens
 from cleanupd.model.questions import OpenPullInto, PullsWithCommit
 from cleanupd.workflow import cleanup
 from tests.forges.fake_gitlab import FakeGitLab
-from tests.forges.rig import APP, BRANCH, commit
+from tests.forges.rig import APP, BRANCH, Rig, commit
 from tests.support.github import HOST, PAST, TOKEN_VARIABLE, PullRequest
 from tests.support.server import Response
 
@@ -144,3 +144,27 @@ def test_closers_that_cannot_be_read_spoil_only_their_issue(gitlab, status):
     gitlab.hosted.pulls[0].closes = (1,)
     gitlab.server.intercept = lambda call: Response("", status) if call.method == "GET" else None
     assert [isinstance(it, Found) for it in gitlab.sweep(IssueNumbered(APP, 1), IssueNumbered(APP, 2))] == [False, True]
+
+
+def test_query_that_times_out_is_halved():
+    with closing(Rig("gitlab")) as rig:
+
+        def time_out(call):
+            asked = [value for value in call.body["variables"].values() if isinstance(value, list)]
+            return Response("Timed out", 503) if sum(map(len, asked)) > 2 else None
+
+        rig.server.intercept = time_out
+        answers = rig.sweep(*(PullsOfBranch(APP, name) for name in "abcdefg"))
+    assert [len(answer.value) for answer in answers] == [1, 0, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("level", "reason"), [("private", "forge-unknown"), (None, "forge-unknown"), ("disabled", "empty")]
+)
+def test_empty_list_is_no_answer_from_a_token_that_may_not_see_merge_requests(box, app, lab, level, reason):
+    tree = app.worktree("a")
+    box.config.write_text(box.config.read_text() + '[idle]\nempty = "0s"\n')
+    lab.project_fields = {"mergeRequestsEnabled": False}
+    project = Response({"path_with_namespace": PATH, "merge_requests_access_level": level})
+    lab.intercept = lambda call: project if call.path.endswith("%2Fapp") else None
+    assert box.reason(tree, errors=reason == "forge-unknown") == reason

@@ -21,7 +21,7 @@ def test_passing_fault_is_retried_after_growing_pauses(forge, pauses):
 def test_lasting_fault_costs_few_requests_however_much_is_asked(forge):
     forge.reply_with(Response("<html>", 503))
     assert set(forge.sweep(*MANY_REPOS)) == {Unanswered("hub.test: it answered HTTP 503.")}
-    assert len(forge.calls) == 6
+    assert len(forge.calls) == (8 if forge.kind == "gitlab" else 6)  # for which it may be a timeout, so it is halved
     forge.reply_with(None)
     assert isinstance(forge.ask(), Found)
 

@@ -123,3 +123,11 @@ def test_numbers_of_actions_do_not_repeat_after_the_ledger_is_lost(box, app):
     assert box.sweep()[second].action == 2
     box.cli("undo", "--sweep", 1)
     assert second.exists() and not first.exists()
+
+
+def test_error_that_is_no_damage_is_not_called_corruption(box, app):
+    box.sweep()
+    with closing(sqlite3.connect(box.ledger)) as ledger:
+        ledger.execute("CREATE TRIGGER mine BEFORE INSERT ON sweeps BEGIN SELECT RAISE(ABORT, 'not today'); END")
+    said = box.cli("sweep", "--once", code=1).stderr
+    assert "not today" in said and "corrupt" not in said and "Move it aside" not in said

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,17 +13,24 @@ import pytest
 from freezegun import freeze_time
 
 from cleanupd.config.load import load_config
-from cleanupd.git.run import version
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
 from tests.support.box import CLEANUPD, contents
 
 ADMIN = "$(git rev-parse --absolute-git-dir)"
+NEWER_GIT = os.environ.get("CLEANUPD_TEST_GIT")
 
 
 def needs_git(*oldest):
-    if version() < oldest:
+    """Puts the git of CLEANUPD_TEST_GIT first on PATH for this test, or else skips it if git is too old."""
+    if NEWER_GIT:
+        folder = tempfile.mkdtemp(dir=os.environ["HOME"])
+        os.symlink(NEWER_GIT, f"{folder}/git")
+        os.environ["PATH"] = f"{folder}:{os.environ['PATH']}"  # which the fixture `_isolated` puts back
+    found = tuple(map(int, subprocess.check_output(["git", "--version"], text=True).split()[2].split(".")[:2]))
+    if found < oldest:
+        assert not NEWER_GIT, f"{NEWER_GIT} is too old"
         pytest.skip("needs git {}.{}".format(*oldest))
 
 
@@ -70,6 +78,11 @@ def sweep_with(box, meanwhile, *targets, on_clock=lambda: None, **options):
 
 def later(**offset):
     return freeze_time(datetime.now(UTC) + timedelta(**offset), tick=True)
+
+
+def backdate(box, root, when):
+    """A ctime cannot be set. It counts for no file that has a second link, so each is given one."""
+    box.sh(f"cp -al {root} $(mktemp -d -p .); find {root} -exec touch -d '{when}' {{}} +")
 
 
 def state_of(box, tree):

@@ -1,7 +1,7 @@
 import os
 import time
 
-from tests.observe.scenes import items_of, later
+from tests.observe.scenes import backdate, items_of, later
 from tests.support.github import HOST, PAST
 from tests.support.server import Response
 from tests.support.users import run_obeying_modes
@@ -142,7 +142,7 @@ def test_folder_that_cannot_be_read_or_moved_does_not_stop_the_others(box, app):
 
 def test_run_that_has_just_begun_is_a_write(box, app):
     folder = app.lineage("7-lld", "closed")
-    box.sh("touch -d 2021-01-01 *", folder)
+    backdate(box, folder, "2021-01-01")
     box.configure(grace="1h")
     assert box.reason(folder, dry_run=True) == "issue-closed"
     (folder / "next-run").mkdir()

@@ -3,8 +3,10 @@
 import os
 import time
 
+import pytest
+
 from cleanupd.observe import activity
-from tests.observe.scenes import bare_clone, later, state_of, sweep_with
+from tests.observe.scenes import backdate, bare_clone, later, state_of, sweep_with
 from tests.policy.test_merge_proof import ELSEWHERE, add_pr, verdicts
 from tests.support.server import Response
 
@@ -20,7 +22,8 @@ def verdicts_after(box, days, **options):
 def made_a_week_ago(app, name):
     tree, then = app.box.root / f"trees/app-{name}", f"@{time.time() - 7 * DAY:.0f}"
     app.sh(f"GIT_COMMITTER_DATE={then} git worktree add -qb {name} {tree}")
-    app.sh(f"find {tree} .git/worktrees/{tree.name} -exec touch -d {then} {{}} +")
+    backdate(app.box, tree, then)
+    app.sh(f"find .git/worktrees/{tree.name} -exec touch -d {then} {{}} +")
     return tree
 
 
@@ -109,7 +112,10 @@ def test_nothing_goes_while_the_forge_is_down_or_unknown(box, app):
 
 
 def test_every_sign_of_life_restarts_the_wait(box, app):
-    trees = {name: made_a_week_ago(app, name) for name in ("idle", "cache", "copy", "deletion", "reflog", "seen")}
+    names = ("idle", "cache", "copy", "overwritten", "deletion", "reflog", "seen")
+    trees = {name: made_a_week_ago(app, name) for name in names}
+    box.sh(f"rm */app-overwritten/lib/core.py; cp -a {trees['idle']}/README {trees['overwritten']}/lib/core.py")
+    box.sh("touch -r README lib", trees["overwritten"])
     process = box.spawn(["sleep", "600"], trees["seen"])
     box.sweep()
     process.kill(), process.wait()
@@ -180,3 +186,13 @@ def test_status_says_what_is_parked_and_what_is_next(box, app):
     assert "it is parked in 13 days" in box.cli("why", unpushed).stdout
     box.cli("discard", empty), box.cli("hold", unpushed)
     assert box.json("status")["upcoming"] == []
+
+
+@pytest.mark.parametrize("pattern", ["shortcut/*", "shortcut/app-a", "links/*", "short*/*-a"])
+def test_spare_matches_through_a_symlink(box, app, pattern):
+    tree = app.worktree("a")
+    box.sh(f"ln -s trees shortcut; mkdir links; ln -s {tree} links/current")
+    other = app.worktree("b", at=box.root / "other")
+    box.configure(f'[idle]\npark = "0s"\nspare = ["{box.root}/{pattern}"]')
+    box.sweep()
+    assert (tree.exists(), other.exists()) == (True, False)

@@ -29,6 +29,7 @@ refs=$(cut -d' ' -f3 | xargs)
 [ "$1" != prepared ] || {cut} "inside git, with a lock on $refs"
 """
 _GIT = """#!/bin/bash
+set -- "${{@/#hook.reference-transaction.enabled=*/hook.reference-transaction.enabled=true}}"
 exec {git} "${{@/#core.hooksPath=*/core.hooksPath={hooks}}}"
 """
 

@@ -9,6 +9,7 @@ import pytest
 from cleanupd.errors import LockTimeout
 from cleanupd.model.request import Request
 from cleanupd.sweeper import run_sweep
+from tests.observe.scenes import needs_git
 from tests.recovery.scenes import Scene, noting
 from tests.recovery.stops import fail_once_at, kill_at, start, steps_of, was_killed
 from tests.recovery.witness import HOME, TRASHED
@@ -114,14 +115,14 @@ def test_worktree_whose_branch_name_was_reused_comes_back_detached(world, admin)
 
 @pytest.mark.parametrize("meanwhile", ["true", "git branch fix main"])
 def test_reftable_branch_that_was_half_rebuilt_leaves_no_draft(box, monkeypatch, meanwhile):
+    needs_git(2, 45)
     monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable")
     world = World(box)
-    if not (world.git_dir / "reftable").is_dir():
-        pytest.skip("this git has no reftable")
+    assert (world.git_dir / "reftable").is_dir()
     scene = Scene(world, "worktree", "sweep undo")
     scene.stop(kill_at, scene.step("git", "--move"))
     world.app.sh(meanwhile)
-    assert world.recover() == []
+    assert ["is back detached" in it for it in world.recover()] == ([] if meanwhile == "true" else [True])
     assert world.app.branches() == ["fix", "main"]
     check_files_and_commits(scene)
 

@@ -11,6 +11,7 @@ import unicodedata
 import pytest
 
 from cleanupd.paths import real_path
+from cleanupd.system import durable
 from cleanupd.system.children import end_group
 from cleanupd.system.platforms import linux, portable
 from tests.observe.scenes import items_of
@@ -90,11 +91,11 @@ def test_real_path_takes_the_kernels_spelling_of_the_deepest_directory(tmp_path,
     assert real_path(tmp_path / "link/not/there") == f"{tmp_path}/cafe\u0301/not/there"
 
 
-@pytest.mark.parametrize(
-    ("code", "calls"), [(0, ["drive"]), (errno.ENOTSUP, ["drive", "fsync"]), (errno.EIO, ["drive", "raised"])]
-)
-def test_flush_reaches_the_drive_where_it_can_and_hides_no_failure(monkeypatch, code, calls):
-    made = []
+@pytest.mark.parametrize(("code", "ending"), [(0, []), (errno.ENOTSUP, []), (errno.EIO, ["raised"])])
+def test_batch_of_flushes_reaches_the_drive_once_and_hides_no_failure(tmp_path, monkeypatch, code, ending):
+    made, files = [], [tmp_path / str(number) for number in range(6)]
+    for file in files:
+        file.touch()
 
     def full_sync(descriptor, command):
         made.append("drive")
@@ -102,14 +103,15 @@ def test_flush_reaches_the_drive_where_it_can_and_hides_no_failure(monkeypatch, 
             raise OSError(code, os.strerror(code))
 
     with monkeypatch.context() as patched:
+        patched.setattr(durable, "platform", portable)
         patched.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
         patched.setattr(fcntl, "fcntl", full_sync)
         patched.setattr(os, "fsync", lambda descriptor: made.append("fsync"))
         try:
-            portable.flush(0)
+            durable.flush(files)
         except OSError:
             made.append("raised")
-    assert made == calls
+    assert made == ["fsync"] * 6 + ["drive", *ending]
 
 
 def test_group_that_may_not_be_signalled_is_still_waited_for(box, monkeypatch):

@@ -28,7 +28,12 @@ def test_files_that_two_deletions_share_are_counted_once(box):
 
 
 def test_newest_write_is_neither_gits_nor_a_time_to_come(box):
-    box.sh("mkdir tree; touch tree/{.git,a}; touch -d @1000 tree tree/a")
+    box.sh("mkdir tree; touch tree/{.git,a}; ln tree/a link; touch -d @1000 tree tree/a")
     assert measure(box.root / "tree").newest == 1000
     box.sh("touch -d tomorrow tree/a")
+    assert measure(box.root / "tree").newest == os.stat(box.root / "tree/a").st_ctime
+
+
+def test_file_that_was_overwritten_with_an_old_time_is_a_new_write(box):
+    box.sh("mkdir tree; echo new > source; touch tree/a; touch -d @1000 tree source; cp -a source tree/a")
     assert measure(box.root / "tree").newest == os.stat(box.root / "tree/a").st_ctime

@@ -1,6 +1,7 @@
 """Reads the config. Any fault is a UsageError that names the file and the key."""
 
 import difflib
+import glob
 import json
 import os
 import re
@@ -16,6 +17,7 @@ from msgspec import inspect, structs
 from cleanupd import locations
 from cleanupd.config.schema import NEVER, Config, IdleSettings, RepoSettings, Retention, Size, Timeout, Wait
 from cleanupd.errors import UsageError
+from cleanupd.paths import real_path
 from cleanupd.text import parse_size
 from cleanupd.times import parse_duration
 
@@ -177,7 +179,7 @@ def _anchor_paths(config: Config, folder: Path) -> Config:
         globs = (
             anchored(it) if "/" in it.rstrip("/") and not it.startswith("*") else it.rstrip("/") for it in idle.spare
         )
-        return structs.replace(idle, spare=tuple(globs))
+        return structs.replace(idle, spare=tuple(form for it in globs for form in _through_symlinks(it)))
 
     return structs.replace(
         config,
@@ -188,6 +190,19 @@ def _anchor_paths(config: Config, folder: Path) -> Config:
         ),
         forge=tuple(structs.replace(f, ca_file=f.ca_file and anchored(f.ca_file)) for f in config.forge),
     )
+
+
+def _through_symlinks(pattern: str) -> list[str]:
+    """Returns a glob, and globs for where its symlinks lead. Git knows a worktree only by its real path."""
+    if not pattern.startswith("/"):
+        return [pattern]
+    parts = pattern.split("/")
+    forms = [pattern]
+    for length in range(2, len(parts) + 1):
+        for path in glob.glob("/".join(parts[:length]), include_hidden=True):
+            if (real := real_path(path)) != path:
+                forms.append("/".join((glob.escape(real), *parts[length:])))
+    return list(dict.fromkeys(forms))
 
 
 def _reject_repeats(table: str, key: str, values: list[str]) -> None:

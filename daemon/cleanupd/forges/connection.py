@@ -1,11 +1,13 @@
 """One HTTP exchange. It is loaded on first use, as httpx is slow to import."""
 
+import os
 import ssl
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
+import certifi
 import httpx
 
 from cleanupd import __version__
@@ -67,6 +69,9 @@ class Connection:
 
     def _trust(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
+        system = ssl.get_default_verify_paths()
+        if not (system.cafile or (system.capath and os.listdir(system.capath))):  # as in python.org's build for macOS
+            context.load_verify_locations(certifi.where())
         # Python 3.13 sets this, and then refuses the CA that a plain `openssl req -x509` makes.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if self._ca_file:

@@ -47,6 +47,7 @@ class GitLab:
         self._batches = Batches[Part, Answer](api, self._post, _MOST_COMPLEXITY, lambda part: part.cost, Part.halves)
         self._rest_url = api.url.rstrip("/").removesuffix("/graphql") + "/v4/projects"
         self._new_names: dict[RepoName, RepoName | Unanswered | NoSuchRepo] = {}
+        self._without_requests: dict[RepoName, bool] = {}
         self._rows: dict[_Need, Answer] = {}  # each with all the rows of the part that had it
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
@@ -152,7 +153,7 @@ class GitLab:
 
     def _post(self, batch: list[Part]) -> list[Answer | Part]:
         request, aliases = build_query(batch)
-        _, body = post(self._api, request)
+        _, body = post(self._api, request, timeouts=(502, 503, 504))
         for error in body.all_errors:
             if any(sign in error.message.lower() for sign in ("exceeds max complexity", "timeout", "timed out")):
                 raise TooHeavy(error.message)
@@ -173,6 +174,10 @@ class GitLab:
             if project[alias[1]] is None and not has_no_issues:
                 what = "issues" if part.list is Listing.ISSUES else "merge requests"
                 raise Failed(f"the token may not read its {what}.")
+            # A token that may not see merge requests gets an empty list of them, and no error.
+            sees_none = part.list is not Listing.ISSUES and project["mergeRequestsEnabled"] is False
+            if sees_none and not self._has_turned_requests_off(part.repo):
+                raise Failed("the token may not read its merge requests.")
             rows = () if has_no_issues else read_part(part, project[alias[1]])
             number = int(project["id"].removeprefix("gid://gitlab/Project/"))
             default_branch = msgspec.convert((project["repository"] or {}).get("rootRef"), str | None)
@@ -181,6 +186,14 @@ class GitLab:
             return Unanswered(self._api.explain(f"{part.repo.path}: {failure}"))
         except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
             return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
+
+    def _has_turned_requests_off(self, repo: RepoName) -> bool:
+        """Tells whether nobody has merge requests there. It asks REST, as older servers lack the GraphQL field."""
+        if repo not in self._without_requests:
+            reply = self._get(quote(repo.path, safe=""))
+            level = reply.decode(RestProject).merge_requests_access_level if reply.status == 200 else None
+            self._without_requests[repo] = level == "disabled"
+        return self._without_requests[repo]
 
     def _rest(self, project: str, path: str) -> list[RestMergeRequest]:
         found: list[RestMergeRequest] = []

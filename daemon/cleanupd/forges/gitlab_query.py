@@ -19,12 +19,12 @@ _State = Literal["opened", "locked", "merged", "closed"]
 
 _REQUEST = "iid state sourceBranch targetBranch sourceProjectId diffHeadSha mergeCommitSha mergedAt updatedAt"
 _FRAGMENTS = {"...Requests": f"fragment Requests on MergeRequestConnection{{nodes{{{_REQUEST}}} {PAGE_INFO}}}"}
-_PROJECT = "id issuesEnabled repository{rootRef}"
+_PROJECT = "id issuesEnabled mergeRequestsEnabled repository{rootRef}"
 # GitLab's complexity: 1 a field, 2 for `diffHeadSha` and `commits`, and 5 for `mergedAt`.
 _REQUEST_COST = 20
 _ISSUE_COST = 13
 _COMMITS_COST = 12
-_PROJECT_COST = 6
+_PROJECT_COST = 7
 
 
 class Listing(Enum):
@@ -128,6 +128,7 @@ class RestMergeRequest(Struct, kw_only=True):
 
 class RestProject(Struct):
     path_with_namespace: Annotated[str, Meta(pattern=r"^[\w.-]+(/[\w.-]+)+\Z")]
+    merge_requests_access_level: str | None = None
 
 
 class IssueRow(Node):

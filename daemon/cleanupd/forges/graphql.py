@@ -1,7 +1,7 @@
 """What GraphQL forges share: batches that are halved when the server cuts one off, variables, and pages."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -86,9 +86,10 @@ class Variables:
         return {"query": f"query({' '.join(self._declarations)}){{{body}}} {used}", "variables": self._values}
 
 
-def post(api: Api, request: dict[str, Any]) -> tuple[Reply, Body]:
+def post(api: Api, request: dict[str, Any], timeouts: Container[int] = (502, 504)) -> tuple[Reply, Body]:
+    """Sends one query. `timeouts` are the HTTP statuses with which this forge cuts a heavy one off."""
     reply = api.send(api.url, request)
-    if reply.status in (502, 504):
+    if reply.status in timeouts:
         raise TooHeavy(f"it answered HTTP {reply.status}.")
     if reply.status >= 500:
         raise Transient(f"it answered HTTP {reply.status}.")

@@ -32,6 +32,10 @@ REPO_VARIABLES = frozenset(
 _SETTINGS = (
     "core.fsmonitor=false",
     "core.hooksPath=/dev/null",
+    # From 2.54 on, hooks can also be set in the config. These are the events that our commands can raise.
+    "hook.reference-transaction.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.post-checkout.enabled=false",
     "protocol.allow=never",
     "gc.auto=0",
     "maintenance.auto=false",

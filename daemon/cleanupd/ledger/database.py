@@ -27,6 +27,10 @@ _REPLACE = "Move it aside: a new one is started, without its history and holds. 
 _ALLOW_WRITES = "Make it, its directory and the files beside it writable."
 _WHEN_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 _REMEDIES = {
+    sqlite3.SQLITE_CORRUPT: f"It is corrupt. {_REPLACE}",
+    sqlite3.SQLITE_NOTADB: f"It is corrupt. {_REPLACE}",
+    sqlite3.SQLITE_PERM: _ALLOW_WRITES,
+    sqlite3.SQLITE_NOMEM: "Free some memory.",
     sqlite3.SQLITE_BUSY: "Close the program that has it open for writing, then try again.",
     sqlite3.SQLITE_READONLY: _ALLOW_WRITES,
     sqlite3.SQLITE_CANTOPEN: _ALLOW_WRITES,
@@ -139,7 +143,7 @@ class Ledger:
 
     def _explain(self, error: BaseException | None) -> LedgerError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        remedy = _REMEDIES.get(code, f"It is corrupt. {_REPLACE}")
+        remedy = _REMEDIES.get(code, "Try again. `cleanupd doctor` tells whether the file is sound.")
         kind = OutOfSpace if code in _WHEN_FULL else LedgerError
         return kind(f"cannot use the ledger {self.path}: {error}. {remedy}")
 

@@ -10,6 +10,8 @@ _PLACEHOLDERS = frozenset(
     {".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile", ".ripgreprc", ".idea", ".vscode"}
     | {".gitconfig", ".gitmodules", "HEAD", "config", "hooks", "objects", "refs"}
     | {".mcp.json", ".codex", ".claude/agents", ".claude/commands", ".claude/settings.json"}
+    | {".claude/skills", ".claude/hooks", ".claude/workflows", ".claude/output-styles", ".claude/routines"}
+    | {".claude/launch.json", ".claude/loop.md", ".claude/.mcp.json"}
 )
 _LOCK = re.compile(r"claude (?:agent|session) .+ \(pid ([0-9]{1,9})(?: start [^)]*)?\)|hermes pid=([0-9]{1,9})")
 _BRANCH_PREFIXES = ("worktree-", "claude/", "vk/")

@@ -21,6 +21,10 @@ class Disk:
     free: int
     size: int
 
+    def has_less_free(self, wanted: int) -> bool:
+        """Tells whether it is short of that much. One that could never have so much free is not."""
+        return self.free < wanted <= self.size
+
 
 @dataclass(frozen=True, slots=True)
 class KnownSize:

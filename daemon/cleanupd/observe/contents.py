@@ -18,6 +18,7 @@ from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
 from cleanupd.paths import real_path
 from cleanupd.system.disk import is_real_directory, parents_of, walk
+from cleanupd.system.usage import written_at
 
 
 @dataclass
@@ -192,7 +193,8 @@ def _newest(tree: Path, paths: Iterable[str]) -> tuple[float, str] | None:
     times = []
     for path in paths:
         try:
-            times.append((os.lstat(f"{tree}/{path}").st_mtime, path))
+            about = os.lstat(f"{tree}/{path}")
+            times.append((max(about.st_mtime, written_at(about)), path))
         except (FileNotFoundError, NotADirectoryError):
             continue  # left out by a sparse checkout, or deleted, which status reports
     return max(times, default=None)

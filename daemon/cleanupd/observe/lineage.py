@@ -16,6 +16,7 @@ from cleanupd.observe.front_matter import read_front_matter
 from cleanupd.policy.issue_proof import issue_tracker
 from cleanupd.summary.artifacts import issue_number, list_artifacts
 from cleanupd.system.disk import walk
+from cleanupd.system.usage import written_at
 from cleanupd.trash.holds import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
@@ -60,7 +61,8 @@ def read_folder(folder: Folder, hosts: Hosts) -> Folder:
 def newest_write(folder: Path) -> float:
     """Of a file or an empty directory, such as a run that has just begun. Undo touches the others."""
     files = (entry for _, entry in walk(folder) if not (entry.is_dir(follow_symlinks=False) and os.listdir(entry)))
-    return max((entry.stat(follow_symlinks=False).st_mtime for entry in files), default=os.lstat(folder).st_mtime)
+    stats = (entry.stat(follow_symlinks=False) for entry in files)
+    return max((max(it.st_mtime, written_at(it)) for it in stats), default=os.lstat(folder).st_mtime)
 
 
 def _named_repo(issue_file: Path, hosts: Hosts, usual_host: str) -> RepoName | None:

@@ -38,13 +38,13 @@ def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]
         if not wanted:
             continue
         for tree in repo.linked:
-            if (disk := disk_of(tree.path)) and disk.free < wanted:
+            if (disk := disk_of(tree.path)) and disk.has_less_free(wanted):
                 disks[disk.device] = disk, tree.path
                 things[disk.device].append((_size_of(session, inspector, tree), str(tree.path)))
         if not (things or has_less_free(repo.git_dir, wanted)):
             continue
         for entry in read_entries(repo.git_dir, []):  # afresh, as the sweep has changed them
-            if (disk := disk_of(place_of(entry))) and disk.free < wanted:
+            if (disk := disk_of(place_of(entry))) and disk.has_less_free(wanted):
                 disks[disk.device] = disk, place_of(entry)
                 things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
     for device, (disk, place) in disks.items():

@@ -31,8 +31,10 @@ from cleanupd.service.environment import environment_path, read_environment
 from cleanupd.service.manager import current_manager
 from cleanupd.service.presence import read_presence
 from cleanupd.system.children import Deadline
+from cleanupd.system.mounts import mount_point
 from cleanupd.system.processes import find_users
-from cleanupd.text import count
+from cleanupd.system.usage import disk_of
+from cleanupd.text import count, size
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +159,7 @@ def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Itera
         if not sites:
             yield Finding("hint", "repo", "none is configured, and the current directory is in none")
         yield from map(_describe_repo, repos)
+        yield from _hint_at_small_filesystems(repos)
         on_forges = [repo for repo in repos if not repo.asks_no_forge]
         used = dict.fromkeys(name.host for repo in on_forges for name in repo.forge_repos)
         for host in dict.fromkeys((*used, *(forge.hostname for forge in config.forge))):
@@ -179,6 +182,17 @@ def _describe_repo(repo: Repo) -> Finding:
     hosts = ", ".join(sorted({remote.repo.host for remote in repo.remotes} - {""}))
     remedy = f"add a [[forge]] for {hosts}, or set" if hosts else "set"
     return Finding("hint", "repo", f'{text}, but no remote on a known forge; {remedy} proof = "git"')
+
+
+def _hint_at_small_filesystems(repos: list[Repo]) -> Iterator[Finding]:
+    small = {}
+    for repo in repos:
+        wanted = repo.settings.idle.min_free
+        for place in (repo.git_dir, *(tree.path for tree in repo.linked)):
+            if wanted and (disk := disk_of(place)) and disk.size < wanted:
+                small[mount_point(place)] = disk.size
+    for mount, whole in small.items():
+        yield Finding("hint", "policy", f"`min_free` leaves {mount} alone, as its whole size is only {size(whole)}")
 
 
 def _check_host(forges: Forges, host: str, repos: list[Repo]) -> Iterator[Finding]:

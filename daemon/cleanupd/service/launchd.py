@@ -14,7 +14,7 @@ from cleanupd.service.manager import MARK, NoSession, control
 
 _LABEL = "local.cleanupd"
 _LOG_FILE = "~/Library/Logs/cleanupd.log"
-_SECONDS_TO_EXIT = 300
+_SECONDS_TO_EXIT = 60  # the most that launchd allows
 
 NAME = "launchd"
 LOG = f"tail {_LOG_FILE}"
@@ -39,7 +39,7 @@ def definition(command: list[str], variables: dict[str, str]) -> bytes:
         "ThrottleInterval": 60,  # it is restarted after a bad config too
         "ExitTimeOut": _SECONDS_TO_EXIT,
         "StandardErrorPath": os.path.expanduser(_LOG_FILE),
-        "ProcessType": "Background",
+        "ProcessType": "Standard",  # "Background" would throttle git and the hooks until they time out
         "Nice": 10,
         "LowPriorityIO": True,
     }

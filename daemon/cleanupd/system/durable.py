@@ -11,8 +11,8 @@ would be simpler, but it waits for every build on the machine too.
 import errno
 import os
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cleanupd.system.disk import mode_of, walk
@@ -25,8 +25,16 @@ def flush(paths: Iterable[str | Path]) -> None:
     if len(distinct) > 4:
         for path in distinct:
             _begin_writing(path)
-    for path in distinct:
-        _wait_for(path)
+    with ExitStack() as stack:
+        drives: dict[int, int] = {}  # an open file on each device
+        for descriptor in _open_each(distinct):
+            _wait_for(descriptor)
+            device = os.fstat(descriptor).st_dev
+            if device not in drives:
+                drives[device] = os.dup(descriptor)
+                stack.callback(os.close, drives[device])
+        for descriptor in drives.values():
+            platform.flush_drive(descriptor)
 
 
 def flush_tree(root: Path) -> None:
@@ -124,6 +132,7 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         platform.flush(file.fileno())
+        platform.flush_drive(file.fileno())
 
 
 def _begin_writing(path: str | Path) -> None:
@@ -136,18 +145,25 @@ def _begin_writing(path: str | Path) -> None:
             os.close(descriptor)
 
 
-def _wait_for(path: str | Path) -> None:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except PermissionError:
-        os.sync()  # the only way to reach what may not be opened
-        return
+def _open_each(paths: Iterable[str | Path]) -> Iterator[int]:
+    """Yields a descriptor for each path that is there, and closes it before the next."""
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except PermissionError:
+            os.sync()  # the only way to reach what may not be opened
+            continue
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _wait_for(descriptor: int) -> None:
     try:
         platform.flush(descriptor)
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.EROFS, errno.ENOTSUP):  # some filesystems cannot flush a directory
             raise
-    finally:
-        os.close(descriptor)

@@ -74,7 +74,7 @@ def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
             words = [*process.cmdline(), process.environ().get("GIT_DIR", "")]
         except psutil.NoSuchProcess:
             continue
-        except (psutil.AccessDenied, OSError, RuntimeError):
+        except (psutil.AccessDenied, OSError, RuntimeError, SystemError):
             return True
         named = [real_path(os.path.join(cwd, word.removeprefix("--git-dir="))) for word in words]
         if any(f"{path}/".startswith(f"{place}/") for place in places for path in (cwd, *named)):

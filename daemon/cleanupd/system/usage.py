@@ -57,6 +57,16 @@ class Forecast:
         return (self._tally.blocks - before) * _BLOCK
 
 
+def written_at(about: os.stat_result) -> float:
+    """Returns when a file was last written, even if `cp -a` or `tar` gave it another time.
+
+    Only the ctime shows that. But a directory's also moves with a trim, and a hard link's with each other link to it.
+    """
+    if stat.S_ISDIR(about.st_mode) or about.st_nlink > 1:
+        return min(about.st_mtime, about.st_ctime)
+    return about.st_ctime
+
+
 def freed_by_unlinking(about: os.stat_result) -> int:
     return about.st_blocks * _BLOCK if about.st_nlink == 1 or stat.S_ISDIR(about.st_mode) else 0
 
@@ -129,8 +139,8 @@ class _Tally:
                 self.blocks += about.st_blocks
             elif about.st_nlink == 1 or self._is_last_link(about):
                 self.blocks += about.st_blocks
-            if about.st_mtime > self.newest:  # an unpacked file may claim a time to come
-                self.newest = max(self.newest, min(about.st_mtime, about.st_ctime))
+            if about.st_ctime > self.newest:
+                self.newest = max(self.newest, written_at(about))
         return directories
 
     def _is_last_link(self, about: os.stat_result) -> bool:
@@ -158,4 +168,4 @@ def disk_of(path: Path) -> Disk | None:
 
 def has_less_free(path: Path, wanted: int) -> bool:
     disk = disk_of(path) if wanted else None
-    return disk is not None and disk.free < wanted
+    return disk is not None and disk.has_less_free(wanted)

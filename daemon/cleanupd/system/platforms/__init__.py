@@ -28,6 +28,9 @@ class Platform(Protocol):
 
     def flush(self, descriptor: int) -> None: ...
 
+    def flush_drive(self, descriptor: int) -> None:
+        """Completes every `flush` so far on the drive that has this file."""
+
 
 def _choose() -> Platform:
     if sys.platform == "linux" and not os.environ.get(PORTABLE_VARIABLE):

@@ -64,6 +64,10 @@ def flush(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
+def flush_drive(descriptor: int) -> None:
+    """Does nothing, as fsync has already reached the drive on Linux."""
+
+
 def _pids(proc: str) -> list[int]:
     try:
         return sorted(int(name) for name in os.listdir(proc) if name.isdigit())

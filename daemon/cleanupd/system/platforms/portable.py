@@ -19,7 +19,7 @@ from cleanupd.system.platforms.scan import SANDBOXED, Scan, paths_in_arguments
 
 _LSOF = ["lsof", "-n", "-P", "-w", "-F", "fn"]
 _SECONDS_FOR_LSOF = 60
-_UNREADABLE = (psutil.Error, OSError, RuntimeError)
+_UNREADABLE = (psutil.Error, OSError, RuntimeError, SystemError)  # psutil 7.2 raises the last for some arguments
 _LOADED = ("mem", "DEL")
 _DATA_VOLUME = "/system/volumes/data/"
 _ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
@@ -67,19 +67,21 @@ def comparable(path: str) -> str:
 
 
 def begin_flush(descriptor: int) -> None:
-    os.fsync(descriptor)
+    """Does nothing, as macOS cannot start a write without waiting for it."""
 
 
 def flush(descriptor: int) -> None:
-    """There, fsync leaves the data in the drive's cache."""
+    os.fsync(descriptor)
+
+
+def flush_drive(descriptor: int) -> None:
+    """Empties the cache of the whole drive, which is where fsync leaves the data on macOS."""
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
         try:
             fcntl.fcntl(descriptor, full_sync)
-            return
         except OSError as error:
             if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY):
                 raise
-    os.fsync(descriptor)
 
 
 def _list_with_a_known_process() -> tuple[int, dict[int, list[tuple[str, str]]]]:
