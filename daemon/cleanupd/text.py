@@ -1,8 +1,10 @@
 """Wording, and keeping text from repos and forges inert."""
 
+import fnmatch
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 _SPANS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
@@ -23,6 +25,12 @@ def _spelled_out(character: str) -> str:
 def as_typed(name: str) -> str:
     """Quoted for a shell, which still expands a leading `~/`."""
     return f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
+
+
+@cache
+def glob_matcher(globs: tuple[str, ...]) -> Callable[[str], object]:
+    """Compiles globs into one test of a name. `*` also matches `/`."""
+    return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)").match
 
 
 def is_utf8(text: str) -> bool:

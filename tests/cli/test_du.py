@@ -43,7 +43,7 @@ def test_each_byte_is_counted_once_and_the_largest_comes_first(box, app):
         (with_repo, "worktree", 1, 0),
     ]
     assert [(items[it]["reason"], items[it]["work"]) for it in (outer, with_repo)] == [
-        ("pr-open", "1 unpushed commit"),
+        ("pr-open", "1 unpushed commit, 1 ignored file"),
         ("no-pr", "1 uncommitted change"),
     ]
     assert box.github.calls == [] and items[gone]["bytes"] == box.json("trash", "list")[0]["bytes"]

@@ -1,7 +1,4 @@
-from datetime import UTC, datetime, timedelta
-
-from freezegun import freeze_time
-
+from tests.observe.scenes import later
 from tests.support.box import contents
 from tests.support.terminal import on_terminal
 
@@ -45,7 +42,7 @@ def test_purge_older_than_leaves_the_young(box, app):
     app.merged("a")
     box.sweep()
     young = app.merged("b")
-    with freeze_time(datetime.now(UTC) + timedelta(days=8)):
+    with later(days=8):
         box.sweep()
         box.cli("trash", "purge", "--older-than", "7d", "--yes")
     assert [entry["target"] for entry in box.json("trash", "list")] == [str(young)]

@@ -6,8 +6,10 @@ import shlex
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from freezegun import freeze_time
@@ -16,6 +18,7 @@ from cleanupd.config.load import load_config
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
+from cleanupd.system.platforms import current as platform
 from tests.support.box import CLEANUPD, contents
 
 ADMIN = "$(git rev-parse --absolute-git-dir)"
@@ -76,8 +79,16 @@ def sweep_with(box, meanwhile, *targets, on_clock=lambda: None, **options):
     return {Path(it.target) if it.target.startswith("/") else it.target: it for it in report.items}
 
 
+@contextmanager
 def later(**offset):
-    return freeze_time(datetime.now(UTC) + timedelta(**offset), tick=True)
+    """Lets time pass: the uptime moves with the clock."""
+    seconds, uptime = timedelta(**offset).total_seconds(), platform.read_uptime
+    moved = uptime() and (lambda: (uptime()[0], uptime()[1] + seconds))
+    with (
+        freeze_time(datetime.now(UTC) + timedelta(**offset), tick=True),
+        patch.object(platform, "read_uptime", moved or uptime),
+    ):
+        yield
 
 
 def backdate(box, root, when):

@@ -14,8 +14,8 @@ CACHES = {
     "node_modules": "true",
     "lib/__pycache__": "echo __pycache__ > lib/.gitignore; git add lib; git commit -qm Ignore",
     "vendor/target": f"printf '{TAG}\\r\\n# a comment' > $it/CACHEDIR.TAG",
-    "vendor/env": "echo 'home = /usr/bin' > $it/pyvenv.cfg",
-    "venv": "echo '*' > $it/.gitignore; touch $it/pyvenv.cfg",
+    "vendor/env": "echo 'home = /usr/bin' > $it/pyvenv.cfg; mkdir $it/bin; mv $it/x $it/bin/python",
+    "venv": "echo '*' > $it/.gitignore; mv $it/x $it/pyvenv.cfg",
     "uv/node_modules": "touch $it/.git $it/HEAD",
     "shut/node_modules": "chmod 555 $it",
 }

@@ -25,5 +25,5 @@ def test_delete_follows_no_symlink(box):
 def test_mounts_within_a_directory_are_matched_by_whole_names(box):
     box.sh("mkdir tree; ln -s tree link")
     mounts = [f"{box.root}/{name}" for name in ("tree", "tree/a", "tree2", "")]
-    assert within(box.root / "link", mounts) == mounts[:2]
+    assert within(box.root / "link", mounts) == [".", "a"]
     assert "/proc" in read_mounts()

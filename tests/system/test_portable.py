@@ -8,10 +8,12 @@ import signal
 import subprocess
 import unicodedata
 
+import psutil
 import pytest
 
 from cleanupd.paths import real_path
 from cleanupd.system import durable
+from cleanupd.system.arguments import ArgumentReader
 from cleanupd.system.children import end_group
 from cleanupd.system.platforms import linux, portable
 from tests.observe.scenes import items_of
@@ -38,12 +40,26 @@ def test_sweep_keeps_what_is_in_use_whatever_its_name(box, app):
     assert reasons == dict.fromkeys((*used, watched), "in-use") | {idle: "merged"}
 
 
-@needs_lsof
-def test_looking_closely_finds_a_program_by_its_arguments(box):
+def test_command_lines_are_read_whatever_psutil_raises_for_another_process(box, monkeypatch):
     process = box.spawn(["sh", "-c", "read line", "--script=home/Run.js"], stdin=subprocess.PIPE)
-    script = portable.comparable(f"{box.home}/Run.js")
-    assert [script in portable.scan_processes((), closely).paths[process.pid] for closely in (False, True)] == [0, 1]
+    read = psutil.Process.cmdline
+
+    def cmdline(it):
+        if it.pid != process.pid:
+            raise SystemError
+        return read(it)
+
+    monkeypatch.setattr(psutil.Process, "cmdline", cmdline)
+    (line,) = portable.read_command_lines().values()
+    assert f"{box.home}/Run.js" in ArgumentReader(()).paths(line.words, line.cwd)
     assert (portable.process_name(process.pid), portable.parent_of(process.pid)) == ("sh", os.getpid())
+
+
+def test_path_in_a_private_directory_is_not_looked_at(box):
+    box.sh("mkdir home/Documents; ln -s ../.. home/Documents/link; ln -s .. home/link")
+    reader = ArgumentReader(portable.untouchable_directories())
+    words = [f"{box.home}/Documents/link/a", f"{box.home}/link/b"]
+    assert reader.paths(words, None) == {words[0], f"{box.root}/b"}
 
 
 @needs_lsof

@@ -14,6 +14,7 @@ from cleanupd.actions.lineage.commit import note_moves, settle_moves
 from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.actions.removal.clearing import clear_and_remove
 from cleanupd.actions.tidying.chores import do_chores
+from cleanupd.actions.tidying.retention import protect_entries, warn_of_lost_parked
 from cleanupd.actions.tidying.trim import trim
 from cleanupd.errors import LedgerError, StepError, describe
 from cleanupd.model.entry import DirectoryEntry, is_unfinished
@@ -59,12 +60,15 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
     for repo in facts.repos:
         with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
             adopt_holds(session, repo, facts.marks[repo.path])
+            protect_entries(session, repo, facts)
             outcomes += _clean(session, sweep, repo, plan.for_repo(repo))
             results.to_commit += _follow_up(session, sweep, repo)
 
     results.items += _compact_for_room(session, sweep, facts)
     outcomes += _trim_for_room(session, sweep, plan)
     results.items += _in_planned_order(session, plan, outcomes)
+    if not facts.is_partial:
+        warn_of_lost_parked(session, facts)
     session.errors += [f"{item.target}: {item.detail}" for item in results.items if item.outcome == "failed"]
     return results
 

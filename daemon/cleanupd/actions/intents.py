@@ -11,13 +11,15 @@ from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.session import Session
+from cleanupd.system.platforms import current as platform
 from cleanupd.trash import store
 
 
 def draft_fields(session: Session, sweep: int, repo: Repo, item: Item) -> dict[str, Any]:
     """What every kind of entry has. `begin_new` gives it its number and its path."""
     about = {name: getattr(item, name) for name in ("repo", "target", "reason", "detail", "pr", "issue")}
-    return about | {"path": store.new_path(repo.git_dir, 0), "action": 0, "sweep": sweep, "time": session.now()}
+    when = {"sweep": sweep, "time": session.now(), "uptime": platform.read_uptime()}
+    return about | when | {"path": store.new_path(repo.git_dir, 0), "action": 0}
 
 
 def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[Entry]) -> list[Intent]:

@@ -161,7 +161,7 @@ def _settle_action(session: Session, intent: Intent) -> Item:
         return store.mark_done(entry).item("done")  # the user may have pushed it since
     else:
         try:
-            clear_away(session.git, put_back(session, entry))
+            clear_away(session, put_back(session, entry))
         except branches.NameReused:
             # The branch was deleted, which is all there was to do. `undo` has it once the name is free.
             return store.mark_done(store.load(entry.path) or entry).item("done")

@@ -36,6 +36,7 @@ from cleanupd.paths import real_path
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, make_writable
+from cleanupd.system.platforms import current as platform
 from cleanupd.trash import directories, store
 
 
@@ -59,14 +60,17 @@ def put_back(session: Session, entry: Entry) -> Entry:
     return _restore_worktree(session, entry)
 
 
-def clear_away(git: Git, entry: Entry) -> None:
+def clear_away(session: Session, entry: Entry) -> None:
     """The last step, once all is back and on disk."""
     if isinstance(entry, Removal):
-        pins.unpin(git, entry)
+        pins.unpin(session.git, entry)
     if isinstance(entry, DirectoryEntry):
         directories.drop_annex(entry)
         directories.drop_original(entry)
-    store.drop_empty(entry)
+    if isinstance(entry, WorktreeEntry) and os.path.isdir(entry.set_aside_directory):
+        store.reduce_to_set_aside(entry, session.now(), platform.read_uptime())
+    else:
+        store.drop_empty(entry)
 
 
 def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
@@ -75,7 +79,7 @@ def roll_back(session: Session, intent: journal.Intent, why: Item) -> Item:
         # What is on disk is the truth: the copy in memory may be ahead of it.
         if saved := store.load(intent.entry.path):
             saved = store.mark_acting_again(saved) if saved.state == "done" else saved
-            clear_away(session.git, put_back(session, saved))
+            clear_away(session, put_back(session, saved))
         else:
             drop_unbegun(intent.entry)
     except Exception as error:

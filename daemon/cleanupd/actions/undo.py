@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cleanupd.actions import intents
-from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.lineage.propose import check_can_withdraw, is_proposed
 from cleanupd.actions.removal import branches
 from cleanupd.actions.removal.restore_worktree import check_worktree_can_return, put_admin_in_trash
@@ -43,28 +42,30 @@ from cleanupd.trash.store import Snapshot
 
 
 def undo(session: Session, entry: Entry) -> Item:
-    """Raises StepError, with nothing changed, if something is in the way."""
+    """Takes back the action of an entry that was read under the repo's lock.
+
+    It raises StepError, with nothing changed, if something is in the way.
+    """
     if entry.state != "done":
         raise StepError(describe_trouble(entry, session.memos.get(trouble_key(entry), str)))
-    with in_charge_of(session, entry.git_dir):
-        _check_can_undo(session, entry)
-        had = branches.existing(session.git, entry) if isinstance(entry, Removal) else {}
-        (intent,) = intents.begin_on(session, "undo", [entry])
-        try:
-            return _carry_through(session, intent, entry)
-        except LedgerError:
-            raise
-        except Exception as error:
-            if not _retreat(session.git, entry, had):
-                raise StepError(f"it is half done, and the next sweep carries on: {describe(error)}") from None
-            _record_failure(session, intent, error)
-            raise
+    _check_can_undo(session, entry)
+    had = branches.existing(session.git, entry) if isinstance(entry, Removal) else {}
+    (intent,) = intents.begin_on(session, "undo", [entry])
+    try:
+        return _carry_through(session, intent, entry)
+    except LedgerError:
+        raise
+    except Exception as error:
+        if not _retreat(session.git, entry, had):
+            raise StepError(f"it is half done, and the next sweep carries on: {describe(error)}") from None
+        _record_failure(session, intent, error)
+        raise
 
 
 def finish_undo(session: Session, intent: Intent) -> None:
     """For one that was cut off. If this raises, the intent stays."""
     entry = store.load(intent.entry.path)
-    if entry and entry.state == "done":
+    if entry and entry.state == "done" and not isinstance(entry, TrimEntry):
         try:
             _check_can_undo(session, entry)
         except StepError as error:
@@ -79,16 +80,18 @@ def hold(entry: Entry) -> None:
 
 
 def _carry_through(session: Session, intent: Intent, entry: Entry | None) -> Item:
-    item = intent.entry.item("undone", "put back, and held")
+    item = replace(intent.entry.item("undone", "put back, and held"), set_aside=intent.entry.set_aside)
     if entry is None:
         hold(intent.entry)
         store.drop_empty(intent.entry)
+    elif isinstance(entry, TrimEntry):  # it is back, and only its set-aside files are left
+        hold(intent.entry)
     elif entry.state == "done" and isinstance(entry, WorktreeEntry) and _has_lost_its_files(entry):
         item = _bring_back_branch_alone(session, entry)
     else:
         entry = put_back(session, store.mark_restoring(entry) if entry.state == "done" else entry)
         hold(entry)
-        clear_away(session.git, entry)
+        clear_away(session, entry)
     journal.finish(session.ledger, [(intent, item)], session.now())
     return item
 
@@ -161,7 +164,7 @@ def _retreat(git: Git, begun: Entry, had: Container[str]) -> bool:
     """Makes the entry as it was before the undo. False if it is too late for that, or that fails too."""
     with suppress(Exception):
         entry = store.load(begun.path)
-        if entry is None or _is_home(git, entry):
+        if entry is None or isinstance(entry, TrimEntry) or _is_home(git, entry):
             return False
         if isinstance(entry, WorktreeEntry):
             put_admin_in_trash(entry)

@@ -1,12 +1,14 @@
 """A sweep's report for people: what was done and how to undo it, what needs them, and then the rest."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from cleanupd.cli.output import say
 from cleanupd.cli.tables import Table, needs_person
 from cleanupd.model.report import Item, Report
-from cleanupd.text import count, size
+from cleanupd.text import as_typed, count, size
 
+_MOST_FILES_NAMED = 20
 _DEEDS = {
     "worktree": ("remove", "removed", "worktree", "worktrees"),
     "parked": ("park", "parked", "worktree", "worktrees"),
@@ -38,11 +40,24 @@ def print_report(report: Report, *, show_all: bool = False, short: bool = False)
         lineage = [item for item in cleaned if item.kind == "lineage"]
         table.rows([(item, _done(item)) for item in work], "planned" if report.dry_run else "done", rest_by=logged)
         table.rows([(item, _done(item)) for item in lineage], "done", rest_by=logged)
+    print_set_aside(acted, table.name)
     for command in report.to_commit:
         say()
         say("Git tracks lineage that has moved. To commit the move:")
         say(f"  {command}")
     table.by_reason("Kept", [item for item in left if not needs_person(item)])
+
+
+def print_set_aside(items: list[Item], name_of: Callable[[Item], str] = lambda item: item.target) -> None:
+    """Names the files that were saved from caches, and the command that gives them."""
+    for item in items:
+        if item.set_aside:
+            say()
+            say(f"Edited in a cache, and so set aside: `cleanupd trash get {as_typed(name_of(item))} PATH`", hang=0)
+            for path in item.set_aside[:_MOST_FILES_NAMED]:
+                say(f"  {path}")
+            if rest := item.set_aside[_MOST_FILES_NAMED:]:
+                say(f"  ... and {len(rest)} more; see `cleanupd trash list --json`")
 
 
 def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:

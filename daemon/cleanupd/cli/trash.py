@@ -31,7 +31,7 @@ def trash() -> None:
 @context.repo_option
 @context.json_option
 def list_(repos: tuple[str, ...], as_json: bool) -> None:
-    """Show all that can be undone, newest first."""
+    """Show all that can be undone or was set aside, newest first."""
     import time
 
     from cleanupd.cli.tables import Table
@@ -52,14 +52,15 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
 @click.argument("path")
 @context.repo_option
 def get(target: str, path: str, repos: tuple[str, ...]) -> None:
-    """Write one file of a removed worktree to stdout.
+    """Write one file of a removed worktree, or one that was set aside, to stdout.
 
     PATH is from the top of that worktree. It changes nothing.
     """
     from cleanupd.git.run import Git
-    from cleanupd.operations.trashed_file import write_file
+    from cleanupd.operations.trashed_file import holder_of, write_file
 
     (entry,) = _named((target,), repos)
+    entry = holder_of(entry, _read((entry.repo,), []), path)
     with file_output() as sink:
         write_file(Git(context.config().git_timeout), entry, path, sink)
 
@@ -91,11 +92,15 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
     """
     import time
 
-    from cleanupd.operations.trash import choose_to_purge, purge_chosen
+    from cleanupd.operations.trash import choose_to_purge, purge_chosen, with_age_over
 
     # Chosen before the lock is taken: a question must not hold up the daemon, nor its answer cover newer entries.
-    doomed = _named(targets, repos) if targets else choose_to_purge(_read(repos, []), by_age=older_than is not None)
-    doomed = [entry for entry in doomed if not older_than or time.time() - entry.time >= older_than]
+    if targets:
+        doomed = _named(targets, repos, for_good=True)
+    else:
+        doomed = choose_to_purge(_read(repos, []), by_age=older_than is not None)
+    if older_than:
+        doomed = with_age_over(doomed, older_than, time.time())
     if doomed and not yes:
         if not sys.stdin.isatty():
             raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
@@ -112,13 +117,16 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
     context.finish(session.warnings, session.errors)
 
 
-def _named(targets: tuple[str, ...], repos: tuple[str, ...]) -> list["Entry"]:
+def _named(targets: tuple[str, ...], repos: tuple[str, ...], for_good: bool = False) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.operations.trash import entry_named
+    from cleanupd.operations.trash import entry_named, refuse_name_of_live_worktree
 
     config = context.config()
     with read_ledger() as ledger:
         named = [entry_named(config, ledger, text, repos, []) for text in targets]
+        if for_good:
+            for text, entry in zip(targets, named, strict=True):
+                refuse_name_of_live_worktree(config, ledger, text, entry, repos)
     return list({entry.path: entry for entry in named}.values())
 
 
@@ -137,7 +145,8 @@ def _measure(entries: list["Entry"]) -> str:
 
 def _describe(entry: "Entry", now: float) -> str:
     kind = f"parked {entry.kind}" if entry.is_parked else entry.kind
-    return f"action {entry.action}: {kind}, {_state(entry)}, {size(entry.bytes)}, {ago(entry.time, now)}"
+    text = f"action {entry.action}: {kind}, {_state(entry)}, {size(entry.bytes)}, {ago(entry.time, now)}"
+    return f"{text}; set aside {some(entry.set_aside)}" if entry.set_aside else text
 
 
 def _state(entry: "Entry") -> str:
@@ -145,6 +154,8 @@ def _state(entry: "Entry") -> str:
 
     if entry.state != "done":
         return "half-done"
+    if entry.kind == "caches":
+        return "set-aside"
     if entry.kind == "lineage" and not (isinstance(entry, ArchiveEntry) and entry.holds_files):
         return "archived"
     return "compacted" if isinstance(entry, WorktreeEntry) and entry.compacted else "whole"
@@ -168,13 +179,14 @@ def _as_dict(entry: "Entry") -> dict[str, Any]:
         "branch": branch_of(entry),
         "state": _state(entry),
         "path": str(entry.path),
+        "set_aside": entry.set_aside,
     }
 
 
 def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:
     from dataclasses import asdict
 
-    from cleanupd.cli.sweep_report import headline
+    from cleanupd.cli.sweep_report import headline, print_set_aside
 
     if as_json:
         print_json([asdict(item) for item in items])
@@ -184,3 +196,4 @@ def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:
     for item in items:
         if item.outcome == "kept":
             say(f"  {item.target}: {item.detail}", hang=4)
+    print_set_aside(done)

@@ -33,8 +33,11 @@ def undo(what: str | None, number: int | None, repos: tuple[str, ...]) -> None:
         else:
             entries = [entry_named(session.config, session.ledger, str(what), repos, session.warnings)]
         items = undo_all(session, entries)
+    from cleanupd.cli.sweep_report import print_set_aside
+
     for item in items:
         say(f"Put back {item.target}")
     if items:
         say(f"Sweeps leave {'it' if len(items) == 1 else 'these'} alone until `cleanupd release TARGET`.", hang=0)
+    print_set_aside(items)
     context.finish(session.warnings, session.errors)

@@ -43,6 +43,12 @@ def add_rules(git_dir: Path, rules: Collection[str]) -> None:
         _write(git_dir, [*lines, *new])
 
 
+def add_lasting_rule(git_dir: Path, rule: str) -> None:
+    """Adds a rule at the top, apart from those for lineage."""
+    if rule not in (lines := _read(git_dir)):
+        _write(git_dir, [rule, *lines])
+
+
 def remove_rules(git_dir: Path, rules: Collection[str]) -> None:
     _file(git_dir).with_name(_DRAFT).unlink(missing_ok=True)
     lines = _read(git_dir)

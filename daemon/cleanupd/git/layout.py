@@ -1,8 +1,10 @@
 """Git's directories: which belongs to what, and what is paused in one."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from cleanupd.git.run import Git
@@ -78,7 +80,31 @@ def is_git_dir(path: Path) -> bool:
 
 
 def uses_reftable(git_dir: Path) -> bool:
-    return os.path.isdir(git_dir / "reftable")
+    return os.path.isdir(ref_directory(git_dir) / "reftable")
+
+
+def ref_directory(git_dir: Path) -> Path:
+    """Returns where git keeps the refs and reflogs of a repo or of a worktree's admin directory.
+
+    That is the directory itself, unless `extensions.refStorage` names a place, as in `files:///srv/refs`.
+    """
+    is_admin = git_dir.parent.name == "worktrees" and not os.path.isdir(git_dir / "objects")
+    common = git_dir.parent.parent if is_admin else git_dir
+    try:
+        about = os.stat(common / "config")
+    except OSError:
+        return git_dir
+    place = _configured_ref_place(common / "config", (about.st_ino, about.st_size, about.st_ctime_ns))
+    return Path(real_path(common / place), git_dir.relative_to(common)) if place else git_dir
+
+
+@lru_cache(256)
+def _configured_ref_place(config: Path, version: object) -> str:
+    """Reads the path in `extensions.refStorage`, once for each version of the file. Few repos need git for that."""
+    if not re.search(rb"refstorage.*://", config.read_bytes().lower()):
+        return ""
+    value = Git()("config", "--file", str(config), "--get", "extensions.refStorage", ok=(0, 1))
+    return value.rstrip("\n").partition("://")[2]
 
 
 def read_small(path: str | Path) -> str | None:
@@ -105,7 +131,8 @@ def paused_operation(git: Git, admin: Path, abandoned_before: float = 0) -> str 
     with suppress(FileNotFoundError):
         if "index.lock" in present and os.lstat(admin / "index.lock").st_mtime < abandoned_before:
             present.remove("index.lock")
-    if "reftable" in present:  # where these two are refs, not files
-        found = git.at(admin)("cat-file", "--batch-check=%(rest)", stdin="".join(f"{n} {n}\n" for n in _PICKS))
+    if "reftable" in present or ref_directory(admin) != admin:  # these two are refs, and so are no files here
+        inside = git.at(admin, admin)  # a submodule's core.worktree may name a directory that has gone
+        found = inside("cat-file", "--batch-check=%(rest)", stdin="".join(f"{n} {n}\n" for n in _PICKS))
         present.update(found.splitlines())
     return next((what for name, what in _PAUSED.items() if name in present), None)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.git.config import config_file
+from cleanupd.git.layout import ref_directory
 from cleanupd.git.rewriting import drop_draft
 from cleanupd.git.worktrees import admin_directories
 from cleanupd.model.repo import repo_path
@@ -20,17 +21,15 @@ _SECONDS_TO_LET_GO = 1.0  # a program that only updates a ref is done long befor
 
 def locks_for(git_dir: Path, refs: Iterable[str]) -> list[Path]:
     """Those that git takes to change these refs, and their config."""
-    names = [*(f"{ref}.lock" for ref in refs), "packed-refs.lock", "shallow.lock", "reftable/tables.list.lock"]
-    return [*(git_dir / name for name in names), Path(f"{config_file(git_dir)}.lock")]
+    names = [*(f"{ref}.lock" for ref in refs), "packed-refs.lock", "reftable/tables.list.lock"]
+    home = ref_directory(git_dir)
+    return [*(home / name for name in names), git_dir / "shallow.lock", Path(f"{config_file(git_dir)}.lock")]
 
 
 def checkout_locks(admin: Path) -> list[Path]:
     """Those that git takes to change one checkout's HEAD or index."""
-    return [
-        admin / "HEAD.lock",
-        admin / "index.lock",
-        admin / "reftable/tables.list.lock",
-    ]
+    home = ref_directory(admin)
+    return [home / "HEAD.lock", admin / "index.lock", home / "reftable/tables.list.lock"]
 
 
 def refuse_locks(locks: Sequence[Path]) -> None:
@@ -49,7 +48,7 @@ def clear_abandoned(git_dir: Path, locks: Iterable[Path], cut_off_by: float = ma
         with suppress(FileNotFoundError, NotADirectoryError):
             if _is_abandoned(git_dir, lock, cut_off_by):
                 if lock.name == "packed-refs.lock":
-                    durable.remove(git_dir / "packed-refs.new")  # git refuses to write over it
+                    durable.remove(lock.with_suffix(".new"))  # git refuses to write over it
                 durable.remove(lock)
 
 

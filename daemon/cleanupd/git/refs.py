@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from cleanupd.git.layout import read_small, uses_reftable
+from cleanupd.git.layout import read_small, ref_directory, uses_reftable
 from cleanupd.git.run import Git, GitError, lines_of
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.system import durable
@@ -115,7 +115,8 @@ def command_to_delete(git_dir: Path, ref: str) -> str:
 def flush_refs(git_dir: Path, refs: Iterable[str]) -> None:
     """Git flushes what a ref holds, but neither its name nor its log."""
     files = [name for ref in refs for name in (ref, f"logs/{ref}")]
-    durable.flush(git_dir / name for name in (*files, *sorted(parents_of(files)), "reftable", "."))
+    home = ref_directory(git_dir)
+    durable.flush(home / name for name in (*files, *sorted(parents_of(files)), "reftable", "."))
 
 
 def read_reflog(git: Git, git_dir: Path, ref: str) -> tuple[ReflogEntry, ...]:
@@ -123,7 +124,7 @@ def read_reflog(git: Git, git_dir: Path, ref: str) -> tuple[ReflogEntry, ...]:
     if uses_reftable(git_dir):
         return _ask_for_reflog(git.at(git_dir), ref)
     try:
-        lines = os.fsdecode((git_dir / "logs" / ref).read_bytes()).split("\n")
+        lines = os.fsdecode((ref_directory(git_dir) / "logs" / ref).read_bytes()).split("\n")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return ()
     matches = filter(None, map(_LOG_LINE.fullmatch, lines))
@@ -164,16 +165,18 @@ def private_objects(git: Git, admin: Path) -> set[str]:
         refs = list(tips)
         texts = [*tips.values(), git.at(admin)("rev-parse", "-q", "--verify", "ORIG_HEAD", ok=(0, 1))]
     else:
-        files = [Path(parent, name) for parent, _, names in os.walk(admin / "refs") for name in names]
-        texts = [read_small(file) or "" for file in (*files, admin / "ORIG_HEAD")]
-        refs = [str(file.relative_to(admin)) for file in files]
+        home = ref_directory(admin)
+        files = [Path(parent, name) for parent, _, names in os.walk(home / "refs") for name in names]
+        texts = [read_small(file) or "" for file in (*files, home / "ORIG_HEAD")]
+        refs = [str(file.relative_to(home)) for file in files]
     texts += [step.new for ref in refs for step in read_reflog(git, admin, ref)]
     return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
 
 
 def fetched_objects(git_dir: Path) -> list[str]:
     """What came from a remote but may be on none of its branches: a shallow submodule's commit, or a clone's tags."""
-    packed = os.fsdecode((git_dir / "packed-refs").read_bytes()) if os.path.isfile(git_dir / "packed-refs") else ""
+    file = ref_directory(git_dir) / "packed-refs"
+    packed = os.fsdecode(file.read_bytes()) if os.path.isfile(file) else ""
     # A clone packs no local branch. Once gc has packed those, the user's own tags are in there too.
     tags = [] if " refs/heads/" in packed else _PACKED_TAG.findall(packed)
     return [*tags, *_FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")]
@@ -184,10 +187,11 @@ def _may_exist(git_dir: Path, prefix: str) -> bool:
 
     The loose ref is looked for first, since a gc packs a ref before it deletes that.
     """
-    if uses_reftable(git_dir) or os.path.lexists(git_dir / prefix):
+    home = ref_directory(git_dir)
+    if uses_reftable(git_dir) or os.path.lexists(home / prefix):
         return True
     try:
-        with open(git_dir / "packed-refs", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as packed:
+        with open(home / "packed-refs", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as packed:
             return packed.find(os.fsencode(f" {prefix}")) >= 0
     except (FileNotFoundError, ValueError):  # an empty file cannot be mapped
         return False

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from cleanupd.git.layout import own_git_dir, read_small, uses_reftable
+from cleanupd.git.layout import own_git_dir, read_small, ref_directory, uses_reftable
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.repo import Worktree
-from cleanupd.paths import real_path
+from cleanupd.paths import FoldedSet, real_path
 
 T = TypeVar("T")
 
@@ -80,15 +80,18 @@ def add_locked(git: Git, git_dir: Path, path: Path, commit: str, reason: str) ->
     return admin_directories(git_dir)[path]
 
 
-def branches_in_use(git_dir: Path, checkouts: Iterable[Worktree]) -> set[str]:
-    """Those checked out, and those that a paused rebase or bisect will return to."""
+def branches_in_use(git_dir: Path, checkouts: Iterable[Worktree]) -> FoldedSet:
+    """Returns the branches that are checked out, or that a paused rebase or bisect will return to.
+
+    On a Mac, `git switch Fix` checks out `fix`, and HEAD keeps the spelling that was typed.
+    """
     used = _return_points(git_dir)
     for checkout in checkouts:
         used |= {checkout.branch} if checkout.branch else _return_points(checkout.admin)
-    return used
+    return FoldedSet(used)
 
 
-def branches_in_use_now(git: Git, git_dir: Path) -> set[str]:
+def branches_in_use_now(git: Git, git_dir: Path) -> FoldedSet:
     primary, linked = list_worktrees(git, git_dir)
     return branches_in_use(git_dir, [primary, *linked] if primary else linked)
 
@@ -113,7 +116,7 @@ class Registry:
 
     def is_in_use(self, git: Git, git_dir: Path, branch: str, is_new: bool) -> bool:
         """No checkout can have switched to a branch that `is_new`. Git is asked only if the HEADs leave it open."""
-        if uses_reftable(git_dir):
+        if uses_reftable(git_dir) or ref_directory(git_dir) != git_dir:
             return branch in branches_in_use_now(git, git_dir)
         if not is_new:
             self._heads[git_dir].clear()
@@ -123,7 +126,7 @@ class Registry:
             if names is None:
                 return branch in branches_in_use_now(git, git_dir)
             named |= names
-        may_be = branch in named or (not is_new and _has_alias(git_dir, named))
+        may_be = branch in FoldedSet(named) or (not is_new and _has_alias(git_dir, named))
         return may_be and branch in branches_in_use_now(git, git_dir)
 
 

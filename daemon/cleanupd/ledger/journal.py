@@ -99,10 +99,11 @@ def record(ledger: Ledger, item: Item, now: float) -> None:
 
 
 def append(connection: "Connection", items: Sequence[tuple[int | None, Item]], now: float) -> None:
-    from cleanupd.ledger.schema import events
+    from cleanupd.ledger.schema import AUDIT_COLUMNS, events
 
     if items:
-        connection.execute(events.insert(), [asdict(item) | {"sweep": n, "time": to_iso(now)} for n, item in items])
+        rows = (asdict(item) | {"sweep": n, "time": to_iso(now)} for n, item in items)
+        connection.execute(events.insert(), [{name: row[name] for name in AUDIT_COLUMNS} for row in rows])
 
 
 def unfinished_intents(ledger: Ledger) -> list[Intent]:
@@ -111,3 +112,8 @@ def unfinished_intents(ledger: Ledger) -> list[Intent]:
     return [
         Intent(number, sweep, verb, manifest.decode(text, Path(entry))) for number, sweep, verb, entry, text in rows
     ]
+
+
+def entries_undone_or_purged(ledger: Ledger) -> set[str]:
+    """Returns the name of each trash entry whose undo or purge was begun. It reads every intent."""
+    return {Path(entry).name for (entry,) in ledger.rows("SELECT entry FROM intents WHERE verb IN ('undo', 'purge')")}

@@ -33,6 +33,14 @@ _ELSEWHERE = (  # the usual parent, the part of the path that tells the tool, an
     ("~/.local/share", "opencode/worktree", "opencode"),
     ("/var/tmp", "vibe-kanban/worktrees", "vibe-kanban"),
 )
+KEEP_FILE = ".worktree-keep"
+# Where the tools look for a user's own skills, commands and hooks, which are often links into a checkout.
+EXTENSION_DIRECTORIES = tuple(
+    f"{home}/{name}"
+    for home in ("~/.claude", "$CLAUDE_CONFIG_DIR", "~/.codex", "$CODEX_HOME", "~/.agents", "~/.cursor", "~/.gemini")
+    for name in ("skills", "commands", "prompts", "agents", "hooks")
+)
+
 _IN_ITS_OWN_PLACE = {f"{place}/*/*": tool for _, place, tool in _ELSEWHERE}
 
 

@@ -40,6 +40,13 @@ class OwedSummary(Struct, frozen=True):
     withheld: tuple[str, ...] = ()  # files that it must take no text from
 
 
+class TrunkProof(Struct, frozen=True):
+    """Says that a removal rests on git's history alone, which a reset of the trunk can take back."""
+
+    commits: tuple[str, ...]  # that a trunk had
+    trunk_tips: tuple[str, ...] = ()  # at that time
+
+
 class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     kind: ClassVar[Literal["worktree", "branch", "lineage", "caches"]]
 
@@ -55,6 +62,11 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     pr: int | None = None
     issue: int | None = None
     bytes: int = 0
+    uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it, at `time`
+    corrected_time: float | None = None  # its retention starts here, as the clock has turned out to be wrong
+    trunk_proof: TrunkProof | None = None
+    ignored_work: tuple[str, ...] | None = ()  # the first paths; None if its version did not look for any
+    set_aside: tuple[str, ...] = ()  # files saved from its caches, by their path in the worktree
 
     @property
     def git_dir(self) -> Path:
@@ -77,6 +89,10 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     def large_files(self) -> Path:
         """Hard links into the repo's LFS store, each named by its hash."""
         return self.path / "lfs"
+
+    @property
+    def set_aside_directory(self) -> Path:
+        return self.path / "set-aside"
 
     @property
     def scratch(self) -> Path:
@@ -114,6 +130,8 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
             action=self.action,
             bytes=self.bytes if done else None,
             destination=self.went_to if done else None,
+            ignored_work=(self.ignored_work or ()) if done else (),
+            set_aside=self.set_aside if done else (),
         )
 
 
@@ -169,6 +187,7 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     was_missing: bool = False  # then only its registration and branch went
     submodules: tuple[SavedSubmodule, ...] = ()
     caches: tuple[str, ...] = ()
+    caches_searched: bool = False  # for what a person made. `caches` and `set_aside` are then final.
     compacted: bool = False
 
     @property
@@ -178,6 +197,11 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     @property
     def admin(self) -> Path:
         return self.path / "admin"
+
+    @property
+    def refs_scratch(self) -> Path:
+        """A free path for copying or converting the worktree's own refs."""
+        return self.path / "refs-scratch"
 
 
 class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
@@ -224,11 +248,16 @@ class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
 
 
 class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
-    """It lasts only while a worktree's caches are being deleted, and cannot be undone."""
+    """Records the deleting of a worktree's caches, which cannot be undone.
+
+    It usually lasts no longer than that. One that is `done` holds files that were set aside.
+    """
 
     kind = "caches"
 
     caches: tuple[str, ...]
+    in_parts: bool = False  # some of `caches` are parts of one cache, and so go together or not at all
+    branch_name: str | None = None  # of the worktree
     last_active: float = 0  # of the worktree, which may show only in those
 
     @property
@@ -250,6 +279,8 @@ def saved_branches(entry: Removal) -> list[SavedBranch]:
 
 
 def branch_of(entry: Entry) -> str | None:
+    if isinstance(entry, TrimEntry):
+        return entry.branch_name
     return entry.branch.name if isinstance(entry, Removal) and entry.branch else None
 
 

@@ -30,16 +30,18 @@ class Process:
     pid: int
     name: str
     ours: bool = False  # cleanupd itself or an ancestor, such as the user's shell: never to be signalled
+    how: str = ""  # in words, unless it has its working directory, its program or an open file there
+    stoppable: bool = True  # by `--stop-processes`
 
     def __str__(self) -> str:
         if self.ours:
             return f"{self.name} (pid {self.pid}; cleanupd runs in it, so cd out first)"
-        return f"{self.name} (pid {self.pid})"
+        return f"{self.name} (pid {self.pid}, {self.how})" if self.how else f"{self.name} (pid {self.pid})"
 
 
 @dataclass(frozen=True, slots=True)
 class Users:
-    """The processes that have a working directory or an open file somewhere."""
+    """The processes that use a directory."""
 
     processes: tuple[Process, ...] = ()
     blind: str = ""  # why they cannot be seen, if so
@@ -47,14 +49,14 @@ class Users:
 
 @dataclass(frozen=True, slots=True)
 class Dependent:
-    """A checkout that would break if a worktree went."""
+    """A checkout, hook, service or link that would break if a worktree went."""
 
-    checkout: Path
-    link: str  # the symlink, or the file of the editable install
-    editable: bool
+    owner: Path  # the checkout that has the file, or else the file itself
+    file: str  # that leads into the worktree
+    kind: str  # in words, such as "symlink"
 
     def __str__(self) -> str:
-        return f"the {'editable install' if self.editable else 'symlink'} {self.link}"
+        return f"the {self.kind} {self.file}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,7 @@ class Proof:
     # If not finished. `none`: HEAD is merged all the same. `landed`: git finds its changes in a trunk. `own`: neither.
     work: Literal["none", "landed", "own"] = "own"
     under_review_in: int | None = None  # an open PR that has its tip, but is not its own
+    found_in_trunk: tuple[str, ...] = ()  # the commits that it rests on, if only git's history vouches for them
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +109,7 @@ class Caches:
     """What a build can make again. Paths are relative to the worktree."""
 
     paths: tuple[str, ...] = ()
+    in_parts: bool = False  # some paths are only the tool's parts of a cache, beside files that a person put there
     spared: tuple[str, ...] = ()  # in words: what looks like one, and why it is not
 
 
@@ -120,6 +124,8 @@ class Candidate:
     grace: float
     missing_grace: float
     held: bool = False
+    claim: str | None = None  # in words: the file or pinned thread by which someone asks to keep it
+    agent_session: str | None = None  # in words: one that an app can still resume there
     unreadable: str | None = None  # why its facts are incomplete
     registered: PullRef | None = None
     operation: str | None = None
@@ -138,6 +144,7 @@ class Candidate:
     contents: Contents | None = None
     interior: Interior | None = None
     caches: Caches | None = None
+    ignored_work: tuple[str, ...] | None = None  # files that git ignores, and that nothing could make again
     dependents: tuple[Dependent, ...] = ()
     last_to_stay: bool = False  # every other worktree of its bare repo is going
     hook_refusal: str | None = None

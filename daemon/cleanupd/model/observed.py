@@ -1,7 +1,7 @@
 """All that one sweep has observed."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cleanupd.model.entry import Entry
@@ -21,4 +21,6 @@ class Facts:
     is_partial: bool = True  # it took in only some targets, and so not the trash
     being_compacted: Container[Path] = ()
     on_full_disks: Container[Path] = ()  # the entries whose filesystem has less than `min_free`
+    to_park: Mapping[Path, str] = field(default_factory=dict)  # entries that a purge would lose work with, and why
+    uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it
     to_trim: Sequence[Candidate] = ()  # those that were named, or that a policy has come due for

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     HELD = "held"
     PROTECTED = "protected"
     LOCKED = "locked"
+    CLAIMED = "claimed"
     BUSY = "busy"
     UNREADABLE = "unreadable"
     FORGE_UNKNOWN = "forge-unknown"

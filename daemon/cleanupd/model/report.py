@@ -24,6 +24,8 @@ class Item:
     action: int | None = None
     bytes: int | None = None  # moved to the trash; or freed, for `trash` and `caches`
     destination: str | None = None  # where a lineage folder went
+    ignored_work: tuple[str, ...] = ()  # the first paths of a removed worktree's
+    set_aside: tuple[str, ...] = ()  # the files that were saved from its caches
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -32,6 +34,10 @@ class Item:
     @property
     def frees_disk(self) -> bool:
         return self.kind in ("trash", "caches")
+
+    def as_dict(self) -> dict[str, Any]:
+        """Returns it as it is printed in JSON."""
+        return asdict(self) | {"ignored_work": list(self.ignored_work), "set_aside": list(self.set_aside)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,5 +81,5 @@ class Report:
             "errors": list(self.errors),
             "warnings": list(self.warnings),
             "to_commit": list(self.to_commit),
-            "items": [asdict(item) for item in self.items],
+            "items": [item.as_dict() for item in self.items],
         }

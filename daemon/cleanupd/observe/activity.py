@@ -10,6 +10,7 @@ from dataclasses import replace
 from cleanupd.model.facts import Candidate
 from cleanupd.model.memos import Memos
 from cleanupd.model.repo import Worktree
+from cleanupd.observe.agent_records import last_transcript_time
 from cleanupd.system.usage import measure
 
 
@@ -21,7 +22,7 @@ def with_remembered_write(candidate: Candidate, memos: Memos) -> Candidate:
 def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
     worktree = candidate.worktree
     if worktree and candidate.missing_since is None and not os.path.islink(worktree.path):
-        memos.put(_key(worktree), measure(worktree.path).newest)
+        memos.put(_key(worktree), max(measure(worktree.path).newest, last_transcript_time(worktree.path)))
     return replace(with_remembered_write(candidate, memos), files_dated=True)
 
 

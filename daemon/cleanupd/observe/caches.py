@@ -1,27 +1,26 @@
-"""Finds a worktree's caches. They are deleted for good, so whatever is in doubt is none."""
+"""Finds a worktree's caches. They are deleted for good, so whatever is in doubt is none.
 
-import fnmatch
+The disk may spell a name in another case or Unicode form than git does, so git's names are matched in every spelling.
+"""
+
 import os
-import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from pathlib import Path
 
 from cleanupd.config.schema import TrashSettings
-from cleanupd.git.layout import read_small
 from cleanupd.model.facts import Caches, Interior
+from cleanupd.observe.cache_parts import parts_made_by_tool, read_tag
 from cleanupd.observe.contents import FileListing
+from cleanupd.paths import FoldedSet, fold
 from cleanupd.system.disk import parents_of, walk
-
-_TAG = "Signature: 8a477f597d28d172789f06886806bc55"
+from cleanupd.text import glob_matcher
 
 
 def find_caches(
     tree: Path, listing: FileListing, interior: Interior, mounts: Collection[str], settings: TrashSettings
 ) -> Caches:
-    """`mounts` are relative."""
-    is_named = re.compile("|".join(fnmatch.translate(glob.strip("/")) for glob in settings.caches) or "(?!)").match
-    tracked = _with_parents({*listing.tracked, *listing.changed})
-    untracked = _with_parents(listing.untracked)
+    """Returns what may be deleted, which of some caches is only a part. `mounts` are relative."""
     foreign = {
         **dict.fromkeys(listing.lineage, "is lineage"),
         **dict.fromkeys(listing.unlisted, "is a submodule that is not initialised"),
@@ -29,38 +28,42 @@ def find_caches(
         **dict.fromkeys(interior.repos, "is a repo"),
         **dict.fromkeys(mounts, "is a mount"),
     }
-    holders = {holder: f"{path} {what}" for path, what in foreign.items() for holder in _with_parents([path])}
-    skip = {*listing.pointers, *foreign}
+    holders = {fold(it): f"{path} {what}" for path, what in foreign.items() for it in (path, *parents_of([path]))}
+    skip = FoldedSet((*listing.pointers, *foreign))
     paths, spared = [], []
+    in_parts = False
     for path, found in walk(tree, skip, skip_unreadable=True):
         if path in listing.tracked and not found.is_dir(follow_symlinks=False):
             continue
-        marked = settings.detect_caches and path not in skip and _is_marked(found)
-        if not (marked or is_named(found.name) or is_named(path)) or found.is_symlink() or found.name == ".git":
+        if not looks_like_cache(path, found, settings, may_enter=path not in skip):
             continue
         skip.add(path)  # also if it has to stay: to take the caches inside it would leave half of it
-        if path in tracked:
+        if path in listing.tracked_places:
             continue
-        if path in holders:
-            spared.append(f"{path} is no cache, as {holders[path]}")
-        elif path not in untracked:  # whatever is neither, and holds nothing that is, is ignored
-            paths.append(path)
+        if fold(path) in holders:
+            spared.append(f"{path} is no cache, as {holders[fold(path)]}")
+        elif path not in listing.untracked_places:  # whatever is neither, and holds nothing that is, is ignored
+            parts = parts_made_by_tool(path, tree / path)
+            in_parts |= parts not in ([path], [])
+            paths += parts
         elif found.is_dir():
             spared.append(f"{path} is no cache, as git does not ignore all of it")
-    return Caches(tuple(sorted(paths)), tuple(sorted(spared)))
+    return Caches(tuple(sorted(paths)), in_parts, tuple(sorted(spared)))
 
 
-def _is_marked(found: os.DirEntry[str]) -> bool:
-    if not found.is_dir(follow_symlinks=False):
+def looks_like_cache(path: str, found: os.DirEntry[str], settings: TrashSettings, may_enter: bool = True) -> bool:
+    """Tells whether it has the name or the marks of a cache, whatever git knows of it."""
+    if found.is_symlink() or found.name == ".git":
         return False
-    tag = f"{found.path}/CACHEDIR.TAG"
+    is_named = _name_matcher(settings.caches)
+    if is_named(found.name) or is_named(path):
+        return True
+    if not (settings.detect_caches and may_enter and found.is_dir()):
+        return False
     environment = f"{found.path}/pyvenv.cfg"
-    return _is_plain_file(environment) or (_is_plain_file(tag) and (read_small(Path(tag)) or "").startswith(_TAG))
+    return (os.path.isfile(environment) and not os.path.islink(environment)) or bool(read_tag(found.path))
 
 
-def _is_plain_file(path: str) -> bool:
-    return os.path.isfile(path) and not os.path.islink(path)
-
-
-def _with_parents(paths: Collection[str]) -> set[str]:
-    return {*paths, *parents_of(paths)}
+@cache
+def _name_matcher(globs: tuple[str, ...]) -> Callable[[str], object]:
+    return glob_matcher(tuple(glob.strip("/") for glob in globs))

@@ -6,8 +6,10 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from cleanupd.config.schema import RepoSettings
 from cleanupd.git.files import read_files, staged_changes
 from cleanupd.git.history import has_unpushed_commits
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
@@ -16,7 +18,7 @@ from cleanupd.git.run import Git
 from cleanupd.model import agent_tools
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
-from cleanupd.paths import real_path
+from cleanupd.paths import FoldedSet, real_path
 from cleanupd.system.disk import is_real_directory, parents_of, walk
 from cleanupd.system.usage import written_at
 
@@ -40,6 +42,17 @@ class FileListing:
         """The `.git` of each."""
         return [".git", *(f"{module.path}/.git" for module in self.submodules)]
 
+    @cached_property
+    def tracked_places(self) -> FoldedSet:
+        """Each file that the index or HEAD has, and each directory above one. Ask only once the listing is whole."""
+        files = (*self.tracked, *self.changed)
+        return FoldedSet((*files, *parents_of(files)))
+
+    @cached_property
+    def untracked_places(self) -> FoldedSet:
+        """The same for the files that git neither tracks nor ignores."""
+        return FoldedSet((*self.untracked, *parents_of(self.untracked)))
+
 
 def read_contents(
     git: Git, candidate: Candidate, worktree: Worktree, tree: Path, caches: Sequence[str]
@@ -57,8 +70,7 @@ def read_contents(
     saved = tuple(f"{folder}/" for folder in unsaved)
 
     def is_work(path: str) -> bool:
-        disposable = path.startswith(saved) or _is_disposable(path, settings.disposable)
-        return not (disposable or (settings.strays and _is_stray(tree, path, caches)))
+        return not (path.startswith(saved) or is_dispensable(tree, path, settings, caches))
 
     watched = {*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files)}
     dated = candidate.grace or not (candidate.proof and candidate.proof.finished)
@@ -162,6 +174,11 @@ def _lineage_files(worktree: Worktree, tree: Path, stages: Iterable[str]) -> Ite
                 entries = walk(tree / stage / name)
                 files = [f"{stage}/{name}/{path}" for path, entry in entries if not entry.is_dir(follow_symlinks=False)]
                 yield f"{stage}/{name}", files
+
+
+def is_dispensable(tree: Path, path: str, settings: RepoSettings, caches: Sequence[str]) -> bool:
+    """Tells whether a file that git does not track is a stray, or `disposable` by the config."""
+    return _is_disposable(path, settings.disposable) or (settings.strays and _is_stray(tree, path, caches))
 
 
 def _is_disposable(path: str, globs: tuple[str, ...]) -> bool:

@@ -1,4 +1,4 @@
-"""Finds what one checkout of a repo needs of another: by a symlink near its top, or by an editable install."""
+"""Finds what would break if a worktree went: another checkout that links into it, or a hook, service or command."""
 
 import json
 import os
@@ -11,7 +11,9 @@ from urllib.parse import unquote, urlsplit
 
 from cleanupd.model.facts import Dependent
 from cleanupd.model.repo import Repo
-from cleanupd.paths import real_path
+from cleanupd.observe.references import Reference, references_from_outside
+from cleanupd.paths import PathIndex, real_path
+from cleanupd.system.disk import read_start
 
 _DEPTH = 3  # as in `apps/web/node_modules`
 _MOST_HOPS = 40  # as in the kernel
@@ -21,19 +23,23 @@ _QUOTED_PATH = re.compile(r"""(['"])(/.+?)\1""")
 
 
 def find_dependents(repo: Repo) -> dict[Path, tuple[Dependent, ...]]:
-    """By the worktree that they need. Each checkout is named once, with the first of its links."""
+    """Returns the dependents by the worktree that they need. A checkout is named once, with the first of its links."""
     tops = {real_path(checkout.path): checkout.path for checkout in repo.checkouts}
+    index = PathIndex(tops)
+    owned = [(checkout, link) for top, checkout in tops.items() for link in _links(top, tops)]
+    owned += [(Path(reference.file), reference) for reference in references_from_outside(repo)]
     found: dict[Path, dict[Path, Dependent]] = defaultdict(dict)
-    for top, checkout in tops.items():
-        for holder, leads_to, editable in _links(top, tops):
-            for place in _passes_through(os.path.dirname(holder), leads_to):
-                if place != top and place in tops and os.path.exists(os.path.join(os.path.dirname(holder), leads_to)):
-                    found[tops[place]].setdefault(checkout, Dependent(checkout, holder, editable))
+    for owner, reference in owned:
+        folder = os.path.dirname(reference.file)
+        for top in filter(None, map(index.find, _passes_through(folder, reference.path))):
+            needed = os.path.join(folder, reference.path) if reference.must_exist else top
+            if tops[top] != owner and os.path.exists(needed):
+                found[tops[top]].setdefault(owner, Dependent(owner, reference.file, reference.kind))
     return {worktree: tuple(dependents.values()) for worktree, dependents in found.items()}
 
 
-def _links(top: str, checkouts: Container[str]) -> Iterator[tuple[str, str, bool]]:
-    """The file that holds each, where it leads, and whether it is an editable install. The nearest come first."""
+def _links(top: str, checkouts: Container[str]) -> Iterator[Reference]:
+    """Yields the symlinks and editable installs near the top of a checkout, the nearest first."""
     pending = deque([(top, 1)])
     while pending:
         folder, depth = pending.popleft()
@@ -42,7 +48,7 @@ def _links(top: str, checkouts: Container[str]) -> Iterator[tuple[str, str, bool
                 if entry.name in _MARKS_OF_AN_ENVIRONMENT:
                     yield from _editable_installs(folder)
                 elif entry.is_symlink():
-                    yield entry.path, os.readlink(entry.path), False
+                    yield Reference(entry.path, os.readlink(entry.path), "symlink")
                     if any(os.path.exists(f"{entry.path}/{mark}") for mark in _MARKS_OF_AN_ENVIRONMENT):
                         yield from _editable_installs(real_path(entry.path))
                 elif entry.is_dir() and entry.path not in checkouts and _is_worth_entering(entry, depth):
@@ -57,11 +63,12 @@ def _is_worth_entering(entry: os.DirEntry[str], depth: int) -> bool:
     return entry.name == "node_modules" or deeper or (entry.name != ".git" and depth < _DEPTH)
 
 
-def _editable_installs(environment: str) -> Iterator[tuple[str, str, bool]]:
+def _editable_installs(environment: str) -> Iterator[Reference]:
     for packages in Path(environment).glob("lib*/*/site-packages"):
         for name in sorted(os.listdir(packages)):
             with suppress(OSError, ValueError, LookupError, TypeError):  # what Python could not use either
-                yield from ((str(packages / name), path, True) for path in _sources_named_in(packages / name))
+                for path in _sources_named_in(packages / name):
+                    yield Reference(str(packages / name), path, "editable install")
 
 
 def _sources_named_in(file: Path) -> list[str]:
@@ -77,8 +84,7 @@ def _sources_named_in(file: Path) -> list[str]:
 
 
 def _read(file: Path) -> str:
-    with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
-        return os.fsdecode(source.read(_LONGEST_FILE)).replace("\0", "")
+    return os.fsdecode(read_start(file, _LONGEST_FILE)).replace("\0", "")
 
 
 def _passes_through(folder: str, path: str) -> Iterator[str]:

@@ -10,9 +10,12 @@ from pathlib import Path
 from cleanupd.errors import describe
 from cleanupd.git.layout import own_git_dir
 from cleanupd.model.facts import Candidate, Contents, Interior
+from cleanupd.model.reasons import Ground
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.agent_records import AgentRecords
 from cleanupd.observe.caches import find_caches
 from cleanupd.observe.contents import read_contents, read_remains
+from cleanupd.observe.ignored_work import find_ignored_work
 from cleanupd.observe.interior import recall_interior, walk_interior
 from cleanupd.paths import real_path
 from cleanupd.policy.grounds import may_go
@@ -31,6 +34,7 @@ class Inspector:
         """What is in `also` counts as a checkout too."""
         self.now = now
         self.thorough = thorough
+        self.agent_records = AgentRecords()
         self._session = session
         self._mounts = read_mounts()
         self._checkouts_below: dict[str, list[str]] = defaultdict(list)
@@ -50,7 +54,7 @@ class Inspector:
 
         What is `assumed` takes the place of the walk through all of it.
         """
-        candidate = replace(candidate, contents=None, interior=None, caches=None)
+        candidate = replace(candidate, contents=None, interior=None, caches=None, ignored_work=None)
         assert candidate.worktree
         try:
             return self._inspect(candidate, candidate.worktree, moved_to, assumed)
@@ -76,7 +80,9 @@ class Inspector:
         session = self._session
         tree = moved_to or worktree.path
         if candidate.missing_since is not None:
-            return replace(candidate, contents=read_remains(session.git, worktree), interior=Interior())
+            return replace(
+                candidate, contents=read_remains(session.git, worktree), interior=Interior(), ignored_work=()
+            )
         if os.path.islink(tree):
             return replace(candidate, interior=Interior(mounts=("its path has become a symlink",)))
         known = self.known_inside(worktree.path, tree)
@@ -90,10 +96,13 @@ class Inspector:
 
         contents, listing = read_contents(session.git, candidate, worktree, tree, session.config.trash.caches)
         candidate = replace(candidate, contents=contents)
-        if not self.thorough and not may_go(candidate, self.now, BEFORE_CONTENTS):
-            return candidate
         mounts = self.mounts_in(tree)
         afresh = bool(moved_to) or self.thorough
+        if self._wants_ignored_work(candidate, afresh):
+            work = find_ignored_work(tree, listing, [*mounts, *known.repos], candidate.repo, session.config.trash)
+            candidate = replace(candidate, ignored_work=work)
+        if not self.thorough and not may_go(candidate, self.now, BEFORE_CONTENTS):
+            return candidate
         if afresh:
             interior = assumed or walk_interior(tree, listing.tracked, [*mounts, *listing.pointers])[0]
         else:
@@ -102,5 +111,14 @@ class Inspector:
         caches = find_caches(tree, listing, interior, mounts, session.config.trash) if afresh else None
         return replace(candidate, interior=interior, caches=caches)
 
+    def _wants_ignored_work(self, candidate: Candidate, afresh: bool) -> bool:
+        """Tells whether it is needed: for the report of one that goes, or before one is taken for empty."""
+        if candidate.ground is Ground.TRIMMED:
+            return False
+        if afresh or (self._session.only_looks and may_go(candidate, self.now)):
+            return True
+        looks_clean = candidate.contents and not (candidate.contents.changed or candidate.contents.untracked)
+        return bool(looks_clean and candidate.proof and candidate.proof.work != "own")
+
     def mounts_in(self, directory: Path) -> list[str]:
-        return [os.path.relpath(mount, real_path(directory)) for mount in within(directory, self._mounts)]
+        return within(directory, self._mounts)

@@ -10,9 +10,10 @@ from cleanupd.git.blobs import Blobs
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item
+from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.room import place_of
-from cleanupd.observe.surplus import find_surplus
-from cleanupd.policy.chores import DueChore
+from cleanupd.observe.surplus import find_surplus, with_caches_searched
+from cleanupd.policy.chores import DueChore, with_ignored_work, with_set_aside
 from cleanupd.policy.plan import Decision, Plan
 from cleanupd.session import Session
 from cleanupd.system.usage import Forecast, disk_of, measure
@@ -24,7 +25,7 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
     session.setup.progress("Measuring")
     forecast = Forecast()
     chores = tuple(_sized_chore(session, forecast, due) for due in plan.chores)
-    removals = tuple(map(_sized_removal, plan.removals))
+    removals = tuple(_sized_removal(session, decision) for decision in plan.removals)
     gains = Counter[int]()
 
     def gain(place: Path, item: Item) -> None:
@@ -42,7 +43,10 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
         if trim.for_room and (disk := disk_of(tree)) and disk.free + gains[disk.device] >= trim.min_free:
             continue
         if trim.goes and caches:
-            trim = replace(trim, item=replace(trim.item, bytes=forecast.freed_by(tree / it for it in caches.paths)))
+            item = replace(trim.item, bytes=forecast.freed_by(tree / it for it in caches.paths))
+            with suppress(OSError):  # a build is at work
+                item = with_set_aside(item, find_hand_edits({path: tree / path for path in caches.paths}))
+            trim = replace(trim, item=item)
             gain(tree, trim.item)
         trims.append(trim)
     return replace(plan, chores=chores, removals=removals, trims=tuple(trims))
@@ -52,14 +56,16 @@ def _sized_chore(session: Session, forecast: Forecast, due: DueChore) -> DueChor
     if not (due.chore == "compacted" and isinstance(due.entry, WorktreeEntry)):
         return replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
     with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
-        surplus = find_surplus(session.git, Blobs(session.git, due.entry.git_dir), due.entry)
+        entry = with_caches_searched(due.entry)
+        surplus = find_surplus(session.git, Blobs(session.git, entry.git_dir), entry)
         freed = forecast.freed_by(due.entry.tree / it for it in (*surplus.caches, *surplus.files, *surplus.large_files))
-        return replace(due, item=replace(due.item, bytes=freed))
+        return replace(due, item=with_set_aside(replace(due.item, bytes=freed), entry.set_aside))
     return due
 
 
-def _sized_removal(decision: Decision[Candidate]) -> Decision[Candidate]:
+def _sized_removal(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
     worktree = decision.subject.worktree
     if not (decision.goes and worktree):
         return decision
-    return replace(decision, item=replace(decision.item, bytes=measure(worktree.path, beside=[worktree.admin]).bytes))
+    item = with_ignored_work(decision.item, decision.subject, session.now(), session.config.trash)
+    return replace(decision, item=replace(item, bytes=measure(worktree.path, beside=[worktree.admin]).bytes))

@@ -1,6 +1,7 @@
 """Measures all that takes disk, with the facts that say what could free it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from cleanupd.observe.gather import marks_by_repo, read_candidates
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.interior import GIT_NAMES
 from cleanupd.observe.orphans import Orphan
+from cleanupd.observe.surplus import deletable_caches
 from cleanupd.observe.survey import with_users
 from cleanupd.observe.trimming import ready_to_trim, with_movable_caches
 from cleanupd.session import Session
@@ -74,7 +76,9 @@ def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
         it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
         caches = it.caches.paths if it.caches else ()
         usage = measure(tree, caches, skip=inspector.not_its_own(tree), beside=[admin], names_to_notice=GIT_NAMES)
-        return usage, {name: getattr(it, name) for name in ("contents", "interior", "caches", "unreadable")}
+        return usage, {
+            name: getattr(it, name) for name in ("contents", "interior", "caches", "ignored_work", "unreadable")
+        }
 
     # Few worktrees hold a repo. The walk that looks for one is made only if measuring has come upon a sign.
     usage, facts = look(Interior())
@@ -86,4 +90,8 @@ def _look_at_orphan(inspector: Inspector, orphan: Orphan) -> _Look:
 
 
 def _look_at_entry(entry: Entry) -> _Look:
-    return usage_of(entry, entry.caches if isinstance(entry, WorktreeEntry) and not entry.compacted else ()), {}
+    caches: Sequence[str] = ()
+    if isinstance(entry, WorktreeEntry) and not entry.compacted:
+        with suppress(OSError):  # measuring names what cannot be read
+            caches = deletable_caches(entry)
+    return usage_of(entry, caches), {}

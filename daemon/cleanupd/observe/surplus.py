@@ -9,6 +9,8 @@ import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import structs
+
 from cleanupd.git import lfs
 from cleanupd.git.blobs import Blob, Blobs
 from cleanupd.git.config import read_config
@@ -16,6 +18,8 @@ from cleanupd.git.files import is_blob
 from cleanupd.git.objects import borrows_objects
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
+from cleanupd.observe.cache_parts import parts_made_by_tool
+from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.system.disk import walk
 
 Restorable = tuple[Blob, os.stat_result]
@@ -28,6 +32,22 @@ class Surplus:
     large_files: dict[str, Restorable] = field(default_factory=dict)  # each by its name in `lfs_store`
     lfs_store: Path | None = None
     others: int = 0  # how many files have to stay
+
+
+def deletable_caches(entry: WorktreeEntry) -> tuple[str, ...]:
+    """Returns an entry's caches without what a person put there, which the version that made it may not have known."""
+    if entry.caches_searched:
+        return entry.caches
+    return tuple(part for path in entry.caches for part in parts_made_by_tool(path, entry.tree / path))
+
+
+def with_caches_searched(entry: WorktreeEntry) -> WorktreeEntry:
+    """Returns an entry with its final caches, and the files to set aside from them. It saves nothing."""
+    if entry.caches_searched or not entry.caches:
+        return entry
+    caches = deletable_caches(entry)
+    edits = find_hand_edits({path: entry.tree / path for path in caches})
+    return structs.replace(entry, caches=caches, set_aside=edits, caches_searched=True)
 
 
 def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:

@@ -35,7 +35,9 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
     thorough = inspector.thorough
     complete = {f.path for f in subjects.folders if thorough or not first_obstacle(lineage_rules.RULES, f, now)}
     # Before any git of ours is at work in them.
-    users = find_users([*(it.worktree.path for it in subjects.candidates if it.worktree), *complete])
+    trees = [it.worktree.path for it in subjects.candidates if it.worktree]
+    any_may_go = any(may_go(with_remembered_write(it, session.memos), now) for it in subjects.candidates)
+    users = find_users([*trees, *complete], quickly=not (thorough or complete or any_may_go))
     candidates = [with_users(session, it, users, now) for it in subjects.candidates]
     if idle is not None:
         candidates = _idle_for(session, candidates, idle, now)

@@ -14,9 +14,11 @@ from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.orphans import as_orphan
 from cleanupd.observe.sites import top_around
-from cleanupd.text import some
+from cleanupd.paths import FoldedSet
+from cleanupd.text import as_typed, some
 
 T = TypeVar("T")
+_ACTION_PREFIX = "action:"
 Names = tuple[Sequence[str], str | None]  # its paths, and its branch
 
 
@@ -53,7 +55,7 @@ def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) ->
     for spelling in paths_meant:
         if exact := [thing for thing, paths, _ in named if spelling in paths]:
             return exact
-    on_branch = [thing for thing, _, branch in named if branch == text]
+    on_branch = [thing for thing, _, branch in named if branch == text.removeprefix("refs/heads/")]
     return on_branch or [thing for thing, paths, _ in named if any(path.endswith(end) for path in paths)]
 
 
@@ -82,11 +84,13 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
 
 
 def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
-    """By its action, or else the newest one for that target. `entries` are oldest first."""
-    matches = [entry for entry in entries if entry.action == as_action(text)]
-    if not matches:
-        matches = best_matches(text, entries, lambda entry: ((entry.target, entry.went_to or ""), branch_of(entry)))
-    matches.sort(key=lambda entry: entry.kind != "caches")  # a stuck trim must not hide what can be undone
+    """Finds a trash entry by its action, or else the newest one of that target. `entries` are oldest first."""
+    numbered = [entry for entry in entries if entry.action == as_action(text)]
+    named = best_matches(text, entries, lambda entry: ((entry.target, entry.went_to or ""), branch_of(entry)))
+    if numbered and (others := [entry for entry in named if entry not in numbered]):
+        raise ambiguous_number(text, numbered[-1], others[-1].target)
+    matches = numbered or named
+    matches.sort(key=lambda entry: entry.kind != "caches")  # a trim must not hide what can be undone
     newest = {(entry.repo, entry.target): entry for entry in matches}
     if len(newest) > 1:
         choices = some([f"{entry.target} (action {entry.action})" for entry in newest.values()])
@@ -94,15 +98,25 @@ def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     return matches[-1] if matches else None
 
 
+def ambiguous_number(text: str, numbered: Entry, target: str) -> AmbiguousEntry:
+    other = target if target.startswith("/") else f"refs/heads/{target}"
+    return AmbiguousEntry(
+        f"{text} is both an action and a name. Write {_ACTION_PREFIX}{text} for the action on {numbered.target}, or "
+        f"{as_typed(other)} for the other."
+    )
+
+
 def as_action(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 16 else None
+    """Returns the number in `57` or `action:57`."""
+    digits = text.removeprefix(_ACTION_PREFIX)
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 16 else None
 
 
 def targets_in(repo: Repo) -> Iterator[Target]:
     yield from (Target(repo, "worktree", str(tree.path), tree) for tree in repo.linked)
     with suppress(OSError):  # a sweep reports lineage that it cannot list
         yield from (Target(repo, "lineage", str(folder)) for folder in active_folders(repo))
-    checked_out = {tree.branch for tree in repo.checkouts}
+    checked_out = FoldedSet(tree.branch or "" for tree in repo.checkouts)
     yield from (Target(repo, "branch", name) for name in repo.branches if name not in checked_out)
 
 

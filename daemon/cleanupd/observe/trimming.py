@@ -103,10 +103,11 @@ def with_movable_caches(it: Candidate) -> Candidate:
     tree = Path(it.target)
     if it.caches.paths and not _has_somewhere_to_go(tree, it.repo.git_dir):
         why = f"its caches stay, as they can be renamed neither into the trash nor into {tree.parent}"
-        return replace(it, caches=Caches((), (why,)))
+        return replace(it, caches=Caches(spared=(why,)))
     fixed = {path for path in it.caches.paths if not _may_move(tree / path)}
     spared = (f"{path} stays, as this user may not move it (a container may have made it)" for path in sorted(fixed))
-    return replace(it, caches=Caches(tuple(sorted({*it.caches.paths} - fixed)), (*it.caches.spared, *spared)))
+    movable = tuple(sorted({*it.caches.paths} - fixed))
+    return replace(it, caches=replace(it.caches, paths=movable, spared=(*it.caches.spared, *spared)))
 
 
 def _has_somewhere_to_go(tree: Path, git_dir: Path) -> bool:

@@ -14,6 +14,7 @@ from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import Disk, Usage
+from cleanupd.observe.ignored_work import MOST_FOUND
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.names import short_names
 from cleanupd.observe.orphans import Orphan, find_orphans
@@ -27,7 +28,7 @@ from cleanupd.policy.chores import can_compact
 from cleanupd.session import Session
 from cleanupd.system.mounts import mount_point
 from cleanupd.system.usage import disk_of
-from cleanupd.text import count
+from cleanupd.text import count, some
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +133,8 @@ def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
         parts.append(count(changes, "uncommitted change"))
     if unpushed:
         parts.append(count(unpushed, "unpushed commit"))
+    if ignored := len(candidate.ignored_work or ()):
+        parts.append(f"{'at least ' * (ignored == MOST_FOUND)}{count(ignored, 'ignored file')}")
     if contents and contents.lineage:
         parts.append(count(len(contents.lineage), "lineage folder"))
     if contents and contents.faults:
@@ -146,6 +149,17 @@ def _of_orphan(orphan: Orphan, usage: Usage) -> Holding:
     )
 
 
+def _describe_trashed_work(entry: Entry) -> str | None:
+    if entry.may_hold_unfinished_work:
+        return "whatever was unfinished in it"
+    parts = []
+    if entry.ignored_work:
+        parts.append(f"ignored work ({some(entry.ignored_work)})")
+    if entry.set_aside:
+        parts.append(f"{count(len(entry.set_aside), 'file')} set aside")
+    return ", ".join(parts) or None
+
+
 def _of_entry(entry: Entry, usage: Usage) -> Holding:
     holding = Holding(
         entry.repo,
@@ -155,7 +169,7 @@ def _of_entry(entry: Entry, usage: Usage) -> Holding:
         entry.time,
         tool=tool_of(Path(entry.target), branch_of(entry)) if entry.kind in ("worktree", "caches") else None,
         reason=entry.reason,
-        work="whatever was unfinished in it" if entry.may_hold_unfinished_work else None,
+        work=_describe_trashed_work(entry),
         action=entry.action,
     )
     if entry.state != "done":

@@ -80,9 +80,14 @@ def _afterword(plan: Plan, now: float) -> str:
 
 def _in_trash(session: Session, entry: Entry) -> Explanation:
     retention = session.config.trash.retention
-    until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(entry.time + retention)}"
+    end = (entry.corrected_time or entry.time) + retention
+    until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(end)}"
     about = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
-    return Explanation(entry.item("done"), about, [], f"`cleanupd undo {entry.action}` takes it back{until}.")
+    way_back = f"`cleanupd undo {entry.action}` takes it back"
+    if entry.kind == "caches":
+        about = "It is not there now, and cleanupd only trimmed it."
+        way_back = f"`cleanupd trash get {entry.action} PATH` gives the files that were set aside"
+    return Explanation(entry.item("done"), about, [], f"{way_back}{until}.")
 
 
 def _gone(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:

@@ -9,19 +9,23 @@ from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.actions.undo import hold, undo
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, LedgerError, UsageError, describe
+from cleanupd.git.run import Git
 from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.observe.reach import all_entries, reachable_sites
-from cleanupd.observe.targets import as_action, recorded_targets, resolve_entry
-from cleanupd.policy.chores import Chore
+from cleanupd.observe.repos import read_repos_offline
+from cleanupd.observe.targets import ambiguous_number, as_action, recorded_targets, resolve_entry
+from cleanupd.policy.chores import Chore, true_time, without_parked
 from cleanupd.session import Session
+from cleanupd.system.platforms import current as platform
+from cleanupd.text import some
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
-_NO_WAY_BACK = "{} was only trimmed. That leaves nothing in the trash, and cannot be undone: build there again."
+_NO_WAY_BACK = "{} was only trimmed. That cannot be undone: build there again."
 
 
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
@@ -53,7 +57,12 @@ def choose_to_purge(entries: Sequence[Entry], by_age: bool) -> list[Entry]:
     A half-done undo is spared by a choice by age, as on schedule: its age is that of the action that it takes back.
     """
     spared = ("acting", "restoring") if by_age else ("acting",)
-    return [entry for entry in entries if entry.state not in spared and not entry.is_parked]
+    return [entry for entry in without_parked(entries) if entry.state not in spared]
+
+
+def with_age_over(entries: Sequence[Entry], seconds: float, now: float) -> list[Entry]:
+    uptime = platform.read_uptime()
+    return [entry for entry in entries if now - true_time(entry, now, uptime) >= seconds]
 
 
 def purge_chosen(session: Session, chosen: Sequence[Entry], repos: Sequence[str]) -> list[Item]:
@@ -73,23 +82,43 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
         if session.should_stop:
             break
         try:
-            if isinstance(entry, TrimEntry):
-                session.errors.append(_NO_WAY_BACK.format(entry.target))
-            elif present := store.load(entry.path):
-                items.append(undo(session, present))
-                if isinstance(present, WorktreeEntry) and items[-1].kind == "branch":
-                    session.errors.append(f"only the branch of {entry.target} came back: {describe_loss(present)}")
-            elif entry.state == "purging":
-                session.errors.append(f"{entry.target} was purged from the trash, which cannot be undone.")
-            else:
-                with in_charge_of(session, entry.git_dir):
-                    hold(entry)  # a rollback sets none
-                items.append(entry.item("undone", "put back by recovery"))
+            with in_charge_of(session, entry.git_dir):
+                items += _undo_chosen(session, entry)
         except LedgerError:
             raise
         except Exception as error:
             session.errors.append(f"cannot undo action {entry.action}: {describe(error)}")
     return items
+
+
+def _undo_chosen(session: Session, chosen: Entry) -> list[Item]:
+    """Undoes an entry as it is now. Recovery, or a cleanupd with another ledger, may have changed it since."""
+    if isinstance(chosen, TrimEntry):
+        saved = (
+            f" `cleanupd trash get {chosen.action} PATH` gives {some(chosen.set_aside)}." if chosen.set_aside else ""
+        )
+        session.errors.append(_NO_WAY_BACK.format(chosen.target) + saved)
+        return []
+    entry = store.load(chosen.path)
+    if entry and not isinstance(entry, TrimEntry):
+        item = undo(session, entry)
+        if isinstance(entry, WorktreeEntry) and item.kind == "branch":
+            session.errors.append(f"only the branch of {entry.target} came back: {describe_loss(entry)}")
+        return [item]
+    if chosen.state == "purging":
+        session.errors.append(f"{chosen.target} was purged from the trash, which cannot be undone.")
+        return []
+    if chosen.state == "done" and not _is_back(session, chosen):
+        session.errors.append(f"{chosen.target} has just been purged or undone by another cleanupd.")
+        return []
+    hold(chosen)  # a rollback sets none
+    return [chosen.item("undone", "put back by recovery")]
+
+
+def _is_back(session: Session, entry: Entry) -> bool:
+    """Tells whether recovery has just finished an undo of this entry."""
+    last = last_event(session.ledger, {"action": [entry.action], "target": [entry.target]})
+    return last is not None and last["outcome"] in ("undone", "rolled-back")
 
 
 def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list[Entry]:
@@ -100,6 +129,16 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
     if entries := [e for e in entries if e.action in actions or not actions or e.state != "done"]:
         return entries
     raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")
+
+
+def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entry: Entry, repos: Sequence[str]) -> None:
+    """Refuses a number that was read as an action, if a worktree that is still in place has it as its name."""
+    if text != str(entry.action):
+        return
+    live, _ = read_repos_offline(Git(config.git_timeout), reachable_sites(config, ledger, repos), config)
+    for worktree in (tree for repo in live for tree in repo.linked):
+        if text in (worktree.path.name, worktree.branch):
+            raise ambiguous_number(text, entry, str(worktree.path))
 
 
 def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:

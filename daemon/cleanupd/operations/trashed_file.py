@@ -2,21 +2,35 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.blobs import stream_blob
 from cleanupd.git.run import Git
-from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
+from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry, WorktreeEntry
 from cleanupd.system.disk import parents_of
 from cleanupd.trash.compacted import Deleted, read_deleted
 from cleanupd.trash.directories import describe_loss, has_lost_its_annex
 
 
+def holder_of(named: Entry, others: Sequence[Entry], text: str) -> Entry:
+    """Returns the entry to read a file from. Each trim of a worktree sets files aside in an entry of its own."""
+    path = _inside(named, text)
+    if isinstance(named, DirectoryEntry) and os.path.lexists(named.tree / path):
+        return named
+    same_worktree = (entry for entry in reversed(others) if (entry.repo, entry.target) == (named.repo, named.target))
+    return next((entry for entry in (named, *same_worktree) if path in entry.set_aside), named)
+
+
 def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     """`text` is relative to the top of the entry's directory, or is the absolute path that the file had."""
     path = _inside(entry, text)
+    if path in entry.set_aside and _copy(entry.set_aside_directory / path, sink):
+        return
+    if isinstance(entry, TrimEntry) and entry.set_aside:
+        raise CleanupdError(f"{path} was not set aside from {entry.target}. `cleanupd trash list` names what was.")
     if not (isinstance(entry, DirectoryEntry) and entry.holds_files):
         where = f"They are in {entry.went_to}." if entry.went_to else "Name a worktree that was removed."
         raise CleanupdError(f"the trash has no files of {entry.target}. {where}")

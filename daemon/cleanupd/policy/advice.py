@@ -46,6 +46,9 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
         return f"it is live, used by {names}, so close that first", True
     if it.proof and it.proof.under_review_in:
         return f"it is a checkout of the open PR #{it.proof.under_review_in}", True
+    if not uncommitted and work != "own" and (it.ignored_work or it.agent_session):
+        unseen = f"ignored work: {some(it.ignored_work)}" if it.ignored_work else it.agent_session
+        return f"git sees no work of its own, but it has {unseen}", True
     if not uncommitted and (contents or it.worktree is None):
         if work == "none":
             return "it is empty", False

@@ -1,15 +1,23 @@
 """When a trash entry is compacted or purged."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from cleanupd.config.schema import TrashSettings
-from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.model.entry import Entry, Removal, WorktreeEntry, saved_branches
+from cleanupd.model.facts import Candidate
 from cleanupd.model.observed import Facts
+from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
+from cleanupd.text import some
+from cleanupd.times import to_iso
 
 Chore = Literal["compacted", "purged"]
+
+_MOST_PATHS_REPORTED = 20
+_CLOCK_TOLERANCE = 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,13 +28,49 @@ class DueChore:
 
 
 def chores_due(facts: Facts, settings: TrashSettings) -> Iterator[DueChore]:
+    expired = {entry.path for entry in past_retention(facts, settings)}
+    expired &= {entry.path for entry in without_parked(facts.entries, also=facts.to_park)}
     for entry in facts.entries:
-        age = facts.now - entry.time
+        age = facts.now - true_time(entry, facts.now, facts.uptime)
         is_time = age >= settings.compact_after or entry.path in facts.on_full_disks
-        if entry.state == "done" and age >= settings.retention and not entry.is_parked:
+        if entry.path in expired:
             yield DueChore(entry, "purged", chore_item(entry, "purged"))
         elif can_compact(entry) and is_time and entry.path not in facts.being_compacted:
             yield DueChore(entry, "compacted", chore_item(entry, "compacted"))
+
+
+def past_retention(facts: Facts, settings: TrashSettings) -> list[Entry]:
+    finished = (entry for entry in facts.entries if entry.state == "done" and not entry.is_parked)
+    return [it for it in finished if facts.now - true_time(it, facts.now, facts.uptime) >= settings.retention]
+
+
+def without_parked(entries: Sequence[Entry], also: Container[Path] = ()) -> list[Entry]:
+    """Leaves out what is parked or in `also`, and the files that a trim set aside from such a worktree."""
+    parked = {entry.path: entry.target for entry in entries if entry.is_parked or entry.path in also}
+    targets = set(parked.values())
+    return [it for it in entries if it.path not in parked and not (it.set_aside and it.target in targets)]
+
+
+def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> float:
+    """Returns when an entry was made by today's clock. That is later than its `time` if the clock was behind then."""
+    if uptime and entry.uptime and uptime[0] == entry.uptime[0]:
+        made = now - (uptime[1] - entry.uptime[1])
+        if made < entry.time + _CLOCK_TOLERANCE:
+            return entry.time
+        known = entry.corrected_time or entry.time
+        return known if abs(made - known) < _CLOCK_TOLERANCE else made
+    if entry.corrected_time:
+        return entry.corrected_time
+    # After a reboot, the only sign is that it claims to be older than its own worktree or branch.
+    is_impossible = any(entry.time + _CLOCK_TOLERANCE < earlier <= now for earlier in _times_before(entry))
+    return now if is_impossible else entry.time
+
+
+def _times_before(entry: Entry) -> Iterable[float]:
+    if isinstance(entry, WorktreeEntry) and entry.born_ns:
+        yield entry.born_ns / 1e9
+    if isinstance(entry, Removal):
+        yield from (step.time for branch in saved_branches(entry) for step in branch.reflog)
 
 
 def can_compact(entry: Entry) -> bool:
@@ -36,3 +80,22 @@ def can_compact(entry: Entry) -> bool:
 def chore_item(entry: Entry, chore: Chore) -> Item:
     detail = f"the {entry.kind} of action {entry.action}"
     return Item(entry.repo, "trash", entry.target, "planned", chore, detail, entry.pr, entry.issue)
+
+
+def with_ignored_work(item: Item, removed: Candidate, time: float, settings: TrashSettings) -> Item:
+    """Adds a removed worktree's ignored work to its item, with the day on which the purge takes that."""
+    if not removed.ignored_work:
+        return item
+    item = replace(item, ignored_work=removed.ignored_work[:_MOST_PATHS_REPORTED])
+    if item.reason == Reason.PARKED:
+        return item
+    forever = settings.retention == float("inf")
+    fate = "stays in the trash" if forever else f"is purged on {to_iso(time + settings.retention)[:10]}"
+    return replace(item, detail=f"{item.detail}; its ignored work ({some(removed.ignored_work)}) {fate}")
+
+
+def with_set_aside(item: Item, paths: tuple[str, ...]) -> Item:
+    """Adds the files that were saved from a worktree's caches to its item."""
+    if not paths:
+        return item
+    return replace(item, set_aside=paths, detail=f"{item.detail}; set aside {some(paths)}")

@@ -9,16 +9,16 @@ from cleanupd.policy.idle import due_times, is_due
 from cleanupd.policy.rules import FORGE_UNKNOWN, Obstacle, Rule, first_obstacle
 
 _UNFINISHED = {rules.no_pr, rules.pr_closed, rules.unmerged_commits, rules.not_on_trunk}
-_BY_HAND = {*_UNFINISHED, FORGE_UNKNOWN, rules.pr_open, rules.missing, rules.recent, rules.dirty}
+_BY_HAND = {*_UNFINISHED, FORGE_UNKNOWN, rules.pr_open, rules.missing, rules.recent, rules.dirty, rules.not_empty}
 _PROTECTED = {rules.on_trunk, rules.protected, rules.trunks_directory, rules.branch_alone}
 # What stands in the way of moving the whole worktree. A cache with a repo or a mount in it is no cache.
 _ONLY_FOR_A_MOVE = {rules.nested_repo, rules.mount, rules.immovable, rules.unsaved_lineage, rules.hook_failed}
 
 # A rule that is not named here keeps on every ground.
 WAIVES: dict[Ground, set[Rule[Candidate]]] = {
-    Ground.MERGED: set(),
+    Ground.MERGED: {rules.not_empty},
     Ground.EMPTY: _UNFINISHED,
-    Ground.IDLE: {*_UNFINISHED, rules.dirty},
+    Ground.IDLE: {*_UNFINISHED, rules.dirty, rules.not_empty},
     Ground.PARKED: _BY_HAND,
     Ground.DISCARDED: {*_BY_HAND, rules.branch_alone},
     Ground.TRIMMED: {*_BY_HAND, *_PROTECTED, *_ONLY_FOR_A_MOVE, rules.unborn, rules.moved, rules.edited},
@@ -33,7 +33,8 @@ def grounds_for(it: Candidate, now: float) -> list[Ground]:
 
 
 def waived_by(ground: Ground, it: Candidate) -> set[Rule[Candidate]]:
-    return WAIVES[ground] | _waived_on_a_trunk(ground, it)
+    by_name = it.named and (ground.by_hand or it.trimmed_by_hand)
+    return WAIVES[ground] | _waived_on_a_trunk(ground, it) | ({rules.claimed} if by_name else set())
 
 
 def obstacle_on(

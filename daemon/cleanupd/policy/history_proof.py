@@ -33,12 +33,15 @@ def prove_from_history(candidate: Candidate, tip: str, trunks: tuple[tuple[str, 
     landing = answers.value(WhereLanded(git_dir, tip, trunks))
     if landing is None:
         return Proof(False, Reason.UNMERGED_COMMITS, f"commit {tip[:8]} is in no trunk")
+    found: tuple[str, ...] = (tip,)
     if landing.by_ancestry:
         # So is a branch that was just created, and one that was reset to its trunk and left its work behind.
         own = own_tip(candidate.reflog)
         if own is None:
-            return Proof(False, Reason.NO_PR, "it has no commits of its own", work="none")
+            return Proof(False, Reason.NO_PR, "it has no commits of its own", work="none", found_in_trunk=found)
         if (landing := answers.value(WhereLanded(git_dir, own, trunks))) is None:
-            return Proof(False, Reason.UNMERGED_COMMITS, f"commit {own[:8]} is in no trunk", work="none")
+            detail = f"commit {own[:8]} is in no trunk"
+            return Proof(False, Reason.UNMERGED_COMMITS, detail, work="none", found_in_trunk=found)
+        found = tuple(dict.fromkeys((tip, own)))
     how = "merged" if landing.by_ancestry else "squashed or rebased"
-    return Proof(True, Reason.MERGED, f"{how} into {landing.trunk}", at=landing.at)
+    return Proof(True, Reason.MERGED, f"{how} into {landing.trunk}", at=landing.at, found_in_trunk=found)

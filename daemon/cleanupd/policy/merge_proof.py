@@ -199,5 +199,5 @@ def _with_work_from_history(candidate: Candidate, tip: str, proof: Proof, answer
         return local
     landing = answers.value(WhereLanded(candidate.repo.git_dir, tip, candidate.repo.all_trunks))
     if landing and landing.by_ancestry:
-        return replace(proof, work="none")
+        return replace(proof, work="none", found_in_trunk=(tip,))
     return replace(proof, work="landed") if landing and proof.work == "own" else proof

@@ -87,7 +87,7 @@ def _decide_removals(candidates: Sequence[Candidate], now: float, stop_processes
     decisions = []
     for candidate, decision in sorted(judged, key=lambda pair: bool(pair[0].dependents)):
         if candidate.worktree and (candidate.dependents or candidate.worktree.path in last):
-            staying = tuple(it for it in candidate.dependents if it.checkout not in going)
+            staying = tuple(it for it in candidate.dependents if it.owner not in going)
             decision = decide_on(candidate, dependents=staying, last_to_stay=candidate.worktree.path in last)
         decisions.append(decision)
     return decisions
@@ -96,7 +96,7 @@ def _decide_removals(candidates: Sequence[Candidate], now: float, stop_processes
 def free_to_go(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
     """Of worktrees that would all go, those that no checkout which stays needs, not even through another."""
     going = set(dependents)
-    while needed := {path for path in going if any(it.checkout not in going for it in dependents[path])}:
+    while needed := {path for path in going if any(it.owner not in going for it in dependents[path])}:
         going -= needed
     return going
 
@@ -110,7 +110,7 @@ def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
     users = candidate.users or Users()
-    stoppable = stop_processes and not users.blind and not any(process.ours for process in users.processes)
+    stoppable = stop_processes and not users.blind and all(it.stoppable and not it.ours for it in users.processes)
     # Processes are ended only if they alone keep it.
     judged = replace(candidate, users=Users()) if stoppable else candidate
     obstacles = []
@@ -160,7 +160,8 @@ def _insist_on_evidence(it: Candidate, ground: Ground) -> None:
     looked_inside = it.worktree is None or bool(it.users and it.interior and it.contents)
     proved = ground.by_hand or bool(it.proof and (it.proof.finished or ground is not Ground.MERGED))
     dated = it.files_dated or ground not in (Ground.EMPTY, Ground.IDLE)
-    if not (looked_inside and proved and dated):
+    searched = it.ignored_work is not None or ground is not Ground.EMPTY
+    if not (looked_inside and proved and dated and searched):
         raise AssertionError(f"{it.target} was not fully observed")
 
 

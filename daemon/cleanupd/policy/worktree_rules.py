@@ -81,6 +81,15 @@ def locked(it: Candidate, now: float) -> str | None:
     return None
 
 
+@rule(
+    Reason.CLAIMED,
+    "nobody has asked to keep it",
+    "Delete that file or unpin that thread. `park`, `discard` and `trim` still take it by name.",
+)
+def claimed(it: Candidate, now: float) -> str | None:
+    return it.claim
+
+
 @rule(Reason.BUSY, "no git operation is paused", "Finish or abort the git operation.")
 def busy(it: Candidate, now: float) -> str | None:
     return it.operation
@@ -128,7 +137,7 @@ def recent(it: Candidate, now: float) -> str | None:
 @rule(
     Reason.IN_USE,
     "no process is using it",
-    "Close those processes. If it is merged, `cleanupd sweep --once TARGET --stop-processes` does that.",
+    "Close those processes. If it is merged, `cleanupd sweep --once TARGET --stop-processes` ends those running there.",
     needs_person=True,
 )
 def in_use(it: Candidate, now: float) -> str | None:
@@ -137,8 +146,8 @@ def in_use(it: Candidate, now: float) -> str | None:
 
 @rule(
     Reason.NEEDED,
-    "no other checkout depends on it",
-    "Point that link elsewhere, or reinstall there. It goes once nothing that stays leads into it.",
+    "no other checkout, hook, service or link depends on it",
+    "Point that file elsewhere, or reinstall there. It goes once nothing that stays leads into it.",
     needs_person=True,
 )
 def needed(it: Candidate, now: float) -> str | None:
@@ -171,6 +180,16 @@ def dirty(it: Candidate, now: float) -> str | None:
     if it.interior and it.interior.unreadable:
         findings.append(f"{some(it.interior.unreadable)} cannot be read")
     return "; ".join(findings) or None
+
+
+@rule(Reason.DIRTY, "", "")
+def not_empty(it: Candidate, now: float) -> str | None:
+    """Names the work that git cannot see, in a worktree that git takes for empty."""
+    if not (it.proof and it.proof.work == "none"):
+        return None
+    if it.ignored_work:
+        return f"it has ignored work: {some(it.ignored_work)}"
+    return f"it has {it.agent_session}" if it.agent_session else None
 
 
 @rule(Reason.DIRTY, "", "")
@@ -210,6 +229,7 @@ CHEAP: tuple[Rule[Candidate], ...] = (
     trunks_directory,
     branch_alone,
     locked,
+    claimed,
     busy,
     UNREADABLE,
 )
@@ -224,6 +244,6 @@ PROOF: tuple[Rule[Candidate], ...] = (
     moved,
 )
 ACTIVITY = (missing, recent, in_use)
-CONTENTS = (needed, nested_repo, mount, dirty, immovable, edited, unsaved_lineage, hook_failed)
+CONTENTS = (needed, nested_repo, mount, dirty, not_empty, immovable, edited, unsaved_lineage, hook_failed)
 BEFORE_CONTENTS = (*CHEAP, *PROOF, *ACTIVITY)
 RULES = (*BEFORE_CONTENTS, *CONTENTS)

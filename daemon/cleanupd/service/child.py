@@ -60,7 +60,7 @@ def _log_report(report: Report) -> str:
 
 
 def _fields(item: Item) -> dict[str, object]:
-    return {key: value for key, value in asdict(item).items() if value is not None}
+    return {key: value for key, value in asdict(item).items() if value not in (None, ())}
 
 
 if __name__ == "__main__":

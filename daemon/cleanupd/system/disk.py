@@ -5,7 +5,7 @@ import os
 import shlex
 import stat
 import threading
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,12 @@ def is_gone(path: Path) -> bool:
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
+
+
+def read_start(file: str | Path, most: int) -> bytes:
+    """Reads at most so many bytes of a file. It does not wait if that turns out to be a pipe."""
+    with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
+        return source.read(most) or b""
 
 
 def mode_of(path: Path) -> int:
@@ -79,6 +85,13 @@ def parents_of(paths: Iterable[str]) -> set[str]:
         while (path := path.rpartition("/")[0]) and path not in parents:
             parents.add(path)
     return parents
+
+
+def all_but(directory: Path, kept: Collection[str]) -> list[str]:
+    """Returns the fewest relative paths that cover all in a directory except the `kept` ones."""
+    above = {folder for folder in ("", *parents_of(kept)) if is_real_directory(directory / folder)}
+    paths = {os.path.join(folder, name) for folder in above for name in os.listdir(directory / folder)}
+    return sorted(paths - above - set(kept))
 
 
 @dataclass

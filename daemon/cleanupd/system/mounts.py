@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cleanupd.errors import StepError
-from cleanupd.paths import real_path
+from cleanupd.paths import PathIndex, real_path
 from cleanupd.system.platforms import current as platform
 
 
@@ -14,14 +14,21 @@ def read_mounts() -> list[str]:
 
 
 def within(directory: Path, paths: Iterable[str]) -> list[str]:
-    """Those of `paths` that are the directory or lie inside it."""
-    prefix = platform.comparable(real_path(directory)) + "/"
-    return [path for path in paths if (platform.comparable(path) + "/").startswith(prefix)]
+    """Returns those of `paths` that lie in a directory, relative to it. The directory itself is "."."""
+    top = platform.comparable(real_path(directory))
+    index = PathIndex([top])
+    found = []
+    for path in paths:
+        parts = platform.comparable(path).split("/")
+        depth = len(parts) - top.count("/") - 1  # below the directory, if it is inside
+        if depth >= 0 and index.find("/".join(parts[: len(parts) - depth])):
+            found.append("/".join(path.split("/")[-depth:]) if depth else ".")
+    return found
 
 
 def refuse_mounts(directory: Path) -> None:
     if mounts := within(directory, read_mounts()):
-        raise StepError(f"{mounts[0]} is a mount. Unmount it first.")
+        raise StepError(f"{directory / mounts[0]} is a mount. Unmount it first.")
 
 
 def mount_point(place: Path) -> str:

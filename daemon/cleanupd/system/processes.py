@@ -2,11 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 
 from cleanupd.model.facts import Process, Users
-from cleanupd.paths import real_path
+from cleanupd.paths import PathIndex, fold, real_path
+from cleanupd.system.arguments import ArgumentReader, is_cleanupd
 from cleanupd.system.platforms import current as platform
 
 DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
@@ -14,32 +15,76 @@ DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
 _CLOCK_ERROR = 2.0  # seconds, in the time at which a process started
 
 
-def find_users(directories: Iterable[Path], closely: bool = False) -> dict[Path, Users]:
-    """One pass over all processes, however many directories are asked about.
+def find_users(
+    directories: Iterable[Path],
+    closely: bool = False,
+    quickly: bool = False,
+    former_paths: Mapping[Path, Path] | None = None,
+) -> dict[Path, Users]:
+    """Finds the processes that use each directory, in one pass however many are asked about.
 
-    `closely` also finds a program that runs from there with no file open: by its arguments, and by what it has loaded.
+    A process uses one if its working directory, its program or an open file is there, if it names a path there among
+    its arguments, or if it has a bind mount of it. `quickly` leaves out the last two, and `closely` adds the files that
+    a process has loaded. `former_paths` says where a directory was just moved from, as arguments still name that.
     """
-    real = {directory: platform.comparable(real_path(directory)) for directory in directories}
-    if not real:
+    directories = list(directories)
+    if not directories:
         return {}
-    wanted = set(real.values())
-    prefixes = tuple(wanted)
     daemon = os.environ.get(DAEMON_PID_VARIABLE, "")
     scan = platform.scan_processes({os.getpid(), int(daemon) if daemon.isdecimal() else os.getpid()}, closely)
-    users: dict[str, dict[int, None]] = defaultdict(dict)
+    ours = set(_self_and_ancestors())
+    present = [(directory, directory) for directory in directories]
+    index = _DirectoryIndex(present)
+    found: dict[Path, dict[int, Process]] = {directory: {} for directory in directories}
     for pid, paths in scan.paths.items():
-        for path in paths:
-            if not path.startswith(prefixes):
-                continue
-            for parent in _and_parents(path):
-                if parent in wanted:
-                    users[parent][pid] = None
-    ours = set(_self_and_ancestors()) if users else set()
-    found = {
-        path: tuple(Process(pid, platform.process_name(pid), pid in ours) for pid in pids)
-        for path, pids in users.items()
-    }
-    return {directory: Users(found.get(path, ()), scan.blindness) for directory, path in real.items()}
+        for directory in index.holding(paths):
+            found[directory][pid] = Process(pid, platform.process_name(pid), pid in ours)
+    if not quickly:
+        with_former = _DirectoryIndex([*present, *former_paths.items()]) if former_paths else index
+        for directory, process in (*_find_by_arguments(with_former, ours), *_find_by_mounts(index)):
+            found[directory].setdefault(process.pid, process)
+    return {directory: Users(tuple(users.values()), scan.blindness) for directory, users in found.items()}
+
+
+class _DirectoryIndex:
+    """Tells which of many directories a path lies in."""
+
+    def __init__(self, places: Iterable[tuple[Path, Path]]) -> None:
+        """Each directory comes with a path that it goes by."""
+        self._directories: dict[str, list[Path]] = defaultdict(list)
+        for directory, path in places:
+            self._directories[platform.comparable(real_path(path))].append(directory)
+        self._paths = PathIndex(self._directories)
+        self._prefixes = tuple(map(fold, self._directories))
+
+    def holding(self, comparable_paths: Iterable[str]) -> set[Path]:
+        found = set()
+        for path in comparable_paths:
+            if fold(path).startswith(self._prefixes):
+                for known in filter(None, map(self._paths.find, _and_parents(path))):
+                    found.update(self._directories[known])
+        return found
+
+
+def _find_by_arguments(index: _DirectoryIndex, ours: Set[int]) -> Iterator[tuple[Path, Process]]:
+    lines = platform.read_command_lines()
+    our_words = {lines[pid].words for pid in ours & lines.keys()}  # a subshell has the same as its parent
+    reader = ArgumentReader(platform.untouchable_directories())
+    for pid, line in lines.items():
+        if line.words in our_words or is_cleanupd(line.words):
+            continue
+        for directory in index.holding(map(platform.comparable, reader.paths(line.words, line.cwd))):
+            # One that only mentions it, as `tmux -c DIR` or an editor does, may be at work on much else.
+            files = filter(os.path.isfile, reader.whole_paths(line.words, line.cwd))
+            runs_a_file = directory in index.holding(map(platform.comparable, files))
+            yield directory, Process(pid, platform.process_name(pid), how="by its arguments", stoppable=runs_a_file)
+
+
+def _find_by_mounts(index: _DirectoryIndex) -> Iterator[tuple[Path, Process]]:
+    for mount in platform.read_bind_mounts():
+        for directory in index.holding([mount.source]):
+            how = f"by a bind mount at {mount.mount_point}"
+            yield directory, Process(mount.pid, platform.process_name(mount.pid), how=how, stoppable=False)
 
 
 def is_running(pid: int) -> bool:
@@ -62,7 +107,7 @@ def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
     """Git closes a lock while it holds it, so any git in the repo that is older than the lock may be its owner."""
     import psutil
 
-    users = find_users([lock])[lock]
+    users = find_users([lock], quickly=True)[lock]
     if users.processes or users.blind:
         return True
     places = [real_path(checkout) for checkout in checkouts]

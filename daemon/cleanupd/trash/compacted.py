@@ -19,6 +19,7 @@ class DeletedFile(NamedTuple):
     mode: int
     mtime_ns: int
     in_lfs: bool = False  # then `blob` is its name in the entry's `large_files`
+    sparse: bool = False
 
 
 class Deleted(Struct):

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from cleanupd.errors import StepError, is_disk_full
-from cleanupd.git.layout import common_git_dir
+from cleanupd.git.ignores import add_lasting_rule
+from cleanupd.git.layout import common_git_dir, find_checkout
 from cleanupd.model import manifest
-from cleanupd.model.entry import DirectoryEntry
+from cleanupd.model.entry import HIDDEN_PREFIX, DirectoryEntry
 from cleanupd.system import durable
 from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of
 from cleanupd.system.mounts import refuse_mounts
@@ -128,6 +129,19 @@ def _make_annex(entry: DirectoryEntry) -> None:
     durable.make_directory(entry.annex, 0o700)
     durable.write_whole(entry.annex / ".gitignore", b"*\n", entry.annex / "scratch")
     _sign_annex(entry)
+    guard_annex(entry)
+
+
+def guard_annex(entry: DirectoryEntry) -> None:
+    """Makes an annex inside a checkout look like a repo, which `git clean -xfd` spares just as it does a worktree."""
+    stub = entry.annex / ".git"
+    if os.path.exists(stub / "HEAD") or not os.path.isfile(entry.annex / store.MANIFEST):
+        return
+    if checkout := find_checkout(entry.annex.parent):
+        add_lasting_rule(checkout.git_dir, f"{HIDDEN_PREFIX}*/")  # git no longer reads the .gitignore inside it
+        for name in ("objects", "refs"):
+            durable.make_directory(stub / name)
+        durable.write_whole(stub / "HEAD", b"ref: refs/heads/trash\n", entry.annex / "scratch")
 
 
 def _sign_annex(entry: DirectoryEntry) -> None:

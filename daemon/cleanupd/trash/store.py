@@ -12,6 +12,7 @@ import re
 import secrets
 import shlex
 from collections.abc import Collection, Container
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,11 +21,13 @@ from msgspec import structs
 from cleanupd.errors import StepError, describe
 from cleanupd.git.refs import command_to_delete
 from cleanupd.model import manifest
-from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State
+from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State, TrimEntry, WorktreeEntry, branch_of
+from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import repo_path
 from cleanupd.model.usage import Usage
+from cleanupd.paths import real_path
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_wholly
+from cleanupd.system.disk import delete_wholly, is_gone
 from cleanupd.system.usage import measure
 
 E = TypeVar("E", bound=BaseEntry)
@@ -85,7 +88,7 @@ def load(path: Path) -> Entry | None:
 
 def _read(path: Path, name: str) -> Entry | None:
     try:
-        return manifest.decode((path / name).read_text(), path, str(repo_path(path.parent.parent)))
+        return manifest.decode((path / name).read_text(), path, partial(_find_move, repo_path(path.parent.parent)))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
@@ -94,6 +97,23 @@ def _read(path: Path, name: str) -> Entry | None:
             f"the trash entry {path} is left alone: {error}. Upgrade cleanupd; or if it is damaged, take what you "
             f"need from it and run `{shlex.join(['rm', '-rf', str(path)])} && {unpin}`."
         ) from None
+
+
+def _find_move(repo: Path, recorded: str) -> tuple[str, str] | None:
+    """Returns the old and the new path of the directory whose move took the repo to where it is now.
+
+    That is the repo itself, or the highest directory above it that has left its old place, such as the home directory.
+    """
+    if recorded == str(repo):
+        return None
+    old, new = Path(recorded), repo
+    while old.name == new.name and _has_moved(old.parent, new.parent):
+        old, new = old.parent, new.parent
+    return str(old), str(new)
+
+
+def _has_moved(old: Path, new: Path) -> bool:
+    return new != new.parent and (is_gone(old) or (old != new and real_path(old) == str(new)))
 
 
 def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ()) -> list[Entry]:
@@ -116,7 +136,7 @@ def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ())
 def parts_of(entry: Entry) -> list[Path]:
     """Those that take the disk, its tree first."""
     tree = entry.tree if isinstance(entry, DirectoryEntry) else entry.path / "tree"
-    return [tree, entry.path / "admin", entry.objects, entry.large_files]
+    return [tree, entry.path / "admin", entry.objects, entry.large_files, entry.set_aside_directory]
 
 
 def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
@@ -126,13 +146,42 @@ def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
 
 def drop_empty(entry: BaseEntry) -> None:
     """Removes an entry that holds nothing of the user's any more."""
-    if any(os.path.lexists(entry.path / name) for name in ("tree", "admin")):
-        raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
+    _refuse_if_holding(entry, "tree", "admin", entry.set_aside_directory.name)
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         for name in sorted(os.listdir(entry.path), key=lambda name: name in (MANIFEST, _PURGING)):
             delete_wholly(entry.path / name)
         os.rmdir(entry.path)
     durable.flush([entry.path.parent])
+
+
+def reduce_to_set_aside(entry: WorktreeEntry, now: float, uptime: tuple[str, float] | None) -> None:
+    """Turns the entry of a worktree that is back into one that holds only its set-aside files, for a new retention."""
+    _refuse_if_holding(entry, "tree", "admin")
+    for name in set(os.listdir(entry.path)) - {MANIFEST, entry.set_aside_directory.name}:
+        delete_wholly(entry.path / name)
+    _save(
+        TrimEntry(
+            path=entry.path,
+            state="done",
+            action=entry.action,
+            sweep=entry.sweep,
+            time=now,
+            uptime=uptime,
+            repo=entry.repo,
+            target=entry.target,
+            reason=str(Reason.TRIMMED),
+            detail="its caches were deleted while it was in the trash",
+            bytes=usage_of(entry).bytes,
+            caches=(),
+            branch_name=branch_of(entry),
+            set_aside=entry.set_aside,
+        )
+    )
+
+
+def _refuse_if_holding(entry: BaseEntry, *names: str) -> None:
+    if any(os.path.lexists(entry.path / name) for name in names):
+        raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
 
 
 def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:

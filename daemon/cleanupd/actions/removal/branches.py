@@ -7,7 +7,7 @@ from pathlib import Path
 from cleanupd.errors import StepError
 from cleanupd.git import config
 from cleanupd.git.history import has_commits_on_no_branch
-from cleanupd.git.layout import uses_reftable
+from cleanupd.git.layout import ref_directory, uses_reftable
 from cleanupd.git.refs import (
     RefChange,
     clashing_ref,
@@ -130,9 +130,14 @@ def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEn
     known = set(saved)
     if not known.issubset(present):
         later = [step for step in present if step not in known and step.message != entry.signature]
-        log = entry.git_dir / "logs" / ref
+        log = ref_directory(entry.git_dir) / "logs" / ref
         durable.make_directory(log.parent)
-        durable.write_whole(log, os.fsencode(format_reflog([*saved, *later])), entry.scratch)
+        durable.write_whole(log, os.fsencode(format_reflog([*saved, *later])), _scratch_for(log, entry))
+
+
+def _scratch_for(file: Path, entry: Removal) -> Path:
+    """Returns a draft's place on the file's filesystem, which may not be the trash's. Git passes over a dot file."""
+    return entry.scratch if entry.git_dir in file.parents else file.with_name(entry.hidden_name)
 
 
 def _draft_name(entry: Removal) -> str:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.git import lfs
-from cleanupd.git.blobs import Blob, write_blobs
+from cleanupd.git.blobs import Blob, stream_blob, write_blobs
 from cleanupd.git.files import check_out, deleted_files, is_blob
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.system import disk, durable
+from cleanupd.system.sparse import create_sparse
 from cleanupd.text import count, some
 from cleanupd.trash import store
 from cleanupd.trash.compacted import DeletedFile, read_deleted
@@ -74,12 +75,13 @@ def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, Dele
     """Nothing gets its place in the tree until all is on disk."""
     for folder in ("", *sorted(disk.parents_of(wanted))):
         (staging / folder).mkdir()
-    blobs = {staging / path: Blob(file.blob, file.size) for path, file in wanted.items() if not file.in_lfs}
-    write_blobs(git, entry.git_dir, blobs)
+    plain = {path: file for path, file in wanted.items() if not (file.in_lfs or file.sparse)}
+    write_blobs(git, entry.git_dir, {staging / path: Blob(file.blob, file.size) for path, file in plain.items()})
     for path, file in wanted.items():
         staged = staging / path
-        if file.in_lfs:  # a copy, as an edit through a link would damage the store
-            shutil.copyfile(entry.large_files / file.blob, staged)
+        if path not in plain:
+            _write_large_or_sparse(git, entry, file, staged)
+        if file.in_lfs:
             is_whole = lfs.oid_of(staged) == file.blob
         else:
             is_whole = is_blob(staged, file.blob, os.lstat(staged).st_size)
@@ -90,6 +92,15 @@ def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, Dele
     if lost:
         check_out(git, entry.git_dir, entry.admin, entry.tree, lost, staging)
     durable.flush_tree(staging)
+
+
+def _write_large_or_sparse(git: Git, entry: WorktreeEntry, file: DeletedFile, path: Path) -> None:
+    with create_sparse(path) if file.sparse else open(path, "wb") as sink:
+        if file.in_lfs:  # a copy, as an edit through a link would damage the store
+            with open(entry.large_files / file.blob, "rb") as source:
+                shutil.copyfileobj(source, sink)
+        else:
+            stream_blob(git, entry.git_dir, file.blob, sink)
 
 
 def _make_directories(tree: Path, paths: Iterable[str]) -> None:

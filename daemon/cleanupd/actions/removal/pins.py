@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from cleanupd.git import lfs, objects
 from cleanupd.git.history import ancestors_among, read_parents
+from cleanupd.git.layout import ref_directory
 from cleanupd.git.refs import RefChange, mend_reflog, ref_exists, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
@@ -97,4 +98,4 @@ def _not_behind(tip: str, visited: Collection[str], parents: Mapping[str, Sequen
 
 def _drop_lock(entry: Removal) -> None:
     """Only a git that was killed outright leaves this, and nobody else writes the ref."""
-    Path(entry.git_dir, f"{entry.pin}.lock").unlink(missing_ok=True)
+    Path(ref_directory(entry.git_dir), f"{entry.pin}.lock").unlink(missing_ok=True)

@@ -22,7 +22,7 @@ from cleanupd.observe.leftovers import ABANDONED_AFTER
 from cleanupd.observe.trimming import ready_to_trim
 from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.session import Session
-from cleanupd.system.disk import is_gone
+from cleanupd.system.disk import is_gone, parents_of
 from cleanupd.system.parallel import in_parallel
 from cleanupd.system.processes import find_users
 from cleanupd.trash.holds import worktree_is_held
@@ -55,7 +55,8 @@ def check_in_trash(
 ) -> list[Decision[Candidate]]:
     """The last check, once no new work can arrive by its path."""
     git = session.git
-    users = find_users(entry.tree for _, entry in batch if isinstance(entry, WorktreeEntry))
+    homes = {entry.tree: entry.home for _, entry in batch if isinstance(entry, WorktreeEntry)}
+    users = find_users(homes, former_paths=homes)
     linked = _linked_now(git, repo)
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked.values()))], session.now())
@@ -99,9 +100,15 @@ def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> 
             return new
         if not old.trimmed_by_hand and new.contents.fingerprint != old.contents.fingerprint:
             return replace(new, moved_since="its files have changed since the first check")
-        return replace(new, caches=Caches(tuple(sorted({*old.caches.paths} & {*new.caches.paths}))))
+        return replace(new, caches=replace(new.caches, paths=_still_planned(old.caches, new.caches), spared=()))
 
     return ready_to_trim(in_parallel(look, planned))
+
+
+def _still_planned(planned: Caches, found: Caches) -> tuple[str, ...]:
+    """Returns the caches that were planned and are still there, or their parts if a person has added to one since."""
+    before = set(planned.paths)
+    return tuple(path for path in found.paths if not before.isdisjoint((path, *parents_of([path]))))
 
 
 def _with_hold(candidate: Candidate, notes: Notes) -> Candidate:
@@ -134,6 +141,7 @@ def _refreshed(
     assumed: Interior | None = None,
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
+    old = inspector.agent_records.add_to(old, moved_to or worktree.path)
     return inspector.inspect(
         replace(old, worktree=worktree, grace=0, users=users, operation=operation), moved_to, assumed=assumed
     )

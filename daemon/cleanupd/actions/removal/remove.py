@@ -16,7 +16,7 @@ and `git branch -d` are never used: each destroys something in ordinary situatio
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,14 +30,16 @@ from cleanupd.actions.removal import branches, pins
 from cleanupd.actions.removal.recheck import check_in_trash, commits_visited
 from cleanupd.actions.removal.restore_worktree import cut_off_from_git
 from cleanupd.actions.restore import roll_back
+from cleanupd.actions.tidying.retention import remember_parked
 from cleanupd.errors import StepError, describe
 from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small
 from cleanupd.git.refs import read_refs
+from cleanupd.git.worktree_refs import move_admin_out
 from cleanupd.git.worktrees import branches_in_use_now
 from cleanupd.ledger import journal
 from cleanupd.model import agent_tools
-from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, WorktreeEntry
+from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Candidate, Dependent
 from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
@@ -45,7 +47,8 @@ from cleanupd.model.report import Item
 from cleanupd.observe.candidates import read_reflogs
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.leftovers import unused_branch
-from cleanupd.paths import real_path
+from cleanupd.paths import FoldedSet, real_path
+from cleanupd.policy.chores import with_ignored_work
 from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go, kept_for
 from cleanupd.session import Session
 from cleanupd.system import durable
@@ -92,6 +95,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
 
     done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
     journal.finish(session.ledger, done, session.now())
+    remember_parked(session, (job.entry for job in batch if not job.stopped))
     for job in batch:
         if job.stopped:
             items.append(roll_back(session, job.intent, job.stopped))
@@ -129,6 +133,9 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
     fields = intents.draft_fields(session, sweep, candidate.repo, decision.item)
     fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
     fields["pinned_instead"] = pins.stand_in_for_tip(candidate.repo)
+    if candidate.proof and candidate.proof.found_in_trunk and decision.item.reason in (Reason.MERGED, Reason.EMPTY):
+        trunk_tips = tuple(tip for _, tip in candidate.repo.all_trunks)
+        fields["trunk_proof"] = TrunkProof(candidate.proof.found_in_trunk, trunk_tips)
     if candidate.branch:
         reflog = read_reflogs(session.git, candidate)[1]
         fields["branch"] = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), reflog)
@@ -165,7 +172,7 @@ def _stop_needed(session: Session, batch: list[_Job], dependents: Mapping[Path, 
     live = {job.candidate.worktree.path: job for job in batch if job.candidate.worktree and not job.stopped}
     going = free_to_go({path: dependents.get(path, ()) for path in live})
     for path in live.keys() - going:
-        staying = tuple(it for it in dependents[path] if it.checkout not in going)
+        staying = tuple(it for it in dependents[path] if it.owner not in going)
         needed = replace(live[path].candidate, dependents=staying, grace=0)
         live[path].stopped = decide_removal(needed, session.now()).item
 
@@ -205,7 +212,12 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
         if (caches := decision.subject.caches) and isinstance(job.entry, WorktreeEntry):
             changed = decision.subject.contents.changed if decision.subject.contents else ()
             deleted = tuple(path for path in changed if not _holds_file(job.entry.tree, path))
-            job.entry = structs.replace(job.entry, caches=caches.paths, deleted=deleted)
+            told = with_ignored_work(
+                job.intent.entry.item("done"), decision.subject, job.entry.time, session.config.trash
+            )
+            job.entry = structs.replace(
+                job.entry, caches=caches.paths, deleted=deleted, ignored_work=told.ignored_work, detail=told.detail
+            )
 
 
 def _holds_file(tree: Path, path: str) -> bool:
@@ -220,7 +232,7 @@ def _rescue(session: Session, job: _Job) -> None:
 
 def _move_admin(job: _Job) -> None:
     if (worktree := job.candidate.worktree) and isinstance(job.entry, WorktreeEntry):
-        durable.move(worktree.admin, job.entry.admin)
+        move_admin_out(worktree.admin, job.entry.admin, job.entry.refs_scratch)
 
 
 def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
@@ -233,9 +245,8 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
         if not job.stopped:
             doomed |= _branches_to_delete(job.entry, in_use, present)
     # Two worktrees may have had one branch, and if one of them is parked, it stays.
-    for job in batch:
-        if job.entry.is_parked and job.candidate.branch:
-            doomed.pop(job.candidate.branch, None)
+    parked = FoldedSet(job.candidate.branch or "" for job in batch if job.entry.is_parked)
+    doomed = {name: tip for name, tip in doomed.items() if name not in parked}
     tips = {name: tip for name, tip in doomed.items() if f"refs/heads/{name}" in present}
     branches.delete_branches(session.git, repo.git_dir, tips)
     branches.delete_configs(session.git, repo.git_dir, doomed)
@@ -250,7 +261,7 @@ def _spare_branch(job: _Job) -> None:
         job.entry = structs.replace(job.entry, detail=detail, branch_stayed=True)
 
 
-def _branches_to_delete(entry: Removal, in_use: set[str], present: Mapping[str, str]) -> dict[str, str]:
+def _branches_to_delete(entry: Removal, in_use: Container[str], present: Mapping[str, str]) -> dict[str, str]:
     """Each with the tip that it must still have."""
     tips = {}
     if isinstance(entry, WorktreeEntry):

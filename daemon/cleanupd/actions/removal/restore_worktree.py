@@ -11,6 +11,7 @@ from cleanupd.git.history import read_parents
 from cleanupd.git.layout import pointer_target, read_small
 from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
+from cleanupd.git.worktree_refs import drop_ref_copies, move_admin_back, move_admin_out
 from cleanupd.git.worktrees import Registry, add_locked, admin_of, born_at, points_back_to
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.paths import real_path
@@ -42,12 +43,14 @@ def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> W
         if branch_is_taken:  # the name now means other work, which this worktree must not seem to have undone
             durable.make_empty_file(detach)
         _renew_lock(entry, entry.admin)
-        durable.move(entry.admin, _free_admin(entry.git_dir, entry.admin_name))  # still locked, so safe from prune
+        free = _free_admin(entry.git_dir, entry.admin_name)
+        move_admin_back(git, entry.admin, free, entry.tip, entry.refs_scratch)  # still locked, so safe from prune
     admin = locked_admin(entry)
     if away:
         admin = _repaired_admin(git, entry, admin, branch_is_taken)
     if admin is None:
         return entry
+    drop_ref_copies(admin, entry.refs_scratch)
     if detach.exists():
         _detach(git, entry, admin)
         durable.remove(detach)
@@ -70,7 +73,7 @@ def restore_worktree(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> W
 def put_admin_in_trash(entry: WorktreeEntry) -> None:
     """Takes back what a `restore_worktree` did that never got the tree home."""
     if admin := locked_admin(entry):
-        durable.move(admin, entry.admin)
+        move_admin_out(admin, entry.admin, entry.refs_scratch)
     if os.path.lexists(entry.tree):
         cut_off_from_git(entry)
 

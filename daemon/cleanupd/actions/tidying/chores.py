@@ -20,7 +20,7 @@ from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
 from cleanupd.model.reasons import Reason
 from cleanupd.model.report import Item
 from cleanupd.observe.entries import check_can_be_deleted, check_is_sound
-from cleanupd.policy.chores import Chore, chore_item
+from cleanupd.policy.chores import Chore, chore_item, with_set_aside
 from cleanupd.policy.plan import failure, kept_for
 from cleanupd.policy.rules import describe_users
 from cleanupd.session import Session
@@ -94,13 +94,13 @@ def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item
             _warn_if_out_of_reach(session, entry)
             return replace(item, bytes=purge(session.git, entry).freed)
         assert isinstance(entry, WorktreeEntry)
-        deletion = compact(session.git, blobs, entry)
+        entry, deletion = compact(session.git, blobs, entry)
     except Exception as error:
         return failure(item, error)
     if left := deletion.describe_rest():
         session.warnings.append(f"in the trash of {entry.target}, {left}")
         item = replace(item, detail=f"{item.detail}; {left}")
-    return replace(item, bytes=deletion.freed)
+    return with_set_aside(replace(item, bytes=deletion.freed), entry.set_aside)
 
 
 def _warn_if_out_of_reach(session: Session, entry: Entry) -> None:

@@ -11,20 +11,23 @@ from cleanupd.git import lfs
 from cleanupd.git.blobs import Blobs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
-from cleanupd.observe.surplus import Surplus, find_surplus
+from cleanupd.observe.surplus import Surplus, find_surplus, with_caches_searched
 from cleanupd.system import disk
 from cleanupd.system.disk import Deletion
+from cleanupd.system.sparse import is_sparse
 from cleanupd.system.usage import freed_by_unlinking
 from cleanupd.trash import directories, store
 from cleanupd.trash.compacted import Deleted, DeletedFile, read_deleted, write_deleted
+from cleanupd.trash.set_aside import delete_caches
 
 # On a full disk the list is written in growing parts: each file that goes makes room for the names of many.
 _PARTS_ON_A_FULL_DISK = (16, 256, 4096, 65536)
 
 
-def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Deletion:
+def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> tuple[WorktreeEntry, Deletion]:
     """It may be cut off and run again. The caller has found the entry sound, and flushed the repo's new objects."""
     directories.claim(entry)
+    entry = _search_caches(entry)
     surplus = find_surplus(git, blobs, entry)
     caches = Deletion()
     files = 0
@@ -41,8 +44,21 @@ def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Deletion:
     files += _delete_large_files(entry, surplus)
     for path in sorted(disk.parents_of((*surplus.files, *surplus.large_files, *surplus.caches)), reverse=True):
         files += _remove_if_empty(entry.tree / path)
-    store.amend(entry, compacted=True, bytes=store.usage_of(entry).bytes)
-    return caches + Deletion(freed=files)
+    entry = store.amend(entry, compacted=True, bytes=store.usage_of(entry).bytes)
+    return entry, caches + Deletion(freed=files)
+
+
+def _search_caches(entry: WorktreeEntry) -> WorktreeEntry:
+    """Finds what a person made in its caches, and records that first: half a cache can no longer tell."""
+    searched = with_caches_searched(entry)
+    if searched != entry:
+        try:
+            store.amend(searched)
+        except OSError as error:
+            has_nothing_to_keep = searched.caches == entry.caches and not searched.set_aside
+            if not (is_disk_full(error) and has_nothing_to_keep):
+                raise
+    return searched
 
 
 def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) -> int:
@@ -50,7 +66,13 @@ def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) 
     tree = entry.tree
     chosen = {path: surplus.files.get(path) or surplus.large_files[path] for path in paths}
     files = {
-        path: DeletedFile(*blob, stat.S_IMODE(about.st_mode), about.st_mtime_ns, path in surplus.large_files)
+        path: DeletedFile(
+            *blob,
+            stat.S_IMODE(about.st_mode),
+            about.st_mtime_ns,
+            path in surplus.large_files,
+            is_sparse(f"{tree}/{path}", about),
+        )
         for path, (blob, about) in chosen.items()
     }
     modes = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *surplus.caches)))}
@@ -80,7 +102,7 @@ def _is_same(link: Path, stored: Path) -> bool:
 
 
 def _delete_caches(entry: WorktreeEntry, surplus: Surplus) -> Deletion:
-    return sum((disk.delete(entry.tree / path) for path in surplus.caches), Deletion())
+    return delete_caches(entry, {path: entry.tree / path for path in sorted(surplus.caches)})
 
 
 def _unlink_unchanged(path: str, hashed: os.stat_result) -> int:

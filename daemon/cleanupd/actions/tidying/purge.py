@@ -33,7 +33,7 @@ def purge(git: Git, entry: Entry) -> Deletion:
 
 def delete_files(entry: Entry) -> Deletion:
     """All of the user's that an entry holds, once it is marked as being purged."""
-    doomed = [entry.path / "tree", entry.path / "admin", entry.objects, entry.large_files]
+    doomed = [entry.path / "tree", entry.path / "admin", entry.objects, entry.large_files, entry.set_aside_directory]
     if isinstance(entry, DirectoryEntry) and entry.aside and not directories.other_owner(entry):
         doomed.append(entry.tree)
     if isinstance(entry, TrimEntry):

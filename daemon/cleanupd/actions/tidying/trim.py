@@ -5,8 +5,9 @@ The order, each step done for a whole batch and on disk before the next:
 1. Check everything again, and find the caches anew.
 2. Commit the intent to the ledger, and write the manifest.
 3. Rename each cache away, so that neither a crash nor a late build leaves a part of it in place.
-4. See that no process has come, and that no repo lies in what was moved. Else put it back.
-5. Purge the entry, and record `done`.
+4. See that no process has come, and that no repo or person's file lies in what was moved. Else put it back.
+5. Note the files in them that a person has edited, and copy those into the entry.
+6. Delete the caches, and the entry unless it holds such files. Record `done`.
 
 Recovery takes up at the fourth step, with whatever was moved.
 """
@@ -16,6 +17,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import structs
 
 from cleanupd.actions import intents
 from cleanupd.actions.removal.recheck import check_caches
@@ -30,19 +33,24 @@ from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Outcome
 from cleanupd.model.usage import KnownSize, size_key
+from cleanupd.observe.cache_parts import parts_made_by_tool
 from cleanupd.observe.entries import check_can_be_deleted
+from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.interior import walk_interior
 from cleanupd.observe.trimming import note_look
+from cleanupd.policy.chores import with_set_aside
 from cleanupd.policy.plan import kept_for
 from cleanupd.policy.rules import Obstacle, describe_users
 from cleanupd.policy.trims import Trim, decide_trim
 from cleanupd.session import Session
-from cleanupd.system.disk import is_real_directory
+from cleanupd.system import durable
+from cleanupd.system.disk import delete, is_real_directory
 from cleanupd.system.mounts import read_mounts, within
 from cleanupd.system.parallel import side_by_side
 from cleanupd.system.processes import find_users
 from cleanupd.trash import store
 from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved_caches
+from cleanupd.trash.set_aside import delete_caches
 
 _NOT_BEGUN = "it was cut off before it began"
 
@@ -61,6 +69,8 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
         TrimEntry(
             **intents.draft_fields(session, sweep, repo, it.item),
             caches=it.subject.caches.paths,
+            in_parts=it.subject.caches.in_parts,
+            branch_name=it.subject.branch,
             last_active=it.subject.last_active,
         )
         for it in going.values()
@@ -101,7 +111,13 @@ def settle_trim(session: Session, intent: Intent) -> Item:
     if entry.state == "purging":
         check_can_be_deleted(entry)
         return _delete(session, entry)
-    if not moved_caches(entry):
+    if entry.state == "done":
+        return _item(entry, "done")
+    if entry.set_aside:
+        check_can_be_deleted(entry)
+        return _delete(session, entry)
+    moved = moved_caches(entry)
+    if not moved or (entry.in_parts and len(moved) < len(entry.caches)):
         return _put_back(entry, _NOT_BEGUN)
     (obstacle,) = _find_obstacles([entry], whole_worktree=False)
     flush_moves(entry)
@@ -136,12 +152,15 @@ def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle 
             return Obstacle(Reason.MOUNT, f"a mount has appeared in {path}")
         try:
             interior, _ = walk_interior(place, tracked=(), skip=())
+            is_all_tools = parts_made_by_tool(path, place) == [path]
         except OSError as error:
             return Obstacle(Reason.UNREADABLE, f"{path} cannot be read: {describe(error)}")
         if interior.repos:
             return Obstacle(Reason.NESTED_REPO, f"a repo has appeared in {path}")
         if interior.unreadable:
             return Obstacle(Reason.UNREADABLE, f"a part of {path} cannot be read")
+        if not is_all_tools:
+            return Obstacle(Reason.RECENT, f"a file that its tool did not make has appeared in {path}")
     return None
 
 
@@ -173,6 +192,10 @@ def _finish(session: Session, job: _Job) -> None:
 
 def _delete(session: Session, entry: TrimEntry) -> Item:
     """Another user's files stay in the entry, which is then a purge that waits for them."""
+    if entry.state == "acting" and not entry.set_aside and (edits := find_hand_edits(moved_caches(entry))):
+        entry = store.amend(entry, set_aside=edits)
+    if entry.state == "acting" and entry.set_aside:
+        return _delete_and_set_aside(session, entry)
     entry = store.mark_purging(entry)
     deletion = delete_files(entry)
     if rest := deletion.describe_rest():
@@ -182,9 +205,21 @@ def _delete(session: Session, entry: TrimEntry) -> Item:
     return replace(_item(entry, "done"), bytes=deletion.freed)
 
 
+def _delete_and_set_aside(session: Session, entry: TrimEntry) -> Item:
+    deletion = delete_caches(entry, moved_caches(entry))
+    if rest := deletion.describe_rest():
+        session.warnings.append(f"of the caches of {entry.target}, {rest}")
+    else:
+        delete(entry.path / "tree")
+    durable.flush([entry.home.parent])  # or a power cut could bring back what lay beside the worktree
+    entry = store.mark_done(structs.replace(entry, bytes=store.usage_of(entry).bytes))
+    return replace(_item(entry, "done"), bytes=max(deletion.freed - entry.bytes, 0))
+
+
 def _item(entry: TrimEntry, outcome: Outcome, detail: str | None = None) -> Item:
     """With no action, as there is nothing for `undo` to take."""
-    return replace(entry.item(outcome, detail), action=None)
+    item = replace(entry.item(outcome, detail), action=None)
+    return with_set_aside(item, item.set_aside)
 
 
 def _remember(session: Session, candidate: Candidate, result: Item) -> None:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Container
 from typing import Protocol
 
-from cleanupd.system.platforms.scan import Scan
+from cleanupd.system.platforms.scan import BindMount, CommandLine, Scan
 
 PORTABLE_VARIABLE = "CLEANUPD_PORTABLE"  # has Linux use the portable code too, which is how that is tested
 
@@ -13,6 +13,17 @@ PORTABLE_VARIABLE = "CLEANUPD_PORTABLE"  # has Linux use the portable code too, 
 class Platform(Protocol):
     def scan_processes(self, ours: Container[int], closely: bool) -> Scan:
         """`ours` are no evidence that other processes can be seen."""
+
+    def read_command_lines(self) -> dict[int, CommandLine]: ...
+
+    def read_bind_mounts(self) -> list[BindMount]:
+        """Lists those of every mount namespace that can be seen."""
+
+    def untouchable_directories(self) -> list[str]:
+        """Lists the directories in which even a `stat` could hang, or raise a prompt."""
+
+    def read_uptime(self) -> tuple[str, float] | None:
+        """Returns an id of this boot and the seconds since it, which no setting of the clock changes."""
 
     def process_name(self, pid: int) -> str: ...
 

@@ -3,13 +3,23 @@
 import contextlib
 import os
 import re
-from collections.abc import Container
+import time
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from cleanupd.system.platforms.scan import SANDBOXED, Scan, paths_in_arguments
+from cleanupd.system.platforms.scan import SANDBOXED, BindMount, CommandLine, Scan
 
 # Every login has these two, and nobody may read them.
 _ALWAYS_HIDDEN = ("systemd", "(sd-pam)")
+_REMOTE_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "9p", "afs", "autofs", "fuse.")
+
+
+class _Mount(NamedTuple):
+    device: str
+    root: str  # the directory of its filesystem that it shows
+    point: str
+    filesystem: str
 
 
 def scan_processes(ours: Container[int], closely: bool, proc: str = "/proc") -> Scan:
@@ -18,7 +28,7 @@ def scan_processes(ours: Container[int], closely: bool, proc: str = "/proc") -> 
     for pid in _pids(proc):
         try:
             paths = _paths_in_use(f"{proc}/{pid}")
-            found[pid] = paths + _paths_run(f"{proc}/{pid}", cwd=paths[0]) if closely else paths
+            found[pid] = paths + _paths_loaded(f"{proc}/{pid}") if closely else paths
         except PermissionError:
             hidden.append(pid)
         except (OSError, IndexError):
@@ -46,10 +56,50 @@ def parent_of(pid: int) -> int:
         return 0
 
 
+def read_command_lines() -> dict[int, CommandLine]:
+    found = {}
+    for pid in _pids("/proc"):
+        cwd = None
+        with contextlib.suppress(OSError):
+            cwd = os.readlink(f"/proc/{pid}/cwd")
+        with contextlib.suppress(OSError):
+            found[pid] = CommandLine(tuple(os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")), cwd)
+    return found
+
+
 def read_mounts() -> list[str]:
-    lines = Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1]
-    points = (re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), line.split(b" ")[4]) for line in lines)
-    return [os.fsdecode(point) for point in points]
+    return [mount.point for mount in _own_mounts()]
+
+
+def read_bind_mounts() -> list[BindMount]:
+    """Lists the bind mounts of every mount namespace, with the path that each source has in ours."""
+    ours = _own_mounts()
+    return [
+        BindMount(source, mount.point, pid)
+        for table, pid in _mount_tables().items()
+        for mount in _parse_mounts(table)
+        for source in _sources_of(mount, ours)
+        if not (source == mount.point and mount in ours)  # bound onto itself, it gives nobody a second way in
+    ]
+
+
+def _sources_of(mount: _Mount, ours: Iterable[_Mount]) -> Iterator[str]:
+    """Yields the paths of a mount's source. It gives a device and a path in it, so our mounts of that device tell."""
+    for own in ours if mount.root != "/" else ():
+        above = own.root.rstrip("/")
+        if own.device == mount.device and mount.root.startswith(f"{above}/"):
+            yield own.point.rstrip("/") + mount.root.removeprefix(above)
+
+
+def untouchable_directories() -> list[str]:
+    return [mount.point for mount in _own_mounts() if mount.filesystem.startswith(_REMOTE_FILESYSTEMS)]
+
+
+def read_uptime() -> tuple[str, float] | None:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip(), time.clock_gettime(time.CLOCK_BOOTTIME)
+    except OSError:
+        return None
 
 
 def comparable(path: str) -> str:
@@ -89,10 +139,41 @@ def _paths_in_use(process: str) -> list[str]:
     return paths
 
 
-def _paths_run(process: str, cwd: str) -> list[str]:
-    words, mappings = (os.fsdecode(Path(process, name).read_bytes()) for name in ("cmdline", "maps"))
-    loaded = {line[line.index("/") :] for line in mappings.split("\n") if "/" in line}
-    return [*paths_in_arguments(words.split("\0"), cwd), *loaded]
+def _paths_loaded(process: str) -> list[str]:
+    mappings = os.fsdecode(Path(process, "maps").read_bytes())
+    return list({line[line.index("/") :] for line in mappings.split("\n") if "/" in line})
+
+
+def _own_mounts() -> list[_Mount]:
+    return _parse_mounts(Path("/proc/self/mountinfo").read_bytes())
+
+
+def _mount_tables() -> dict[bytes, int]:
+    """Returns each different mount table, with a process that has it. Anyone may read any process's."""
+    tables: dict[bytes, int] = {}
+    namespaces = set()
+    for pid in _pids("/proc"):
+        try:
+            namespace = os.readlink(f"/proc/{pid}/ns/mnt") + os.readlink(f"/proc/{pid}/root")
+        except OSError:  # another user's, which only its table tells apart
+            namespace = str(pid)
+        if namespace not in namespaces:
+            with contextlib.suppress(OSError):
+                tables.setdefault(Path(f"/proc/{pid}/mountinfo").read_bytes(), pid)
+                namespaces.add(namespace)
+    return tables
+
+
+def _parse_mounts(table: bytes) -> list[_Mount]:
+    mounts = []
+    for line in table.split(b"\n")[:-1]:
+        fields = line.split(b" ")
+        mounts.append(_Mount(*map(_unescape, (*fields[2:5], fields[fields.index(b"-", 6) + 1]))))
+    return mounts
+
+
+def _unescape(field: bytes) -> str:
+    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), field))
 
 
 def _should_be_readable(pid: int, proc: str) -> bool:

@@ -10,17 +10,18 @@ import os
 import re
 import subprocess
 import unicodedata
-from collections.abc import Container, Iterator
+from collections.abc import Container
 
 import psutil
 
 from cleanupd.paths import real_path
-from cleanupd.system.platforms.scan import SANDBOXED, Scan, paths_in_arguments
+from cleanupd.system.platforms.scan import SANDBOXED, BindMount, CommandLine, Scan
 
 _LSOF = ["lsof", "-n", "-P", "-w", "-F", "fn"]
 _SECONDS_FOR_LSOF = 60
 _UNREADABLE = (psutil.Error, OSError, RuntimeError, SystemError)  # psutil 7.2 raises the last for some arguments
 _LOADED = ("mem", "DEL")
+_PRIVATE_DIRECTORIES = ("~/Documents", "~/Desktop", "~/Downloads", "~/Library", "~/Pictures", "~/Music", "/Volumes")
 _DATA_VOLUME = "/system/volumes/data/"
 _ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
 # lsof's other escapes cannot be told from the same text in a name, so both are left out.
@@ -38,7 +39,36 @@ def scan_processes(ours: Container[int], closely: bool) -> Scan:
         blindness = "lsof does not show the directory and the open file of a process that is known"
     elif _is_sandboxed(files, ours, known):
         blindness = SANDBOXED
-    return Scan({pid: list(map(comparable, _paths(pid, opened, closely))) for pid, opened in files.items()}, blindness)
+    paths = {
+        pid: [comparable(path) for descriptor, path in opened if closely or descriptor not in _LOADED]
+        for pid, opened in files.items()
+    }
+    return Scan(paths, blindness)
+
+
+def read_command_lines() -> dict[int, CommandLine]:
+    found = {}
+    for process in psutil.process_iter():
+        cwd = None
+        with contextlib.suppress(*_UNREADABLE):
+            cwd = process.cwd()
+        with contextlib.suppress(*_UNREADABLE):
+            found[process.pid] = CommandLine(tuple(process.cmdline()), cwd)
+    return found
+
+
+def read_bind_mounts() -> list[BindMount]:
+    """Finds none: containers run in a virtual machine there, whose mounts cannot be seen."""
+    return []
+
+
+def untouchable_directories() -> list[str]:
+    return [os.path.expanduser(folder) for folder in _PRIVATE_DIRECTORIES]
+
+
+def read_uptime() -> tuple[str, float] | None:
+    """Gives none, as psutil's boot time moves with the clock."""
+    return None
 
 
 def process_name(pid: int) -> str:
@@ -133,11 +163,3 @@ def _is_the_users(pid: int) -> bool:
         return process.uids().effective == os.geteuid() and process.status() != psutil.STATUS_ZOMBIE
     except _UNREADABLE:
         return False
-
-
-def _paths(pid: int, opened: list[tuple[str, str]], closely: bool) -> Iterator[str]:
-    yield from (path for descriptor, path in opened if closely or descriptor not in _LOADED)
-    if closely:
-        with contextlib.suppress(*_UNREADABLE):
-            process = psutil.Process(pid)
-            yield from paths_in_arguments(process.cmdline(), process.cwd())

@@ -1,10 +1,6 @@
 """What a look at all processes finds."""
 
-import os
-from collections.abc import Iterable
 from dataclasses import dataclass
-
-from cleanupd.paths import real_path
 
 SANDBOXED = "no other process can be seen from here (a sandbox?)"
 
@@ -15,7 +11,14 @@ class Scan:
     blindness: str  # why they cannot be trusted, if so
 
 
-def paths_in_arguments(words: Iterable[str], cwd: str) -> list[str]:
-    parts = (part for word in words for part in word.split("=") if "/" in part)
-    places = (os.path.split(os.path.join(cwd, part)) for part in parts)
-    return [os.path.join(real_path(folder), name) for folder, name in places]  # a venv's `python` is a link
+@dataclass(frozen=True, slots=True)
+class CommandLine:
+    words: tuple[str, ...]
+    cwd: str | None  # None for another user's process
+
+
+@dataclass(frozen=True, slots=True)
+class BindMount:
+    source: str  # as this process would name it
+    mount_point: str  # in the namespace that has the mount
+    pid: int  # of a process in that namespace

@@ -1,0 +1,193 @@
+"""Reads what agents' apps have recorded about a worktree: whether it is pinned, and whether a session can resume there.
+
+None of these formats is documented. So a record that cannot be understood is never an error, and none is ever written.
+"""
+
+import json
+import os
+import re
+import sqlite3
+from collections import defaultdict
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+
+from cleanupd.model.agent_tools import KEEP_FILE, tool_of
+from cleanupd.model.facts import Candidate
+from cleanupd.model.repo import Worktree
+from cleanupd.paths import fold, real_path
+from cleanupd.system.disk import is_gone, parents_of, read_start
+
+T = TypeVar("T")
+
+_LARGEST_RECORD = 64 << 20
+_SECONDS_FOR_A_LOCK = 0.2
+_UNREADABLE = (OSError, ValueError, RecursionError, sqlite3.Error)
+_LATEST_SECOND = 1e11  # a later time is in milliseconds
+
+
+class _CodexOwner(Struct):
+    version: int
+    thread: str = field(name="ownerThreadId")
+
+
+class _CodexState(Struct):
+    pinned: frozenset[str] = field(name="pinned-thread-ids", default=frozenset())
+
+
+class _CodexThread(Struct, array_like=True):
+    id: str
+    cwd: str | None
+    updated_at: float | None
+    archived: int | None
+
+
+class _ClaudeWorktree(Struct, rename="camel"):
+    path: str
+    leased_by: Any = None
+
+
+class _ClaudePool(Struct, rename="camel"):
+    schema_version: int
+    worktrees: dict[str, _ClaudeWorktree]
+
+
+@dataclass(frozen=True, slots=True)
+class _Codex:
+    """What one Codex home has recorded."""
+
+    pinned: frozenset[str]
+    by_id: dict[str, _CodexThread]
+    by_directory: dict[str, list[_CodexThread]]
+    is_unreadable: bool
+
+
+class AgentRecords:
+    """Reads each app's records at most once, and only when a worktree is asked about."""
+
+    def __init__(self) -> None:
+        self._read_codex = cache(_read_codex)
+        self._codex_home = Path(real_path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")))
+
+    def add_to(self, candidate: Candidate, tree: Path) -> Candidate:
+        """Returns it with its claim, its session, and that session's last update. `tree` is where its files are now."""
+        worktree = candidate.worktree
+        assert worktree
+        claim, session, updated = self._ask_codex(worktree)
+        if os.path.lexists(tree / KEEP_FILE):
+            claim = f"it has a {KEEP_FILE} file"
+        session = session or self._ask_claude(worktree)
+        return replace(candidate, claim=claim, agent_session=session, last_active=max(candidate.last_active, updated))
+
+    def _ask_codex(self, worktree: Worktree) -> tuple[str | None, str | None, float]:
+        """Returns the claim, the session and the time of its last update."""
+        owner_file = worktree.admin / "codex-thread.json"
+        has_owner = os.path.lexists(owner_file)
+        owner = _owner_thread(owner_file) if has_owner else None
+        home = self._codex_home
+        if has_owner and worktree.path.match("worktrees/*/*") and _thread_databases(worktree.path.parents[2]):
+            home = worktree.path.parents[2]  # the service may not have the user's CODEX_HOME
+        codex = self._read_codex(home)
+
+        threads = list(codex.by_directory.get(fold(str(worktree.path)), ()))
+        if owner in codex.by_id:
+            threads.append(codex.by_id[owner])
+        is_pinned = not codex.pinned.isdisjoint([owner, *(thread.id for thread in threads)])
+        claim = "its Codex thread is pinned" if is_pinned else None
+        if times := [thread.updated_at or 0 for thread in threads if not thread.archived]:
+            newest = max(time / 1000 if time > _LATEST_SECOND else time for time in times)
+            return claim, "a Codex thread that is not archived", newest
+        codex_made_it = has_owner or worktree.path.parent.parent == home / "worktrees"
+        if (has_owner and owner not in codex.by_id) or (codex_made_it and codex.is_unreadable):
+            return claim, "what may be a Codex thread, whose record cannot be read", 0
+        return claim, None, 0
+
+    def _ask_claude(self, worktree: Worktree) -> str | None:
+        if self._claude_leases is None:
+            claude_made_it = tool_of(worktree.path, worktree.branch) == "claude-code"
+            return "what may be a Claude session, whose record cannot be read" if claude_made_it else None
+        return "a session of Claude's desktop app" if fold(str(worktree.path)) in self._claude_leases else None
+
+    @cached_property
+    def _claude_leases(self) -> set[str] | None:
+        """The folded paths that the desktop app has leased to a session, or None if its record cannot be read."""
+        homes = (os.environ.get("XDG_CONFIG_HOME") or "~/.config", "~/Library/Application Support")
+        leased = set()
+        for file in (Path(os.path.expanduser(home), "Claude/git-worktrees.json") for home in homes):
+            if is_gone(file):
+                continue
+            try:
+                pool = _read_json(file, _ClaudePool)
+                leased |= {fold(real_path(it.path)) for it in pool.worktrees.values() if it.leased_by}
+            except _UNREADABLE:
+                return None
+            if pool.schema_version != 2:
+                return None
+        return leased
+
+
+def last_transcript_time(worktree: Path) -> float:
+    """Returns when Claude Code last added to a transcript of a session there, or 0. It opens none of them."""
+    home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    folder = Path(home, "projects", re.sub(r"[^A-Za-z0-9]", "-", str(worktree)))
+    with suppress(OSError):
+        return max((os.lstat(file).st_mtime for file in folder.glob("*.jsonl")), default=0)
+    return 0
+
+
+def _owner_thread(file: Path) -> str | None:
+    with suppress(*_UNREADABLE):
+        owner = _read_json(file, _CodexOwner)
+        return owner.thread if owner.version == 1 else None
+    return None
+
+
+def _read_codex(home: Path) -> _Codex:
+    pinned = frozenset[str]()
+    by_id = {}
+    by_directory = defaultdict(list)
+    is_unreadable = False
+    try:
+        if not is_gone(state := home / ".codex-global-state.json"):
+            pinned = _read_json(state, _CodexState).pinned
+    except _UNREADABLE:
+        is_unreadable = True
+    try:
+        for thread in _read_threads(home):
+            by_id[thread.id] = thread
+            # A thread may have been started in a directory below the top of its worktree.
+            for folder in parents_of([f"{fold(thread.cwd or '')}/"]):
+                by_directory[folder].append(thread)
+    except _UNREADABLE:
+        is_unreadable = True
+    return _Codex(pinned, by_id, by_directory, is_unreadable)
+
+
+def _thread_databases(home: Path) -> list[Path]:
+    """Lists Codex's databases, the newest version last."""
+    with suppress(OSError):
+        names = filter(None, map(re.compile(r"state_([0-9]{1,9})\.sqlite").fullmatch, os.listdir(home)))
+        return [home / name[0] for name in sorted(names, key=lambda name: int(name[1]))]
+    return []
+
+
+def _read_threads(home: Path) -> list[_CodexThread]:
+    databases = _thread_databases(home)
+    if not databases:
+        return []
+    file = databases[-1]
+    # Even a reader creates or changes the side files of a database in WAL mode, unless it is opened in these ways.
+    is_closed_wal = read_start(file, 19)[18:] == b"\2" and not os.path.exists(f"{file}-wal")
+    address = f"{file.as_uri()}?{'immutable=1' if is_closed_wal else 'mode=ro&readonly_shm=1'}"
+    with closing(sqlite3.connect(address, _SECONDS_FOR_A_LOCK, uri=True)) as database:
+        rows = database.execute("SELECT id, cwd, updated_at, archived FROM threads").fetchall()
+    return msgspec.convert(rows, list[_CodexThread])
+
+
+def _read_json(file: Path, shape: type[T]) -> T:
+    return msgspec.convert(json.loads(read_start(file, _LARGEST_RECORD)), shape)

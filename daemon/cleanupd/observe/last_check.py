@@ -1,0 +1,54 @@
+"""The last check before a purge on schedule: whether an entry has turned out to hold the only copy of some work."""
+
+from contextlib import suppress
+
+from cleanupd.errors import CleanupdError, describe
+from cleanupd.forges.landings import Landings
+from cleanupd.git.history import has_commits_beyond
+from cleanupd.git.objects import list_tree
+from cleanupd.git.run import GitError
+from cleanupd.model.entry import Entry, TrunkProof, WorktreeEntry
+from cleanupd.model.facts import Submodule
+from cleanupd.model.questions import Landing
+from cleanupd.model.reasons import Reason
+from cleanupd.model.repo import Repo
+from cleanupd.observe.contents import FileListing
+from cleanupd.observe.ignored_work import find_ignored_work
+from cleanupd.session import Session
+from cleanupd.system.disk import is_real_directory
+from cleanupd.text import some
+
+
+def why_to_park(session: Session, repo: Repo, entry: Entry) -> str | None:
+    """Returns why an entry must be parked instead of purged, if it must. A check that fails is such a reason."""
+    try:
+        if entry.trunk_proof and (commit := _commit_in_no_trunk(session, repo, entry.trunk_proof)):
+            return f"no trunk has its commit {commit[:8]} any more"
+        if isinstance(entry, WorktreeEntry) and (work := _overlooked_work(session, repo, entry)):
+            return f"it went as empty, but has ignored work: {some(work)}"
+    except (CleanupdError, OSError) as error:
+        return f"it could not be checked again ({describe(error)})"
+    return None
+
+
+def _commit_in_no_trunk(session: Session, repo: Repo, proof: TrunkProof) -> str | None:
+    git = session.git.at(repo.git_dir)
+    tips = [tip for _, tip in repo.all_trunks]
+    with suppress(GitError):  # a gc has dropped an old tip
+        if proof.trunk_tips and not any(has_commits_beyond(git, old, tips) for old in proof.trunk_tips):
+            return None  # the trunks have only moved forward
+    landings = Landings(git, repo.git_dir, session.memos, repo.all_trunks).of(proof.commits)
+    return next((commit for commit, landing in landings.items() if not isinstance(landing, Landing)), None)
+
+
+def _overlooked_work(session: Session, repo: Repo, entry: WorktreeEntry) -> tuple[str, ...]:
+    """Searches an entry that version 0.2 took for empty, which it did by git's word alone."""
+    if entry.reason != Reason.EMPTY or entry.ignored_work is not None or not is_real_directory(entry.tree):
+        return ()
+    listing = FileListing(tracked=set(list_tree(session.git.at(entry.git_dir), entry.tip)))
+    for module in entry.submodules:
+        git_dir = entry.admin / module.git_dir
+        listing.submodules.append(Submodule(module.path, git_dir))
+        listing.tracked.update(f"{module.path}/{path}" for path in list_tree(session.git.at(git_dir, git_dir), "HEAD"))
+    rescued = repo.settings.lineage.stages
+    return find_ignored_work(entry.tree, listing, rescued, repo, session.config.trash)
