@@ -68,11 +68,13 @@ class Target:
 
 
 def furnish(world, mode):
-    world.add_worktree("plain")
+    world.edit_caches(world.add_worktree("patched"))
     world.add_worktree("with-lineage", lineage="7-lld")
     world.add_unfinished("parked", Ground.PARKED, lineage="6-lld")
     world.add_unfinished("discarded", Ground.DISCARDED)
     world.add_built("built")
+    world.edit_caches(world.add_built("edited"))
+    world.add_built_in_parts("in-parts")
     world.add_branch("bare")
     world.add_folder("8-lld")
     world.add_folder("9-lld", duplicate=True)

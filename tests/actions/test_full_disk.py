@@ -15,6 +15,7 @@ from cleanupd.observe import gather, inspection, proofs
 from cleanupd.policy import plan
 from tests.observe.scenes import entries_of
 from tests.support.box import Box, contents
+from tests.support.builds import npm_install, write
 from tests.support.users import as_a_user
 
 MIB = 1 << 20
@@ -183,3 +184,15 @@ def test_lineage_of_any_depth_is_rescued(box, app):
         assert box.sweep()[tree].outcome == "done" and os.path.exists(f"{app.done}/7-lld/{deep}f")
     finally:
         box.sh("rm -rf code trees")  # too deep for pytest's own tidying
+
+
+def test_edited_file_is_set_aside_on_a_full_disk(small):
+    box, top = small
+    tree = box.project().open_pr("a", at=box.root / "code/a")
+    npm_install(tree / "node_modules")
+    box.sh("head -c 8M /dev/zero > node_modules/x", tree)
+    write(tree, {"node_modules/left/index.js": "p" * MIB})
+    box.sweep()
+    box.sh(FILLS["bytes"], top)
+    box.cli("trim", tree)
+    assert box.cli("trash", "get", tree, "node_modules/left/index.js").stdout == "p" * MIB and free(top) > 6 * MIB

@@ -237,3 +237,20 @@ def test_tags_of_a_submodule_keep_it_only_if_they_were_made_here(box, app):
     box.sh(tag_off_the_branch.format("mine", "mine") + "; git gc -q", packed / "outer")
     items = box.sweep()
     assert [items[tree].reason for tree in (cloned, tagged, packed)] == ["merged", "dirty", "dirty"]
+
+
+def test_undo_follows_a_home_directory_that_has_moved(box, app):
+    before = state_of(box, app.merged("a", at=box.root / "code/trees/a"))
+    box.sweep()
+    app.path = (box.root / "code").rename(box.root / "moved") / "app"
+    box.configure()
+    box.cli("undo", "a")
+    assert state_of(box, box.root / "moved/trees/a") == before and not (box.root / "code").exists()
+
+
+def test_sparse_file_comes_back_sparse(box, app):
+    app.sh("echo start > disk.img; truncate -s 4M disk.img; echo middle >> disk.img; truncate -s 8M disk.img")
+    app.sh("git add .; git commit -qm Image")
+    box.sh(f"cp --sparse=always {app.path}/disk.img new; mv new disk.img", tree := app.merged("a"))
+    go_and_come_back(app, tree)
+    assert (tree / "disk.img").stat().st_blocks * 512 < 1 << 20

@@ -146,3 +146,10 @@ main(["trash", "compact"])
     assert box.spawn([sys.executable, "-c", script]).wait(60) == 0
     box.cli("undo", tree)
     assert (tree / "README").read_text() == "An app.\nLate."
+
+
+def test_git_clean_spares_an_entry_that_lies_beside_its_worktree(box, app):
+    (app.path / "vendor").mkdir()
+    mount = f"cd {app.path}; mount -t tmpfs none vendor; git worktree add -q vendor/a; echo idea > vendor/a/notes"
+    work = "$CLEANUPD park a >&2; git clean -qxfd || true; git status --porcelain; $CLEANUPD undo a >&2"
+    assert unshared(box, "-rm", f"{mount}; {work}; cat vendor/a/notes; ls -A vendor").split() == ["idea", "a"]

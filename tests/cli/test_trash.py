@@ -1,3 +1,5 @@
+import pytest
+
 from tests.observe.scenes import later
 from tests.support.box import contents
 from tests.support.terminal import on_terminal
@@ -76,3 +78,16 @@ def test_undo_of_a_sweep_goes_on_past_what_is_in_the_way(box, app):
     assert str(taken) in box.cli("undo", "--sweep", number, code=1).stderr
     assert free.exists() and not earlier.exists() and list(taken.iterdir()) == []
     assert "nothing from sweep 9" in box.cli("undo", "--sweep", 9, code=1).stderr
+
+
+@pytest.mark.parametrize("is_in_the_trash", [True, False])
+def test_number_that_is_also_a_worktrees_name_purges_nothing(box, app, is_in_the_trash):
+    first = app.merged("a")
+    assert box.sweep()[first].action == 1
+    named = app.open_pr("b", at=box.root / "trees/1")
+    if is_in_the_trash:
+        box.cli("park", named)
+    assert "action:1" in box.cli("trash", "purge", 1, "--yes", code=2).stderr
+    assert str(first) in [entry["target"] for entry in box.json("trash", "list")]
+    box.cli("trash", "purge", "action:1", "--yes")
+    assert [entry["target"] for entry in box.json("trash", "list")] == [str(named)] * is_in_the_trash

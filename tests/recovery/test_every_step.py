@@ -19,6 +19,10 @@ ACTIONS = [
     ("work to discard", "put_away", {HOME, TRASHED}),
     ("work to discard", "put_away compact undo", {TRASHED, HOME}),
     ("caches", "trim", {HOME, TRIMMED}),
+    ("edited caches", "trim", {HOME, TRIMMED}),
+    ("cache in parts", "trim", {HOME, TRIMMED}),
+    ("worktree with edited caches", "sweep compact", {TRASHED}),
+    ("worktree with edited caches", "sweep compact undo", {TRASHED, HOME}),
     ("branch", "sweep", {HOME, TRASHED}),
     ("folder", "sweep", {HOME, TRASHED}),
     ("duplicate folder", "sweep", {HOME, TRASHED}),
@@ -27,7 +31,6 @@ ACTIONS = [
     ("folder to propose", "sweep undo", {TRASHED, HOME}),
     ("worktree", "sweep undo", {TRASHED, HOME}),
     ("folder", "sweep undo", {TRASHED, HOME}),
-    ("worktree", "sweep compact", {TRASHED}),
     ("worktree", "sweep compact purge", {TRASHED, PURGED}),
 ]
 
@@ -51,7 +54,7 @@ def test_kill_or_failure_in_the_copy_to_another_filesystem_loses_nothing(world, 
 
 
 def test_kill_or_failure_in_a_trim_on_another_filesystem_loses_nothing(world, other_filesystem):
-    scene = Scene(world, "caches elsewhere", "trim")
+    scene = Scene(world, "edited caches elsewhere", "trim")
     assert stop_at_each(scene, range(len(scene.steps))) == {HOME, TRIMMED}
 
 

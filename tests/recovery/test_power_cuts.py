@@ -32,6 +32,11 @@ OTHERS = [
     ("worktree", "sweep compact undo", HOME),
     ("worktree elsewhere", "sweep", TRASHED),
     ("caches", "trim", TRIMMED),
+    ("caches elsewhere", "trim", TRIMMED),
+    ("edited caches", "trim", TRIMMED),
+    ("cache in parts", "trim", TRIMMED),
+    ("worktree with edited caches", "sweep compact", TRASHED),
+    ("worktree with edited caches", "sweep compact undo", HOME),
     ("branch", "sweep", TRASHED),
     ("folder", "sweep", TRASHED),
     ("duplicate folder", "sweep", TRASHED),
@@ -48,7 +53,7 @@ OTHERS = [
     ("worktree", "sweep compact purge", PURGED),
     ("worktree elsewhere", "sweep purge", PURGED),
 ]
-TRIM_ELSEWHERE = ("caches elsewhere", "trim", TRIMMED)
+TRIM_ELSEWHERE = ("edited caches elsewhere", "trim", TRIMMED)
 # The last of each says whether renames are kept too, or only what was flushed.
 CUTS = [(*action, journal) for action in (*USUAL, *OTHERS, TRIM_ELSEWHERE) for journal in (True, False)]
 if not EVERYWHERE:

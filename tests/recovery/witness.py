@@ -13,7 +13,8 @@ from tests.support.box import contents
 HOME, TRASHED, PURGED, TRIMMED = "home", "trashed", "purged", "trimmed"
 
 _SUMMARY = {"learning-summary.md", "learning-summary.json"}
-_DIFFERS_BY_RUN = re.compile(rb'(?<=\d-)[0-9a-f]{8}\b|"inode":\d+|\d{10} [+-]\d{4}')
+_IN_A_CACHE = re.compile(r".*?node_modules|target/(?=debug|doc|\.rustc)")
+_DIFFERS_BY_RUN = re.compile(rb'"uptime":\[.*?\]|(?<=\d-)[0-9a-f]{8}\b|"inode":\d+|\d{10} [+-]\d{4}')
 
 
 class Witness:
@@ -77,6 +78,8 @@ class Witness:
             assert set(world.git_dir.glob("cleanupd/[0-9]*")) == {entry.path for entry in entries}
             undone = self.ledger("SELECT target FROM events WHERE outcome = 'undone'")
             assert {target for (target,) in undone} <= {target for _, target in list_holds(world.git_dir)}
+        self._check_edits_are_kept(entries, places)
+        entries = [entry for entry in entries if not (entry.kind == "caches" and entry.state == "done")]
         assert sorted((e.target, e.state) for e in entries) == sorted(
             (target, "done") for target, place in places.items() if place == TRASHED
         )
@@ -102,6 +105,18 @@ class Witness:
         # A commit that only a reflog had is behind no ref. Undo shows that it is kept all the same.
         assert not set(world.git("rev-list", "--all").split()) & {c for it in world.things for c in it.commits[:-1]}
         return places
+
+    def _check_edits_are_kept(self, entries, places):
+        """Each is in its whole cache, or else set aside. No trim leaves an entry for anything less."""
+        for thing in self.world.things:
+            its_own = [entry for entry in entries if entry.target == thing.target]
+            if not thing.edited or places[thing.target] == PURGED:
+                assert "caches" not in [entry.kind for entry in its_own]
+                continue
+            for path in thing.edited:
+                saved = [entry.path / "set-aside" / path for entry in its_own if path in entry.set_aside]
+                trashed = [entry.tree / path for entry in its_own if entry.kind == "worktree"]
+                assert [_text(file) for file in (thing.path / path, *trashed, *saved) if file.exists()] == ["patched"]
 
     def check_nothing_lost(self, places=None, caches_may_go=False):
         """As `check_settled`, and then all that is in the trash is really taken back."""
@@ -182,11 +197,11 @@ def _files(folder):
 def _caches(view):
     caches = {}
     for name, about in view["files"].items():
-        if "node_modules" in name:
-            caches.setdefault(name.partition("node_modules")[0], {})[name] = about
+        if cache := _IN_A_CACHE.match(name):
+            caches.setdefault(cache[0], {})[name] = about
     return caches
 
 
 def _without_caches(view):
-    files = {name: about for name, about in view.get("files", {}).items() if "node_modules" not in name}
+    files = {name: about for name, about in view.get("files", {}).items() if not _IN_A_CACHE.match(name)}
     return view | {"files": files}

@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cleanupd.actions.recover import recover
@@ -20,8 +20,10 @@ from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
 from cleanupd.trash import store
 from tests.recovery.stops import start, was_killed
+from tests.support.builds import TAG, write
 from tests.support.github import PullRequest
 
+_EDITED = ("node_modules/a/patched.js", "node_modules/mine.js")
 _LESS_WORK_FOR_GC = """\
 [core]
 fsync = none
@@ -45,6 +47,7 @@ class Thing:
     lineage: Path | None = None  # the folder that is to end up in `done`
     tracked: str | None = None  # the mode, if git tracks that
     ground: Ground | None = None  # if it is unfinished, how `put_away` or `trim` takes it
+    edited: tuple = ()  # the files in its caches that are the user's
 
 
 class InstantForge:
@@ -131,6 +134,21 @@ class World:
         )
         return self._add(Thing(str(tree), tree, branch, (commit,), ground=Ground.TRIMMED))
 
+    def edit_caches(self, thing):
+        """Gives its node_modules the mark of an install, and then edits two files there."""
+        write(thing.path, {"node_modules/.package-lock.json": "{}"})
+        self.box.sh("find node_modules -exec touch -d '1 hour ago' {} +; touch node_modules/.package-*", thing.path)
+        write(thing.path, dict.fromkeys(_EDITED, "patched"), seconds_ago=-1)
+        self.things.remove(thing)
+        return self._add(replace(thing, edited=_EDITED))
+
+    def add_built_in_parts(self, branch):
+        """With a key in Cargo's target directory, which stays while three parts around it go."""
+        thing = self.add_built(branch)
+        built = dict.fromkeys((".rustc_info.json", "doc/index.html", "debug/.cargo-lock"), "built")
+        write(thing.path / "target", built | {"CACHEDIR.TAG": TAG, ".gitignore": "*", "deploy/key.json": "mine"})
+        return thing
+
     def add_branch(self, branch):
         tree, commits = self._merged(branch)
         self.git("worktree", "remove", tree)
@@ -213,7 +231,7 @@ class World:
         return self._in_session(lambda session: recover(session, [self.git_dir]))
 
     def undo(self):
-        return self._in_session(lambda session: undo_all(session, self.entries()))
+        return self._in_session(lambda session: undo_all(session, [it for it in self.entries() if it.kind != "caches"]))
 
     def compact(self):
         return self._in_session(lambda s: tidy(s, list(filter(can_compact, settled_entries(s, ()))), "compacted"))

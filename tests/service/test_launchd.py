@@ -55,6 +55,7 @@ def test_agent_runs_with_nothing_but_its_own_variables_and_finds_its_token(box, 
     box.cli("service", "install", "--copy-env")
     defined = plistlib.loads(agent(box).read_bytes())
     assert TOKEN not in str(defined) and os.path.isdir(os.path.dirname(defined["StandardErrorPath"]))
+    assert (defined["ExitTimeOut"], defined["ProcessType"]) == (60, "Standard"), "it would be capped or throttled"
     environment = defined["EnvironmentVariables"] | {"HOME": str(box.home)}
     daemon = box.spawn(defined["ProgramArguments"], env=environment, stderr=subprocess.DEVNULL)
     eventually(lambda: not tree.exists())

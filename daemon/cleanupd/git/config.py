@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +14,9 @@ Settings = dict[str, tuple[str, ...]]
 
 
 def read_config(git: Git) -> Settings:
-    """All that applies, the user's and the system's too."""
-    return _read(git)
+    """Returns the repo's, the user's and the system's settings, without those that cleanupd gives its own git."""
+    fields = git.fields("config", "--list", "--show-scope", "-z")
+    return _parse(setting for scope, setting in zip(fields[::2], fields[1::2], strict=True) if scope != "command")
 
 
 def read_local(git: Git, git_dir: Path) -> Settings:
@@ -27,8 +28,12 @@ def read_file(git: Git, file: Path) -> Settings:
 
 
 def _read(git: Git, *options: str) -> Settings:
+    return _parse(git.fields("config", *options, "--list", "-z"))
+
+
+def _parse(settings: Iterable[str]) -> Settings:
     config: Settings = {}
-    for setting in git.fields("config", *options, "--list", "-z"):
+    for setting in settings:
         key, has_value, value = setting.partition("\n")
         config[key] = (*config.get(key, ()), value if has_value else "true")
     return config

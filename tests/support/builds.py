@@ -1,0 +1,45 @@
+"""Small stand-ins for what npm, pip and Cargo leave in a worktree. Each was made an hour ago."""
+
+import base64
+import hashlib
+import os
+import time
+
+TAG = "Signature: 8a477f597d28d172789f06886806bc55\n"
+PACKAGES = "lib/python3.11/site-packages"
+
+
+def write(top, files, seconds_ago=None):
+    """Writes each text to its path below `top`, in the order given."""
+    when = None if seconds_ago is None else (time.time() - seconds_ago,) * 2
+    for path, text in files.items():
+        (top / path).parent.mkdir(parents=True, exist_ok=True)
+        (top / path).write_text(text)
+        os.utime(top / path, when)
+
+
+def files_in(top):
+    return {str(path.relative_to(top)) for path in top.rglob("*") if path.is_file() and ".git" not in path.parts}
+
+
+def npm_install(modules, mark=".package-lock.json", seconds_ago=3600):
+    files = {"left/package.json": "{}", "left/index.js": "left", "@team/right/package.json": "{}"}
+    write(modules, files | {"@team/right/lib/main.js": "right"} | ({mark: "{}"} if mark else {}), seconds_ago)
+
+
+def pip_install(environment):
+    installed = {"six/__init__.py": "six = 6\n", "six/moves.py": "moves = []\n", "../../../bin/six": "#!python\n"}
+    record = "".join(f"{path},sha256={_digest(text)},{len(text)}\n" for path, text in installed.items())
+    top = {"pyvenv.cfg": "home = /usr/bin\n", ".gitignore": "*\n", "bin/activate": "sh", "bin/activate.fish": "fish"}
+    write(environment, top, 3600)
+    write(environment / PACKAGES, installed | {"six-1.dist-info/RECORD": f"{record}six-1.dist-info/RECORD,,\n"}, 3600)
+
+
+def cargo_build(target, profile="debug"):
+    output = {".cargo-lock": "", ".fingerprint/app-1/bin": "1", "deps/app-1": "code", "app": "code", "app.d": "main.rs"}
+    write(target, {"CACHEDIR.TAG": f"{TAG}# Made by cargo.\n", ".rustc_info.json": "{}"}, 3600)
+    write(target / profile, output, 3600)
+
+
+def _digest(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
