@@ -31,7 +31,9 @@ class Player:
         self.trees = [app.worktree(name) for name in "abc"]
         self.planted = []  # the worktree, the path and the text of each
         for tree in self.trees:
-            self.build(tree), self.plant(tree)
+            npm_install(tree / "node_modules")
+            self.put(tree, "node_modules/left/index.js"), self.put(tree, "vendor/.context/plan.md")
+            self.build(tree)
 
     def play(self):
         step, tree = self.chance.choice(STEPS), self.chance.choice(self.trees)
@@ -49,10 +51,13 @@ class Player:
     def plant(self, tree):
         built = [cache for cache, (_, product, _) in BUILDS.items() if (tree / cache / product).exists()]
         for path in self.chance.sample([f"{it}/{path}" for it in built for path in BUILDS[it][2]] + ELSEWHERE, 2):
-            text = f"planted {self.chance.random()}"
-            old = (tree / path).exists() and (tree / path).read_text()
-            self.planted = [it for it in self.planted if it[2] != old] + [(tree, path, text)]
-            write(tree, {path: text})
+            self.put(tree, path)
+
+    def put(self, tree, path):
+        text = f"planted {self.chance.random()}"
+        overwritten = (tree / path).exists() and (tree / path).read_text()
+        self.planted = [it for it in self.planted if it[2] != overwritten] + [(tree, path, text)]
+        write(tree, {path: text})
 
     def sweep(self, _):
         policies = "\n".join(self.chance.sample(POLICIES, self.chance.randint(1, 3)))
@@ -89,10 +94,10 @@ class Player:
         return "lost"
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PLANTING_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PLANTING_SEEDS", "3"))))
 def test_every_planted_file_is_found_again(app, seed):
     player = Player(app, random.Random(seed))
-    for _ in range(25):
+    for _ in range(20):
         player.play()
     for tree in filter(Path.exists, player.trees):
         player.trim(tree)

@@ -25,20 +25,21 @@ def test_undo_after_the_refs_were_migrated(box, old, new, detach):
 
 
 @pytest.mark.parametrize("storage", ["files", "reftable"])
-def test_refs_that_are_kept_outside_the_repo_go_and_come_back(box, storage):
+def test_refs_that_are_kept_outside_the_repo_go_and_come_back(box, monkeypatch, storage):
     needs_git(2, 54)
     (box.root / "refs").mkdir()
-    box.sh(f"GIT_REFERENCE_BACKEND={storage}://{box.root}/refs git init -q --ref-format={storage} code/app")
-    app = box.project()
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_REFERENCE_BACKEND", f"{storage}://{box.root}/refs")
+        app = box.project(init=f"--ref-format={storage}")
     assert app.sh("git config extensions.refStorage").startswith(f"{storage}://")
     paused, tree = app.merged("paused"), app.merged("a")
     box.sh("git update-ref CHERRY_PICK_HEAD HEAD", paused)
     assert box.sweep(paused)[paused].reason == "busy"
     app.sh(f"git worktree remove --force {paused}; git branch -qD paused")
     box.sh("git update-ref refs/worktree/mine HEAD; git update-ref ORIG_HEAD HEAD^", tree)
-    before = box.sh(f"{OWN_REFS}; git reflog a", tree)
+    before = box.sh(OWN_REFS, tree)
     go_and_come_back(app, tree)
-    assert box.sh(f"{OWN_REFS}; git reflog a", tree) == before
+    assert box.sh(OWN_REFS, tree) == before and "commit: Work" in app.sh("git reflog a")
 
 
 def test_worktree_with_a_submodule_goes_with_reftable(box):

@@ -8,6 +8,7 @@ from freezegun import freeze_time
 
 from cleanupd.system.platforms import current as platform
 from tests.observe.scenes import entries_of, later
+from tests.support.builds import npm_install, write
 
 
 def merged_locally(box, app, how="git merge -q --no-ff -m Merge a"):
@@ -51,16 +52,17 @@ def test_empty_worktree_is_parked_if_the_trunk_has_lost_its_commit(box, app):
 
 @pytest.mark.parametrize("reboot", [False, True])
 def test_entry_made_while_the_clock_was_behind_gets_its_whole_retention(box, app, monkeypatch, reboot):
-    tree = app.merged("a")
+    npm_install((tree := app.merged("a")) / "node_modules")
+    write(tree, {"node_modules/mine.js": "mine"})
     with freeze_time(datetime.now(UTC) - timedelta(days=400), tick=True):
-        box.cli("discard", tree)
+        box.cli("trim", tree), box.cli("discard", tree)
     if reboot:
         monkeypatch.setattr(platform, "read_uptime", lambda: ("another boot", 5.0))
     box.cli("trash", "purge", "--older-than", "7d", "--yes")
     for days, stays in ((0, True), (29, True), (31, False)):
         with later(days=days):
             box.sweep()
-        assert bool(entries_of(app)) == stays, days
+        assert len(entries_of(app)) == 2 * stays, days
 
 
 def test_parked_work_that_went_with_its_repo_is_one_warning(box, app):

@@ -52,10 +52,18 @@ def test_each_trim_keeps_its_own_files(box, app):
     box.cli("trim", patched(tree, "second"))
     assert [saved(box, tree), saved(box, first["action"])] == ["second", "first"]
     assert saved(box, tree, "node_modules/mine.js") == "mine"
+    assert f"action:{first['action']}" in box.cli("trash", "get", tree, PATCH).stderr
+
+
+def test_path_through_one_of_pnpms_links_is_answered_with_the_real_one(box, app):
+    tree, real = patched(app.open_pr("a")), "node_modules/.pnpm/ms@2/node_modules/ms/index.js"
+    write(tree, {real: "patched"})
+    box.cli("trim", tree)
+    assert real in box.cli("trash", "get", tree, "node_modules/ms/index.js", code=1).stderr
 
 
 @pytest.mark.parametrize("trimmed_first", [True, False])
-def test_files_stay_while_their_worktree_is_parked(box, app, trimmed_first):
+def test_files_stay_while_their_worktree_is_parked_and_for_a_retention_after(box, app, trimmed_first):
     tree = patched(app.open_pr("a"))
     if trimmed_first:
         box.cli("trim", tree)
@@ -63,8 +71,12 @@ def test_files_stay_while_their_worktree_is_parked(box, app, trimmed_first):
     with later(days=400):
         box.sweep()
         box.cli("trash", "purge", "--yes")
-        assert saved(box, tree) == "patched"
-    assert not any(app.path.glob(".git/cleanupd/*/tree/node_modules"))
+        assert saved(box, tree) == "patched" and not any(app.path.glob(".git/cleanupd/*/tree/node_modules"))
+        assert PATCH in box.cli("undo", tree).stdout
+    for days, stays in ((429, True), (431, False)):
+        with later(days=days):
+            box.sweep()
+        assert bool(entries_of(app)) == stays
 
 
 def test_undo_after_compacting_brings_back_no_half_cache_and_keeps_the_files(box, app):

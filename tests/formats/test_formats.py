@@ -5,7 +5,10 @@ Format 1 is a box at /tmp/box after one sweep and a compaction: the worktree `fi
 
 Each `scenes.tar.xz` has more boxes, of the kind that `tests/recovery` builds. All but `settled` were killed part-way.
 `unfinished.tar.xz` has one with a parked and a discarded worktree. `disk.tar.xz` has a trim that was killed after its
-first rename, and a compacted worktree with a file in Git LFS.
+first rename, and a compacted worktree with a file in Git LFS. `made-by-hand.tar.xz` has what version 0.2
+took without a look: a patch and a key in caches, an ignored plan in an `empty` worktree, and a trial merge.
+
+Format 3 has files that were set aside by a trim and by a compaction, and a trim that was killed while it did that.
 """
 
 import json
@@ -18,6 +21,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.observe.scenes import later
+from tests.support.builds import files_in
 from tests.support.github import PullRequest
 
 SAMPLE = Path(__file__).with_name("1")
@@ -203,3 +208,39 @@ def test_lfs_file_of_format_2_comes_back(box):
     scene(box, "lfs", "2", archive="disk")
     box.cli("undo", "fix")
     assert (box.root / "trees/app-fix/model.bin").read_bytes() == b"weights\n" * 200
+
+
+def test_entry_of_format_2_loses_nothing_made_by_hand_when_it_is_compacted(box):
+    scene(box, "by-hand", "2", archive="made-by-hand")
+    box.cli("trash", "compact"), box.cli("undo", "fix")
+    assert box.cli("trash", "get", "fix", "node_modules/left/index.js").stdout == "patched"
+    assert files_in(box.root / "trees/app-fix/vendor") == {"target/CACHEDIR.TAG", "target/deploy/key.json"}
+
+
+def test_entries_of_format_2_are_checked_before_their_purge(box):
+    app = scene(box, "by-hand", "2", archive="made-by-hand")
+    box.sh("git reset -q --hard HEAD^", app)
+    box.configure(f'[[repo]]\npath = "{app}"')
+
+    def sweep(days):
+        with later(days=days):
+            warnings = box.report().warnings
+        return warnings, {Path(entry["target"]).name: entry["reason"] for entry in box.json("trash", "list")}
+
+    warnings, left = sweep(days=9000)
+    assert left == {"app-fix": "merged", "app-plan": "parked", "app-trial": "parked"} and len(warnings) == 3
+    assert "vendor/target/deploy/key.json) is purged on" in "".join(warnings)
+    assert sweep(days=9029) == ((), left)
+    assert sweep(days=9031) == ((), {"app-plan": "parked", "app-trial": "parked"})
+
+
+@pytest.mark.parametrize(("name", "targets"), [("settled", ["fix", "built"]), ("trim", ["fix"])])
+def test_set_aside_files_of_format_3_can_be_read(box, name, targets):
+    scene(box, name, "3")
+    assert box.report().warnings == () and box.json("verify")["clean"]
+    for target in targets:
+        for path in ("node_modules/mine.js", "node_modules/a/patched.js"):
+            assert box.cli("trash", "get", target, path).stdout == "patched"
+    if name == "settled":
+        box.cli("undo", "fix")
+        check_fix_is_back(box)

@@ -124,3 +124,12 @@ def test_reading_codexs_database_changes_none_of_its_files(box, app, codex_is_ru
     with later(days=2):
         assert "thread that is not archived" in box.sweep()[tree].detail
     assert contents(box.home / ".codex") == before
+
+
+def test_thread_that_was_started_through_a_symlink_is_found(box, app):
+    codex_worktree(box, app, "other")
+    (box.root / "link").symlink_to(tree := app.merged("a"))
+    with closing(sqlite3.connect(box.home / THREADS)) as threads, threads:
+        threads.execute("INSERT INTO threads VALUES ('a', ?, 0, 0)", (f"{box.root}/link/lib",))
+    write(box.home, {PINS: '{"pinned-thread-ids": ["a"]}'})
+    assert box.reason(tree) == "claimed"

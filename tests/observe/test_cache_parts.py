@@ -63,3 +63,13 @@ def test_file_that_is_put_in_a_cache_after_the_last_check_brings_the_cache_back(
     monkeypatch.setattr(trim, "move_away", lambda entry: (write(target, {"key.json": "mine"}), real(entry)))
     assert "its tool did not make" in box.cli("trim", "a", code=1).stderr
     assert contents(target).keys() == {*before, "key.json"}
+
+
+def test_environment_made_around_a_persons_bin_or_lib_leaves_their_files(box, app):
+    vendor = app.open_pr("a") / "vendor"
+    write(vendor, {"older/bin/activate_prod.sh": "mine", "older/lib/util.py": "mine"}, seconds_ago=7200)
+    pip_install(vendor / "older"), pip_install(vendor / "large")
+    write(vendor, {"large/share/data.db": "x" * (2 << 20)})
+    assert "what a person put in vendor/large, vendor/older stays" in cleanupd.trim("a").items[0].detail
+    mine = {"older/bin/activate_prod.sh", "older/lib/util.py", "large/share/data.db"}
+    assert files_in(vendor) == {*mine, "older/.gitignore", "large/.gitignore"} and box.json("trash", "list") == []

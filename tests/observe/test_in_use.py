@@ -8,6 +8,7 @@ import pytest
 
 from tests.observe.scenes import items_of, unshared
 from tests.support.box import CLEANUPD, eventually
+from tests.support.builds import write
 
 
 def test_process_keeps_the_worktree_or_folder_that_it_uses(box, app, monkeypatch):
@@ -65,11 +66,15 @@ def test_naming_a_worktree_to_cleanupd_does_not_keep_it(box, app):
     assert not tree.exists()
 
 
-def test_stop_processes_ends_one_that_runs_a_file_there_but_none_that_only_mentions_it(box, app):
-    served, mentioned = app.merged("a"), app.merged("b")
-    server, editor = waiting(box, served / "lib/core.py"), waiting(box, mentioned)
-    items = box.sweep(served, mentioned, stop_processes=True)
-    assert (items[served].reason, items[mentioned].reason) == ("merged", "in-use")
+def test_stop_processes_ends_what_runs_there_but_nothing_that_only_mentions_it(box, app):
+    served, started, edited = map(app.merged, "abc")
+    write(served, {"vendor/serve.py": "print(flush=True); input()"})
+    server = box.spawn([sys.executable, "-u", served / "vendor/serve.py"], stdin=-1, stdout=-1)
+    shell = box.spawn(["bash", "-c", f"(cd {started}; echo; exec sleep 600); true"], stdout=-1)
+    server.stdout.readline(), shell.stdout.readline()
+    editor = waiting(box, edited / "README", edited)
+    items = box.sweep(served, started, edited, stop_processes=True)
+    assert [items[tree].reason for tree in (served, started, edited)] == ["merged", "merged", "in-use"]
     assert server.poll() is not None and editor.poll() is None
 
 

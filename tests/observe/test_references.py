@@ -3,6 +3,7 @@
 import plistlib
 
 from tests.observe.scenes import sweep_with
+from tests.support.builds import PACKAGES
 
 UNITS = "~/.config/systemd/user"
 HOOKS = "code/app/.git/hooks"
@@ -20,6 +21,14 @@ CASES = {
     "command": ('ln -s "$it/lib/core.py" ~/.local/bin/core', ".local/bin/core"),
     "own-command": ('ln -sr "$it/README" ~/bin/readme', "bin/readme"),
     "skill": ('ln -s "$it/lib" ~/.claude/skills/deploy', "skills/deploy"),
+    "relative": (f'echo "exec ../../trees/relative/run" > {HOOKS}/post-merge', "post-merge"),
+    "from-home": (f'echo "ExecStart=/bin/sh ../trees/from-home/run" > {UNITS}/home.service', "home.service"),
+    "from-set": (f'echo "WorkingDirectory=$PWD/trees\nExecStart=sh from-set/run" > {UNITS}/b.service', "b.service"),
+    "tool": (
+        f'mkdir -p env/{{bin,{PACKAGES}}}; touch env/{{pyvenv.cfg,bin/tl}}; echo "$it" > env/{PACKAGES}/tl.pth;'
+        "ln -s $PWD/env/bin/tl ~/.local/bin",
+        "tl.pth",
+    ),
     "comment": (f'echo "# was $it/serve" > {UNITS}/old.service', None),
     "sample": (f'echo "$it/run" > {HOOKS}/update.sample', None),
     "neighbour": (f'echo "ExecStart=$it-2/serve" > {UNITS}/other.service; mkfifo {UNITS}/pipe', None),
@@ -53,3 +62,9 @@ def test_link_that_is_made_after_the_plan_keeps_its_worktree(box, app):
     tree = app.merged("a")
     items = sweep_with(box, lambda: box.sh(f"mkdir ~/bin; ln -s {tree}/README ~/bin/tool"))
     assert items[tree].reason == "needed" and tree.exists()
+
+
+def test_hooks_path_that_only_the_primary_checkout_has_keeps_its_worktree(box, app):
+    tree = app.merged("a")
+    app.sh(f"git config extensions.worktreeConfig true; git config --worktree core.hooksPath {tree}/lib")
+    assert box.reason(tree) == "needed"

@@ -57,12 +57,13 @@ def get(target: str, path: str, repos: tuple[str, ...]) -> None:
     PATH is from the top of that worktree. It changes nothing.
     """
     from cleanupd.git.run import Git
-    from cleanupd.operations.trashed_file import holder_of, write_file
+    from cleanupd.operations.trashed_file import holders_of, write_file
 
     (entry,) = _named((target,), repos)
-    entry = holder_of(entry, _read((entry.repo,), []), path)
+    entry, *others = holders_of(entry, _read((entry.repo,), []), path)
     with file_output() as sink:
         write_file(Git(context.config().git_timeout), entry, path, sink)
+    context.finish([f"`cleanupd trash get action:{it.action} PATH` gives another version of it." for it in others], [])
 
 
 @trash.command()

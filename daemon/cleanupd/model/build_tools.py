@@ -21,6 +21,7 @@ class CacheLayout:
     packages: Literal["node", "python", "python-below"] | None = None  # which are searched for edits
 
 
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _ENVIRONMENT = ("pyvenv.cfg", CACHE_TAG, "bin", "lib", "lib64", "include", "share", "etc", "man", "local")
 _ENVIRONMENT_EXTRAS = (".lock", ".project", ".Python", "pip-selfcheck.json", "__pycache__")
 _CONDA = ("conda-meta", "ssl", "sbin", "libexec", "compiler_compat", "*-conda*-linux-gnu")
@@ -41,7 +42,12 @@ CARGO_PROFILE = CacheLayout(
 # The first row that fits a cache applies. One that none fits is the tool's as a whole.
 LAYOUTS = (
     CacheLayout(names=("node_modules",), packages="node"),
-    CacheLayout(marks=("conda-meta",), makes=(*_ENVIRONMENT, *_ENVIRONMENT_EXTRAS, *_CONDA), stays_too=(".gitignore",)),
+    CacheLayout(
+        marks=("conda-meta",),
+        makes=(*_ENVIRONMENT, *_ENVIRONMENT_EXTRAS, *_CONDA),
+        stays_too=(".gitignore",),
+        packages="python",
+    ),
     CacheLayout(
         names=(".venv",),
         marks=("pyvenv.cfg",),
@@ -54,23 +60,21 @@ LAYOUTS = (
     CARGO_PROFILE,
 )
 
+LARGEST_EDIT = 1 << 20  # bytes. A larger file among installed packages is taken for a tool's.
+
 # Each is written near the end of an install, at the top of node_modules.
 NODE_INSTALL_MARKS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 
 # The globs below are for paths inside the cache, and `*` also matches `/`.
 NODE_TOOL_FILES = (*NODE_INSTALL_MARKS, ".pnpm-*", ".pnpm/lock.yaml", ".yarn-*", "*.tsbuildinfo", "*.DS_Store")
+ACTIVATE_SCRIPTS = tuple(
+    f"bin/activate{end}" for end in ("", ".bat", ".csh", ".fish", ".nu", ".ps1", ".xsh", "_this.py")
+)
 # What makes an environment writes these, and lists them in no RECORD.
 PYTHON_TOOL_FILES = (
     *("pyvenv.cfg", CACHE_TAG, ".gitignore", "lib64", *_ENVIRONMENT_EXTRAS),
-    *(
-        "bin/[Aa]ctivate*",
-        "bin/deactivate*",
-        "bin/pydoc*",
-        "bin/python",
-        "bin/python[0-9]*",
-        "bin/pypy*",
-        "bin/\N{MATHEMATICAL ITALIC SMALL PI}thon",
-    ),
+    *(*ACTIVATE_SCRIPTS, "bin/Activate.ps1", "bin/deactivate.bat", "bin/pydoc.bat", "conda-meta/*"),
+    *("bin/python", "bin/python[0-9]*", "bin/pypy*", "bin/\N{MATHEMATICAL ITALIC SMALL PI}thon"),
     *("*/_virtualenv.*", "*.virtualenv", "*.dist-info/*", "*.egg-info/*", "*.egg-link", "*/easy-install.pth"),
     *("*.pyc", "*.DS_Store"),
 )

@@ -109,7 +109,7 @@ class Caches:
     """What a build can make again. Paths are relative to the worktree."""
 
     paths: tuple[str, ...] = ()
-    in_parts: bool = False  # some paths are only the tool's parts of a cache, beside files that a person put there
+    in_parts: tuple[str, ...] = ()  # the caches of which `paths` has only the tool's parts, as a person added to them
     spared: tuple[str, ...] = ()  # in words: what looks like one, and why it is not
 
 

@@ -22,5 +22,6 @@ class Facts:
     being_compacted: Container[Path] = ()
     on_full_disks: Container[Path] = ()  # the entries whose filesystem has less than `min_free`
     to_park: Mapping[Path, str] = field(default_factory=dict)  # entries that a purge would lose work with, and why
+    unannounced: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # ignored work that no report has named
     uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it
     to_trim: Sequence[Candidate] = ()  # those that were named, or that a policy has come due for

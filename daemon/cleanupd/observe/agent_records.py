@@ -20,7 +20,7 @@ from msgspec import Struct, field
 from cleanupd.model.agent_tools import KEEP_FILE, tool_of
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Worktree
-from cleanupd.paths import fold, real_path
+from cleanupd.paths import fold, follow_symlinks, real_path
 from cleanupd.system.disk import is_gone, parents_of, read_start
 
 T = TypeVar("T")
@@ -152,6 +152,7 @@ def _read_codex(home: Path) -> _Codex:
     by_id = {}
     by_directory = defaultdict(list)
     is_unreadable = False
+    resolve = cache(follow_symlinks)
     try:
         if not is_gone(state := home / ".codex-global-state.json"):
             pinned = _read_json(state, _CodexState).pinned
@@ -161,7 +162,7 @@ def _read_codex(home: Path) -> _Codex:
         for thread in _read_threads(home):
             by_id[thread.id] = thread
             # A thread may have been started in a directory below the top of its worktree.
-            for folder in parents_of([f"{fold(thread.cwd or '')}/"]):
+            for folder in parents_of([f"{fold(resolve(thread.cwd))}/"] if thread.cwd else []):
                 by_directory[folder].append(thread)
     except _UNREADABLE:
         is_unreadable = True

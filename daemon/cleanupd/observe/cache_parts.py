@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cleanupd.git.layout import read_small
-from cleanupd.model.build_tools import CACHE_TAG, CACHE_TAG_SIGNATURE, LAYOUTS, PYTHON_TOOL_FILES, CacheLayout
+from cleanupd.model.build_tools import (
+    CACHE_TAG,
+    CACHE_TAG_SIGNATURE,
+    LARGEST_EDIT,
+    LAYOUTS,
+    PYTHON_TOOL_FILES,
+    CacheLayout,
+)
 from cleanupd.observe.python_packages import RECORD_FILES, read_records
 from cleanupd.system.disk import all_but, is_real_directory, walk
 from cleanupd.text import glob_matcher
@@ -18,7 +25,7 @@ def parts_made_by_tool(path: str, place: Path) -> list[str]:
     """
     layout = layout_of(os.path.basename(path), place)
     kept = list(_find_kept(place, layout)) if layout else []
-    if layout and kept and layout.packages == "python":
+    if layout and layout.packages == "python" and (kept or _hides_sources(place)):
         kept = _find_kept_in_shared_environment(place, layout)
     return [f"{path}/{part}" for part in all_but(place, kept)] if kept else [path]
 
@@ -78,11 +85,30 @@ def _is_empty_directory(path: Path) -> bool:
     return is_real_directory(path) and not os.listdir(path)
 
 
-def _find_kept_in_shared_environment(place: Path, layout: CacheLayout) -> list[str]:
+def _hides_sources(environment: Path) -> bool:
+    """Tells whether a person's file in `bin/` or the like is older than the environment, or too large to set aside."""
+    config = environment / "pyvenv.cfg"
+    made_at = os.lstat(config).st_mtime if os.path.lexists(config) else 0
+    stats = {path: os.lstat(environment / path) for path in _files_beside_packages(environment)}
+    suspects = [path for path, about in stats.items() if about.st_mtime < made_at or about.st_size > LARGEST_EDIT]
+    return bool(suspects) and not _installed_files(environment).issuperset(suspects)
+
+
+def _find_kept_in_shared_environment(environment: Path, layout: CacheLayout) -> list[str]:
     """Goes file by file, since after `uv venv .` even `bin/` and `lib/` may hold a person's sources."""
-    packages = {str(folder.relative_to(place)) for folder in place.glob("lib*/*/site-packages")}
-    listed = read_records({str(it.relative_to(place)): it for it in place.glob(RECORD_FILES)})
-    is_tools = glob_matcher(PYTHON_TOOL_FILES)
-    files = (path for path, found in walk(place, packages) if not found.is_dir(follow_symlinks=False))
-    kept = [path for path in files if path not in listed and not is_tools(path)]
+    kept = set(_files_beside_packages(environment)) - _installed_files(environment)
     return [*kept, *layout.stays_too] if kept else []
+
+
+def _files_beside_packages(environment: Path) -> Iterator[str]:
+    """Yields all files outside `site-packages`, except those that make it an environment."""
+    packages = {str(folder.relative_to(environment)) for folder in environment.glob("lib*/*/site-packages")}
+    is_tools = glob_matcher(PYTHON_TOOL_FILES)
+    for path, found in walk(environment, packages, skip_unreadable=True):
+        if not (found.is_dir(follow_symlinks=False) or is_tools(path)):
+            yield path
+
+
+def _installed_files(environment: Path) -> set[str]:
+    records = (file for pattern in RECORD_FILES for file in environment.glob(pattern))
+    return set(read_records({str(file.relative_to(environment)): file for file in records}))

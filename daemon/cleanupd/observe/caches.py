@@ -30,8 +30,7 @@ def find_caches(
     }
     holders = {fold(it): f"{path} {what}" for path, what in foreign.items() for it in (path, *parents_of([path]))}
     skip = FoldedSet((*listing.pointers, *foreign))
-    paths, spared = [], []
-    in_parts = False
+    paths, in_parts, spared = [], [], []
     for path, found in walk(tree, skip, skip_unreadable=True):
         if path in listing.tracked and not found.is_dir(follow_symlinks=False):
             continue
@@ -44,11 +43,12 @@ def find_caches(
             spared.append(f"{path} is no cache, as {holders[fold(path)]}")
         elif path not in listing.untracked_places:  # whatever is neither, and holds nothing that is, is ignored
             parts = parts_made_by_tool(path, tree / path)
-            in_parts |= parts not in ([path], [])
+            if parts not in ([path], []):
+                in_parts.append(path)
             paths += parts
         elif found.is_dir():
             spared.append(f"{path} is no cache, as git does not ignore all of it")
-    return Caches(tuple(sorted(paths)), in_parts, tuple(sorted(spared)))
+    return Caches(tuple(sorted(paths)), tuple(sorted(in_parts)), tuple(sorted(spared)))
 
 
 def looks_like_cache(path: str, found: os.DirEntry[str], settings: TrashSettings, may_enter: bool = True) -> bool:

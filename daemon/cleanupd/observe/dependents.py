@@ -4,11 +4,12 @@ import json
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from cleanupd.model.build_tools import ENVIRONMENT_MARKS
 from cleanupd.model.facts import Dependent
 from cleanupd.model.repo import Repo
 from cleanupd.observe.references import Reference, references_from_outside
@@ -18,7 +19,6 @@ from cleanupd.system.disk import read_start
 _DEPTH = 3  # as in `apps/web/node_modules`
 _MOST_HOPS = 40  # as in the kernel
 _LONGEST_FILE = 1 << 20
-_MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 _QUOTED_PATH = re.compile(r"""(['"])(/.+?)\1""")
 
 
@@ -27,7 +27,9 @@ def find_dependents(repo: Repo) -> dict[Path, tuple[Dependent, ...]]:
     tops = {real_path(checkout.path): checkout.path for checkout in repo.checkouts}
     index = PathIndex(tops)
     owned = [(checkout, link) for top, checkout in tops.items() for link in _links(top, tops)]
-    owned += [(Path(reference.file), reference) for reference in references_from_outside(repo)]
+    outside = list(references_from_outside(repo))
+    outside += [install for environment in _environments_run_by(outside) for install in _editable_installs(environment)]
+    owned += [(Path(reference.file), reference) for reference in outside]
     found: dict[Path, dict[Path, Dependent]] = defaultdict(dict)
     for owner, reference in owned:
         folder = os.path.dirname(reference.file)
@@ -45,11 +47,11 @@ def _links(top: str, checkouts: Container[str]) -> Iterator[Reference]:
         folder, depth = pending.popleft()
         with suppress(OSError), os.scandir(folder) as listing:
             for entry in listing:
-                if entry.name in _MARKS_OF_AN_ENVIRONMENT:
+                if entry.name in ENVIRONMENT_MARKS:
                     yield from _editable_installs(folder)
                 elif entry.is_symlink():
                     yield Reference(entry.path, os.readlink(entry.path), "symlink")
-                    if any(os.path.exists(f"{entry.path}/{mark}") for mark in _MARKS_OF_AN_ENVIRONMENT):
+                    if _is_environment(entry.path):
                         yield from _editable_installs(real_path(entry.path))
                 elif entry.is_dir() and entry.path not in checkouts and _is_worth_entering(entry, depth):
                     pending.append((entry.path, depth + 1))
@@ -61,6 +63,16 @@ def _is_worth_entering(entry: os.DirEntry[str], depth: int) -> bool:
     # One level deeper for what is named like an environment, as `services/api/.venv` and `.pixi/envs/default` are.
     deeper = depth == _DEPTH and any("env" in name for name in entry.path.split("/")[-2:])
     return entry.name == "node_modules" or deeper or (entry.name != ".git" and depth < _DEPTH)
+
+
+def _is_environment(folder: str) -> bool:
+    return any(os.path.exists(f"{folder}/{mark}") for mark in ENVIRONMENT_MARKS)
+
+
+def _environments_run_by(references: Iterable[Reference]) -> list[str]:
+    """Lists the environments whose commands these run, as a link that `uv tool install` or pipx made does."""
+    places = (place for it in references for place in _passes_through(os.path.dirname(it.file), it.path))
+    return sorted(filter(_is_environment, {os.path.dirname(place) for place in places if place.endswith("/bin")}))
 
 
 def _editable_installs(environment: str) -> Iterator[Reference]:

@@ -22,7 +22,7 @@ from cleanupd.model.request import Handover, Request
 from cleanupd.observe.agent_records import AgentRecords
 from cleanupd.observe.candidates import list_candidates, read_candidate
 from cleanupd.observe.inspection import Inspector
-from cleanupd.observe.last_check import why_to_park
+from cleanupd.observe.last_check import with_last_checks
 from cleanupd.observe.lineage import active_folders, name_folder, read_folder
 from cleanupd.observe.proofs import add_proofs
 from cleanupd.observe.repos import read_repos
@@ -31,7 +31,6 @@ from cleanupd.observe.sites import Sites
 from cleanupd.observe.survey import Subjects, each_readable, look_inside
 from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.observe.trimming import due_for_trimming, named_for_trimming
-from cleanupd.policy.chores import past_retention
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
 from cleanupd.system.platforms import current as platform
@@ -120,20 +119,7 @@ def _with_trash(session: Session, facts: Facts) -> Facts:
     # Recovery sees to a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
     facts = replace(facts, entries=entries, is_partial=False, being_compacted=begun, on_full_disks=on_full_disks)
-    facts = replace(facts, uptime=platform.read_uptime())
-    return replace(facts, to_park=_entries_to_park(session, facts))
-
-
-def _entries_to_park(session: Session, facts: Facts) -> dict[Path, str]:
-    repos = {repo.git_dir: repo for repo in facts.repos}
-    found = {}
-    for entry in past_retention(facts, session.config.trash):
-        if why := why_to_park(session, repos[entry.git_dir], entry):
-            found[entry.path] = why
-            session.warnings.append(
-                f"{entry.target} is parked instead of purged, as {why}. `cleanupd undo {entry.action}` brings it back."
-            )
-    return found
+    return with_last_checks(session, replace(facts, uptime=platform.read_uptime()))
 
 
 def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:

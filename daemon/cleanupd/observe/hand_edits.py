@@ -5,27 +5,28 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
-from cleanupd.model.build_tools import SCRATCH_DIRECTORIES
+from cleanupd.model.build_tools import ENVIRONMENT_MARKS, LARGEST_EDIT, SCRATCH_DIRECTORIES
 from cleanupd.observe.cache_parts import layout_of
 from cleanupd.observe.node_packages import PAUSE, find_node_edits
 from cleanupd.observe.python_packages import find_python_edits
 from cleanupd.system.disk import is_real_directory, walk
-from cleanupd.system.usage import written_at
 
-_LARGEST_FILE = 1 << 20
 _MOST_FILES = 200  # in one cache
 
 
 def find_hand_edits(caches: Mapping[str, Path]) -> tuple[str, ...]:
     """Returns their paths in the worktree. `caches` has the path of each cache or part, and where it lies now."""
     edits = []
-    for root, packages in _find_installs(caches):
+    for root, packages in set(_find_installs(caches)):
         files, links = _list_files(root, caches)
-        suspects = find_node_edits(files, links) if packages == "node" else find_python_edits(files, _LARGEST_FILE)
-        stats = {path: os.lstat(files[path]) for path in suspects if os.access(files[path], os.R_OK)}
-        times = {path: written_at(about) for path, about in stats.items() if about.st_size <= _LARGEST_FILE}
+        suspects = find_node_edits(files, links) if packages == "node" else find_python_edits(files)
+        times = {path: time for path, time in suspects if _can_be_set_aside(files[path])}
         edits += [f"{root}/{path}" for path in _without_bulk(times)]
     return tuple(sorted(edits))
+
+
+def _can_be_set_aside(place: str) -> bool:
+    return os.access(place, os.R_OK) and os.lstat(place).st_size <= LARGEST_EDIT
 
 
 def _find_installs(caches: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
@@ -33,7 +34,7 @@ def _find_installs(caches: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
     for path, place in caches.items():
         folder, name = os.path.split(path)
         layout = layout_of(name, place)
-        if name == "pyvenv.cfg":  # an environment that goes in parts
+        if name in ENVIRONMENT_MARKS:  # an environment that goes in parts
             yield folder, "python"
         elif layout and layout.packages == "python-below":
             yield from ((f"{path}/{mark.parent.name}", "python") for mark in place.glob("*/pyvenv.cfg"))

@@ -1,6 +1,7 @@
 """The last check before a purge on schedule: whether an entry has turned out to hold the only copy of some work."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from cleanupd.errors import CleanupdError, describe
 from cleanupd.forges.landings import Landings
@@ -9,26 +10,46 @@ from cleanupd.git.objects import list_tree
 from cleanupd.git.run import GitError
 from cleanupd.model.entry import Entry, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Submodule
+from cleanupd.model.observed import Facts
 from cleanupd.model.questions import Landing
 from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
 from cleanupd.observe.contents import FileListing
 from cleanupd.observe.ignored_work import find_ignored_work
+from cleanupd.policy.chores import MOST_PATHS_REPORTED, describe_ignored_work, past_retention
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
 from cleanupd.text import some
 
 
-def why_to_park(session: Session, repo: Repo, entry: Entry) -> str | None:
-    """Returns why an entry must be parked instead of purged, if it must. A check that fails is such a reason."""
+def with_last_checks(session: Session, facts: Facts) -> Facts:
+    """Adds which of the entries that are due for the purge must stay, and warns of each."""
+    repos = {repo.git_dir: repo for repo in facts.repos}
+    to_park, unannounced = {}, {}
+    for entry in past_retention(facts, session.config.trash):
+        why, work = _check(session, repos[entry.git_dir], entry)
+        way_back = f"`cleanupd undo {entry.action}` brings it back."
+        if why:
+            to_park[entry.path] = why
+            session.warnings.append(f"{entry.target} is parked instead of purged, as {why}. {way_back}")
+        elif work:
+            unannounced[entry.path] = work[:MOST_PATHS_REPORTED]
+            fate = describe_ignored_work(work, facts.now, session.config.trash)
+            session.warnings.append(f"{entry.target} stays in the trash a while longer: {fate}. {way_back}")
+    return replace(facts, to_park=to_park, unannounced=unannounced)
+
+
+def _check(session: Session, repo: Repo, entry: Entry) -> tuple[str | None, tuple[str, ...]]:
+    """Returns why an entry must be parked, if it must, and its overlooked work. A check that fails is such a reason."""
     try:
         if entry.trunk_proof and (commit := _commit_in_no_trunk(session, repo, entry.trunk_proof)):
-            return f"no trunk has its commit {commit[:8]} any more"
-        if isinstance(entry, WorktreeEntry) and (work := _overlooked_work(session, repo, entry)):
-            return f"it went as empty, but has ignored work: {some(work)}"
+            return f"no trunk has its commit {commit[:8]} any more", ()
+        work = _overlooked_work(session, repo, entry) if isinstance(entry, WorktreeEntry) else ()
     except (CleanupdError, OSError) as error:
-        return f"it could not be checked again ({describe(error)})"
-    return None
+        return f"it could not be checked again ({describe(error)})", ()
+    if work and entry.reason == Reason.EMPTY:
+        return f"it went as empty, but has ignored work: {some(work)}", work
+    return None, work
 
 
 def _commit_in_no_trunk(session: Session, repo: Repo, proof: TrunkProof) -> str | None:
@@ -42,8 +63,8 @@ def _commit_in_no_trunk(session: Session, repo: Repo, proof: TrunkProof) -> str 
 
 
 def _overlooked_work(session: Session, repo: Repo, entry: WorktreeEntry) -> tuple[str, ...]:
-    """Searches an entry that version 0.2 took for empty, which it did by git's word alone."""
-    if entry.reason != Reason.EMPTY or entry.ignored_work is not None or not is_real_directory(entry.tree):
+    """Searches an entry that version 0.2 took as merged or empty, as that version did not look for ignored work."""
+    if entry.may_hold_unfinished_work or entry.ignored_work is not None or not is_real_directory(entry.tree):
         return ()
     listing = FileListing(tracked=set(list_tree(session.git.at(entry.git_dir), entry.tip)))
     for module in entry.submodules:

@@ -4,9 +4,10 @@ import json
 import os
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,11 +19,12 @@ PAUSE = 2.0  # seconds without a write, which part one run of a tool from whatev
 
 _PACKAGE = re.compile(r"(?:.*/node_modules/)?(?:@[^/]+/)?[^/]+/")
 _INSTALL_SCRIPTS = {"preinstall", "install", "postinstall"}
+_SOURCE_SUFFIXES = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx", "/package.json")
 _SHIM = b"#!/bin/sh\nbasedir="  # pnpm writes these into `.bin` after its mark
 
 
-def find_node_edits(files: Mapping[str, str], links: Mapping[str, str]) -> Iterator[str]:
-    """Yields those that came later. `files` and `links` have each path in node_modules, and where it lies now."""
+def find_node_edits(files: Mapping[str, str], links: Mapping[str, str]) -> Iterator[tuple[str, float]]:
+    """Yields each file that came later, and when. `files` and `links` have each path, and where it lies now."""
     marks = [files[name] for name in NODE_INSTALL_MARKS if name in files]
     # Bun writes no mark, and nor does any tool in the packages of a workspace.
     marks = marks or [*links.values(), *(place for path, place in files.items() if path.endswith("/package.json"))]
@@ -30,26 +32,36 @@ def find_node_edits(files: Mapping[str, str], links: Mapping[str, str]) -> Itera
         return
     last_install = max(map(os.lstat, marks), key=lambda about: about.st_mtime)
     stats = {path: os.lstat(place) for path, place in files.items()}
-    times = sorted(about.st_mtime for about in stats.values())
-    pauses = [later for earlier, later in pairwise(times) if later - earlier > PAUSE]
-    builds_itself = cache(lambda package: _has_install_script(files, package))
-
-    def came_after_its_package(path: str) -> bool:
-        """Finds an edit that is older than the mark, as each install writes the mark anew."""
-        package = _PACKAGE.match(path)
-        manifest = stats.get(f"{package[0]}package.json") if package else None
-        if not (package and manifest):
-            return False
-        is_later_run = bisect_right(pauses, stats[path].st_mtime) > bisect_right(pauses, manifest.st_mtime)
-        return is_later_run and not builds_itself(package[0])
-
+    earlier_edits = set(_edits_between_installs(files, stats, last_install.st_mtime))
     is_tools = glob_matcher(NODE_TOOL_FILES)
     for path, about in stats.items():
+        was_written = about.st_mtime > last_install.st_mtime or path in earlier_edits
         # `mv` and `cp -a` keep an old mtime. The ctime of a hard link says nothing, as each new link changes it.
-        was_put_there = about.st_nlink == 1 and about.st_ctime > last_install.st_ctime + PAUSE
-        is_later = about.st_mtime > last_install.st_mtime or was_put_there or (pauses and came_after_its_package(path))
-        if is_later and not is_tools(path) and not _is_shim(path, files[path]):
-            yield path
+        was_moved_in = about.st_nlink == 1 and about.st_ctime > last_install.st_ctime + PAUSE
+        if (was_written or was_moved_in) and not is_tools(path) and not _is_shim(path, files[path]):
+            yield path, about.st_mtime if was_written else about.st_ctime
+
+
+def _edits_between_installs(
+    files: Mapping[str, str], stats: Mapping[str, os.stat_result], last_install: float
+) -> Iterator[str]:
+    """Yields the files that were written well after their own package came. Each install writes the mark anew."""
+    times = sorted(about.st_mtime for about in stats.values())
+    pauses = [later for earlier, later in pairwise(times) if later - earlier > PAUSE]
+    run_at = partial(bisect_right, pauses)  # numbers the runs of writes that the pauses part
+    packages = defaultdict(list)
+    for path in stats if pauses else ():
+        if match := _PACKAGE.match(path):
+            packages[match[0]].append(path)
+    for package, paths in packages.items():
+        if manifest := stats.get(f"{package}package.json"):
+            # The manifest may be edited too, and deleting a package store moves each ctime. So take the earliest.
+            arrival = run_at(min(manifest.st_mtime, *(stats[path].st_ctime for path in paths)))
+            later = [path for path in paths if run_at(stats[path].st_mtime) > arrival]
+            if later and _has_install_script(files, package):  # which writes its output after a pause
+                sources = (path for path in later if path.endswith(_SOURCE_SUFFIXES))
+                later = [path for path in sources if run_at(stats[path].st_mtime) < run_at(last_install)]
+            yield from later
 
 
 def _has_install_script(files: Mapping[str, str], package: str) -> bool:

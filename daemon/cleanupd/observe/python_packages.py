@@ -1,4 +1,4 @@
-"""Finds the files of a virtual environment that differ from what was installed, by each package's RECORD."""
+"""Finds the files of a Python environment that differ from what was installed, by pip's and conda's own records."""
 
 import base64
 import csv
@@ -10,10 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cleanupd.model.build_tools import PYTHON_TOOL_FILES
+import msgspec
+from msgspec import Struct, field
+
+from cleanupd.model.build_tools import ACTIVATE_SCRIPTS, LARGEST_EDIT, PYTHON_TOOL_FILES
+from cleanupd.system.usage import written_at
 from cleanupd.text import glob_matcher
 
-RECORD_FILES = "lib*/*/site-packages/*.dist-info/RECORD"
+RECORD_FILES = ("lib*/*/site-packages/*.dist-info/RECORD", "conda-meta/*.json")
 _SECONDS_FOR_ACTIVATE_SCRIPTS = 1.0  # they are all written in one go
 
 
@@ -22,38 +26,66 @@ class InstalledFile(NamedTuple):
     installed_at: float
 
 
+class _CondaFile(Struct):
+    path: str = field(name="_path")
+    sha256: str | None = None
+    sha256_in_prefix: str | None = None  # after the environment's path was written into it
+
+
+class _CondaFiles(Struct):
+    paths: list[_CondaFile]
+
+
+class _CondaPackage(Struct):
+    paths_data: _CondaFiles
+
+
 def read_records(records: Mapping[str, str | Path]) -> dict[str, list[InstalledFile]]:
-    """Returns what the RECORD files list, by path in the environment. Two packages may have installed one path.
+    """Returns what the records list, by path in the environment. Two packages may have installed one path.
 
     `records` has the path of each in the environment, and where it lies now.
     """
     listed = defaultdict(list)
-    for path, place in records.items():
-        packages = os.path.dirname(os.path.dirname(path))
-        # A RECORD that cannot be read vouches for nothing.
-        with suppress(OSError, ValueError, csv.Error), open(place, encoding="utf-8", newline="") as file:
-            installed_at = os.fstat(file.fileno()).st_mtime
-            for name, digest, *_ in filter(None, csv.reader(file)):
-                listed[os.path.normpath(f"{packages}/{name}")].append(InstalledFile(digest, installed_at))
+    for record, place in records.items():
+        with suppress(OSError, ValueError, csv.Error):  # one that cannot be read vouches for nothing
+            installed_at = os.lstat(place).st_mtime
+            for path, digest in _read_conda_record(place) if record.endswith(".json") else _read_record(record, place):
+                listed[path].append(InstalledFile(digest, installed_at))
     return listed
 
 
-def find_python_edits(files: Mapping[str, str], largest: int) -> Iterator[str]:
-    """Yields those that were edited or added. `files` has each path in the environment, and where it lies now."""
-    is_record = glob_matcher((RECORD_FILES,))
+def _read_record(record: str, place: str | Path) -> Iterator[tuple[str, str]]:
+    packages = os.path.dirname(os.path.dirname(record))
+    with open(place, encoding="utf-8", newline="") as file:
+        for name, digest, *_ in filter(None, csv.reader(file)):
+            yield os.path.normpath(f"{packages}/{name}"), digest
+
+
+def _read_conda_record(place: str | Path) -> Iterator[tuple[str, str]]:
+    for file in msgspec.json.decode(Path(place).read_bytes(), type=_CondaPackage).paths_data.paths:
+        digest = file.sha256_in_prefix or file.sha256
+        yield file.path, f"sha256={digest}" if digest else ""
+
+
+def find_python_edits(files: Mapping[str, str]) -> Iterator[tuple[str, float]]:
+    """Yields each file that was edited or added, and when. `files` has each path, and where it lies now."""
+    is_record = glob_matcher(RECORD_FILES)
     is_tools = glob_matcher(PYTHON_TOOL_FILES)
     listed = read_records({path: place for path, place in files.items() if is_record(path)})
     for path, place in files.items():
-        if not is_tools(path) and (path not in listed or _differs(place, listed[path], largest)):
-            yield path
-    # These are in no RECORD, and people add their own variables to them.
-    scripts = {path: os.lstat(place).st_mtime for path, place in files.items() if path.startswith("bin/activate")}
-    yield from (path for path, time in scripts.items() if time > min(scripts.values()) + _SECONDS_FOR_ACTIVATE_SCRIPTS)
+        if not is_tools(path) and (path not in listed or _differs(place, listed[path])):
+            yield path, written_at(os.lstat(place))
+    # These are in no record, and people add their own variables to them.
+    unlisted = (path for path in ACTIVATE_SCRIPTS if path in files and path not in listed)
+    scripts = {path: os.lstat(files[path]).st_mtime for path in unlisted}
+    for path, time in scripts.items():
+        if time > min(scripts.values()) + _SECONDS_FOR_ACTIVATE_SCRIPTS:
+            yield path, time
 
 
-def _differs(place: str, versions: Sequence[InstalledFile], largest: int) -> bool:
+def _differs(place: str, versions: Sequence[InstalledFile]) -> bool:
     about = os.lstat(place)
-    if about.st_size > largest or max(about.st_mtime, about.st_ctime) < min(it.installed_at for it in versions):
+    if about.st_size > LARGEST_EDIT or max(about.st_mtime, about.st_ctime) < min(it.installed_at for it in versions):
         return False
     with suppress(OSError):
         content = Path(place).read_bytes()

@@ -23,12 +23,14 @@ _SERVICE_DIRECTORIES = {
 _LINK_DIRECTORIES = ("~/.local/bin", "~/bin", *EXTENSION_DIRECTORIES)
 
 _COMMENT = re.compile(r"(?m)^[ \t]*(?:#(?!!)|;).*")
-_HOME = re.compile(r"""(?:%h|\$HOME|\$\{HOME\}|(?<![\w/])~)["']?(?=/)""")
+_HOME = re.compile(r"""(?:%h|\$HOME|\$\{HOME\}|(?<![\w/])~)["']?(?![\w.-])""")
 _PATHS = (
     re.compile(r"""(?<![\w/.$}])(/(?:\\ |[^\s"'`;:,|&<>()])+)"""),  # a bare word
     re.compile(r"""["'](/[^"'\n]+)"""),  # in quotes, where it may have spaces
     re.compile(r"(?m)=[-@+!]*(/.*\S)"),  # the whole value of a setting
 )
+_RELATIVE_PATH = re.compile(r"""(?<![^\s"'=(])([\w.][\w.@+-]*/[^\s"'`;:,|&<>()]*)""")
+_WORKING_DIRECTORY = re.compile(r"""WorkingDirectory(?:\s*=\s*-?|': ')(/[^'\n]*)""")
 
 
 class Reference(NamedTuple):
@@ -44,7 +46,7 @@ def references_from_outside(repo: Repo) -> Iterator[Reference]:
     yield from _from_hooks(repo)
     for pattern, kind in _SERVICE_DIRECTORIES.items():
         for file in _files_in(_expand(pattern)):
-            yield from _from_file(file, kind)
+            yield from _from_file(file, kind, os.path.expanduser("~"))
     for pattern in _LINK_DIRECTORIES:
         for file in _files_in(_expand(pattern)):
             if os.path.islink(file):
@@ -58,21 +60,21 @@ def _from_hooks(repo: Repo) -> Iterator[Reference]:
         folders.append(os.path.join(repo.path, os.path.expanduser(setting)))
         yield Reference(config, folders[-1], "core.hooksPath in", must_exist=False)
     for file in (file for folder in folders for file in _files_in(folder) if not file.endswith(".sample")):
-        yield from _from_file(file, "hook")
+        yield from _from_file(file, "hook", str(repo.path))
     for key, commands in repo.git_config.items():
         if key.startswith("hook.") and key.endswith(".command"):
-            for path in _paths_in(commands[-1]):
+            for path in _paths_in(commands[-1], str(repo.path)):
                 yield Reference(config, path, f"{key} in", must_exist=False)
 
 
-def _from_file(file: str, kind: str) -> Iterator[Reference]:
+def _from_file(file: str, kind: str, runs_in: str) -> Iterator[Reference]:
     with suppress(OSError):  # what cannot be read cannot run either
         if os.path.islink(file):
             yield Reference(file, file, kind)
         if os.path.isfile(file):
             content = read_start(file, _LONGEST_FILE)
             text = _text_of_plist(content) if file.endswith(".plist") else os.fsdecode(content)
-            yield from (Reference(file, path, kind, must_exist=False) for path in _paths_in(text))
+            yield from (Reference(file, path, kind, must_exist=False) for path in _paths_in(text, runs_in))
 
 
 def _text_of_plist(content: bytes) -> str:
@@ -83,11 +85,16 @@ def _text_of_plist(content: bytes) -> str:
         return os.fsdecode(content)
 
 
-def _paths_in(text: str) -> set[str]:
-    """Returns all that could be an absolute path in a script or a unit, but for its comment lines."""
+def _paths_in(text: str, runs_in: str) -> set[str]:
+    """Returns all that could be a path in a script or a unit, but for its comment lines.
+
+    A relative one starts from the working directory that the text sets, or else from `runs_in`.
+    """
     text = _COMMENT.sub("", text.replace("\0", "\n"))
     text = _HOME.sub(lambda _: os.path.expanduser("~"), text)
-    return {path.replace("\\ ", " ") for pattern in _PATHS for path in pattern.findall(text)}
+    start = setting[1].rstrip() if (setting := _WORKING_DIRECTORY.search(text)) else runs_in
+    absolute = {path.replace("\\ ", " ") for pattern in _PATHS for path in pattern.findall(text)}
+    return absolute | {f"{start}/{path}" for path in _RELATIVE_PATH.findall(text)}
 
 
 def _expand(pattern: str) -> str:

@@ -16,10 +16,12 @@ from cleanupd.observe.gather import find_sites, observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
 from cleanupd.operations.trash import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
+from cleanupd.policy.chores import retention_start
 from cleanupd.policy.grounds import waived_by
 from cleanupd.policy.plan import Plan, decide
 from cleanupd.policy.rules import Rule, Subject
 from cleanupd.session import Session
+from cleanupd.system.platforms import current as platform
 from cleanupd.text import ago, span
 from cleanupd.times import to_iso
 
@@ -80,7 +82,7 @@ def _afterword(plan: Plan, now: float) -> str:
 
 def _in_trash(session: Session, entry: Entry) -> Explanation:
     retention = session.config.trash.retention
-    end = (entry.corrected_time or entry.time) + retention
+    end = retention_start(entry, session.now(), platform.read_uptime()) + retention
     until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(end)}"
     about = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
     way_back = f"`cleanupd undo {entry.action}` takes it back"

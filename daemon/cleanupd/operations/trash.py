@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
 from cleanupd.actions.custody import in_charge_of
 from cleanupd.actions.recover import recover
 from cleanupd.actions.tidying.chores import do_chores
+from cleanupd.actions.tidying.retention import renew_set_aside
 from cleanupd.actions.undo import hold, undo
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, LedgerError, UsageError, describe
@@ -18,7 +21,7 @@ from cleanupd.model.report import Item
 from cleanupd.observe.reach import all_entries, reachable_sites
 from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.targets import ambiguous_number, as_action, recorded_targets, resolve_entry
-from cleanupd.policy.chores import Chore, true_time, without_parked
+from cleanupd.policy.chores import Chore, retention_start, without_parked
 from cleanupd.session import Session
 from cleanupd.system.platforms import current as platform
 from cleanupd.text import some
@@ -62,7 +65,7 @@ def choose_to_purge(entries: Sequence[Entry], by_age: bool) -> list[Entry]:
 
 def with_age_over(entries: Sequence[Entry], seconds: float, now: float) -> list[Entry]:
     uptime = platform.read_uptime()
-    return [entry for entry in entries if now - true_time(entry, now, uptime) >= seconds]
+    return [entry for entry in entries if now - retention_start(entry, now, uptime) >= seconds]
 
 
 def purge_chosen(session: Session, chosen: Sequence[Entry], repos: Sequence[str]) -> list[Item]:
@@ -78,12 +81,15 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
     session.warnings += session.errors  # about other actions, unless they are met again below
     session.errors.clear()
     items: list[Item] = []
+    set_aside = cache(store.read_entries_with_set_aside)
     for entry in sorted(entries, key=lambda entry: -entry.action):
         if session.should_stop:
             break
         try:
             with in_charge_of(session, entry.git_dir):
-                items += _undo_chosen(session, entry)
+                saved = renew_set_aside(session, entry, set_aside(entry.git_dir)) if entry.is_parked else ()
+                undone = _undo_chosen(session, entry)
+            items += [replace(item, set_aside=tuple(sorted({*item.set_aside, *saved}))) for item in undone]
         except LedgerError:
             raise
         except Exception as error:

@@ -11,17 +11,18 @@ from cleanupd.git.blobs import stream_blob
 from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry, WorktreeEntry
 from cleanupd.system.disk import parents_of
+from cleanupd.text import some
 from cleanupd.trash.compacted import Deleted, read_deleted
 from cleanupd.trash.directories import describe_loss, has_lost_its_annex
 
 
-def holder_of(named: Entry, others: Sequence[Entry], text: str) -> Entry:
-    """Returns the entry to read a file from. Each trim of a worktree sets files aside in an entry of its own."""
+def holders_of(named: Entry, others: Sequence[Entry], text: str) -> list[Entry]:
+    """Returns the entries that have a version of a file, the one to read first. Each trim has an entry of its own."""
     path = _inside(named, text)
-    if isinstance(named, DirectoryEntry) and os.path.lexists(named.tree / path):
-        return named
+    is_in_tree = isinstance(named, DirectoryEntry) and os.path.lexists(named.tree / path)
     same_worktree = (entry for entry in reversed(others) if (entry.repo, entry.target) == (named.repo, named.target))
-    return next((entry for entry in (named, *same_worktree) if path in entry.set_aside), named)
+    earlier = [entry for entry in same_worktree if path in entry.set_aside and entry.path != named.path]
+    return [named, *earlier] if is_in_tree or path in named.set_aside or not earlier else earlier
 
 
 def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
@@ -29,6 +30,9 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     path = _inside(entry, text)
     if path in entry.set_aside and _copy(entry.set_aside_directory / path, sink):
         return
+    alike = [it for it in entry.set_aside if it.endswith(f"/{path}")]
+    if alike and path.startswith("node_modules/"):  # pnpm keeps its packages behind symlinks
+        raise CleanupdError(f"{path} was not set aside from {entry.target}, but {some(alike)} was.")
     if isinstance(entry, TrimEntry) and entry.set_aside:
         raise CleanupdError(f"{path} was not set aside from {entry.target}. `cleanupd trash list` names what was.")
     if not (isinstance(entry, DirectoryEntry) and entry.holds_files):

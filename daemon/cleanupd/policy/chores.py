@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from cleanupd.config.schema import TrashSettings
-from cleanupd.model.entry import Entry, Removal, WorktreeEntry, saved_branches
+from cleanupd.model.entry import Entry, Removal, TrimEntry, WorktreeEntry, saved_branches
 from cleanupd.model.facts import Candidate
 from cleanupd.model.observed import Facts
 from cleanupd.model.reasons import Reason
@@ -16,7 +16,7 @@ from cleanupd.times import to_iso
 
 Chore = Literal["compacted", "purged"]
 
-_MOST_PATHS_REPORTED = 20
+MOST_PATHS_REPORTED = 20
 _CLOCK_TOLERANCE = 86400
 
 
@@ -29,7 +29,7 @@ class DueChore:
 
 def chores_due(facts: Facts, settings: TrashSettings) -> Iterator[DueChore]:
     expired = {entry.path for entry in past_retention(facts, settings)}
-    expired &= {entry.path for entry in without_parked(facts.entries, also=facts.to_park)}
+    expired &= {entry.path for entry in without_parked(facts.entries, also=facts.to_park)} - facts.unannounced.keys()
     for entry in facts.entries:
         age = facts.now - true_time(entry, facts.now, facts.uptime)
         is_time = age >= settings.compact_after or entry.path in facts.on_full_disks
@@ -41,7 +41,11 @@ def chores_due(facts: Facts, settings: TrashSettings) -> Iterator[DueChore]:
 
 def past_retention(facts: Facts, settings: TrashSettings) -> list[Entry]:
     finished = (entry for entry in facts.entries if entry.state == "done" and not entry.is_parked)
-    return [it for it in finished if facts.now - true_time(it, facts.now, facts.uptime) >= settings.retention]
+    return [it for it in finished if facts.now - retention_start(it, facts.now, facts.uptime) >= settings.retention]
+
+
+def retention_start(entry: Entry, now: float, uptime: tuple[str, float] | None) -> float:
+    return max(true_time(entry, now, uptime), entry.renewed_at)
 
 
 def without_parked(entries: Sequence[Entry], also: Container[Path] = ()) -> list[Entry]:
@@ -69,6 +73,8 @@ def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> flo
 def _times_before(entry: Entry) -> Iterable[float]:
     if isinstance(entry, WorktreeEntry) and entry.born_ns:
         yield entry.born_ns / 1e9
+    if isinstance(entry, TrimEntry):
+        yield entry.last_active
     if isinstance(entry, Removal):
         yield from (step.time for branch in saved_branches(entry) for step in branch.reflog)
 
@@ -86,12 +92,16 @@ def with_ignored_work(item: Item, removed: Candidate, time: float, settings: Tra
     """Adds a removed worktree's ignored work to its item, with the day on which the purge takes that."""
     if not removed.ignored_work:
         return item
-    item = replace(item, ignored_work=removed.ignored_work[:_MOST_PATHS_REPORTED])
+    item = replace(item, ignored_work=removed.ignored_work[:MOST_PATHS_REPORTED])
     if item.reason == Reason.PARKED:
         return item
+    return replace(item, detail=f"{item.detail}; {describe_ignored_work(removed.ignored_work, time, settings)}")
+
+
+def describe_ignored_work(paths: Sequence[str], kept_from: float, settings: TrashSettings) -> str:
     forever = settings.retention == float("inf")
-    fate = "stays in the trash" if forever else f"is purged on {to_iso(time + settings.retention)[:10]}"
-    return replace(item, detail=f"{item.detail}; its ignored work ({some(removed.ignored_work)}) {fate}")
+    fate = "stays in the trash" if forever else f"is purged on {to_iso(kept_from + settings.retention)[:10]}"
+    return f"its ignored work ({some(paths)}) {fate}"
 
 
 def with_set_aside(item: Item, paths: tuple[str, ...]) -> Item:

@@ -110,9 +110,10 @@ def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
     users = candidate.users or Users()
-    stoppable = stop_processes and not users.blind and all(it.stoppable and not it.ours for it in users.processes)
-    # Processes are ended only if they alone keep it.
-    judged = replace(candidate, users=Users()) if stoppable else candidate
+    may_stop = stop_processes and not users.blind and not any(process.ours for process in users.processes)
+    to_stop = tuple(process for process in users.processes if may_stop and process.stoppable)
+    # Processes are ended only if they alone keep it. One that is spared may end with them, as a parent shell does.
+    judged = replace(candidate, users=Users()) if to_stop else candidate
     obstacles = []
     for ground in grounds_for(candidate, now):
         if obstacle := obstacle_on(ground, judged, now):
@@ -120,11 +121,7 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
             continue
         _insist_on_evidence(candidate, ground)
         going = _going_on(ground, candidate)
-        return Decision(
-            going,
-            _item(going, "planned", ground.reason, _why_it_goes(going, now)),
-            users.processes if stoppable else (),
-        )
+        return Decision(going, _item(going, "planned", ground.reason, _why_it_goes(going, now)), to_stop)
     # What stops the most lenient ground is what keeps it.
     reported = obstacles[0]
     for obstacle in obstacles[1:]:

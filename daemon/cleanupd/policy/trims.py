@@ -57,7 +57,8 @@ def decide_trim(it: Candidate, cause: str, for_room: bool, now: float) -> Trim |
     if it.users is None:
         return Trim(it, _item(it, "kept", Reason.UNREADABLE, "its processes were not looked for"))
     nearest = sorted(it.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/")))
-    return Trim(it, _item(it, "planned", Reason.TRIMMED, f"{some(nearest)}; {cause}"), cause, for_room)
+    left = f"; what a person put in {some(it.caches.in_parts)} stays" if it.caches.in_parts else ""
+    return Trim(it, _item(it, "planned", Reason.TRIMMED, f"{some(nearest)}{left}; {cause}"), cause, for_room)
 
 
 def _why_caches_are_unknown(it: Candidate) -> str:

@@ -9,6 +9,7 @@ from cleanupd.paths import follow_symlinks
 
 _SEPARATORS = re.compile(r"""[\s=:,;"']+""")
 _SHORT_OPTION = re.compile(r"^-[A-Za-z]+(?=[/.])")  # as in `-I/usr/include`
+_INTERPRETER = re.compile(r"python[0-9.]*|node|bun|ruby|perl|php|java|(ba|da|z)?sh", re.IGNORECASE)
 _LONGEST_PATH = 4096
 
 
@@ -40,9 +41,13 @@ class ArgumentReader:
         return folder if is_untouchable else follow_symlinks(folder)
 
 
+def script_of(words: Sequence[str]) -> list[str]:
+    """Returns the one word that says what a command line runs: an interpreter's script or module, else the program."""
+    if words and _INTERPRETER.fullmatch(os.path.basename(words[0])):
+        return [word for word in words[1:] if not word.startswith("-")][:1]
+    return list(words[:1])
+
+
 def is_cleanupd(words: Sequence[str]) -> bool:
     """Tells whether a command line runs cleanupd, as a script or with `python -m`."""
-    names = [os.path.basename(word) for word in words[:4]]
-    if names and names[0].lower().startswith("python"):
-        names = [name for name in names[1:] if not name.startswith("-")]
-    return names[:1] == ["cleanupd"]
+    return [os.path.basename(word) for word in script_of(words)] == ["cleanupd"]

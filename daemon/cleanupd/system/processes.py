@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cleanupd.model.facts import Process, Users
 from cleanupd.paths import PathIndex, fold, real_path
-from cleanupd.system.arguments import ArgumentReader, is_cleanupd
+from cleanupd.system.arguments import ArgumentReader, is_cleanupd, script_of
 from cleanupd.system.platforms import current as platform
 
 DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
@@ -75,8 +75,8 @@ def _find_by_arguments(index: _DirectoryIndex, ours: Set[int]) -> Iterator[tuple
             continue
         for directory in index.holding(map(platform.comparable, reader.paths(line.words, line.cwd))):
             # One that only mentions it, as `tmux -c DIR` or an editor does, may be at work on much else.
-            files = filter(os.path.isfile, reader.whole_paths(line.words, line.cwd))
-            runs_a_file = directory in index.holding(map(platform.comparable, files))
+            script = filter(os.path.isfile, reader.whole_paths(script_of(line.words), line.cwd))
+            runs_a_file = directory in index.holding(map(platform.comparable, script))
             yield directory, Process(pid, platform.process_name(pid), how="by its arguments", stoppable=runs_a_file)
 
 

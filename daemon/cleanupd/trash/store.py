@@ -133,6 +133,12 @@ def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ())
     return entries
 
 
+def read_entries_with_set_aside(git_dir: Path) -> list[Entry]:
+    """Reads only the entries that hold set-aside files, which few do."""
+    others = {path for _, path in _entry_paths(git_dir) if not os.path.isdir(path / "set-aside")}
+    return read_entries(git_dir, [], skip=others)
+
+
 def parts_of(entry: Entry) -> list[Path]:
     """Those that take the disk, its tree first."""
     tree = entry.tree if isinstance(entry, DirectoryEntry) else entry.path / "tree"
@@ -174,6 +180,7 @@ def reduce_to_set_aside(entry: WorktreeEntry, now: float, uptime: tuple[str, flo
             bytes=usage_of(entry).bytes,
             caches=(),
             branch_name=branch_of(entry),
+            last_active=(entry.born_ns or 0) / 1e9,
             set_aside=entry.set_aside,
         )
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cleanupd.ledger import journal
-from cleanupd.model.entry import DirectoryEntry, Entry
+from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry
 from cleanupd.model.observed import Facts
 from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
@@ -37,6 +37,8 @@ def protect_entries(session: Session, repo: Repo, facts: Facts) -> None:
                 guard_annex(seen)
             if time != (seen.corrected_time or seen.time) and (entry := store.load(seen.path)):
                 store.amend(entry, corrected_time=time)
+            if seen.path in facts.unannounced and (entry := store.load(seen.path)):
+                store.amend(entry, ignored_work=facts.unannounced[entry.path], renewed_at=facts.now)
             if seen.path in facts.to_park and (entry := store.load(seen.path)):
                 _park(session, entry, facts.to_park[entry.path])
 
@@ -45,6 +47,18 @@ def _park(session: Session, entry: Entry, why: str) -> None:
     store.amend(entry, reason=str(Reason.PARKED), detail=why)
     item = replace(chore_item(entry, "purged"), outcome="kept", reason=str(Reason.PARKED), detail=why)
     journal.record(session.ledger, item, session.now())
+
+
+def renew_set_aside(session: Session, parked: Entry, others: Iterable[Entry]) -> list[str]:
+    """Starts the retention anew for what trims set aside from a parked worktree, and returns those files.
+
+    They were kept only because it was parked, and would go at the first sweep after its undo.
+    """
+    paths: list[str] = []
+    for seen in others:
+        if seen.target == parked.target and isinstance(entry := store.load(seen.path), TrimEntry):
+            paths += store.amend(entry, renewed_at=session.now()).set_aside
+    return paths
 
 
 def remember_parked(session: Session, entries: Iterable[Entry]) -> None:

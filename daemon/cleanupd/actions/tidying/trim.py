@@ -69,7 +69,7 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
         TrimEntry(
             **intents.draft_fields(session, sweep, repo, it.item),
             caches=it.subject.caches.paths,
-            in_parts=it.subject.caches.in_parts,
+            in_parts=bool(it.subject.caches.in_parts),
             branch_name=it.subject.branch,
             last_active=it.subject.last_active,
         )
