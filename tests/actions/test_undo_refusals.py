@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
 import pytest
 
 from cleanupd.git import blobs
+from cleanupd.operations import trash
 from cleanupd.system import durable
 from cleanupd.trash import directories
 from tests.observe.scenes import add_submodules, entries_of, state_of
@@ -319,3 +321,18 @@ def test_entry_whose_pinned_commit_is_lost_can_still_be_purged(box, app):
     lose_object(app, tip)
     box.cli("trash", "purge", "--yes")
     assert app.sh("git gc -q; git for-each-ref refs/cleanupd") == "" and box.json("trash", "list") == []
+
+
+def test_undo_acts_on_its_entry_as_it_is_once_it_has_the_repos_lock(box, app, monkeypatch):
+    before = contents(tree := app.merged("a"))
+    box.sweep()
+    real, pending = trash.in_charge_of, [f"XDG_STATE_HOME={box.root}/other {shlex.join(CLEANUPD)} trash compact"]
+
+    def after_another_cleanupd(*arguments):
+        while pending:
+            box.sh(pending.pop())
+        return real(*arguments)
+
+    monkeypatch.setattr(trash, "in_charge_of", after_another_cleanupd)
+    box.cli("undo", tree)
+    assert contents(tree) == before and not pending

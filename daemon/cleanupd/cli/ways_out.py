@@ -65,7 +65,7 @@ def trim(**arguments: Any) -> None:
     """Delete the caches of worktrees, and leave all else.
 
     A cache is what git ignores and a build makes again, such as node_modules, a virtual environment or Cargo's target.
-    This cannot be undone.
+    This cannot be undone. Files that you put in those three stay, or are set aside for `cleanupd trash get`.
     """
     _put_away("trim", **arguments)
 

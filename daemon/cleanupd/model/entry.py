@@ -64,7 +64,7 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     bytes: int = 0
     uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it, at `time`
     corrected_time: float | None = None  # its retention starts here, as the clock has turned out to be wrong
-    renewed_at: float = 0  # its retention began anew then
+    renewed_at: float = 0.0  # its retention began anew then
     trunk_proof: TrunkProof | None = None
     ignored_work: tuple[str, ...] | None = ()  # the first paths; None if its version did not look for any
     set_aside: tuple[str, ...] = ()  # files saved from its caches, by their path in the worktree

@@ -89,6 +89,11 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
     for job, obstacle in zip(moved, _find_obstacles([job.entry for job in moved], whole_worktree=True), strict=True):
         if obstacle:
             _roll_back(session, job, kept_for(_item(job.entry, "kept"), obstacle.reason, obstacle.detail))
+    for job in (job for job in batch if job.result is None):
+        try:
+            job.entry = _note_hand_edits(job.entry)  # one by one, as threads make this search three times as slow
+        except Exception as error:
+            _roll_back(session, job, _item(job.entry, "failed", describe(error)))
     side_by_side(partial(_finish, session), [job for job in batch if job.result is None])
 
     results = [(job.intent, job.result) for job in batch if job.result]
@@ -108,12 +113,9 @@ def settle_trim(session: Session, intent: Intent) -> Item:
         store.drop_empty(begun)
         is_whole = all(os.path.lexists(begun.home / path) for path in begun.caches)
         return _item(begun, "rolled-back", _NOT_BEGUN) if is_whole else _item(begun, "done")
-    if entry.state == "purging":
-        check_can_be_deleted(entry)
-        return _delete(session, entry)
     if entry.state == "done":
         return _item(entry, "done")
-    if entry.set_aside:
+    if entry.state == "purging" or entry.set_aside:
         check_can_be_deleted(entry)
         return _delete(session, entry)
     moved = moved_caches(entry)
@@ -121,7 +123,7 @@ def settle_trim(session: Session, intent: Intent) -> Item:
         return _put_back(entry, _NOT_BEGUN)
     (obstacle,) = _find_obstacles([entry], whole_worktree=False)
     flush_moves(entry)
-    return _put_back(entry, obstacle.detail) if obstacle else _delete(session, entry)
+    return _put_back(entry, obstacle.detail) if obstacle else _delete(session, _note_hand_edits(entry))
 
 
 def _decide_again(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[Trim]:
@@ -183,6 +185,11 @@ def _put_back(entry: TrimEntry, why: str) -> Item:
     return _item(entry, "rolled-back", why)
 
 
+def _note_hand_edits(entry: TrimEntry) -> TrimEntry:
+    edits = find_hand_edits(moved_caches(entry))
+    return store.amend(entry, set_aside=edits) if edits else entry
+
+
 def _finish(session: Session, job: _Job) -> None:
     try:
         job.result = _delete(session, job.entry)
@@ -192,8 +199,6 @@ def _finish(session: Session, job: _Job) -> None:
 
 def _delete(session: Session, entry: TrimEntry) -> Item:
     """Another user's files stay in the entry, which is then a purge that waits for them."""
-    if entry.state == "acting" and not entry.set_aside and (edits := find_hand_edits(moved_caches(entry))):
-        entry = store.amend(entry, set_aside=edits)
     if entry.state == "acting" and entry.set_aside:
         return _delete_and_set_aside(session, entry)
     entry = store.mark_purging(entry)
