@@ -18,10 +18,14 @@ def _imported():
 
 
 @pytest.fixture(autouse=True)
-def _isolated(tmp_path_factory, monkeypatch):
+def _isolated(request, tmp_path_factory, monkeypatch):
     """No test sees the real home, checkout, tokens or proxies."""
     empty = tmp_path_factory.mktemp("nowhere")
     wanted = environment(empty)
+    # Tracing is slow, so it follows only the daemon's children, which run code that nothing else does.
+    if request.config.getoption("cov_source") and request.path.parent.name == "service":
+        top = request.config.rootpath
+        wanted |= {"COVERAGE_PROCESS_START": str(top / "pyproject.toml"), "COVERAGE_FILE": str(top / ".coverage")}
     for name in os.environ.keys() - wanted.keys():
         monkeypatch.delenv(name)
     for name, value in wanted.items():

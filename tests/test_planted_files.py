@@ -13,6 +13,8 @@ from tests.observe.scenes import later
 from tests.support.builds import PACKAGES, cargo_build, npm_install, pip_install, write
 from tests.support.github import PullRequest
 
+pytestmark = pytest.mark.no_cover  # it runs the same lines again and again
+
 # Each cache with its tool, one of the tool's files, and where people put theirs.
 BUILDS = {
     "node_modules": (npm_install, "left/package.json", ["left/index.js", "@team/right/lib/fix.js", "mine/index.js"]),

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
@@ -13,6 +14,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from tests.recovery.world import World
 from tests.support.box import contents
 from tests.support.github import PullRequest
+
+pytestmark = pytest.mark.no_cover  # it runs the same lines again and again
 
 NAMES = ("a", "b", "c")
 BY_HAND = ("park", "discard", "trim")

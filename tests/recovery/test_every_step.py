@@ -11,6 +11,8 @@ from tests.recovery.scenes import Scene, noting
 from tests.recovery.stops import fail_once_at, fill_disk_at, kill_at
 from tests.recovery.witness import HOME, PURGED, TRASHED, TRIMMED
 
+pytestmark = pytest.mark.no_cover  # it runs the same lines again and again
+
 EVERYWHERE = bool(os.environ.get("STOP_EVERYWHERE"))
 
 ACTIONS = [
@@ -18,7 +20,6 @@ ACTIONS = [
     ("work to park", "put_away", {HOME, TRASHED}),
     ("work to discard", "put_away", {HOME, TRASHED}),
     ("work to discard", "put_away compact undo", {TRASHED, HOME}),
-    ("caches", "trim", {HOME, TRIMMED}),
     ("edited caches", "trim", {HOME, TRIMMED}),
     ("cache in parts", "trim", {HOME, TRIMMED}),
     ("worktree with edited caches", "sweep compact", {TRASHED}),
@@ -33,6 +34,8 @@ ACTIONS = [
     ("folder", "sweep undo", {TRASHED, HOME}),
     ("worktree", "sweep compact purge", {TRASHED, PURGED}),
 ]
+if EVERYWHERE:  # each of these is a part of one above
+    ACTIONS += [("caches", "trim", {HOME, TRIMMED}), ("worktree", "sweep compact", {TRASHED})]
 
 
 @pytest.mark.parametrize(("thing", "operations", "endings"), ACTIONS, ids=[f"{a[0]}: {a[1]}" for a in ACTIONS])

@@ -15,6 +15,8 @@ from tests.recovery.witness import HOME, PURGED, TRASHED, TRIMMED
 from tests.recovery.world import World
 from tests.support.box import Box
 
+pytestmark = pytest.mark.no_cover  # it runs the same lines again and again
+
 EVERYWHERE = bool(os.environ.get("POWER_CUT_EVERYWHERE"))
 
 USUAL = [
