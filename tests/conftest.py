@@ -10,6 +10,11 @@ import cleanupd
 from tests.support.box import Box, environment
 
 
+def pytest_collection_modifyitems(items):
+    """Starts the longest tests first, so that no worker is still at one when the others are done."""
+    items.sort(key=lambda item: not (item.get_closest_marker("no_cover") or item.path.name == "test_real_gitea.py"))
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _imported():
     """cleanupd imports late, and a module first imported under a frozen clock would keep the fake `datetime`."""

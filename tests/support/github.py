@@ -1,5 +1,6 @@
 """A GitHub that lives on loopback, and runs each query against GitHub's published schema."""
 
+import gc
 import gzip
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -45,7 +46,9 @@ class Denied(Exception):
 @cache
 def _schema():
     source = gzip.decompress((Path(__file__).parent / "github-schema.graphql.gz").read_bytes()).decode()
-    return graphql.build_ast_schema(graphql.parse(source, no_location=True), assume_valid=True)
+    schema = graphql.build_ast_schema(graphql.parse(source, no_location=True), assume_valid=True)
+    gc.freeze()  # or each full collection would walk all of it
+    return schema
 
 
 @lru_cache(64)

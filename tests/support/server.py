@@ -1,6 +1,7 @@
 """A loopback HTTP server for tests."""
 
 import json
+import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -31,6 +32,7 @@ class Server:
 
         class Handler(BaseHTTPRequestHandler):
             def handle_call(self):
+                sys.settrace(None)  # coverage has nothing to find in this thread, and would only slow it
                 sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 headers = {name.lower(): value for name, value in self.headers.items()}
                 call = Call(self.command, self.path, headers, json.loads(sent) if sent else None)
