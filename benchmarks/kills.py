@@ -18,7 +18,7 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 from cleanupd import locations
-from cleanupd.model.reasons import Ground
+from cleanupd.model.report import Ground
 from cleanupd.system import locks
 from tests.recovery.stops import start, was_killed
 from tests.recovery.witness import Witness

@@ -13,7 +13,7 @@ SOURCE = Path(cleanupd.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
 LAYERS = [
     {"paths", "priorities"},
-    {"errors", "text", "times", "locations"},
+    {"errors", "text", "locations"},
     {"config", "logs"},
     {"model"},
     {"policy", "system"},

@@ -153,13 +153,24 @@ def test_importing_loads_nothing_heavy_and_configures_no_logging(module):
     assert (heavy & set(loaded), handlers) == (set(), "0")
 
 
-def test_sqlalchemy_is_not_loaded_until_the_forge_is_being_asked(box, app):
+@pytest.mark.parametrize(
+    ("command", "libraries"),
+    [
+        ("status", set()),
+        ("trash list", set()),
+        ("log", set()),
+        ("why a", {"git", "httpx"}),
+        ("sweep --once", {"git", "httpx"}),
+    ],
+)
+def test_command_loads_only_the_libraries_that_it_uses(box, app, command, libraries):
     app.open_pr("a")
     box.sweep()
-    script = (
-        "import sys, cleanupd;"
-        "sys.addaudithook(lambda event, args: event == 'import' and print(args[0]));"
-        "print(cleanupd.sweep().requests)"
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *CLEANUPD[1:], *command.split()], capture_output=True, text=True
     )
-    *loaded, requests = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert requests == "1" and loaded.index("httpx") < loaded.index("sqlalchemy")
+    loaded = {line.rpartition(" ")[2] for line in done.stderr.splitlines()}
+    assert (
+        done.returncode == 0
+        and loaded & {"sqlalchemy", "httpx", "git", "structlog", "rich", "apscheduler"} == libraries
+    )

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable
 
 from cleanupd.errors import CleanupdError, LedgerError, LockTimeout, UsageError
-from cleanupd.model.reasons import Ground
-from cleanupd.model.report import Item, Report
+from cleanupd.model.report import Ground, Item, Report
 
 __version__ = "0.2.0"
 __all__ = [
@@ -94,9 +93,9 @@ def _put_away(
     dry_run: bool,
 ) -> Report:
     from cleanupd.config.load import load_config
-    from cleanupd.operations.ways_out import Selection, put_away
+    from cleanupd.operations.manual_removal import Selection, put_away
     from cleanupd.session import Setup
-    from cleanupd.times import parse_duration
+    from cleanupd.text import parse_duration
 
     try:
         seconds = None if idle is None else parse_duration(str(idle))

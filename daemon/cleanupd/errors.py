@@ -1,6 +1,12 @@
-"""Failures that a person can act on. Each message is one line: the cause, then the remedy."""
+"""Defines the errors that a user can act on, and the boundary at which an error stops.
+
+Each message is one line: the cause, then the remedy.
+"""
 
 import errno
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
 
 
 class CleanupdError(Exception):
@@ -40,3 +46,45 @@ def describe(error: BaseException) -> str:
 
 def is_disk_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+class ErrorBoundary:
+    """Keeps an error to one item, so that the run goes on with the others. Code below a boundary just raises.
+
+    A LedgerError passes through, since no action may go unrecorded. Use it like this:
+
+        with ErrorBoundary() as boundary:
+            return act_on(item)
+        return failure(item, boundary.error)
+    """
+
+    def __init__(self, on_error: Callable[[str], object] = lambda message: None) -> None:
+        self.error = ""  # the message, once an error was caught
+        self._on_error = on_error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception) or isinstance(error, LedgerError):
+            return False
+        log_traceback(error)
+        self.error = describe(error)
+        self._on_error(self.error)
+        return True
+
+
+def log_traceback(error: BaseException) -> None:
+    """Logs where an error was raised: as an error if it is a bug, and else for `--verbose`.
+
+    The error's own message is left out, as a forge may have echoed a token in it.
+    """
+    import logging
+    import traceback
+
+    log = logging.getLogger("cleanupd")
+    if log.hasHandlers():  # or Python would print it, which a library must not
+        level = logging.DEBUG if isinstance(error, CleanupdError | OSError) else logging.ERROR
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        with suppress(OSError):  # the log's disk may be full
+            log.log(level, "%s was raised at:\n%s", type(error).__name__, frames.rstrip())

@@ -12,14 +12,14 @@ from cleanupd.errors import LedgerError, LockTimeout
 from cleanupd.forges import Forge
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git, version
-from cleanupd.git.worktrees import Registry
-from cleanupd.ledger.database import Ledger, OutOfSpace, load_sqlalchemy, read_ledger
-from cleanupd.ledger.memos import load_memos, save_memos
-from cleanupd.model.memos import Memos
-from cleanupd.system import locks, reserve
-from cleanupd.system.children import Deadline
-from cleanupd.system.interrupts import Interrupts
-from cleanupd.trash.store import Snapshot
+from cleanupd.git.worktrees import WorktreeIndex
+from cleanupd.ledger.database import Ledger, OutOfSpace, read_ledger
+from cleanupd.ledger.state import load_memos, save_memos
+from cleanupd.model.state import Memos
+from cleanupd.system import locks
+from cleanupd.system.disk import disk_reserve, free_reserve
+from cleanupd.system.signals import Deadline, Interrupts
+from cleanupd.trash.store import TrashCache
 
 _RESERVE_BYTES = 2 << 20
 
@@ -46,8 +46,8 @@ class Session:
     git: Git
     forges: Forges
     memos: Memos
-    trash: Snapshot = field(default_factory=Snapshot)
-    registry: Registry = field(default_factory=Registry)
+    trash: TrashCache = field(default_factory=TrashCache)
+    registry: WorktreeIndex = field(default_factory=WorktreeIndex)
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -56,7 +56,7 @@ class Session:
         return self.setup.config
 
     @property
-    def only_looks(self) -> bool:
+    def is_read_only(self) -> bool:
         return self.git.lock is None
 
     @property
@@ -80,7 +80,7 @@ def open_session(setup: Setup) -> Iterator[Session]:
 
 
 @contextmanager
-def open_for_looking(setup: Setup) -> Iterator[Session]:
+def open_read_only(setup: Setup) -> Iterator[Session]:
     """It waits for no sweep. What it has learnt is remembered only if none is running."""
     version()
     with read_ledger(setup.state) as ledger, _session(setup, ledger, None) as session:
@@ -96,7 +96,7 @@ def open_for_looking(setup: Setup) -> Iterator[Session]:
 def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
     with (
         locks.exclusive(setup.state / locations.LOCK, timeout) as lock,
-        reserve.spare_room(setup.state / locations.RESERVE, _RESERVE_BYTES),
+        disk_reserve(setup.state / locations.RESERVE, _RESERVE_BYTES),
         closing(_open_ledger(setup.state, timeout)) as ledger,
     ):
         yield lock, ledger
@@ -106,9 +106,7 @@ def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
 def _session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session]:
     git = Git(setup.config.git_timeout, setup.deadline, lock)
     memos = load_memos(ledger)
-    forges = Forges(
-        setup.config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge, load_sqlalchemy
-    )
+    forges = Forges(setup.config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge)
     with closing(forges):
         yield Session(setup, ledger, git, forges, memos)
 
@@ -117,5 +115,5 @@ def _open_ledger(state: Path, timeout: float) -> Ledger:
     try:
         return Ledger(state / locations.LEDGER, timeout)
     except OutOfSpace:
-        reserve.give_up(state / locations.RESERVE)  # under a quota, the filesystem itself has room
+        free_reserve(state / locations.RESERVE)  # under a quota, the filesystem itself has room
         return Ledger(state / locations.LEDGER, timeout)

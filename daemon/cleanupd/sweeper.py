@@ -12,31 +12,30 @@ from cleanupd.actions.recover import recover
 from cleanupd.errors import LedgerError, UsageError
 from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger
-from cleanupd.ledger.seen import record_seen
-from cleanupd.ledger.standing import update_standing
-from cleanupd.model.memos import upcoming_key
+from cleanupd.ledger.state import record_seen, update_kept_items
 from cleanupd.model.observed import Facts
-from cleanupd.model.repo import Site
+from cleanupd.model.repo import RepoLocation
 from cleanupd.model.report import Report
 from cleanupd.model.request import Request
-from cleanupd.observe.gather import find_sites, observe
+from cleanupd.model.state import upcoming_key
+from cleanupd.observe.gather import locate_repos, observe
+from cleanupd.observe.repos import RepoFinder
 from cleanupd.observe.room import describe_shortages
-from cleanupd.observe.sites import Sites
 from cleanupd.observe.sizes import with_sizes
 from cleanupd.policy.plan import Plan, decide
-from cleanupd.session import Session, Setup, open_for_looking, open_session
+from cleanupd.session import Session, Setup, open_read_only, open_session
 
 
 def run_sweep(setup: Setup, request: Request) -> Report:
     if request.stop_processes and not request.targets:
         raise UsageError("--stop-processes needs named targets. Name the worktrees whose processes may be ended.")
-    with open_for_looking(setup) if request.dry_run else open_session(setup) as session:
-        sites = find_sites(session, request)
+    with open_read_only(setup) if request.dry_run else open_session(setup) as session:
+        sites = locate_repos(session, request)
         report = sweep(session, sites, request)
     return announce(session, list(sites), report)
 
 
-def sweep(session: Session, sites: Sites, request: Request) -> Report:
+def sweep(session: Session, sites: RepoFinder, request: Request) -> Report:
     started = time.monotonic()
     ledger = session.ledger
     if not request.dry_run:
@@ -58,7 +57,7 @@ def sweep(session: Session, sites: Sites, request: Request) -> Report:
     return report
 
 
-def announce(session: Session, sites: Sequence[Site], report: Report) -> Report:
+def announce(session: Session, sites: Sequence[RepoLocation], report: Report) -> Report:
     """Called once the lock is free, so that the hook may run cleanupd. The session's ledger is closed by then."""
     setup = session.setup
     if report.dry_run or setup.interrupts.received:
@@ -67,7 +66,7 @@ def announce(session: Session, sites: Sequence[Site], report: Report) -> Report:
     report = replace(report, errors=(*report.errors, *failures))
     if failures and report.sweep:
         with suppress(LedgerError), closing(Ledger(setup.state / locations.LEDGER)) as ledger:  # the report has them
-            journal.amend_errors(ledger, report.sweep, report.errors)
+            journal.set_errors(ledger, report.sweep, report.errors)
     return report
 
 
@@ -80,7 +79,7 @@ def _record_outcome(session: Session, number: int, request: Request, facts: Fact
         for repo in facts.repos:
             covered.append(str(repo.path))
             session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
-    update_standing(session.ledger, number, [it for it in done.items if it.kind != "caches"], covered, session.now())
+    update_kept_items(session.ledger, number, [it for it in done.items if it.kind != "caches"], covered, session.now())
 
 
 def _report(session: Session, number: int | None, results: Results, started: float) -> Report:

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from cleanupd.trash.holds import set_hold
+from cleanupd.trash.notes import set_hold
 from tests.observe.scenes import ADMIN, add_submodules, backdate, entries_of, merged_and_then, state_of, sweep_with
 from tests.support.box import contents
 

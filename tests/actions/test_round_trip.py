@@ -106,14 +106,14 @@ def test_worktree_on_another_filesystem_comes_back_or_is_purged(box, app, other_
     assert os.listdir(other_filesystem) == ["a"]
     box.cli("release", tree)
     box.sweep()
-    (annex,) = other_filesystem.iterdir()
-    annex.rename(other_filesystem / "unplugged")
+    (fallback_trash,) = other_filesystem.iterdir()
+    fallback_trash.rename(other_filesystem / "unplugged")
     assert "mount its filesystem" in box.cli("undo", tree, code=1).stderr
-    (other_filesystem / "unplugged").rename(annex)
-    (annex / "manifest.json").rename(annex / "unmarked")
+    (other_filesystem / "unplugged").rename(fallback_trash)
+    (fallback_trash / "manifest.json").rename(fallback_trash / "unmarked")
     box.cli("trash", "purge", "--yes", code=1)
-    assert (annex / "tree/.env").exists()
-    (annex / "unmarked").rename(annex / "manifest.json")
+    assert (fallback_trash / "tree/.env").exists()
+    (fallback_trash / "unmarked").rename(fallback_trash / "manifest.json")
     box.cli("trash", "purge", "--yes")
     assert (os.listdir(other_filesystem), entries_of(app)) == ([], [])
 

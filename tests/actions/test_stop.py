@@ -4,7 +4,6 @@ import subprocess
 
 import pytest
 
-from cleanupd.system import stopping
 from tests.observe.scenes import items_of, sweep_with
 from tests.support.box import CLEANUPD
 
@@ -17,7 +16,7 @@ def trapping(box, tree, on_term):
 
 
 def test_only_the_processes_of_named_worktrees_are_ended_and_a_zombie_has_exited(box, app, monkeypatch):
-    monkeypatch.setattr(stopping, "_PATIENCE", 3600)
+    monkeypatch.setattr("cleanupd.system.processes._PATIENCE", 3600)
     named, other, folder = app.merged("named"), app.merged("other"), app.lineage("7-lld", "closed")
     processes = [box.spawn(["sleep", 600], place) for place in (named, named / "lib", other, folder)]
     assert box.sweep(named, stop_processes=True, dry_run=True)[named].outcome == "planned"
@@ -28,7 +27,7 @@ def test_only_the_processes_of_named_worktrees_are_ended_and_a_zombie_has_exited
 
 
 def test_process_that_ignores_sigterm_is_killed(box, app, monkeypatch):
-    monkeypatch.setattr(stopping, "_PATIENCE", 0.5)
+    monkeypatch.setattr("cleanupd.system.processes._PATIENCE", 0.5)
     tree = app.merged("a")
     process = trapping(box, tree, "")
     box.sweep(tree, stop_processes=True)

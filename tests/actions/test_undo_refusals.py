@@ -326,13 +326,13 @@ def test_entry_whose_pinned_commit_is_lost_can_still_be_purged(box, app):
 def test_undo_acts_on_its_entry_as_it_is_once_it_has_the_repos_lock(box, app, monkeypatch):
     before = contents(tree := app.merged("a"))
     box.sweep()
-    real, pending = trash.in_charge_of, [f"XDG_STATE_HOME={box.root}/other {shlex.join(CLEANUPD)} trash compact"]
+    real, pending = trash.lock_repo, [f"XDG_STATE_HOME={box.root}/other {shlex.join(CLEANUPD)} trash compact"]
 
     def after_another_cleanupd(*arguments):
         while pending:
             box.sh(pending.pop())
         return real(*arguments)
 
-    monkeypatch.setattr(trash, "in_charge_of", after_another_cleanupd)
+    monkeypatch.setattr(trash, "lock_repo", after_another_cleanupd)
     box.cli("undo", tree)
     assert contents(tree) == before and not pending

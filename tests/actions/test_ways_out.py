@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import cleanupd
-from cleanupd.model.reasons import Ground
+from cleanupd.model.report import Ground
 from tests.observe.scenes import ADMIN, add_submodules, entries_of, later, merged_and_then, state_of, sweep_with
 from tests.support.server import Response
 from tests.support.terminal import on_terminal

@@ -6,8 +6,8 @@ from cleanupd.config.schema import Config, ForgeSettings
 from cleanupd.forges import PullsOfBranch, RepoName
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git
-from cleanupd.model.memos import Memos
-from cleanupd.system.children import Deadline
+from cleanupd.model.state import Memos
+from cleanupd.system.signals import Deadline
 from tests.forges.fake_gitea import FakeGitea
 from tests.forges.fake_gitlab import FakeGitLab
 from tests.support.github import HOST, TOKEN_VARIABLE, GitHub, PullRequest

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from cleanupd.forges import CommitsOfPull, IssueNumbered, PullNumbered, PullsAtCommit, Unanswered
-from cleanupd.model.memos import Memos
+from cleanupd.model.state import Memos
 from tests.forges.rig import APP, BRANCH, commit
 from tests.support.github import PAST
 from tests.support.server import Response

@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 from cleanupd.config.schema import Config, ForgeSettings
-from cleanupd.forges.hosts import Hosts
-from cleanupd.forges.remotes import resolve_ssh_alias
+from cleanupd.forges.hosts import Hosts, resolve_ssh_alias
 
 BELOW_A_PATH = ForgeSettings("lab.test", "gitlab", "https://lab.test/code/api/graphql")
 HOSTS = Hosts(Config(forge=(ForgeSettings("hub.test", "github"), BELOW_A_PATH)))

@@ -6,7 +6,7 @@ import pytest
 
 from cleanupd.git.run import REPO_VARIABLES, Git, GitError, version
 from cleanupd.system import locks
-from cleanupd.system.children import Deadline
+from cleanupd.system.signals import Deadline
 from tests.support.box import CLEANUPD
 
 

@@ -5,12 +5,12 @@ import shutil
 import pytest
 
 from cleanupd.git.run import Git
-from cleanupd.git.worktrees import Registry
+from cleanupd.git.worktrees import WorktreeIndex
 
 
 @pytest.mark.parametrize("arrival", ["git worktree add -q {0} -b new", "git worktree move {1} {0}"])
 def test_worktree_that_came_to_a_path_meanwhile_is_found(box, app, arrival):
-    registry, git_dir, path = Registry(), app.path / ".git", box.root / "wanted"
+    registry, git_dir, path = WorktreeIndex(), app.path / ".git", box.root / "wanted"
     other = app.worktree("other")
     assert registry.admin_of(git_dir, path) is None
     app.sh(arrival.format(path, other))
@@ -18,7 +18,7 @@ def test_worktree_that_came_to_a_path_meanwhile_is_found(box, app, arrival):
 
 
 def test_registration_counts_without_its_directory_and_until_it_is_pruned(app):
-    registry, git_dir, tree = Registry(), app.path / ".git", app.worktree("a")
+    registry, git_dir, tree = WorktreeIndex(), app.path / ".git", app.worktree("a")
     shutil.rmtree(tree)
     assert registry.admin_of(git_dir, tree) == git_dir / "worktrees" / tree.name
     app.sh("git worktree prune")
@@ -35,7 +35,7 @@ def test_registration_counts_without_its_directory_and_until_it_is_pruned(app):
     ],
 )
 def test_branch_that_came_into_use_meanwhile_is_in_use(box, app, change):
-    registry, git_dir, tree = Registry(), app.path / ".git", app.worktree("other")
+    registry, git_dir, tree = WorktreeIndex(), app.path / ".git", app.worktree("other")
     app.sh("git branch wanted")
     assert not registry.is_in_use(Git(), git_dir, "wanted", is_new=False)
     box.sh(change, tree)

@@ -1,7 +1,7 @@
 from contextlib import closing
 
 from cleanupd.ledger.database import Ledger
-from cleanupd.ledger.memos import load_memos, save_memos
+from cleanupd.ledger.state import load_memos, save_memos
 
 DAY = 86400
 

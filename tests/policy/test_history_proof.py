@@ -12,7 +12,7 @@ from cleanupd.forges.landings import Landings
 from cleanupd.git.landing import find_landing
 from cleanupd.git.run import Git
 from cleanupd.git.sieve import sift
-from cleanupd.model.memos import Memos
+from cleanupd.model.state import Memos
 from tests.support.box import contents
 
 LINES = "".join(f"line {number}\n" for number in range(30))

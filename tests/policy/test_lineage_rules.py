@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cleanupd.config.schema import RepoSettings
-from cleanupd.model.facts import Folder, Interior, Process, Proof, Users
+from cleanupd.model.facts import Folder, Process, ProcessScan, Proof, TreeScan
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.policy.plan import decide_archive, rule_for
 
@@ -12,14 +12,14 @@ NOW, HOUR, APP = 1_000_000, 3600, Path("/app")
 PRIMARY = Worktree(APP, APP / ".git", "a" * 40, "main", None, 0)
 REPO = Repo(APP, APP / ".git", RepoSettings(), APP, PRIMARY, (), {}, frozenset(), (), {}, APP / "done")
 CLOSED = Proof(True, "issue-closed", "issue #7 was closed", at=NOW - HOUR)
-COMPLETE = Folder(REPO, PRIMARY, APP / "active/7-lld", 7, HOUR, proof=CLOSED, users=Users(), interior=Interior())
+COMPLETE = Folder(REPO, PRIMARY, APP / "active/7-lld", 7, HOUR, proof=CLOSED, users=ProcessScan(), interior=TreeScan())
 
 # From the last reported to the first. Each is added to those before it.
 CAUSES = {
     "tracked": {"tracked": True, "operation": "a merge is paused"},
-    "mount": {"interior": Interior(mounts=("data",))},
-    "nested-repo": {"interior": Interior(("tree",), ("data",))},
-    "in-use": {"users": Users((Process(7, "vim"),))},
+    "mount": {"interior": TreeScan(mounts=("data",))},
+    "nested-repo": {"interior": TreeScan(("tree",), ("data",))},
+    "in-use": {"users": ProcessScan((Process(7, "vim"),))},
     "recent": {"newest": NOW - HOUR + 1},
     **{name: {"proof": Proof(False, name, "why")} for name in ("issue-open", "pr-open", "no-issue", "forge-unknown")},
     "unreadable": {"unreadable": "denied"},

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from cleanupd.config.schema import RepoSettings
-from cleanupd.model.facts import Candidate, Contents, Dependent, Interior, Process, Proof, Users
+from cleanupd.model.facts import Candidate, Contents, Dependent, Process, ProcessScan, Proof, TreeScan
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.policy.plan import decide_removal, rule_for
 
@@ -13,17 +13,17 @@ TREE = Worktree(Path("/tree"), Path("/app/.git/worktrees/tree"), "a" * 40, "fix"
 REPO = Repo(Path("/app"), Path("/app/.git"), RepoSettings(), Path("/app"), None, (TREE,), {}, frozenset(), (), {}, None)
 MERGED = Proof(True, "merged", "PR #5 merged into main", 5, NOW - 2 * HOUR)
 REMOVABLE = Candidate(
-    REPO, TREE, "fix", TREE.tip, HOUR, HOUR, proof=MERGED, users=Users(), contents=Contents(), interior=Interior()
+    REPO, TREE, "fix", TREE.tip, HOUR, HOUR, proof=MERGED, users=ProcessScan(), contents=Contents(), interior=TreeScan()
 )
-IN_USE = Users((Process(7, "vim"),))
+IN_USE = ProcessScan((Process(7, "vim"),))
 
 # From the last reported to the first. Each is added to those before it.
 CAUSES = {
     "hook-failed": {"hook_refusal": "no"},
     "unsaved-lineage": {"contents": Contents(lineage=("7-lld",))},
     "dirty": {"contents": Contents(changed=("a",), lineage=("7-lld",))},
-    "mount": {"interior": Interior(mounts=("data",))},
-    "nested-repo": {"interior": Interior(("vendor",), ("data",))},
+    "mount": {"interior": TreeScan(mounts=("data",))},
+    "nested-repo": {"interior": TreeScan(("vendor",), ("data",))},
     "needed": {"dependents": (Dependent(Path("/other"), "/other/node_modules", "symlink"),)},
     "in-use": {"users": IN_USE},
     "recent": {"last_moved": NOW},
@@ -65,7 +65,7 @@ def test_grace_ends_on_the_second(fact, cause):
 
 
 def test_blind_check_is_not_overridden():
-    assert reason(True, users=Users(blind=True)) == "in-use"
+    assert reason(True, users=ProcessScan(incomplete="no /proc")) == "in-use"
 
 
 def test_branch_that_the_forge_calls_its_default_is_protected():

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from fnmatch import fnmatch
 
-from cleanupd.model.reasons import Ground
+from cleanupd.model.report import Ground
 from tests.recovery.stops import kill_at, steps_of
 from tests.recovery.witness import Witness
 

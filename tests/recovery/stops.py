@@ -13,10 +13,7 @@ import sys
 import traceback
 import warnings
 from contextlib import contextmanager, suppress
-from functools import cache
-
-from sqlalchemy import Engine, event
-from sqlalchemy.exc import OperationalError
+from functools import cache, partial
 
 from cleanupd.errors import CleanupdError
 
@@ -107,7 +104,7 @@ def _fail(action, fails, code):
         if kind == "ledger":
             cause = sqlite3.OperationalError(os.strerror(code))
             cause.sqlite_errorcode = sqlite3.SQLITE_FULL if code == errno.ENOSPC else sqlite3.SQLITE_IOERR
-            raise OperationalError(None, None, cause)
+            raise cause
         # It is the writing that fails, after the file has been made or emptied.
         if kind == "write" and not subject.endswith(".lock"):
             with _watching(lambda _: None), open(subject, "wb"):
@@ -148,13 +145,23 @@ def _install():
         if _listeners and name in _WATCHED and (step := _as_step(name, args)):
             _listeners[-1](step)
 
-    def on_statement(connection, cursor, statement, *_):
-        # A transaction is whole or absent, so to stop at its start is to stop anywhere in it.
-        if _listeners and statement == "BEGIN IMMEDIATE":
-            _listeners[-1](("ledger", "commit"))
-
     sys.addaudithook(on_audit)
-    event.listen(Engine, "before_cursor_execute", on_statement)
+    sqlite3.connect = partial(sqlite3.connect, factory=_WatchedConnection)
+
+
+class _WatchedConnection(sqlite3.Connection):
+    def execute(self, statement, *values):
+        self._announce(statement)
+        return super().execute(statement, *values)
+
+    def executemany(self, statement, rows):
+        self._announce(statement)
+        return super().executemany(statement, rows)
+
+    def _announce(self, statement):
+        # A transaction is whole or absent, so to stop at its start is to stop anywhere in it.
+        if _listeners and not self.in_transaction and statement.startswith(("BEGIN IMMEDIATE", "INSERT", "UPDATE")):
+            _listeners[-1](("ledger", "commit"))
 
 
 def _as_step(name, args):

@@ -6,8 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from cleanupd.model.reasons import Ground
-from cleanupd.trash.holds import list_holds
+from cleanupd.model.report import Ground
+from cleanupd.trash.notes import list_holds
 from tests.support.box import contents
 
 HOME, TRASHED, PURGED, TRIMMED = "home", "trashed", "purged", "trimmed"
@@ -130,7 +130,7 @@ class Witness:
 
     def check_no_litter(self):
         names = [name for root in self.world.roots for _, *lists in os.walk(root) for found in lists for name in found]
-        annexes = {entry.annex.name for entry in self.world.entries() if getattr(entry, "aside", False)}
+        annexes = {entry.fallback_trash.name for entry in self.world.entries() if getattr(entry, "aside", False)}
         assert [name for name in names if name.endswith(".lock") or name.startswith(".cleanupd-")] == list(annexes)
 
     def check_commits(self, things):

@@ -11,10 +11,10 @@ from pathlib import Path
 from cleanupd.actions.recover import recover
 from cleanupd.config.load import load_config
 from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
-from cleanupd.model.reasons import Ground
+from cleanupd.model.report import Ground
 from cleanupd.model.request import Request
+from cleanupd.operations.manual_removal import Selection, put_away
 from cleanupd.operations.trash import purge_chosen, settled_entries, tidy, undo_all
-from cleanupd.operations.ways_out import Selection, put_away
 from cleanupd.policy.chores import can_compact
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
@@ -223,7 +223,7 @@ class World:
     def gather(self):
         """As if the repo, with all of its trash, had come from the worktrees' filesystem."""
         for entry in self.entries():
-            self.box.sh(f"mv {entry.tree} {entry.path}; rm -r {entry.annex}")
+            self.box.sh(f"mv {entry.tree} {entry.path}; rm -r {entry.fallback_trash}")
             store.amend(entry, aside=False)
         return []
 

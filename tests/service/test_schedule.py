@@ -11,7 +11,7 @@ from freezegun import freeze_time
 from cleanupd.config.cron import next_match
 from cleanupd.config.schema import Config, Duration
 from cleanupd.service.schedule import Schedule
-from cleanupd.times import to_iso
+from cleanupd.text import to_iso
 from tests.support.box import eventually
 
 SATURDAY_NOON = "2031-04-05 12:00"

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from cleanupd.system.children import Deadline, end_group
+from cleanupd.system.signals import Deadline, end_group
 
 
 def test_deadline_shortens_a_timeout_but_always_leaves_a_moment():

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cleanupd.system import disk, durable
-from cleanupd.system.mounts import read_mounts, within
+from cleanupd.system.disk import paths_within, read_mounts
 
 
 @pytest.mark.parametrize("make", ["touch new", "mkdir new", "ln -s nowhere new"])
@@ -25,5 +25,5 @@ def test_delete_follows_no_symlink(box):
 def test_mounts_within_a_directory_are_matched_by_whole_names(box):
     box.sh("mkdir tree; ln -s tree link")
     mounts = [f"{box.root}/{name}" for name in ("tree", "tree/a", "tree2", "")]
-    assert within(box.root / "link", mounts) == [".", "a"]
+    assert paths_within(box.root / "link", mounts) == [".", "a"]
     assert "/proc" in read_mounts()

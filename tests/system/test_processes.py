@@ -4,30 +4,30 @@ import sys
 
 import pytest
 
-from cleanupd.model.facts import Process, Users
+from cleanupd.model.facts import Process, ProcessScan
 from cleanupd.system.platforms import linux
-from cleanupd.system.processes import find_users
+from cleanupd.system.processes import find_processes
 from tests.support.box import eventually
 
 
 def test_process_is_found_through_a_symlink_and_in_each_directory_above_it(box):
     box.sh("mkdir -p a/b/c a/b2; ln -s a/b link")
-    found = Users((Process(box.spawn(["sleep", 600], box.root / "a/b/c").pid, "sleep"),))
-    wanted = {box.root / "a": found, box.root / "link": found, box.root / "a/b2": Users()}
-    assert find_users(wanted) == wanted
+    found = ProcessScan((Process(box.spawn(["sleep", 600], box.root / "a/b/c").pid, "sleep"),))
+    wanted = {box.root / "a": found, box.root / "link": found, box.root / "a/b2": ProcessScan()}
+    assert find_processes(wanted) == wanted
 
 
 def test_zombie_uses_nothing(box):
     process = box.spawn(["true"], box.home)
     os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-    assert find_users([box.home])[box.home].processes == ()
+    assert find_processes([box.home])[box.home].processes == ()
 
 
 def test_process_whose_first_thread_has_ended_is_still_found(box):
     script = "import ctypes, threading as t; t.Thread(target=t.Event().wait).start(); ctypes.CDLL(None).pthread_exit(0)"
     process = box.spawn([sys.executable, "-c", script], box.home)
     eventually(lambda: not os.path.exists(f"/proc/{process.pid}/cwd"))
-    assert [found.pid for found in find_users([box.home])[box.home].processes] == [process.pid]
+    assert [found.pid for found in find_processes([box.home])[box.home].processes] == [process.pid]
 
 
 @pytest.mark.parametrize(("shown", "blind"), [("nobody", True), ("us", True), ("our daemon", True), ("another", False)])
@@ -63,5 +63,7 @@ def test_check_is_blind_if_none_of_the_users_processes_can_be_read(box):
     """A user namespace shows the processes outside it, and lets none of them be read."""
     if subprocess.run(["sh", "-c", "unshare -r true"], capture_output=True).returncode:
         pytest.skip("`unshare -r` is not allowed here")
-    script = "from cleanupd.system.processes import find_users; print(find_users(['/none'])['/none'].blind)"
+    script = (
+        "from cleanupd.system.processes import find_processes; print(find_processes(['/none'])['/none'].incomplete)"
+    )
     assert box.sh(f'unshare -r {sys.executable} -c "{script}"').startswith("no other process")

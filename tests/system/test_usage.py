@@ -1,7 +1,7 @@
 import os
 
 from cleanupd.system import disk
-from cleanupd.system.parallel import side_by_side
+from cleanupd.system.parallel import map_parallel_io
 from cleanupd.system.usage import measure
 
 MIB = 1 << 20
@@ -24,7 +24,7 @@ def test_measure_foresees_what_deleting_frees(box):
 def test_files_that_two_deletions_share_are_counted_once(box):
     box.sh("mkdir a; for n in $(seq 400); do echo x > a/$n; done; cp -al a b")
     both = measure(box.root / "a", beside=[box.root / "b"]).bytes
-    assert sum(it.freed for it in side_by_side(disk.delete, [box.root / "a", box.root / "b"])) == both
+    assert sum(it.freed for it in map_parallel_io(disk.delete, [box.root / "a", box.root / "b"])) == both
 
 
 def test_newest_write_is_neither_gits_nor_a_time_to_come(box):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from cleanupd.actions.custody import adopt_holds, in_charge_of
+from cleanupd.actions.custody import adopt_holds, lock_repo
 from cleanupd.actions.intents import unsettled_targets
 from cleanupd.actions.lineage.archive import archive
 from cleanupd.actions.lineage.commit import note_moves, settle_moves
@@ -20,15 +20,14 @@ from cleanupd.errors import LedgerError, StepError, describe
 from cleanupd.model.entry import DirectoryEntry, is_unfinished
 from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.observed import Facts
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item
+from cleanupd.model.report import Item, Reason
 from cleanupd.observe.moves import commit_command, moves_not_yet_noted
 from cleanupd.observe.room import compactable_for_room
 from cleanupd.policy.plan import Decision, Plan, failure, kept_for
 from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
-from cleanupd.system.parallel import batches, side_by_side
+from cleanupd.system.parallel import batches, map_parallel_io
 from cleanupd.system.usage import has_less_free
 from cleanupd.trash import store
 
@@ -52,13 +51,13 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
     # The trash of every repo first: on a full disk, that makes room for the rest.
     for repo in facts.repos:
         if chores := plan.for_repo(repo).chores:
-            with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
+            with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
                 for chore in ("purged", "compacted"):
                     results.items += do_chores(session, sweep, [it.entry for it in chores if it.chore == chore], chore)
 
     outcomes: list[Item] = []
     for repo in facts.repos:
-        with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
+        with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
             adopt_holds(session, repo, facts.marks[repo.path])
             protect_entries(session, repo, facts)
             outcomes += _clean(session, sweep, repo, plan.for_repo(repo))
@@ -145,7 +144,7 @@ def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
         if facts.is_partial or not repo.settings.idle.min_free:
             continue
         if entries := compactable_for_room(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
-            with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
+            with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
                 items += do_chores(session, sweep, entries, "compacted")
     return items
 
@@ -156,7 +155,7 @@ def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
     for planned in plan.trims:
         repo = planned.subject.repo
         if planned.for_room and has_less_free(Path(planned.item.target), planned.min_free):
-            with _errors_kept_to(session, repo), in_charge_of(session, repo.git_dir):
+            with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
                 items += _in_batches(session, sweep, repo, [planned], trim)
     return items
 
@@ -167,7 +166,7 @@ def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     others = store.read_entries(repo.git_dir, [], skip=settled)  # this sweep's are not in the snapshot
     done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
     owing = [entry for entry in done if entry.owed_summaries]
-    entries = side_by_side(partial(write_summaries, session), owing)
+    entries = map_parallel_io(partial(write_summaries, session), owing)
     entries += [entry for entry in done if not entry.owed_summaries]
     new = moves_not_yet_noted(entries)
     try:

@@ -5,28 +5,29 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from cleanupd.ledger.marks import change_marks
-from cleanupd.model.marks import RepoMarks
+from cleanupd.ledger.state import change_marks
 from cleanupd.model.repo import Repo
+from cleanupd.model.state import RepoMarks
 from cleanupd.session import Session
-from cleanupd.system import locks, reserve
+from cleanupd.system import locks
+from cleanupd.system.disk import disk_reserve, free_reserve
 from cleanupd.trash import store
-from cleanupd.trash.holds import set_hold
+from cleanupd.trash.notes import set_hold
 
 _RESERVE_BYTES = 256 << 10
 
 
 @contextmanager
-def in_charge_of(session: Session, git_dir: Path) -> Iterator[None]:
+def lock_repo(session: Session, git_dir: Path) -> Iterator[None]:
     """Locks it. On another filesystem than the ledger, whose reserve is no help there, it has one of its own."""
     folder = git_dir / "cleanupd/reserve"
     with locks.exclusive_directory(git_dir, session.config.lock_timeout), ExitStack() as stack:
         if os.stat(git_dir).st_dev != os.stat(session.setup.state).st_dev and _has_space_to_free(git_dir):
-            stack.enter_context(reserve.spare_room(folder, _RESERVE_BYTES))
+            stack.enter_context(disk_reserve(folder, _RESERVE_BYTES))
         yield
         stack.close()
         if not _has_space_to_free(git_dir):
-            reserve.give_up(folder)
+            free_reserve(folder)
 
 
 def _has_space_to_free(git_dir: Path) -> bool:

@@ -14,7 +14,7 @@ from cleanupd.git.run import REPO_VARIABLES
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Report
 from cleanupd.session import Session, Setup
-from cleanupd.system.children import end_group
+from cleanupd.system.signals import end_group
 
 
 def before_remove(session: Session, candidate: Candidate) -> str | None:

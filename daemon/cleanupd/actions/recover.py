@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.actions import intents
-from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.custody import lock_repo
 from cleanupd.actions.lineage.commit import note_moves, settle_cut_off_commit
 from cleanupd.actions.lineage.propose import is_proposed
 from cleanupd.actions.lineage.summaries import write_summaries
@@ -58,7 +58,7 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             journal.finish(session.ledger, gone, session.now())
         elif unsettled or any(map(is_unfinished, session.trash.entries(git_dir, []))) or _was_committing(git_dir):
             try:
-                with in_charge_of(session, git_dir):
+                with lock_repo(session, git_dir):
                     _recover_repo(session, git_dir, unsettled)
             except LedgerError:
                 raise

@@ -49,7 +49,7 @@ def put_back(session: Session, entry: Entry) -> Entry:
         return entry
     directories.claim(entry)
     drop_unfinished_copy(entry)
-    if directories.has_lost_its_annex(entry) and not _is_in_place(entry):
+    if directories.has_lost_fallback_trash(entry) and not _is_in_place(entry):
         marker = entry.path / "branch-is-back"  # once only, or the user could never delete that branch
         if isinstance(entry, WorktreeEntry) and not marker.exists():
             bring_back_commits(session.git, entry)
@@ -65,7 +65,7 @@ def clear_away(session: Session, entry: Entry) -> None:
     if isinstance(entry, Removal):
         pins.unpin(session.git, entry)
     if isinstance(entry, DirectoryEntry):
-        directories.drop_annex(entry)
+        directories.drop_fallback_trash(entry)
         directories.drop_original(entry)
     if isinstance(entry, WorktreeEntry) and os.path.isdir(entry.set_aside_directory):
         store.reduce_to_set_aside(entry, session.now(), platform.read_uptime())

@@ -36,9 +36,8 @@ from cleanupd.observe.entries import check_history, describe_trouble, trouble_ke
 from cleanupd.session import Session
 from cleanupd.trash import directories, store
 from cleanupd.trash.compacted import read_deleted
-from cleanupd.trash.holds import set_hold
-from cleanupd.trash.notes import read_notes
-from cleanupd.trash.store import Snapshot
+from cleanupd.trash.notes import read_notes, set_hold
+from cleanupd.trash.store import TrashCache
 
 
 def undo(session: Session, entry: Entry) -> Item:
@@ -139,7 +138,7 @@ def _check_can_undo(session: Session, entry: Entry) -> None:
         raise branches.NameReused(taken)
 
 
-def _check_not_inside_a_trashed_one(trash: Snapshot, entry: WorktreeEntry) -> None:
+def _check_not_inside_a_trashed_one(trash: TrashCache, entry: WorktreeEntry) -> None:
     """The directories made for it would take that one's place."""
     if os.path.lexists(entry.home.parent):
         return
@@ -169,7 +168,7 @@ def _retreat(git: Git, begun: Entry, had: Container[str]) -> bool:
         if isinstance(entry, WorktreeEntry):
             put_admin_in_trash(entry)
         if isinstance(entry, DirectoryEntry) and not entry.aside:
-            directories.drop_annex(entry)
+            directories.drop_fallback_trash(entry)
         if isinstance(entry, Removal):
             branches.delete_again(git, entry, had)
         if entry.state == "restoring":

@@ -41,16 +41,16 @@ def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
 
     from cleanupd.config.schema import Config
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.ledger.standing import read_standing
+    from cleanupd.ledger.state import read_kept_items
     from cleanupd.observe.names import short_names
-    from cleanupd.observe.reach import all_entries, reachable_sites
+    from cleanupd.observe.reach import all_entries, locate_all_repos
 
     try:
         with read_ledger() as ledger:
             if trashed:
-                targets = {entry.target for entry in all_entries(reachable_sites(Config(), ledger), [])}
+                targets = {entry.target for entry in all_entries(locate_all_repos(Config(), ledger), [])}
             else:
-                targets = {kept.item.target for kept in read_standing(ledger)}
+                targets = {kept.item.target for kept in read_kept_items(ledger)}
     except CleanupdError:
         targets = set()
     names = sorted(name for name in short_names(targets).values() if name.startswith(typed) and name.isprintable())

@@ -68,7 +68,7 @@ def config() -> "Config":
 
 
 def duration(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    from cleanupd.times import parse_duration
+    from cleanupd.text import parse_duration
 
     try:
         return None if text is None else parse_duration(text)
@@ -84,7 +84,7 @@ def setup() -> Iterator["Setup"]:
     tune_for_one_run()
     loaded = config()
     from cleanupd.session import Setup
-    from cleanupd.system.interrupts import Interrupted, Interrupts
+    from cleanupd.system.signals import Interrupted, Interrupts
 
     ctx = click.get_current_context()
     interrupts = Interrupts()
@@ -108,9 +108,9 @@ def session() -> Iterator["Session"]:
 @contextmanager
 def looking() -> Iterator["Session"]:
     with setup() as provided:
-        from cleanupd.session import open_for_looking
+        from cleanupd.session import open_read_only
 
-        with open_for_looking(provided) as opened:
+        with open_read_only(provided) as opened:
             yield opened
 
 

@@ -14,12 +14,12 @@ def demo() -> None:
     import tempfile
     from pathlib import Path
 
-    from cleanupd.cli.sweep_report import headline, print_report
-    from cleanupd.model.reasons import Ground
+    from cleanupd.cli.report import headline, print_report
+    from cleanupd.model.report import Ground
     from cleanupd.model.request import Request
     from cleanupd.operations.demo import build_demo
+    from cleanupd.operations.manual_removal import Selection, put_away
     from cleanupd.operations.trash import tidy, undo_all
-    from cleanupd.operations.ways_out import Selection, put_away
     from cleanupd.policy.chores import can_compact
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep

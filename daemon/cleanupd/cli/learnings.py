@@ -2,6 +2,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import complain, print_json, say
+from cleanupd.system.startup import tune_for_one_run
 
 _EXAMPLES = """\b
 Examples:
@@ -33,7 +34,6 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
     from cleanupd.summary.lessons import brief as briefing
     from cleanupd.summary.lessons.learnings import learn, select
     from cleanupd.summary.lessons.overview import report_lines
-    from cleanupd.system.startup import tune_for_one_run
 
     tune_for_one_run()
     problems: list[str] = []

@@ -21,7 +21,7 @@ Examples:
 def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
     import time
 
-    from cleanupd.times import parse_moment
+    from cleanupd.text import parse_moment
 
     try:
         return None if text is None else parse_moment(text, time.time(), end_of_day=option.name == "until")
@@ -57,7 +57,7 @@ def log(
         raise click.UsageError("Choose --json or --csv.")
     from cleanupd.ledger.audit import read_events
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.sites import repo_spellings
+    from cleanupd.observe.repos import repo_spellings
     from cleanupd.observe.targets import recorded_targets
 
     capped = limit is None and not (as_json or as_csv)
@@ -91,7 +91,7 @@ def _print_csv(rows: Iterable[dict[str, Any]]) -> None:
     import csv
     import sys
 
-    from cleanupd.ledger.schema import AUDIT_COLUMNS
+    from cleanupd.ledger.journal import AUDIT_COLUMNS
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(AUDIT_COLUMNS)

@@ -18,6 +18,7 @@ from cleanupd.cli import (
     learnings,
     log,
     marks,
+    park,
     service,
     status,
     summarize,
@@ -25,7 +26,6 @@ from cleanupd.cli import (
     trash,
     undo,
     verify,
-    ways_out,
     why,
 )
 from cleanupd.cli.output import complain
@@ -35,9 +35,9 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Start": [demo.demo, init.init, doctor.doctor, service.service, completion.completion],
     "Clean": [
         sweep.sweep,
-        ways_out.park,
-        ways_out.discard,
-        ways_out.trim,
+        park.park,
+        park.discard,
+        park.trim,
         undo.undo,
         marks.hold,
         marks.release,

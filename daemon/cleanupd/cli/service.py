@@ -21,7 +21,8 @@ def install(copy_env: bool) -> None:
     import shlex
 
     from cleanupd.service import environment
-    from cleanupd.service.manager import NoSession, current_manager, write_definition
+    from cleanupd.service.definition import NoSession, write_definition
+    from cleanupd.service.manager import current_manager
 
     config = context.config()
     manager = current_manager()
@@ -53,8 +54,9 @@ def install(copy_env: bool) -> None:
 @service.command()
 def uninstall() -> None:
     """Stop the service and remove its definition. All else stays."""
+    from cleanupd.service.definition import check_definition_is_ours
     from cleanupd.service.environment import environment_path
-    from cleanupd.service.manager import check_definition_is_ours, current_manager
+    from cleanupd.service.manager import current_manager
 
     manager = current_manager()
     path = manager.definition_path()

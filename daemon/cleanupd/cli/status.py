@@ -4,7 +4,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
-from cleanupd.model.reasons import Reason
+from cleanupd.model.report import Reason
 from cleanupd.text import ago, count, size, span
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def status(show_all: bool, as_json: bool) -> None:
 def _as_dict(found: "Status") -> dict[str, Any]:
     from dataclasses import asdict
 
-    from cleanupd.times import to_iso
+    from cleanupd.text import to_iso
 
     daemon = found.daemon
     last = found.last_sweep
@@ -125,7 +125,7 @@ def _describe_sizes(found: "Status", now: float) -> str:
 
 
 def _print_kept(found: "Status", now: float, show_all: bool) -> None:
-    from cleanupd.cli.tables import Table, needs_person
+    from cleanupd.cli.report import Table, needs_person
 
     items = [kept.item for kept in found.kept]
     parked = [(entry.item("done"), entry) for entry in reversed(found.entries) if entry.is_parked]

@@ -56,7 +56,7 @@ def sweep(
     if as_json:
         print_json(report.as_dict())
     else:
-        from cleanupd.cli.sweep_report import print_report
+        from cleanupd.cli.report import print_report
 
         print_report(report, show_all=show_all)
     context.finish(report.warnings, report.errors)
@@ -64,12 +64,12 @@ def sweep(
 
 def _run_daemon(repos: tuple[str, ...]) -> None:
     from cleanupd.logs import configure_logging
-    from cleanupd.observe.sites import Sites
+    from cleanupd.observe.repos import RepoFinder
     from cleanupd.service.daemon import Daemon
     from cleanupd.service.environment import load_environment
 
     load_environment()
-    Sites(context.config()).add_named(repos)
+    RepoFinder(context.config()).add_named(repos)
     configure_logging(context.verbose())
     if sys.stderr.isatty():
         complain("note", "this is the daemon, and Ctrl-C stops it. For a single sweep, add --once.")

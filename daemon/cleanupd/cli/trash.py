@@ -34,7 +34,7 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
     """Show all that can be undone or was set aside, newest first."""
     import time
 
-    from cleanupd.cli.tables import Table
+    from cleanupd.cli.report import Table
 
     problems: list[str] = []
     entries = _read(repos, problems)[::-1]
@@ -133,11 +133,11 @@ def _named(targets: tuple[str, ...], repos: tuple[str, ...], for_good: bool = Fa
 
 def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.reach import all_entries, reachable_sites
+    from cleanupd.observe.reach import all_entries, locate_all_repos
 
     config = context.config()
     with read_ledger() as ledger:
-        return all_entries(reachable_sites(config, ledger, repos), problems)
+        return all_entries(locate_all_repos(config, ledger, repos), problems)
 
 
 def _measure(entries: list["Entry"]) -> str:
@@ -164,7 +164,7 @@ def _state(entry: "Entry") -> str:
 
 def _as_dict(entry: "Entry") -> dict[str, Any]:
     from cleanupd.model.entry import branch_of
-    from cleanupd.times import to_iso
+    from cleanupd.text import to_iso
 
     return {
         "action": entry.action,
@@ -187,7 +187,7 @@ def _as_dict(entry: "Entry") -> dict[str, Any]:
 def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:
     from dataclasses import asdict
 
-    from cleanupd.cli.sweep_report import headline, print_set_aside
+    from cleanupd.cli.report import headline, print_set_aside
 
     if as_json:
         print_json([asdict(item) for item in items])

@@ -33,7 +33,7 @@ def undo(what: str | None, number: int | None, repos: tuple[str, ...]) -> None:
         else:
             entries = [entry_named(session.config, session.ledger, str(what), repos, session.warnings)]
         items = undo_all(session, entries)
-    from cleanupd.cli.sweep_report import print_set_aside
+    from cleanupd.cli.report import print_set_aside
 
     for item in items:
         say(f"Put back {item.target}")

@@ -18,8 +18,7 @@ from cleanupd import locations
 from cleanupd.config.schema import NEVER, Config, IdleSettings, RepoSettings, Retention, Size, Timeout, Wait
 from cleanupd.errors import UsageError
 from cleanupd.paths import real_path
-from cleanupd.text import parse_size
-from cleanupd.times import parse_duration
+from cleanupd.text import parse_duration, parse_size
 
 LARGEST_FILE = 1_000_000
 

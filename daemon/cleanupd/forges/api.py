@@ -13,7 +13,7 @@ from cleanupd.forges.kind import kind_named
 from cleanupd.forges.rate_limit import REMAINING_HEADER, RateLimit
 from cleanupd.forges.replies import Outage, Reply, Transient, Unreachable
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
-from cleanupd.system.children import Deadline
+from cleanupd.system.signals import Deadline
 
 T = TypeVar("T")
 
@@ -31,7 +31,6 @@ class Api:
         limit: RateLimit,
         deadline: Deadline,
         backoff: tuple[float, ...],
-        meanwhile: Callable[[], None],
     ) -> None:
         from cleanupd.forges.connection import Connection
 
@@ -45,7 +44,7 @@ class Api:
         self.requests = 0
         self._configured = configured
         self._deadline = deadline
-        self._connection = Connection(forge.ca_file, meanwhile)
+        self._connection = Connection(forge.ca_file)
         self._sent_token: str | None = None
         self._outage: str | None = None
         self._failures_in_a_row = 0

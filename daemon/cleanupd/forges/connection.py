@@ -4,7 +4,6 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 
 import certifi
@@ -17,10 +16,8 @@ _LARGEST_REPLY = 32 << 20
 
 
 class Connection:
-    def __init__(self, ca_file: str | None, meanwhile: Callable[[], None]) -> None:
-        """`meanwhile` is called while each request is under way."""
+    def __init__(self, ca_file: str | None) -> None:
         self._ca_file = ca_file
-        self._meanwhile = meanwhile
         self._clients: dict[str, httpx.Client] = {}
 
     def close(self) -> None:
@@ -40,7 +37,6 @@ class Connection:
                 result.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        self._meanwhile()
         try:
             return result.result(max(deadline - time.monotonic(), 0))
         except (TimeoutError, httpx.TimeoutException):

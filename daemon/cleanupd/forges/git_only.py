@@ -11,10 +11,9 @@ from typing import Any
 from cleanupd.errors import describe
 from cleanupd.forges.closing import MAY_CLOSE, closed_issues
 from cleanupd.forges.landings import Landings
-from cleanupd.git.history import find_messages, has_commits_beyond, remote_branches_with
 from cleanupd.git.landing import trunk_has_changes
+from cleanupd.git.objects import find_messages, has_commits_beyond, remote_branches_with
 from cleanupd.git.run import Git
-from cleanupd.model.memos import Memos
 from cleanupd.model.questions import (
     Answer,
     ChangesInTrunk,
@@ -26,7 +25,8 @@ from cleanupd.model.questions import (
     Unanswered,
     WhereLanded,
 )
-from cleanupd.system.parallel import in_parallel
+from cleanupd.model.state import Memos
+from cleanupd.system.parallel import map_parallel
 
 _Answers = dict[HistoryQuestion[Any], Answer]
 
@@ -52,7 +52,7 @@ def ask_history(git: Git, memos: Memos, questions: Sequence[HistoryQuestion[Any]
 
     fresh = _ask_for_remote_branches(git, [it for it in new if isinstance(it, RemoteBranchesWith)])
     others = [question for question in new if question not in fresh]
-    fresh.update(zip(others, in_parallel(partial(_ask_alone, git), others), strict=True))
+    fresh.update(zip(others, map_parallel(partial(_ask_alone, git), others), strict=True))
     for question, answer in fresh.items():
         if isinstance(answer, Found):
             memos.put(_key(question), (_digest(question), answer.value))

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from cleanupd.git.history import has_commits_beyond
 from cleanupd.git.landing import find_landing
+from cleanupd.git.objects import has_commits_beyond
 from cleanupd.git.run import Git, GitError
 from cleanupd.git.sieve import Sifted, sift
-from cleanupd.model.memos import Memos
 from cleanupd.model.questions import Landing
-from cleanupd.system.parallel import in_parallel
+from cleanupd.model.state import Memos
+from cleanupd.system.parallel import map_parallel
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,7 @@ class Landings:
                     return error
             return _Search(trunk, landing, tuple(sorted(sifted.new_names[tip])) if sifted else None)
 
-        return dict(zip(earlier, in_parallel(search_for, list(earlier)), strict=True))
+        return dict(zip(earlier, map_parallel(search_for, list(earlier)), strict=True))
 
     def _leads_to(self, commit: str, trunk: str) -> bool:
         try:

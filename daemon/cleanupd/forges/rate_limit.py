@@ -4,8 +4,8 @@ import email.utils
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from cleanupd.model.memos import Memos
-from cleanupd.times import to_iso
+from cleanupd.model.state import Memos
+from cleanupd.text import to_iso
 
 RESERVE = 0.1  # of the budget, which the user's other tools share
 REMAINING_HEADER = "x-ratelimit-remaining"  # a forge that does not send it has no budget kept for it

@@ -10,7 +10,6 @@ from cleanupd.forges.git_only import ask_history
 from cleanupd.forges.hosts import Hosts
 from cleanupd.forges.kind import kind_named
 from cleanupd.git.run import Git
-from cleanupd.model.memos import Memos
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -26,7 +25,8 @@ from cleanupd.model.questions import (
     Question,
     Unanswered,
 )
-from cleanupd.system.children import Deadline
+from cleanupd.model.state import Memos
+from cleanupd.system.signals import Deadline
 
 if TYPE_CHECKING:
     from cleanupd.forges.api import Api
@@ -43,7 +43,6 @@ class Forges:
     deadline: Deadline
     retries: bool
     given: Forge | None  # stands in for every host
-    meanwhile: Callable[[], None] = lambda: None  # work for the time in which a request is under way
     answers: dict[Question[Any], Answer] = field(default_factory=dict)
     _forges: dict[str, Forge] = field(default_factory=dict)
     _apis: list["Api"] = field(default_factory=list)
@@ -122,7 +121,7 @@ class Forges:
         assert settings
         kind = kind_named(settings.kind)
         limit = RateLimit(host, self.memos, self.clock, kind.reset_header)
-        api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else (), self.meanwhile)
+        api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else ())
         self._apis.append(api)
         return kind.connect(api)
 

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from cleanupd.git.config import read_config
-from cleanupd.git.history import merge_base, read_parents
+from cleanupd.git.objects import merge_base, read_parents
 from cleanupd.git.run import Git, lines_of
 from cleanupd.model.questions import ChangesInTrunk, Landing
 from cleanupd.system.parallel import batches

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from cleanupd.git.config import read_config
-from cleanupd.git.history import ancestors_among, commits_beyond, common_ancestor
+from cleanupd.git.objects import ancestors_among, commits_beyond, common_ancestor
 from cleanupd.git.run import Git, lines_of
 from cleanupd.system.parallel import batches
 

@@ -1,15 +1,14 @@
-"""Queries on what has happened."""
+"""Answers queries on the ledger's history, for `log`, `status` and `why`."""
 
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Select, func, literal, select
-
-from cleanupd.ledger.database import Ledger
-from cleanupd.ledger.schema import AUDIT_COLUMNS, Name, events, intents, sweeps
-from cleanupd.times import to_iso
+from cleanupd.ledger.database import Ledger, placeholders
+from cleanupd.ledger.journal import AUDIT_COLUMNS
+from cleanupd.text import to_iso
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,16 +26,16 @@ def read_events(
     until: float | None = None,
     limit: int | None = None,
 ) -> Iterator[dict[str, Any]]:
-    """Newest first. `among` gives the values that a column may have."""
-    query: Select[Any] = select(*(events.c[name] for name in AUDIT_COLUMNS))
-    query = query.where(*(events.c[name].in_(values) for name, values in among.items() if values))
+    """Yields the matching events, newest first. `among` maps a column to the values that it may have."""
+    conditions = {f"{column} IN ({placeholders(values)})": values for column, values in among.items() if values}
     if since is not None:
-        query = query.where(events.c.time >= to_iso(since))
+        conditions["time >= ?"] = [to_iso(since)]
     if until is not None:
-        query = query.where(events.c.time <= to_iso(until))
-    with ledger.reading() as connection:
-        for row in connection.execute(query.order_by(events.c.time.desc(), events.c.id.desc()).limit(limit)):
-            yield row._asdict()
+        conditions["time <= ?"] = [to_iso(until)]
+    where = " AND ".join(conditions) or "TRUE"
+    sql = f"SELECT {', '.join(AUDIT_COLUMNS)} FROM events WHERE {where} ORDER BY time DESC, id DESC LIMIT ?"
+    for row in ledger.stream(sql, *itertools.chain(*conditions.values()), -1 if limit is None else limit):
+        yield dict(zip(AUDIT_COLUMNS, row, strict=True))
 
 
 def last_event(ledger: Ledger, among: Mapping[str, Sequence[object]]) -> dict[str, Any] | None:
@@ -44,27 +43,29 @@ def last_event(ledger: Ledger, among: Mapping[str, Sequence[object]]) -> dict[st
 
 
 def names_like(ledger: Ledger, text: str, paths: Sequence[str]) -> list[tuple[str, str | None]]:
-    """The targets that `text` could mean, each with its branch if that is known."""
-    with ledger.reading() as connection:
-        exact = connection.scalars(select(events.c.target).where(events.c.target.in_([text, *paths])).distinct()).all()
-        found: list[tuple[str, str | None]] = [(it, None if it.startswith("/") else it) for it in exact]
-        if text.startswith("/") or any(target in paths for target in exact):
-            return found
-        branch = func.json_extract(intents.c.manifest, "$.branch.name")
-        end = f"/{text.rstrip('/')}"
-        on_branch = select(func.json_extract(intents.c.manifest, "$.target")).where(branch == literal(text, Name))
-        ending_so = select(events.c.target).where(func.substr(events.c.target, -len(end)) == literal(end, Name))
-        found += [(target, text) for target in connection.scalars(on_branch.distinct())]
-        return found + [(target, None) for target in connection.scalars(ending_so.distinct())]
+    """Returns the recorded targets that `text` could mean, each with its branch if that is known."""
+    names = [text, *paths]
+    exact = ledger.execute(f"SELECT DISTINCT target FROM events WHERE target IN ({placeholders(names)})", *names)
+    found: list[tuple[str, str | None]] = [(name, None if name.startswith("/") else name) for (name,) in exact]
+    if text.startswith("/") or any(name in paths for (name,) in exact):
+        return found
+    on_branch = ledger.execute(
+        "SELECT DISTINCT json_extract(manifest, '$.target') FROM intents "
+        "WHERE json_extract(manifest, '$.branch.name') = ?",
+        text,
+    )
+    end = f"/{text.rstrip('/')}"
+    by_end = ledger.execute("SELECT DISTINCT target FROM events WHERE substr(target, ?) = ?", -len(end), end)
+    return [*found, *((name, text) for (name,) in on_branch), *((name, None) for (name,) in by_end)]
 
 
 def bytes_freed(ledger: Ledger) -> int:
-    query = select(func.sum(events.c.bytes)).where(events.c.kind.in_(["trash", "caches"]))
-    with ledger.reading() as connection:
-        return connection.scalar(query) or 0
+    [(total,)] = ledger.execute("SELECT sum(bytes) FROM events WHERE kind IN ('trash', 'caches')")
+    return int(total or 0)
 
 
 def last_sweep(ledger: Ledger) -> PastSweep | None:
-    with ledger.reading() as connection:
-        row = connection.execute(select(sweeps).order_by(sweeps.c.id.desc()).limit(1)).first()
-    return PastSweep(row.id, row.started, row.duration_ms, tuple(json.loads(row.errors or "[]"))) if row else None
+    rows = ledger.execute("SELECT id, started, duration_ms, errors FROM sweeps ORDER BY id DESC LIMIT 1")
+    for number, started, duration_ms, errors in rows:
+        return PastSweep(number, started, duration_ms, tuple(json.loads(errors or "[]")))
+    return None

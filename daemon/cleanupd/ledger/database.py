@@ -1,24 +1,19 @@
-"""Opens the ledger, and turns whatever SQLite says into a message with the file and the remedy.
+"""Opens the ledger, runs its SQL, and turns each SQLite error into a message with the file and the remedy.
 
-SQLAlchemy takes about as long to import as a forge takes to answer. So the few tables that a sweep reads first are read
-with `rows`, and the modules that it loads import SQLAlchemy only in the functions that use it.
+Every statement goes through a `Ledger`. SQLAlchemy defines the tables, in `schema.py`, and is imported only to create
+them, because that import takes longer than most commands do.
 """
 
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from contextvars import ContextVar
-from functools import cache
-from importlib import import_module
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cleanupd import locations
 from cleanupd.errors import LedgerError
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection, Engine
+from cleanupd.text import is_utf8
 
 VERSION = 1
 
@@ -37,7 +32,6 @@ _REMEDIES = {
     sqlite3.SQLITE_FULL: "Free some disk space.",
     sqlite3.SQLITE_IOERR: "Check that its disk has space and is sound.",
 }
-_to_wrap: ContextVar[sqlite3.Connection] = ContextVar("to_wrap")
 
 
 class OutOfSpace(LedgerError):
@@ -60,7 +54,6 @@ class Ledger:
             address = ":memory:" if blank else path.absolute().as_uri() + ("?immutable=1" if frozen else "")
             # The driver's own transactions would skip DDL.
             self._sqlite = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
-        self._connection: Connection | None = None
         try:
             with self._explained():
                 self._prepare(min(timeout, _LONGEST_WAIT), writes=not read_only)
@@ -69,44 +62,45 @@ class Ledger:
             raise
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
         self._sqlite.close()
 
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
-        """Of one plain statement. A name that is stored as bytes comes as text."""
+    def execute(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
+        """Runs one statement and returns its rows."""
+        return list(self.stream(sql, *values))
+
+    def stream(self, sql: str, *values: object) -> Iterator[tuple[Any, ...]]:
+        """Runs one statement and yields its rows, for results that are too large to hold."""
         with self._explained():
-            rows = self._sqlite.execute(query).fetchall()
-        return [tuple(os.fsdecode(value) if isinstance(value, bytes) else value for value in row) for row in rows]
+            for row in self._sqlite.execute(sql, _to_stored(values)):
+                yield tuple(os.fsdecode(value) if isinstance(value, bytes) else value for value in row)
 
-    def reading(self) -> AbstractContextManager["Connection"]:
-        return self._transaction("BEGIN")
+    def insert(self, table: str, rows: Sequence[Mapping[str, object]], *, or_replace: bool = False) -> None:
+        """Inserts rows that all have the same columns."""
+        if rows:
+            verb = "INSERT OR REPLACE" if or_replace else "INSERT"
+            sql = f"{verb} INTO {table} ({', '.join(rows[0])}) VALUES ({placeholders(rows[0])})"
+            with self._explained():
+                self._sqlite.executemany(sql, (_to_stored(row.values()) for row in rows))
 
-    def writing(self) -> AbstractContextManager["Connection"]:
-        return self._transaction("BEGIN IMMEDIATE")
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Commits the statements of the block together, or none of them."""
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.execute("COMMIT")
+        finally:
+            with self._explained():
+                self._sqlite.rollback()  # does nothing after a commit
 
     def check(self) -> None:
         """Reads every page, which opening does not."""
-        if self.rows("PRAGMA quick_check(1)") != [("ok",)]:
+        if self.execute("PRAGMA quick_check(1)") != [("ok",)]:
             raise LedgerError(f"the ledger {self.path} is corrupt. {_REPLACE}")
 
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator["Connection"]:
-        from sqlalchemy.exc import DBAPIError
-
-        try:
-            if self._connection is None:
-                _to_wrap.set(self._sqlite)
-                self._connection = _engine().connect()
-            with self._explained(), self._connection.begin():
-                self._connection.exec_driver_sql(begin)
-                yield self._connection
-        except DBAPIError as error:
-            raise self._explain(error.orig) from None
-
     def _prepare(self, timeout: float, writes: bool) -> None:
-        self.rows(f"PRAGMA busy_timeout = {int(timeout * 1000)}")
-        [(version,)] = self.rows("PRAGMA user_version")
+        self.execute(f"PRAGMA busy_timeout = {int(timeout * 1000)}")
+        [(version,)] = self.execute("PRAGMA user_version")
         if version not in (0, VERSION):
             raise LedgerError(
                 f"the ledger {self.path} is from a newer version of cleanupd (format {version}; this one reads "
@@ -115,22 +109,22 @@ class Ledger:
         if version == 0:
             self._create()
         if writes:
-            self.rows("PRAGMA journal_mode = WAL")
-            self.rows("PRAGMA synchronous = FULL")  # an intent must be durable before its action
-            self.rows("PRAGMA fullfsync = ON")  # which that takes on macOS
-            self.rows("DELETE FROM unfinished WHERE 0")  # so that not even recovery acts with nowhere to record it
+            self.execute("PRAGMA journal_mode = WAL")
+            self.execute("PRAGMA synchronous = FULL")  # an intent must be durable before its action
+            self.execute("PRAGMA fullfsync = ON")  # which that takes on macOS
+            self.execute("DELETE FROM unfinished WHERE 0")  # so that not even recovery acts with nowhere to record it
 
     def _create(self) -> None:
-        from cleanupd.ledger import schema
+        from cleanupd.ledger.schema import create_statements
 
-        with self.writing() as connection:
-            if connection.exec_driver_sql("PRAGMA user_version").scalar():
+        with self.transaction():
+            if self.execute("PRAGMA user_version") != [(0,)]:
                 return  # another process was quicker
-            if connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+            if self.execute("SELECT count(*) FROM sqlite_master") != [(0,)]:
                 raise LedgerError(f"{self.path} is a database, but no cleanupd ledger. {_REPLACE}")
-            schema.metadata.create_all(connection, checkfirst=False)
-            connection.exec_driver_sql(schema.AUDIT_VIEW)
-            connection.exec_driver_sql(f"PRAGMA user_version = {VERSION}")
+            for statement in create_statements():
+                self.execute(statement)
+            self.execute(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -141,7 +135,7 @@ class Ledger:
         except OSError as error:
             raise LedgerError(f"cannot use the ledger {self.path}: {error.strerror}. Check its directory.") from None
 
-    def _explain(self, error: BaseException | None) -> LedgerError:
+    def _explain(self, error: sqlite3.Error) -> LedgerError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         remedy = _REMEDIES.get(code, "Try again. `cleanupd doctor` tells whether the file is sound.")
         kind = OutOfSpace if code in _WHEN_FULL else LedgerError
@@ -163,15 +157,11 @@ def read_ledger(state: Path | None = None) -> Iterator[Ledger]:
         yield ledger
 
 
-def load_sqlalchemy() -> None:
-    """For a time at which there is nothing else to do."""
-    import_module("cleanupd.ledger.schema")
-    _engine()
+def placeholders(values: Collection[object]) -> str:
+    """Returns one `?` for each value, as in `?, ?, ?`."""
+    return ", ".join("?" * len(values))
 
 
-@cache
-def _engine() -> "Engine":
-    """Kept for its compiled statements. It wraps the connection that it is handed, and holds none."""
-    from sqlalchemy import NullPool, create_engine
-
-    return create_engine("sqlite://", creator=lambda: _to_wrap.get(), poolclass=NullPool)
+def _to_stored(values: Iterable[object]) -> list[object]:
+    """Encodes the file names that are not UTF-8, which SQLite can store only as bytes."""
+    return [os.fsencode(value) if isinstance(value, str) and not is_utf8(value) else value for value in values]

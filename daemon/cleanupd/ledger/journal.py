@@ -1,25 +1,38 @@
-"""The append-only record: an intent before each action, and its result after."""
+"""Writes the ledger's history: each sweep, an intent before each action, and the action's result after it."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from cleanupd.ledger.database import Ledger
-from cleanupd.model import manifest
-from cleanupd.model.entry import Entry
+from cleanupd.ledger.database import Ledger, placeholders
+from cleanupd.model.entry import Entry, decode_manifest, encode_manifest
 from cleanupd.model.report import Item
-from cleanupd.times import to_iso
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
+from cleanupd.text import to_iso
 
 Verb = Literal["remove", "archive", "undo", "compact", "purge", "trim"]
+
+_ITEM_COLUMNS = (
+    "repo",
+    "kind",
+    "target",
+    "outcome",
+    "reason",
+    "detail",
+    "pr",
+    "issue",
+    "action",
+    "bytes",
+    "destination",
+)
+AUDIT_COLUMNS = ("time", "sweep", *_ITEM_COLUMNS)
 
 
 @dataclass(frozen=True, slots=True)
 class Intent:
+    """Records that an action is about to begin, so that recovery finds it after a crash."""
+
     id: int
     sweep: int | None
     verb: Verb
@@ -27,43 +40,34 @@ class Intent:
 
 
 def start_sweep(ledger: Ledger, now: float) -> int:
-    from cleanupd.ledger.schema import sweeps
-
-    with ledger.writing() as connection:
-        return int(connection.execute(sweeps.insert().values(started=now)).lastrowid)
+    """Records the start of a sweep and returns its number."""
+    with ledger.transaction():
+        ledger.insert("sweeps", [{"started": now, "idle": False}])
+        [(number,)] = ledger.execute("SELECT last_insert_rowid()")
+    return int(number)
 
 
 def finish_sweep(ledger: Ledger, sweep: int, duration_ms: int, errors: Sequence[str]) -> None:
-    """Of the sweeps that recorded nothing, only the latest is kept, so idling does not grow the ledger."""
-    from sqlalchemy import exists, select
-
-    from cleanupd.ledger.schema import events, sweeps
-
-    with ledger.writing() as connection:
-        idle = not connection.scalar(select(exists().where(events.c.sweep == sweep)))
-        connection.execute(sweeps.delete().where(sweeps.c.idle == True))  # noqa: E712
-        result = {"duration_ms": duration_ms, "errors": json.dumps(list(errors)), "idle": idle}
-        connection.execute(sweeps.update().where(sweeps.c.id == sweep).values(result))
+    """Records the end of a sweep. Of the sweeps without events only the latest is kept, so idling adds no rows."""
+    with ledger.transaction():
+        is_idle = not ledger.execute("SELECT 1 FROM events WHERE sweep = ? LIMIT 1", sweep)
+        ledger.execute("DELETE FROM sweeps WHERE idle = 1")
+        ledger.execute("UPDATE sweeps SET duration_ms = ?, idle = ? WHERE id = ?", duration_ms, is_idle, sweep)
+        set_errors(ledger, sweep, errors)
 
 
-def amend_errors(ledger: Ledger, sweep: int, errors: Sequence[str]) -> None:
-    from cleanupd.ledger.schema import sweeps
-
-    with ledger.writing() as connection:
-        connection.execute(sweeps.update().where(sweeps.c.id == sweep).values(errors=json.dumps(list(errors))))
+def set_errors(ledger: Ledger, sweep: int, errors: Sequence[str]) -> None:
+    ledger.execute("UPDATE sweeps SET errors = ? WHERE id = ?", json.dumps(list(errors)), sweep)
 
 
 def next_intent(ledger: Ledger) -> int:
-    [(last,)] = ledger.rows("SELECT max(id) FROM intents")
+    """Returns the number that the next intent gets."""
+    [(last,)] = ledger.execute("SELECT max(id) FROM intents")
     return int(last or 0) + 1
 
 
 def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
-    """Each takes the place of any unfinished one on its entry, as the purge of a stuck entry does."""
-    from sqlalchemy import select
-
-    from cleanupd.ledger.schema import intents, unfinished
-
+    """Commits intents. Each replaces any unfinished intent on the same entry, as the purge of a stuck entry does."""
     rows = [
         {
             "id": intent.id,
@@ -71,49 +75,44 @@ def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
             "sweep": intent.sweep,
             "verb": intent.verb,
             "entry": str(intent.entry.path),
-            "manifest": manifest.encode(intent.entry),
+            "manifest": encode_manifest(intent.entry),
         }
         for intent in batch
     ]
     if rows:
-        with ledger.writing() as connection:
-            entry = select(intents.c.entry).where(intents.c.id == unfinished.c.intent).scalar_subquery()
-            connection.execute(unfinished.delete().where(entry.in_([row["entry"] for row in rows])))
-            connection.execute(intents.insert(), rows)
-            connection.execute(unfinished.insert(), [{"intent": intent.id} for intent in batch])
+        with ledger.transaction():
+            entry = "SELECT entry FROM intents WHERE id = unfinished.intent"
+            paths = [row["entry"] for row in rows]
+            ledger.execute(f"DELETE FROM unfinished WHERE ({entry}) IN ({placeholders(paths)})", *paths)
+            ledger.insert("intents", rows)
+            ledger.insert("unfinished", [{"intent": intent.id} for intent in batch])
 
 
 def finish(ledger: Ledger, results: Sequence[tuple[Intent, Item]], now: float) -> None:
-    from cleanupd.ledger.schema import unfinished
-
+    """Ends each intent, and records its result."""
     if results:
-        with ledger.writing() as connection:
-            append(connection, [(intent.sweep, item) for intent, item in results], now)
-            connection.execute(unfinished.delete().where(unfinished.c.intent.in_([i.id for i, _ in results])))
+        with ledger.transaction():
+            for intent, item in results:
+                record(ledger, item, now, intent.sweep)
+                ledger.execute("DELETE FROM unfinished WHERE intent = ?", intent.id)
 
 
-def record(ledger: Ledger, item: Item, now: float) -> None:
-    """A result that ends no intent."""
-    with ledger.writing() as connection:
-        append(connection, [(None, item)], now)
-
-
-def append(connection: "Connection", items: Sequence[tuple[int | None, Item]], now: float) -> None:
-    from cleanupd.ledger.schema import AUDIT_COLUMNS, events
-
-    if items:
-        rows = (asdict(item) | {"sweep": n, "time": to_iso(now)} for n, item in items)
-        connection.execute(events.insert(), [{name: row[name] for name in AUDIT_COLUMNS} for row in rows])
+def record(ledger: Ledger, item: Item, now: float, sweep: int | None = None) -> None:
+    """Adds one event."""
+    ledger.insert(
+        "events", [{"time": to_iso(now), "sweep": sweep} | {name: getattr(item, name) for name in _ITEM_COLUMNS}]
+    )
 
 
 def unfinished_intents(ledger: Ledger) -> list[Intent]:
-    """Each with its manifest as it was when the action began."""
-    rows = ledger.rows("SELECT id, sweep, verb, entry, manifest FROM intents WHERE id IN unfinished ORDER BY id")
+    """Returns the intents that have no result, each with its entry as it was when the action began."""
+    rows = ledger.execute("SELECT id, sweep, verb, entry, manifest FROM intents WHERE id IN unfinished ORDER BY id")
     return [
-        Intent(number, sweep, verb, manifest.decode(text, Path(entry))) for number, sweep, verb, entry, text in rows
+        Intent(number, sweep, verb, decode_manifest(text, Path(entry))) for number, sweep, verb, entry, text in rows
     ]
 
 
 def entries_undone_or_purged(ledger: Ledger) -> set[str]:
     """Returns the name of each trash entry whose undo or purge was begun. It reads every intent."""
-    return {Path(entry).name for (entry,) in ledger.rows("SELECT entry FROM intents WHERE verb IN ('undo', 'purge')")}
+    rows = ledger.execute("SELECT entry FROM intents WHERE verb IN ('undo', 'purge')")
+    return {Path(entry).name for (entry,) in rows}

@@ -1,32 +1,19 @@
 """The tables. `intents` and `events` are append-only; the others hold present state."""
 
-import os
+from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Boolean, Column, Dialect, Float, Index, Integer, MetaData, Table, Text, TypeDecorator
-
-from cleanupd.text import is_utf8
-
-
-class Name(TypeDecorator[str]):
-    """Text, or the raw bytes of a file name that is not UTF-8."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> Any:
-        return value if value is None or is_utf8(value) else os.fsencode(value)
-
-    def process_result_value(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else os.fsdecode(value)
+from sqlalchemy import Boolean, Column, Float, Index, Integer, MetaData, Table, Text
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.schema import CreateIndex, CreateTable
 
 
 def _about(primary_key: bool = False) -> list[Column[str]]:
-    return [Column(name, Name, nullable=False, primary_key=primary_key) for name in ("repo", "kind", "target")]
+    return [Column(name, Text, nullable=False, primary_key=primary_key) for name in ("repo", "kind", "target")]
 
 
 def _result() -> list[Column[Any]]:
-    words = [Column(name, Name, nullable=False) for name in ("outcome", "reason", "detail")]
+    words = [Column(name, Text, nullable=False) for name in ("outcome", "reason", "detail")]
     return [*words, Column("pr", Integer), Column("issue", Integer)]
 
 
@@ -39,7 +26,7 @@ sweeps = Table(
     Column("started", Float, nullable=False),
     Column("duration_ms", Integer),
     Column("errors", Text),
-    Column("idle", Boolean, nullable=False, default=False, index=True),
+    Column("idle", Boolean, nullable=False, index=True),
     sqlite_autoincrement=True,
 )
 
@@ -50,7 +37,7 @@ intents = Table(
     Column("time", Text, nullable=False),
     Column("sweep", Integer),
     Column("verb", Text, nullable=False),
-    Column("entry", Name, nullable=False),
+    Column("entry", Text, nullable=False),
     Column("manifest", Text, nullable=False),
 )
 
@@ -66,11 +53,11 @@ events = Table(
     *_result(),
     Column("action", Integer, index=True),
     Column("bytes", Integer),
-    Column("destination", Name),
+    Column("destination", Text),
     *(Index(f"events_by_{name}", name, "time") for name in ("repo", "kind", "outcome", "target", "pr", "issue")),
 )
 
-# What the last sweep left in place.
+# The kept items: what the last sweep left in place.
 standing = Table("standing", metadata, *_about(True), *_result(), Column("since", Float, nullable=False))
 
 marks = Table(
@@ -87,8 +74,8 @@ marks = Table(
 repos = Table(
     "repos",
     metadata,
-    Column("path", Name, primary_key=True),
-    Column("git_dir", Name, nullable=False),
+    Column("path", Text, primary_key=True),
+    Column("git_dir", Text, nullable=False),
     Column("joined", Boolean, nullable=False),
     Column("unknown_hosts", Text, nullable=False),
 )
@@ -96,10 +83,17 @@ repos = Table(
 memos = Table(
     "memos",
     metadata,
-    Column("key", Name, primary_key=True),
+    Column("key", Text, primary_key=True),
     Column("value", Text, nullable=False),
     Column("used", Float, nullable=False),
 )
 
-AUDIT_COLUMNS = tuple(column.name for column in events.columns if column.name != "id")
-AUDIT_VIEW = f"CREATE VIEW audit AS SELECT {', '.join(AUDIT_COLUMNS)} FROM events"
+
+def create_statements() -> Iterator[str]:
+    """Yields the SQL that creates the tables, their indexes and the public `audit` view."""
+    dialect = sqlite.dialect()
+    for table in metadata.sorted_tables:
+        yield str(CreateTable(table).compile(dialect=dialect))
+        yield from (str(CreateIndex(index).compile(dialect=dialect)) for index in table.indexes)
+    public = ", ".join(column.name for column in events.columns if column.name != "id")
+    yield f"CREATE VIEW audit AS SELECT {public} FROM events"

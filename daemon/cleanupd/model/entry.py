@@ -3,20 +3,25 @@
 Entries are immutable, and only `trash.store` changes their state. A field that is added needs a default.
 """
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
+import msgspec
 from msgspec import Struct
 
 from cleanupd.model.facts import ReflogEntry
-from cleanupd.model.reasons import Reason
-from cleanupd.model.report import Item, Outcome
+from cleanupd.model.report import Item, Outcome, Reason
 
 HIDDEN_PREFIX = ".cleanupd-"  # of what an action keeps outside the trash
 
 State = Literal["acting", "done", "restoring", "purging"]
 ArchiveMethod = Literal["rename", "trash", "copy"]
+
+MANIFEST_FORMAT = 3
+
+_PATH_FIELDS = ("repo", "target", "lineage_home", "destination", "uncommitted_in")
 
 
 class SavedBranch(Struct, frozen=True):
@@ -155,13 +160,13 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
         return Path(self.target)
 
     @property
-    def annex(self) -> Path:
+    def fallback_trash(self) -> Path:
         """Holds the directory instead, if it cannot be renamed into the trash."""
         return self.home.parent / self.hidden_name
 
     @property
     def tree(self) -> Path:
-        return (self.annex if self.aside else self.path) / "tree"
+        return (self.fallback_trash if self.aside else self.path) / "tree"
 
     @property
     def tree_scratch(self) -> Path:
@@ -297,3 +302,65 @@ def is_unfinished(entry: Entry) -> bool:
         or (isinstance(entry, Removal) and entry.keep_commit)
         or (isinstance(entry, ArchiveEntry) and entry.uncommitted_in)
     )
+
+
+def encode_manifest(entry: BaseEntry) -> str:
+    fields = {"format": MANIFEST_FORMAT, **msgspec.to_builtins(entry, enc_hook=str)}
+    del fields["path"]
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def decode_manifest(
+    text: str, path: Path, find_move: Callable[[str], tuple[str, str] | None] = lambda repo: None
+) -> Entry:
+    """Parses a manifest, and raises ValueError if it is damaged or from a newer version.
+
+    `find_move` is given the repo's recorded path. If that has moved, it returns the old and new path of what did.
+    """
+    fields = json.loads(text)
+    if not isinstance(fields, dict) or fields.get("format") not in (1, 2, MANIFEST_FORMAT):
+        raise ValueError("it is not in this version's format")
+    try:
+        if fields["format"] == 1:
+            fields = _from_format_1(fields)
+        if fields["format"] <= 2:
+            fields = _from_format_2(fields)
+        if move := find_move(fields["repo"]):
+            fields = _after_move(fields, *move)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"a part of it is missing or malformed ({error})") from None
+    entry: Entry = msgspec.convert(fields | {"path": path}, Entry)
+    return entry
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It had one shape for every kind, with null for what did not apply."""
+    if fields["kind"] == "lineage":
+        return fields | {"type": "archive", "screened": False}
+    fields = fields | {"keep_commit": True}
+    if fields["kind"] == "branch":
+        return fields | {"type": "branch"}
+    return fields | {**fields["worktree"], "type": "worktree", "was_missing": fields["mode"] is None}
+
+
+def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """Adds what its version did not record, so that it is checked before the purge."""
+    if fields["type"] not in ("worktree", "branch"):
+        return fields
+    fields = fields | {"ignored_work": None}
+    if fields["reason"] == Reason.EMPTY or (fields["reason"] == Reason.MERGED and not fields.get("pr")):
+        fields["trunk_proof"] = {"commits": [fields["tip"]]}
+    return fields
+
+
+def _after_move(fields: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+    """Rewrites the paths that lay inside a directory that has moved."""
+
+    def moved(path: str) -> str:
+        return new + path.removeprefix(old) if f"{path}/".startswith(f"{old}/") else path
+
+    return fields | {
+        **{name: moved(fields[name]) for name in _PATH_FIELDS if fields.get(name)},
+        "owed_summaries": [owed | {"folder": moved(owed["folder"])} for owed in fields.get("owed_summaries", ())],
+        "summary_digests": {moved(path): digest for path, digest in fields.get("summary_digests", {}).items()},
+    }

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from cleanupd.model.questions import RepoName
-from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.report import Ground, Reason
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +40,11 @@ class Process:
 
 
 @dataclass(frozen=True, slots=True)
-class Users:
+class ProcessScan:
     """The processes that use a directory."""
 
     processes: tuple[Process, ...] = ()
-    blind: str = ""  # why they cannot be seen, if so
+    incomplete: str = ""  # why they cannot be seen, if so
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +96,7 @@ class Contents:
 
 
 @dataclass(frozen=True, slots=True)
-class Interior:
+class TreeScan:
     """What a walk through a whole directory finds, ignored parts too."""
 
     repos: tuple[str, ...] = ()
@@ -140,9 +140,9 @@ class Candidate:
     trimmed_by_hand: bool = False  # and not by a policy
     on_full_disk: bool = False  # its filesystem has less than `min_free`
     proof: Proof | None = None
-    users: Users | None = None
+    users: ProcessScan | None = None
     contents: Contents | None = None
-    interior: Interior | None = None
+    interior: TreeScan | None = None
     caches: Caches | None = None
     ignored_work: tuple[str, ...] | None = None  # files that git ignores, and that nothing could make again
     dependents: tuple[Dependent, ...] = ()
@@ -184,8 +184,8 @@ class Folder:
     handed_over: bool = False  # by its pipeline's last step
     coverage_target: float | None = None
     proof: Proof | None = None
-    users: Users | None = None
-    interior: Interior | None = None
+    users: ProcessScan | None = None
+    interior: TreeScan | None = None
     newest: float = 0
     tracked: bool = False
     operation: str | None = None  # paused in its checkout

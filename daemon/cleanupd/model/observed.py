@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate, Folder
-from cleanupd.model.marks import RepoMarks
 from cleanupd.model.repo import Repo
+from cleanupd.model.state import RepoMarks
 
 
 @dataclass(frozen=True, slots=True)

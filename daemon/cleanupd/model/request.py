@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.model.facts import PullRef
-from cleanupd.model.reasons import Ground
+from cleanupd.model.report import Ground
 
 
 @dataclass(frozen=True, slots=True)

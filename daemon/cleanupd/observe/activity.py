@@ -8,8 +8,8 @@ import os
 from dataclasses import replace
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.memos import Memos
 from cleanupd.model.repo import Worktree
+from cleanupd.model.state import Memos
 from cleanupd.observe.agent_records import last_transcript_time
 from cleanupd.system.usage import measure
 

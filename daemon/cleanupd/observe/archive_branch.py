@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.git.files import read_files
-from cleanupd.git.history import deleted_between, merge_base, read_parents
 from cleanupd.git.layout import Checkout
-from cleanupd.git.objects import list_tree
+from cleanupd.git.objects import deleted_between, list_tree, merge_base, read_parents
 from cleanupd.git.refs import head_commit, read_refs
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use_now
-from cleanupd.model.notes import ARCHIVE_BRANCH, ArchiveCommit, Proposal
-from cleanupd.model.repo import Repo
+from cleanupd.model.repo import ARCHIVE_BRANCH, ArchiveCommit, Proposal, Repo
 from cleanupd.system.disk import parents_of
 from cleanupd.trash.notes import read_notes
 

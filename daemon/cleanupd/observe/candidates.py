@@ -8,11 +8,11 @@ from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use
 from cleanupd.model.facts import Candidate, ReflogEntry
-from cleanupd.model.marks import RepoMarks
 from cleanupd.model.repo import Repo
+from cleanupd.model.state import RepoMarks
 from cleanupd.observe.leftovers import ABANDONED_AFTER, dead_lock, was_left_on_a_trunk
 from cleanupd.system.disk import is_gone
-from cleanupd.trash.holds import worktree_is_held
+from cleanupd.trash.notes import worktree_is_held
 
 
 def list_candidates(repo: Repo, missing_grace: float, with_branches: bool) -> Iterator[Candidate]:

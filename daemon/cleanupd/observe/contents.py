@@ -11,8 +11,8 @@ from pathlib import Path
 
 from cleanupd.config.schema import RepoSettings
 from cleanupd.git.files import read_files, staged_changes
-from cleanupd.git.history import has_unpushed_commits
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
+from cleanupd.git.objects import has_unpushed_commits
 from cleanupd.git.refs import fetched_objects, head_commit
 from cleanupd.git.run import Git
 from cleanupd.model import agent_tools

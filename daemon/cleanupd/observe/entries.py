@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cleanupd.errors import StepError, describe
-from cleanupd.git.history import read_parents
-from cleanupd.git.objects import has_history
+from cleanupd.git.objects import has_history, read_parents
 from cleanupd.git.run import Git
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.journal import unfinished_intents
-from cleanupd.ledger.memos import load_memos
+from cleanupd.ledger.state import load_memos
 from cleanupd.model.entry import ArchiveEntry, BaseEntry, DirectoryEntry, Entry, Removal, TrimEntry, WorktreeEntry
-from cleanupd.system.disk import is_real_directory
-from cleanupd.system.mounts import refuse_mounts
-from cleanupd.system.parallel import in_parallel
+from cleanupd.system.disk import is_real_directory, refuse_mounts
+from cleanupd.system.parallel import map_parallel
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.moved_caches import moved_aside
@@ -70,7 +68,7 @@ def find_troubles(ledger: Ledger, entries: Sequence[Entry], git: Git | None = No
         return None
 
     finished = [entry for entry in entries if entry.path not in unfinished]
-    faults = in_parallel(fault, finished) if git else map(fault, finished)
+    faults = map_parallel(fault, finished) if git else map(fault, finished)
     for entry, cause in zip(finished, faults, strict=True):
         if cause:
             troubles.stuck.append(describe_trouble(entry, cause))
@@ -95,9 +93,11 @@ def check_is_sound(git: Git, entry: Entry) -> None:
 
 def check_can_be_deleted(entry: Entry) -> None:
     if isinstance(entry, DirectoryEntry) and entry.aside and os.path.lexists(entry.tree):
-        if os.path.islink(entry.annex) or not os.path.isfile(entry.annex / MANIFEST):
-            raise StepError(f"{entry.annex} is not as cleanupd made it, so it is left alone. Delete it yourself.")
-        refuse_mounts(entry.annex)
+        if os.path.islink(entry.fallback_trash) or not os.path.isfile(entry.fallback_trash / MANIFEST):
+            raise StepError(
+                f"{entry.fallback_trash} is not as cleanupd made it, so it is left alone. Delete it yourself."
+            )
+        refuse_mounts(entry.fallback_trash)
     if isinstance(entry, TrimEntry):
         for place in moved_aside(entry):
             refuse_mounts(place)

@@ -8,26 +8,24 @@ from pathlib import Path
 
 from cleanupd.errors import UsageError, describe
 from cleanupd.ledger.journal import unfinished_intents
-from cleanupd.ledger.marks import read_marks
-from cleanupd.ledger.repos import known_repos
+from cleanupd.ledger.state import known_repos, read_marks
 from cleanupd.locations import spellings
 from cleanupd.model.entry import parked_on
 from cleanupd.model.facts import Candidate, Folder, Proof
-from cleanupd.model.marks import Mark, RepoMarks
 from cleanupd.model.observed import Facts
 from cleanupd.model.questions import PullNumbered
-from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import Repo
+from cleanupd.model.report import Ground, Reason
 from cleanupd.model.request import Handover, Request
+from cleanupd.model.state import Mark, RepoMarks
 from cleanupd.observe.agent_records import AgentRecords
 from cleanupd.observe.candidates import list_candidates, read_candidate
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.last_check import with_last_checks
 from cleanupd.observe.lineage import active_folders, name_folder, read_folder
 from cleanupd.observe.proofs import add_proofs
-from cleanupd.observe.repos import read_repos
+from cleanupd.observe.repos import RepoFinder, read_repos
 from cleanupd.observe.room import compactable_for_room
-from cleanupd.observe.sites import Sites
 from cleanupd.observe.survey import Subjects, each_readable, look_inside
 from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.observe.trimming import due_for_trimming, named_for_trimming
@@ -38,8 +36,8 @@ from cleanupd.system.platforms import current as platform
 _ONLY_FOR_WORKTREES = {Ground.PARKED: "park", Ground.TRIMMED: "trim"}
 
 
-def find_sites(session: Session, request: Request) -> Sites:
-    sites = Sites(session.config)
+def locate_repos(session: Session, request: Request) -> RepoFinder:
+    sites = RepoFinder(session.config)
     sites.add_named(request.repos)
     if request.repos:
         return sites
@@ -56,7 +54,7 @@ def find_sites(session: Session, request: Request) -> Sites:
     return sites
 
 
-def observe_repos(session: Session, sites: Sites, request: Request) -> list[Repo]:
+def observe_repos(session: Session, sites: RepoFinder, request: Request) -> list[Repo]:
     session.setup.progress("Reading repos")
     repos, problems = read_repos(session.git, sites, session.forges.hosts)
     if request.targets and repos:
@@ -66,7 +64,7 @@ def observe_repos(session: Session, sites: Sites, request: Request) -> list[Repo
     return repos
 
 
-def observe(session: Session, sites: Sites, request: Request) -> Facts:
+def observe(session: Session, sites: RepoFinder, request: Request) -> Facts:
     repos = observe_repos(session, sites, request)
     marks = marks_by_repo(session, repos)
     handover = request.handover

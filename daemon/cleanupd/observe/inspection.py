@@ -9,20 +9,18 @@ from pathlib import Path
 
 from cleanupd.errors import describe
 from cleanupd.git.layout import own_git_dir
-from cleanupd.model.facts import Candidate, Contents, Interior
-from cleanupd.model.reasons import Ground
+from cleanupd.model.facts import Candidate, Contents, TreeScan
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.report import Ground
 from cleanupd.observe.agent_records import AgentRecords
-from cleanupd.observe.caches import find_caches
+from cleanupd.observe.caches import find_caches, find_ignored_work
 from cleanupd.observe.contents import read_contents, read_remains
-from cleanupd.observe.ignored_work import find_ignored_work
 from cleanupd.observe.interior import recall_interior, walk_interior
 from cleanupd.paths import real_path
 from cleanupd.policy.grounds import may_go
 from cleanupd.policy.worktree_rules import BEFORE_CONTENTS
 from cleanupd.session import Session
-from cleanupd.system.disk import parents_of
-from cleanupd.system.mounts import read_mounts, within
+from cleanupd.system.disk import parents_of, paths_within, read_mounts
 
 
 class Inspector:
@@ -48,7 +46,7 @@ class Inspector:
         candidate: Candidate,
         moved_to: Path | None = None,
         only_advice: bool = False,
-        assumed: Interior | None = None,
+        assumed: TreeScan | None = None,
     ) -> Candidate:
         """It finds caches, and ignores the memo of an earlier walk, only if `thorough` or `moved_to` is set.
 
@@ -64,31 +62,31 @@ class Inspector:
             self._session.errors.append(f"cannot inspect {candidate.target}: {describe(error)}")
             return replace(candidate, unreadable=f"it cannot be inspected: {describe(error)}")
 
-    def known_inside(self, home: Path, directory: Path) -> Interior:
+    def known_inside(self, home: Path, directory: Path) -> TreeScan:
         """The mounts and registered checkouts in a directory, which git believes to be at `home`."""
         checkouts = [os.path.relpath(path, home) for path in self._checkouts_below.get(str(home), ())]
         mounts = [f"{'it' if mount == '.' else mount} is a mount" for mount in self.mounts_in(directory)]
-        return Interior(tuple(path for path in checkouts if os.path.lexists(directory / path)), tuple(mounts))
+        return TreeScan(tuple(path for path in checkouts if os.path.lexists(directory / path)), tuple(mounts))
 
     def not_its_own(self, directory: Path) -> list[str]:
         """The checkouts and mounts inside it, relative to it."""
         return [*self.known_inside(directory, directory).repos, *self.mounts_in(directory)]
 
     def _inspect(
-        self, candidate: Candidate, worktree: Worktree, moved_to: Path | None, assumed: Interior | None
+        self, candidate: Candidate, worktree: Worktree, moved_to: Path | None, assumed: TreeScan | None
     ) -> Candidate:
         session = self._session
         tree = moved_to or worktree.path
         if candidate.missing_since is not None:
             return replace(
-                candidate, contents=read_remains(session.git, worktree), interior=Interior(), ignored_work=()
+                candidate, contents=read_remains(session.git, worktree), interior=TreeScan(), ignored_work=()
             )
         if os.path.islink(tree):
-            return replace(candidate, interior=Interior(mounts=("its path has become a symlink",)))
+            return replace(candidate, interior=TreeScan(mounts=("its path has become a symlink",)))
         known = self.known_inside(worktree.path, tree)
         if moved_to is None and (git_dir := own_git_dir(tree)) != Path(real_path(worktree.admin)):
             if git_dir:
-                return replace(candidate, interior=Interior(repos=("it has taken the worktree's place",)))
+                return replace(candidate, interior=TreeScan(repos=("it has taken the worktree's place",)))
             with suppress(NotADirectoryError):
                 os.listdir(tree)  # says so if the cause is a permission
             stale = "its .git file is gone or stale; run `git worktree repair` in the primary checkout"
@@ -115,10 +113,10 @@ class Inspector:
         """Tells whether it is needed: for the report of one that goes, or before one is taken for empty."""
         if candidate.ground is Ground.TRIMMED:
             return False
-        if afresh or (self._session.only_looks and may_go(candidate, self.now)):
+        if afresh or (self._session.is_read_only and may_go(candidate, self.now)):
             return True
         looks_clean = candidate.contents and not (candidate.contents.changed or candidate.contents.untracked)
         return bool(looks_clean and candidate.proof and candidate.proof.work != "own")
 
     def mounts_in(self, directory: Path) -> list[str]:
-        return within(directory, self._mounts)
+        return paths_within(directory, self._mounts)

@@ -6,8 +6,8 @@ from collections.abc import Collection, Container, Iterable
 from pathlib import Path
 
 from cleanupd.git.layout import is_git_dir
-from cleanupd.model.facts import Interior
-from cleanupd.model.memos import Memos
+from cleanupd.model.facts import TreeScan
+from cleanupd.model.state import Memos
 from cleanupd.observe.contents import FileListing
 from cleanupd.system.disk import walk
 
@@ -17,7 +17,7 @@ _IGNORED_FILES_WORTH_A_MEMO = 1000
 _MEMO_LASTS = 86400
 
 
-def walk_interior(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple[Interior, int]:
+def walk_interior(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple[TreeScan, int]:
     """Also returns the number of entries seen. Paths are relative."""
     repos = []
     unreadable = []
@@ -33,14 +33,14 @@ def walk_interior(tree: Path, tracked: Container[str], skip: Iterable[str]) -> t
         elif entry.is_dir(follow_symlinks=False) and not os.access(entry.path, os.R_OK | os.X_OK):
             unreadable.append(path)
             skip.add(path)
-    return Interior(tuple(sorted(repos)), (), tuple(unreadable)), seen
+    return TreeScan(tuple(sorted(repos)), (), tuple(unreadable)), seen
 
 
-def recall_interior(tree: Path, listing: FileListing, mounts: Collection[str], memos: Memos, now: float) -> Interior:
+def recall_interior(tree: Path, listing: FileListing, mounts: Collection[str], memos: Memos, now: float) -> TreeScan:
     """A large worktree that stays blocked is walked once a day. Removal never rests on this: it walks again."""
     key = f"walk {tree}"
     signature = _signature(tree, listing, mounts)
-    if remembered := memos.get(key, tuple[str, float, Interior]):
+    if remembered := memos.get(key, tuple[str, float, TreeScan]):
         signed, walked, interior = remembered
         still_there = all(os.path.lexists(tree / repo / ".git") or is_git_dir(tree / repo) for repo in interior.repos)
         still_shut = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in interior.unreadable)

@@ -8,16 +8,16 @@ from pathlib import Path
 from cleanupd.forges.hosts import Hosts
 from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.facts import Folder, Proof
-from cleanupd.model.marks import RepoMarks
 from cleanupd.model.questions import RepoName
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.report import Reason
+from cleanupd.model.state import RepoMarks
 from cleanupd.observe.front_matter import read_front_matter
 from cleanupd.policy.issue_proof import issue_tracker
 from cleanupd.summary.artifacts import issue_number, list_artifacts
 from cleanupd.system.disk import walk
 from cleanupd.system.usage import written_at
-from cleanupd.trash.holds import folder_is_held
+from cleanupd.trash.notes import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
 _NO_FORGE = "unknown-host"

@@ -13,8 +13,7 @@ from cleanupd.git.refs import head_commit
 from cleanupd.git.run import Git
 from cleanupd.locations import own_command
 from cleanupd.model.entry import ArchiveEntry, Entry
-from cleanupd.model.notes import Move
-from cleanupd.model.repo import repo_path
+from cleanupd.model.repo import Move, repo_path
 from cleanupd.paths import real_path
 from cleanupd.system.disk import parents_of
 

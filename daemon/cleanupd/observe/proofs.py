@@ -8,7 +8,7 @@ from typing import Any
 from cleanupd.errors import describe
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import ForgeQuestion, HistoryQuestion, NoSuchRepo, Question
-from cleanupd.model.reasons import Reason
+from cleanupd.model.report import Reason
 from cleanupd.observe.survey import Subjects
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found

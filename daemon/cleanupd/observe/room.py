@@ -10,7 +10,7 @@ from cleanupd.model.usage import Disk, KnownSize, size_key
 from cleanupd.observe.inspection import Inspector
 from cleanupd.policy.chores import can_compact
 from cleanupd.session import Session
-from cleanupd.system.mounts import mount_point
+from cleanupd.system.disk import mount_point
 from cleanupd.system.usage import disk_of, has_less_free, measure
 from cleanupd.text import size
 from cleanupd.trash.store import read_entries

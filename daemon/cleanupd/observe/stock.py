@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cleanupd.model.entry import Entry, WorktreeEntry
-from cleanupd.model.facts import Candidate, Interior
+from cleanupd.model.facts import Candidate, TreeScan
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import KnownSize, Usage, size_key
 from cleanupd.observe.candidates import list_candidates
@@ -22,7 +22,7 @@ from cleanupd.observe.survey import with_users
 from cleanupd.observe.trimming import ready_to_trim, with_movable_caches
 from cleanupd.session import Session
 from cleanupd.system.forks import in_forks
-from cleanupd.system.processes import find_users
+from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import measure
 from cleanupd.trash.store import usage_of
 
@@ -35,7 +35,7 @@ def linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Ca
     marks = marks_by_repo(session, repos)
     listed = [it for repo in repos for it in list_candidates(repo, session.config.missing_grace, with_branches=False)]
     read = read_candidates(session, listed, marks, now)
-    users = find_users(Path(it.target) for it in read)
+    users = find_processes(Path(it.target) for it in read)
     dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}
     return [
         replace(with_users(session, it, users, now), named=True, dependents=dependents.get(Path(it.target), ()))
@@ -72,7 +72,7 @@ def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
     tree = candidate.worktree.path
     admin = candidate.worktree.admin
 
-    def look(assumed: Interior | None) -> _Look:
+    def look(assumed: TreeScan | None) -> _Look:
         it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
         caches = it.caches.paths if it.caches else ()
         usage = measure(tree, caches, skip=inspector.not_its_own(tree), beside=[admin], names_to_notice=GIT_NAMES)
@@ -81,7 +81,7 @@ def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
         }
 
     # Few worktrees hold a repo. The walk that looks for one is made only if measuring has come upon a sign.
-    usage, facts = look(Interior())
+    usage, facts = look(TreeScan())
     return look(None) if usage.noticed_a_name or usage.unreadable else (usage, facts)
 
 

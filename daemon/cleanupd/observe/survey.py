@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from cleanupd.errors import describe
-from cleanupd.model.facts import Candidate, Dependent, Folder, Users
-from cleanupd.model.reasons import Ground, Reason
+from cleanupd.model.facts import Candidate, Dependent, Folder, ProcessScan
+from cleanupd.model.report import Ground, Reason
 from cleanupd.observe.activity import with_newest_write, with_remembered_write
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
@@ -19,8 +19,8 @@ from cleanupd.policy.grounds import grounds_for, may_go, obstacle_on
 from cleanupd.policy.plan import free_to_go
 from cleanupd.policy.rules import Subject, first_obstacle
 from cleanupd.session import Session
-from cleanupd.system.parallel import in_parallel
-from cleanupd.system.processes import find_users
+from cleanupd.system.parallel import map_parallel
+from cleanupd.system.processes import find_processes
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +37,12 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
     # Before any git of ours is at work in them.
     trees = [it.worktree.path for it in subjects.candidates if it.worktree]
     any_may_go = any(may_go(with_remembered_write(it, session.memos), now) for it in subjects.candidates)
-    users = find_users([*trees, *complete], quickly=not (thorough or complete or any_may_go))
+    users = find_processes([*trees, *complete], quickly=not (thorough or complete or any_may_go))
     candidates = [with_users(session, it, users, now) for it in subjects.candidates]
     if idle is not None:
         candidates = _idle_for(session, candidates, idle, now)
     going = {id(it) for it in candidates if it.worktree and may_go(replace(it, users=None), now)}
-    blindness = max((found.blind for found in users.values()), default="")
+    blindness = max((found.incomplete for found in users.values()), default="")
     if blindness and (going or complete):
         session.warnings.append(f"{blindness}, so nothing is known to be unused.")
 
@@ -64,7 +64,7 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
             newest=newest_write(folder.path),
         )
 
-    candidates = in_parallel(inside_worktree, candidates)
+    candidates = map_parallel(inside_worktree, candidates)
     candidates = each_readable(session, partial(_with_dependents, {}, now, thorough), candidates)
     unneeded = free_to_go({it.worktree.path: it.dependents for it in candidates if it.worktree and _could_go(it, now)})
     return Subjects(
@@ -73,7 +73,7 @@ def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle
     )
 
 
-def with_users(session: Session, candidate: Candidate, users: Mapping[Path, Users], now: float) -> Candidate:
+def with_users(session: Session, candidate: Candidate, users: Mapping[Path, ProcessScan], now: float) -> Candidate:
     if candidate.worktree is None:
         return candidate
     found = users[candidate.worktree.path]

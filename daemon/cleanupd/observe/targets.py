@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from cleanupd.errors import UsageError
+from cleanupd.ledger.audit import names_like
 from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.orphans import as_orphan
-from cleanupd.observe.sites import top_around
+from cleanupd.observe.repos import top_around
 from cleanupd.paths import FoldedSet
 from cleanupd.text import as_typed, some
 
@@ -122,7 +123,5 @@ def targets_in(repo: Repo) -> Iterator[Target]:
 
 def recorded_targets(ledger: Ledger, text: str) -> list[str]:
     """All that it has ever meant. If nothing, the text itself."""
-    from cleanupd.ledger.audit import names_like  # which loads SQLAlchemy
-
     recorded = names_like(ledger, text, spellings(text))
     return [target for target, _ in best_matches(text, recorded, lambda it: (it[:1], it[1]))] or [text]

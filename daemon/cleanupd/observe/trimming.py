@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from cleanupd.model.facts import Caches, Candidate, Users
-from cleanupd.model.reasons import Ground
+from cleanupd.model.facts import Caches, Candidate, ProcessScan
+from cleanupd.model.report import Ground
 from cleanupd.observe.activity import with_newest_write
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.survey import Subjects, each_readable, look_inside
 from cleanupd.policy.grounds import may_go, obstacle_on
 from cleanupd.policy.idle import has_been_idle, wait_before_trim
 from cleanupd.session import Session
-from cleanupd.system.processes import find_users
+from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import has_less_free
 
 _MOST_NAMED = 3
@@ -72,7 +72,7 @@ def _warn_of_spared(session: Session, candidates: Sequence[Candidate]) -> None:
             key = f"spared {it.target}"
             if it.trimmed_by_hand or session.memos.get(key, str) != text:
                 session.warnings.append(text)
-            if not session.only_looks:
+            if not session.is_read_only:
                 session.memos.put(key, text)
 
 
@@ -84,9 +84,9 @@ def note_look(session: Session, candidate: Candidate, now: float) -> None:
 def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Without the caches that cannot be moved, and with the programs that run from the others."""
     movable = list(map(with_movable_caches, candidates))
-    users = find_users((path for it in movable for path in _paths(it)), closely=True)
+    users = find_processes((path for it in movable for path in _paths(it)), closely=True)
 
-    def with_more_users(it: Candidate, known: Users) -> Candidate:
+    def with_more_users(it: Candidate, known: ProcessScan) -> Candidate:
         more = (process for path in _paths(it) for process in users[path].processes)
         return replace(it, users=replace(known, processes=tuple(dict.fromkeys((*known.processes, *more)))))
 

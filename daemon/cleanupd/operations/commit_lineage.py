@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.custody import lock_repo
 from cleanupd.actions.lineage.commit import commit_now
 from cleanupd.actions.recover import recover
 from cleanupd.errors import describe
 from cleanupd.model.request import Request
-from cleanupd.observe.gather import find_sites, observe_repos
+from cleanupd.observe.gather import locate_repos, observe_repos
 from cleanupd.session import Session
 from cleanupd.text import some
 
@@ -15,12 +15,12 @@ from cleanupd.text import some
 def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
     """The number of folders, for each repo that got a commit."""
     request = Request(repos=repos)
-    sites = find_sites(session, request)
+    sites = locate_repos(session, request)
     committed = {}
     recover(session, [site.git_dir for site in sites])
     for repo in observe_repos(session, sites, request):
         try:
-            with in_charge_of(session, repo.git_dir):
+            with lock_repo(session, repo.git_dir):
                 commit = commit_now(session.git, repo)
         except Exception as error:
             session.errors.append(f"cannot commit in {repo.path}: {describe(error)}")

@@ -6,27 +6,26 @@ from pathlib import Path
 from typing import Literal
 
 from cleanupd.errors import CleanupdError, UsageError, describe
-from cleanupd.git.history import count_beyond
-from cleanupd.ledger.standing import read_standing
+from cleanupd.git.objects import count_beyond
+from cleanupd.ledger.state import read_kept_items
 from cleanupd.locations import absolute
 from cleanupd.model.agent_tools import tool_of
 from cleanupd.model.entry import Entry, branch_of
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import Disk, Usage
-from cleanupd.observe.ignored_work import MOST_FOUND
+from cleanupd.observe.caches import MOST_FOUND
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.names import short_names
 from cleanupd.observe.orphans import Orphan, find_orphans
-from cleanupd.observe.reach import found_by_name, reachable_sites
-from cleanupd.observe.repos import read_repos_offline
+from cleanupd.observe.reach import found_by_name, locate_all_repos
+from cleanupd.observe.repos import read_repos_offline, search_root, top_around
 from cleanupd.observe.room import place_of
-from cleanupd.observe.sites import search_root, top_around
 from cleanupd.observe.stock import linked_worktrees, take_stock
 from cleanupd.policy.advice import way_to_free
 from cleanupd.policy.chores import can_compact
 from cleanupd.session import Session
-from cleanupd.system.mounts import mount_point
+from cleanupd.system.disk import mount_point
 from cleanupd.system.usage import disk_of
 from cleanupd.text import count, some
 
@@ -61,7 +60,7 @@ def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[
     """Of the repos that are named or lie in `roots`. With neither, of all within reach."""
     named_repos = [*named_repos, *(top for root in roots for top in _repos_in(root))]
     now = session.now()
-    sites = reachable_sites(session.config, session.ledger, named_repos)
+    sites = locate_all_repos(session.config, session.ledger, named_repos)
     repos, problems = read_repos_offline(session.git, sites, session.config)
     session.warnings += (*sites.problems, *problems)
     candidates = linked_worktrees(session, repos, now)
@@ -69,7 +68,7 @@ def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[
     orphans = find_orphans(repos)
     inspector = Inspector(session, repos, now, thorough=True, also=[it.path for it in orphans])
     reasons = {
-        kept.item.target: kept.item.reason for kept in read_standing(session.ledger) if kept.item.kind == "worktree"
+        kept.item.target: kept.item.reason for kept in read_kept_items(session.ledger) if kept.item.kind == "worktree"
     }
     unpushed = {tip: number for repo in repos for tip, number in _unpushed(session, repo).items()}
 

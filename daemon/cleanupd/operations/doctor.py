@@ -17,22 +17,20 @@ from cleanupd.forges.registry import Forges
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
 from cleanupd.git.run import Git, version
 from cleanupd.ledger.database import Ledger, read_ledger
-from cleanupd.ledger.memos import load_memos
-from cleanupd.ledger.repos import known_repos
-from cleanupd.model.memos import Memos
+from cleanupd.ledger.state import known_repos, load_memos
 from cleanupd.model.questions import Found, IssueNumbered, NoSuchRepo, PullNumbered, RepoName, Unanswered
 from cleanupd.model.repo import Repo
+from cleanupd.model.state import Memos
 from cleanupd.observe.entries import find_troubles
-from cleanupd.observe.reach import all_entries, reachable_sites
-from cleanupd.observe.repos import read_repos
-from cleanupd.observe.sites import Sites
+from cleanupd.observe.reach import all_entries, locate_all_repos
+from cleanupd.observe.repos import RepoFinder, read_repos
 from cleanupd.policy.answers import not_found
 from cleanupd.service.environment import environment_path, read_environment
 from cleanupd.service.manager import current_manager
 from cleanupd.service.presence import read_presence
-from cleanupd.system.children import Deadline
-from cleanupd.system.mounts import mount_point
-from cleanupd.system.processes import find_users
+from cleanupd.system.disk import mount_point
+from cleanupd.system.processes import find_processes
+from cleanupd.system.signals import Deadline
 from cleanupd.system.usage import disk_of
 from cleanupd.text import count, size
 
@@ -68,7 +66,7 @@ def examine(config_option: str | None) -> Iterator[Finding]:
         yield Finding("ok", "ledger", str(state / locations.LEDGER))
     except CleanupdError as error:
         yield Finding("FAULT", "ledger", str(error))
-    if blindness := find_users([state])[state].blind:
+    if blindness := find_processes([state])[state].incomplete:
         yield Finding("FAULT", "processes", f"{blindness}, so everything is kept.")
     else:
         yield Finding("ok", "processes", "your other processes can be seen")
@@ -141,7 +139,7 @@ def _check_trash(config: Config) -> list[Finding]:
     faults: list[str] = []
     try:
         with read_ledger() as ledger:
-            entries = all_entries(reachable_sites(config, ledger), faults)
+            entries = all_entries(locate_all_repos(config, ledger), faults)
             faults += find_troubles(ledger, entries, Git(config.git_timeout)).stuck
     except LedgerError:
         return []  # which is reported already
@@ -151,7 +149,7 @@ def _check_trash(config: Config) -> list[Finding]:
 
 def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Iterator[Finding]:
     git = Git(config.git_timeout)
-    sites = Sites(config)
+    sites = RepoFinder(config)
     sites.add_usual(joined, use_cwd=True)
     with closing(Forges(config, git, memos, time.time, Deadline(), retries=False, given=None)) as forges:
         repos, problems = read_repos(git, sites, forges.hosts)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from cleanupd.errors import CleanupdError
 from cleanupd.ledger.audit import last_event
-from cleanupd.ledger.standing import read_standing
+from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.entry import Entry, parked_on
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Reason
-from cleanupd.model.report import Item
+from cleanupd.model.report import Item, Reason
 from cleanupd.model.request import Request
-from cleanupd.observe.gather import find_sites, observe
+from cleanupd.observe.gather import locate_repos, observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
 from cleanupd.operations.trash import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
@@ -22,8 +21,7 @@ from cleanupd.policy.plan import Plan, decide
 from cleanupd.policy.rules import Rule, Subject
 from cleanupd.session import Session
 from cleanupd.system.platforms import current as platform
-from cleanupd.text import ago, span
-from cleanupd.times import to_iso
+from cleanupd.text import ago, span, to_iso
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +43,7 @@ class Explanation:
 def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
     request = Request(targets=(text,), repos=repos, dry_run=True, thorough=True)
     try:
-        facts = observe(session, find_sites(session, request), request)
+        facts = observe(session, locate_repos(session, request), request)
     except UnknownTarget:
         return _gone(session, text, repos)
     now = facts.now
@@ -138,7 +136,7 @@ def _describe(candidate: Candidate) -> str:
 
 def _last_failure(session: Session, item: Item) -> list[RuleResult]:
     """A failure or a hook's refusal at the last sweep, which a dry run cannot see."""
-    last = next((kept.item for kept in read_standing(session.ledger) if kept.item.key == item.key), None)
+    last = next((kept.item for kept in read_kept_items(session.ledger) if kept.item.key == item.key), None)
     if last and (last.outcome == "failed" or last.reason == Reason.HOOK_FAILED):
         name = "failed" if last.outcome == "failed" else last.reason
         return [RuleResult(False, name, f"at the last sweep, {last.detail}", "The next sweep tries again.")]

@@ -17,8 +17,7 @@ from cleanupd.git.run import Git
 from cleanupd.locations import absolute
 from cleanupd.model.repo import Repo
 from cleanupd.observe.lineage import active_folders
-from cleanupd.observe.repos import read_repos
-from cleanupd.observe.sites import ROOT_DEPTH, Sites, search_root, top_around
+from cleanupd.observe.repos import ROOT_DEPTH, RepoFinder, read_repos, search_root, top_around
 from cleanupd.observe.tracking import tracked_names
 from cleanupd.paths import real_path
 from cleanupd.text import is_utf8, printable
@@ -45,7 +44,7 @@ def find_repos(places: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
     """With no places given: all around the current directory, and those in the home directory that have work for us."""
     config = Config()
     git = Git()
-    sites = Sites(config)
+    sites = RepoFinder(config)
     for place in places or ["."]:
         if not os.path.isdir(absolute(place)):
             raise UsageError(f"{place} is not a directory. Name one that holds your repos.")

@@ -16,15 +16,15 @@ from cleanupd.model.questions import PullNumbered
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Report
 from cleanupd.model.request import Handover, Request
-from cleanupd.observe.gather import find_sites, observe_repos
-from cleanupd.observe.sites import top_around
+from cleanupd.observe.gather import locate_repos, observe_repos
+from cleanupd.observe.repos import top_around
 from cleanupd.operations.marking import parse_pull, record_registration
 from cleanupd.paths import real_path
 from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
 from cleanupd.session import Session, Setup, open_session
 from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.sweeper import announce, sweep
-from cleanupd.system.children import Deadline
+from cleanupd.system.signals import Deadline
 
 # The node returns within 30 s. The lock and the forge share the first part; after the second no action is begun.
 _SECONDS_FOR_WAITING = 12
@@ -51,7 +51,7 @@ def hand_over(
     name = f"{issue}-testing"
 
     with open_session(setup) as session:
-        sites = find_sites(session, Request(repos=(str(checkout),)))
+        sites = locate_repos(session, Request(repos=(str(checkout),)))
         repos = observe_repos(session, sites, Request())
         if not repos:
             return HandoverResult(False, "", session.errors)

@@ -3,20 +3,19 @@
 import os
 from pathlib import Path
 
-from cleanupd.actions.custody import adopt_holds, in_charge_of
+from cleanupd.actions.custody import adopt_holds, lock_repo
 from cleanupd.actions.lineage.commit import let_move_again
 from cleanupd.errors import CleanupdError, UsageError
-from cleanupd.ledger.marks import change_marks, read_marks
-from cleanupd.ledger.repos import remember_repos
+from cleanupd.ledger.state import change_marks, read_marks, remember_repos
 from cleanupd.locations import spellings
 from cleanupd.model.facts import PullRef
-from cleanupd.model.marks import Mark
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.request import Request
-from cleanupd.observe.gather import find_sites, marks_by_repo, observe_repos
+from cleanupd.model.state import Mark
+from cleanupd.observe.gather import locate_repos, marks_by_repo, observe_repos
 from cleanupd.observe.targets import Target, UnknownTarget, resolve_target
 from cleanupd.session import Session
-from cleanupd.trash.holds import list_holds, set_hold
+from cleanupd.trash.notes import list_holds, set_hold
 
 
 def find_target(session: Session, text: str, repos: tuple[str, ...] = ()) -> Target:
@@ -24,7 +23,7 @@ def find_target(session: Session, text: str, repos: tuple[str, ...] = ()) -> Tar
 
 
 def hold(session: Session, target: Target) -> None:
-    with in_charge_of(session, target.repo.git_dir):
+    with lock_repo(session, target.repo.git_dir):
         set_hold(target.repo.git_dir, target.kind, target.name, True)
     remember_repos(session.ledger, [target.repo])  # so that `status` finds the hold
 
@@ -34,7 +33,7 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
     found = _read_repos(session, Request(targets=(text,), repos=repos))
     for repo, marks in zip(found, marks_by_repo(session, found).values(), strict=True):
         if marks.holds:
-            with in_charge_of(session, repo.git_dir):
+            with lock_repo(session, repo.git_dir):
                 adopt_holds(session, repo, marks)
     try:
         target = resolve_target(text, found)
@@ -49,7 +48,7 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
     wanted = [(kind, name)]
     if kind == "worktree":
         wanted += [("branch", tree.branch) for tree in repo.linked if tree.branch and str(tree.path) == name]
-    with in_charge_of(session, repo.git_dir):
+    with lock_repo(session, repo.git_dir):
         ended = [held for held in list_holds(repo.git_dir) if held in wanted]
         for held in ended:
             set_hold(repo.git_dir, *held, False)
@@ -104,7 +103,7 @@ def record_registration(session: Session, repo: Repo, tree: Worktree, pull: Pull
 
 
 def _read_repos(session: Session, request: Request) -> list[Repo]:
-    repos = observe_repos(session, find_sites(session, request), request)
+    repos = observe_repos(session, locate_repos(session, request), request)
     if session.errors:
         raise CleanupdError(session.errors[0])
     return repos

@@ -11,22 +11,18 @@ from cleanupd.git.run import Git
 from cleanupd.git.worktrees import admin_directories, born_at
 from cleanupd.ledger.audit import PastSweep, bytes_freed, last_sweep
 from cleanupd.ledger.database import Ledger, read_ledger
-from cleanupd.ledger.marks import read_marks
-from cleanupd.ledger.memos import load_memos
-from cleanupd.ledger.repos import known_repos
-from cleanupd.ledger.standing import Standing, read_standing
+from cleanupd.ledger.state import KeptItem, known_repos, load_memos, read_kept_items, read_marks
 from cleanupd.model.entry import Entry
-from cleanupd.model.memos import Memos, upcoming_key
 from cleanupd.model.report import Upcoming
+from cleanupd.model.state import Memos, upcoming_key
 from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
-from cleanupd.observe.reach import all_entries, reachable_sites
-from cleanupd.observe.sites import Sites
+from cleanupd.observe.reach import all_entries, locate_all_repos
+from cleanupd.observe.repos import RepoFinder
 from cleanupd.service.presence import Presence, read_presence
 from cleanupd.system import locks
-from cleanupd.trash.holds import list_holds
-from cleanupd.trash.notes import read_notes
+from cleanupd.trash.notes import list_holds, read_notes
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +36,7 @@ class Status:
     daemon: Presence | None
     sweeping: bool
     last_sweep: PastSweep | None
-    kept: list[Standing]
+    kept: list[KeptItem]
     held: list[str]
     half_done: list[str]
     stuck: list[str]
@@ -57,7 +53,7 @@ def read_status(config: Config) -> Status:
     state = locations.state_directory()
     problems: list[str] = []
     with read_ledger() as ledger:
-        sites = reachable_sites(config, ledger)
+        sites = locate_all_repos(config, ledger)
         entries = all_entries(sites, problems)
         troubles = find_troubles(ledger, entries)
         repos = [repo for repo in known_repos(ledger) if repo.git_dir.is_dir()]
@@ -68,7 +64,7 @@ def read_status(config: Config) -> Status:
             daemon=read_presence(state),
             sweeping=locks.is_held(state / locations.LOCK),
             last_sweep=last_sweep(ledger),
-            kept=[kept for kept in read_standing(ledger) if kept.item.repo in present],
+            kept=[kept for kept in read_kept_items(ledger) if kept.item.repo in present],
             held=held,
             half_done=troubles.half_done,
             stuck=troubles.stuck,
@@ -82,7 +78,7 @@ def read_status(config: Config) -> Status:
         )
 
 
-def _known_sizes(memos: Memos, sites: Sites) -> list[KnownSize]:
+def _known_sizes(memos: Memos, sites: RepoFinder) -> list[KnownSize]:
     sizes = []
     for site in sites:
         with suppress(OSError):  # which a sweep reports
@@ -92,12 +88,12 @@ def _known_sizes(memos: Memos, sites: Sites) -> list[KnownSize]:
 
 
 def _upcoming(ledger: Ledger, memos: Memos, repos: set[str]) -> list[Upcoming]:
-    still_kept = {kept.item.target for kept in read_standing(ledger)}
+    still_kept = {kept.item.target for kept in read_kept_items(ledger)}
     upcoming = (it for repo in repos for it in memos.get(upcoming_key(repo), list[Upcoming]) or ())
     return sorted((it for it in upcoming if it.target in still_kept), key=lambda it: (it.time, it.target))
 
 
-def _held(ledger: Ledger, sites: Sites, present: set[str], problems: list[str]) -> list[str]:
+def _held(ledger: Ledger, sites: RepoFinder, present: set[str], problems: list[str]) -> list[str]:
     targets = [mark.target for mark in read_marks(ledger) if mark.type == "hold" and mark.repo in present]
     for site in sites:
         try:
@@ -107,7 +103,7 @@ def _held(ledger: Ledger, sites: Sites, present: set[str], problems: list[str]) 
     return list(dict.fromkeys(targets))
 
 
-def _awaiting_commit(git: Git, sites: Sites, entries: Sequence[Entry]) -> list[AwaitingCommit]:
+def _awaiting_commit(git: Git, sites: RepoFinder, entries: Sequence[Entry]) -> list[AwaitingCommit]:
     found = []
     for site in sites:
         git_dir = site.git_dir

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from cleanupd.actions.custody import in_charge_of
+from cleanupd.actions.custody import lock_repo
 from cleanupd.actions.recover import recover
 from cleanupd.actions.tidying.chores import do_chores
 from cleanupd.actions.tidying.retention import renew_set_aside
@@ -18,7 +18,7 @@ from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
 from cleanupd.model.report import Item
-from cleanupd.observe.reach import all_entries, reachable_sites
+from cleanupd.observe.reach import all_entries, locate_all_repos
 from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.targets import ambiguous_number, as_action, recorded_targets, resolve_entry
 from cleanupd.policy.chores import Chore, retention_start, without_parked
@@ -32,14 +32,14 @@ _NO_WAY_BACK = "{} was only trimmed. That cannot be undone: build there again."
 
 
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
-    return all_entries(reachable_sites(session.config, session.ledger, repos), session.warnings, session.trash)
+    return all_entries(locate_all_repos(session.config, session.ledger, repos), session.warnings, session.trash)
 
 
 def tidy(session: Session, entries: Sequence[Entry], chore: Chore) -> list[Item]:
     items = []
     for git_dir in dict.fromkeys(entry.git_dir for entry in entries):
         try:
-            with in_charge_of(session, git_dir):
+            with lock_repo(session, git_dir):
                 items += do_chores(session, None, [entry for entry in entries if entry.git_dir == git_dir], chore)
         except LedgerError:
             raise
@@ -86,7 +86,7 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
         if session.should_stop:
             break
         try:
-            with in_charge_of(session, entry.git_dir):
+            with lock_repo(session, entry.git_dir):
                 saved = renew_set_aside(session, entry, set_aside(entry.git_dir)) if entry.is_parked else ()
                 undone = _undo_chosen(session, entry)
             items += [replace(item, set_aside=tuple(sorted({*item.set_aside, *saved}))) for item in undone]
@@ -141,7 +141,7 @@ def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entr
     """Refuses a number that was read as an action, if a worktree that is still in place has it as its name."""
     if text != str(entry.action):
         return
-    live, _ = read_repos_offline(Git(config.git_timeout), reachable_sites(config, ledger, repos), config)
+    live, _ = read_repos_offline(Git(config.git_timeout), locate_all_repos(config, ledger, repos), config)
     for worktree in (tree for repo in live for tree in repo.linked):
         if text in (worktree.path.name, worktree.branch):
             raise ambiguous_number(text, entry, str(worktree.path))
@@ -149,7 +149,7 @@ def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entr
 
 def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
     """If the trash has none, the error says what has become of it."""
-    sites = reachable_sites(config, ledger, repos)
+    sites = locate_all_repos(config, ledger, repos)
     action = as_action(text)
     if not repos:
         sites.add_around(os.path.dirname(spellings(text)[0]))

@@ -13,7 +13,7 @@ from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry, WorktreeEntry
 from cleanupd.system.disk import parents_of
 from cleanupd.text import some
 from cleanupd.trash.compacted import Deleted, read_deleted
-from cleanupd.trash.directories import describe_loss, has_lost_its_annex
+from cleanupd.trash.directories import describe_loss, has_lost_fallback_trash
 
 
 def holders_of(named: Entry, others: Sequence[Entry], text: str) -> list[Entry]:
@@ -38,7 +38,7 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     if not (isinstance(entry, DirectoryEntry) and entry.holds_files):
         where = f"They are in {entry.went_to}." if entry.went_to else "Name a worktree that was removed."
         raise CleanupdError(f"the trash has no files of {entry.target}. {where}")
-    if has_lost_its_annex(entry):
+    if has_lost_fallback_trash(entry):
         raise CleanupdError(describe_loss(entry))
     for part in sorted({path, *parents_of([path])}):
         if os.path.islink(entry.tree / part):

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from cleanupd.ledger.standing import read_standing
-from cleanupd.model.reasons import Reason
-from cleanupd.model.report import Item
+from cleanupd.ledger.state import read_kept_items
+from cleanupd.model.report import Item, Reason
 from cleanupd.model.request import Request
 from cleanupd.observe.entries import find_troubles
-from cleanupd.observe.gather import find_sites
+from cleanupd.observe.gather import locate_repos
 from cleanupd.observe.reach import all_entries
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import sweep
@@ -29,12 +28,12 @@ class Verification:
 def verify(setup: Setup, repos: tuple[str, ...]) -> Verification:
     request = Request(repos=repos, dry_run=True)
     with open_session(setup) as session:
-        sites = find_sites(session, request)
+        sites = locate_repos(session, request)
         report = sweep(session, sites, request)
         unreadable: list[str] = []
         troubles = find_troubles(session.ledger, all_entries(sites, unreadable, session.trash), session.git)
         hooked = {str(site.path) for site in sites if site.settings.hooks.before_remove}
-        kept = [it.item for it in read_standing(session.ledger) if it.item.repo in hooked]
+        kept = [it.item for it in read_kept_items(session.ledger) if it.item.repo in hooked]
     planned = {item.key: item for item in report.items if item.outcome == "planned" and item.kind != "trash"}
     refused = {item.key: item for item in kept if item.reason == Reason.HOOK_FAILED and item.key in planned}
     pending = [item for key, item in planned.items() if key not in refused]

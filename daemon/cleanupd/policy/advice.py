@@ -3,7 +3,7 @@
 import shlex
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Ground, Reason
+from cleanupd.model.report import Ground, Reason
 from cleanupd.model.usage import Usage
 from cleanupd.policy.grounds import obstacle_on
 from cleanupd.text import ago, count, some, span

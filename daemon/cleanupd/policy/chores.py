@@ -9,10 +9,8 @@ from cleanupd.config.schema import TrashSettings
 from cleanupd.model.entry import Entry, Removal, TrimEntry, WorktreeEntry, saved_branches
 from cleanupd.model.facts import Candidate
 from cleanupd.model.observed import Facts
-from cleanupd.model.reasons import Reason
-from cleanupd.model.report import Item
-from cleanupd.text import some
-from cleanupd.times import to_iso
+from cleanupd.model.report import Item, Reason
+from cleanupd.text import some, to_iso
 
 Chore = Literal["compacted", "purged"]
 

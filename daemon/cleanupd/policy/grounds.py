@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Ground
+from cleanupd.model.report import Ground
 from cleanupd.policy import worktree_rules as rules
 from cleanupd.policy.idle import due_times, is_due
 from cleanupd.policy.rules import FORGE_UNKNOWN, Obstacle, Rule, first_obstacle

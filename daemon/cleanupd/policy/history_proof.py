@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cleanupd.model.facts import Candidate, Proof, ReflogEntry
 from cleanupd.model.questions import WhereLanded
-from cleanupd.model.reasons import Reason
+from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers
 
 _MADE_A_COMMIT = re.compile(r"commit\b(?! \(merge\))|cherry-pick\b(?!: fast-forward$)|(revert|am)\b")

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import matches
+from cleanupd.model.report import Ground, Reason
 
 _NEVER_IDLE = (Reason.PR_OPEN, Reason.FORGE_UNKNOWN, Reason.PROTECTED)
 

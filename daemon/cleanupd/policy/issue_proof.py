@@ -2,8 +2,8 @@
 
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.questions import IssueNumbered, IssuesClosedBy, PullNumbered, RepoName
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Remote, Repo
+from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
 
 

@@ -1,17 +1,16 @@
 """What keeps a lineage folder in `active`."""
 
 from cleanupd.model.facts import Folder
-from cleanupd.model.notes import ARCHIVE_BRANCH
-from cleanupd.model.reasons import Reason
-from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.repo import ARCHIVE_BRANCH, Repo, Worktree
+from cleanupd.model.report import Reason
 from cleanupd.policy.rules import (
     FORGE_UNKNOWN,
     HELD,
     UNREADABLE,
     Rule,
     describe_mounts,
+    describe_processes,
     describe_repos,
-    describe_users,
     rule,
     unproved,
     within_grace,
@@ -31,7 +30,7 @@ def recent(it: Folder, now: float) -> str | None:
 
 @rule(Reason.IN_USE, "no process is using it", "Close those processes.", needs_person=True)
 def in_use(it: Folder, now: float) -> str | None:
-    return describe_users(it.users)
+    return describe_processes(it.users)
 
 
 @rule(Reason.NESTED_REPO, "no worktree lies inside", "Move that worktree out.", needs_person=True)

@@ -23,7 +23,7 @@ from cleanupd.model.questions import (
     RepoName,
     WhereLanded,
 )
-from cleanupd.model.reasons import Reason
+from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
 from cleanupd.policy.history_proof import own_tip, own_tips, prove_from_history
 from cleanupd.policy.pull_proof import judge

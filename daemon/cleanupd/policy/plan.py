@@ -7,11 +7,10 @@ from typing import Any, Generic
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.errors import describe
-from cleanupd.model.facts import Candidate, Dependent, Folder, Process, Users
+from cleanupd.model.facts import Candidate, Dependent, Folder, Process, ProcessScan
 from cleanupd.model.observed import Facts
-from cleanupd.model.reasons import Ground, Reason
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item, Kind, Outcome, Upcoming
+from cleanupd.model.report import Ground, Item, Kind, Outcome, Reason, Upcoming
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.advice import with_way_out
 from cleanupd.policy.chores import DueChore, chores_due
@@ -109,11 +108,11 @@ def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject
 
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
-    users = candidate.users or Users()
-    may_stop = stop_processes and not users.blind and not any(process.ours for process in users.processes)
+    users = candidate.users or ProcessScan()
+    may_stop = stop_processes and not users.incomplete and not any(process.ours for process in users.processes)
     to_stop = tuple(process for process in users.processes if may_stop and process.stoppable)
     # Processes are ended only if they alone keep it. One that is spared may end with them, as a parent shell does.
-    judged = replace(candidate, users=Users()) if to_stop else candidate
+    judged = replace(candidate, users=ProcessScan()) if to_stop else candidate
     obstacles = []
     for ground in grounds_for(candidate, now):
         if obstacle := obstacle_on(ground, judged, now):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import HasCommitsBeyond, Pull
-from cleanupd.model.reasons import Reason
+from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers
 from cleanupd.policy.stack_proof import Nominee, way_to_trunk
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from cleanupd.model.facts import Candidate, Folder, Interior, Users
-from cleanupd.model.reasons import Reason
+from cleanupd.model.facts import Candidate, Folder, ProcessScan, TreeScan
+from cleanupd.model.report import Reason
 from cleanupd.text import ago, some, span
 
 Subject = TypeVar("Subject", Candidate, Folder)
@@ -67,17 +67,17 @@ def within_grace(events: list[tuple[float, str]], grace: float, now: float) -> s
     return None
 
 
-def describe_users(users: Users | None) -> str | None:
+def describe_processes(users: ProcessScan | None) -> str | None:
     if users and users.processes:
         return f"it is used by {some([str(process) for process in users.processes])}"
-    if users and users.blind:
-        return f"it may be in use, as the process check is blind: {users.blind}"
+    if users and users.incomplete:
+        return f"it may be in use, as the process check is blind: {users.incomplete}"
     return None
 
 
-def describe_repos(interior: Interior | None) -> str | None:
+def describe_repos(interior: TreeScan | None) -> str | None:
     return f"another repo lies inside: {some(interior.repos)}" if interior and interior.repos else None
 
 
-def describe_mounts(interior: Interior | None) -> str | None:
+def describe_mounts(interior: TreeScan | None) -> str | None:
     return some(interior.mounts) if interior and interior.mounts else None

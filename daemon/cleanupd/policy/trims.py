@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Ground, Reason
-from cleanupd.model.report import Item, Outcome
+from cleanupd.model.report import Ground, Item, Outcome, Reason
 from cleanupd.policy.grounds import obstacle_on
 from cleanupd.policy.idle import has_been_idle
 from cleanupd.text import size, some, span

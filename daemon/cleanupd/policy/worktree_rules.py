@@ -3,16 +3,16 @@
 import re
 
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo, Worktree, matches
+from cleanupd.model.report import Reason
 from cleanupd.policy.rules import (
     FORGE_UNKNOWN,
     HELD,
     UNREADABLE,
     Rule,
     describe_mounts,
+    describe_processes,
     describe_repos,
-    describe_users,
     rule,
     unproved,
     within_grace,
@@ -141,7 +141,7 @@ def recent(it: Candidate, now: float) -> str | None:
     needs_person=True,
 )
 def in_use(it: Candidate, now: float) -> str | None:
-    return describe_users(it.users)
+    return describe_processes(it.users)
 
 
 @rule(

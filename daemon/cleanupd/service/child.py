@@ -8,12 +8,11 @@ import structlog
 from cleanupd.config.load import load_config
 from cleanupd.errors import CleanupdError
 from cleanupd.logs import configure_logging
-from cleanupd.model.reasons import Reason
-from cleanupd.model.report import Item, Report
+from cleanupd.model.report import Item, Reason, Report
 from cleanupd.model.request import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
-from cleanupd.system.interrupts import Interrupted, Interrupts
+from cleanupd.system.signals import Interrupted, Interrupts
 from cleanupd.system.startup import tune_for_one_run
 from cleanupd.text import count, printable
 

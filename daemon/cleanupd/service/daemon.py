@@ -21,7 +21,7 @@ from cleanupd.service.presence import DAEMON_LOCK, publish_presence
 from cleanupd.service.schedule import Schedule
 from cleanupd.system import locks
 from cleanupd.system.processes import DAEMON_PID_VARIABLE
-from cleanupd.times import to_iso
+from cleanupd.text import to_iso
 
 _Event = Literal["due", "reload", "stop", "finished", "tick"]
 _LONGEST_SLEEP = 30.0

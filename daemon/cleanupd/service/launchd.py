@@ -9,8 +9,8 @@ from pathlib import Path
 from xml.parsers.expat import ExpatError
 
 from cleanupd.errors import StepError
+from cleanupd.service.definition import MARK, NoSession, control
 from cleanupd.service.environment import FILE_VARIABLE, environment_path
-from cleanupd.service.manager import MARK, NoSession, control
 
 _LABEL = "local.cleanupd"
 _LOG_FILE = "~/Library/Logs/cleanupd.log"

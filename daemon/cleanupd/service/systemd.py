@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cleanupd import locations
 from cleanupd.errors import StepError
+from cleanupd.service.definition import MARK, NoSession, control
 from cleanupd.service.environment import environment_path
-from cleanupd.service.manager import MARK, NoSession, control
 
 NAME = "systemd"
 LOG = "journalctl --user -u cleanupd"

@@ -1,4 +1,4 @@
-"""Modes, and walking and deleting without following a symlink."""
+"""Walks and deletes directories without following a symlink, finds the mounts in them, and keeps a disk reserve."""
 
 import errno
 import os
@@ -11,11 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.errors import StepError
+from cleanupd.paths import PathIndex, real_path
+from cleanupd.system.platforms import current as platform
 from cleanupd.system.usage import freed_by_unlinking
 from cleanupd.text import size
 
 _MOST_PATHS_NAMED = 10
 _ONE_LINK_AT_A_TIME = threading.Lock()  # or two threads could each take the other's link for the one that is left
+
+_RESERVE_FILES = 16  # files, as a disk can also run out of those
 
 
 def is_real_directory(path: Path) -> bool:
@@ -169,3 +173,56 @@ def _names_in(directory: str) -> list[str]:
     if not os.access(directory, os.X_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), directory)
     return [f"{directory}/{name}" for name in os.listdir(directory)]
+
+
+def read_mounts() -> list[str]:
+    return platform.read_mounts()
+
+
+def paths_within(directory: Path, paths: Iterable[str]) -> list[str]:
+    """Returns those of `paths` that lie in a directory, relative to it. The directory itself is "."."""
+    top = platform.comparable(real_path(directory))
+    index = PathIndex([top])
+    found = []
+    for path in paths:
+        parts = platform.comparable(path).split("/")
+        depth = len(parts) - top.count("/") - 1  # below the directory, if it is inside
+        if depth >= 0 and index.find("/".join(parts[: len(parts) - depth])):
+            found.append("/".join(path.split("/")[-depth:]) if depth else ".")
+    return found
+
+
+def refuse_mounts(directory: Path) -> None:
+    if mounts := paths_within(directory, read_mounts()):
+        raise StepError(f"{directory / mounts[0]} is a mount. Unmount it first.")
+
+
+def mount_point(place: Path) -> str:
+    real = Path(real_path(place))
+    return str(next(folder for folder in (real, *real.parents) if os.path.ismount(folder)))
+
+
+@contextmanager
+def disk_reserve(folder: Path, size: int) -> Iterator[None]:
+    """Gives the reserve in `folder` up if its filesystem is nearly full, and afterwards takes back what it can."""
+    with suppress(OSError):
+        free = os.statvfs(folder)
+        if free.f_bavail * free.f_frsize < size or (free.f_files and free.f_favail < _RESERVE_FILES):
+            free_reserve(folder)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            _fill_reserve(folder, size // _RESERVE_FILES)
+
+
+def free_reserve(folder: Path) -> None:
+    delete(folder)
+
+
+def _fill_reserve(folder: Path, part_size: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(_RESERVE_FILES):
+        part = folder / str(number)
+        if not part.is_file() or part.stat().st_size < part_size:
+            part.write_bytes(os.urandom(part_size))  # which no filesystem can compress away

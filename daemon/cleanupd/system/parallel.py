@@ -12,7 +12,7 @@ _WORKERS = min(8, (os.cpu_count() or 1) + 1)
 _WORKERS_THAT_WAIT = 8
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _WORKERS) -> list[R]:
+def map_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _WORKERS) -> list[R]:
     if len(items) < 2 or workers == 1:
         return [function(item) for item in items]
     pool = ThreadPoolExecutor(workers)
@@ -22,9 +22,9 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _
         pool.shutdown(cancel_futures=True)
 
 
-def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def map_parallel_io(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """For work that mostly waits for the disk, which then commits several flushes as one."""
-    return in_parallel(function, items, _WORKERS_THAT_WAIT)
+    return map_parallel(function, items, _WORKERS_THAT_WAIT)
 
 
 def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:

@@ -1,26 +1,40 @@
-"""Which processes are using a directory."""
+"""Finds the processes that use a directory, and ends them on request."""
 
+import contextlib
 import os
+import re
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cleanupd.model.facts import Process, Users
-from cleanupd.paths import PathIndex, fold, real_path
-from cleanupd.system.arguments import ArgumentReader, is_cleanupd, script_of
+from cleanupd.model.facts import Process, ProcessScan
+from cleanupd.paths import PathIndex, fold, follow_symlinks, real_path
 from cleanupd.system.platforms import current as platform
+
+if TYPE_CHECKING:
+    import psutil
 
 DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
 
 _CLOCK_ERROR = 2.0  # seconds, in the time at which a process started
 
+_SEPARATORS = re.compile(r"""[\s=:,;"']+""")
+_SHORT_OPTION = re.compile(r"^-[A-Za-z]+(?=[/.])")  # as in `-I/usr/include`
+_INTERPRETER = re.compile(r"python[0-9.]*|node|bun|ruby|perl|php|java|(ba|da|z)?sh", re.IGNORECASE)
+_LONGEST_PATH = 4096
 
-def find_users(
+_PATIENCE = 5.0
+
+
+def find_processes(
     directories: Iterable[Path],
     closely: bool = False,
     quickly: bool = False,
     former_paths: Mapping[Path, Path] | None = None,
-) -> dict[Path, Users]:
+) -> dict[Path, ProcessScan]:
     """Finds the processes that use each directory, in one pass however many are asked about.
 
     A process uses one if its working directory, its program or an open file is there, if it names a path there among
@@ -43,7 +57,7 @@ def find_users(
         with_former = _DirectoryIndex([*present, *former_paths.items()]) if former_paths else index
         for directory, process in (*_find_by_arguments(with_former, ours), *_find_by_mounts(index)):
             found[directory].setdefault(process.pid, process)
-    return {directory: Users(tuple(users.values()), scan.blindness) for directory, users in found.items()}
+    return {directory: ProcessScan(tuple(users.values()), scan.blindness) for directory, users in found.items()}
 
 
 class _DirectoryIndex:
@@ -107,8 +121,8 @@ def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
     """Git closes a lock while it holds it, so any git in the repo that is older than the lock may be its owner."""
     import psutil
 
-    users = find_users([lock], quickly=True)[lock]
-    if users.processes or users.blind:
+    users = find_processes([lock], quickly=True)[lock]
+    if users.processes or users.incomplete:
         return True
     places = [real_path(checkout) for checkout in checkouts]
     for process in psutil.process_iter():
@@ -142,3 +156,68 @@ def _and_parents(path: str) -> Iterator[str]:
     while path:
         yield path
         path = path.rpartition("/")[0]
+
+
+class ArgumentReader:
+    """Reads the command lines of one scan, in which the same directories come up again and again."""
+
+    def __init__(self, untouchable: Sequence[str]) -> None:
+        """Paths below the `untouchable` directories are taken as written, as a look there could hang or prompt."""
+        self._untouchable = tuple(f"{folder}/" for folder in untouchable)
+        self._resolve = lru_cache(None)(self._resolve_folder)
+
+    def paths(self, words: Sequence[str], cwd: str | None) -> set[str]:
+        """Returns each path, also one that is only a part of a word, as in `--require=PATH` or a class path."""
+        parts = {part for word in words if "/" in word for part in (word, *word.split("="), *_SEPARATORS.split(word))}
+        return self.whole_paths([_SHORT_OPTION.sub("", part) for part in parts], cwd)
+
+    def whole_paths(self, words: Sequence[str], cwd: str | None) -> set[str]:
+        """Returns the words that are paths as they stand. Without `cwd`, it passes over the relative ones."""
+        found = set()
+        for word in words:
+            if "/" in word and len(word) < _LONGEST_PATH and (cwd or word.startswith("/")):
+                folder, name = os.path.split(os.path.join(cwd or "/", word))
+                # The last part is not followed: a virtual environment's `python` is a link that leads out of it.
+                found.add(os.path.normpath(os.path.join(self._resolve(folder), name)))
+        return found
+
+    def _resolve_folder(self, folder: str) -> str:
+        is_untouchable = f"{os.path.normpath(folder)}/".startswith(self._untouchable)
+        return folder if is_untouchable else follow_symlinks(folder)
+
+
+def script_of(words: Sequence[str]) -> list[str]:
+    """Returns the one word that says what a command line runs: an interpreter's script or module, else the program."""
+    if words and _INTERPRETER.fullmatch(os.path.basename(words[0])):
+        return [word for word in words[1:] if not word.startswith("-")][:1]
+    return list(words[:1])
+
+
+def is_cleanupd(words: Sequence[str]) -> bool:
+    """Tells whether a command line runs cleanupd, as a script or with `python -m`."""
+    return [os.path.basename(word) for word in script_of(words)] == ["cleanupd"]
+
+
+def stop_processes(processes: Sequence[Process]) -> None:
+    import psutil
+
+    running = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            running.append(psutil.Process(process.pid))
+    for send in (psutil.Process.terminate, psutil.Process.kill):
+        for target in running:
+            with contextlib.suppress(psutil.Error):
+                send(target)
+        give_up = time.monotonic() + _PATIENCE
+        while (running := [target for target in running if _is_alive(target)]) and time.monotonic() < give_up:
+            time.sleep(0.02)
+
+
+def _is_alive(process: "psutil.Process") -> bool:
+    import psutil
+
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

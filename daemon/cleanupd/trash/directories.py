@@ -15,11 +15,9 @@ from typing import TypeVar
 from cleanupd.errors import StepError, is_disk_full
 from cleanupd.git.ignores import add_lasting_rule
 from cleanupd.git.layout import common_git_dir, find_checkout
-from cleanupd.model import manifest
-from cleanupd.model.entry import HIDDEN_PREFIX, DirectoryEntry
+from cleanupd.model.entry import HIDDEN_PREFIX, DirectoryEntry, encode_manifest
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of
-from cleanupd.system.mounts import refuse_mounts
+from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of, refuse_mounts
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)
@@ -39,7 +37,7 @@ def move_to_trash(entry: D) -> D:
         if error.errno != errno.EXDEV:
             raise
         entry = store.amend(entry, aside=True)
-        _make_annex(entry)
+        _make_fallback_trash(entry)
         durable.move(entry.home, entry.tree)
     return entry
 
@@ -58,7 +56,7 @@ def move_home(entry: D, source: Path) -> D:
     except OSError as error:
         if error.errno != errno.EXDEV or source != entry.path / "tree":
             raise
-        entry = _copy_to_annex(entry)
+        entry = _copy_to_fallback_trash(entry)
         durable.move(entry.tree, entry.home)
     return entry
 
@@ -70,7 +68,7 @@ def restore_mode(entry: DirectoryEntry, directory: Path) -> None:
         durable.flush([directory])
 
 
-def has_lost_its_annex(entry: DirectoryEntry) -> bool:
+def has_lost_fallback_trash(entry: DirectoryEntry) -> bool:
     """A reboot may have emptied its filesystem, or that may only be unmounted. The two look alike."""
     return entry.aside and not os.path.lexists(entry.tree)
 
@@ -86,13 +84,17 @@ def other_owner(entry: DirectoryEntry) -> str | None:
     if git_dir is None or os.path.samefile(git_dir, entry.git_dir):
         return None
     theirs = store.load(git_dir / entry.path.relative_to(entry.git_dir))
-    shared = isinstance(theirs, DirectoryEntry) and os.path.isdir(theirs.annex) and theirs.annex.samefile(entry.annex)
+    shared = (
+        isinstance(theirs, DirectoryEntry)
+        and os.path.isdir(theirs.fallback_trash)
+        and theirs.fallback_trash.samefile(entry.fallback_trash)
+    )
     return owner if shared else None
 
 
 def check_is_ours(entry: DirectoryEntry) -> None:
     if entry.aside and (owner := other_owner(entry)):
-        raise StepError(f"this repo is a copy of {owner}, and the files in {entry.annex} belong to that one.")
+        raise StepError(f"this repo is a copy of {owner}, and the files in {entry.fallback_trash} belong to that one.")
 
 
 def claim(entry: DirectoryEntry) -> None:
@@ -100,23 +102,23 @@ def claim(entry: DirectoryEntry) -> None:
     check_is_ours(entry)
     if entry.aside and os.path.lexists(entry.tree) and _recorded_owner(entry) not in (None, entry.repo):
         try:
-            _sign_annex(entry)
+            _sign_fallback_trash(entry)
         except OSError as error:
             if not is_disk_full(error):  # which the caller may be about to mend
                 raise
 
 
-def drop_annex(entry: DirectoryEntry) -> None:
+def drop_fallback_trash(entry: DirectoryEntry) -> None:
     """Unless it holds the tree, or belongs to a copy of the repo."""
-    if not is_real_directory(entry.annex) or other_owner(entry):
+    if not is_real_directory(entry.fallback_trash) or other_owner(entry):
         return
     if entry.aside and os.path.lexists(entry.tree):
         raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
-    refuse_mounts(entry.annex)
-    for name in sorted(os.listdir(entry.annex), key=lambda name: name == store.MANIFEST):
-        delete_wholly(entry.annex / name)
-    os.rmdir(entry.annex)
-    durable.flush([entry.annex.parent])
+    refuse_mounts(entry.fallback_trash)
+    for name in sorted(os.listdir(entry.fallback_trash), key=lambda name: name == store.MANIFEST):
+        delete_wholly(entry.fallback_trash / name)
+    os.rmdir(entry.fallback_trash)
+    durable.flush([entry.fallback_trash.parent])
 
 
 def drop_original(entry: DirectoryEntry) -> None:
@@ -125,47 +127,49 @@ def drop_original(entry: DirectoryEntry) -> None:
         delete_wholly(entry.path / "tree")
 
 
-def _make_annex(entry: DirectoryEntry) -> None:
-    durable.make_directory(entry.annex, 0o700)
-    durable.write_whole(entry.annex / ".gitignore", b"*\n", entry.annex / "scratch")
-    _sign_annex(entry)
-    guard_annex(entry)
+def _make_fallback_trash(entry: DirectoryEntry) -> None:
+    durable.make_directory(entry.fallback_trash, 0o700)
+    durable.write_whole(entry.fallback_trash / ".gitignore", b"*\n", entry.fallback_trash / "scratch")
+    _sign_fallback_trash(entry)
+    guard_fallback_trash(entry)
 
 
-def guard_annex(entry: DirectoryEntry) -> None:
+def guard_fallback_trash(entry: DirectoryEntry) -> None:
     """Makes an annex inside a checkout look like a repo, which `git clean -xfd` spares just as it does a worktree."""
-    stub = entry.annex / ".git"
-    if os.path.exists(stub / "HEAD") or not os.path.isfile(entry.annex / store.MANIFEST):
+    stub = entry.fallback_trash / ".git"
+    if os.path.exists(stub / "HEAD") or not os.path.isfile(entry.fallback_trash / store.MANIFEST):
         return
-    if checkout := find_checkout(entry.annex.parent):
+    if checkout := find_checkout(entry.fallback_trash.parent):
         add_lasting_rule(checkout.git_dir, f"{HIDDEN_PREFIX}*/")  # git no longer reads the .gitignore inside it
         for name in ("objects", "refs"):
             durable.make_directory(stub / name)
-        durable.write_whole(stub / "HEAD", b"ref: refs/heads/trash\n", entry.annex / "scratch")
+        durable.write_whole(stub / "HEAD", b"ref: refs/heads/trash\n", entry.fallback_trash / "scratch")
 
 
-def _sign_annex(entry: DirectoryEntry) -> None:
-    durable.write_whole(entry.annex / store.MANIFEST, manifest.encode(entry).encode(), entry.annex / "scratch")
+def _sign_fallback_trash(entry: DirectoryEntry) -> None:
+    durable.write_whole(
+        entry.fallback_trash / store.MANIFEST, encode_manifest(entry).encode(), entry.fallback_trash / "scratch"
+    )
 
 
 def _recorded_owner(entry: DirectoryEntry) -> str | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(json.loads((entry.annex / store.MANIFEST).read_bytes())["repo"])
+        return str(json.loads((entry.fallback_trash / store.MANIFEST).read_bytes())["repo"])
     return None
 
 
-def _copy_to_annex(entry: D) -> D:
+def _copy_to_fallback_trash(entry: D) -> D:
     """The repo has moved to another filesystem, and taken the trash along."""
-    drop_annex(entry)
-    if os.path.lexists(entry.annex):
-        raise StepError(f"{entry.annex} is in the way. Move it away first.")
-    _make_annex(entry)
+    drop_fallback_trash(entry)
+    if os.path.lexists(entry.fallback_trash):
+        raise StepError(f"{entry.fallback_trash} is in the way. Move it away first.")
+    _make_fallback_trash(entry)
     # Unlike shutil, cp keeps holes, hard links and pipes, at any depth.
-    command = ["cp", "-a", "--", str(entry.tree), str(entry.annex / "copy")]
+    command = ["cp", "-a", "--", str(entry.tree), str(entry.fallback_trash / "copy")]
     copied = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", start_new_session=True)
     if copied.returncode:
         cause = os.fsdecode(copied.stderr).partition("\n")[0]
         raise StepError(f"it cannot be copied to the filesystem of {entry.home.parent} ({cause})")
-    durable.flush_tree(entry.annex / "copy")
-    durable.move(entry.annex / "copy", entry.annex / "tree")
+    durable.flush_tree(entry.fallback_trash / "copy")
+    durable.move(entry.fallback_trash / "copy", entry.fallback_trash / "tree")
     return store.amend(entry, aside=True)

@@ -20,10 +20,19 @@ from msgspec import structs
 
 from cleanupd.errors import StepError, describe
 from cleanupd.git.refs import command_to_delete
-from cleanupd.model import manifest
-from cleanupd.model.entry import BaseEntry, DirectoryEntry, Entry, State, TrimEntry, WorktreeEntry, branch_of
-from cleanupd.model.reasons import Reason
+from cleanupd.model.entry import (
+    BaseEntry,
+    DirectoryEntry,
+    Entry,
+    State,
+    TrimEntry,
+    WorktreeEntry,
+    branch_of,
+    decode_manifest,
+    encode_manifest,
+)
 from cleanupd.model.repo import repo_path
+from cleanupd.model.report import Reason
 from cleanupd.model.usage import Usage
 from cleanupd.paths import real_path
 from cleanupd.system import durable
@@ -88,7 +97,7 @@ def load(path: Path) -> Entry | None:
 
 def _read(path: Path, name: str) -> Entry | None:
     try:
-        return manifest.decode((path / name).read_text(), path, partial(_find_move, repo_path(path.parent.parent)))
+        return decode_manifest((path / name).read_text(), path, partial(_find_move, repo_path(path.parent.parent)))
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
@@ -197,7 +206,7 @@ def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:
 
 
 def _save(entry: E) -> E:
-    durable.write_whole(entry.path / MANIFEST, manifest.encode(entry).encode(), entry.scratch)
+    durable.write_whole(entry.path / MANIFEST, encode_manifest(entry).encode(), entry.scratch)
     return entry
 
 
@@ -212,7 +221,7 @@ def _entry_paths(git_dir: Path) -> list[tuple[int, Path]]:
     return [(number, trash / name) for number, name in numbered]
 
 
-class Snapshot:
+class TrashCache:
     """For planning. An action loads its entry afresh, under the lock on the repo."""
 
     def __init__(self) -> None:

@@ -26,9 +26,8 @@ from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.model.entry import ArchiveEntry, ArchiveMethod, Entry
 from cleanupd.model.facts import Folder
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item
+from cleanupd.model.report import Item, Reason
 from cleanupd.observe.archive_branch import names_spoken_for
 from cleanupd.observe.ignored import ignored_in, screen, withheld_from_summary
 from cleanupd.observe.lineage import newest_write
@@ -36,17 +35,16 @@ from cleanupd.policy.plan import Decision, decide_archive, failure, kept_for
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import make_writable, mode_of
-from cleanupd.system.parallel import side_by_side
-from cleanupd.system.processes import find_users
+from cleanupd.system.parallel import map_parallel_io
+from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import measure
 from cleanupd.trash import directories, store
-from cleanupd.trash.holds import folder_is_held
-from cleanupd.trash.notes import read_notes
+from cleanupd.trash.notes import folder_is_held, read_notes
 
 
 def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
     """For folders of one directory, which all go by the branch or none."""
-    users = find_users(decision.subject.path for decision in decisions)
+    users = find_processes(decision.subject.path for decision in decisions)
     notes = read_notes(repo.git_dir)
     items, going = [], []
     for decision in decisions:
@@ -91,7 +89,7 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
     begun = intents.begin_new(session, "archive", repo, drafts)
     done = []
     add_rules(checkout.git_dir, [rule for draft in drafts for rule in draft.ignore_rules])
-    renamed = side_by_side(partial(_attempt, _rename), [it.entry for it in begun])
+    renamed = map_parallel_io(partial(_attempt, _rename), [it.entry for it in begun])
     for intent, result in zip(begun, renamed, strict=True):
         # Copies are made one at a time, so that one which fills the disk fails alone.
         if isinstance(result, ArchiveEntry) and result.state != "done":

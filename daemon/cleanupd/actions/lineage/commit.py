@@ -17,8 +17,7 @@ from cleanupd.git.refs import head_ref
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import ArchiveEntry, Entry
-from cleanupd.model.notes import Move
-from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.repo import Move, Repo, Worktree
 from cleanupd.observe.moves import checkout_of, files_by_folder, moves_not_yet_noted, read_progress, stages_of
 from cleanupd.paths import real_path
 from cleanupd.policy.lineage_rules import why_not_movable

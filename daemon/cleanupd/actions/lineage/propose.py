@@ -22,18 +22,15 @@ from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.model.entry import ProposalEntry
 from cleanupd.model.facts import Folder
-from cleanupd.model.notes import ARCHIVE_BRANCH, ArchiveCommit, Proposal
-from cleanupd.model.reasons import Reason
-from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item
+from cleanupd.model.repo import ARCHIVE_BRANCH, ArchiveCommit, Proposal, Repo
+from cleanupd.model.report import Item, Reason
 from cleanupd.observe.archive_branch import REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
 from cleanupd.policy.plan import Decision, failure, kept_for
 from cleanupd.session import Session
 from cleanupd.system.disk import parents_of, walk
-from cleanupd.system.parallel import side_by_side
+from cleanupd.system.parallel import map_parallel_io
 from cleanupd.trash import store
-from cleanupd.trash.holds import folder_is_held, set_hold
-from cleanupd.trash.notes import change_notes, read_notes
+from cleanupd.trash.notes import change_notes, folder_is_held, read_notes, set_hold
 
 
 def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
@@ -72,9 +69,9 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     begun = intents.begin_new(session, "archive", repo, drafts)
     for source in outlook.reverted:  # which the new commit would otherwise forget
         set_hold(repo.git_dir, "lineage", str(checkout.top / source), True)
-    side_by_side(store.create, [intent.entry for intent in begun])
+    map_parallel_io(store.create, [intent.entry for intent in begun])
     _move_branch(session.git, repo.git_dir, outlook.branch, tip, commit)
-    done = side_by_side(lambda intent: (intent, store.mark_done(intent.entry).item("done")), begun)
+    done = map_parallel_io(lambda intent: (intent, store.mark_done(intent.entry).item("done")), begun)
     journal.finish(session.ledger, done, session.now())
     return [*items, *(item for _, item in done)]
 

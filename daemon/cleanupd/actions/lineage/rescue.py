@@ -7,13 +7,13 @@ from msgspec import structs
 
 from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name
 from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
-from cleanupd.git.history import touched_since
 from cleanupd.git.ignores import add_rules
 from cleanupd.git.layout import checkout_around
+from cleanupd.git.objects import touched_since
 from cleanupd.git.run import Git
 from cleanupd.model.entry import OwedSummary, WorktreeEntry
 from cleanupd.model.facts import Candidate, Proof
-from cleanupd.model.reasons import Ground, Reason
+from cleanupd.model.report import Ground, Reason
 from cleanupd.observe.archive_branch import names_spoken_for
 from cleanupd.observe.ignored import screen, withheld_from_summary
 from cleanupd.paths import real_path

@@ -17,7 +17,7 @@ from cleanupd.session import Session
 from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, writable
-from cleanupd.times import to_iso
+from cleanupd.text import to_iso
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cleanupd.errors import StepError
 from cleanupd.git import config
-from cleanupd.git.history import has_commits_on_no_branch
 from cleanupd.git.layout import ref_directory, uses_reftable
+from cleanupd.git.objects import has_commits_on_no_branch
 from cleanupd.git.refs import (
     RefChange,
     clashing_ref,

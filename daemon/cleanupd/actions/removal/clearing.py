@@ -11,6 +11,7 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.policy.plan import Decision, decide_removal, failure
 from cleanupd.session import Session
+from cleanupd.system.processes import stop_processes
 from cleanupd.trash import directories
 
 
@@ -44,7 +45,6 @@ def _clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[
     fresh = check_in_place(session, candidate, stop_processes=True)
     if not fresh.stops:
         return fresh
-    from cleanupd.system.stopping import stop_processes  # which loads psutil
 
     stop_processes(fresh.stops)
     return check_in_place(session, candidate)

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from cleanupd.git import lfs, objects
-from cleanupd.git.history import ancestors_among, read_parents
 from cleanupd.git.layout import ref_directory
+from cleanupd.git.objects import ancestors_among, read_parents
 from cleanupd.git.refs import RefChange, mend_reflog, ref_exists, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.repo import Repo
-from cleanupd.system.parallel import in_parallel
+from cleanupd.system.parallel import map_parallel
 from cleanupd.trash import store
 
 R = TypeVar("R", bound=Removal)
@@ -47,7 +47,7 @@ def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]
             listing += objects.objects_beyond(git, repo.git_dir, [entry.tip], _lasting_commits(repo))
             lfs.keep(large_files, lfs.pointed_to(git, repo.git_dir, listing), entry.large_files)
 
-    in_parallel(pack, entries)
+    map_parallel(pack, entries)
     update_refs(git, repo.git_dir, [RefChange("update", it.pin, it.pinned_instead or it.tip) for it in entries])
 
 

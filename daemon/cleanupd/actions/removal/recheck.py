@@ -12,9 +12,8 @@ from cleanupd.git.refs import private_objects, read_refs
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import Removal, WorktreeEntry
-from cleanupd.model.facts import Caches, Candidate, Interior, Users
-from cleanupd.model.notes import Notes
-from cleanupd.model.repo import Repo, Worktree
+from cleanupd.model.facts import Caches, Candidate, ProcessScan, TreeScan
+from cleanupd.model.repo import Notes, Repo, Worktree
 from cleanupd.observe.candidates import read_reflogs
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
@@ -23,10 +22,9 @@ from cleanupd.observe.trimming import ready_to_trim
 from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone, parents_of
-from cleanupd.system.parallel import in_parallel
-from cleanupd.system.processes import find_users
-from cleanupd.trash.holds import worktree_is_held
-from cleanupd.trash.notes import read_notes
+from cleanupd.system.parallel import map_parallel
+from cleanupd.system.processes import find_processes
+from cleanupd.trash.notes import read_notes, worktree_is_held
 
 _MOVED = "it has new commits, or another branch or place, since the check"
 
@@ -45,7 +43,7 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
     inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
     if worktree is None:
         return decide_removal(replace(candidate, moved_since=_MOVED), inspector.now)
-    users = find_users([worktree.path])[worktree.path]
+    users = find_processes([worktree.path])[worktree.path]
     candidate = _with_hold(candidate, read_notes(candidate.repo.git_dir))
     return decide_removal(_refreshed(session, inspector, candidate, worktree, users), inspector.now, stop_processes)
 
@@ -56,7 +54,7 @@ def check_in_trash(
     """The last check, once no new work can arrive by its path."""
     git = session.git
     homes = {entry.tree: entry.home for _, entry in batch if isinstance(entry, WorktreeEntry)}
-    users = find_users(homes, former_paths=homes)
+    users = find_processes(homes, former_paths=homes)
     linked = _linked_now(git, repo)
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked.values()))], session.now())
@@ -76,9 +74,9 @@ def check_in_trash(
             return candidate
         if candidate.missing_since is not None and not is_gone(worktree.path):
             return replace(candidate, moved_since="its directory has just come back")
-        return _refreshed(session, inspector, candidate, worktree, users.get(entry.tree, Users()), entry.tree)
+        return _refreshed(session, inspector, candidate, worktree, users.get(entry.tree, ProcessScan()), entry.tree)
 
-    return [decide_removal(candidate, inspector.now) for candidate in in_parallel(look, batch)]
+    return [decide_removal(candidate, inspector.now) for candidate in map_parallel(look, batch)]
 
 
 def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> list[Candidate]:
@@ -87,7 +85,7 @@ def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> 
     repo = replace(repo, linked=tuple(linked.values()))
     inspector = Inspector(session, [repo], session.now(), thorough=True)
     dependents = find_dependents(repo)
-    users = find_users(Path(it.target) for it in planned)
+    users = find_processes(Path(it.target) for it in planned)
     notes = read_notes(repo.git_dir)
 
     def look(old: Candidate) -> Candidate:
@@ -102,7 +100,7 @@ def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> 
             return replace(new, moved_since="its files have changed since the first check")
         return replace(new, caches=replace(new.caches, paths=_still_planned(old.caches, new.caches), spared=()))
 
-    return ready_to_trim(in_parallel(look, planned))
+    return ready_to_trim(map_parallel(look, planned))
 
 
 def _still_planned(planned: Caches, found: Caches) -> tuple[str, ...]:
@@ -136,9 +134,9 @@ def _refreshed(
     inspector: Inspector,
     old: Candidate,
     worktree: Worktree,
-    users: Users,
+    users: ProcessScan,
     moved_to: Path | None = None,
-    assumed: Interior | None = None,
+    assumed: TreeScan | None = None,
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
     old = inspector.agent_records.add_to(old, moved_to or worktree.path)

@@ -35,15 +35,13 @@ from cleanupd.errors import StepError, describe
 from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small
 from cleanupd.git.refs import read_refs
-from cleanupd.git.worktree_refs import move_admin_out
-from cleanupd.git.worktrees import branches_in_use_now
+from cleanupd.git.worktrees import branches_in_use_now, move_admin_out
 from cleanupd.ledger import journal
 from cleanupd.model import agent_tools
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Candidate, Dependent
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item
+from cleanupd.model.report import Item, Reason
 from cleanupd.observe.candidates import read_reflogs
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.leftovers import unused_branch
@@ -53,7 +51,7 @@ from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go, 
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, mode_of, parents_of
-from cleanupd.system.parallel import side_by_side
+from cleanupd.system.parallel import map_parallel_io
 from cleanupd.trash import directories, store
 
 
@@ -114,7 +112,7 @@ def _each(batch: list[_Job], step: Callable[[_Job], None]) -> None:
 
 
 def _side_by_side(batch: list[_Job], step: Callable[[_Job], None]) -> None:
-    side_by_side(lambda job: _each([job], step), batch)
+    map_parallel_io(lambda job: _each([job], step), batch)
 
 
 def _together(batch: list[_Job], step: Callable[[list[_Job]], None]) -> None:

@@ -7,12 +7,20 @@ from pathlib import Path
 from cleanupd.errors import StepError
 from cleanupd.git import config
 from cleanupd.git.files import reset_index
-from cleanupd.git.history import read_parents
 from cleanupd.git.layout import pointer_target, read_small
+from cleanupd.git.objects import read_parents
 from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
-from cleanupd.git.worktree_refs import drop_ref_copies, move_admin_back, move_admin_out
-from cleanupd.git.worktrees import Registry, add_locked, admin_of, born_at, points_back_to
+from cleanupd.git.worktrees import (
+    WorktreeIndex,
+    add_locked,
+    admin_of,
+    born_at,
+    drop_ref_copies,
+    move_admin_back,
+    move_admin_out,
+    points_back_to,
+)
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.paths import real_path
 from cleanupd.system import durable
@@ -27,7 +35,7 @@ def cut_off_from_git(entry: WorktreeEntry) -> None:
     durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.tree_scratch)
 
 
-def check_worktree_can_return(registry: Registry, entry: WorktreeEntry) -> None:
+def check_worktree_can_return(registry: WorktreeIndex, entry: WorktreeEntry) -> None:
     if os.path.lexists(entry.tree):
         directories.check_path_is_free(entry)
         directories.check_movable(entry.home)

@@ -17,15 +17,14 @@ from cleanupd.git.blobs import Blobs
 from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, WorktreeEntry
-from cleanupd.model.reasons import Reason
-from cleanupd.model.report import Item
+from cleanupd.model.report import Item, Reason
 from cleanupd.observe.entries import check_can_be_deleted, check_is_sound
 from cleanupd.policy.chores import Chore, chore_item, with_set_aside
 from cleanupd.policy.plan import failure, kept_for
-from cleanupd.policy.rules import describe_users
+from cleanupd.policy.rules import describe_processes
 from cleanupd.session import Session
-from cleanupd.system.parallel import batches, in_parallel, side_by_side
-from cleanupd.system.processes import find_users
+from cleanupd.system.parallel import batches, map_parallel, map_parallel_io
+from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
 
 _AT_ONCE = 64
@@ -41,7 +40,7 @@ def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], cho
             break
         session.setup.progress(f"Tidying the trash: {len(items)} of {len(entries)}")
         free = []
-        refusals = in_parallel(lambda entry: refusal(session, entry, chore), batch)
+        refusals = map_parallel(lambda entry: refusal(session, entry, chore), batch)
         for entry, users, why in zip(batch, late_writers(batch), refusals, strict=True):
             if why:
                 items.append(_left_stuck(session, sweep, entry, why, chore))
@@ -54,7 +53,7 @@ def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], cho
         if chore == "purged":  # which deletes refs, for which git takes one lock
             results = [(intent, finish(intent)) for intent in begun]
         else:
-            results = list(zip(begun, side_by_side(finish, begun), strict=True))
+            results = list(zip(begun, map_parallel_io(finish, begun), strict=True))
         journal.finish(session.ledger, [(it, item) for it, item in results if item.outcome == "done"], session.now())
         for intent, item in results:
             if item.outcome != "done":
@@ -76,8 +75,10 @@ def refusal(session: Session, entry: Entry, chore: Chore) -> str | None:
 
 def late_writers(entries: Sequence[Entry]) -> list[str | None]:
     """For each entry, the processes that are still at work in it."""
-    users = find_users(entry.tree for entry in entries if isinstance(entry, DirectoryEntry) and entry.holds_files)
-    return [describe_users(users.get(entry.tree)) if isinstance(entry, DirectoryEntry) else None for entry in entries]
+    users = find_processes(entry.tree for entry in entries if isinstance(entry, DirectoryEntry) and entry.holds_files)
+    return [
+        describe_processes(users.get(entry.tree)) if isinstance(entry, DirectoryEntry) else None for entry in entries
+    ]
 
 
 def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item:
@@ -104,8 +105,13 @@ def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item
 
 
 def _warn_if_out_of_reach(session: Session, entry: Entry) -> None:
-    if isinstance(entry, DirectoryEntry) and entry.aside and entry.state == "done" and not os.path.lexists(entry.annex):
-        session.warnings.append(f"{entry.annex} is out of reach. If it is only unmounted, delete it yourself.")
+    if (
+        isinstance(entry, DirectoryEntry)
+        and entry.aside
+        and entry.state == "done"
+        and not os.path.lexists(entry.fallback_trash)
+    ):
+        session.warnings.append(f"{entry.fallback_trash} is out of reach. If it is only unmounted, delete it yourself.")
 
 
 def _left_stuck(session: Session, sweep: int | None, entry: Entry, why: str, chore: Chore) -> Item:

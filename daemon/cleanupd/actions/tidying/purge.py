@@ -26,7 +26,7 @@ def purge(git: Git, entry: Entry) -> Deletion:
         pins.unpin(git, entry)
     deletion.raise_if_incomplete()
     if isinstance(entry, DirectoryEntry):
-        directories.drop_annex(entry)
+        directories.drop_fallback_trash(entry)
     store.drop_empty(entry)
     return deletion
 

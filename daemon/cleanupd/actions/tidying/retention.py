@@ -10,13 +10,13 @@ from typing import NamedTuple
 from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry
 from cleanupd.model.observed import Facts
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
+from cleanupd.model.report import Reason
 from cleanupd.policy.chores import chore_item, true_time
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone
 from cleanupd.trash import store
-from cleanupd.trash.directories import guard_annex
+from cleanupd.trash.directories import guard_fallback_trash
 
 _PARKED_MEMO = "parked entries"
 
@@ -34,7 +34,7 @@ def protect_entries(session: Session, repo: Repo, facts: Facts) -> None:
         time = true_time(seen, facts.now, facts.uptime)
         with suppress(OSError):  # as on a full disk. Nothing is purged meanwhile, and the next sweep tries again.
             if isinstance(seen, DirectoryEntry) and seen.aside:
-                guard_annex(seen)
+                guard_fallback_trash(seen)
             if time != (seen.corrected_time or seen.time) and (entry := store.load(seen.path)):
                 store.amend(entry, corrected_time=time)
             if seen.path in facts.unannounced and (entry := store.load(seen.path)):

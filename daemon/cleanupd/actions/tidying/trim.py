@@ -29,25 +29,23 @@ from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent
 from cleanupd.model.entry import TrimEntry
 from cleanupd.model.facts import Candidate
-from cleanupd.model.reasons import Reason
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item, Outcome
+from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.model.usage import KnownSize, size_key
-from cleanupd.observe.cache_parts import parts_made_by_tool
+from cleanupd.observe.caches import parts_made_by_tool
 from cleanupd.observe.entries import check_can_be_deleted
 from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.interior import walk_interior
 from cleanupd.observe.trimming import note_look
 from cleanupd.policy.chores import with_set_aside
 from cleanupd.policy.plan import kept_for
-from cleanupd.policy.rules import Obstacle, describe_users
+from cleanupd.policy.rules import Obstacle, describe_processes
 from cleanupd.policy.trims import Trim, decide_trim
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import delete, is_real_directory
-from cleanupd.system.mounts import read_mounts, within
-from cleanupd.system.parallel import side_by_side
-from cleanupd.system.processes import find_users
+from cleanupd.system.disk import delete, is_real_directory, paths_within, read_mounts
+from cleanupd.system.parallel import map_parallel_io
+from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
 from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved_caches
 from cleanupd.trash.set_aside import delete_caches
@@ -94,7 +92,7 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
             job.entry = _note_hand_edits(job.entry)  # one by one, as threads make this search three times as slow
         except Exception as error:
             _roll_back(session, job, _item(job.entry, "failed", describe(error)))
-    side_by_side(partial(_finish, session), [job for job in batch if job.result is None])
+    map_parallel_io(partial(_finish, session), [job for job in batch if job.result is None])
 
     results = [(job.intent, job.result) for job in batch if job.result]
     journal.finish(session.ledger, [pair for pair in results if pair[1].outcome == "done"], session.now())
@@ -137,11 +135,11 @@ def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[
     if whole_worktree:
         for entry, places in zip(entries, watched, strict=True):
             places.append(entry.home)
-    users = find_users(place for places in watched for place in places)
+    users = find_processes(place for places in watched for place in places)
     obstacles = []
     mounts = read_mounts()
     for caches, places in zip(moved, watched, strict=True):
-        used = next(filter(None, (describe_users(users[place]) for place in places)), None)
+        used = next(filter(None, (describe_processes(users[place]) for place in places)), None)
         obstacles.append(Obstacle(Reason.IN_USE, used) if used else _find_inside(caches, mounts))
     return obstacles
 
@@ -150,7 +148,7 @@ def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle 
     for path, place in caches.items():
         if not is_real_directory(place):
             continue
-        if within(place, mounts):
+        if paths_within(place, mounts):
             return Obstacle(Reason.MOUNT, f"a mount has appeared in {path}")
         try:
             interior, _ = walk_interior(place, tracked=(), skip=())

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 
 from cleanupd.errors import UsageError
-from cleanupd.model.reasons import Ground
-from cleanupd.model.report import Report
+from cleanupd.model.report import Ground, Report
 from cleanupd.model.request import Request
 from cleanupd.policy.worktree_rules import RULES
 from cleanupd.session import Setup

@@ -1,14 +1,22 @@
-"""Notes on a target that outlast a sweep: a registration, when it was first missed or last used, or a hold of 0.1."""
+"""Defines what the ledger remembers between runs, apart from its history.
 
+A mark is a fact about one target, such as its registered PR. A memo is a cached result, which is safe to lose.
+"""
+
+import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
+
+import msgspec
 
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 
 MarkType = Literal["hold", "registration", "missing", "seen"]
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,3 +63,27 @@ class RepoMarks:
 
     def pulls_for(self, issue: int | None) -> tuple[PullRef, ...]:
         return tuple(self._pulls.get(issue or 0, ()))
+
+
+def upcoming_key(repo: object) -> str:
+    return f"upcoming {repo}"
+
+
+@dataclass
+class Memos:
+    stored: dict[str, str] = field(default_factory=dict)  # as JSON
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        self.read.add(key)
+        try:
+            return msgspec.convert(json.loads(self.stored[key]), kind, str_keys=True)
+        except (KeyError, ValueError):
+            return None
+
+    def put(self, key: str, value: object) -> None:
+        text = json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
+        if self.stored.get(key) != text:
+            self.stored[key] = text
+            self.written.add(key)

@@ -1,4 +1,7 @@
-"""Bounding how long our own child processes may run."""
+"""Stops a run or its child processes, on a signal or at a deadline.
+
+SIGTERM and Ctrl-C stop a sweep at once while it only reads, and after the current action otherwise.
+"""
 
 import contextlib
 import math
@@ -6,10 +9,46 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 _LEAST_WAIT = 1.0
 _TIME_TO_TIDY = 2.0
+
+
+class Interrupted(BaseException):
+    pass
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._deferring = False
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        before = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Code in here looks at `received` between its actions."""
+        was_deferring = self._deferring
+        self._deferring = True
+        try:
+            yield
+        finally:
+            self._deferring = was_deferring
+
+    def _handle(self, number: int, frame: object) -> None:
+        self.received = number
+        if not self._deferring:
+            raise Interrupted
 
 
 @dataclass(frozen=True, slots=True)

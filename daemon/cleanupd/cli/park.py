@@ -8,7 +8,7 @@ import click
 from cleanupd.cli import context
 from cleanupd.cli.completion import kept_targets
 from cleanupd.cli.output import print_json
-from cleanupd.model.reasons import Ground
+from cleanupd.model.report import Ground
 
 _EPILOG = """\b
 Examples:
@@ -80,8 +80,8 @@ def _put_away(
     repos: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    from cleanupd.cli.sweep_report import print_report
-    from cleanupd.operations.ways_out import Selection, carry_out_preview, preview, put_away
+    from cleanupd.cli.report import print_report
+    from cleanupd.operations.manual_removal import Selection, carry_out_preview, preview, put_away
     from cleanupd.text import count, size
 
     ground = _GROUNDS[verb]

@@ -1,0 +1,150 @@
+"""Reads and writes the ledger's tables of present state: known repos, marks, memos and kept items."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+
+from cleanupd.ledger import journal
+from cleanupd.ledger.database import Ledger
+from cleanupd.model.facts import PullRef
+from cleanupd.model.observed import Facts
+from cleanupd.model.questions import RepoName
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Item
+from cleanupd.model.state import Mark, Memos
+
+_DAY = 86400
+
+_KEPT_COLUMNS = ("repo", "kind", "target", "outcome", "reason", "detail", "pr", "issue")
+
+
+@dataclass(frozen=True, slots=True)
+class KnownRepo:
+    path: Path
+    git_dir: Path
+    joined: bool  # swept although the config does not name it
+    unknown_hosts: tuple[str, ...]
+
+
+def known_repos(ledger: Ledger) -> list[KnownRepo]:
+    return [
+        KnownRepo(Path(path), Path(git_dir), bool(joined), tuple(json.loads(hosts)))
+        for path, git_dir, joined, hosts in ledger.execute("SELECT path, git_dir, joined, unknown_hosts FROM repos")
+    ]
+
+
+def remember_repos(ledger: Ledger, seen: Sequence[Repo], joined: bool | None = None) -> None:
+    before = {known.path: known for known in known_repos(ledger)}
+    rows = []
+    for repo in seen:
+        old = before.get(repo.path)
+        hosts = {r.repo.host for r in repo.remotes if r.repo.host and not r.on_known_forge}
+        unknown = tuple(sorted(hosts)) if repo.settings.proof != "git" else ()
+        now_joined = bool(old and old.joined) if joined is None else joined
+        if old != KnownRepo(repo.path, repo.git_dir, now_joined, unknown):
+            place = {"path": str(repo.path), "git_dir": str(repo.git_dir)}
+            rows.append(place | {"joined": now_joined, "unknown_hosts": json.dumps(unknown)})
+    if rows:
+        with ledger.transaction():
+            ledger.insert("repos", rows, or_replace=True)
+
+
+def read_marks(ledger: Ledger) -> list[Mark]:
+    rows = ledger.execute("SELECT type, repo, kind, target, born_ns, time, pull, issue FROM marks ORDER BY time")
+    return [
+        Mark(type_, repo, kind, target, born_ns, time, _decode_pull(pull), issue)
+        for type_, repo, kind, target, born_ns, time, pull, issue in rows
+    ]
+
+
+def change_marks(ledger: Ledger, add: Sequence[Mark] = (), drop: Sequence[Mark] = ()) -> None:
+    if not (add or drop):
+        return
+    with ledger.transaction():
+        for mark in drop:
+            key = (mark.type, mark.repo, mark.kind, mark.target, mark.born_ns)
+            ledger.execute("DELETE FROM marks WHERE (type, repo, kind, target, born_ns) = (?, ?, ?, ?, ?)", *key)
+        for mark in add:
+            pull = mark.pull and json.dumps([*astuple(mark.pull.repo), mark.pull.number])
+            ledger.insert("marks", [asdict(mark) | {"pull": pull}], or_replace=True)
+
+
+def _decode_pull(text: str | None) -> PullRef | None:
+    if text is None:
+        return None
+    host, owner, name, number = json.loads(text)
+    return PullRef(RepoName(host, owner, name), number)
+
+
+def load_memos(ledger: Ledger) -> Memos:
+    return Memos(dict(ledger.execute("SELECT key, value FROM memos")))
+
+
+def save_memos(ledger: Ledger, memos: Memos, now: float) -> None:
+    """Stores the memos that have changed, and drops those that no run has used for a week."""
+    with ledger.transaction():
+        ageing = {key for (key,) in ledger.execute("SELECT key FROM memos WHERE used < ?", now - _DAY)}
+        keys = memos.written | (memos.read & ageing)
+        ledger.insert("memos", [{"key": key, "value": memos.stored[key], "used": now} for key in keys], or_replace=True)
+        if ageing - keys:
+            ledger.execute("DELETE FROM memos WHERE used < ?", now - 7 * _DAY)
+
+
+@dataclass(frozen=True, slots=True)
+class KeptItem:
+    item: Item
+    since: float
+
+
+def read_kept_items(ledger: Ledger) -> list[KeptItem]:
+    rows = ledger.execute(f"SELECT since, {', '.join(_KEPT_COLUMNS)} FROM standing")
+    return [KeptItem(Item(*fields), since) for since, *fields in rows]
+
+
+def update_kept_items(
+    ledger: Ledger, sweep: int, items: Sequence[Item], whole_repos: Collection[str], now: float
+) -> None:
+    """Records what a sweep has kept. A `kept` event is written only when the reason changes.
+
+    An earlier item of one of `whole_repos` that is not among `items` is dropped.
+    """
+    before = {old.item.key: old for old in read_kept_items(ledger)}
+    gone = {key for key in before if key[0] in whole_repos} | ({item.key for item in items} & before.keys())
+    rows, news = [], []
+    for item in items:
+        if item.outcome not in ("kept", "failed"):
+            continue
+        gone.discard(item.key)
+        old = before.get(item.key)
+        if old and (old.item.outcome, old.item.reason) != (item.outcome, item.reason):
+            old = None
+        if old is None and item.action is None:  # the journal has the result of an action already
+            news.append(item)
+        if old is None or old.item.detail != item.detail:
+            rows.append({name: getattr(item, name) for name in _KEPT_COLUMNS} | {"since": old.since if old else now})
+    if not (rows or gone):
+        return
+    with ledger.transaction():
+        for item in news:
+            journal.record(ledger, item, now, sweep)
+        for key in gone:
+            ledger.execute("DELETE FROM standing WHERE (repo, kind, target) = (?, ?, ?)", *key)
+        ledger.insert("standing", rows, or_replace=True)
+
+
+def record_seen(ledger: Ledger, facts: Facts) -> None:
+    """Which repos there are, which directories are missing or in use, and which marks ended with their worktree."""
+    remember_repos(ledger, facts.repos)
+    # A registration also ties a PR to its issue, and that outlives the worktree.
+    drop = [mark for marks in facts.marks.values() for mark in marks.orphans if mark.issue is None]
+    add = []
+    for it in facts.candidates:
+        missed = facts.marks[it.repo.path].on("missing", it.kind, it.target)
+        if it.worktree and it.missing_since is not None and missed is None:
+            add.append(Mark("missing", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, it.missing_since))
+        elif missed and it.missing_since is None:
+            drop.append(missed)
+        if it.worktree and it.users and it.users.processes and not (it.ground and it.ground.by_hand):
+            add.append(Mark("seen", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, facts.now))
+    change_marks(ledger, add, drop)
