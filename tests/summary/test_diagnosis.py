@@ -1,6 +1,6 @@
 import pytest
 
-from cleanupd.summary.failing_tests import abridge
+from cleanupd.summary.failing_tests import shorten_error
 from cleanupd.summary.stored import render
 from tests.summary.artifacts import iterations, make_folder, pytest_output, summary_of, wide_output
 
@@ -150,7 +150,7 @@ def test_the_last_end_to_end_run(tmp_path, files, said):
     ],
 )
 def test_a_long_error_keeps_its_point(tmp_path, error, short):
-    assert abridge(error, 70) == short
+    assert shorten_error(error, 70) == short
     summary = summary_of(tmp_path, iterations(pytest_output(95, failing={"test_a": error})))
     assert error[-10:] in summary.recommendations[0]
 

@@ -1,4 +1,4 @@
-"""From a folder to its summary."""
+"""Builds the summary of a lineage folder, and decides its outcome."""
 
 import os
 from collections.abc import Collection
@@ -6,15 +6,15 @@ from pathlib import Path
 
 from cleanupd.summary.artifacts import is_testing_folder, issue_number
 from cleanupd.summary.diagnosis import diagnose
-from cleanupd.summary.evidence import Evidence, gather
+from cleanupd.summary.evidence import Evidence, gather_evidence
 from cleanupd.summary.findings import what_didnt_work, what_worked
-from cleanupd.summary.iterations import coverage_gap, describe_stall, set_aside, stalls
+from cleanupd.summary.iterations import coverage_gap, describe_skipped, describe_stall, find_stalls
 from cleanupd.summary.key_artifacts import key_artifacts
-from cleanupd.summary.model import FORMAT, ArchiveNote, Ending, Iteration, Summary
-from cleanupd.summary.objections import objections
+from cleanupd.summary.model import FORMAT, ArchiveNote, Iteration, PipelineOutcome, Summary
+from cleanupd.summary.objections import collect_objections
 from cleanupd.summary.phrases import cite, percent, quote
-from cleanupd.summary.readers.documents import title
 from cleanupd.summary.readers.folder import FolderReader
+from cleanupd.summary.readers.title_and_target import read_title
 from cleanupd.summary.recommendations import recommendations
 from cleanupd.text import count
 
@@ -22,21 +22,24 @@ from cleanupd.text import count
 def summarise(
     path: Path, note: ArchiveNote | None = None, coverage_target: float | None = None, withheld: Collection[str] = ()
 ) -> Summary:
-    """The folder's name gives only its issue and stage, so `7-testing` and `7-testing-2` summarise alike."""
+    """Returns the summary of the lineage folder at `path`, leaving out the `withheld` files.
+
+    The folder's name gives only its issue and stage, so `7-testing` and `7-testing-2` get the same summary.
+    """
     name = os.path.basename(os.path.abspath(path))
     folder = FolderReader(path, withheld)
     is_percentage = coverage_target is not None and 0 <= coverage_target <= 100
-    evidence = gather(folder, float(coverage_target or 0) if is_percentage else None)
+    evidence = gather_evidence(folder, float(coverage_target or 0) if is_percentage else None)
     outcome, reason = _outcome(folder, name, evidence)
     diagnoses = diagnose(evidence)
-    if outcome == "SUCCESS" and (failed := [one for one in diagnoses if one.kind == "end-to-end"]):
+    if outcome == "SUCCESS" and (failed := [diagnosis for diagnosis in diagnoses if diagnosis.kind == "end-to-end"]):
         reason += " " + cite("But the end-to-end run failed", *failed[0].filenames)
-    raised = objections(evidence.verdicts, is_settled=outcome == "SUCCESS" or evidence.is_review_superseded)
-    stalled = stalls(evidence.measurements)
+    raised = collect_objections(evidence.verdicts, is_settled=outcome == "SUCCESS" or evidence.is_review_superseded)
+    stalled = find_stalls(evidence.measurements)
     return Summary(
         format=FORMAT,
         issue_number=issue_number(name),
-        title=title(folder),
+        title=read_title(folder),
         outcome=outcome,
         outcome_reason=reason,
         archive=note and ArchiveNote(note.reason, quote(note.detail), note.completed_at),
@@ -45,7 +48,7 @@ def summarise(
         coverage_target_file=evidence.target_file,
         iterations=len(evidence.iterations),
         stall_detected=bool(stalled),
-        stall_iteration=stalled[0][1].of.iteration if stalled else None,
+        stall_iteration=stalled[0][1].test_run.iteration if stalled else None,
         stall_evidence=describe_stall(stalled) if stalled else None,
         coverage_gaps=[coverage_gap(measurement) for measurement in evidence.measurements],
         test_runs=evidence.iterations,
@@ -61,21 +64,22 @@ def summarise(
 
 
 def summarise_again(path: Path, earlier: Summary, withheld: Collection[str] = ()) -> Summary:
-    """Keeps what only the earlier summary knows: the archive note and the pipeline's target."""
+    """Returns a new summary that keeps the archive note and the pipeline's target, which only `earlier` records."""
     return summarise(path, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target, withheld)
 
 
-def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[Ending, str]:
+def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[PipelineOutcome, str]:
+    """Returns the folder's outcome, and a sentence that gives the reason."""
     if evidence.iterations:
         last = evidence.iterations[-1]
         which = "The only iteration" if last.iteration == 1 else f"The last of {last.iteration} iterations"
-        return last.outcome, cite(f"{which} {_ending(last, evidence.target)}", last.filename)
+        return last.outcome, cite(f"{which} {_describe_last_iteration(last, evidence.target)}", last.filename)
     if not folder.artifacts:
         return "UNKNOWN", "The folder has no artifacts."
     if is_testing_folder(name):
         return "UNKNOWN", "This testing folder has no test run (NNN-green-phase.txt) to judge."
-    if evidence.filed:
-        return "SUCCESS", cite("The work was filed", evidence.filed)
+    if evidence.filed_path:
+        return "SUCCESS", cite("The work was filed", evidence.filed_path)
     if not evidence.verdicts:
         return "UNKNOWN", "The folder has no test run, and no verdict that can be read."
     verdict = evidence.verdicts[-1]
@@ -84,7 +88,7 @@ def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[Endin
     return "FAILURE", cite("The last verdict blocked the work", verdict.filename)
 
 
-def _ending(last: Iteration, target: float | None) -> str:
+def _describe_last_iteration(last: Iteration, target: float | None) -> str:
     if last.problem == "unreadable":
         return "left output that cannot be read as a test run"
     if last.problem:
@@ -96,4 +100,4 @@ def _ending(last: Iteration, target: float | None) -> str:
     if target is None and last.outcome == "FAILURE" and not last.failed:
         goal = "a threshold missed"
     measured = "coverage not measured" if last.coverage is None else f"{percent(last.coverage)} coverage"
-    return f"{tests}{set_aside(last)}, with {measured} and {goal}"
+    return f"{tests}{describe_skipped(last)}, with {measured} and {goal}"

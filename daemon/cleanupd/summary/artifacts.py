@@ -1,4 +1,4 @@
-"""How a lineage folder is laid out: its issue number, and its artifacts in order, run by run."""
+"""Lists the artifacts of a lineage folder in order, and reads the issue number from the folder's name."""
 
 import os
 import re
@@ -6,35 +6,36 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-LARGEST_ISSUE = 2**31 - 1
+MAX_ISSUE_NUMBER = 2**31 - 1
 SUMMARY_STEM = "learning-summary"
 
 _FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
-# The prefix is an id with a digit, as in `Mill2-0031-003-verdict.md`, and not `old-`. A prompt's name holds a path.
-_NUMBERED = re.compile(r"(?!prompt-|response-|[._])([^0-9]*[0-9].*?-)??([0-9]{3,})-(?![0-9]{3,}-)(.+)", re.DOTALL)
-_TESTING = re.compile(r"-testing(?:-n?[0-9]+)*$")  # also an older attempt (-n1), or a name that was taken (-2)
-_RUN_STARTERS = ("lld.md", "issue.md")
+# A name may start with an id that has a digit: `Mill2-0031-003-verdict.md` is an artifact, `old-003-verdict.md` is not.
+# The names of prompts and responses hold a path, whose digits are no artifact number.
+_ARTIFACT_NAME = re.compile(r"(?!prompt-|response-|[._])([^0-9]*[0-9].*?-)??([0-9]{3,})-(?![0-9]{3,}-)(.+)", re.DOTALL)
+_TESTING_SUFFIX = re.compile(r"-testing(?:-n?[0-9]+)*$")  # also an older attempt (-n1), or a name that was taken (-2)
+_KINDS_THAT_START_A_RUN = ("lld.md", "issue.md")
 
 
 @dataclass(frozen=True, slots=True)
 class Artifact:
     path: str  # relative to the lineage folder
     kind: str  # `green-phase.txt` for `007-green-phase.txt`; empty for a file with no number
-    run: int
+    run: int  # which attempt of the pipeline wrote the file
     prefix: str = ""
 
 
 def issue_number(folder_name: str) -> int | None:
     match = _FOLDER_NUMBER.match(folder_name)
-    return int(match[1]) if match and 0 < int(match[1]) <= LARGEST_ISSUE else None
+    return int(match[1]) if match and 0 < int(match[1]) <= MAX_ISSUE_NUMBER else None
 
 
 def is_testing_folder(folder_name: str) -> bool:
-    return _TESTING.search(folder_name) is not None
+    return _TESTING_SUFFIX.search(folder_name) is not None
 
 
 def list_artifacts(folder: Path, on_error: Callable[[OSError], None] | None = None) -> list[Artifact]:
-    """Flat files first, then each subfolder. Symlinked folders are not entered."""
+    """Returns the files at the top of `folder`, then those of each subfolder. Symlinked folders are not entered."""
     artifacts: list[Artifact] = []
     run = 0
     for parent, subfolders, names in os.walk(folder, onerror=on_error):
@@ -43,7 +44,7 @@ def list_artifacts(folder: Path, on_error: Callable[[OSError], None] | None = No
         in_run = False
         for _, name, kind, prefix in sorted(map(_parse_name, names)):
             if kind:
-                if kind in _RUN_STARTERS or not in_run:
+                if kind in _KINDS_THAT_START_A_RUN or not in_run:
                     run += 1
                 in_run = True
             artifacts.append(Artifact(os.path.join(subfolder, name), kind, run, prefix))
@@ -51,5 +52,6 @@ def list_artifacts(folder: Path, on_error: Callable[[OSError], None] | None = No
 
 
 def _parse_name(name: str) -> tuple[float, str, str, str]:
-    match = _NUMBERED.fullmatch(name)
+    """Returns the number, name, kind and prefix of a file. A file with no number sorts last."""
+    match = _ARTIFACT_NAME.fullmatch(name)
     return (int(match[2]), name, match[3], match[1] or "") if match else (float("inf"), name, "", "")

@@ -1,4 +1,4 @@
-"""Summarising a folder on request, and saving that beside whatever summaries it has."""
+"""Summarises a folder for `cleanupd summarize`, and saves the result beside the folder's earlier summaries."""
 
 import os
 from collections.abc import Collection
@@ -14,6 +14,7 @@ from cleanupd.system import durable
 
 
 def lineage_folder(argument: str) -> Path:
+    """Returns the real path of the folder that the user named. Raises `UsageError` if it cannot be listed."""
     try:
         os.scandir(argument).close()
     except OSError as error:
@@ -23,16 +24,17 @@ def lineage_folder(argument: str) -> Path:
 
 
 def current_summary(folder: Path, withheld: Collection[str] = ()) -> Summary:
+    """Summarises the folder again, keeping the archive note and target of its newest readable summary."""
     earlier = next(filter(None, (load(folder, stem) for stem in stored_stems(folder))), None)
     return summarise_again(folder, earlier, withheld) if earlier else summarise(folder, withheld=withheld)
 
 
 def save(folder: Path, summary: Summary) -> tuple[Path, bool]:
-    """The Markdown file's path, and whether anything had to be written."""
+    """Writes the summary unless it is already stored. Returns the Markdown's path, and whether a file was written."""
     newest = stored_stems(folder)[:1]
     stem = newest[0] if newest and load(folder, newest[0]) == summary else free_stem(folder)
     contents = encode(summary)
-    # The JSON goes first: after a crash between the two, the next run recognises it and adds the Markdown.
+    # The JSON is written first, so after a crash the next run recognises the summary and adds the Markdown.
     missing = [suffix for suffix in (".json", ".md") if not os.path.lexists(folder / (stem + suffix))]
     try:
         for suffix in missing:

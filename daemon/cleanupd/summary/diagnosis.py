@@ -1,15 +1,15 @@
-"""The troubles that the figures hide. Advice is given only once these are known."""
+"""Detects what test figures hide: placeholders, XFAIL marks, a wrong coverage scope and a failed end-to-end run."""
 
 from cleanupd.summary.evidence import Evidence
-from cleanupd.summary.failing_tests import abridge, by_error, placeholders
-from cleanupd.summary.iterations import Measurement, any_passed, describe_run_trouble
+from cleanupd.summary.failing_tests import group_by_error, placeholder_failures, shorten_error
+from cleanupd.summary.iterations import Measurement, any_passed, describe_test_failure
 from cleanupd.summary.model import Diagnosis, Iteration
-from cleanupd.summary.phrases import clip, percent, short_name
+from cleanupd.summary.phrases import percent, short_name, truncate
 from cleanupd.text import count, some
 
-_FEWEST_IDLE_FILES = 2
-_FEWEST_IDLE_FILES_WITHOUT_A_PASS = 15  # failing tests leave the work's own files idle too
-_LEAP = 3
+_MIN_BARELY_RUN_FILES = 2
+_MIN_BARELY_RUN_FILES_IF_FAILING = 15  # when tests fail, even the files under test barely run
+_SCOPE_GROWTH_FACTOR = 3
 
 
 def diagnose(evidence: Evidence) -> list[Diagnosis]:
@@ -18,23 +18,23 @@ def diagnose(evidence: Evidence) -> list[Diagnosis]:
 
 
 def _placeholder_tests(evidence: Evidence) -> Diagnosis | None:
-    # A last iteration that timed out has not written them.
-    last = next((one for one in reversed(evidence.last_run) if not one.problem), None)
-    unwritten = placeholders(last.failures, any_passed=any_passed(last)) if last else []
+    # Skip iterations with no result: a final timeout does not mean that the placeholders were filled in.
+    last = next((result for result in reversed(evidence.last_run) if not result.problem), None)
+    unwritten = placeholder_failures(last.failures, any_passed=any_passed(last)) if last else []
     if last is None or not unwritten:
         return None
     failed = last.failed or 0
     are = "are unwritten placeholders, which fail"
     if failed == 1:
-        which = f"The failing test of iteration {last.iteration} is an unwritten placeholder, which fails"
+        subject = f"The failing test of iteration {last.iteration} is an unwritten placeholder, which fails"
     elif len(unwritten) == failed:
-        which = f"All {failed} failing tests of iteration {last.iteration} {are}"
+        subject = f"All {failed} failing tests of iteration {last.iteration} {are}"
     else:
-        bound = "At least " if failed > len(last.failures) else ""
+        at_least = "At least " if failed > len(last.failures) else ""
         are = are if len(unwritten) > 1 else "is an unwritten placeholder, which fails"
-        which = f"{bound}{len(unwritten)} of the {failed} failing tests of iteration {last.iteration} {are}"
-    error = abridge(by_error(unwritten)[0][0] or "", 120)
-    text = f"{which} whatever the code does: {error}"
+        subject = f"{at_least}{len(unwritten)} of the {failed} failing tests of iteration {last.iteration} {are}"
+    error = shorten_error(group_by_error(unwritten)[0][0] or "", 120)
+    text = f"{subject} whatever the code does: {error}"
     return Diagnosis(kind="placeholder-tests", text=text, filenames=[last.filename])
 
 
@@ -42,10 +42,10 @@ def _xfail(evidence: Evidence) -> Diagnosis | None:
     if not evidence.iterations or not evidence.iterations[-1].xfailed:
         return None
     *earlier, last = evidence.last_run
-    failed_in = {failure.test: one for one in earlier for failure in one.failures}
+    failed_in = {failure.test: result for result in earlier for failure in result.failures}
     if marked := [test for test in failed_in if test in evidence.xfailed_tests]:
-        names = some([clip(short_name(test), 80) for test in marked])
-        before = max((failed_in[test] for test in marked), key=lambda one: one.iteration)
+        names = some([truncate(short_name(test), 80) for test in marked])
+        before = max((failed_in[test] for test in marked), key=lambda result: result.iteration)
         text = f"{names} failed, and then {'was' if len(marked) == 1 else 'were'} marked XFAIL and not mended"
         return Diagnosis(kind="xfail", text=text, filenames=[before.filename, last.filename])
     for before in reversed(earlier):
@@ -73,16 +73,17 @@ def _wrong_scope(evidence: Evidence) -> Diagnosis | None:
     if last is None or evidence.target is None or last.coverage >= evidence.target:
         return None
     spread = last.table.spread
-    filenames = [last.of.filename]
-    if last.coverage == 0 and any_passed(last.of):
+    filenames = [last.test_run.filename]
+    if last.coverage == 0 and any_passed(last.test_run):
         text = "Coverage measured the wrong code: tests pass, yet they run none of it"
-    elif narrow := _narrower(evidence.measurements, last):
-        filenames.insert(0, narrow.of.filename)
+    elif narrow := _earlier_narrower_measurement(evidence.measurements, last):
+        filenames.insert(0, narrow.test_run.filename)
         text = (
-            f"Coverage measured more than this work: {last.of.statements} statements in iteration {last.of.iteration}"
-            f", against {narrow.of.statements} at {percent(narrow.coverage)} in iteration {narrow.of.iteration}"
+            f"Coverage measured more than this work: {last.test_run.statements} statements "
+            f"in iteration {last.test_run.iteration}, against {narrow.test_run.statements} "
+            f"at {percent(narrow.coverage)} in iteration {narrow.test_run.iteration}"
         )
-    elif _is_mostly_idle(last):
+    elif _are_most_files_barely_run(last):
         text = (
             f"Coverage seems to have measured more than this work: the tests barely run {spread.barely_run} of its "
             f"{spread.files} files, which hold {spread.missed_in_barely_run} of the {last.table.missed} missed"
@@ -90,28 +91,30 @@ def _wrong_scope(evidence: Evidence) -> Diagnosis | None:
         )
     else:
         return None
-    if spread.most_run and any_passed(last.of):
+    if spread.most_run and any_passed(last.test_run):
         text += f", while {spread.most_run[1]} is at {percent(spread.most_run[2])}"
     return Diagnosis(kind="wrong-scope", text=text, filenames=filenames)
 
 
-def _narrower(measurements: list[Measurement], last: Measurement) -> Measurement | None:
-    """An earlier measurement that the last one dwarfs with files that the tests barely run."""
+def _earlier_narrower_measurement(measurements: list[Measurement], last: Measurement) -> Measurement | None:
+    """Returns an earlier measurement of far fewer statements, if `last` is inflated by files that barely run."""
     spread = last.table.spread
-    if spread.barely_run < _FEWEST_IDLE_FILES or spread.missed_in_barely_run * 2 < (last.table.missed or 0):
+    if spread.barely_run < _MIN_BARELY_RUN_FILES or spread.missed_in_barely_run * 2 < (last.table.missed or 0):
         return None
     for before in reversed(measurements):
-        is_dwarfed = 0 < (before.of.statements or 0) * _LEAP <= (last.of.statements or 0)
-        if is_dwarfed and before.of.run == last.of.run and before.coverage > last.coverage:
+        is_much_smaller = (
+            0 < (before.test_run.statements or 0) * _SCOPE_GROWTH_FACTOR <= (last.test_run.statements or 0)
+        )
+        if is_much_smaller and before.test_run.run == last.test_run.run and before.coverage > last.coverage:
             return before
     return None
 
 
-def _is_mostly_idle(last: Measurement) -> bool:
+def _are_most_files_barely_run(last: Measurement) -> bool:
     spread = last.table.spread
-    mostly_passing = (last.of.passed or 0) > (last.of.failed or 0) and not last.of.problem
+    mostly_passing = (last.test_run.passed or 0) > (last.test_run.failed or 0) and not last.test_run.problem
     return (
-        spread.barely_run >= (_FEWEST_IDLE_FILES if mostly_passing else _FEWEST_IDLE_FILES_WITHOUT_A_PASS)
+        spread.barely_run >= (_MIN_BARELY_RUN_FILES if mostly_passing else _MIN_BARELY_RUN_FILES_IF_FAILING)
         and spread.barely_run * 2 >= spread.files
         and spread.missed_in_barely_run * 4 >= (last.table.missed or 0) * 3
     )
@@ -121,5 +124,5 @@ def _end_to_end(evidence: Evidence) -> Diagnosis | None:
     run = evidence.end_to_end
     if run is None or not (run.log.failed or run.log.problem in ("collection-error", "timeout", "crash")):
         return None
-    which = "The end-to-end run failed" if run.is_latest else "The end-to-end run failed, and was not repeated"
-    return Diagnosis(kind="end-to-end", text=f"{which}; {describe_run_trouble(run.log)}", filenames=[run.filename])
+    subject = "The end-to-end run failed" if run.is_latest else "The end-to-end run failed, and was not repeated"
+    return Diagnosis(kind="end-to-end", text=f"{subject}; {describe_test_failure(run.log)}", filenames=[run.filename])

@@ -1,23 +1,23 @@
-"""All that a folder shows, read once."""
+"""Reads a folder's test runs, reviews and coverage target once, for the rest of the analysis to share."""
 
 from dataclasses import dataclass
 
 from cleanupd.summary.artifacts import Artifact
-from cleanupd.summary.iterations import Measurement, judge
+from cleanupd.summary.iterations import Measurement, judge_iteration
 from cleanupd.summary.model import Iteration, Verdict
-from cleanupd.summary.readers.documents import stated_target
 from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.readers.runs.read import read_run
 from cleanupd.summary.readers.runs.run_log import RunLog
+from cleanupd.summary.readers.title_and_target import stated_target
 from cleanupd.summary.readers.verdicts import VERDICT_KINDS, read_verdicts
 from cleanupd.text import printable
 
 
 @dataclass(frozen=True, slots=True)
-class EndToEnd:
+class EndToEndRun:
     filename: str
     log: RunLog
-    is_latest: bool  # no iteration came after it
+    is_latest: bool  # no iteration came after this end-to-end run
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,39 +26,41 @@ class Evidence:
     target_file: str | None
     iterations: list[Iteration]
     measurements: list[Measurement]
-    xfailed_tests: set[str]  # that the last iteration names
-    end_to_end: EndToEnd | None
+    xfailed_tests: set[str]  # the tests that the last iteration names as XFAIL
+    end_to_end: EndToEndRun | None
     verdicts: list[Verdict]
     is_review_superseded: bool  # a later run reached its tests
-    filed: str | None
+    filed_path: str | None  # the path of the last `filed.json`
 
     @property
     def last_run(self) -> list[Iteration]:
-        return [one for one in self.iterations if one.run == self.iterations[-1].run]
+        """Returns the iterations of the pipeline's last run."""
+        return [iteration for iteration in self.iterations if iteration.run == self.iterations[-1].run]
 
     @property
     def last_measurement(self) -> Measurement | None:
-        """None unless the last iteration made it: an earlier one is of other code."""
-        is_current = self.measurements and self.measurements[-1].of is self.iterations[-1]
+        """Returns the last iteration's measurement, if it made one. Earlier measurements are of older code."""
+        is_current = self.measurements and self.measurements[-1].test_run is self.iterations[-1]
         return self.measurements[-1] if is_current else None
 
 
-def gather(folder: FolderReader, fallback_target: float | None) -> Evidence:
+def gather_evidence(folder: FolderReader, fallback_target: float | None) -> Evidence:
+    """Reads the folder's artifacts. `fallback_target` is used only if no artifact states a coverage target."""
     logs = [(artifact, read_run(folder, artifact)) for artifact in folder.of_kind("green-phase.txt")]
-    required = [(log.coverage.target, artifact) for artifact, log in logs if log.coverage.target is not None]
-    stated = required[-1] if required else stated_target(folder)
+    targets_in_logs = [(log.coverage.target, artifact) for artifact, log in logs if log.coverage.target is not None]
+    stated = targets_in_logs[-1] if targets_in_logs else stated_target(folder)
     target = stated[0] if stated else fallback_target
 
     iterations: list[Iteration] = []
     measurements: list[Measurement] = []
     for number, (artifact, log) in enumerate(logs, 1):
-        iteration = judge(number, artifact, log, target, measurements[-1].of if measurements else None)
+        iteration = judge_iteration(number, artifact, log, target, measurements[-1].test_run if measurements else None)
         iterations.append(iteration)
         if iteration.coverage is not None:
             measurements.append(Measurement(iteration, iteration.coverage, log.coverage))
 
     reviews = folder.of_kind(*VERDICT_KINDS)
-    filed = folder.of_kind("filed.json")
+    filings = folder.of_kind("filed.json")
     return Evidence(
         target=target,
         target_file=printable(stated[1].path) if stated else None,
@@ -68,16 +70,16 @@ def gather(folder: FolderReader, fallback_target: float | None) -> Evidence:
         end_to_end=_end_to_end(folder, logs[-1][0] if logs else None),
         verdicts=read_verdicts(folder),
         is_review_superseded=bool(reviews and iterations and iterations[-1].run > reviews[-1].run),
-        filed=printable(filed[-1].path) if filed else None,
+        filed_path=printable(filings[-1].path) if filings else None,
     )
 
 
-def _end_to_end(folder: FolderReader, last_iteration: Artifact | None) -> EndToEnd | None:
-    """The last one, unless it belongs to an earlier run."""
+def _end_to_end(folder: FolderReader, last_iteration: Artifact | None) -> EndToEndRun | None:
+    """Returns the last end-to-end result, unless that result belongs to an earlier run than the last iteration."""
     results = folder.of_kind("e2e-results.txt")
     if not results or (last_iteration and results[-1].run < last_iteration.run):
         return None
     artifact = results[-1]
     order = folder.artifacts.index
     is_latest = last_iteration is None or order(artifact) > order(last_iteration)
-    return EndToEnd(printable(artifact.path), read_run(folder, artifact), is_latest)
+    return EndToEndRun(printable(artifact.path), read_run(folder, artifact), is_latest)

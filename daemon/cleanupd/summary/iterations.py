@@ -1,4 +1,4 @@
-"""Judges each test run, says why it fell short, and finds the stall."""
+"""Judges each iteration of the tests, says why it fell short, and finds stalls."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -6,18 +6,18 @@ from itertools import pairwise
 from msgspec import structs
 
 from cleanupd.summary.artifacts import Artifact
-from cleanupd.summary.failing_tests import abridge, by_error
-from cleanupd.summary.model import CoverageGap, Ending, Iteration
-from cleanupd.summary.phrases import cite, clip, numbered, percent, short_name
+from cleanupd.summary.failing_tests import group_by_error, shorten_error
+from cleanupd.summary.model import CoverageGap, Iteration, PipelineOutcome
+from cleanupd.summary.phrases import cite, percent, short_name, truncate, with_numbers
 from cleanupd.summary.readers.runs.coverage_table import CoverageTable
 from cleanupd.summary.readers.runs.run_log import RunLog
 from cleanupd.text import count, printable, some
 
-# A statement count that moves this much is more than an edit between iterations.
+# A statement count that changes by this factor means that other code is measured, not just that code was edited.
 _SCOPE_FACTOR = 1.5
-_SCOPE_FACTOR_OF_AS_MANY_FILES = 8
-COMPILED = ("cargo", "go")
-PROBLEMS = {
+_SCOPE_FACTOR_IF_SAME_FILE_COUNT = 8
+COMPILED_RUNNERS = ("cargo", "go")
+PROBLEM_LABELS = {
     "collection-error": "collection error",
     "timeout": "timeout",
     "missing-command": "missing command",
@@ -31,23 +31,26 @@ PROBLEMS = {
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """An iteration that measured coverage."""
+    """Holds an iteration that measured coverage, with the percentage and the coverage table."""
 
-    of: Iteration
+    test_run: Iteration
     coverage: float
     table: CoverageTable
 
 
-def judge(number: int, artifact: Artifact, log: RunLog, target: float | None, before: Iteration | None) -> Iteration:
-    """`before` is the measured iteration before this one."""
+def judge_iteration(
+    number: int, artifact: Artifact, log: RunLog, target: float | None, last_measured: Iteration | None
+) -> Iteration:
+    """Returns the iteration that `log` records, with its outcome and root cause."""
     coverage = None if log.no_data else log.coverage.total
     target = target if log.coverage.target is None else log.coverage.target
-    # The runner's own word comes first: 94.996 prints as 95.00, yet misses 95.
+    # Trust the runner's own verdict over the printed figure: 94.996 prints as 95.00, yet misses 95.
     reached = log.coverage.reached
     if reached is None:
         reached = target is None or (coverage or 0) >= target
-    test_trouble = describe_run_trouble(log)
-    coverage_trouble = _coverage_trouble(log, coverage)
+    test_cause = describe_test_failure(log)
+    coverage_cause = _describe_missing_coverage(log, coverage)
+    unmeasured_cause = _join_causes([test_cause if log.problem else "", coverage_cause])
     iteration = Iteration(
         iteration=number,
         filename=printable(artifact.path),
@@ -60,41 +63,43 @@ def judge(number: int, artifact: Artifact, log: RunLog, target: float | None, be
         failures=log.failures,
         problem=log.problem,
         no_data=log.no_data,
-        unmeasured_cause=_joined([test_trouble if log.problem else "", coverage_trouble]) if coverage is None else None,
+        unmeasured_cause=unmeasured_cause if coverage is None else None,
         root_cause=None,
         runner=log.runner,
         files=log.coverage.spread.files or None,
         xfailed=log.xfailed,
         skipped=log.skipped,
     )
-    causes = [test_trouble, coverage_trouble if log.no_data or target is not None else ""]
-    if before and is_scope_change(before, iteration):
-        causes.append(f"scope changed from {before.statements} to {iteration.statements} statements")
-    if coverage is not None and not reached and not test_trouble:
-        causes.append(f"no test fails, but {_untested(log.coverage)}")
-    return structs.replace(iteration, root_cause=_joined(causes))
+    causes = [test_cause, coverage_cause if log.no_data or target is not None else ""]
+    if last_measured and is_scope_change(last_measured, iteration):
+        causes.append(f"scope changed from {last_measured.statements} to {iteration.statements} statements")
+    if coverage is not None and not reached and not test_cause:
+        causes.append(f"no test fails, but {_describe_untested(log.coverage)}")
+    return structs.replace(iteration, root_cause=_join_causes(causes))
 
 
 def any_passed(iteration: Iteration) -> bool:
+    """Tells whether a test passed, also where the runner does not count passing tests."""
     return bool(iteration.passed) or (iteration.passed is None and iteration.failed == 0 and not iteration.problem)
 
 
-def set_aside(run: Iteration | RunLog) -> str:
-    """`, leaving aside 2 marked XFAIL and 1 skipped`, or nothing."""
+def describe_skipped(run: Iteration | RunLog) -> str:
+    """Returns a clause such as `, leaving aside 2 marked XFAIL and 1 skipped`, or an empty string."""
     counts = {"marked XFAIL": run.xfailed, "skipped": run.skipped}
     parts = [f"{number} {how}" for how, number in counts.items() if number]
     return f", leaving aside {' and '.join(parts)}" if parts else ""
 
 
 def is_scope_change(before: Iteration, after: Iteration) -> bool:
+    """Tells whether the statement counts differ so much that the two iterations measured different code."""
     if before.statements is None or after.statements is None or before.statements == after.statements:
         return False
-    factor = _SCOPE_FACTOR_OF_AS_MANY_FILES if before.files and before.files == after.files else _SCOPE_FACTOR
+    factor = _SCOPE_FACTOR_IF_SAME_FILE_COUNT if before.files and before.files == after.files else _SCOPE_FACTOR
     return max(before.statements, after.statements) >= min(before.statements, after.statements) * factor
 
 
 def coverage_gap(measurement: Measurement) -> CoverageGap:
-    iteration = measurement.of
+    iteration = measurement.test_run
     return CoverageGap(
         iteration=iteration.iteration,
         filename=iteration.filename,
@@ -104,38 +109,38 @@ def coverage_gap(measurement: Measurement) -> CoverageGap:
     )
 
 
-def stalls(measurements: list[Measurement]) -> list[tuple[Measurement, Measurement]]:
-    """Each iteration that gained nothing, after the one that it is compared with."""
+def find_stalls(measurements: list[Measurement]) -> list[tuple[Measurement, Measurement]]:
+    """Returns each pair of consecutive measurements in which the second fell short and gained nothing."""
     return [
         (before, after)
         for before, after in pairwise(measurements)
-        if after.of.outcome != "SUCCESS"
-        and (before.of.run, before.coverage) == (after.of.run, after.coverage)
-        and (after.of.passed or 0) <= (before.of.passed or 0)
+        if after.test_run.outcome != "SUCCESS"
+        and (before.test_run.run, before.coverage) == (after.test_run.run, after.coverage)
+        and (after.test_run.passed or 0) <= (before.test_run.passed or 0)
     ]
 
 
 def describe_stall(stalled: list[tuple[Measurement, Measurement]]) -> str:
     (before, after), *later = stalled
-    passing = "" if after.of.passed is None else f" with {count(after.of.passed, 'passing test')}"
+    passing = "" if after.test_run.passed is None else f" with {count(after.test_run.passed, 'passing test')}"
     evidence = cite(
-        f"Iteration {after.of.iteration} stalled at {percent(after.coverage)}{passing}, "
-        f"no better than iteration {before.of.iteration}",
-        before.of.filename,
-        after.of.filename,
+        f"Iteration {after.test_run.iteration} stalled at {percent(after.coverage)}{passing}, "
+        f"no better than iteration {before.test_run.iteration}",
+        before.test_run.filename,
+        after.test_run.filename,
     )
     if not later:
         return evidence
-    again = numbered("iteration", [stall.of.iteration for _, stall in later])
-    filenames = [stall.of.filename for _, stall in later]
+    again = with_numbers("iteration", [stall.test_run.iteration for _, stall in later])
+    filenames = [stall.test_run.filename for _, stall in later]
     return evidence + " " + cite(f"Nothing was gained in {again} either", *filenames)
 
 
-def _joined(causes: list[str]) -> str | None:
+def _join_causes(causes: list[str]) -> str | None:
     return "; ".join(filter(None, causes)) or None
 
 
-def _outcome(log: RunLog, *, measured: bool, has_target: bool, reached: bool) -> Ending:
+def _outcome(log: RunLog, *, measured: bool, has_target: bool, reached: bool) -> PipelineOutcome:
     if log.problem == "unreadable":
         return "UNKNOWN"
     if log.problem or log.failed:
@@ -145,27 +150,29 @@ def _outcome(log: RunLog, *, measured: bool, has_target: bool, reached: bool) ->
     return "SUCCESS" if reached else "FAILURE"
 
 
-def describe_run_trouble(log: RunLog) -> str:
+def describe_test_failure(log: RunLog) -> str:
+    """Describes the failing tests, or what kept the tests from running. Returns an empty string for a clean run."""
     if not (log.problem or log.failed):
         return ""
     if log.problem == "no-tests" and (log.xfailed or log.skipped):
-        why = f" ({clip(log.last_words, 100)})" if log.last_words else ""
-        return f"no test passed or failed{set_aside(log)}{why}"
-    label = PROBLEMS[log.problem] if log.problem else f"{count(log.failed or 0, 'test')} failed"
-    if log.problem == "collection-error" and log.runner in COMPILED:
+        why = f" ({truncate(log.problem_line, 100)})" if log.problem_line else ""
+        return f"no test passed or failed{describe_skipped(log)}{why}"
+    label = PROBLEM_LABELS[log.problem] if log.problem else f"{count(log.failed or 0, 'test')} failed"
+    if log.problem == "collection-error" and log.runner in COMPILED_RUNNERS:
         label = "build error"
-    groups = by_error(log.failures)
+    groups = group_by_error(log.failures)
     shown = [
-        some([clip(short_name(test), 80) for test in tests], 2) + (f" ({abridge(error, 120)})" if error else "")
+        some([truncate(short_name(test), 80) for test in tests], 2)
+        + (f" ({shorten_error(error, 120)})" if error else "")
         for error, tests in groups[:2]
     ]
     if len(groups) > 2:
         shown.append(f"and {count(len(groups) - 2, 'other error')}")
-    detail = abridge(log.last_words, 160) or ", ".join(shown)
+    detail = shorten_error(log.problem_line, 160) or ", ".join(shown)
     return f"{label}: {detail}" if detail else label
 
 
-def _coverage_trouble(log: RunLog, coverage: float | None) -> str:
+def _describe_missing_coverage(log: RunLog, coverage: float | None) -> str:
     if log.no_data:
         return f"no data was collected for coverage{_why_no_data(log.never_imported)}"
     return "no coverage report was printed" if coverage is None and not log.problem else ""
@@ -174,11 +181,11 @@ def _coverage_trouble(log: RunLog, coverage: float | None) -> str:
 def _why_no_data(never_imported: str | None) -> str:
     if not never_imported:
         return ""
-    if never_imported.endswith(".py"):  # coverage says that of any file's path, imported or not
+    if never_imported.endswith(".py"):  # coverage.py reports any file path as never imported
         return f", as --cov takes a module or a directory, and was given the file {never_imported}"
     return f", as {never_imported} was never imported"
 
 
-def _untested(table: CoverageTable) -> str:
+def _describe_untested(table: CoverageTable) -> str:
     missed = count(table.missed, "statement") if table.missed else f"some {table.measure}"
     return f"the tests miss {missed}"

@@ -1,4 +1,4 @@
-"""The few files that the next reader should open."""
+"""Picks the few files of a lineage folder that a reader should open first."""
 
 import os
 from urllib.parse import quote
@@ -8,9 +8,9 @@ from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.readers.verdicts import VERDICT_KINDS
 from cleanupd.text import printable
 
-_MOST = 7
-# In order of worth. Of each entry the latest file is taken, from the first kind that has any.
-_WANTED = (
+_MAX_CHOSEN = 7
+# The most useful role comes first. Each role takes the latest file of the first group of kinds that has a file.
+_KINDS_BY_ROLE = (
     ("what was asked for", [("issue.md",), ("brief.md",)]),
     ("the design", [("final.md", "final-spec.md"), ("lld.md",), ("draft.md", "spec-draft.md")]),
     ("the test run", [("green-phase.txt",)]),
@@ -28,13 +28,13 @@ _WANTED = (
 
 
 def key_artifacts(folder: FolderReader) -> list[KeyArtifact]:
-    sound = [artifact for artifact in folder.artifacts if artifact.path not in folder.faults]
+    readable = [artifact for artifact in folder.artifacts if artifact.path not in folder.unreadable]
     chosen = []
-    for description, choices in _WANTED:
-        candidates = ([artifact.path for artifact in sound if artifact.kind in kinds] for kinds in choices)
+    for description, choices in _KINDS_BY_ROLE:
+        candidates = ([artifact.path for artifact in readable if artifact.kind in kinds] for kinds in choices)
         if paths := next(filter(None, candidates), None):
             chosen.append(_entry(paths[-1], description + (f", last of {len(paths)}" if len(paths) > 1 else "")))
-    return chosen[:_MOST] or [_entry(artifact.path, "of a kind that is not summarised") for artifact in sound[:3]]
+    return chosen[:_MAX_CHOSEN] or [_entry(file.path, "of a kind that is not summarised") for file in readable[:3]]
 
 
 def _entry(path: str, description: str) -> KeyArtifact:

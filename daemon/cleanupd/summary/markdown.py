@@ -1,16 +1,16 @@
-"""The summary as about two screens of Markdown. What is cut here is whole in the JSON."""
+"""Renders a summary as about two screens of Markdown. Whatever is cut here is complete in the JSON."""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby
 
 from cleanupd.summary.model import Iteration, Objection, Summary
-from cleanupd.summary.phrases import cite, clip, percent
+from cleanupd.summary.phrases import cite, percent, truncate
 from cleanupd.text import count, printable
 
-_MOST_ROWS = 12
-_MOST_POINTS = 40
-_MOST_ITEMS = 6
+_MAX_TABLE_ROWS = 12
+_MAX_CHART_POINTS = 40
+_MAX_BULLETS = 6
 _MARKUP = re.compile(
     r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])"  # inline markup; an underscore within a word is none
     r"|:(?=//)|(?<=www)\.|@"  # what would become a link by itself
@@ -29,7 +29,7 @@ def markdown_lines(summary: Summary) -> list[str]:
     has_trouble = summary.diagnoses or summary.stall_detected
     sections = {
         "Outcome": list(_outcome(summary)),
-        "Diagnosis": _bullets([cite(one.text, *one.filenames) for one in summary.diagnoses]),
+        "Diagnosis": _bullets([cite(diagnosis.text, *diagnosis.filenames) for diagnosis in summary.diagnoses]),
         "Coverage Gap Analysis": list(_coverage(summary)),
         "Stall Analysis": [_stall(summary)],
         "Reviews": list(_reviews(summary)),
@@ -48,8 +48,8 @@ def markdown_lines(summary: Summary) -> list[str]:
 
 
 def _bullets(statements: list[str]) -> list[str]:
-    rest = len(statements) - _MOST_ITEMS
-    shown = statements if rest <= 1 else [*statements[:_MOST_ITEMS], f"{rest} more are in the JSON summary."]
+    rest = len(statements) - _MAX_BULLETS
+    shown = statements if rest <= 1 else [*statements[:_MAX_BULLETS], f"{rest} more are in the JSON summary."]
     return [f"- {escape(statement)}" for statement in shown]
 
 
@@ -71,10 +71,10 @@ def _coverage(summary: Summary) -> Iterator[str]:
         source = summary.coverage_target_file or "from the pipeline's state"
         yield escape(cite(f"The target is {percent(summary.coverage_target)}", source))
     yield from ("", "| Iteration | Coverage | Passed | Missing lines | Root cause |", "|---|---|---|---|---|")
-    rows = _rows(summary)
-    if len(rows) > _MOST_ROWS:
+    rows = _table_rows(summary)
+    if len(rows) > _MAX_TABLE_ROWS:
         first = rows[:2]
-        last = rows[-(_MOST_ROWS - 3) :]
+        last = rows[-(_MAX_TABLE_ROWS - 3) :]
         left_out = len(rows) - len(first) - len(last)
         rows = [*first, f"| … | | | | {left_out} more rows are in the JSON summary |", *last]
     yield from rows
@@ -82,23 +82,23 @@ def _coverage(summary: Summary) -> Iterator[str]:
         yield from _chart(summary)
 
 
-def _rows(summary: Summary) -> list[str]:
-    """Iterations in a row that show the same share one."""
+def _table_rows(summary: Summary) -> list[str]:
+    """Returns the rows of the coverage table. Consecutive iterations with the same cells share a row."""
     missing = {gap.iteration: gap.missing_lines for gap in summary.coverage_gaps}
     runs = list(dict.fromkeys(iteration.run for iteration in summary.test_runs))
 
-    def shown(iteration: Iteration) -> tuple[int, list[str]]:
+    def run_and_cells(iteration: Iteration) -> tuple[int, list[str]]:
         files = missing.get(iteration.iteration, [])
         rest = [f"and {count(len(files) - 2, 'more file')}"] if len(files) > 2 else []
         return iteration.run, [
             "not measured" if iteration.coverage is None else percent(iteration.coverage),
             "" if iteration.passed is None else str(iteration.passed),
-            "; ".join([clip(lines, 90) for lines in files[:2]] + rest),
+            "; ".join([truncate(lines, 90) for lines in files[:2]] + rest),
             iteration.root_cause or "",
         ]
 
     rows = []
-    for (run, cells), group in groupby(summary.test_runs, shown):
+    for (run, cells), group in groupby(summary.test_runs, run_and_cells):
         first, *others = group
         label = f"{first.iteration}-{others[-1].iteration}" if others else str(first.iteration)
         if len(runs) > 1:
@@ -109,7 +109,7 @@ def _rows(summary: Summary) -> list[str]:
 
 
 def _chart(summary: Summary) -> Iterator[str]:
-    points = summary.coverage_gaps[-_MOST_POINTS:]
+    points = summary.coverage_gaps[-_MAX_CHART_POINTS:]
     target = summary.coverage_target
     yield from ("", "```mermaid", "xychart-beta")
     yield f'  x-axis "Iteration" [{", ".join(str(point.iteration) for point in points)}]'
@@ -129,10 +129,10 @@ def _stall(summary: Summary) -> str:
 def _reviews(summary: Summary) -> Iterator[str]:
     if len(summary.verdicts) < 2 and not summary.objections:
         return
-    streaks = [(word.lower(), list(group)) for word, group in groupby(summary.verdicts, lambda one: one.verdict)]
+    streaks = [(word.lower(), list(group)) for word, group in groupby(summary.verdicts, lambda review: review.verdict)]
     steps = [word + _times(len(group)) for word, group in streaks]
-    course = ", then ".join(steps if len(steps) <= 6 else [*steps[:2], "…", *steps[-3:]])
-    yield escape(cite(course.capitalize(), *(verdict.filename for verdict in summary.verdicts)))
+    history = ", then ".join(steps if len(steps) <= 6 else [*steps[:2], "…", *steps[-3:]])
+    yield escape(cite(history.capitalize(), *(verdict.filename for verdict in summary.verdicts)))
     if summary.objections:
         yield ""
         yield from _bullets([_objection(objection) for objection in summary.objections])

@@ -1,24 +1,27 @@
-"""The summary as it is stored. Every release must read older ones: give a new field a default, and rename none."""
+"""Defines the summary as it is stored in JSON.
+
+Every release must read older summaries, so give each new field a default and never rename a field.
+"""
 
 from dataclasses import dataclass
 from typing import Final, Literal
 
 from msgspec import Struct
 
-Ending = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
-Ruling = Literal["APPROVED", "BLOCKED"]
-Problem = Literal[
+PipelineOutcome = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
+ReviewDecision = Literal["APPROVED", "BLOCKED"]
+RunProblem = Literal[
     "collection-error", "timeout", "missing-command", "interrupted", "no-tests", "no-result", "crash", "unreadable"
 ]
-Trouble = Literal["placeholder-tests", "wrong-scope", "xfail", "end-to-end"]
+DiagnosisKind = Literal["placeholder-tests", "wrong-scope", "xfail", "end-to-end"]
 
 FORMAT: Final = 2
-SUGGESTION = "Suggestion: "  # leads an issue that its reviewer ranked as no more than that
+SUGGESTION_PREFIX = "Suggestion: "  # the prefix of an issue that its reviewer ranked as only a suggestion
 
 
 @dataclass(frozen=True, slots=True)
 class ArchiveNote:
-    """Why and when (UTC, ISO 8601) the folder was complete, which says nothing of how its pipeline ended."""
+    """Holds why and when (UTC, ISO 8601) the folder was complete. This is independent of the pipeline's outcome."""
 
     reason: str
     detail: str
@@ -31,21 +34,23 @@ class Failure(Struct, frozen=True):
 
 
 class Iteration(Struct, frozen=True, kw_only=True):
+    """Holds the result of one execution of the tests, read from a `green-phase.txt`."""
+
     iteration: int
     filename: str
-    run: int
-    outcome: Ending
+    run: int  # which attempt of the pipeline the iteration belongs to
+    outcome: PipelineOutcome
     coverage: float | None
     statements: int | None
     passed: int | None
     failed: int | None  # errors included
     failures: list[Failure]
-    problem: Problem | None  # what kept the tests from giving a result
-    no_data: bool
+    problem: RunProblem | None  # what kept the tests from giving a result
+    no_data: bool  # coverage.py warned that it collected no data
     unmeasured_cause: str | None
     root_cause: str | None
     runner: str | None = None
-    files: int | None = None  # that coverage counts
+    files: int | None = None  # how many files the coverage report measures
     xfailed: int = 0
     skipped: int = 0
 
@@ -60,21 +65,21 @@ class CoverageGap(Struct, frozen=True, kw_only=True):
 
 class Verdict(Struct, frozen=True, kw_only=True):
     filename: str
-    verdict: Ruling
+    verdict: ReviewDecision
     issues: list[str]
     rationale: str | None
     passes: list[str] = []  # items that are listed like objections, but praise
-    unclear: list[str] = []  # those of the issues whose words neither praise nor find fault
+    unclear: list[str] = []  # the issues whose words neither praise nor criticise
 
 
 class Objection(Struct, frozen=True, kw_only=True):
-    text: str  # as last worded if it is open, and else as first
-    filenames: list[str]  # the reviews that it blocked or, if none, that raise it
-    open: bool  # the last verdict blocked on it, and the work did not succeed
+    text: str  # the last wording if the objection is open, otherwise the first
+    filenames: list[str]  # the reviews that blocked on the objection or, if none did, that mention it
+    open: bool  # the last review blocked on the objection, and the work did not succeed
     blocked: bool = True
-    cleared_in: str | None = None  # the review that then passed it, or approved
+    cleared_in: str | None = None  # the later review that marked the objection as passed, or approved the work
     is_unclear: bool = False
-    other_text: str | None = None  # the first or last wording, where it shares little but the title
+    other_text: str | None = None  # the first or last wording, if it shares little with `text` but the title
 
     @property
     def came_back(self) -> bool:
@@ -82,7 +87,7 @@ class Objection(Struct, frozen=True, kw_only=True):
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
-    kind: Trouble
+    kind: DiagnosisKind
     text: str
     filenames: list[str]
 
@@ -97,12 +102,12 @@ class Summary(Struct, frozen=True, kw_only=True):
     format: Literal[1, 2]
     issue_number: int | None
     title: str | None
-    outcome: Ending
+    outcome: PipelineOutcome
     outcome_reason: str
     archive: ArchiveNote | None
     coverage_final: float | None
     coverage_target: float | None
-    coverage_target_file: str | None  # None where the target is the pipeline state's
+    coverage_target_file: str | None  # None if the target came from the pipeline's state
     iterations: int
     stall_detected: bool
     stall_iteration: int | None

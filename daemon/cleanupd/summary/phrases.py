@@ -1,29 +1,30 @@
-"""Quoting artifacts, and the small phrases that every part of a summary shares."""
+"""Quotes text from artifacts safely, and formats the small phrases that all parts of a summary share."""
 
 from collections.abc import Sequence
 
-from cleanupd.summary.privacy import redact
+from cleanupd.summary.redaction import redact
 from cleanupd.text import printable, some
 
-LONGEST_QUOTE = 300
+MAX_QUOTE_LENGTH = 300
 
 
-def inert(text: str) -> str:
-    """Text from an artifact as one line, with nothing private in it."""
+def sanitize(text: str) -> str:
+    """Returns the text as one printable line, with secrets and login names removed."""
     return printable(redact(" ".join(text.split())))
 
 
-def quote(text: str, longest: int = LONGEST_QUOTE) -> str:
-    return clip(inert(text[: longest * 4]), longest)
+def quote(text: str, max_length: int = MAX_QUOTE_LENGTH) -> str:
+    """Returns text from an artifact in a form that is safe to store: sanitized and truncated."""
+    return truncate(sanitize(text[: max_length * 4]), max_length)
 
 
-def file_name(path: str) -> str:
-    """A prompt's name holds the path that it is about."""
+def safe_file_name(path: str) -> str:
+    """Returns a file's name, redacted: the name of a prompt file holds the path that the prompt is about."""
     return printable(redact(path))
 
 
-def clip(text: str, longest: int) -> str:
-    return text if len(text) <= longest else text[: longest - 1].rstrip() + "…"
+def truncate(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else text[: max_length - 1].rstrip() + "…"
 
 
 def percent(figure: float) -> str:
@@ -31,13 +32,14 @@ def percent(figure: float) -> str:
 
 
 def cite(statement: str, *filenames: str) -> str:
+    """Returns the statement as a sentence that ends with its source files in brackets."""
     names = list(dict.fromkeys(filenames))
     sources = ", ".join(names) if len(names) < 4 else f"{names[0]}, {names[-1]} and {len(names) - 2} between"
     return f"{statement.rstrip('.')} ({sources})."
 
 
-def numbered(noun: str, numbers: Sequence[int]) -> str:
-    """`iteration 2`, or `iterations 2-4, 7`."""
+def with_numbers(noun: str, numbers: Sequence[int]) -> str:
+    """Returns the noun with its numbers, such as `iteration 2` or `iterations 2-4, 7`."""
     spans: list[list[int]] = []
     for number in numbers:
         if spans and spans[-1][-1] == number - 1:
@@ -48,5 +50,5 @@ def numbered(noun: str, numbers: Sequence[int]) -> str:
 
 
 def short_name(test: str) -> str:
-    """`test_total` for `tests/test_cart.py::test_total`."""
+    """Returns a test's name without its file: `test_total` for `tests/test_cart.py::test_total`."""
     return test.partition(".py::")[2] or test

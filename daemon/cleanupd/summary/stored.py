@@ -1,4 +1,4 @@
-"""A summary as a pair of files: their names and bytes, and reading them back."""
+"""Names, encodes and loads the Markdown and JSON files in which a summary is stored."""
 
 import codecs
 import itertools
@@ -15,19 +15,25 @@ from cleanupd.summary.markdown import markdown_lines
 from cleanupd.summary.model import ArchiveNote, Summary
 from cleanupd.summary.readers.stream import Unreadable, open_file
 
-_STORED = re.compile(rf"({SUMMARY_STEM}(?:-([0-9]+))?)\.json")
-_LARGEST_STORED = 8 << 20
+_JSON_NAME = re.compile(rf"({SUMMARY_STEM}(?:-([0-9]+))?)\.json")
+_MAX_JSON_BYTES = 8 << 20
 
 
 def free_stem(folder: Path) -> str:
+    """Returns the first of `learning-summary`, `learning-summary-2`, ... that no file in the folder uses yet."""
     stems = (SUMMARY_STEM + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
-    return next(stem for stem in stems if not any(os.path.lexists(folder / (stem + end)) for end in (".md", ".json")))
+    return next(
+        stem for stem in stems if not any(os.path.lexists(folder / (stem + suffix)) for suffix in (".md", ".json"))
+    )
 
 
 def render(
     folder: Path, note: ArchiveNote | None = None, coverage_target: float | None = None, withheld: Collection[str] = ()
 ) -> dict[str, bytes]:
-    """Each file's content, by suffix. `coverage_target` counts only if no artifact names one."""
+    """Summarises the folder, and returns the content of each summary file, keyed by suffix.
+
+    `coverage_target` is used only if no artifact states a target.
+    """
     return encode(summarise(folder, note, coverage_target, withheld))
 
 
@@ -39,16 +45,16 @@ def encode(summary: Summary) -> dict[str, bytes]:
 
 
 def stored_stems(folder: Path) -> list[str]:
-    """The stems that have a JSON file, newest first."""
-    matches = filter(None, map(_STORED.fullmatch, os.listdir(folder)))
+    """Returns the names, without the suffix, of the folder's JSON summaries, newest first."""
+    matches = filter(None, map(_JSON_NAME.fullmatch, os.listdir(folder)))
     return [stem for _, stem in sorted(((int(match[2] or 1), match[1]) for match in matches), reverse=True)]
 
 
 def load(folder: Path, stem: str) -> Summary | None:
-    """None if the file is damaged, or of a format that this release does not know."""
+    """Returns a stored summary, or None if the file is damaged or has a format that this release does not know."""
     try:
         with open_file(folder / f"{stem}.json") as file:
-            content = file.read(_LARGEST_STORED)
+            content = file.read(_MAX_JSON_BYTES)
         return msgspec.json.decode(content.removeprefix(codecs.BOM_UTF8), type=Summary)
     except (OSError, Unreadable, msgspec.DecodeError, UnicodeError, RecursionError):
         return None

@@ -1,4 +1,4 @@
-"""All that `learnings` needs of one archived folder."""
+"""Reduces one archived folder to the digest that `cleanupd learnings` indexes."""
 
 import os
 import re
@@ -10,24 +10,24 @@ import msgspec
 from msgspec import Struct
 
 from cleanupd.summary.analysis import summarise, summarise_again
-from cleanupd.summary.failing_tests import placeholders, template
-from cleanupd.summary.iterations import PROBLEMS, any_passed, is_scope_change
-from cleanupd.summary.model import FORMAT, Ending, Iteration, Summary
+from cleanupd.summary.failing_tests import error_template, placeholder_failures
+from cleanupd.summary.iterations import PROBLEM_LABELS, any_passed, is_scope_change
+from cleanupd.summary.model import FORMAT, Iteration, PipelineOutcome, Summary
 from cleanupd.summary.objections import blocking_issues
 from cleanupd.summary.phrases import cite
-from cleanupd.summary.privacy import redact
-from cleanupd.summary.readers.stance import has_pass_mark
+from cleanupd.summary.readers.sentiment import has_pass_mark
+from cleanupd.summary.redaction import redact
 from cleanupd.summary.stored import load, stored_stems
 from cleanupd.text import printable
 
 _NUMBER = re.compile(r"\b(?:0x[0-9a-fA-F]+|[0-9]+)\b")
 _DIRECTORY = re.compile(r"(?<![\w.~:-])(?:[\w.~:-]*+[/\\]++)+")
-# An error that is a bare comparison, or that pytest cut short, would join failures that have nothing in common.
-_SAYS_NOTHING = re.compile(r"(?:\w*Error:? ?)?(?:assert [\W\d]*(?:False|None)?)?|.{0,30}\.\.\.")
+# Grouping by a bare comparison, or by an error that pytest cut short, would join unrelated failures.
+_UNINFORMATIVE_ERROR = re.compile(r"(?:\w*Error:? ?)?(?:assert [\W\d]*(?:False|None)?)?|.{0,30}\.\.\.")
 
 
 class Sighting(Struct, frozen=True, array_like=True):
-    """A trouble in one folder. Those with the same kind and key are the same one."""
+    """Holds a failure or objection seen in one folder. Sightings with equal `kind` and `key` count as the same."""
 
     kind: str  # a diagnosis, a problem, `no-data`, `scope-change`, `error`, `test` or `objection`
     key: str
@@ -38,19 +38,19 @@ class Sighting(Struct, frozen=True, array_like=True):
 class Digest(Struct, frozen=True, kw_only=True, array_like=True):
     issue_number: int | None
     title: str | None
-    outcome: Ending
+    outcome: PipelineOutcome
     outcome_reason: str
     recommendations: list[str]
-    statements: list[str]
+    statements: list[str]  # the sentences that a search can show as excerpts
     sightings: list[Sighting]
-    first_at_target: int | None
+    first_at_target: int | None  # the first iteration whose coverage met the target
     stall_iteration: int | None
-    note: str | None
+    note: str | None  # a warning for the user
     is_read_from_artifacts: bool
 
 
 def read_digest(folder: Path) -> tuple[Digest, str]:
-    """Also all the text that a search looks through."""
+    """Returns the folder's digest, and all the text that a search looks through."""
     newest = stored_stems(folder)[:1]
     stored = load(folder, newest[0]) if newest else None
     note = None
@@ -58,7 +58,7 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
         summary = summarise(folder)
         if newest:
             note = printable(f"{folder / newest[0]}.json cannot be used, so its folder was read instead.")
-    elif stored.format < FORMAT and _has_its_artifacts(folder, stored):
+    elif stored.format < FORMAT and _cited_artifacts_exist(folder, stored):
         summary = summarise_again(folder, stored)
     elif stored.format < FORMAT:
         summary = msgspec.convert(_redacted(msgspec.to_builtins(stored)), Summary)
@@ -71,19 +71,19 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
         outcome_reason=summary.outcome_reason,
         recommendations=summary.recommendations,
         statements=list(_statements(summary)),
-        sightings=list({(one.kind, one.key): one for one in _sightings(summary)}.values()),
+        sightings=list({(sighting.kind, sighting.key): sighting for sighting in _sightings(summary)}.values()),
         first_at_target=_first_at_target(summary),
         stall_iteration=summary.stall_iteration,
         note=note,
         is_read_from_artifacts=stored is None or stored.format < FORMAT,
     )
-    said = [digest.outcome, digest.outcome_reason, *digest.recommendations, *digest.statements]
-    if stored and stored is not summary:  # its words still find the folder
-        said += [stored.outcome, stored.outcome_reason, *stored.recommendations, *_statements(stored)]
-    return digest, "\n".join(dict.fromkeys(said))
+    searchable = [digest.outcome, digest.outcome_reason, *digest.recommendations, *digest.statements]
+    if stored and stored is not summary:  # the words of the outdated summary must still find the folder
+        searchable += [stored.outcome, stored.outcome_reason, *stored.recommendations, *_statements(stored)]
+    return digest, "\n".join(dict.fromkeys(searchable))
 
 
-def _generalised(error: str) -> str:
+def _without_numbers_and_directories(error: str) -> str:
     return _NUMBER.sub("N", _DIRECTORY.sub("…/", error))
 
 
@@ -95,7 +95,7 @@ def _redacted(value: object) -> object:
     return redact(value) if isinstance(value, str) else value
 
 
-def _has_its_artifacts(folder: Path, stored: Summary) -> bool:
+def _cited_artifacts_exist(folder: Path, stored: Summary) -> bool:
     cited = [run.filename for run in stored.test_runs] + [verdict.filename for verdict in stored.verdicts]
     cited = cited or [artifact.filename for artifact in stored.key_artifacts]
     return all(os.path.isfile(folder / name) for name in cited)
@@ -107,15 +107,16 @@ def _first_at_target(summary: Summary) -> int | None:
 
 
 def _statements(summary: Summary) -> Iterator[str]:
-    yield from (cite(one.text, *one.filenames) for one in summary.diagnoses)
+    yield from (cite(diagnosis.text, *diagnosis.filenames) for diagnosis in summary.diagnoses)
     yield from (*summary.what_didnt_work, *summary.what_worked, *filter(None, [summary.stall_evidence]), *summary.notes)
     if summary.archive:
         yield f"Archived: {summary.archive.detail} ({summary.archive.reason})."
-    last_seen_in = dict(_facts(summary))
+    last_seen_in = dict(_details(summary))
     yield from (cite(text, filename) for text, filename in last_seen_in.items())
 
 
-def _facts(summary: Summary) -> Iterator[tuple[str, str]]:
+def _details(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Yields a sentence for each review item, failure and coverage gap, with the file that it comes from."""
     for verdict in summary.verdicts:
         for issue in verdict.issues:
             yield f"{'Passed' if has_pass_mark(issue) else 'Objection'}: {issue}", verdict.filename
@@ -144,21 +145,21 @@ def _sightings(summary: Summary) -> Iterator[Sighting]:
         yield Sighting(diagnosis.kind, "", diagnosis.text, diagnosis.filenames[-1])
     for verdict in summary.verdicts:
         for issue in blocking_issues(verdict):
-            if issue not in verdict.unclear and not has_pass_mark(issue):  # which format 1 took for an objection
+            if issue not in verdict.unclear and not has_pass_mark(issue):  # format 1 stored passes as issues
                 yield Sighting("objection", issue, issue, verdict.filename)
 
 
 def _sightings_in_run(run: Iteration) -> Iterator[Sighting]:
     if run.problem and run.problem != "unreadable" and not run.xfailed:
-        yield Sighting(run.problem, "", run.root_cause or PROBLEMS[run.problem], run.filename)
+        yield Sighting(run.problem, "", run.root_cause or PROBLEM_LABELS[run.problem], run.filename)
     if run.no_data and not run.problem:
         yield Sighting("no-data", "", run.unmeasured_cause or "", run.filename)
-    unwritten = placeholders(run.failures, any_passed=any_passed(run))
+    unwritten = placeholder_failures(run.failures, any_passed=any_passed(run))
     for failure in run.failures:
-        error = template(failure) or ""
+        error = error_template(failure) or ""
         if failure in unwritten:
             yield Sighting("placeholder-tests", "", error, run.filename)
-        elif not _SAYS_NOTHING.fullmatch(error):
-            yield Sighting("error", _generalised(error), error, run.filename)
+        elif not _UNINFORMATIVE_ERROR.fullmatch(error):
+            yield Sighting("error", _without_numbers_and_directories(error), error, run.filename)
         else:
             yield Sighting("test", failure.test, f"{failure.test} failed", run.filename)

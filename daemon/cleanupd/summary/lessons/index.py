@@ -1,4 +1,4 @@
-"""A full-text index of the archived folders. It is a cache: whatever is wrong with it, it is made again."""
+"""Keeps a full-text index of the archived folders in SQLite. The index is a cache, and is rebuilt if damaged."""
 
 import hashlib
 import os
@@ -24,12 +24,12 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS digests (id INTEGER PRIMARY KEY, digest BLOB)",
     "CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(title, body, tokenize = 'porter unicode61')",
 )
-_DIGEST_VERSION = 1  # raise it when the same files give another digest
-_SECONDS_TO_WAIT = 5
+_DIGEST_VERSION = 1  # raise this when a change makes the same files give a different digest
+_BUSY_TIMEOUT_SECONDS = 5
 
 
 class Index:
-    """Folders are known by their ids. `paths` has them in the order of their archives and issues."""
+    """Searches the archived folders. `paths` maps each folder's id to its path, ordered by archive and issue."""
 
     def __init__(self, connection: sqlite3.Connection, archives: Sequence[Path]) -> None:
         self._sql = connection.execute
@@ -41,21 +41,24 @@ class Index:
 
     def digests(self, ids: Collection[int]) -> dict[int, Digest]:
         decode = msgspec.msgpack.Decoder(Digest).decode
-        return {key: decode(self._sql("SELECT digest FROM digests WHERE id = ?", [key]).fetchone()[0]) for key in ids}
+        query = "SELECT digest FROM digests WHERE id = ?"
+        return {folder_id: decode(self._sql(query, [folder_id]).fetchone()[0]) for folder_id in ids}
 
-    def with_word(self, word: str, *, in_title: bool = False) -> set[int]:
-        """As a whole word, in any of its forms."""
-        query = f"title : {_phrase(word)}" if in_title else _phrase(word)
-        return {key for (key,) in self._sql("SELECT rowid FROM texts WHERE texts MATCH ?", [query])} & self.paths.keys()
+    def ids_with_word(self, word: str, *, in_title: bool = False) -> set[int]:
+        """Returns the folders that contain `word` as a whole word, in any inflection."""
+        query = f"title : {_fts_phrase(word)}" if in_title else _fts_phrase(word)
+        rows = self._sql("SELECT rowid FROM texts WHERE texts MATCH ?", [query])
+        return {folder_id for (folder_id,) in rows} & self.paths.keys()
 
-    def with_text(self, text: str) -> dict[int, bool]:
-        """Anywhere, even inside a word; and whether that is in the title."""
+    def ids_with_substring(self, text: str) -> dict[int, bool]:
+        """Returns the folders that contain `text`, even inside a word, each with whether its title does."""
         query = "SELECT rowid, instr(title, ?1) > 0 FROM texts WHERE instr(title, ?1) OR instr(body, ?1)"
-        return dict(self._sql(query, [folded(text)]))
+        return dict(self._sql(query, [normalize(text)]))
 
     def relevance(self, words: Sequence[str]) -> dict[int, float]:
+        """Returns the BM25 score of each folder that has any of the words. A higher score is a better match."""
         query = "SELECT rowid, -bm25(texts, 5, 1) FROM texts WHERE texts MATCH ?"
-        return dict(self._sql(query, [" OR ".join(map(_phrase, words))]))
+        return dict(self._sql(query, [" OR ".join(map(_fts_phrase, words))]))
 
     def _folders(self, archive: Path) -> list[str]:
         try:
@@ -70,73 +73,74 @@ class Index:
 
     def _refresh(self, folders: list[str]) -> None:
         rows = self._sql("SELECT path, id, stamp, is_deep FROM folders")
-        known = {os.fsdecode(path): (key, stamp, is_deep) for path, key, stamp, is_deep in rows}
+        known = {os.fsdecode(path): (folder_id, stamp, is_deep) for path, folder_id, stamp, is_deep in rows}
         for folder in folders:
-            key, stamp, is_deep = known.pop(folder, (None, None, True))
+            folder_id, stamp, is_deep = known.pop(folder, (None, None, True))
             try:
-                if key is None or stamp != _stamp(folder, is_deep):
-                    self._forget(key)
-                    key = self._add(folder)
+                if folder_id is None or stamp != _fingerprint(folder, is_deep):
+                    self._delete(folder_id)
+                    folder_id = self._add(folder)
             except OSError as error:
                 self.notes.append(f"left out a folder. {describe(error)}")
                 continue
-            self.paths[key] = folder
-        for folder, (key, _, _) in known.items():
-            if not os.path.isdir(folder):  # otherwise it is another repo's
-                self._forget(key)
+            self.paths[folder_id] = folder
+        for folder, (folder_id, _, _) in known.items():
+            if not os.path.isdir(folder):  # a folder that still exists belongs to another repo
+                self._delete(folder_id)
 
     def _add(self, folder: str) -> int:
-        # Stamped first, so that a change during the reading shows next time.
-        stamps = {is_deep: _stamp(folder, is_deep) for is_deep in (False, True)}
+        # Take the fingerprints first, so that a change made during the reading is noticed next time.
+        stamps = {is_deep: _fingerprint(folder, is_deep) for is_deep in (False, True)}
         digest, body = read_digest(Path(folder))
         is_deep = digest.is_read_from_artifacts
         row = [os.fsencode(folder), stamps[is_deep], is_deep]
-        key = self._sql("INSERT INTO folders VALUES (NULL, ?, ?, ?)", row).lastrowid
-        assert key is not None
-        self._sql("INSERT INTO digests VALUES (?, ?)", [key, msgspec.msgpack.encode(digest)])
+        folder_id = self._sql("INSERT INTO folders VALUES (NULL, ?, ?, ?)", row).lastrowid
+        assert folder_id is not None
+        self._sql("INSERT INTO digests VALUES (?, ?)", [folder_id, msgspec.msgpack.encode(digest)])
         title = f"{os.path.basename(folder)} {digest.title or ''}"
-        lines = "\n".join(map(folded, body.split("\n")))
-        self._sql("INSERT INTO texts (rowid, title, body) VALUES (?, ?, ?)", [key, folded(title), lines])
-        return key
+        lines = "\n".join(map(normalize, body.split("\n")))
+        self._sql("INSERT INTO texts (rowid, title, body) VALUES (?, ?, ?)", [folder_id, normalize(title), lines])
+        return folder_id
 
-    def _forget(self, key: int | None) -> None:
-        if key is None:
+    def _delete(self, folder_id: int | None) -> None:
+        if folder_id is None:
             return
         for table in ("folders", "digests", "texts"):
-            self._sql(f"DELETE FROM {table} WHERE rowid = ?", [key])
+            self._sql(f"DELETE FROM {table} WHERE rowid = ?", [folder_id])
 
 
-def consult(archives: Sequence[Path], cache: Path | None, question: Callable[[Index], T]) -> T:
-    """Where the cache cannot be used, such as on a full disk, the index is made in memory."""
+def query_index(archives: Sequence[Path], cache: Path | None, query: Callable[[Index], T]) -> T:
+    """Refreshes the index and returns `query(index)`. If `cache` is unusable, the index is built in memory."""
     if cache:
         try:
             cache.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            return _consult(archives, cache, question)
-        except Exception as error:  # damage can show as anything. A fault of another kind is raised again below.
+            return _run_query(archives, cache, query)
+        except Exception as error:  # a damaged cache can raise anything. Any other error recurs in memory below.
             if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                 with suppress(OSError):
                     cache.unlink()
-    return _consult(archives, ":memory:", question)
+    return _run_query(archives, ":memory:", query)
 
 
-def folded(text: str) -> str:
+def normalize(text: str) -> str:
+    """Returns the text as the index stores it: printable, case-folded and with forward slashes."""
     return printable(text).casefold().replace("\\", "/")
 
 
-def _consult(archives: Sequence[Path], database: Path | str, question: Callable[[Index], T]) -> T:
-    with closing(sqlite3.connect(database, timeout=_SECONDS_TO_WAIT, isolation_level=None)) as connection:
+def _run_query(archives: Sequence[Path], database: Path | str, query: Callable[[Index], T]) -> T:
+    with closing(sqlite3.connect(database, timeout=_BUSY_TIMEOUT_SECONDS, isolation_level=None)) as connection:
         connection.execute("BEGIN IMMEDIATE")
-        answer = question(Index(connection, archives))
+        answer = query(Index(connection, archives))
         connection.execute("COMMIT")
     return answer
 
 
-def _phrase(word: str) -> str:
-    return '"' + folded(word).replace('"', '""') + '"'
+def _fts_phrase(word: str) -> str:
+    return '"' + normalize(word).replace('"', '""') + '"'
 
 
-def _stamp(folder: str, is_deep: bool) -> bytes:
-    """It changes with the stored summaries and, if `is_deep`, with any artifact."""
+def _fingerprint(folder: str, is_deep: bool) -> bytes:
+    """Returns a hash that changes when a stored summary changes or, if `is_deep`, when any artifact does."""
     files: list[tuple[str, int, int]] = []
     directories = [folder]
     for directory in directories:

@@ -1,4 +1,4 @@
-"""Patterns across archived lineage folders."""
+"""Searches the archived lineage folders, and works out their statistics and what recurs in them."""
 
 import os
 from collections import Counter
@@ -12,22 +12,31 @@ from typing import get_args
 from msgspec import Struct
 
 from cleanupd.errors import UsageError
-from cleanupd.summary.lessons import patterns
-from cleanupd.summary.lessons.digest import Digest
-from cleanupd.summary.lessons.index import Index, consult
-from cleanupd.summary.lessons.search import Finder, Match, rank
-from cleanupd.summary.model import Ending
+from cleanupd.summary.iterations import PROBLEM_LABELS
+from cleanupd.summary.lessons.digest import Digest, Sighting
+from cleanupd.summary.lessons.index import Index, query_index
+from cleanupd.summary.lessons.search import Match, SentenceScorer, rank
+from cleanupd.summary.model import PipelineOutcome
+from cleanupd.summary.similarity import group_topics, is_reworded
 
-_MOST_WORDS = 100
+_LABELS = PROBLEM_LABELS | {
+    "placeholder-tests": "tests that are unwritten placeholders",
+    "wrong-scope": "coverage of the wrong scope",
+    "xfail": "failing tests marked XFAIL",
+    "end-to-end": "a failed end-to-end run",
+    "no-data": "no data was collected for coverage",
+    "scope-change": "the measured scope changed",
+}
+_MAX_WORDS = 100
 
 
 @dataclass(frozen=True, slots=True)
 class SearchResult:
-    """With words, the folders that match, the best first. Otherwise all, by archive and issue."""
+    """Holds the folders that match the words, best first. With no words, holds all folders, by archive and issue."""
 
     words: list[str]
     digests: dict[str, Digest]
-    missing_words: dict[str, list[str]]
+    missing_words: dict[str, list[str]]  # for each folder, the search words that it lacks
     notes: list[str]
 
     @property
@@ -35,9 +44,18 @@ class SearchResult:
         return list(dict.fromkeys(map(os.path.dirname, self.digests)))
 
     def best(self, limit: int | None) -> list[Match]:
-        finder = Finder(self.words)
+        scorer = SentenceScorer(self.words)
         best = list(self.missing_words.items())[:limit]
-        return [finder.match(folder, self.digests[folder], missing) for folder, missing in best]
+        return [scorer.match(folder, self.digests[folder], missing) for folder, missing in best]
+
+
+@dataclass(slots=True)
+class Lesson:
+    """Holds one failure or objection, with every folder in which it was seen."""
+
+    kind: str
+    text: str
+    seen: dict[str, Sighting]  # by folder
 
 
 class AtIteration(Struct, frozen=True):
@@ -66,43 +84,82 @@ class Learnings(Struct, frozen=True, kw_only=True):
 
 
 def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | None = None) -> SearchResult:
-    """`archives` are the `done` directories."""
+    """Returns the folders in `archives`, the `done` directories, that match the words. With no words, all match."""
     if not all(word.strip() for word in words):
         raise UsageError("a search word is empty. Give a word, or none to see every folder.")
-    if (number := sum(len(word.split()) for word in words)) > _MOST_WORDS:
-        raise UsageError(f"{number} words are too many to search for. Give the {_MOST_WORDS} or fewer that matter.")
-    return consult(archives, cache, partial(_select, words=list(words)))
+    if (number := sum(len(word.split()) for word in words)) > _MAX_WORDS:
+        raise UsageError(f"{number} words are too many to search for. Give the {_MAX_WORDS} or fewer that matter.")
+    return query_index(archives, cache, partial(_search_index, words=list(words)))
 
 
 def learn(result: SearchResult, limit: int | None = None) -> Learnings:
-    """`limit` cuts the list of matches, and no figure."""
+    """Returns the statistics and patterns of the folders found. `limit` shortens only the list of matches."""
     digests = result.digests
     outcomes = Counter(digest.outcome for digest in digests.values())
     known = outcomes["SUCCESS"] + outcomes["FAILURE"]
-    reached = [AtIteration(folder, one.first_at_target) for folder, one in digests.items() if one.first_at_target]
+    reached = [
+        AtIteration(folder, digest.first_at_target) for folder, digest in digests.items() if digest.first_at_target
+    ]
     return Learnings(
         archives=result.archives,
         words=result.words,
         folders=len(digests),
-        outcomes={outcome: outcomes[outcome] for outcome in get_args(Ending)},
+        outcomes={outcome: outcomes[outcome] for outcome in get_args(PipelineOutcome)},
         success_rate=round(outcomes["SUCCESS"] / known, 4) if known else None,
-        median_iterations_to_target=median(one.iteration for one in reached) if reached else None,
+        median_iterations_to_target=median(entry.iteration for entry in reached) if reached else None,
         reached_target=reached,
-        stalls=[AtIteration(folder, one.stall_iteration) for folder, one in digests.items() if one.stall_iteration],
-        recurring_failures=_recurring(patterns.failures(digests)),
-        recurring_objections=_recurring(patterns.recurring_objections(digests)),
+        stalls=[
+            AtIteration(folder, digest.stall_iteration) for folder, digest in digests.items() if digest.stall_iteration
+        ],
+        recurring_failures=_recurring(failure_lessons(digests)),
+        recurring_objections=_recurring(objection_lessons(digests)),
         matches=result.best(limit),
         notes=result.notes,
     )
 
 
-def _select(index: Index, words: list[str]) -> SearchResult:
+def _search_index(index: Index, words: list[str]) -> SearchResult:
     ranked = rank(index, words) if words else {}
-    digests = {index.paths[key]: digest for key, digest in index.digests(ranked if words else index.paths).items()}
+    ids = ranked if words else index.paths
+    digests = {index.paths[folder_id]: digest for folder_id, digest in index.digests(ids).items()}
     notes = [*index.notes, *(digest.note for digest in digests.values() if digest.note)]
-    return SearchResult(words, digests, {index.paths[key]: missing for key, missing in ranked.items()}, notes)
+    missing_words = {index.paths[folder_id]: missing for folder_id, missing in ranked.items()}
+    return SearchResult(words, digests, missing_words, notes)
 
 
-def _recurring(lessons: list[patterns.Lesson]) -> list[Pattern]:
+def _recurring(lessons: list[Lesson]) -> list[Pattern]:
     found = [Pattern(lesson.text, list(lesson.seen)) for lesson in lessons if len(lesson.seen) > 1]
     return sorted(found, key=lambda pattern: -len(pattern.folders))
+
+
+def failure_lessons(digests: dict[str, Digest]) -> list[Lesson]:
+    """Groups the folders' test failures and diagnoses. Single errors and tests come after the general kinds."""
+    found: dict[tuple[str, str], Lesson] = {}
+    for folder, digest in digests.items():
+        for sighting in digest.sightings:
+            if sighting.kind != "objection":
+                key = (sighting.kind, sighting.key)
+                if key not in found:
+                    found[key] = Lesson(sighting.kind, _LABELS.get(sighting.kind, sighting.text), {})
+                lesson = found[key]
+                lesson.seen[folder] = sighting
+                if sighting.kind == "error" and sighting.text != lesson.text:
+                    lesson.text = sighting.key
+    return sorted(found.values(), key=lambda lesson: lesson.kind not in _LABELS)
+
+
+def objection_lessons(digests: dict[str, Digest]) -> list[Lesson]:
+    raised = (
+        (sighting.text, (folder, sighting))
+        for folder, digest in digests.items()
+        for sighting in digest.sightings
+        if sighting.kind == "objection"
+    )
+    return [_objection_lesson(topic.text, dict(iter(topic.sources))) for topic in group_topics(raised)]
+
+
+def _objection_lesson(text: str, seen: dict[str, Sighting]) -> Lesson:
+    """Builds the lesson of an objection. If the folders share only its title, the text is marked as an example."""
+    if len(seen) > 1 and not all(is_reworded(text, sighting.text) for sighting in seen.values()):
+        text = text.replace(": ", ", for example: ", 1)
+    return Lesson("objection", text, seen)

@@ -1,38 +1,38 @@
-"""Learnings for a person to read."""
+"""Renders the result of `cleanupd learnings` as text for a person to read."""
 
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from cleanupd.summary.lessons.learnings import Learnings, Pattern, SearchResult, learn
-from cleanupd.summary.lessons.search import ENOUGH_MATCHES, telling_words
+from cleanupd.summary.lessons.search import ENOUGH_MATCHES, significant_words
 from cleanupd.text import count, some
 
-_MOST_PATTERNS = 10
-_MOST_FOLDERS = 8
+_MAX_PATTERNS = 10
+_MAX_FOLDERS = 8
 
 
 def report_lines(result: SearchResult, limit: int | None = None) -> Iterator[str]:
     if not result.digests:
         yield nothing_found(result)
     elif result.words:
-        yield from _matches(result, limit or ENOUGH_MATCHES)
+        yield from _match_lines(result, limit or ENOUGH_MATCHES)
     else:
-        yield from _overview(learn(result), limit or _MOST_PATTERNS)
+        yield from _overview_lines(learn(result), limit or _MAX_PATTERNS)
 
 
 def nothing_found(result: SearchResult) -> str:
     if result.words:
-        return f"No archived summary contains {' or '.join(map(repr, telling_words(result.words)))}."
+        return f"No archived summary contains {' or '.join(map(repr, significant_words(result.words)))}."
     return "No lineage has been archived yet. `cleanupd sweep --once` archives what is complete."
 
 
-def in_part(result: SearchResult) -> str:
+def partial_match_clause(result: SearchResult) -> str:
     partly = sum(map(bool, result.missing_words.values()))
     return f", {partly} with only some of the words" if partly else ""
 
 
-def _matches(result: SearchResult, limit: int) -> Iterator[str]:
+def _match_lines(result: SearchResult, limit: int) -> Iterator[str]:
     for match in result.best(limit):
         yield match.folder + (f": {match.title}" if match.title else "")
         if match.missing_words:
@@ -41,34 +41,34 @@ def _matches(result: SearchResult, limit: int) -> Iterator[str]:
         yield from (f"  {excerpt}" for excerpt in match.excerpts)
         yield from (f"  Recommended: {advice}" for advice in match.recommendations)
         yield ""
-    matched = f"{count(len(result.digests), 'folder')} matched{in_part(result)}"
+    matched = f"{count(len(result.digests), 'folder')} matched{partial_match_clause(result)}"
     yield f"{matched}." + (f" These are the best {limit}; --limit shows more." if len(result.digests) > limit else "")
 
 
-def _overview(learned: Learnings, limit: int) -> Iterator[str]:
-    # A folder is named by as little of its path as tells the archives apart.
+def _overview_lines(learned: Learnings, limit: int) -> Iterator[str]:
+    # Name each folder by its path below the directory that all archives share.
     name = partial(os.path.relpath, start=os.path.commonpath(learned.archives))
     succeeded, failed, unknown = (learned.outcomes[outcome] for outcome in ("SUCCESS", "FAILURE", "UNKNOWN"))
     yield f"{count(learned.folders, 'archived folder')}: {succeeded} succeeded, {failed} failed, {unknown} unknown."
     if learned.success_rate is not None:
         yield f"Success rate: {learned.success_rate:.0%} of the {succeeded + failed} with a known outcome."
     if learned.reached_target:
-        slowest = max(learned.reached_target, key=lambda one: one.iteration)
+        slowest = max(learned.reached_target, key=lambda reached: reached.iteration)
         yield (
             f"Iterations to the coverage target: median {learned.median_iterations_to_target:g} in "
             f"{count(len(learned.reached_target), 'folder')}, at most {slowest.iteration} ({name(slowest.folder)})."
         )
     stalls = [f"{name(stall.folder)} (iteration {stall.iteration})" for stall in learned.stalls]
-    yield f"Stalls: {some(stalls, _MOST_FOLDERS) or 'none'}."
-    yield from _patterns("Failures", learned.recurring_failures, name, limit)
-    yield from _patterns("Objections", learned.recurring_objections, name, limit)
+    yield f"Stalls: {some(stalls, _MAX_FOLDERS) or 'none'}."
+    yield from _pattern_lines("Failures", learned.recurring_failures, name, limit)
+    yield from _pattern_lines("Objections", learned.recurring_objections, name, limit)
 
 
-def _patterns(what: str, patterns: list[Pattern], name: Callable[[str], str], limit: int) -> Iterator[str]:
+def _pattern_lines(heading: str, patterns: list[Pattern], name: Callable[[str], str], limit: int) -> Iterator[str]:
     yield ""
-    yield f"{what} in more than one folder:{'' if patterns else ' none.'}"
+    yield f"{heading} in more than one folder:{'' if patterns else ' none.'}"
     for pattern in patterns[:limit]:
         yield f"  {pattern.text}"
-        yield f"    {len(pattern.folders)} folders: {some([name(one) for one in pattern.folders], _MOST_FOLDERS)}"
+        yield f"    {len(pattern.folders)} folders: {some([name(folder) for folder in pattern.folders], _MAX_FOLDERS)}"
     if len(patterns) > limit:
         yield f"  and {len(patterns) - limit} more; --json has them all."

@@ -1,4 +1,4 @@
-"""Ranks the folders that have some words, and shows where they have them."""
+"""Ranks the folders that contain the search words, and picks the sentences to show from each."""
 
 import math
 import re
@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from cleanupd.summary.lessons.digest import Digest
-from cleanupd.summary.lessons.index import Index, folded
-from cleanupd.summary.model import Ending
-from cleanupd.summary.recurrence import root
+from cleanupd.summary.lessons.index import Index, normalize
+from cleanupd.summary.model import PipelineOutcome
+from cleanupd.summary.similarity import word_stem
 
 ENOUGH_MATCHES = 10
 
-_MOST_EXCERPTS = 5
-_SMALL_WORDS = frozenset(
+_MAX_EXCERPTS = 5
+_STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         """a about after again all am an and any are as at be been before being but by can could did do does for from
@@ -30,7 +30,7 @@ class Match(Struct, frozen=True, kw_only=True):
     folder: str
     issue_number: int | None
     title: str | None
-    outcome: Ending
+    outcome: PipelineOutcome
     outcome_reason: str
     excerpts: list[str]
     recommendations: list[str]
@@ -39,68 +39,77 @@ class Match(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class _Hits:
+    """Holds the ids of the folders that contain one search word."""
+
     whole: set[int]
     whole_in_title: set[int]
-    inside: dict[int, bool]  # and whether in the title
+    substring: dict[int, bool]  # the value tells whether the match is in the title
 
-    def strength(self, key: int) -> float:
-        if key in self.whole_in_title:
+    def strength(self, folder_id: int) -> float:
+        if folder_id in self.whole_in_title:
             return 2
-        if key in self.whole:
+        if folder_id in self.whole:
             return 1
-        return 0.5 if key in self.inside else 0
+        return 0.5 if folder_id in self.substring else 0
 
 
 def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
-    """The best first, each with the words that it lacks. A quoted phrase is one word, until matches are too few."""
-    terms = telling_words(words)
+    """Returns the ids of the matching folders, best first, each with the words that the folder lacks.
+
+    A quoted phrase counts as one word. If too few folders have every word, folders with only some words are added.
+    """
+    terms = significant_words(words)
     hits = {
-        word: _Hits(index.with_word(word), index.with_word(word, in_title=True), index.with_text(word))
+        word: _Hits(index.ids_with_word(word), index.ids_with_word(word, in_title=True), index.ids_with_substring(word))
         for word in dict.fromkeys([*words, *terms])
     }
-    complete = set(index.paths).intersection(*(hits[word].whole | hits[word].inside.keys() for word in words))
+    complete = set(index.paths).intersection(*(hits[word].whole | hits[word].substring.keys() for word in words))
     relevance = index.relevance(terms)
     by_term = [hits[term] for term in terms]
     rarity = [math.log(1 + len(index.paths) / (1 + len(found.whole))) for found in by_term]
 
-    def closeness(key: int) -> tuple[float, ...]:
+    def full_match_order(folder_id: int) -> tuple[float, ...]:
         return (
-            sum(key in found.whole for found in by_term),
-            sum(key in found.whole_in_title for found in by_term),
-            sum(found.inside.get(key, False) for found in by_term),
-            relevance.get(key, 0),
+            sum(folder_id in found.whole for found in by_term),
+            sum(folder_id in found.whole_in_title for found in by_term),
+            sum(found.substring.get(folder_id, False) for found in by_term),
+            relevance.get(folder_id, 0),
         )
 
-    def share(key: int) -> tuple[float, ...]:
-        return sum(weight * found.strength(key) for weight, found in zip(rarity, by_term, strict=True)), relevance[key]
+    def partial_match_order(folder_id: int) -> tuple[float, ...]:
+        score = sum(weight * found.strength(folder_id) for weight, found in zip(rarity, by_term, strict=True))
+        return score, relevance[folder_id]
 
-    # Of equals, the latest work comes first.
+    # Among equally good matches, the latest work comes first.
     latest_first = list(reversed(index.paths))
     ranked: dict[int, list[str]] = {
-        key: [] for key in sorted(filter(complete.__contains__, latest_first), key=closeness, reverse=True)
+        folder_id: []
+        for folder_id in sorted(filter(complete.__contains__, latest_first), key=full_match_order, reverse=True)
     }
-    partial = [key for key in latest_first if key in relevance and key not in complete]
-    for key in sorted(partial, key=share, reverse=True)[: max(ENOUGH_MATCHES - len(complete), 0)]:
-        # One that has them all lacks a small word, or has them out of their quoted order.
-        ranked[key] = [term for term in terms if key not in hits[term].whole and key not in hits[term].inside]
+    partial = [folder_id for folder_id in latest_first if folder_id in relevance and folder_id not in complete]
+    for folder_id in sorted(partial, key=partial_match_order, reverse=True)[: max(ENOUGH_MATCHES - len(complete), 0)]:
+        # The list is empty for a folder that lacks only a stop word, or has a phrase's words in another order.
+        ranked[folder_id] = [
+            term for term in terms if folder_id not in hits[term].whole and folder_id not in hits[term].substring
+        ]
     return ranked
 
 
-def telling_words(words: Sequence[str]) -> list[str]:
-    """Without a question's small words, unless it has no others."""
+def significant_words(words: Sequence[str]) -> list[str]:
+    """Splits the search into single words, and drops stop words such as `the` unless there are no other words."""
     single = list(dict.fromkeys(part.strip("?!,;") or part for word in words for part in word.split()))
-    return [word for word in single if word.casefold() not in _SMALL_WORDS] or single
+    return [word for word in single if word.casefold() not in _STOP_WORDS] or single
 
 
-class Finder:
-    """Tells how well a sentence fits the words."""
+class SentenceScorer:
+    """Scores sentences by how well they match the search words."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        needles = dict.fromkeys(root(folded(word)) for word in telling_words(words))
+        needles = dict.fromkeys(word_stem(normalize(word)) for word in significant_words(words))
         self._needles = [(needle, re.compile(rf"(?<![^\W_]){re.escape(needle)}")) for needle in needles]
 
     def score(self, sentence: str) -> int:
-        text = folded(sentence)
+        text = normalize(sentence)
         return sum(3 if start.search(text) else 1 for needle, start in self._needles if needle in text)
 
     def match(self, folder: str, digest: Digest, missing_words: list[str]) -> Match:
@@ -111,7 +120,7 @@ class Finder:
             title=digest.title,
             outcome=digest.outcome,
             outcome_reason=digest.outcome_reason,
-            excerpts=sorted(scores, key=scores.__getitem__, reverse=True)[:_MOST_EXCERPTS],
+            excerpts=sorted(scores, key=scores.__getitem__, reverse=True)[:_MAX_EXCERPTS],
             recommendations=digest.recommendations,
             missing_words=missing_words,
         )

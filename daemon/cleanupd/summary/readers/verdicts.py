@@ -1,14 +1,20 @@
-"""The verdicts of a folder, in JSON or Markdown."""
+"""Reads the reviews of a folder, whether they are written in JSON or in Markdown."""
 
 import re
 
 from cleanupd.summary.artifacts import Artifact
-from cleanupd.summary.model import SUGGESTION, Verdict
+from cleanupd.summary.model import SUGGESTION_PREFIX, Verdict
 from cleanupd.summary.phrases import quote
-from cleanupd.summary.readers import stance
-from cleanupd.summary.readers.folder import LARGEST_JSON, FolderReader, json_object
-from cleanupd.summary.readers.review_text import MOST_OBJECTIONS, Review, decision, read_review, strongest
-from cleanupd.summary.readers.stream import LONGEST_LINE
+from cleanupd.summary.readers import sentiment
+from cleanupd.summary.readers.folder import MAX_JSON_LENGTH, FolderReader, json_object
+from cleanupd.summary.readers.markdown_review import (
+    MAX_OBJECTIONS,
+    Review,
+    parse_decision,
+    read_review,
+    strongest_complaints,
+)
+from cleanupd.summary.readers.stream import MAX_LINE_LENGTH
 from cleanupd.text import printable
 
 VERDICT_KINDS = ("verdict.md", "readiness-verdict.md")
@@ -22,20 +28,20 @@ def read_verdicts(folder: FolderReader) -> list[Verdict]:
     for artifact in folder.of_kind(*VERDICT_KINDS):
         review = _json_review(folder, artifact) or _markdown_review(folder, artifact)
         if review.decision is None:
-            folder.note_misread(artifact, review.doubt)
+            folder.note_misread(artifact, review.why_undecided)
             continue
         if review.decision == "BLOCKED" and not (review.objections or review.rationale):
             folder.note(artifact.path, "blocks, but gives no reason that can be read")
-        if len(review.objections) > MOST_OBJECTIONS:
-            folder.note(artifact.path, f"has more objections than the {MOST_OBJECTIONS} that are listed")
+        if len(review.objections) > MAX_OBJECTIONS:
+            folder.note(artifact.path, f"has more objections than the {MAX_OBJECTIONS} that are listed")
         verdicts.append(
             Verdict(
                 filename=printable(artifact.path),
                 verdict=review.decision,
-                issues=list(dict.fromkeys(map(_plain, review.objections[:MOST_OBJECTIONS]))),
-                passes=list(dict.fromkeys(map(_plain, review.passes[:MOST_OBJECTIONS]))),
-                unclear=list(dict.fromkeys(map(_plain, review.unclear[:MOST_OBJECTIONS]))),
-                rationale=_plain(review.rationale).lstrip("*_ ") or None,
+                issues=list(dict.fromkeys(map(_plain_text, review.objections[:MAX_OBJECTIONS]))),
+                passes=list(dict.fromkeys(map(_plain_text, review.passes[:MAX_OBJECTIONS]))),
+                unclear=list(dict.fromkeys(map(_plain_text, review.unclear[:MAX_OBJECTIONS]))),
+                rationale=_plain_text(review.rationale).lstrip("*_ ") or None,
             )
         )
     return verdicts
@@ -48,39 +54,43 @@ def _markdown_review(folder: FolderReader, artifact: Artifact) -> Review:
 
 
 def _json_review(folder: FolderReader, artifact: Artifact) -> Review | None:
+    """Returns the review, or None if the artifact is not a JSON verdict."""
     text = folder.json_text(artifact)
     fields = json_object(text)
     if fields is not None and "verdict" in fields:
         return _from_fields(fields)
-    if len(text) < LARGEST_JSON:
+    if len(text) < MAX_JSON_LENGTH:
         return None
     folder.note(artifact.path, "is too large as JSON for its objections to be read")
     leading = _LEADING_VERDICT.match(text)
-    return Review(decision(leading[1]) if leading else None)
+    return Review(parse_decision(leading[1]) if leading else None)
 
 
 def _from_fields(fields: dict[str, object]) -> Review:
-    review = Review(decision(_string(fields["verdict"])), rationale=_string(fields.get("summary")))
+    review = Review(
+        parse_decision(_string_or_empty(fields["verdict"])), rationale=_string_or_empty(fields.get("summary"))
+    )
     listed = fields.get("blocking_issues")
-    for item in map(_objection, listed if isinstance(listed, list) else [listed]):
-        if not stance.is_filler(item):
-            (review.passes if stance.has_pass_mark(item) else review.objections).append(item)
-    if review.decision == "BLOCKED" and all(item.startswith(SUGGESTION) for item in review.objections):
-        prose = " ".join(review.rationale[:LONGEST_LINE].split())
-        review.objections += strongest(stance.complaints(prose) or stance.statements(prose))
+    for item in map(_objection_text, listed if isinstance(listed, list) else [listed]):
+        if not sentiment.is_filler(item):
+            (review.passes if sentiment.has_pass_mark(item) else review.objections).append(item)
+    if review.decision == "BLOCKED" and all(item.startswith(SUGGESTION_PREFIX) for item in review.objections):
+        prose = " ".join(review.rationale[:MAX_LINE_LENGTH].split())
+        review.objections += strongest_complaints(sentiment.complaints(prose) or sentiment.substantive_sentences(prose))
     return review
 
 
-def _objection(entry: object) -> str:
+def _objection_text(entry: object) -> str:
     if not isinstance(entry, dict):
-        return _string(entry)[:LONGEST_LINE]
-    text = _string(entry.get("issue") or entry.get("description"))[:LONGEST_LINE]
-    return SUGGESTION + text if text and _string(entry.get("severity")).upper() == "SUGGESTION" else text
+        return _string_or_empty(entry)[:MAX_LINE_LENGTH]
+    text = _string_or_empty(entry.get("issue") or entry.get("description"))[:MAX_LINE_LENGTH]
+    severity = _string_or_empty(entry.get("severity")).upper()
+    return SUGGESTION_PREFIX + text if text and severity == "SUGGESTION" else text
 
 
-def _string(value: object) -> str:
+def _string_or_empty(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _plain(text: str) -> str:
+def _plain_text(text: str) -> str:
     return quote(_BOLD.sub(r"\1", text))

@@ -1,13 +1,13 @@
-"""pytest-cov's part of a test run: the table, and the line that judges its total."""
+"""Holds the coverage of a test run, and parses the table and the total line that pytest-cov prints."""
 
 import re
 from dataclasses import dataclass, field
 
 from cleanupd.summary.phrases import quote
 
-MOST_FILES = 20
-BARELY_RUN = 30  # percent: what importing a module alone can cover
-_WELL_RUN = 60
+MAX_FILE_GAPS = 20
+BARELY_RUN_PERCENT = 30  # importing a module alone can cover this much
+_WELL_RUN_PERCENT = 60
 
 _FIGURE = r"([0-9]{1,3}(?:\.[0-9]{1,20})?) ?%"
 _TOTAL_LINE = re.compile(
@@ -26,21 +26,22 @@ class FileGap:
 
 
 @dataclass(slots=True)
-class Spread:
-    """How the coverage is spread over the files."""
+class CoverageSpread:
+    """Counts the measured files and those that the tests barely run, to detect a coverage scope that is too wide."""
 
     files: int = 0
     barely_run: int = 0
     missed_in_barely_run: int = 0
-    most_run: tuple[int, str, float] | None = None  # of the well covered files: statements run, path and percentage
+    # The well covered file that ran the most statements: (statements run, path, percentage).
+    most_run: tuple[int, str, float] | None = None
 
     def add(self, path: str, statements: int, missed: int, cover: float) -> None:
         if statements:
             self.files += 1
-        if statements and cover <= BARELY_RUN:
+        if statements and cover <= BARELY_RUN_PERCENT:
             self.barely_run += 1
             self.missed_in_barely_run += missed
-        elif cover >= _WELL_RUN and statements - missed > (self.most_run[0] if self.most_run else 0):
+        elif cover >= _WELL_RUN_PERCENT and statements - missed > (self.most_run[0] if self.most_run else 0):
             self.most_run = (statements - missed, _path(path), cover)
 
 
@@ -49,14 +50,14 @@ class CoverageTable:
     target: float | None = None
     reached: bool | None = None
     measure: str = "statements"  # what the total is a percentage of
-    exact: float | None = None
-    rounded: float | None = None
+    exact: float | None = None  # the total, from a line such as `Total coverage: 94.12%`
+    rounded: float | None = None  # the total, from the table
     statements: int | None = None
     missed: int | None = None
     gaps: list[FileGap] = field(default_factory=list)  # largest first
-    spread: Spread = field(default_factory=Spread)
-    _rows: list[FileGap] = field(default_factory=list)
-    _spread: Spread = field(default_factory=Spread)
+    spread: CoverageSpread = field(default_factory=CoverageSpread)
+    _pending_gaps: list[FileGap] = field(default_factory=list)  # becomes `gaps` when the TOTAL row is read
+    _pending_spread: CoverageSpread = field(default_factory=CoverageSpread)
 
     @property
     def total(self) -> float | None:
@@ -64,16 +65,16 @@ class CoverageTable:
 
     def feed(self, line: str) -> None:
         if line.startswith("Name Stmts Miss"):
-            self._rows = []
-            self._spread = Spread()
+            self._pending_gaps = []
+            self._pending_spread = CoverageSpread()
         elif "%" not in line or line.endswith("%]"):
             return
-        elif (judged := _TOTAL_LINE.match(line)) and judged.lastindex:
-            if judged[1]:
-                self.target = float(judged[1])
-                self.reached = not judged[2]
-            if judged[3]:
-                self.exact = float(judged[3])
+        elif (total_line := _TOTAL_LINE.match(line)) and total_line.lastindex:
+            if total_line[1]:
+                self.target = float(total_line[1])
+                self.reached = not total_line[2]
+            if total_line[3]:
+                self.exact = float(total_line[3])
         elif row := _ROW.fullmatch(line):
             self._add_row(row[1], int(row[2]), int(row[3]), float(row[5]), row[6] or "")
             self.measure = "statements and branches" if row[4] else "statements"
@@ -83,16 +84,16 @@ class CoverageTable:
             self.rounded = cover
             self.statements = statements
             self.missed = missed
-            self.gaps = self._rows
-            self._rows = []
-            self.spread = self._spread
-            self._spread = Spread()
+            self.gaps = self._pending_gaps
+            self._pending_gaps = []
+            self.spread = self._pending_spread
+            self._pending_spread = CoverageSpread()
             return
-        self._spread.add(name, statements, missed, cover)
-        if (missed or lines) and (len(self._rows) < MOST_FILES or missed > self._rows[-1].missed):
-            self._rows.append(FileGap(_path(name), missed, quote(lines), cover))
-            self._rows.sort(key=lambda gap: -gap.missed)
-            del self._rows[MOST_FILES:]
+        self._pending_spread.add(name, statements, missed, cover)
+        if (missed or lines) and (len(self._pending_gaps) < MAX_FILE_GAPS or missed > self._pending_gaps[-1].missed):
+            self._pending_gaps.append(FileGap(_path(name), missed, quote(lines), cover))
+            self._pending_gaps.sort(key=lambda gap: -gap.missed)
+            del self._pending_gaps[MAX_FILE_GAPS:]
 
 
 def _path(name: str) -> str:

@@ -1,15 +1,17 @@
-"""The output of jest and vitest, which share a coverage table."""
+"""Parses the output of jest and vitest, which print the same coverage table."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cleanupd.summary.phrases import quote
-from cleanupd.summary.readers.runs.coverage_table import MOST_FILES, CoverageTable, FileGap
+from cleanupd.summary.readers.runs.coverage_table import MAX_FILE_GAPS, CoverageTable, FileGap
 from cleanupd.summary.readers.runs.run_log import RunLog
 
-JEST_SIGN = r"Test Suites: .*[0-9] total|No tests found, exiting|(?:PASS|FAIL) \S+\.[cm]?[jt]sx?(?: \([0-9.]+ s\))?$"
-VITEST_SIGN = r"Test Files [0-9]+ \w+.* \([0-9]+\)$|RUN v[0-9]+\.[0-9]+\.[0-9]+|No test files found, exiting"
+JEST_SIGNATURE = (
+    r"Test Suites: .*[0-9] total|No tests found, exiting|(?:PASS|FAIL) \S+\.[cm]?[jt]sx?(?: \([0-9.]+ s\))?$"
+)
+VITEST_SIGNATURE = r"Test Files [0-9]+ \w+.* \([0-9]+\)$|RUN v[0-9]+\.[0-9]+\.[0-9]+|No test files found, exiting"
 
 _COUNT = re.compile(r"([0-9]{1,9}) (passed|failed|skipped|todo|expected fail)")
 _FIGURE = r"([0-9]{1,3}(?:\.[0-9]{1,9})?)"
@@ -19,14 +21,14 @@ _VITEST_THRESHOLD = re.compile(rf"ERROR: Coverage for (\w+) \({_FIGURE}%\) does 
 _OTHER_THRESHOLD = re.compile(r"(?:Jest|ERROR): .*(?:threshold .*(?:not met|exceeded)|(?:not meet|exceed) .*threshold)")
 _JEST_COMPARISON = re.compile(r"(?:Expected|Received)(?: [\w ]{1,30})?: |Error name: |Error message: |[-+] ")
 _JEST_FAILURE_END = re.compile(r"(?:> )?[0-9]+ \||at \S|● |(?:PASS|FAIL|Test Suites:) ")
-_JEST_NO_FAILURE = re.compile(r"● (?:Console$|Validation |Deprecation |Cannot log after)")
+_JEST_NOT_A_FAILURE = re.compile(r"● (?:Console$|Validation |Deprecation |Cannot log after)")
 _JEST_BROKEN_FILE = "● Test suite failed to run"
 _VITEST_BROKEN_FILE = re.compile(r"(.+) \[ \1 \]")
 _VITEST_UNHANDLED = re.compile(r"\W+ (?:Unhandled Rejection|Uncaught Exception|Unhandled Error) \W+")
 
 
 def read_jest(lines: Iterable[str], log: RunLog) -> None:
-    table = _Table(log.coverage)
+    table = _TableParser(log.coverage)
     has_failing_file = False
     file = test = error = ""
     for line in lines:
@@ -39,7 +41,7 @@ def read_jest(lines: Iterable[str], log: RunLog) -> None:
             error = error if len(error) >= 1000 else f"{error}; {line}"
         if line.startswith("FAIL "):
             file = line.split()[1].removeprefix("./")
-        elif line.startswith("● ") and not _JEST_NO_FAILURE.match(line):
+        elif line.startswith("● ") and not _JEST_NOT_A_FAILURE.match(line):
             test = file if line == _JEST_BROKEN_FILE else f"{file} > {line[2:]}".replace("\u203a", ">")
             if line == _JEST_BROKEN_FILE:
                 log.set_problem("collection-error")
@@ -50,7 +52,7 @@ def read_jest(lines: Iterable[str], log: RunLog) -> None:
         elif line.startswith("No tests found"):
             log.add_tally(passed=0, failed=0)
         elif unmet := _JEST_THRESHOLD.match(line):
-            table.miss(unmet[1], target=unmet[2], figure=unmet[3])
+            table.record_missed_threshold(unmet[1], target=unmet[2], figure=unmet[3])
         else:
             table.feed(line)
     if has_failing_file and not log.failed:
@@ -58,7 +60,7 @@ def read_jest(lines: Iterable[str], log: RunLog) -> None:
 
 
 def read_vitest(lines: Iterable[str], log: RunLog) -> None:
-    table = _Table(log.coverage)
+    table = _TableParser(log.coverage)
     has_failing_file = False
     tests = list[str]()
     unhandled = ""
@@ -66,7 +68,7 @@ def read_vitest(lines: Iterable[str], log: RunLog) -> None:
     for line in lines:
         if line.startswith("FAIL "):
             broken = _VITEST_BROKEN_FILE.fullmatch(line[5:])
-            tests = [*tests[-100:], broken[1] if broken else line[5:]]  # tests with one error share its heading
+            tests = [*tests[-100:], broken[1] if broken else line[5:]]  # several tests can share one error
             if broken:
                 log.set_problem("collection-error")
         elif tests:
@@ -82,7 +84,7 @@ def read_vitest(lines: Iterable[str], log: RunLog) -> None:
         elif re.fullmatch(r"Errors [0-9]+ errors?", line):
             log.set_problem("crash", unhandled or line)
         elif unmet := _VITEST_THRESHOLD.match(line):
-            table.miss(unmet[1], target=unmet[3], figure=unmet[2])
+            table.record_missed_threshold(unmet[1], target=unmet[3], figure=unmet[2])
         else:
             table.feed(line)
         after_unhandled = _VITEST_UNHANDLED.fullmatch(line) is not None
@@ -101,8 +103,8 @@ def _add_tally(line: str, log: RunLog) -> None:
 
 
 @dataclass(slots=True)
-class _Table:
-    """It gives percentages, and no count of statements."""
+class _TableParser:
+    """Parses the coverage table, which gives percentages but no count of statements."""
 
     coverage: CoverageTable
     directory: str = ""
@@ -126,10 +128,10 @@ class _Table:
         elif lines:
             gaps.append(FileGap(quote(self.directory + name), 0, quote(lines), cover))
             gaps.sort(key=lambda gap: gap.cover)
-            del gaps[MOST_FILES:]
+            del gaps[MAX_FILE_GAPS:]
 
-    def miss(self, measure: str, *, target: str, figure: str) -> None:
-        """A threshold is printed only when it is missed. One for statements counts before the others."""
+    def record_missed_threshold(self, measure: str, *, target: str, figure: str) -> None:
+        """Takes a missed threshold as the target, preferring that for statements. A met threshold is not printed."""
         if self.coverage.target is None or measure == "statements":
             self.coverage.target = float(target)
             self.coverage.exact = float(figure)

@@ -1,14 +1,13 @@
-"""The output of pytest."""
+"""Parses the output of pytest: its tally, its failing tests, and whatever kept the tests from giving a result."""
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cleanupd.summary.failing_tests import quote_error
-from cleanupd.summary.model import Problem
+from cleanupd.summary.model import Failure, RunProblem
 from cleanupd.summary.phrases import quote
-from cleanupd.summary.readers.runs.pytest_failures import FailureList, node_id
-from cleanupd.summary.readers.runs.run_log import MOST_FAILURES, RunLog
+from cleanupd.summary.readers.runs.run_log import MAX_FAILURES, RunLog
 
 _NO_DATA = ("No data was collected", "No data to report")
 _NEVER_IMPORTED = re.compile(r"Module (\S{1,200}) was never imported")
@@ -22,11 +21,13 @@ _INTERRUPTION = re.compile(r"!+ (?:KeyboardInterrupt|_pytest\.outcomes\.Exit)|IN
 _USAGE_ERROR = re.compile(r"\S*(?:pytest|__main__)\S*: error: |python\S* -m pytest: error: ")
 _XFAILED = re.compile(r"(?:\[gw[0-9]+\] \[ ?[0-9]+%\] )?XFAIL (.+?)(?: - .*)?|(.+?) XFAIL\b.*")
 _SKIPPED = re.compile(r"SKIPPED \[[0-9]+\] \S+ (.+)|\S+ SKIPPED \((.+)\)(?: \[.{1,4}\])?")
+_TRACEBACK_HEADING = re.compile(r"_+ (?:ERROR (?:collecting|at \w+ of) )?(?!_ |coverage: )(.+) _+")
+_EXCEPTION = re.compile(r"[\w.]+Error\b")
 TIMEOUT = re.compile(r"timed out|(?<![\w:/\[-])timeout(?:expired|error)?\b(?!-|: [0-9.]+s$)", re.IGNORECASE)
 
 
 @dataclass(slots=True)
-class _Signs:
+class _RunState:
     tally: dict[str, int] | None = None
     has_header: bool = False
     is_mid_run: bool = False
@@ -41,49 +42,52 @@ class _Signs:
 
 
 class PytestReader:
-    """Is fed line by line, so that the same pass can look for other runners."""
+    """Parses pytest's output one line at a time, so that the caller can look for other runners in the same pass."""
 
     def __init__(self) -> None:
         self.log = RunLog()
-        self._signs = _Signs()
-        self._failures = FailureList()
+        self._state = _RunState()
+        self._failures = _FailureParser()
 
     @property
     def is_mid_run(self) -> bool:
-        """What comes now may be something that a test printed."""
-        return self._signs.is_mid_run
+        """Tells whether pytest is still running, in which case the next line may be something that a test printed."""
+        return self._state.is_mid_run
 
     @property
     def has_ended(self) -> bool:
-        return self._signs.tally is not None
+        return self._state.tally is not None
 
     def feed(self, line: str) -> None:
         self.log.coverage.feed(line)
         self._failures.feed(line)
-        _note_signs(line, self._signs)
-        has_room = len(self.log.xfailed_tests) < MOST_FAILURES * 20
-        if "XFAIL" in line and has_room and (marked := _XFAILED.fullmatch(line)):
-            self.log.xfailed_tests.update(node_id(test) for test in marked.groups() if test and "::" in test)
+        _update_state(line, self._state)
+        is_below_limit = len(self.log.xfailed_tests) < MAX_FAILURES * 20
+        if "XFAIL" in line and is_below_limit and (marked := _XFAILED.fullmatch(line)):
+            self.log.xfailed_tests.update(_node_id(test) for test in marked.groups() if test and "::" in test)
         elif "SKIPPED" in line and (skipped := _SKIPPED.fullmatch(line)):
-            self._signs.skip_reason = skipped[1] or skipped[2]
+            self._state.skip_reason = skipped[1] or skipped[2]
 
     def finish(self) -> RunLog | None:
-        """None if nothing was pytest's."""
+        """Returns the parsed log, or None if pytest did not write the output."""
         log = self.log
-        signs = self._signs
+        state = self._state
         log.runner = "pytest"
-        log.passed, log.failed = _counts(signs, self._failures.listed)
-        log.xfailed, log.skipped = ((signs.tally or {}).get(word, 0) for word in ("xfailed", "skipped"))
+        log.passed, log.failed = _counts(state, self._failures.listed)
+        log.xfailed, log.skipped = ((state.tally or {}).get(word, 0) for word in ("xfailed", "skipped"))
         # A passing test may print what looks like a failure; the closing tally knows better.
         log.failures = [] if log.failed == 0 else self._failures.failures()
-        log.problem, last_words = _problem(log, signs)
-        log.last_words = quote_error(last_words.strip("!=+ "))
-        has_begun = signs.has_header or signs.usage_error or ".py::" in signs.last_line or log.failed is not None
+        log.problem, problem_line = _problem(log, state)
+        log.problem_line = quote_error(problem_line.strip("!=+ "))
+        has_begun = state.has_header or state.usage_error or ".py::" in state.last_line or log.failed is not None
         return log if has_begun or log.problem in ("collection-error", "interrupted") else None
 
 
 def watch_for_no_data(chunks: Iterable[str], log: RunLog) -> Iterator[str]:
-    """Looks before lines are split, since the warning counts even in the middle of an overlong one."""
+    """Passes the chunks through, and records coverage.py's "no data" warnings in `log`.
+
+    This runs before lines are split, because an overlong line loses its middle, and the warning may be there.
+    """
     overlap = ""
     for chunk in chunks:
         text = overlap + chunk
@@ -94,51 +98,139 @@ def watch_for_no_data(chunks: Iterable[str], log: RunLog) -> Iterator[str]:
         yield chunk
 
 
-def _note_signs(line: str, signs: _Signs) -> None:
-    signs.last_line = line
+def _update_state(line: str, state: _RunState) -> None:
+    state.last_line = line
     first = line[0]
     if first in "=n0123456789" and (result := _RESULT.match(line)):
         pairs = (part.partition(" ") for part in result[1].split(", "))
         tally = {word: int(number) for number, _, word in pairs if number.isdigit()}
         # A run of no tests may count nothing but warnings.
         if not tally or _RESULT_WORDS.intersection(tally) or (result[2] and tally.keys() <= {"warning", "warnings"}):
-            signs.tally = tally
-            signs.is_mid_run = False
+            state.tally = tally
+            state.is_mid_run = False
     elif first == "=":
-        signs.has_header = signs.has_header or "test session starts" in line
-        signs.is_mid_run = signs.is_mid_run or line.strip("= ") in _SECTIONS
-    elif first in ".sxXFE[" and not signs.marks_complete and (progress := _PROGRESS.fullmatch(line)):
-        signs.passed_marks += progress[1].count(".")
-        signs.failed_marks += progress[1].count("F") + progress[1].count("E")
-        signs.marks_complete = progress[2] == "100"
+        state.has_header = state.has_header or "test session starts" in line
+        state.is_mid_run = state.is_mid_run or line.strip("= ") in _SECTIONS
+    elif first in ".sxXFE[" and not state.marks_complete and (progress := _PROGRESS.fullmatch(line)):
+        state.passed_marks += progress[1].count(".")
+        state.failed_marks += progress[1].count("F") + progress[1].count("E")
+        state.marks_complete = progress[2] == "100"
     elif (": error: " in line and _USAGE_ERROR.match(line)) or line.startswith("ERROR: file or directory not found"):
-        signs.usage_error = line
+        state.usage_error = line
     elif first in "_!I":
-        signs.collection_error = signs.collection_error or _COLLECTION.match(line) is not None
-        signs.interruption = line if _INTERRUPTION.match(line) else signs.interruption
+        state.collection_error = state.collection_error or _COLLECTION.match(line) is not None
+        state.interruption = line if _INTERRUPTION.match(line) else state.interruption
 
 
-def _counts(signs: _Signs, listed: int) -> tuple[int | None, int | None]:
-    if signs.tally is not None:
-        return signs.tally.get("passed", 0), sum(signs.tally.get(word, 0) for word in ("failed", "error", "errors"))
+def _counts(state: _RunState, listed: int) -> tuple[int | None, int | None]:
+    """Returns how many tests passed and failed. `listed` is the number of failures in the short summary."""
+    if state.tally is not None:
+        return state.tally.get("passed", 0), sum(state.tally.get(word, 0) for word in ("failed", "error", "errors"))
     # -qq prints neither header nor tally, only a mark for each test.
-    if signs.marks_complete and not signs.has_header and not TIMEOUT.search(signs.last_line):
-        return signs.passed_marks, signs.failed_marks
+    if state.marks_complete and not state.has_header and not TIMEOUT.search(state.last_line):
+        return state.passed_marks, state.failed_marks
     return None, listed or None
 
 
-def _problem(log: RunLog, signs: _Signs) -> tuple[Problem | None, str]:
+def _problem(log: RunLog, state: _RunState) -> tuple[RunProblem | None, str]:
+    """Returns what kept the tests from giving a result, if anything, and the line that shows the problem."""
     is_file_error = any(failure.test.endswith(".py") and "::" not in failure.test for failure in log.failures)
-    if log.failed != 0 and (signs.collection_error or is_file_error):
+    if log.failed != 0 and (state.collection_error or is_file_error):
         return "collection-error", ""
-    if signs.interruption:
-        return "interrupted", signs.interruption
+    if state.interruption:
+        return "interrupted", state.interruption
     if log.passed is not None:
-        return (None, "") if log.passed or log.failed else ("no-tests", signs.usage_error or signs.skip_reason)
-    if signs.last_line.startswith(("FAILED ", "ERROR ")) and log.failures:
+        return (None, "") if log.passed or log.failed else ("no-tests", state.usage_error or state.skip_reason)
+    if state.last_line.startswith(("FAILED ", "ERROR ")) and log.failures:
         return None, ""
-    if TIMEOUT.search(signs.last_line):
-        return "timeout", signs.last_line
-    if signs.usage_error:
-        return "no-result", signs.usage_error
-    return (None, "") if log.failed else ("no-result", signs.last_line)
+    if TIMEOUT.search(state.last_line):
+        return "timeout", state.last_line
+    if state.usage_error:
+        return "no-result", state.usage_error
+    return (None, "") if log.failed else ("no-result", state.last_line)
+
+
+@dataclass(slots=True)
+class _Traceback:
+    title: str
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class _FailureParser:
+    """Collects the failing tests from the short summary, and completes their cut-off errors from the tracebacks."""
+
+    listed: int = 0
+    _summary_entries: list[tuple[str, str]] = field(default_factory=list)
+    _tracebacks: list[_Traceback] = field(default_factory=list)
+    _current: _Traceback | None = None
+    _in_error: bool = False
+    _in_summary: bool = False
+
+    def feed(self, line: str) -> None:
+        is_error = line == "E" or line.startswith("E ")
+        if is_error:
+            self._add_error(line[2:])
+        elif line.startswith(("FAILED ", "ERROR ")):
+            self._add_summary_entry(line.partition(" ")[2])
+        elif line[0] == "_" and line[-1] == "_" and (heading := _TRACEBACK_HEADING.fullmatch(line)):
+            self._start_traceback(heading[1])
+        elif line.startswith("ImportError while loading conftest"):
+            self._start_traceback("conftest.py")
+        elif line.startswith(("==", "--")):
+            self._current = None
+            self._in_summary = "short test summary info" in line
+            if self._in_summary:
+                self.listed, self._summary_entries = 0, []
+        self._in_error = is_error
+
+    def failures(self) -> list[Failure]:
+        unused = [traceback for traceback in self._tracebacks if traceback.error]
+        if not self._summary_entries:
+            return [Failure(traceback.title, traceback.error) for traceback in unused[:MAX_FAILURES]]
+        found = []
+        for test, message in self._summary_entries:
+            title = _traceback_title(test)
+            match = next((traceback for traceback in unused if traceback.title == title), None)
+            if match:
+                unused.remove(match)
+            is_cut = not message or message.endswith("...")
+            found.append(Failure(test, match.error if match and is_cut else message or None))
+        return found
+
+    def _start_traceback(self, title: str) -> None:
+        self._current = None
+        # Errors are printed before failures but listed after them, so more tracebacks are kept than names.
+        if len(self._tracebacks) < MAX_FAILURES * 4:
+            self._current = _Traceback(quote(title).replace("\\", "/"))
+            self._tracebacks.append(self._current)
+
+    def _add_error(self, text: str) -> None:
+        """Records an `E` line. The last of chained exceptions wins, and a SyntaxError replaces its `File` line."""
+        if self._current is None:
+            return
+        points_to_place = (self._current.error or "").startswith('File "')
+        if not self._in_error or (points_to_place and _EXCEPTION.match(text)):
+            self._current.error = quote_error(text)
+
+    def _add_summary_entry(self, entry: str) -> None:
+        test, _, message = entry.partition(" - ")
+        if "[" in test and not test.endswith("]"):
+            test, bracket, message = entry.partition("] - ")
+            test += bracket[:1]
+        # Captured log records start with ERROR too.
+        if self._in_summary or ".py::" in test or (test.endswith(".py") and " " not in test):
+            self.listed += 1
+            if len(self._summary_entries) < MAX_FAILURES:
+                self._summary_entries.append((_node_id(test), quote_error(message)))
+
+
+def _node_id(test: str) -> str:
+    path, separator, name = quote(test).partition("::")
+    return path.replace("\\", "/") + separator + name
+
+
+def _traceback_title(test: str) -> str:
+    """Returns the heading that pytest prints above the traceback of `test`."""
+    name, bracket, parameters = (test.partition("::")[2] or test).partition("[")
+    return (name.replace("::", ".") + bracket + parameters).replace("\\", "/")

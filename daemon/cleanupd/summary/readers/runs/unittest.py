@@ -1,14 +1,14 @@
-"""The output of Python's unittest, and of Django's runner."""
+"""Parses the output of Python's unittest and of Django's test runner."""
 
 import re
 from collections.abc import Iterable
 
 from cleanupd.summary.readers.runs.run_log import RunLog
 
-SIGN = r"Ran [0-9]+ tests? in [0-9.]+s$"
+SIGNATURE = r"Ran [0-9]+ tests? in [0-9.]+s$"
 
 _RAN = re.compile(r"Ran ([0-9]{1,9}) tests? in ")
-_ENDING = re.compile(r"(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?")
+_RESULT_LINE = re.compile(r"(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?")
 _COUNT = re.compile(r"(?:^|, )([a-z ]{1,30})=([0-9]{1,9})")
 _HEADING = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w[\w.]*) \(([\w.]+)\)")
 _EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z]\w*(?:: .*)?")
@@ -16,12 +16,12 @@ _EXCEPTION = re.compile(r"(?:\w+\.)*[A-Z]\w*(?:: .*)?")
 
 def read(lines: Iterable[str], log: RunLog) -> None:
     ran, test, error, in_traceback = None, "", "", False
-    last_method, repeats = "", 0  # each failing subtest is counted as a failure of its own
+    last_method, repeats = "", 0  # unittest counts each failing subtest, so repeats are subtracted
     for line in lines:
         log.coverage.feed(line)  # `coverage report` often follows
         heading = _HEADING.match(line)
-        closing = _RAN.match(line)
-        if test and (heading or closing):
+        ran_line = _RAN.match(line)
+        if test and (heading or ran_line):
             log.add_failure(test, error)
             test = error = ""
         if heading:
@@ -30,17 +30,17 @@ def read(lines: Iterable[str], log: RunLog) -> None:
             if method == last_method:
                 repeats += 1
             last_method = method
-        elif closing:
-            ran = int(closing[1])
-        elif ran is not None and (ending := _ENDING.fullmatch(line)):
-            _add_tally(ran, ending[1] or "", repeats, log)
+        elif ran_line:
+            ran = int(ran_line[1])
+        elif ran is not None and (result := _RESULT_LINE.fullmatch(line)):
+            _add_tally(ran, result[1] or "", repeats, log)
             ran = None
             last_method = ""
             repeats = 0
         elif line.startswith("Traceback (most recent call last)"):
             in_traceback = True
         elif test and in_traceback and _EXCEPTION.fullmatch(line):
-            error = line  # of chained exceptions the last counts
+            error = line  # the last of chained exceptions wins
             in_traceback = False
     if ran is not None:
         log.set_problem("no-result")

@@ -1,4 +1,4 @@
-"""The little that is taken from other artifacts: a coverage target and a title."""
+"""Reads the work's title and its coverage target from the artifacts that are neither test runs nor reviews."""
 
 import re
 from itertools import islice
@@ -16,6 +16,7 @@ _BARE_FIGURE = re.compile(rf"[\s*_`]*+{_FIGURE}[\s*_`%]*+$")
 
 
 def stated_target(folder: FolderReader) -> tuple[float, Artifact] | None:
+    """Returns the coverage target that a test report or else a review prompt states, with that artifact."""
     for kind, read in (("test-report.json", _report_target), ("review-prompt.md", _prompt_target)):
         for artifact in reversed(folder.of_kind(kind)):
             if (target := read(folder, artifact)) is not None:
@@ -23,7 +24,7 @@ def stated_target(folder: FolderReader) -> tuple[float, Artifact] | None:
     return None
 
 
-def title(folder: FolderReader) -> str | None:
+def read_title(folder: FolderReader) -> str | None:
     for kind in _TITLED_KINDS:
         for artifact in reversed(folder.of_kind(kind)):
             for line in islice(folder.lines(artifact), 30):
@@ -39,7 +40,7 @@ def _report_target(folder: FolderReader, artifact: Artifact) -> float | None:
         return None
     stated = fields.get("coverage_target")
     figure = _BARE_FIGURE.match(str(stated)) if isinstance(stated, int | float | str) else None
-    target = _in_range(figure)
+    target = _valid_percentage(figure)
     if target is None and stated is not None:
         folder.note(artifact.path, "has a coverage_target that is no percentage")
     return target
@@ -51,9 +52,9 @@ def _prompt_target(folder: FolderReader, artifact: Artifact) -> float | None:
         if line.lstrip().startswith("#"):
             in_section = _TARGET_HEADING.match(line) is not None
         elif in_section and (figure := _PERCENTAGE.search(line) or _BARE_FIGURE.match(line)):
-            return _in_range(figure)
+            return _valid_percentage(figure)
     return None
 
 
-def _in_range(figure: re.Match[str] | None) -> float | None:
+def _valid_percentage(figure: re.Match[str] | None) -> float | None:
     return float(figure[1]) if figure and float(figure[1]) <= 100 else None

@@ -1,16 +1,16 @@
-"""A review written in Markdown: its decision and its objections."""
+"""Parses a review written in Markdown into its decision and its objections."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
-from cleanupd.summary.model import Ruling
-from cleanupd.summary.phrases import LONGEST_QUOTE
-from cleanupd.summary.readers import stance
-from cleanupd.summary.readers.stream import LONGEST_LINE
+from cleanupd.summary.model import ReviewDecision
+from cleanupd.summary.phrases import MAX_QUOTE_LENGTH
+from cleanupd.summary.readers import sentiment
+from cleanupd.summary.readers.stream import MAX_LINE_LENGTH
 
-MOST_OBJECTIONS = 50
+MAX_OBJECTIONS = 50
 
 _DECISION = re.compile(r"[\W_]*+(?:(APPROVED?)|REVISE|BLOCK(?:ED)?|REJECT(?:ED)?|DISCUSS)(?![^\W_]| ?[/|])", re.I)
 _VERDICT_LINE = re.compile(r"[#*_ ]*+Verdict[*_ ]*+:(.*)", re.I)
@@ -19,16 +19,18 @@ _RATIONALE = re.compile(r"[*_]*+Rationale[*_]*+:(.*)", re.I)
 _HEADING = re.compile(r"(#{1,6}) ?(?!#)[\W\d_]*+(.*)")
 _TICKED = re.compile(r"(?:[-*+] )?[*_]*+\[ ?[xX✓✔] ?\](.*)")
 _ITEM = re.compile(r"(?:(?:[-*+•]|[0-9]{1,4}[.)]) (?:\[ ?([xX✓✔]?) ?\] )?|\[ ?([xX✓✔]?) ?\] )(.*)")
-_ITEM_HEADING = re.compile(r"#+ (?:Issue )?#?[0-9]{1,3}[.):] (\S+ \S+ .+)", re.I)  # fewer words name a category
+_ITEM_HEADING = re.compile(r"#+ (?:Issue )?#?[0-9]{1,3}[.):] (\S+ \S+ .+)", re.I)  # under 3 words is a category
 _MINOR = re.compile(r"\W*+(?:suggestion|minor|low|nit|resolved|fixed|non-blocking)\W*", re.I)
 _BOLD_HEADING = re.compile(r"\*\*([^*]{1,80}?):?\*\*:?")
 _BULLET = re.compile(r"^[-*+•] ")
 _MISSING = re.compile(r"(?:#+ \W*|\*\*|(?=.{16,76}:))Missing Required[^:]{0,60}(?::[*_ ]*+(.*))?", re.I)
-_MOST_ITEMS = MOST_OBJECTIONS * 4
-_MOST_SENTENCES = 3
+_MAX_ITEMS = MAX_OBJECTIONS * 4
+_MAX_SENTENCES = 3
 
 
 class _Section(Enum):
+    """Names the sections of a review. Each value is the pattern of the section's heading."""
+
     VERDICT = r"(?:final )?verdict[\W_]*$"
     CHECKLIST = r"tier [12]\b"  # its items may be praise
     DEMANDS = r"required changes|feedback items|(?:blocking |critical |major )?(?:issues|concerns|problems)[\W_]*$"
@@ -36,17 +38,17 @@ class _Section(Enum):
     ASIDE = r"tier 3\b|suggestions?\b|identity\b|strengths\b|open questions\b|nice to have"  # never a reason to block
 
 
-_LISTS = (_Section.CHECKLIST, _Section.DEMANDS, _Section.MISSING)
+_LIST_SECTIONS = (_Section.CHECKLIST, _Section.DEMANDS, _Section.MISSING)
 
 
 @dataclass(slots=True)
 class Review:
-    decision: Ruling | None = None
+    decision: ReviewDecision | None = None
     objections: list[str] = field(default_factory=list)
     passes: list[str] = field(default_factory=list)
-    unclear: list[str] = field(default_factory=list)  # of the objections
+    unclear: list[str] = field(default_factory=list)  # the objections that may be praise
     rationale: str = ""
-    doubt: str = "holds no verdict that can be read"
+    why_undecided: str = "holds no verdict that can be read"  # the note to give if `decision` is None
 
 
 @dataclass(slots=True)
@@ -57,53 +59,54 @@ class _Item:
 
 
 @dataclass(slots=True)
-class _Scan:
+class _ScanState:
     items: list[_Item] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)  # from the prose
     paragraph: str = ""
     rationale: str = ""
-    ticked: set[Ruling] = field(default_factory=set)
-    last_statement: str = ""
+    ticked: set[ReviewDecision] = field(default_factory=set)
+    last_verdict_line: str = ""
     section: _Section | None = None
     level: int = 0
     is_below_item_heading: bool = False
     table_rows: int = 0
-    indent: int | None = None  # of the item that deeper lines continue
+    indent: int | None = None  # the indent of the last item; lines that are indented deeper continue that item
 
 
-def decision(text: str) -> Ruling | None:
+def parse_decision(text: str) -> ReviewDecision | None:
     word = _DECISION.match(text)
     if word is None:
         return None
     return "APPROVED" if word[1] else "BLOCKED"
 
 
-def strongest(complaints: list[str]) -> list[str]:
-    """In their own order."""
-    chosen = sorted(complaints, key=lambda sentence: -stance.weight(sentence))[:_MOST_SENTENCES]
+def strongest_complaints(complaints: list[str]) -> list[str]:
+    """Returns the few sentences that criticise most plainly, in their original order."""
+    chosen = sorted(complaints, key=lambda sentence: -sentiment.criticism_score(sentence))[:_MAX_SENTENCES]
     return [sentence for sentence in complaints if sentence in chosen]
 
 
 def read_review(lines: Iterable[str], *, skip_code: bool) -> Review:
-    scan = _Scan()
-    opening = None
+    """Parses a review. With `skip_code`, code blocks are ignored, and an unclosed block gives an empty review."""
+    scan = _ScanState()
+    opening_verdict = None
     in_code = False
-    for spaced in lines:
-        line = " ".join(spaced.split())
+    for raw_line in lines:
+        line = " ".join(raw_line.split())
         if line.startswith(("```", "~~~")) and "```" not in line.lstrip("`"):
             in_code = skip_code and not in_code
         elif not in_code:
-            if opening is None:
+            if opening_verdict is None:
                 first = _VERDICT_LINE.match(line) or _VERDICT_TITLE.match(line)
-                opening = first[1] if first else ""
-            _scan_line(scan, line, indent=len(spaced) - len(spaced.lstrip()))
-    return Review() if in_code else _conclude(scan, opening or "")
+                opening_verdict = first[1] if first else ""
+            _scan_line(scan, line, indent=len(raw_line) - len(raw_line.lstrip()))
+    return Review() if in_code else _build_review(scan, opening_verdict or "")
 
 
-def _scan_line(scan: _Scan, line: str, indent: int) -> None:
+def _scan_line(scan: _ScanState, line: str, indent: int) -> None:
     heading = _HEADING.match(line)
     if statement := _VERDICT_LINE.match(line):
-        scan.last_statement = statement[1]
+        scan.last_verdict_line = statement[1]
     if rationale := _RATIONALE.match(line):
         scan.rationale = rationale[1]
     if missing := _MISSING.fullmatch(line):
@@ -112,27 +115,28 @@ def _scan_line(scan: _Scan, line: str, indent: int) -> None:
             _add_item(scan, _Item(missing[1], _Section.MISSING, False), indent)
     elif heading:
         _enter_section(scan, len(heading[1]), heading[2])
-        if scan.section in _LISTS and len(heading[1]) > scan.level and (numbered := _ITEM_HEADING.fullmatch(line)):
-            _add_item(scan, _Item(numbered[1], scan.section, False), None)
+        is_subheading = len(heading[1]) > scan.level
+        if scan.section in _LIST_SECTIONS and is_subheading and (item_heading := _ITEM_HEADING.fullmatch(line)):
+            _add_item(scan, _Item(item_heading[1], scan.section, False), None)
             scan.is_below_item_heading = True
     elif scan.is_below_item_heading and not statement:
-        pass  # its evidence and remedy
+        pass  # the text below an item's heading is only evidence and remedy
     elif line.startswith("|") and scan.section is _Section.DEMANDS:
         _add_row(scan, [cell.strip() for cell in line.split("|")])
     elif scan.indent is not None and indent > scan.indent:
-        if len(scan.items[-1].text) < LONGEST_QUOTE * 2:
+        if len(scan.items[-1].text) < MAX_QUOTE_LENGTH * 2:
             is_next_bullet = _BULLET.match(line) and not scan.items[-1].text.rstrip("*_").endswith(tuple(":;,.!?"))
             scan.items[-1].text += ("; " if is_next_bullet else " ") + _BULLET.sub("", line)
     elif (bold := _BOLD_HEADING.fullmatch(line)) and _section_of(bold[1]) and not statement:
         _enter_section(scan, 6, bold[1])
     elif scan.section is _Section.VERDICT and (box := _TICKED.match(line)):
-        if ruling := decision(box[1]):
-            scan.ticked.add(ruling)
-    elif (item := _ITEM.match(line)) and scan.section in _LISTS:
+        if ticked_decision := parse_decision(box[1]):
+            scan.ticked.add(ticked_decision)
+    elif (item := _ITEM.match(line)) and scan.section in _LIST_SECTIONS:
         _add_item(scan, _Item(item[3], scan.section, bool(item[1] or item[2])), indent)
     else:
         scan.indent = None
-        if not statement and scan.section is not _Section.ASIDE and not (item and decision(item[3])):
+        if not statement and scan.section is not _Section.ASIDE and not (item and parse_decision(item[3])):
             if rationale:
                 _add_prose(scan, rationale[1], is_new=True)
             elif item:
@@ -145,7 +149,7 @@ def _section_of(title: str) -> _Section | None:
     return next((section for section in _Section if re.match(section.value, title, re.I)), None)
 
 
-def _enter_section(scan: _Scan, level: int, title: str) -> None:
+def _enter_section(scan: _ScanState, level: int, title: str) -> None:
     _end_paragraph(scan)
     scan.indent, scan.is_below_item_heading, scan.table_rows = None, False, 0
     section = _section_of(title)
@@ -156,46 +160,46 @@ def _enter_section(scan: _Scan, level: int, title: str) -> None:
         scan.level = level
 
 
-def _add_item(scan: _Scan, item: _Item, indent: int | None) -> None:
+def _add_item(scan: _ScanState, item: _Item, indent: int | None) -> None:
     scan.indent = None
-    if len(scan.items) < _MOST_ITEMS:
+    if len(scan.items) < _MAX_ITEMS:
         scan.items.append(item)
         scan.indent = indent
 
 
-def _add_row(scan: _Scan, cells: list[str]) -> None:
+def _add_row(scan: _ScanState, cells: list[str]) -> None:
     scan.table_rows += 1
-    if scan.table_rows > 2 and not any(map(_MINOR.fullmatch, cells)):  # the first two are its head
+    if scan.table_rows > 2 and not any(map(_MINOR.fullmatch, cells)):  # rows 1 and 2 are the header
         _add_item(scan, _Item(max(cells, key=len), _Section.DEMANDS, False), None)
 
 
-def _add_prose(scan: _Scan, line: str, *, is_new: bool) -> None:
-    """A sentence may be wrapped over several lines. Tables and quotations are not the reviewer's sentences."""
+def _add_prose(scan: _ScanState, line: str, *, is_new: bool) -> None:
+    """Adds a line to the current paragraph, since a sentence may wrap. Tables and quotations are skipped."""
     if is_new or (not line[:1].islower() and scan.paragraph.endswith((".", "!", "?", ":", "*"))):
         _end_paragraph(scan)
-    if not line.startswith(("|", ">", "<", "---")) and len(scan.paragraph) < LONGEST_LINE:
+    if not line.startswith(("|", ">", "<", "---")) and len(scan.paragraph) < MAX_LINE_LENGTH:
         scan.paragraph += f" {line}"
 
 
-def _end_paragraph(scan: _Scan) -> None:
-    if scan.paragraph and len(scan.complaints) < _MOST_ITEMS:
-        scan.complaints += stance.complaints(scan.paragraph.strip("*_ "))
+def _end_paragraph(scan: _ScanState) -> None:
+    if scan.paragraph and len(scan.complaints) < _MAX_ITEMS:
+        scan.complaints += sentiment.complaints(scan.paragraph.strip("*_ "))
     scan.paragraph = ""
 
 
-def _conclude(scan: _Scan, opening: str) -> Review:
+def _build_review(scan: _ScanState, opening_verdict: str) -> Review:
     _end_paragraph(scan)
     review = Review(rationale=scan.rationale)
-    if decision(opening) or not scan.ticked:
-        statement = opening if decision(opening) else scan.last_statement
-        review.decision = decision(statement)
+    if parse_decision(opening_verdict) or not scan.ticked:
+        statement = opening_verdict if parse_decision(opening_verdict) else scan.last_verdict_line
+        review.decision = parse_decision(statement)
         review.rationale = review.rationale or _DECISION.sub("", statement, count=1).strip("*_-:.\u2013\u2014 ")
     elif len(scan.ticked) == 1:
         review.decision = scan.ticked.pop()
     else:
-        review.doubt = "has boxes ticked both to approve and to block"
+        review.why_undecided = "has boxes ticked both to approve and to block"
     for item in scan.items:
-        if stance.is_filler(item.text):
+        if sentiment.is_filler(item.text):
             continue
         if not _is_objection(item, review.decision):
             review.passes.append(item.text)
@@ -203,19 +207,24 @@ def _conclude(scan: _Scan, opening: str) -> Review:
             review.objections.append(f"Missing {item.text}")
         else:
             review.objections.append(item.text)
-            if item.section is _Section.CHECKLIST and not stance.objects(item.text):
+            if item.section is _Section.CHECKLIST and not sentiment.finds_fault(item.text):
                 review.unclear.append(item.text)
     if len(review.unclear) == len(review.objections) == 1:
-        review.unclear = []  # nothing else can have blocked
+        review.unclear = []  # the only objection must be what blocked
     if review.decision == "BLOCKED" and not review.objections:
-        review.objections = strongest(scan.complaints) or stance.statements(scan.rationale)[:_MOST_SENTENCES]
+        review.objections = (
+            strongest_complaints(scan.complaints) or sentiment.substantive_sentences(scan.rationale)[:_MAX_SENTENCES]
+        )
     return review
 
 
-def _is_objection(item: _Item, verdict: Ruling | None) -> bool:
-    """A listed item of a blocking review objects unless it praises. Any other must find a fault in so many words."""
+def _is_objection(item: _Item, verdict: ReviewDecision | None) -> bool:
+    """Tells whether a listed item is an objection.
+
+    An unticked item of a blocking review objects unless it praises. Any other item must criticise explicitly.
+    """
     if item.is_ticked or verdict != "BLOCKED":
-        return stance.objects(item.text) and not stance.is_praise(item.text)
+        return sentiment.finds_fault(item.text) and not sentiment.is_praise(item.text)
     if item.section is _Section.CHECKLIST:
-        return not stance.is_praise(item.text)
-    return not stance.is_compliment(item.text)
+        return not sentiment.is_praise(item.text)
+    return not sentiment.is_compliment(item.text)

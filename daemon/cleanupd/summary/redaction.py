@@ -1,4 +1,4 @@
-"""Takes secrets and login names out of quoted text. It goes by their shape, so it cannot know them all."""
+"""Removes secrets and login names from quoted text. Secrets are recognised by their shape, so some are missed."""
 
 import re
 
@@ -10,7 +10,7 @@ _HOME = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-# In this pattern and the next, the group that takes part is what stays.
+# In the patterns below, the text of the group that matches is kept, and the rest of the match is replaced.
 _LOGIN = re.compile(
     r"""(pytest-of-)[^\\/'"]{1,40}(?=[\\/])
       | (pytest-of-|hsperfdata_|torchinductor_|/tmp/pip[-_]build[-_]|/run/media/)[^\s\\/'"]+
@@ -40,7 +40,7 @@ _NAME = (
     rf"(?:{_PASSWORD}|secret(?:_\w{{1,20}})?|token|credentials?"
     r"|(?:api|access|private)[_-]?key|(?-i:_KEY)|[?&](?:key|sig))"
 )
-_SETTING = re.compile(
+_SECRET_SETTING = re.compile(
     rf"""((?:{_NAME}(?:\\?['"]\ ?:|\ ?=)|--{_NAME}['"],)\ ?b?\\?['"])[^'"]+  # 'token': 'x', but not token == 'x'
        | ({_NAME}=)(?!None\b|True\b|False\b|b?\\?['"]|\[hidden\])[^\s&;,'")=\]]{{3,}}
        | ((?:{_NAME}(?::|\ =)|--{_NAME})\ ['"]?)(?=[^\s'"]{{0,40}}[0-9])(?![\w/-]+\.\w+:[0-9])[^\s,'")]{{8,}}
@@ -52,6 +52,6 @@ _SETTING = re.compile(
 
 def redact(text: str) -> str:
     text = _LOGIN.sub(lambda found: f"{found[found.lastindex or 0]}USER", text)
-    for pattern in (_SECRET, _SETTING):
+    for pattern in (_SECRET, _SECRET_SETTING):
         text = pattern.sub(lambda found: (found[found.lastindex] if found.lastindex else "") + _HIDDEN, text)
     return _HOME.sub("~", text)

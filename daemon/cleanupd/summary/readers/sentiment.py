@@ -1,4 +1,4 @@
-"""Whether a reviewer's sentence objects or praises. It goes by English words, and reviewers list both alike."""
+"""Tells whether a reviewer's sentence criticises or praises, by its English words. Reviews list both kinds alike."""
 
 import re
 
@@ -23,7 +23,7 @@ _COMPLIMENT = re.compile(
     r"\bI like\b|\b(?:is|are|looks?) (?:good|fine|sensible|sound|solid|excellent)\b", re.IGNORECASE
 )
 _CONTRAST = re.compile(r"\b(?:but|however|except|although|though)\b", re.IGNORECASE)
-_GOOD = re.compile(
+_PRAISE_WORD = re.compile(
     r"\b(?:(?-i:PASS)|good|excellent|well|solid|sound|tidy|sensible|reasonable|nice|capped"
     r"|now|no longer|thorough|comprehensive|robust|validated|verified|addressed"
     r"|resolved|handled|covered|satisfie[ds]|complian(?:t|ce with)|complies|meets|consistent with|aligns?|present"
@@ -32,7 +32,7 @@ _GOOD = re.compile(
     r"|(?:match(?:es)?|follows?|conforms? to|respects?) (?:the )?(?:existing|established|project|repo\w*|standard))\b",
     re.IGNORECASE,
 )
-_DEMAND = re.compile(
+_DEMAND_WORD = re.compile(
     r"\b(?:must|missing|lack(?:s|ing)?|needs?|should|cannot|but|however|block(?:s|ed|ing|er)?|critical|violat\w+)\b",
     re.IGNORECASE,
 )
@@ -44,12 +44,12 @@ _NOT_VERBS = (
 _REMEDY = re.compile(
     r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use(?! of)|make|consider|confirm|verify|fix|update"
     r"|remove|replace|move|state|document|include|change|cap|check|pick|choose|please"
-    # Any other verb shows by its object that it is an order: "Automate it", but not "Write access is limited".
+    # Any other word is an imperative if an object follows: "Automate it", but not "Write access is limited".
     rf"|write with|(?!(?:{_NOT_VERBS}) )[a-z]{{3,20}}(?<!s)(?<!ed)(?<!ing)(?<!ly)"
     r"(?= (?:the|an?|it|them|each|every)\b))\b",
     re.IGNORECASE,
 )
-_FAULT = re.compile(
+_FAULT_WORD = re.compile(
     r"\b(?:no|not|never|nothing|none|nowhere|without|only|too|fail(?:s|ed)|wrong|vague|ambiguous|absent|gaps?|below"
     r"|risks?|leaks?|omit\w*|conflicts?|contradict\w*|mismatch\w*|exceeds?|ignores?|breaks?|crash\w*|swallows?"
     r"|hard-?coded|instead|yet|still|would|could|recommend\w*|in(?:complete|correct|consistent|sufficient|adequate|valid)\w*"
@@ -82,10 +82,11 @@ _PAST_FAULT = re.compile(
     r"(?:is|are|was|were|has been|have been) (?:now )?(?:fixed|resolved|addressed|corrected|gone)(?: now)?(?=[.,;!]|$)",
     re.IGNORECASE,
 )
-_CONDITION = re.compile(r"\b(?:before|until|unless|whether|if)\b[^.,;]*", re.IGNORECASE)  # nothing there is praised
-_MENDED = re.compile(r"[\W_]*+(?:addressed|resolved|fixed)\b", re.IGNORECASE)
+# A positive word inside a condition, as in "until it is verified", is not praise.
+_CONDITION = re.compile(r"\b(?:before|until|unless|whether|if)\b[^.,;]*", re.IGNORECASE)
+_FIXED = re.compile(r"[\W_]*+(?:addressed|resolved|fixed)\b", re.IGNORECASE)
 _REPEATED = re.compile(r"\b(?:still|remains?|again|unchanged)\b", re.IGNORECASE)
-# It says that something is wrong, and not what.
+# A vague sentence says that something is wrong, but not what.
 _VAGUE = re.compile(
     r"\b(?:issues?|concerns?|items?|problems?|points?|changes|gaps?|blockers?|following|these)\b[^.]{0,60}"
     r"\b(?:below|above|addressed|fixed|resolved|required|needed|remain|found|identified)\b[\w ]{0,40}\W*$"
@@ -98,65 +99,66 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.) (?=[A-Z*`])")
 
 
 def is_filler(item: str) -> bool:
+    """Tells whether the item is blank, or only says something like `None` or `No issues found`."""
     return not item.strip("-*_ ") or (_FILLER.match(item) is not None and not _CONTRAST.search(item))
 
 
 def has_pass_mark(item: str) -> bool:
-    """As in `**Traceability:** PASS (100%)` or `**Layout:** Validated.`"""
-    is_marked = any(_PASS_MARK.match(text) for text in (item, _body(item))) or _CLOSING_MARK.search(item[-40:])
+    """Tells whether the item is marked as passed, as in `**Traceability:** PASS (100%)` or `**Layout:** Validated.`"""
+    is_marked = any(_PASS_MARK.match(text) for text in (item, _without_title(item))) or _CLOSING_MARK.search(item[-40:])
     return bool(is_marked) and not _CONTRAST.search(item)
 
 
 def is_compliment(item: str) -> bool:
-    """Stricter than `is_praise`, for a list of demands, where `Escape labels properly` is one."""
-    return has_pass_mark(item) or (_COMPLIMENT.search(item) is not None and not objects(item))
+    """Tells whether the item is outright praise. `is_praise` would also accept the demand `Escape labels properly`."""
+    return has_pass_mark(item) or (_COMPLIMENT.search(item) is not None and not finds_fault(item))
 
 
 def is_praise(item: str) -> bool:
-    body = _body(item)
-    has_kind_words = _GOOD.search(_CONDITION.sub("", body)) or _REASSURANCE.search(body)
-    return is_compliment(item) or (has_kind_words is not None and not objects(body))
+    body = _without_title(item)
+    has_praise_words = _PRAISE_WORD.search(_CONDITION.sub("", body)) or _REASSURANCE.search(body)
+    return is_compliment(item) or (has_praise_words is not None and not finds_fault(body))
 
 
-def says_mended(item: str) -> bool:
-    return _MENDED.match(_body(item)) is not None
+def says_fixed(item: str) -> bool:
+    return _FIXED.match(_without_title(item)) is not None
 
 
 def says_repeated(item: str) -> bool:
-    return _REPEATED.search(item) is not None and objects(item)
+    return _REPEATED.search(item) is not None and finds_fault(item)
 
 
-def objects(text: str) -> bool:
-    return weight(text) > 0 and not has_pass_mark(text)
+def finds_fault(text: str) -> bool:
+    return criticism_score(text) > 0 and not has_pass_mark(text)
 
 
-def weight(text: str) -> int:
-    """How plainly the text finds a fault."""
+def criticism_score(text: str) -> int:
+    """Scores how plainly the text criticises. Zero means that no criticism was found."""
     text = _PAST_FAULT.sub("", text)
     text = _HANDLED_CASE.sub(r"\1", text)
     text = _REASSURANCE.sub("", text)
     text = _CONSEQUENCE.sub("", text)
-    return 2 * len(_DEMAND.findall(text)) + len(_FAULT.findall(text))
+    return 2 * len(_DEMAND_WORD.findall(text)) + len(_FAULT_WORD.findall(text))
 
 
 def complaints(prose: str) -> list[str]:
-    """The sentences that say what is wrong. A remedy stays with the sentence that it answers."""
+    """Returns the sentences that say what is wrong. A proposed remedy is joined to the sentence before it."""
     found: list[str] = []
     before = ""
-    for sentence in statements(prose):
+    for sentence in substantive_sentences(prose):
         if before and _REMEDY.match(sentence):
             sentence = f"{found.pop() if found and found[-1].endswith(before) else before} {sentence}"
-        if objects(sentence):
+        if finds_fault(sentence):
             found.append(sentence)
         before = sentence
     return found
 
 
-def statements(prose: str) -> list[str]:
-    """The sentences that are neither praise nor empty words."""
-    return [one for one in _SENTENCE_END.split(prose) if one and not is_praise(one) and not _VAGUE.search(one)]
+def substantive_sentences(prose: str) -> list[str]:
+    """Returns the sentences that are neither praise nor vague."""
+    return [text for text in _SENTENCE_END.split(prose) if text and not is_praise(text) and not _VAGUE.search(text)]
 
 
-def _body(item: str) -> str:
+def _without_title(item: str) -> str:
     title = _TITLE.match(item)
     return item[title.end() :].lstrip() if title else item
