@@ -10,8 +10,8 @@ from cleanupd.cli.learnings import learnings
 from cleanupd.errors import UsageError
 from cleanupd.summary.lessons import learnings as patterns
 from cleanupd.summary.lessons.brief import brief
-from cleanupd.summary.lessons.learnings import select
-from cleanupd.summary.lessons.overview import report_lines
+from cleanupd.summary.lessons.learnings import search_archives
+from cleanupd.summary.lessons.report import report_lines
 from cleanupd.summary.model import ArchiveNote
 from cleanupd.summary.stored import render
 from tests.summary.artifacts import iterations, json_verdict, make_folder, pytest_output, reviews
@@ -19,8 +19,8 @@ from tests.summary.artifacts import iterations, json_verdict, make_folder, pytes
 FORMAT_1 = Path(__file__).with_name("summary-format-1.json")
 
 
-def learn(archives, words=(), cache=None):
-    return patterns.learn(select(archives, words, cache))
+def compute_learnings(archives, words=(), cache=None):
+    return patterns.compute_learnings(search_archives(archives, words, cache))
 
 
 def titled(done, titles):
@@ -48,7 +48,7 @@ def names(found):
 
 
 def test_the_overview(done):
-    assert list(report_lines(select([done]))) == [
+    assert list(report_lines(search_archives([done]))) == [
         "6 archived folders: 3 succeeded, 2 failed, 1 unknown.",
         "Success rate: 60% of the 5 with a known outcome.",
         "Iterations to the coverage target: median 2 in 2 folders, at most 3 (9-testing).",
@@ -82,16 +82,16 @@ def test_the_overview(done):
     ],
 )
 def test_a_full_match_has_every_word_in_what_a_summary_says(done, words, folders):
-    learned = learn([done], words)
+    learned = compute_learnings([done], words)
     assert names(match for match in learned.matches if not match.missing_words) == folders
     assert learned.folders == len(learned.matches)
 
 
 def test_a_match_shows_its_evidence(done):
-    lines = list(report_lines(select([done], ["test_slow", "port"])))
+    lines = list(report_lines(search_archives([done], ["test_slow", "port"])))
     assert lines[0] == f"{done}/9-testing"
     assert lines[2] == "  tests/test_rates.py::test_slow failed: OSError: port 8001 is taken (011-green-phase.txt)."
-    assert list(report_lines(select([done], ["a", "zebra", "yak"]))) == [
+    assert list(report_lines(search_archives([done], ["a", "zebra", "yak"]))) == [
         "No archived summary contains 'zebra' or 'yak'."
     ]
 
@@ -107,25 +107,25 @@ def test_the_command_prints_text_or_json(done, monkeypatch):
 
 def test_an_empty_word_is_a_usage_error(done):
     with pytest.raises(UsageError, match="empty"):
-        learn([done], [" "])
+        compute_learnings([done], [" "])
 
 
 def test_nothing_archived_has_no_rate(tmp_path):
-    learned = learn([tmp_path / "done"])
+    learned = compute_learnings([tmp_path / "done"])
     assert (learned.folders, learned.success_rate, learned.median_iterations_to_target) == (0, None, None)
-    assert next(report_lines(select([tmp_path / "done"]))).startswith("No lineage has been archived yet.")
+    assert next(report_lines(search_archives([tmp_path / "done"]))).startswith("No lineage has been archived yet.")
 
 
 def test_only_unknown_outcomes_have_no_rate(tmp_path):
     make_folder(tmp_path, {})
-    assert "rate" not in " ".join(report_lines(select([tmp_path])))
+    assert "rate" not in " ".join(report_lines(search_archives([tmp_path])))
 
 
 def test_loose_files_symlinks_and_scratch_folders_are_no_lineage(done):
     (done / "README.md").write_text("x")
     (done / "latest").symlink_to("9-testing")
     (done / ".cleanupd-copy").mkdir()
-    learned = learn([done, done, done / "README.md"])
+    learned = compute_learnings([done, done, done / "README.md"])
     assert learned.folders == 6 and "Not a directory" in learned.notes[0]
 
 
@@ -133,7 +133,7 @@ def test_folders_of_several_repos_are_told_apart_and_long_lists_are_cut(tmp_path
     failing = {f"test_{n}": "assert False" for n in range(12)}
     files = iterations(pytest_output(80, failing=failing), pytest_output(4, statements=4000))
     archives = [make_folder(tmp_path / repo / "done", files).parent for repo in ("app", "site")]
-    lines = list(report_lines(select(archives)))
+    lines = list(report_lines(search_archives(archives)))
     assert "  the measured scope changed" in lines and "  and 3 more; --json has them all." in lines
     assert "    2 folders: app/done/7-testing, site/done/7-testing" in lines
 
@@ -141,7 +141,7 @@ def test_folders_of_several_repos_are_told_apart_and_long_lists_are_cut(tmp_path
 def test_a_summary_written_by_the_first_release_is_read(tmp_path):
     """The sample is never regenerated. Its folder has no artifacts, so all this comes from the file."""
     make_folder(tmp_path, {"learning-summary-10.json": FORMAT_1.read_bytes(), "learning-summary-9.json": "older"})
-    learned = learn([tmp_path], ["KeyError", "unbounded", "issue-closed"])
+    learned = compute_learnings([tmp_path], ["KeyError", "unbounded", "issue-closed"])
     assert [(one.title, one.outcome) for one in learned.matches] == [("Zone rates", "SUCCESS")]
     assert (learned.stalls[0].iteration, learned.median_iterations_to_target, learned.notes) == (2, 4, [])
 
@@ -161,7 +161,7 @@ def test_a_summary_written_by_the_first_release_is_read(tmp_path):
 )
 def test_a_summary_that_cannot_be_used_is_made_again_in_memory(tmp_path, stored):
     folder = make_folder(tmp_path, iterations(pytest_output(10)) | {"learning-summary.json": stored})
-    learned = learn([tmp_path])
+    learned = compute_learnings([tmp_path])
     assert learned.outcomes["FAILURE"] == 1 and "cannot be used" in learned.notes[0]
     assert [path.read_bytes() for path in folder.glob("learning-summary*")] == [stored]
 
@@ -169,7 +169,7 @@ def test_a_summary_that_cannot_be_used_is_made_again_in_memory(tmp_path, stored)
 def test_a_summary_of_format_2_is_read(tmp_path):
     """The sample is never regenerated."""
     make_folder(tmp_path, {"learning-summary.json": FORMAT_1.with_name("summary-format-2.json").read_bytes()})
-    learned = learn([tmp_path], ["XFAIL", "unbounded"])
+    learned = compute_learnings([tmp_path], ["XFAIL", "unbounded"])
     assert [(one.title, one.missing_words) for one in learned.matches] == [("Zone rates", [])] and learned.notes == []
 
 
@@ -182,7 +182,7 @@ def test_the_mistakes_of_format_1_are_not_repeated(tmp_path, has_artifacts):
         make_folder(
             tmp_path, {"learning-summary.json": stored} | (reviews(praise, praise) if has_artifacts else {}), name
         )
-    learned = learn([tmp_path], ["settle", "issue-closed"])
+    learned = compute_learnings([tmp_path], ["settle", "issue-closed"])
     assert (learned.folders, learned.recurring_objections) == (2, [])
     assert bool(learned.matches[0].recommendations) != has_artifacts
     assert [path.read_bytes() for path in tmp_path.glob("*/learning-summary*")] == [stored] * 2
@@ -192,7 +192,7 @@ def test_whole_words_come_first_and_then_titles(tmp_path):
     titled(tmp_path, ["Speed up the database", "Tabs in labels", "Zone rates", "Stable rates", "Other"])
     make_folder(tmp_path, reviews(json_verdict("REVISE", "A tab breaks the table")), "3-lld")
     make_folder(tmp_path, reviews(json_verdict("REVISE", "A stable order")), "5-lld")
-    found = names(learn([tmp_path], ["tab"]).matches)
+    found = names(compute_learnings([tmp_path], ["tab"]).matches)
     assert (found[:2], set(found[2:4]), found[4:]) == (["2-lld", "3-lld"], {"1-lld", "4-lld"}, ["5-lld"])
 
 
@@ -200,7 +200,7 @@ def test_whole_words_come_first_and_then_titles(tmp_path):
 def test_a_question_finds_the_folders_with_its_rare_words(tmp_path, quoted):
     archives = titled(tmp_path, ["Retry a failed upload", *["Print the label when asked"] * 15, "Why and how"])
     question = "why are labels printed when uploads retry?"
-    matches = learn(archives, [question] if quoted else question.split()).matches
+    matches = compute_learnings(archives, [question] if quoted else question.split()).matches
     assert (names(matches)[0], matches[0].missing_words) == ("1-lld", ["labels", "printed"])
     assert len(matches) == 10 and "17-lld" not in names(matches)
 
@@ -221,7 +221,7 @@ def test_people_see_ten_and_programs_all(tmp_path, monkeypatch):
 
 def test_too_many_words_are_refused(tmp_path):
     with pytest.raises(UsageError, match="101 words are too many"):
-        select([tmp_path], ["word " * 101])
+        search_archives([tmp_path], ["word " * 101])
 
 
 def test_failures_that_say_the_same_thing_are_one_pattern(tmp_path):
@@ -229,7 +229,7 @@ def test_failures_that_say_the_same_thing_are_one_pattern(tmp_path):
         failing = {name: f"AssertionError: {name} {word}" for name in ("test_a", "test_b")}
         failing |= {"test_c": f"OSError: no /tmp/run{number}/rates.csv", "test_d": "AssertionError: asse..."}
         make_folder(tmp_path, iterations(pytest_output(20, failing=failing)), f"{number}-testing")
-    assert [pattern.text for pattern in learn([tmp_path]).recurring_failures] == [
+    assert [pattern.text for pattern in compute_learnings([tmp_path]).recurring_failures] == [
         "tests that are unwritten placeholders",
         "OSError: no …/rates.csv",
         "tests/test_rates.py::test_d failed",
@@ -237,7 +237,7 @@ def test_failures_that_say_the_same_thing_are_one_pattern(tmp_path):
 
 
 def test_a_brief_has_each_lesson_that_applies_once_with_its_evidence(done):
-    assert brief(select([done], ["retry"]))[6:] == [
+    assert brief(search_archives([done], ["retry"]))[6:] == [
         '- "Still no retry tests" (13-lld/001-verdict.md). Raised on this topic in 2 folders: 13-lld, 12-lld.',
         "",
         "## Closest work",
@@ -245,10 +245,10 @@ def test_a_brief_has_each_lesson_that_applies_once_with_its_evidence(done):
         "- 13-lld (FAILURE)",
         "- 12-lld (SUCCESS)",
     ]
-    assert "  - Find the test that hangs" in "\n".join(brief(select([done], ["zone"])))
-    general = "\n".join(brief(select([done])))
+    assert "  - Find the test that hangs" in "\n".join(brief(search_archives([done], ["zone"])))
+    general = "\n".join(brief(search_archives([done])))
     assert "tests that hang" in general and "port 8001" in general and "assert" not in general
-    assert brief(select([done], ["zebra"])) == ["No archived summary contains 'zebra'."]
+    assert brief(search_archives([done], ["zebra"])) == ["No archived summary contains 'zebra'."]
 
 
 def test_a_brief_stays_short_and_inert_whatever_the_folders_hold(tmp_path):
@@ -256,14 +256,14 @@ def test_a_brief_stays_short_and_inert_whatever_the_folders_hold(tmp_path):
         issues = [" ".join(f"<*w{number}_{item}_{n}*>" for n in range(40)) for item in range(3)]
         files = reviews(json_verdict("REVISE", *issues)) | {"000-lld.md": "# rates " + "[" * 200}
         make_folder(tmp_path, files, f"{number}-{'*' * 200}")
-    text = "\n".join(brief(select([tmp_path], ["rates", "`" * 900]), limit=50))
+    text = "\n".join(brief(search_archives([tmp_path], ["rates", "`" * 900]), limit=50))
     assert 4000 < len(text) < 6000 and "001-verdict.md" in text and "<*" not in text
 
 
 def test_the_index_follows_every_change(done, tmp_path):
     def found(word):
-        cached = learn([done], [word], tmp_path / "cache/index.db")
-        assert cached == learn([done], [word])
+        cached = compute_learnings([done], [word], tmp_path / "cache/index.db")
+        assert cached == compute_learnings([done], [word])
         return names(cached.matches)
 
     assert found("zebra") == []
@@ -279,41 +279,41 @@ def test_the_index_follows_every_change(done, tmp_path):
 
 
 def test_a_folder_that_has_not_changed_is_not_read_again(done, tmp_path, monkeypatch):
-    first = learn([done], ["retry"], tmp_path / "index.db")
+    first = compute_learnings([done], ["retry"], tmp_path / "index.db")
     monkeypatch.delattr("cleanupd.summary.lessons.index.read_digest")
-    assert learn([done], ["retry"], tmp_path / "index.db") == first
+    assert compute_learnings([done], ["retry"], tmp_path / "index.db") == first
 
 
 @pytest.mark.parametrize("name", ["index.db", "index.db/below-a-file"])
 def test_an_index_that_cannot_be_used_changes_no_answer(done, tmp_path, name):
     (tmp_path / "index.db").write_text("not a database " * 99)
     for _ in range(2):
-        assert learn([done], ["retry"], tmp_path / name) == learn([done], ["retry"])
+        assert compute_learnings([done], ["retry"], tmp_path / name) == compute_learnings([done], ["retry"])
     assert (tmp_path / "index.db").read_bytes().startswith(b"SQLite") == (name == "index.db")
 
 
 def test_a_secret_in_a_summary_of_format_1_is_not_shown(tmp_path):
     stored = FORMAT_1.read_text().replace("KeyError", "KeyError ghp_" + "Qx7" * 12)
-    learned = learn([make_folder(tmp_path, {"learning-summary.json": stored}).parent], ["KeyError"])
+    learned = compute_learnings([make_folder(tmp_path, {"learning-summary.json": stored}).parent], ["KeyError"])
     assert "KeyError [hidden]" in str(learned) and "Qx7" not in str(learned)
 
 
 def test_objections_that_share_only_a_title_are_not_said_to_be_one(tmp_path):
     for number, gap in enumerate(["an empty parcel is untested", "nothing rounds the tax"]):
         make_folder(tmp_path, reviews(json_verdict("REVISE", f"Missing Tests: {gap}")), f"{number}-lld")
-    (pattern,) = learn([tmp_path]).recurring_objections
+    (pattern,) = compute_learnings([tmp_path]).recurring_objections
     assert pattern.text == "Missing Tests, for example: nothing rounds the tax"
 
 
 def test_an_index_serves_several_repos_in_turn(done, tmp_path, monkeypatch):
     archives, cache = titled(tmp_path / "other", ["Retry rates"]), tmp_path / "index.db"
-    first = [learn(it, ["retry", "rates"], cache).folders for it in ([done], archives)]
+    first = [compute_learnings(it, ["retry", "rates"], cache).folders for it in ([done], archives)]
     monkeypatch.delattr("cleanupd.summary.lessons.index.read_digest")
-    assert [learn(it, ["retry", "rates"], cache).folders for it in ([done], archives)] == first == [5, 1]
+    assert [compute_learnings(it, ["retry", "rates"], cache).folders for it in ([done], archives)] == first == [5, 1]
 
 
 def test_an_index_with_a_lost_row_is_made_again(done, tmp_path):
-    first = learn([done], ["retry"], tmp_path / "index.db")
+    first = compute_learnings([done], ["retry"], tmp_path / "index.db")
     with closing(sqlite3.connect(tmp_path / "index.db")) as index, index:
         index.execute("DELETE FROM digests")
-    assert learn([done], ["retry"], tmp_path / "index.db") == first
+    assert compute_learnings([done], ["retry"], tmp_path / "index.db") == first

@@ -32,17 +32,17 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
     from cleanupd import locations
     from cleanupd.operations import within_reach
     from cleanupd.summary.lessons import brief as briefing
-    from cleanupd.summary.lessons.learnings import learn, select
-    from cleanupd.summary.lessons.overview import report_lines
+    from cleanupd.summary.lessons.learnings import compute_learnings, search_archives
+    from cleanupd.summary.lessons.report import report_lines
 
     tune_for_one_run()
     problems: list[str] = []
     archives = within_reach.archive_directories(context.config(), problems)
     for problem in problems:
         complain("warning", problem)
-    result = select(archives, words, locations.learnings_index())
+    result = search_archives(archives, words, locations.learnings_index())
     if as_json:
-        print_json(msgspec.to_builtins(learn(result, limit)))
+        print_json(msgspec.to_builtins(compute_learnings(result, limit)))
         return
     if brief:
         for line in briefing.brief(result, limit):

@@ -26,10 +26,10 @@ def summarize(directory: str, as_json: bool, write: bool) -> None:
     """
     import msgspec
 
-    from cleanupd.summary.backfill import current_summary, lineage_folder, save
     from cleanupd.summary.markdown import markdown_lines
+    from cleanupd.summary.on_demand import current_summary, resolve_lineage_folder, save
 
-    folder = lineage_folder(directory)
+    folder = resolve_lineage_folder(directory)
     summary = current_summary(folder, _withheld(folder) if write else ())
     if write:
         path, written = save(folder, summary)

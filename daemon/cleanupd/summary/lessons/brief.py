@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cleanupd.summary.failing_tests import shorten_error
 from cleanupd.summary.lessons.learnings import Lesson, SearchResult, failure_lessons, objection_lessons
-from cleanupd.summary.lessons.overview import nothing_found, partial_match_clause
+from cleanupd.summary.lessons.report import nothing_found, partial_match_clause
 from cleanupd.summary.lessons.search import SentenceScorer
 from cleanupd.summary.markdown import escape
 from cleanupd.summary.phrases import quote, truncate

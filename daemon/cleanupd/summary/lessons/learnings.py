@@ -83,7 +83,7 @@ class Learnings(Struct, frozen=True, kw_only=True):
     notes: list[str]
 
 
-def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | None = None) -> SearchResult:
+def search_archives(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | None = None) -> SearchResult:
     """Returns the folders in `archives`, the `done` directories, that match the words. With no words, all match."""
     if not all(word.strip() for word in words):
         raise UsageError("a search word is empty. Give a word, or none to see every folder.")
@@ -92,7 +92,7 @@ def select(archives: Sequence[Path], words: Sequence[str] = (), cache: Path | No
     return query_index(archives, cache, partial(_search_index, words=list(words)))
 
 
-def learn(result: SearchResult, limit: int | None = None) -> Learnings:
+def compute_learnings(result: SearchResult, limit: int | None = None) -> Learnings:
     """Returns the statistics and patterns of the folders found. `limit` shortens only the list of matches."""
     digests = result.digests
     outcomes = Counter(digest.outcome for digest in digests.values())

@@ -13,7 +13,7 @@ from cleanupd.summary.stored import encode, free_stem, load, stored_stems
 from cleanupd.system import durable
 
 
-def lineage_folder(argument: str) -> Path:
+def resolve_lineage_folder(argument: str) -> Path:
     """Returns the real path of the folder that the user named. Raises `UsageError` if it cannot be listed."""
     try:
         os.scandir(argument).close()

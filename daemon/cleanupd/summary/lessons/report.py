@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from cleanupd.summary.lessons.learnings import Learnings, Pattern, SearchResult, learn
+from cleanupd.summary.lessons.learnings import Learnings, Pattern, SearchResult, compute_learnings
 from cleanupd.summary.lessons.search import ENOUGH_MATCHES, significant_words
 from cleanupd.text import count, some
 
@@ -18,7 +18,7 @@ def report_lines(result: SearchResult, limit: int | None = None) -> Iterator[str
     elif result.words:
         yield from _match_lines(result, limit or ENOUGH_MATCHES)
     else:
-        yield from _overview_lines(learn(result), limit or _MAX_PATTERNS)
+        yield from _overview_lines(compute_learnings(result), limit or _MAX_PATTERNS)
 
 
 def nothing_found(result: SearchResult) -> str:
