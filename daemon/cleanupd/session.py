@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cleanupd import locations
 from cleanupd.config.schema import Config
-from cleanupd.errors import LedgerError, LockTimeout
+from cleanupd.errors import ErrorBoundary, LedgerError, LockTimeout
 from cleanupd.forges import Forge
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git, version
@@ -63,6 +63,10 @@ class Session:
     def should_stop(self) -> bool:
         """No further action is to be begun."""
         return self.setup.interrupts.received is not None or self.setup.deadline.passed
+
+    def reporting_errors(self, subject: str) -> ErrorBoundary:
+        """Returns a boundary that adds any error to the run's errors, as in "SUBJECT: cause"."""
+        return ErrorBoundary(lambda error: self.errors.append(f"{subject}: {error}"))
 
     def now(self) -> float:
         return self.setup.clock()

@@ -8,9 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from cleanupd.actions.lineage import archive
+from cleanupd.actions.kinds import archive, worktree
 from cleanupd.actions.removal import remove
-from cleanupd.actions.tidying import chores
 from cleanupd.observe import gather, inspection, proofs
 from cleanupd.policy import plan
 from tests.observe.scenes import entries_of
@@ -155,7 +154,7 @@ def test_sparse_partial_clone_is_compacted_and_comes_back(box, app):
         (remove, "rescue_lineage"),
         (archive, "_draft"),
         (archive, "_rename"),
-        (chores, "compact"),
+        (worktree, "compact"),
     ],
 )
 def test_unforeseen_error_in_one_item_stops_no_other(box, app, monkeypatch, module, name):
@@ -166,7 +165,7 @@ def test_unforeseen_error_in_one_item_stops_no_other(box, app, monkeypatch, modu
     others, real = [app.merged("fine"), app.lineage("8-fine", "closed")], getattr(module, name)
 
     def sometimes(*args):
-        subjects = [getattr(arg, "subject", arg) for arg in args]
+        subjects = [getattr(arg, "subject", getattr(arg, "entry", arg)) for arg in args]
         if any("unlucky" in str(getattr(subject, "target", "")) for subject in subjects):
             raise RecursionError("too deep")
         return real(*args)

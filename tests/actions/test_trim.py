@@ -7,7 +7,7 @@ import pytest
 
 import cleanupd
 from cleanupd.actions import carry_out
-from cleanupd.actions.tidying import trim
+from cleanupd.actions.kinds import trim
 from cleanupd.observe import inspection
 from tests.observe.scenes import backdate, entries_of, later
 from tests.support.box import contents, eventually
@@ -132,7 +132,12 @@ def test_process_that_comes_during_the_move_gets_its_cache_back(box, app, monkey
 
 def test_build_that_begins_after_the_move_keeps_all_that_it_makes(box, app, monkeypatch):
     tree = built(app, "a")
-    before(monkeypatch, trim, "delete_files", lambda: box.sh("mkdir node_modules; touch node_modules/new", tree))
+    before(
+        monkeypatch,
+        trim.TrimHandler,
+        "delete_contents",
+        lambda: box.sh("mkdir node_modules; touch node_modules/new", tree),
+    )
     box.cli("trim", tree)
     assert os.listdir(tree / "node_modules") == ["new"]
 

@@ -4,7 +4,7 @@ import pytest
 
 import cleanupd
 from cleanupd.actions import carry_out
-from cleanupd.actions.tidying import trim
+from cleanupd.actions.kinds import trim
 from tests.support.box import contents
 from tests.support.builds import TAG, cargo_build, files_in, pip_install, write
 

@@ -15,7 +15,6 @@ from cleanupd.model.report import Ground
 from cleanupd.model.request import Request
 from cleanupd.operations.manual_removal import Selection, put_away
 from cleanupd.operations.trash import purge_chosen, settled_entries, tidy, undo_all
-from cleanupd.policy.chores import can_compact
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
 from cleanupd.trash import store
@@ -234,7 +233,7 @@ class World:
         return self._in_session(lambda session: undo_all(session, [it for it in self.entries() if it.kind != "caches"]))
 
     def compact(self):
-        return self._in_session(lambda s: tidy(s, list(filter(can_compact, settled_entries(s, ()))), "compacted"))
+        return self._in_session(lambda s: tidy(s, [it for it in settled_entries(s, ()) if it.can_compact], "compacted"))
 
     def purge(self):
         return self._in_session(lambda s: purge_chosen(s, [it for it in self.entries() if it.state != "acting"], ()))

@@ -1,23 +1,22 @@
 """Carries out a plan, repo by repo. One failing item or repo never stops the others."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from cleanupd.actions.custody import adopt_holds, lock_repo
-from cleanupd.actions.intents import unsettled_targets
-from cleanupd.actions.lineage.archive import archive
+from cleanupd.actions.jobs import unsettled_targets
+from cleanupd.actions.kinds.archive import archive
+from cleanupd.actions.kinds.trim import trim
 from cleanupd.actions.lineage.commit import note_moves, settle_moves
 from cleanupd.actions.lineage.summaries import write_summaries
-from cleanupd.actions.removal.clearing import clear_and_remove
-from cleanupd.actions.tidying.chores import do_chores
-from cleanupd.actions.tidying.retention import protect_entries, warn_of_lost_parked
-from cleanupd.actions.tidying.trim import trim
-from cleanupd.errors import LedgerError, StepError, describe
-from cleanupd.model.entry import DirectoryEntry, is_unfinished
+from cleanupd.actions.maintenance import do_chores
+from cleanupd.actions.removal.remove import remove
+from cleanupd.actions.retention import protect_entries, warn_of_lost_parked
+from cleanupd.errors import ErrorBoundary
+from cleanupd.model.entry import DirectoryEntry
 from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
@@ -51,13 +50,13 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
     # The trash of every repo first: on a full disk, that makes room for the rest.
     for repo in facts.repos:
         if chores := plan.for_repo(repo).chores:
-            with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
+            with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
                 for chore in ("purged", "compacted"):
                     results.items += do_chores(session, sweep, [it.entry for it in chores if it.chore == chore], chore)
 
     outcomes: list[Item] = []
     for repo in facts.repos:
-        with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
+        with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
             adopt_holds(session, repo, facts.marks[repo.path])
             protect_entries(session, repo, facts)
             outcomes += _clean(session, sweep, repo, plan.for_repo(repo))
@@ -81,7 +80,7 @@ def _clean(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Ite
         folders = [decision for decision in plan.folders if decision.subject.goes_by_branch == by_branch]
         yield from _in_batches(session, sweep, repo, folders, archive)
     at_once = max(BATCH_SIZE, len(plan.removals) // _MOST_BATCHES)
-    yield from _in_batches(session, sweep, repo, plan.removals, clear_and_remove, at_once)
+    yield from _in_batches(session, sweep, repo, plan.removals, remove, at_once)
 
 
 def _in_planned_order(session: Session, plan: Plan, outcomes: list[Item]) -> Iterator[Item]:
@@ -93,17 +92,7 @@ def _in_planned_order(session: Session, plan: Plan, outcomes: list[Item]) -> Ite
         if item.outcome != "planned" or session.should_stop:
             yield item
         elif item.kind != "caches":  # for a trim, there was room enough without it, or its caches have gone
-            yield failure(item, StepError("the work on its repo could not go on"))
-
-
-@contextmanager
-def _errors_kept_to(session: Session, repo: Repo) -> Iterator[None]:
-    try:
-        yield
-    except LedgerError:
-        raise
-    except Exception as error:
-        session.errors.append(f"{repo.path}: {describe(error)}")
+            yield failure(item, "the work on its repo could not go on")
 
 
 def _in_batches(
@@ -127,12 +116,10 @@ def _in_batches(
         if session.should_stop:
             break
         session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(planned)} done")
-        try:
+        with ErrorBoundary() as boundary:
             items += act(session, sweep, repo, batch)
-        except LedgerError:
-            raise
-        except Exception as error:
-            items += [failure(decision.item, error) for decision in batch]
+        if boundary.error:
+            items += [failure(decision.item, boundary.error) for decision in batch]
     return items
 
 
@@ -144,7 +131,7 @@ def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
         if facts.is_partial or not repo.settings.idle.min_free:
             continue
         if entries := compactable_for_room(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
-            with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
+            with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
                 items += do_chores(session, sweep, entries, "compacted")
     return items
 
@@ -155,24 +142,22 @@ def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
     for planned in plan.trims:
         repo = planned.subject.repo
         if planned.for_room and has_less_free(Path(planned.item.target), planned.min_free):
-            with _errors_kept_to(session, repo), lock_repo(session, repo.git_dir):
+            with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
                 items += _in_batches(session, sweep, repo, [planned], trim)
     return items
 
 
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
-    settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not is_unfinished(entry)}
+    settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not entry.is_unfinished}
     others = store.read_entries(repo.git_dir, [], skip=settled)  # this sweep's are not in the snapshot
     done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
     owing = [entry for entry in done if entry.owed_summaries]
     entries = map_parallel_io(partial(write_summaries, session), owing)
     entries += [entry for entry in done if not entry.owed_summaries]
     new = moves_not_yet_noted(entries)
-    try:
+    with session.reporting_errors(f"the lineage that moved in {repo.path} is not committed yet"):
         note_moves(repo.git_dir, entries)
         waiting = settle_moves(session.git, repo)
         return [commit_command(repo.git_dir)] if any(move.destination in new for move in waiting) else []
-    except Exception as error:
-        session.errors.append(f"the lineage that moved in {repo.path} is not committed yet: {describe(error)}")
-        return []
+    return []

@@ -20,7 +20,6 @@ def demo() -> None:
     from cleanupd.operations.demo import build_demo
     from cleanupd.operations.manual_removal import Selection, put_away
     from cleanupd.operations.trash import tidy, undo_all
-    from cleanupd.policy.chores import can_compact
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
     from cleanupd.trash.store import read_entries
@@ -44,7 +43,7 @@ def demo() -> None:
 
         with open_session(setup) as session:
             _prompt("cleanupd trash compact")
-            say(headline(tidy(session, list(filter(can_compact, entries)), "compacted"), kept=0))
+            say(headline(tidy(session, [it for it in entries if it.can_compact], "compacted"), kept=0))
 
             _prompt("cleanupd undo app-billing")
             for item in undo_all(session, removed):

@@ -73,9 +73,8 @@ def compact(repos: tuple[str, ...], as_json: bool) -> None:
     """Free the disk now. Undo still brings back all but caches."""
     with context.session() as session, session.setup.interrupts.deferred():
         from cleanupd.operations.trash import settled_entries, tidy
-        from cleanupd.policy.chores import can_compact
 
-        items = tidy(session, list(filter(can_compact, settled_entries(session, repos))), "compacted")
+        items = tidy(session, [it for it in settled_entries(session, repos) if it.can_compact], "compacted")
     _print_result(items, "Nothing to compact.", as_json)
     context.finish(session.warnings, session.errors)
 
@@ -151,19 +150,10 @@ def _describe(entry: "Entry", now: float) -> str:
 
 
 def _state(entry: "Entry") -> str:
-    from cleanupd.model.entry import ArchiveEntry, WorktreeEntry
-
-    if entry.state != "done":
-        return "half-done"
-    if entry.kind == "caches":
-        return "set-aside"
-    if entry.kind == "lineage" and not (isinstance(entry, ArchiveEntry) and entry.holds_files):
-        return "archived"
-    return "compacted" if isinstance(entry, WorktreeEntry) and entry.compacted else "whole"
+    return entry.condition if entry.state == "done" else "half-done"
 
 
 def _as_dict(entry: "Entry") -> dict[str, Any]:
-    from cleanupd.model.entry import branch_of
     from cleanupd.text import to_iso
 
     return {
@@ -177,7 +167,7 @@ def _as_dict(entry: "Entry") -> dict[str, Any]:
         "issue": entry.issue,
         "bytes": entry.bytes,
         "time": to_iso(entry.time),
-        "branch": branch_of(entry),
+        "branch": entry.on_branch,
         "state": _state(entry),
         "path": str(entry.path),
         "set_aside": entry.set_aside,

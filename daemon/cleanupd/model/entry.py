@@ -118,9 +118,69 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     def may_hold_unfinished_work(self) -> bool:
         return self.reason in (Reason.PARKED, Reason.DISCARDED)
 
+    # Each kind of entry overrides those of the following that apply to it.
+
     @property
     def went_to(self) -> str | None:
+        """Returns the place in `done` where a lineage folder was archived."""
         return None
+
+    @property
+    def on_branch(self) -> str | None:
+        """Returns the branch that was deleted, or that the worktree had checked out."""
+        return None
+
+    @property
+    def holds_files(self) -> bool:
+        """Tells whether the action moves the target's directory to `tree`."""
+        return False
+
+    @property
+    def tree(self) -> Path:
+        """Returns where the entry keeps the files that the action moved."""
+        return self.path / "tree"
+
+    @property
+    def moved_to(self) -> Path | None:
+        """Returns where the action moves the target's directory, which may be outside the trash."""
+        return None
+
+    @property
+    def is_outside_repo(self) -> bool:
+        """Tells whether `tree` lies beside the target, because the trash is on another filesystem."""
+        return False
+
+    @property
+    def can_undo(self) -> bool:
+        return True
+
+    @property
+    def can_compact(self) -> bool:
+        return False
+
+    @property
+    def owes_summaries(self) -> bool:
+        return False
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Tells whether recovery has work on this entry. A done one may still lack a summary, a note or a new pin."""
+        return self.state != "done" or self.owes_summaries
+
+    @property
+    def earlier_times(self) -> Iterable[float]:
+        """Returns times that must lie before the action, which show whether the clock was wrong."""
+        return ()
+
+    @property
+    def condition(self) -> str:
+        """Returns the word that `trash list` shows for a done entry."""
+        return "whole"
+
+    @property
+    def bulk_location(self) -> Path:
+        """Returns a path on the filesystem that holds most of the entry's bytes."""
+        return self.tree if self.is_outside_repo else self.path
 
     def item(self, outcome: Outcome, detail: str | None = None) -> Item:
         done = outcome == "done"
@@ -151,11 +211,6 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
     summary_digests: dict[str, str] = {}  # by path: undo removes only a summary that nobody has edited
 
     @property
-    def holds_files(self) -> bool:
-        """Whether the action moves the directory to `tree`."""
-        raise NotImplementedError
-
-    @property
     def home(self) -> Path:
         return Path(self.target)
 
@@ -167,6 +222,18 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
     @property
     def tree(self) -> Path:
         return (self.fallback_trash if self.aside else self.path) / "tree"
+
+    @property
+    def moved_to(self) -> Path:
+        return self.tree
+
+    @property
+    def is_outside_repo(self) -> bool:
+        return self.aside
+
+    @property
+    def owes_summaries(self) -> bool:
+        return bool(self.owed_summaries)
 
     @property
     def tree_scratch(self) -> Path:
@@ -201,6 +268,30 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
         return not self.was_missing
 
     @property
+    def on_branch(self) -> str | None:
+        return self.branch.name if self.branch else None
+
+    @property
+    def saved_branches(self) -> list[SavedBranch]:
+        return [branch for branch in (self.branch, self.unused_branch) if branch]
+
+    @property
+    def can_compact(self) -> bool:
+        return self.state == "done" and not (self.was_missing or self.compacted)
+
+    @property
+    def is_unfinished(self) -> bool:
+        return super().is_unfinished or self.keep_commit
+
+    @property
+    def earlier_times(self) -> Iterable[float]:
+        return [(self.born_ns or 0) / 1e9, *(step.time for branch in self.saved_branches for step in branch.reflog)]
+
+    @property
+    def condition(self) -> str:
+        return "compacted" if self.compacted else "whole"
+
+    @property
     def admin(self) -> Path:
         return self.path / "admin"
 
@@ -219,6 +310,22 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
     keep_commit: bool = False  # its pin is still that of format 1
     branch: SavedBranch
 
+    @property
+    def on_branch(self) -> str:
+        return self.branch.name
+
+    @property
+    def saved_branches(self) -> list[SavedBranch]:
+        return [self.branch]
+
+    @property
+    def is_unfinished(self) -> bool:
+        return super().is_unfinished or self.keep_commit
+
+    @property
+    def earlier_times(self) -> Iterable[float]:
+        return [step.time for step in self.branch.reflog]
+
 
 class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
     kind = "lineage"
@@ -235,6 +342,18 @@ class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
         return self.method == "trash"
 
     @property
+    def moved_to(self) -> Path:
+        return Path(self.destination) if self.method == "rename" else self.tree
+
+    @property
+    def is_unfinished(self) -> bool:
+        return super().is_unfinished or bool(self.uncommitted_in)
+
+    @property
+    def condition(self) -> str:
+        return "whole" if self.holds_files else "archived"
+
+    @property
     def went_to(self) -> str:
         return self.destination
 
@@ -247,6 +366,10 @@ class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
     source: str  # from the top of the checkout
     destination: str  # where it is once the checkout has that commit
     base_ref: str
+
+    @property
+    def condition(self) -> str:
+        return "archived"
 
     @property
     def went_to(self) -> str:
@@ -270,6 +393,22 @@ class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
     def home(self) -> Path:
         return Path(self.target)
 
+    @property
+    def on_branch(self) -> str | None:
+        return self.branch_name
+
+    @property
+    def can_undo(self) -> bool:
+        return False
+
+    @property
+    def earlier_times(self) -> Iterable[float]:
+        return [self.last_active]
+
+    @property
+    def condition(self) -> str:
+        return "set-aside"
+
     def places_for(self, number: int) -> tuple[Path, Path]:
         """Where that cache is renamed to: into the trash or, from another filesystem, beside the worktree."""
         return self.path / "tree" / str(number), self.home.with_name(f"{self.hidden_name}-{number}")
@@ -279,29 +418,8 @@ Removal = WorktreeEntry | BranchEntry
 Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry | TrimEntry
 
 
-def saved_branches(entry: Removal) -> list[SavedBranch]:
-    unused = entry.unused_branch if isinstance(entry, WorktreeEntry) else None
-    return [branch for branch in (entry.branch, unused) if branch]
-
-
-def branch_of(entry: Entry) -> str | None:
-    if isinstance(entry, TrimEntry):
-        return entry.branch_name
-    return entry.branch.name if isinstance(entry, Removal) and entry.branch else None
-
-
 def parked_on(entries: Iterable[Entry], branch: str) -> list[Entry]:
-    return [entry for entry in entries if entry.is_parked and branch_of(entry) == branch]
-
-
-def is_unfinished(entry: Entry) -> bool:
-    """Also if it is done, but still owes a summary, a note of its move, or a pin of this format."""
-    return bool(
-        entry.state != "done"
-        or (isinstance(entry, DirectoryEntry) and entry.owed_summaries)
-        or (isinstance(entry, Removal) and entry.keep_commit)
-        or (isinstance(entry, ArchiveEntry) and entry.uncommitted_in)
-    )
+    return [entry for entry in entries if entry.is_parked and entry.on_branch == branch]
 
 
 def encode_manifest(entry: BaseEntry) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from cleanupd.model.entry import Entry, branch_of
+from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo
 from cleanupd.observe.targets import targets_in
 from cleanupd.paths import real_path
@@ -23,7 +23,7 @@ def short_names(
     wanted = set(targets)
     meanings = defaultdict[str, set[str]](set)
     named: list[tuple[str, str | None]] = [(target, None) for target in wanted]
-    named += [(entry.target, branch_of(entry)) for entry in entries]
+    named += [(entry.target, entry.on_branch) for entry in entries]
     only_by_path = {
         it.name for repo in repos if repo.git_dir not in by_name for it in targets_in(repo) if it.kind != "branch"
     }

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from cleanupd.model.entry import DirectoryEntry, Entry
+from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.usage import Disk, KnownSize, size_key
 from cleanupd.observe.inspection import Inspector
-from cleanupd.policy.chores import can_compact
 from cleanupd.session import Session
 from cleanupd.system.disk import mount_point
 from cleanupd.system.usage import disk_of, has_less_free, measure
@@ -19,13 +18,8 @@ _SIZE_LASTS = 86400
 _MOST_NAMED = 3
 
 
-def place_of(entry: Entry) -> Path:
-    """Where the most of it is."""
-    return entry.tree if isinstance(entry, DirectoryEntry) and entry.aside else entry.path
-
-
 def compactable_for_room(repo: Repo, entries: Iterable[Entry]) -> list[Entry]:
-    return [it for it in entries if can_compact(it) and has_less_free(place_of(it), repo.settings.idle.min_free)]
+    return [it for it in entries if it.can_compact and has_less_free(it.bulk_location, repo.settings.idle.min_free)]
 
 
 def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]:
@@ -44,8 +38,8 @@ def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]
         if not (things or has_less_free(repo.git_dir, wanted)):
             continue
         for entry in read_entries(repo.git_dir, []):  # afresh, as the sweep has changed them
-            if (disk := disk_of(place_of(entry))) and disk.has_less_free(wanted):
-                disks[disk.device] = disk, place_of(entry)
+            if (disk := disk_of(entry.bulk_location)) and disk.has_less_free(wanted):
+                disks[disk.device] = disk, entry.bulk_location
                 things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
     for device, (disk, place) in disks.items():
         largest = sorted(things[device], reverse=True)[:_MOST_NAMED]

@@ -11,7 +11,6 @@ from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item
 from cleanupd.observe.hand_edits import find_hand_edits
-from cleanupd.observe.room import place_of
 from cleanupd.observe.surplus import find_surplus, with_caches_searched
 from cleanupd.policy.chores import DueChore, with_ignored_work, with_set_aside
 from cleanupd.policy.plan import Decision, Plan
@@ -33,7 +32,7 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
             gains[disk.device] += item.bytes
 
     for due in chores:
-        gain(place_of(due.entry), due.item)
+        gain(due.entry.bulk_location, due.item)
     for removal in removals:  # which a full disk has compacted at once
         gain(Path(removal.item.target), removal.item)
     trims = []

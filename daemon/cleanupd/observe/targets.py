@@ -10,7 +10,7 @@ from cleanupd.errors import UsageError
 from cleanupd.ledger.audit import names_like
 from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
-from cleanupd.model.entry import Entry, branch_of
+from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.orphans import as_orphan
@@ -87,7 +87,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
 def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     """Finds a trash entry by its action, or else the newest one of that target. `entries` are oldest first."""
     numbered = [entry for entry in entries if entry.action == as_action(text)]
-    named = best_matches(text, entries, lambda entry: ((entry.target, entry.went_to or ""), branch_of(entry)))
+    named = best_matches(text, entries, lambda entry: ((entry.target, entry.went_to or ""), entry.on_branch))
     if numbered and (others := [entry for entry in named if entry not in numbered]):
         raise ambiguous_number(text, numbered[-1], others[-1].target)
     matches = numbered or named

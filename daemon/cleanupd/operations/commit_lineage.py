@@ -5,7 +5,6 @@ from pathlib import Path
 from cleanupd.actions.custody import lock_repo
 from cleanupd.actions.lineage.commit import commit_now
 from cleanupd.actions.recover import recover
-from cleanupd.errors import describe
 from cleanupd.model.request import Request
 from cleanupd.observe.gather import locate_repos, observe_repos
 from cleanupd.session import Session
@@ -19,11 +18,9 @@ def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
     committed = {}
     recover(session, [site.git_dir for site in sites])
     for repo in observe_repos(session, sites, request):
-        try:
-            with lock_repo(session, repo.git_dir):
-                commit = commit_now(session.git, repo)
-        except Exception as error:
-            session.errors.append(f"cannot commit in {repo.path}: {describe(error)}")
+        with session.reporting_errors(f"cannot commit in {repo.path}") as boundary, lock_repo(session, repo.git_dir):
+            commit = commit_now(session.git, repo)
+        if boundary.error:
             continue
         if commit.moves:
             committed[repo.path] = len(commit.moves)

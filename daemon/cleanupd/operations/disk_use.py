@@ -10,7 +10,7 @@ from cleanupd.git.objects import count_beyond
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.locations import absolute
 from cleanupd.model.agent_tools import tool_of
-from cleanupd.model.entry import Entry, branch_of
+from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import Disk, Usage
@@ -20,10 +20,8 @@ from cleanupd.observe.names import short_names
 from cleanupd.observe.orphans import Orphan, find_orphans
 from cleanupd.observe.reach import found_by_name, locate_all_repos
 from cleanupd.observe.repos import read_repos_offline, search_root, top_around
-from cleanupd.observe.room import place_of
 from cleanupd.observe.stock import linked_worktrees, take_stock
 from cleanupd.policy.advice import way_to_free
-from cleanupd.policy.chores import can_compact
 from cleanupd.session import Session
 from cleanupd.system.disk import mount_point
 from cleanupd.system.usage import disk_of
@@ -81,7 +79,7 @@ def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[
     holdings += [_of_orphan(it, usages[it.path]) for it in orphans]
     holdings += [_of_entry(it, usages[it.path]) for it in entries]
 
-    places = [*(Path(it.target) for it in holdings if it.kind != "trash"), *map(place_of, entries)]
+    places = [*(Path(it.target) for it in holdings if it.kind != "trash"), *(entry.bulk_location for entry in entries)]
     return DiskUse(
         now,
         sorted(holdings, key=lambda it: (-it.usage.bytes, it.target)),
@@ -166,14 +164,14 @@ def _of_entry(entry: Entry, usage: Usage) -> Holding:
         entry.target,
         usage,
         entry.time,
-        tool=tool_of(Path(entry.target), branch_of(entry)) if entry.kind in ("worktree", "caches") else None,
+        tool=tool_of(Path(entry.target), entry.on_branch) if entry.kind in ("worktree", "caches") else None,
         reason=entry.reason,
         work=_describe_trashed_work(entry),
         action=entry.action,
     )
     if entry.state != "done":
         return replace(holding, obstacle="it is half done; see `cleanupd status`")
-    if can_compact(entry):
+    if entry.can_compact:
         return replace(holding, command=("trash", "compact"))
     if entry.is_parked:  # the user meant to keep it, so this is no line to paste
         return replace(holding, obstacle=f"it stays until you give it up for good, with `trash purge {entry.action}`")

@@ -6,10 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from cleanupd import locations
+from cleanupd.actions.kinds.lookup import check_is_sound
 from cleanupd.config.load import load_config
 from cleanupd.config.schema import NEVER, Config
 from cleanupd.errors import CleanupdError, LedgerError, describe
@@ -21,9 +23,9 @@ from cleanupd.ledger.state import known_repos, load_memos
 from cleanupd.model.questions import Found, IssueNumbered, NoSuchRepo, PullNumbered, RepoName, Unanswered
 from cleanupd.model.repo import Repo
 from cleanupd.model.state import Memos
-from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.reach import all_entries, locate_all_repos
 from cleanupd.observe.repos import RepoFinder, read_repos
+from cleanupd.observe.stuck import find_troubles
 from cleanupd.policy.answers import not_found
 from cleanupd.service.environment import environment_path, read_environment
 from cleanupd.service.manager import current_manager
@@ -140,7 +142,7 @@ def _check_trash(config: Config) -> list[Finding]:
     try:
         with read_ledger() as ledger:
             entries = all_entries(locate_all_repos(config, ledger), faults)
-            faults += find_troubles(ledger, entries, Git(config.git_timeout)).stuck
+            faults += find_troubles(ledger, entries, partial(check_is_sound, Git(config.git_timeout))).stuck
     except LedgerError:
         return []  # which is reported already
     sound = Finding("ok", "trash", f"{count(len(entries), 'entry', 'entries')}, and none is stuck")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cleanupd import locations
 from cleanupd.config.schema import Config
-from cleanupd.errors import CleanupdError, describe
+from cleanupd.errors import CleanupdError, ErrorBoundary
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import admin_directories, born_at
 from cleanupd.ledger.audit import PastSweep, bytes_freed, last_sweep
@@ -16,10 +16,10 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.report import Upcoming
 from cleanupd.model.state import Memos, upcoming_key
 from cleanupd.model.usage import KnownSize, size_key
-from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
 from cleanupd.observe.reach import all_entries, locate_all_repos
 from cleanupd.observe.repos import RepoFinder
+from cleanupd.observe.stuck import find_troubles
 from cleanupd.service.presence import Presence, read_presence
 from cleanupd.system import locks
 from cleanupd.trash.notes import list_holds, read_notes
@@ -96,10 +96,8 @@ def _upcoming(ledger: Ledger, memos: Memos, repos: set[str]) -> list[Upcoming]:
 def _held(ledger: Ledger, sites: RepoFinder, present: set[str], problems: list[str]) -> list[str]:
     targets = [mark.target for mark in read_marks(ledger) if mark.type == "hold" and mark.repo in present]
     for site in sites:
-        try:
+        with ErrorBoundary(problems.append):
             targets += [target for _, target in list_holds(site.git_dir)]
-        except Exception as error:
-            problems.append(describe(error))
     return list(dict.fromkeys(targets))
 
 

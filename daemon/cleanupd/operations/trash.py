@@ -6,17 +6,18 @@ from dataclasses import replace
 from functools import cache
 
 from cleanupd.actions.custody import lock_repo
+from cleanupd.actions.kinds.base import hold
+from cleanupd.actions.maintenance import do_chores
 from cleanupd.actions.recover import recover
-from cleanupd.actions.tidying.chores import do_chores
-from cleanupd.actions.tidying.retention import renew_set_aside
-from cleanupd.actions.undo import hold, undo
+from cleanupd.actions.retention import renew_set_aside
+from cleanupd.actions.undo import undo
 from cleanupd.config.schema import Config
-from cleanupd.errors import CleanupdError, LedgerError, UsageError, describe
+from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.run import Git
 from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
-from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
+from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.observe.reach import all_entries, locate_all_repos
 from cleanupd.observe.repos import read_repos_offline
@@ -38,13 +39,8 @@ def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
 def tidy(session: Session, entries: Sequence[Entry], chore: Chore) -> list[Item]:
     items = []
     for git_dir in dict.fromkeys(entry.git_dir for entry in entries):
-        try:
-            with lock_repo(session, git_dir):
-                items += do_chores(session, None, [entry for entry in entries if entry.git_dir == git_dir], chore)
-        except LedgerError:
-            raise
-        except Exception as error:
-            session.errors.append(f"{git_dir}: {describe(error)}")
+        with session.reporting_errors(str(git_dir)), lock_repo(session, git_dir):
+            items += do_chores(session, None, [entry for entry in entries if entry.git_dir == git_dir], chore)
     session.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
     return items
 
@@ -85,30 +81,26 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
     for entry in sorted(entries, key=lambda entry: -entry.action):
         if session.should_stop:
             break
-        try:
+        with session.reporting_errors(f"cannot undo action {entry.action}"):
             with lock_repo(session, entry.git_dir):
                 saved = renew_set_aside(session, entry, set_aside(entry.git_dir)) if entry.is_parked else ()
                 undone = _undo_chosen(session, entry)
             items += [replace(item, set_aside=tuple(sorted({*item.set_aside, *saved}))) for item in undone]
-        except LedgerError:
-            raise
-        except Exception as error:
-            session.errors.append(f"cannot undo action {entry.action}: {describe(error)}")
     return items
 
 
 def _undo_chosen(session: Session, chosen: Entry) -> list[Item]:
     """Undoes an entry as it is now. Recovery, or a cleanupd with another ledger, may have changed it since."""
-    if isinstance(chosen, TrimEntry):
+    if not chosen.can_undo:
         saved = (
             f" `cleanupd trash get {chosen.action} PATH` gives {some(chosen.set_aside)}." if chosen.set_aside else ""
         )
         session.errors.append(_NO_WAY_BACK.format(chosen.target) + saved)
         return []
     entry = store.load(chosen.path)
-    if entry and not isinstance(entry, TrimEntry):
+    if entry and entry.can_undo:
         item = undo(session, entry)
-        if isinstance(entry, WorktreeEntry) and item.kind == "branch":
+        if item.kind != entry.kind:
             session.errors.append(f"only the branch of {entry.target} came back: {describe_loss(entry)}")
         return [item]
     if chosen.state == "purging":
@@ -131,7 +123,7 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
     done = read_events(session.ledger, {"sweep": [sweep], "outcome": ["done"]})
     actions = {row["action"] for row in done} - {None}
     # Sweep numbers start again if the ledger is lost, so where it remembers this one it has the last word.
-    entries: list[Entry] = [e for e in entries_of(session, repos) if e.sweep == sweep and not isinstance(e, TrimEntry)]
+    entries: list[Entry] = [e for e in entries_of(session, repos) if e.sweep == sweep and e.can_undo]
     if entries := [e for e in entries if e.action in actions or not actions or e.state != "done"]:
         return entries
     raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")

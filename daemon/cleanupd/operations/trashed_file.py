@@ -9,7 +9,7 @@ from typing import IO
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.blobs import stream_blob
 from cleanupd.git.run import Git
-from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry, WorktreeEntry
+from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.system.disk import parents_of
 from cleanupd.text import some
 from cleanupd.trash.compacted import Deleted, read_deleted
@@ -19,7 +19,7 @@ from cleanupd.trash.directories import describe_loss, has_lost_fallback_trash
 def holders_of(named: Entry, others: Sequence[Entry], text: str) -> list[Entry]:
     """Returns the entries that have a version of a file, the one to read first. Each trim has an entry of its own."""
     path = _inside(named, text)
-    is_in_tree = isinstance(named, DirectoryEntry) and os.path.lexists(named.tree / path)
+    is_in_tree = named.holds_files and os.path.lexists(named.tree / path)
     same_worktree = (entry for entry in reversed(others) if (entry.repo, entry.target) == (named.repo, named.target))
     earlier = [entry for entry in same_worktree if path in entry.set_aside and entry.path != named.path]
     return [named, *earlier] if is_in_tree or path in named.set_aside or not earlier else earlier
@@ -33,9 +33,9 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     alike = [it for it in entry.set_aside if it.endswith(f"/{path}")]
     if alike and path.startswith("node_modules/"):  # pnpm keeps its packages behind symlinks
         raise CleanupdError(f"{path} was not set aside from {entry.target}, but {some(alike)} was.")
-    if isinstance(entry, TrimEntry) and entry.set_aside:
+    if not entry.can_undo and entry.set_aside:
         raise CleanupdError(f"{path} was not set aside from {entry.target}. `cleanupd trash list` names what was.")
-    if not (isinstance(entry, DirectoryEntry) and entry.holds_files):
+    if not entry.holds_files:
         where = f"They are in {entry.went_to}." if entry.went_to else "Name a worktree that was removed."
         raise CleanupdError(f"the trash has no files of {entry.target}. {where}")
     if has_lost_fallback_trash(entry):

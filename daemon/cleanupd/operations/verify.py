@@ -1,13 +1,15 @@
 """Whether cleaning is complete: nothing is half done or stuck, and a sweep now would remove and archive nothing."""
 
 from dataclasses import dataclass
+from functools import partial
 
+from cleanupd.actions.kinds.lookup import check_is_sound
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.report import Item, Reason
 from cleanupd.model.request import Request
-from cleanupd.observe.entries import find_troubles
 from cleanupd.observe.gather import locate_repos
 from cleanupd.observe.reach import all_entries
+from cleanupd.observe.stuck import find_troubles
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import sweep
 
@@ -31,7 +33,9 @@ def verify(setup: Setup, repos: tuple[str, ...]) -> Verification:
         sites = locate_repos(session, request)
         report = sweep(session, sites, request)
         unreadable: list[str] = []
-        troubles = find_troubles(session.ledger, all_entries(sites, unreadable, session.trash), session.git)
+        troubles = find_troubles(
+            session.ledger, all_entries(sites, unreadable, session.trash), partial(check_is_sound, session.git)
+        )
         hooked = {str(site.path) for site in sites if site.settings.hooks.before_remove}
         kept = [it.item for it in read_kept_items(session.ledger) if it.item.repo in hooked]
     planned = {item.key: item for item in report.items if item.outcome == "planned" and item.kind != "trash"}

@@ -1,12 +1,12 @@
 """When a trash entry is compacted or purged."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from cleanupd.config.schema import TrashSettings
-from cleanupd.model.entry import Entry, Removal, TrimEntry, WorktreeEntry, saved_branches
+from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.observed import Facts
 from cleanupd.model.report import Item, Reason
@@ -33,7 +33,7 @@ def chores_due(facts: Facts, settings: TrashSettings) -> Iterator[DueChore]:
         is_time = age >= settings.compact_after or entry.path in facts.on_full_disks
         if entry.path in expired:
             yield DueChore(entry, "purged", chore_item(entry, "purged"))
-        elif can_compact(entry) and is_time and entry.path not in facts.being_compacted:
+        elif entry.can_compact and is_time and entry.path not in facts.being_compacted:
             yield DueChore(entry, "compacted", chore_item(entry, "compacted"))
 
 
@@ -64,21 +64,8 @@ def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> flo
     if entry.corrected_time:
         return entry.corrected_time
     # After a reboot, the only sign is that it claims to be older than its own worktree or branch.
-    is_impossible = any(entry.time + _CLOCK_TOLERANCE < earlier <= now for earlier in _times_before(entry))
+    is_impossible = any(entry.time + _CLOCK_TOLERANCE < earlier <= now for earlier in entry.earlier_times)
     return now if is_impossible else entry.time
-
-
-def _times_before(entry: Entry) -> Iterable[float]:
-    if isinstance(entry, WorktreeEntry) and entry.born_ns:
-        yield entry.born_ns / 1e9
-    if isinstance(entry, TrimEntry):
-        yield entry.last_active
-    if isinstance(entry, Removal):
-        yield from (step.time for branch in saved_branches(entry) for step in branch.reflog)
-
-
-def can_compact(entry: Entry) -> bool:
-    return isinstance(entry, WorktreeEntry) and entry.state == "done" and not (entry.was_missing or entry.compacted)
 
 
 def chore_item(entry: Entry, chore: Chore) -> Item:

@@ -137,8 +137,8 @@ def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
     return Decision(folder, _item(folder, "planned", folder.proof.reason, folder.proof.detail))
 
 
-def failure(planned: Item, error: Exception) -> Item:
-    return replace(planned, outcome="failed", detail=describe(error), bytes=None)
+def failure(planned: Item, error: str) -> Item:
+    return replace(planned, outcome="failed", detail=error, bytes=None)
 
 
 def kept_for(planned: Item, reason: Reason, detail: str) -> Item:

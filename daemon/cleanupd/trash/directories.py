@@ -15,12 +15,14 @@ from typing import TypeVar
 from cleanupd.errors import StepError, is_disk_full
 from cleanupd.git.ignores import add_lasting_rule
 from cleanupd.git.layout import common_git_dir, find_checkout
-from cleanupd.model.entry import HIDDEN_PREFIX, DirectoryEntry, encode_manifest
+from cleanupd.model.entry import HIDDEN_PREFIX, BaseEntry, DirectoryEntry, WorktreeEntry, encode_manifest
 from cleanupd.system import durable
 from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of, refuse_mounts
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)
+# With no `.git` file at all, a late git command in the trash would climb up and act on the primary checkout.
+_DEAD_POINTER = b"gitdir: /dev/null/removed-by-cleanupd\n"
 
 
 def check_movable(path: Path) -> None:
@@ -68,12 +70,12 @@ def restore_mode(entry: DirectoryEntry, directory: Path) -> None:
         durable.flush([directory])
 
 
-def has_lost_fallback_trash(entry: DirectoryEntry) -> bool:
+def has_lost_fallback_trash(entry: BaseEntry) -> bool:
     """A reboot may have emptied its filesystem, or that may only be unmounted. The two look alike."""
-    return entry.aside and not os.path.lexists(entry.tree)
+    return entry.is_outside_repo and not os.path.lexists(entry.tree)
 
 
-def describe_loss(entry: DirectoryEntry) -> str:
+def describe_loss(entry: BaseEntry) -> str:
     return f"its files were in {entry.tree}, which is no longer there. If that is only unmounted, mount its filesystem."
 
 
@@ -173,3 +175,7 @@ def _copy_to_fallback_trash(entry: D) -> D:
     durable.flush_tree(entry.fallback_trash / "copy")
     durable.move(entry.fallback_trash / "copy", entry.fallback_trash / "tree")
     return store.amend(entry, aside=True)
+
+
+def cut_off_from_git(entry: WorktreeEntry) -> None:
+    durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.tree_scratch)

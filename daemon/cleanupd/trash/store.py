@@ -18,16 +18,13 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
-from cleanupd.errors import StepError, describe
+from cleanupd.errors import ErrorBoundary, StepError, describe
 from cleanupd.git.refs import command_to_delete
 from cleanupd.model.entry import (
     BaseEntry,
-    DirectoryEntry,
     Entry,
     State,
     TrimEntry,
-    WorktreeEntry,
-    branch_of,
     decode_manifest,
     encode_manifest,
 )
@@ -134,11 +131,9 @@ def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ())
         return []
     entries = []
     for _, path in paths:
-        try:
+        with ErrorBoundary(problems.append):
             if path not in skip and (entry := load(path)):
                 entries.append(entry)
-        except Exception as error:
-            problems.append(describe(error))
     return entries
 
 
@@ -148,10 +143,9 @@ def read_entries_with_set_aside(git_dir: Path) -> list[Entry]:
     return read_entries(git_dir, [], skip=others)
 
 
-def parts_of(entry: Entry) -> list[Path]:
-    """Those that take the disk, its tree first."""
-    tree = entry.tree if isinstance(entry, DirectoryEntry) else entry.path / "tree"
-    return [tree, entry.path / "admin", entry.objects, entry.large_files, entry.set_aside_directory]
+def parts_of(entry: BaseEntry) -> list[Path]:
+    """Returns the directories of an entry that take disk space, its tree first."""
+    return [entry.tree, entry.path / "admin", entry.objects, entry.large_files, entry.set_aside_directory]
 
 
 def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
@@ -169,7 +163,7 @@ def drop_empty(entry: BaseEntry) -> None:
     durable.flush([entry.path.parent])
 
 
-def reduce_to_set_aside(entry: WorktreeEntry, now: float, uptime: tuple[str, float] | None) -> None:
+def reduce_to_set_aside(entry: Entry, now: float, uptime: tuple[str, float] | None) -> None:
     """Turns the entry of a worktree that is back into one that holds only its set-aside files, for a new retention."""
     _refuse_if_holding(entry, "tree", "admin")
     for name in set(os.listdir(entry.path)) - {MANIFEST, entry.set_aside_directory.name}:
@@ -188,8 +182,8 @@ def reduce_to_set_aside(entry: WorktreeEntry, now: float, uptime: tuple[str, flo
             detail="its caches were deleted while it was in the trash",
             bytes=usage_of(entry).bytes,
             caches=(),
-            branch_name=branch_of(entry),
-            last_active=(entry.born_ns or 0) / 1e9,
+            branch_name=entry.on_branch,
+            last_active=next(iter(entry.earlier_times), 0),
             set_aside=entry.set_aside,
         )
     )

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from cleanupd.actions.stuck import record_trouble
-from cleanupd.errors import describe
+from cleanupd.errors import ErrorBoundary
 from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, OwedSummary
 from cleanupd.model.facts import Proof
 from cleanupd.observe.ignored import withheld_from_summary
+from cleanupd.observe.stuck import record_trouble
 from cleanupd.session import Session
 from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.system import durable
@@ -40,15 +40,15 @@ def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:
     """One that keeps failing in the same way is an error only the first time."""
     problems = []
     for owed in entry.owed_summaries:
-        try:
+        with ErrorBoundary() as boundary:  # artifacts can hold anything, and none of it may harm the archive
             if is_real_directory(Path(owed.folder)):
                 files = render_summary(_rescreened(session.git, owed))
                 digests = {str(path): _digest(content) for path, content in files.items()}
                 entry = store.amend(entry, summary_digests=entry.summary_digests | digests)
                 _write(entry, Path(owed.folder), files)
             entry = store.amend(entry, owed_summaries=tuple(other for other in entry.owed_summaries if other != owed))
-        except Exception as error:  # artifacts can hold anything, and none of it may harm the archive
-            problems.append(f"no summary yet for {owed.folder}: {describe(error)}. A later sweep tries again.")
+        if boundary.error:
+            problems.append(f"no summary yet for {owed.folder}: {boundary.error}. A later sweep tries again.")
     if problems and not quietly and record_trouble(session, entry, " ".join(problems)):
         session.errors += problems
     return entry

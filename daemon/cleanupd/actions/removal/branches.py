@@ -19,7 +19,7 @@ from cleanupd.git.refs import (
     update_refs,
 )
 from cleanupd.git.run import Git
-from cleanupd.model.entry import Removal, SavedBranch, WorktreeEntry, saved_branches
+from cleanupd.model.entry import Removal, SavedBranch, WorktreeEntry
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.system import durable
 
@@ -83,7 +83,7 @@ def is_there(git: Git, entry: Removal) -> bool:
 
 def existing(git: Git, entry: Removal) -> dict[str, str]:
     """The tip of each of its branches that is there."""
-    tips = {branch.name: read_ref(git, entry.git_dir, f"refs/heads/{branch.name}") for branch in saved_branches(entry)}
+    tips = {branch.name: read_ref(git, entry.git_dir, f"refs/heads/{branch.name}") for branch in entry.saved_branches}
     return {name: tip for name, tip in tips.items() if tip}
 
 

@@ -1,6 +1,7 @@
 """Removes worktrees and branches so that it can always be taken back.
 
-`clearing` has run the hook by now. The order, each step done for a whole batch and on disk before the next:
+First the user's hook runs, and processes are ended if the plan says so. Then come these steps.
+Each is done for a whole batch, and is on disk before the next begins:
 
 1. Commit the intent to the ledger, and write the manifest.
 2. Pin the tip, and pack every other commit that the worktree or branch has been at.
@@ -15,8 +16,9 @@ One that fails or has changed drops out of its batch and is rolled back. `git wo
 and `git branch -d` are never used: each destroys something in ordinary situations.
 """
 
+import itertools
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,19 +26,27 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.actions import intents
+from cleanupd.actions import hooks
+from cleanupd.actions.jobs import (
+    Job,
+    begin_new,
+    draft_fields,
+    prepare_each,
+    record_done,
+    run_each,
+    run_parallel,
+    run_together,
+)
+from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.actions.lineage.rescue import rescue_lineage
 from cleanupd.actions.removal import branches, pins
-from cleanupd.actions.removal.recheck import check_in_trash, commits_visited
-from cleanupd.actions.removal.restore_worktree import cut_off_from_git
-from cleanupd.actions.restore import roll_back
-from cleanupd.actions.tidying.retention import remember_parked
-from cleanupd.errors import StepError, describe
+from cleanupd.actions.removal.recheck import check_in_place, check_in_trash, commits_visited
+from cleanupd.actions.retention import remember_parked
+from cleanupd.errors import StepError
 from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small
 from cleanupd.git.refs import read_refs
 from cleanupd.git.worktrees import branches_in_use_now, move_admin_out
-from cleanupd.ledger import journal
 from cleanupd.model import agent_tools
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Candidate, Dependent
@@ -47,88 +57,83 @@ from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.leftovers import unused_branch
 from cleanupd.paths import FoldedSet, real_path
 from cleanupd.policy.chores import with_ignored_work
-from cleanupd.policy.plan import Decision, decide_removal, failure, free_to_go, kept_for
+from cleanupd.policy.plan import Decision, decide_removal, free_to_go, kept_for
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, mode_of, parents_of
-from cleanupd.system.parallel import map_parallel_io
+from cleanupd.system.processes import stop_processes
 from cleanupd.trash import directories, store
+from cleanupd.trash.directories import cut_off_from_git
 
 
-@dataclass
-class _Job:
+@dataclass(kw_only=True)
+class _Job(Job[Removal]):
     candidate: Candidate
-    intent: journal.Intent
-    entry: Removal  # may be ahead of its manifest
-    stopped: Item | None = None
 
 
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
+    """Removes a batch of one repo's worktrees and branches, and returns what became of each."""
+    not_interrupted = itertools.takewhile(lambda _: not session.should_stop, decisions)
+    going, items = prepare_each(not_interrupted, partial(_run_hook_and_stop_processes, session))
+    if not going:
+        return items
     configs = branches.configs_by_branch(session.git, repo.git_dir)
-    dependents = find_dependents(repo) if any(decision.subject.worktree for decision in decisions) else {}
-    drafts, items = [], []
-    for decision in decisions:
-        try:
-            drafts.append(_draft(session, sweep, decision, configs))
-        except Exception as error:
-            items.append(failure(decision.item, error))
-    candidates = {decision.item.target: decision.subject for decision in decisions}
-    begun = intents.begin_new(session, "remove", repo, drafts)
-    batch = [_Job(candidates[it.entry.target], it, it.entry) for it in begun if isinstance(it.entry, Removal)]
+    dependents = find_dependents(repo) if any(decision.subject.worktree for decision in going) else {}
+    drafts, failed = prepare_each(going, lambda decision: _draft(session, sweep, decision, configs))
+    candidates = {decision.item.target: decision.subject for decision in going}
+    begun = begin_new(session, "remove", repo, drafts)
+    batch = [_Job(job.intent, job.entry, candidate=candidates[job.entry.target]) for job in begun]
 
-    _side_by_side(batch, lambda job: store.create(job.entry))
+    run_parallel(batch, lambda job: store.create(job.entry))
     _stop_needed(session, batch, dependents)
-    _together(batch, partial(_pin, session, repo))
-    _side_by_side(batch, _lock)
-    _side_by_side(batch, _move_directory)
-    _together(batch, partial(_check_again, session, repo))
-    _each(batch, partial(_rescue, session))
-    _side_by_side(batch, _move_admin)
-    _each(batch, _measure)
-    _together(batch, partial(_delete_branches, session, repo))
-    _together(batch, partial(_verify, session, repo))
+    run_together(batch, partial(_pin, session, repo))
+    run_parallel(batch, _lock)
+    run_parallel(batch, _move_directory)
+    run_together(batch, partial(_check_again, session, repo))
+    run_each(batch, partial(_rescue, session))
+    run_parallel(batch, _move_admin)
+    run_each(batch, _measure)
+    run_together(batch, partial(_delete_branches, session, repo))
+    run_together(batch, partial(_verify, session, repo))
     _stop_needed(session, batch, dependents)
-    _each(batch, _remove_own_parent)
-    _side_by_side(batch, _mark_done)
+    run_each(batch, _remove_own_parent)
+    run_parallel(batch, _mark_done)
 
-    done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
-    journal.finish(session.ledger, done, session.now())
+    done = record_done(session, batch)
     remember_parked(session, (job.entry for job in batch if not job.stopped))
-    for job in batch:
-        if job.stopped:
-            items.append(roll_back(session, job.intent, job.stopped))
-        else:
-            items.append(job.entry.item("done"))
-    return items
+    rolled_back = [handler_for(job.entry).roll_back(session, job) for job in batch if job.stopped]
+    return [*items, *failed, *done, *rolled_back]
 
 
-def _each(batch: list[_Job], step: Callable[[_Job], None]) -> None:
-    for job in batch:
-        if not job.stopped:
-            try:
-                step(job)
-            except Exception as error:
-                job.stopped = job.entry.item("failed", describe(error))
+def _run_hook_and_stop_processes(session: Session, planned: Decision[Candidate]) -> Decision[Candidate] | Item:
+    decision = _clear_the_way(session, planned)
+    return decision if decision.goes else decision.item
 
 
-def _side_by_side(batch: list[_Job], step: Callable[[_Job], None]) -> None:
-    map_parallel_io(lambda job: _each([job], step), batch)
+def _clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
+    """Both can change things, so after either the worktree is checked again."""
+    candidate = decision.subject
+    worktree = decision.subject.worktree
+    if worktree is None or candidate.missing_since is not None:
+        return decision
+    directories.check_movable(worktree.path)
+    if refusal := hooks.before_remove(session, candidate):
+        return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
+    if not decision.stops:
+        return check_in_place(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
+    # A signal cannot be taken back, so the processes must be all that keeps it now, and not just when it was planned.
+    fresh = check_in_place(session, candidate, stop_processes=True)
+    if not fresh.stops:
+        return fresh
 
-
-def _together(batch: list[_Job], step: Callable[[list[_Job]], None]) -> None:
-    """If the step fails for the batch, it is tried for each alone, so it must be safe to repeat."""
-    live = [job for job in batch if not job.stopped]
-    if len(live) > 1:
-        with suppress(Exception):
-            step(live)
-            return
-    _each(live, lambda job: step([job]))
+    stop_processes(fresh.stops)
+    return check_in_place(session, candidate)
 
 
 def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs: dict[str, Settings]) -> Removal:
     candidate = decision.subject
     worktree = decision.subject.worktree
-    fields = intents.draft_fields(session, sweep, candidate.repo, decision.item)
+    fields = draft_fields(session, sweep, candidate.repo, decision.item)
     fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
     fields["pinned_instead"] = pins.stand_in_for_tip(candidate.repo)
     if candidate.proof and candidate.proof.found_in_trunk and decision.item.reason in (Reason.MERGED, Reason.EMPTY):

@@ -7,35 +7,33 @@ moving it would leave that worktree dirty for ever.
 
 import errno
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.actions import intents
-from cleanupd.actions.lineage.copies import copy_whole, find_twin, free_name, holds_all
-from cleanupd.actions.lineage.propose import propose
-from cleanupd.actions.lineage.summaries import has_summary, summary_to_write
-from cleanupd.actions.restore import roll_back
-from cleanupd.errors import StepError, describe
-from cleanupd.git.ignores import add_rules
-from cleanupd.git.layout import Checkout, checkout_around
+from cleanupd.actions.jobs import Job, begin_new, draft_fields, prepare_each, record_done, run_each, run_parallel
+from cleanupd.actions.kinds.base import DirectoryHandler
+from cleanupd.actions.kinds.proposal import propose
+from cleanupd.actions.lineage.commit import forget_move, note_moves
+from cleanupd.actions.lineage.copies import copy_whole, drop_unfinished_copy, find_twin, free_name, holds_all
+from cleanupd.actions.lineage.summaries import has_summary, remove_summaries, summary_to_write, write_summaries
+from cleanupd.errors import StepError
+from cleanupd.git.ignores import add_rules, remove_rules
+from cleanupd.git.layout import Checkout, checkout_around, find_checkout
 from cleanupd.git.run import Git
-from cleanupd.ledger import journal
-from cleanupd.model.entry import ArchiveEntry, ArchiveMethod, Entry
+from cleanupd.model.entry import ArchiveEntry, ArchiveMethod
 from cleanupd.model.facts import Folder
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
 from cleanupd.observe.archive_branch import names_spoken_for
 from cleanupd.observe.ignored import ignored_in, screen, withheld_from_summary
 from cleanupd.observe.lineage import newest_write
-from cleanupd.policy.plan import Decision, decide_archive, failure, kept_for
+from cleanupd.policy.plan import Decision, decide_archive, kept_for
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import make_writable, mode_of
-from cleanupd.system.parallel import map_parallel_io
+from cleanupd.system.disk import is_real_directory, make_writable, mode_of
 from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import measure
 from cleanupd.trash import directories, store
@@ -43,27 +41,22 @@ from cleanupd.trash.notes import folder_is_held, read_notes
 
 
 def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
-    """For folders of one directory, which all go by the branch or none."""
-    users = find_processes(decision.subject.path for decision in decisions)
+    """Checks folders of one directory again, and archives them. Either all of them go by the branch, or none does."""
+    scans = find_processes(decision.subject.path for decision in decisions)
     notes = read_notes(repo.git_dir)
-    items, going = [], []
-    for decision in decisions:
+
+    def check_again(decision: Decision[Folder]) -> Decision[Folder] | Item:
         path = decision.subject.path
-        try:
-            held = folder_is_held(repo.git_dir, notes, path)
-            folder = replace(decision.subject, held=held, users=users[path], newest=newest_write(path))
-            fresh = decide_archive(folder, session.now())
-        except Exception as error:
-            fresh = replace(decision, item=failure(decision.item, error))
-        if fresh.goes:
-            going.append(fresh)
-        else:
-            items.append(fresh.item)
+        held = folder_is_held(repo.git_dir, notes, path)
+        folder = replace(decision.subject, held=held, users=scans[path], newest=newest_write(path))
+        fresh = decide_archive(folder, session.now())
+        return fresh if fresh.goes else fresh.item
+
+    going, items = prepare_each(decisions, check_again)
     if not going:
         return items
-    if going[0].subject.goes_by_branch:
-        return items + propose(session, sweep, repo, going)
-    return items + _archive_in_place(session, sweep, repo, going)
+    act = propose if going[0].subject.goes_by_branch else _archive_in_place
+    return items + act(session, sweep, repo, going)
 
 
 def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
@@ -72,34 +65,19 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
     checkout = checkout_around(repo.lineage_home, within=repo.primary)
     paths = [decision.subject.path for decision in decisions]
     ignored = ignored_in(session.git, checkout_around(first.path.parent, within=first.checkout), paths)
-    items = []
-    drafts = []
     taken = names_spoken_for(session.git, repo)
-    for decision in decisions:
-        try:
-            prepared = _draft(session, sweep, decision, ignored[decision.subject.path], taken)
-        except Exception as error:
-            prepared = failure(decision.item, error)
-        if isinstance(prepared, Item):
-            items.append(prepared)
-        else:
-            drafts.append(prepared)
+    drafts, items = prepare_each(decisions, lambda it: _draft(session, sweep, it, ignored[it.subject.path], taken))
     drafts = _screened(session.git, checkout, drafts, ignored)
 
-    begun = intents.begin_new(session, "archive", repo, drafts)
-    done = []
+    batch = begin_new(session, "archive", repo, drafts)
     add_rules(checkout.git_dir, [rule for draft in drafts for rule in draft.ignore_rules])
-    renamed = map_parallel_io(partial(_attempt, _rename), [it.entry for it in begun])
-    for intent, result in zip(begun, renamed, strict=True):
-        # Copies are made one at a time, so that one which fills the disk fails alone.
-        if isinstance(result, ArchiveEntry) and result.state != "done":
-            result = _attempt(_copy_or_trash, result)
-        if isinstance(result, Item):
-            items.append(roll_back(session, intent, result))
-        else:
-            done.append((intent, result.item("done")))
-    journal.finish(session.ledger, done, session.now())
-    return [*items, *(item for _, item in done)]
+    run_parallel(batch, _rename)
+    for job in batch:  # one at a time, so that a copy which fills the disk fails alone
+        if job.entry.state != "done":
+            run_each([job], _copy_or_trash)
+        if job.stopped:
+            items.append(ArchiveHandler().roll_back(session, job))
+    return items + record_done(session, batch)
 
 
 def _draft(
@@ -131,7 +109,7 @@ def _draft(
             withheld = withheld_from_summary(session.git, twin, ignored)
             owed.append(summary_to_write(twin, twin, folder.proof, folder.coverage_target, withheld))
     return ArchiveEntry(
-        **intents.draft_fields(session, sweep, folder.repo, replace(decision.item, detail=detail)),
+        **draft_fields(session, sweep, folder.repo, replace(decision.item, detail=detail)),
         method=method,
         destination=str(destination),
         lineage_home=str(home),
@@ -157,19 +135,12 @@ def _screened(
     return screened
 
 
-def _attempt(step: Callable[[ArchiveEntry], ArchiveEntry], entry: Entry) -> ArchiveEntry | Item:
-    assert isinstance(entry, ArchiveEntry)
-    try:
-        return step(entry)
-    except Exception as error:
-        return entry.item("failed", describe(error))
-
-
-def _rename(entry: ArchiveEntry) -> ArchiveEntry:
-    """The entry is done, unless it takes more than a rename."""
+def _rename(job: Job[ArchiveEntry]) -> None:
+    """Writes the manifest, and finishes the job unless that takes more than a rename."""
+    entry = job.entry
     store.create(entry)
     if entry.method != "rename":
-        return entry
+        return
     destination = Path(entry.destination)
     durable.make_directory(destination.parent)
     make_writable(entry.home)
@@ -177,13 +148,14 @@ def _rename(entry: ArchiveEntry) -> ArchiveEntry:
         durable.move(entry.home, destination)
     except OSError as error:
         if error.errno == errno.EXDEV:
-            return entry
+            return
         raise
     directories.restore_mode(entry, destination)
-    return store.mark_done(entry)
+    job.entry = store.mark_done(entry)
 
 
-def _copy_or_trash(entry: ArchiveEntry) -> ArchiveEntry:
+def _copy_or_trash(job: Job[ArchiveEntry]) -> None:
+    entry = job.entry
     destination = Path(entry.destination)
     has_twin = entry.method == "trash"
     if entry.method == "rename":
@@ -199,4 +171,62 @@ def _copy_or_trash(entry: ArchiveEntry) -> ArchiveEntry:
         entry = structs.replace(entry, bytes=measure(entry.tree).bytes)
     if not os.path.isdir(destination):
         raise StepError(f"{destination} is not there after the move")
-    return store.mark_done(entry)
+    job.entry = store.mark_done(entry)
+
+
+class ArchiveHandler(DirectoryHandler[ArchiveEntry]):
+    verb = "archive"
+
+    def check_can_undo(self, session: Session, entry: ArchiveEntry) -> None:
+        super().check_can_undo(session, entry)
+        if entry.method == "copy":
+            return
+        directories.check_path_is_free(entry)
+        directories.check_movable(entry.home)
+        if _moved_folder(entry) is None:
+            raise StepError(f"{entry.moved_to} is no longer there. Put it back, or mount its filesystem.")
+
+    def put_back(self, session: Session, entry: ArchiveEntry) -> ArchiveEntry:
+        directories.claim(entry)
+        drop_unfinished_copy(entry)
+        if directories.has_lost_fallback_trash(entry) and not os.path.lexists(entry.home):
+            raise StepError(directories.describe_loss(entry))
+        if source := _moved_folder(entry):
+            entry = directories.move_home(entry, source)
+        if entry.method == "rename" and entry.state == "restoring" and is_real_directory(entry.home):
+            make_writable(entry.home)
+            remove_summaries(entry, entry.home)
+        directories.restore_mode(entry, entry.home)
+        if entry.state == "restoring" and entry.method != "copy":
+            forget_move(entry)
+        _drop_ignore_rules(entry)
+        return entry
+
+    def drop_unbegun(self, entry: ArchiveEntry) -> None:
+        super().drop_unbegun(entry)
+        _drop_ignore_rules(entry)
+
+    def is_back(self, git: Git, entry: ArchiveEntry) -> bool:
+        return _moved_folder(entry) is None
+
+    def follow_up(self, session: Session, entry: ArchiveEntry) -> None:
+        note_moves(entry.git_dir, [write_summaries(session, entry, quietly=True)])
+
+
+def _moved_folder(entry: ArchiveEntry) -> Path | None:
+    """Where a lineage folder is now, if it has left its place."""
+    destination = Path(entry.destination)
+    if entry.method != "rename":
+        return entry.tree if os.path.lexists(entry.tree) else None
+    if not is_real_directory(destination):
+        return None
+    # Before the action is done, a folder of that name may be somebody else's.
+    return destination if entry.state != "acting" or os.lstat(destination).st_ino == entry.inode else None
+
+
+def _drop_ignore_rules(entry: ArchiveEntry) -> None:
+    """Unless a copy has stayed in `done`."""
+    destination = Path(entry.destination)
+    if entry.ignore_rules and not os.path.lexists(destination):
+        checkout = find_checkout(destination)
+        remove_rules(checkout.git_dir if checkout else entry.git_dir, entry.ignore_rules)

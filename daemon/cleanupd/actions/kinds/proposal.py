@@ -9,23 +9,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.actions import intents
+from cleanupd.actions.jobs import begin_new, draft_fields, prepare_each, record_done
+from cleanupd.actions.kinds.base import Handler
 from cleanupd.actions.lineage.commit import COMMIT_MESSAGE
 from cleanupd.actions.lineage.copies import free_name
 from cleanupd.actions.lineage.summaries import render_summary, summary_to_write
 from cleanupd.errors import StepError
 from cleanupd.git.commits import store_blob, write_commit
 from cleanupd.git.layout import Checkout, find_checkout
+from cleanupd.git.lock_files import locks_for, refuse_locks
 from cleanupd.git.objects import list_tree
 from cleanupd.git.refs import RefChange, head_commit, read_ref, update_refs
 from cleanupd.git.run import Git
-from cleanupd.ledger import journal
 from cleanupd.model.entry import ProposalEntry
 from cleanupd.model.facts import Folder
 from cleanupd.model.repo import ARCHIVE_BRANCH, ArchiveCommit, Proposal, Repo
 from cleanupd.model.report import Item, Reason
 from cleanupd.observe.archive_branch import REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
-from cleanupd.policy.plan import Decision, failure, kept_for
+from cleanupd.policy.plan import Decision, kept_for
 from cleanupd.session import Session
 from cleanupd.system.disk import parents_of, walk
 from cleanupd.system.parallel import map_parallel_io
@@ -40,73 +41,36 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     outlook = read_outlook(session.git, repo, checkout)
     if outlook is None:
         raise StepError("its trunk has just gone")
-    items, drafts = [], []
     notes = read_notes(repo.git_dir)
     proposals = {
         name: it for name, it in outlook.current.items() if not folder_is_held(repo.git_dir, notes, checkout.top / name)
     }
-    for decision in decisions:
+
+    def draft(decision: Decision[Folder]) -> ProposalEntry | Item:
         source = checkout.name_of(decision.subject.path)
         if objection := outlook.objection(source):
-            items.append(kept_for(decision.item, Reason.TRACKED, f"git tracks it, and {objection}"))
-            continue
-        try:
-            proposals[source] = _proposal(session.git, decision.subject, checkout, outlook, list(proposals.values()))
-        except Exception as error:
-            items.append(failure(decision.item, error))
-            continue
+            return kept_for(decision.item, Reason.TRACKED, f"git tracks it, and {objection}")
+        proposals[source] = _proposal(session.git, decision.subject, checkout, outlook, list(proposals.values()))
         item = replace(
             decision.item, detail=f"{decision.item.detail}; archived on the branch {ARCHIVE_BRANCH}, for you to merge"
         )
         destination = str(checkout.top / proposals[source].destination)
-        fields = intents.draft_fields(session, sweep, repo, item)
-        drafts.append(ProposalEntry(**fields, source=source, destination=destination, base_ref=outlook.base_ref))
+        fields = draft_fields(session, sweep, repo, item)
+        return ProposalEntry(**fields, source=source, destination=destination, base_ref=outlook.base_ref)
+
+    drafts, items = prepare_each(decisions, draft)
     if not drafts:
         return items
 
     commit = ArchiveCommit(outlook.base, tuple(proposals.values()))
     tip = _build(session.git, repo.git_dir, commit)  # what is likely to fail, before anything needs taking back
-    begun = intents.begin_new(session, "archive", repo, drafts)
+    batch = begin_new(session, "archive", repo, drafts)
     for source in outlook.reverted:  # which the new commit would otherwise forget
         set_hold(repo.git_dir, "lineage", str(checkout.top / source), True)
-    map_parallel_io(store.create, [intent.entry for intent in begun])
+    map_parallel_io(store.create, [job.entry for job in batch])
     _move_branch(session.git, repo.git_dir, outlook.branch, tip, commit)
-    done = map_parallel_io(lambda intent: (intent, store.mark_done(intent.entry).item("done")), begun)
-    journal.finish(session.ledger, done, session.now())
-    return [*items, *(item for _, item in done)]
-
-
-def is_proposed(git: Git, entry: ProposalEntry) -> bool:
-    return entry.source in read_archive_branch(git, entry.git_dir).proposals
-
-
-def check_can_withdraw(git: Git, entry: ProposalEntry) -> None:
-    branch = read_archive_branch(git, entry.git_dir)
-    if entry.source in branch.proposals and branch.objection:
-        raise StepError(f"{branch.objection}.")
-    checkout = find_checkout(Path(entry.target))
-    base = read_ref(git, entry.git_dir, entry.base_ref)
-    head = head_commit(git.at(checkout.admin)) if checkout else None
-    destination = checkout.name_of(Path(entry.destination)) if checkout else entry.source
-    for commit in filter(None, (base, head)):
-        if set(list_tree(git.at(entry.git_dir), commit, entry.source, destination, recursive=False)) == {destination}:
-            raise StepError("its move has been merged. Take it back with `git mv`, or revert that commit.")
-
-
-def withdraw(git: Git, entry: ProposalEntry) -> None:
-    """Takes the folder out of the commit, and deletes a branch that is left with none. Safe to repeat."""
-    branch = read_archive_branch(git, entry.git_dir)
-    if branch.commit is None or entry.source not in branch.proposals:
-        return
-    if branch.objection:
-        raise StepError(f"{branch.objection}.")
-    others = tuple(proposal for proposal in branch.commit.proposals if proposal.source != entry.source)
-    if others:
-        commit = ArchiveCommit(branch.commit.parent, others)
-        _move_branch(git, entry.git_dir, branch, _build(git, entry.git_dir, commit), commit)
-    else:
-        update_refs(git, entry.git_dir, [RefChange("delete", REF, expected=branch.tip)])
-        change_notes(entry.git_dir, archive_commits={})
+    map_parallel_io(store.mark_done, [job.entry for job in batch])
+    return items + record_done(session, batch)
 
 
 def _proposal(git: Git, folder: Folder, checkout: Checkout, outlook: Outlook, others: list[Proposal]) -> Proposal:
@@ -148,3 +112,52 @@ def _move_branch(git: Git, git_dir: Path, branch: ArchiveBranch, tip: str, commi
     change_notes(git_dir, archive_commits=old | {tip: commit})
     update_refs(git, git_dir, [RefChange("update" if branch.tip else "create", REF, tip, expected=branch.tip)])
     change_notes(git_dir, archive_commits={tip: commit})
+
+
+class ProposalHandler(Handler[ProposalEntry]):
+    verb = "archive"
+
+    def check_can_undo(self, session: Session, entry: ProposalEntry) -> None:
+        git = session.git
+        refuse_locks(self.lock_files(entry))
+        branch = read_archive_branch(git, entry.git_dir)
+        if entry.source in branch.proposals and branch.objection:
+            raise StepError(f"{branch.objection}.")
+        checkout = find_checkout(Path(entry.target))
+        base = read_ref(git, entry.git_dir, entry.base_ref)
+        head = head_commit(git.at(checkout.admin)) if checkout else None
+        destination = checkout.name_of(Path(entry.destination)) if checkout else entry.source
+        for commit in filter(None, (base, head)):
+            if set(list_tree(git.at(entry.git_dir), commit, entry.source, destination, recursive=False)) == {
+                destination
+            }:
+                raise StepError("its move has been merged. Take it back with `git mv`, or revert that commit.")
+
+    def put_back(self, session: Session, entry: ProposalEntry) -> ProposalEntry:
+        """Takes the folder out of the commit, and deletes the branch if no other folder is left."""
+        git = session.git
+        branch = read_archive_branch(git, entry.git_dir)
+        if branch.commit is None or entry.source not in branch.proposals:
+            return entry
+        if branch.objection:
+            raise StepError(f"{branch.objection}.")
+        others = tuple(proposal for proposal in branch.commit.proposals if proposal.source != entry.source)
+        if others:
+            commit = ArchiveCommit(branch.commit.parent, others)
+            _move_branch(git, entry.git_dir, branch, _build(git, entry.git_dir, commit), commit)
+        else:
+            update_refs(git, entry.git_dir, [RefChange("delete", REF, expected=branch.tip)])
+            change_notes(entry.git_dir, archive_commits={})
+        return entry
+
+    def is_back(self, git: Git, entry: ProposalEntry) -> bool:
+        return entry.source not in read_archive_branch(git, entry.git_dir).proposals
+
+    def lock_files(self, entry: ProposalEntry) -> list[Path]:
+        return locks_for(entry.git_dir, [REF])
+
+    def recover(self, session: Session, begun: ProposalEntry) -> Item:
+        entry = self.reload(begun)
+        if entry and entry.state == "acting" and not self.is_back(session.git, entry):
+            return store.mark_done(entry).item("done")  # the user may have pushed the branch since
+        return super().recover(session, begun)

@@ -66,7 +66,7 @@ def remember_parked(session: Session, entries: Iterable[Entry]) -> None:
     if parked := [entry for entry in entries if entry.is_parked]:
         known = _known_parked(session)
         for entry in parked:
-            files = str(entry.tree) if isinstance(entry, DirectoryEntry) and entry.aside else None
+            files = str(entry.tree) if entry.is_outside_repo else None
             known[entry.path.name] = _Parked(str(entry.path), entry.repo, entry.target, files)
         session.memos.put(_PARKED_MEMO, known)
 

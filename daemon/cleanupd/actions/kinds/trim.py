@@ -14,50 +14,39 @@ Recovery takes up at the fourth step, with whatever was moved.
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.actions import intents
+from cleanupd.actions.jobs import Job, begin_new, draft_fields, run_each, run_parallel
+from cleanupd.actions.kinds.base import Handler
 from cleanupd.actions.removal.recheck import check_caches
-from cleanupd.actions.stuck import note_stuck
-from cleanupd.actions.tidying.purge import delete_files
-from cleanupd.errors import StepError, describe
+from cleanupd.errors import ErrorBoundary, StepError, describe
 from cleanupd.ledger import journal
-from cleanupd.ledger.journal import Intent
 from cleanupd.model.entry import TrimEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.caches import parts_made_by_tool
-from cleanupd.observe.entries import check_can_be_deleted
 from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.interior import walk_interior
+from cleanupd.observe.stuck import note_stuck
 from cleanupd.observe.trimming import note_look
 from cleanupd.policy.chores import with_set_aside
-from cleanupd.policy.plan import kept_for
+from cleanupd.policy.plan import failure, kept_for
 from cleanupd.policy.rules import Obstacle, describe_processes
 from cleanupd.policy.trims import Trim, decide_trim
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import delete, is_real_directory, paths_within, read_mounts
-from cleanupd.system.parallel import map_parallel_io
+from cleanupd.system.disk import Deletion, delete, is_real_directory, paths_within, read_mounts, refuse_mounts
 from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
-from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved_caches
+from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved_aside, moved_caches
 from cleanupd.trash.set_aside import delete_caches
 
 _NOT_BEGUN = "it was cut off before it began"
-
-
-@dataclass
-class _Job:
-    intent: Intent
-    entry: TrimEntry
-    result: Item | None = None
 
 
 def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> list[Item]:
@@ -65,7 +54,7 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
     going = {it.item.target: it for it in fresh if it.goes}
     drafts = [
         TrimEntry(
-            **intents.draft_fields(session, sweep, repo, it.item),
+            **draft_fields(session, sweep, repo, it.item),
             caches=it.subject.caches.paths,
             in_parts=bool(it.subject.caches.in_parts),
             branch_name=it.subject.branch,
@@ -74,54 +63,86 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
         for it in going.values()
         if it.subject.caches
     ]
-    begun = intents.begin_new(session, "trim", repo, drafts)
-    batch = [_Job(intent, intent.entry) for intent in begun if isinstance(intent.entry, TrimEntry)]
+    batch = begin_new(session, "trim", repo, drafts)
 
-    for job in batch:
-        try:
-            store.create(job.entry)
-            move_away(job.entry)
-        except Exception as error:
-            _roll_back(session, job, _item(job.entry, "failed", describe(error)))
-    moved = [job for job in batch if job.result is None]
+    run_each(batch, _move_caches)
+    moved = [job for job in batch if not job.stopped]
     for job, obstacle in zip(moved, _find_obstacles([job.entry for job in moved], whole_worktree=True), strict=True):
         if obstacle:
-            _roll_back(session, job, kept_for(_item(job.entry, "kept"), obstacle.reason, obstacle.detail))
-    for job in (job for job in batch if job.result is None):
-        try:
-            job.entry = _note_hand_edits(job.entry)  # one by one, as threads make this search three times as slow
-        except Exception as error:
-            _roll_back(session, job, _item(job.entry, "failed", describe(error)))
-    map_parallel_io(partial(_finish, session), [job for job in batch if job.result is None])
+            job.stopped = kept_for(job.entry.item("kept"), obstacle.reason, obstacle.detail)
+    run_each(batch, _note_hand_edits)  # not in threads, which make this search three times as slow
+    results = {job.intent.id: TrimHandler().roll_back(session, job) for job in batch if job.stopped}
 
-    results = [(job.intent, job.result) for job in batch if job.result]
-    journal.finish(session.ledger, [pair for pair in results if pair[1].outcome == "done"], session.now())
-    for _, item in results:
+    def delete_for_good(job: Job[TrimEntry]) -> None:
+        results[job.intent.id] = _delete(session, job.entry)
+
+    run_parallel(batch, delete_for_good)
+    done = [(job.intent, results[job.intent.id]) for job in batch if not job.stopped]
+    journal.finish(session.ledger, done, session.now())
+
+    items = [decision.item for decision in fresh if not decision.goes]
+    for job in batch:
+        item = results.get(job.intent.id) or job.stopped
+        assert item
+        items.append(replace(item, action=None))
         if item.outcome != "kept":
             _remember(session, going[item.target].subject, item)
-    return [*(it.item for it in fresh if not it.goes), *(item for _, item in results)]
+    return items
 
 
-def settle_trim(session: Session, intent: Intent) -> Item:
-    """For one that was cut off. If this raises, the intent stays."""
-    begun = intent.entry
-    entry = store.load(intent.entry.path)
-    assert isinstance(begun, TrimEntry)
-    if not isinstance(entry, TrimEntry):
-        store.drop_empty(begun)
-        is_whole = all(os.path.lexists(begun.home / path) for path in begun.caches)
-        return _item(begun, "rolled-back", _NOT_BEGUN) if is_whole else _item(begun, "done")
-    if entry.state == "done":
-        return _item(entry, "done")
-    if entry.state == "purging" or entry.set_aside:
-        check_can_be_deleted(entry)
-        return _delete(session, entry)
-    moved = moved_caches(entry)
-    if not moved or (entry.in_parts and len(moved) < len(entry.caches)):
-        return _put_back(entry, _NOT_BEGUN)
-    (obstacle,) = _find_obstacles([entry], whole_worktree=False)
-    flush_moves(entry)
-    return _put_back(entry, obstacle.detail) if obstacle else _delete(session, _note_hand_edits(entry))
+class TrimHandler(Handler[TrimEntry]):
+    """Handles an entry that is in the middle of a trim, or that only holds set-aside files. Neither can be undone."""
+
+    verb = "trim"
+
+    def roll_back(self, session: Session, job: Job[TrimEntry]) -> Item:
+        assert job.stopped
+        why = replace(job.stopped, action=None)
+        with ErrorBoundary() as boundary:
+            rolled_back = _put_back(job.entry, why.detail)
+        if boundary.error:
+            return failure(why, boundary.error)
+        journal.finish(session.ledger, [(job.intent, why if why.outcome == "failed" else rolled_back)], session.now())
+        return why
+
+    def recover(self, session: Session, begun: TrimEntry) -> Item:
+        """Carries a trim through with whatever caches it had moved, unless one of them must go back."""
+        entry = self.reload(begun)
+        if entry is None:
+            store.drop_empty(begun)
+            is_whole = all(os.path.lexists(begun.home / path) for path in begun.caches)
+            return _item(begun, "rolled-back", _NOT_BEGUN) if is_whole else _item(begun, "done")
+        if entry.state == "done":
+            return _item(entry, "done")
+        if entry.state == "purging" or entry.set_aside:
+            self.check_can_delete(entry)
+            return _delete(session, entry)
+        moved = moved_caches(entry)
+        if not moved or (entry.in_parts and len(moved) < len(entry.caches)):
+            return _put_back(entry, _NOT_BEGUN)
+        (obstacle,) = _find_obstacles([entry], whole_worktree=False)
+        flush_moves(entry)
+        return _put_back(entry, obstacle.detail) if obstacle else _delete(session, _with_hand_edits(entry))
+
+    def check_can_delete(self, entry: TrimEntry) -> None:
+        for place in moved_aside(entry):
+            refuse_mounts(place)
+        super().check_can_delete(entry)
+
+    def delete_contents(self, session: Session, entry: TrimEntry) -> Deletion:
+        beside_worktree = moved_aside(entry)
+        deletion = sum(map(delete, beside_worktree), super().delete_contents(session, entry))
+        durable.flush([entry.home.parent])  # or a power cut could bring those back, with no entry
+        return deletion
+
+
+def _move_caches(job: Job[TrimEntry]) -> None:
+    store.create(job.entry)
+    move_away(job.entry)
+
+
+def _note_hand_edits(job: Job[TrimEntry]) -> None:
+    job.entry = _with_hand_edits(job.entry)
 
 
 def _decide_again(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[Trim]:
@@ -164,17 +185,6 @@ def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle 
     return None
 
 
-def _roll_back(session: Session, job: _Job, why: Item) -> None:
-    """If that fails, the intent stays for the next sweep."""
-    try:
-        rolled_back = _put_back(job.entry, why.detail)
-    except Exception as error:
-        job.result = replace(why, outcome="failed", detail=describe(error))
-    else:
-        journal.finish(session.ledger, [(job.intent, why if why.outcome == "failed" else rolled_back)], session.now())
-        job.result = why
-
-
 def _put_back(entry: TrimEntry, why: str) -> Item:
     if left := move_back(entry):
         path, place = left.popitem()
@@ -183,16 +193,9 @@ def _put_back(entry: TrimEntry, why: str) -> Item:
     return _item(entry, "rolled-back", why)
 
 
-def _note_hand_edits(entry: TrimEntry) -> TrimEntry:
+def _with_hand_edits(entry: TrimEntry) -> TrimEntry:
     edits = find_hand_edits(moved_caches(entry))
     return store.amend(entry, set_aside=edits) if edits else entry
-
-
-def _finish(session: Session, job: _Job) -> None:
-    try:
-        job.result = _delete(session, job.entry)
-    except Exception as error:
-        job.result = _item(job.entry, "failed", describe(error))
 
 
 def _delete(session: Session, entry: TrimEntry) -> Item:
@@ -200,7 +203,7 @@ def _delete(session: Session, entry: TrimEntry) -> Item:
     if entry.state == "acting" and entry.set_aside:
         return _delete_and_set_aside(session, entry)
     entry = store.mark_purging(entry)
-    deletion = delete_files(entry)
+    deletion = TrimHandler().delete_contents(session, entry)
     if rest := deletion.describe_rest():
         note_stuck(session, entry, rest)
     else:

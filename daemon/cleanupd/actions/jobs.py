@@ -1,0 +1,116 @@
+"""Begins actions, and takes a batch of them through their steps.
+
+Every action begins with its intent in the ledger. A job whose step fails drops out of its batch, and the others go on.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from msgspec import structs
+
+from cleanupd.errors import ErrorBoundary
+from cleanupd.ledger import journal
+from cleanupd.ledger.journal import Intent, Verb
+from cleanupd.model.entry import Entry
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Item
+from cleanupd.policy.plan import Decision, failure
+from cleanupd.session import Session
+from cleanupd.system.parallel import map_parallel_io
+from cleanupd.system.platforms import current as platform
+from cleanupd.trash import store
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Entry)
+D = TypeVar("D", bound=Decision[Any])
+J = TypeVar("J", bound="Job[Any]")
+
+
+@dataclass
+class Job(Generic[E]):
+    """Tracks one action while it is under way."""
+
+    intent: Intent
+    entry: E  # may be ahead of its manifest on disk
+    stopped: Item | None = None  # why it dropped out of its batch
+
+
+def draft_fields(session: Session, sweep: int, repo: Repo, item: Item) -> dict[str, Any]:
+    """What every kind of entry has. `begin_new` gives it its number and its path."""
+    about = {name: getattr(item, name) for name in ("repo", "target", "reason", "detail", "pr", "issue")}
+    when = {"sweep": sweep, "time": session.now(), "uptime": platform.read_uptime()}
+    return about | when | {"path": store.new_path(repo.git_dir, 0), "action": 0}
+
+
+def prepare_each(decisions: Iterable[D], prepare: Callable[[D], T | Item]) -> tuple[list[T], list[Item]]:
+    """Prepares each planned action. Returns the prepared ones, and the items of those that stayed or failed."""
+    prepared, left_out = [], []
+    for decision in decisions:
+        with ErrorBoundary() as boundary:
+            result = prepare(decision)
+        if boundary.error:
+            left_out.append(failure(decision.item, boundary.error))
+        elif isinstance(result, Item):
+            left_out.append(result)
+        else:
+            prepared.append(result)
+    return prepared, left_out
+
+
+def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[E]) -> list[Job[E]]:
+    """Numbers new actions and commits their intents. The numbers exceed any in the trash, as a ledger can be lost."""
+    first = max(journal.next_intent(session.ledger), store.highest_action(repo.git_dir) + 1)
+    batch = []
+    for number, draft in enumerate(drafts, first):
+        entry = structs.replace(draft, action=number, path=store.new_path(repo.git_dir, number))
+        batch.append(Job(Intent(number, entry.sweep, verb, entry), entry))
+    journal.begin(session.ledger, [job.intent for job in batch], session.now())
+    return batch
+
+
+def unsettled_targets(session: Session, repo: Repo) -> set[str | None]:
+    """No new action may begin on these: settling the old one later would pull the ground from under it."""
+    intents = journal.unfinished_intents(session.ledger)
+    entries = [intent.entry for intent in intents if intent.verb not in ("compact", "purge")]
+    return {name for entry in entries if entry.git_dir == repo.git_dir for name in (entry.target, entry.on_branch)}
+
+
+def begin_on(session: Session, verb: Verb, entries: Sequence[Entry], sweep: int | None = None) -> list[Intent]:
+    """For an action on entries that are already in the trash."""
+    first = journal.next_intent(session.ledger)
+    intents = [Intent(number, sweep, verb, entry) for number, entry in enumerate(entries, first)]
+    journal.begin(session.ledger, intents, session.now())
+    return intents
+
+
+def run_each(batch: Iterable[J], step: Callable[[J], object]) -> None:
+    """Runs a step for each job that has not stopped, one after the other. A job whose step raises stops."""
+    for job in batch:
+        if not job.stopped:
+            with ErrorBoundary() as boundary:
+                step(job)
+            if boundary.error:
+                job.stopped = job.entry.item("failed", boundary.error)
+
+
+def run_parallel(batch: Sequence[J], step: Callable[[J], object]) -> None:
+    """Does the same as `run_each` in threads, for a step that mostly waits for the disk."""
+    map_parallel_io(lambda job: run_each([job], step), batch)
+
+
+def run_together(batch: Sequence[J], step: Callable[[list[J]], object]) -> None:
+    """Runs a step once for the whole batch. If that fails it is run for each job alone, so it must be repeatable."""
+    running = [job for job in batch if not job.stopped]
+    if len(running) > 1:
+        with ErrorBoundary():
+            step(running)
+            return
+    run_each(running, lambda job: step([job]))
+
+
+def record_done(session: Session, batch: Iterable[Job[E]]) -> list[Item]:
+    """Records the jobs that have not stopped as done, and returns their items."""
+    done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
+    journal.finish(session.ledger, done, session.now())
+    return [item for _, item in done]

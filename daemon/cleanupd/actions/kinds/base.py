@@ -1,0 +1,194 @@
+"""Defines what can be done with a trash entry, and the steps that most kinds of entry share."""
+
+import os
+from collections.abc import Container
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar, cast
+
+from cleanupd.actions.jobs import Job
+from cleanupd.errors import ErrorBoundary, StepError
+from cleanupd.git.blobs import Blobs
+from cleanupd.git.run import Git
+from cleanupd.ledger import journal
+from cleanupd.ledger.journal import Verb
+from cleanupd.model.entry import ArchiveEntry, Entry, WorktreeEntry
+from cleanupd.model.report import Item
+from cleanupd.session import Session
+from cleanupd.system import disk
+from cleanupd.system.disk import Deletion, is_real_directory, refuse_mounts
+from cleanupd.system.platforms import current as platform
+from cleanupd.trash import directories, store
+from cleanupd.trash.notes import set_hold
+
+E = TypeVar("E", bound=Entry)
+D = TypeVar("D", bound=WorktreeEntry | ArchiveEntry)
+
+
+class Handler(Generic[E]):
+    """Undoes, recovers, compacts and purges the entries of one kind. Every step can be cut off and run again."""
+
+    verb: ClassVar[Verb]  # of the action that makes such an entry
+
+    # Undo and rollback
+
+    def check_can_undo(self, session: Session, entry: E) -> None:
+        """Raises StepError if anything that can be foreseen is in the way of an undo."""
+
+    def undo(self, session: Session, entry: E) -> Item:
+        """Puts the target back, holds it so that the next sweep leaves it alone, and drops the entry."""
+        restored = self.put_back(session, store.mark_restoring(entry) if entry.state == "done" else entry)
+        hold(restored)
+        self.drop(session, restored)
+        return undone_item(entry)
+
+    def put_back(self, session: Session, entry: E) -> E:
+        """Puts back whatever the action has moved. Undo and rollback share this."""
+        raise NotImplementedError
+
+    def drop(self, session: Session, entry: E) -> None:
+        """Deletes the entry, once all that it held is back and on disk."""
+        store.drop_empty(entry)
+
+    def drop_unbegun(self, entry: E) -> None:
+        """Cleans up after an action that did not get as far as writing its manifest."""
+        store.drop_empty(entry)
+
+    def existing_branches(self, git: Git, entry: E) -> Container[str]:
+        """Returns those of the entry's branches that exist. An undo that fails must not delete these."""
+        return ()
+
+    def is_back(self, git: Git, entry: E) -> bool:
+        """Tells whether an undo has got so far that the user can see the target again."""
+        raise NotImplementedError
+
+    def revert_undo(self, git: Git, entry: E, had_branches: Container[str]) -> None:
+        """Takes back the steps of an undo that failed before the target was back."""
+
+    def roll_back(self, session: Session, job: Job[E]) -> Item:
+        """Ends a job that has stopped, and returns its item. If that fails, its intent stays for the next sweep."""
+        why = job.stopped
+        assert why
+        with ErrorBoundary() as boundary:
+            if saved := self.reload(job.entry):
+                saved = store.mark_acting_again(saved) if saved.state == "done" else saved
+                self.drop(session, self.put_back(session, saved))
+            else:
+                self.drop_unbegun(job.entry)
+        if boundary.error:
+            detail = f"{why.detail}; it is not back in place yet: {boundary.error}"
+            return replace(why, outcome="failed", detail=detail, action=job.intent.id)
+        result = why if why.outcome == "failed" else job.intent.entry.item("rolled-back", why.detail)
+        journal.finish(session.ledger, [(job.intent, result)], session.now())
+        return why if why.outcome == "failed" else replace(why, action=None)
+
+    # Recovery
+
+    def lock_files(self, entry: E) -> list[Path]:
+        """Returns the lock files that git may have left if it was killed during this action."""
+        return []
+
+    def recover(self, session: Session, begun: E) -> Item:
+        """Settles an action that was cut off, which `begun` shows as it was at the start. By default, rolls it back."""
+        entry = self.reload(begun)
+        if entry is None:
+            self.drop_unbegun(begun)
+        elif entry.state != "acting":
+            return entry.item("done")
+        else:
+            self.drop(session, self.put_back(session, entry))
+        return begun.item("rolled-back", "it was cut off, and has been put back")
+
+    def follow_up(self, session: Session, entry: E) -> None:
+        """Does what a done action still has to do, such as writing its summaries."""
+
+    # Compacting and purging
+
+    def check_is_sound(self, git: Git, entry: E) -> None:
+        """Raises StepError if a part of a done entry has gone, or is no longer safe."""
+        self.check_can_delete(entry)
+
+    def check_can_delete(self, entry: E) -> None:
+        """Raises StepError if deleting the entry could delete something else."""
+        refuse_mounts(entry.path)
+
+    def compact(self, session: Session, blobs: Blobs, entry: E) -> tuple[E, Deletion]:
+        """Deletes all that an undo can do without. It is called only if the entry's `can_compact` was true."""
+        raise NotImplementedError
+
+    def purge(self, session: Session, entry: E) -> Deletion:
+        """Deletes the entry for good. If it raises for files that this user may not delete, all the others are gone."""
+        deletion = self.delete_contents(session, store.mark_purging(entry))
+        deletion.raise_if_incomplete()
+        self.drop_purged(entry)
+        return deletion
+
+    def delete_contents(self, session: Session, entry: E) -> Deletion:
+        """Deletes all of the user's that the entry holds, once it is marked as being purged."""
+        parts = [entry.path / "tree", entry.path / "admin", entry.objects, entry.large_files, entry.set_aside_directory]
+        return sum(map(disk.delete, parts), Deletion())
+
+    def drop_purged(self, entry: E) -> None:
+        store.drop_empty(entry)
+
+    def reload(self, entry: E) -> E | None:
+        """Reads the entry from disk, which is the truth: the copy in memory may be ahead of it."""
+        return cast("E | None", store.load(entry.path))
+
+
+class DirectoryHandler(Handler[D]):
+    """Adds what worktrees and lineage folders share: a moved directory, which may lie in a fallback trash."""
+
+    def check_can_undo(self, session: Session, entry: D) -> None:
+        directories.check_is_ours(entry)
+
+    def drop(self, session: Session, entry: D) -> None:
+        directories.drop_fallback_trash(entry)
+        directories.drop_original(entry)
+        if os.path.isdir(entry.set_aside_directory):
+            store.reduce_to_set_aside(entry, session.now(), platform.read_uptime())
+        else:
+            store.drop_empty(entry)
+
+    def revert_undo(self, git: Git, entry: D, had_branches: Container[str]) -> None:
+        if not entry.aside:
+            directories.drop_fallback_trash(entry)
+
+    def check_is_sound(self, git: Git, entry: D) -> None:
+        if entry.holds_files:
+            directories.check_is_ours(entry)
+            if not is_real_directory(entry.tree):
+                raise StepError(directories.describe_loss(entry))
+        self.check_can_delete(entry)
+
+    def check_can_delete(self, entry: D) -> None:
+        fallback = entry.fallback_trash
+        if entry.aside and os.path.lexists(entry.tree):
+            if os.path.islink(fallback) or not os.path.isfile(fallback / store.MANIFEST):
+                raise StepError(f"{fallback} is not as cleanupd made it, so it is left alone. Delete it yourself.")
+            refuse_mounts(fallback)
+        refuse_mounts(entry.path)
+
+    def purge(self, session: Session, entry: D) -> Deletion:
+        fallback = entry.fallback_trash
+        if entry.aside and entry.state == "done" and not os.path.lexists(fallback):
+            session.warnings.append(f"{fallback} is out of reach. If it is only unmounted, delete it yourself.")
+        return super().purge(session, entry)
+
+    def delete_contents(self, session: Session, entry: D) -> Deletion:
+        owns_fallback = entry.aside and not directories.other_owner(entry)
+        deletion = super().delete_contents(session, entry)
+        return deletion + disk.delete(entry.tree) if owns_fallback else deletion
+
+    def drop_purged(self, entry: D) -> None:
+        directories.drop_fallback_trash(entry)
+        store.drop_empty(entry)
+
+
+def hold(entry: Entry) -> None:
+    """Holds an entry's target, so that sweeps leave it alone."""
+    set_hold(entry.git_dir, entry.kind, entry.target, True)
+
+
+def undone_item(entry: Entry) -> Item:
+    return replace(entry.item("undone", "put back, and held"), set_aside=entry.set_aside)

@@ -1,0 +1,31 @@
+"""Finds the handler for a trash entry. A new kind of entry is one more row here."""
+
+from typing import Any, TypeVar
+
+from cleanupd.actions.kinds.archive import ArchiveHandler
+from cleanupd.actions.kinds.base import Handler
+from cleanupd.actions.kinds.branch import BranchHandler
+from cleanupd.actions.kinds.proposal import ProposalHandler
+from cleanupd.actions.kinds.trim import TrimHandler
+from cleanupd.actions.kinds.worktree import WorktreeHandler
+from cleanupd.git.run import Git
+from cleanupd.model.entry import ArchiveEntry, BaseEntry, BranchEntry, Entry, ProposalEntry, TrimEntry, WorktreeEntry
+
+E = TypeVar("E", bound=Entry)
+
+_HANDLERS: dict[type[BaseEntry], Handler[Any]] = {
+    WorktreeEntry: WorktreeHandler(),
+    BranchEntry: BranchHandler(),
+    ArchiveEntry: ArchiveHandler(),
+    ProposalEntry: ProposalHandler(),
+    TrimEntry: TrimHandler(),
+}
+
+
+def handler_for(entry: E) -> Handler[E]:
+    return _HANDLERS[type(entry)]
+
+
+def check_is_sound(git: Git, entry: Entry) -> None:
+    """Raises StepError if a part of a done entry has gone, or is no longer safe."""
+    handler_for(entry).check_is_sound(git, entry)

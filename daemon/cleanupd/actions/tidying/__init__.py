@@ -1,1 +1,0 @@
-"""Freeing the disk that the trash holds."""

@@ -1,0 +1,88 @@
+"""Finds, describes and remembers the trash entries that are half done or stuck.
+
+A run warns of each cause once. `status`, `verify` and `doctor` go on showing it.
+"""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cleanupd.errors import ErrorBoundary, StepError
+from cleanupd.ledger.database import Ledger
+from cleanupd.ledger.journal import unfinished_intents
+from cleanupd.ledger.state import load_memos
+from cleanupd.model.entry import BaseEntry, Entry
+from cleanupd.session import Session
+from cleanupd.system.parallel import map_parallel
+from cleanupd.trash import store
+
+
+def trouble_key(entry: BaseEntry) -> str:
+    """Of the memo that has why the last attempt on it failed."""
+    return f"stuck {entry.path}"
+
+
+def describe_trouble(entry: Entry, cause: str | None) -> str:
+    about = f"action {entry.action} on {entry.target}"
+    is_moving = entry.state in ("acting", "restoring")
+    if is_moving and entry.moved_to and os.path.lexists(entry.moved_to) and os.path.lexists(entry.target):
+        cause = f"its path is taken; move that away to get it back from {entry.moved_to}"
+    if cause is None:
+        return f"{about} is half done: the next sweep settles it."
+    purge = shlex.join(["cleanupd", "trash", "purge", str(entry.action), "--repo", entry.repo])
+    remedy = "" if entry.state == "purging" else f" To give it up for good: `{purge}`."
+    return f"{about} is {'stuck' if entry.state == 'done' else 'half done'}: {cause.rstrip('.')}.{remedy}"
+
+
+@dataclass(frozen=True, slots=True)
+class Troubles:
+    half_done: list[str]
+    stuck: list[str]  # what no sweep will mend unaided
+
+
+def find_troubles(ledger: Ledger, entries: Sequence[Entry], check: Callable[[Entry], None] | None = None) -> Troubles:
+    """Describes the entries that are half done or stuck. `check`, if given, examines each done entry too."""
+    memos = load_memos(ledger)
+    unfinished = {intent.entry.path: intent.entry for intent in unfinished_intents(ledger)}
+    unfinished |= {e.path: e for e in entries if e.state != "done" or e.path in unfinished}
+    troubles = Troubles([], [])
+    for entry in unfinished.values():
+        cause = memos.get(trouble_key(entry), str)
+        if cause is None or entry.state != "done":
+            troubles.half_done.append(describe_trouble(entry, cause))
+        if cause:
+            troubles.stuck.append(describe_trouble(entry, cause))
+
+    def fault(entry: Entry) -> str | None:
+        with ErrorBoundary() as boundary:
+            if check:
+                check(entry)
+        if boundary.error:
+            return boundary.error
+        if entry.owes_summaries:
+            return memos.get(trouble_key(entry), str)
+        return None
+
+    finished = [entry for entry in entries if entry.path not in unfinished]
+    faults = map_parallel(fault, finished) if check else map(fault, finished)
+    for entry, cause in zip(finished, faults, strict=True):
+        if cause:
+            troubles.stuck.append(describe_trouble(entry, cause))
+    return troubles
+
+
+def note_stuck(session: Session, entry: Entry, cause: str, warn: bool = True) -> None:
+    is_new = record_trouble(session, entry, cause)
+    if is_new and warn:
+        with suppress(StepError, OSError):
+            entry = store.load(entry.path) or entry
+        session.warnings.append(describe_trouble(entry, cause))
+
+
+def record_trouble(session: Session, entry: BaseEntry, cause: str) -> bool:
+    """Returns whether the cause is a new one."""
+    known = session.memos.get(trouble_key(entry), str)
+    session.memos.put(trouble_key(entry), cause)
+    return known != cause
