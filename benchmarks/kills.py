@@ -18,7 +18,6 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 from cleanupd import locations
-from cleanupd.model.report import Ground
 from cleanupd.system import locks
 from tests.recovery.stops import start, was_killed
 from tests.recovery.witness import Witness
@@ -70,8 +69,8 @@ class Target:
 def furnish(world, mode):
     world.edit_caches(world.add_worktree("patched"))
     world.add_worktree("with-lineage", lineage="7-lld")
-    world.add_unfinished("parked", Ground.PARKED, lineage="6-lld")
-    world.add_unfinished("discarded", Ground.DISCARDED)
+    world.add_unfinished("parked", "park", lineage="6-lld")
+    world.add_unfinished("discarded", "discard")
     world.add_built("built")
     world.edit_caches(world.add_built("edited"))
     world.add_built_in_parts("in-parts")

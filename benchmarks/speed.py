@@ -33,7 +33,7 @@ from benchmarks.measuring import (
 )
 from benchmarks.racing import sweeps
 from cleanupd.config.load import load_config
-from cleanupd.model.request import Request
+from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.summary.stored import render
 from cleanupd.sweeper import run_sweep

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 import sqlite3
 from collections import Counter
@@ -128,3 +129,30 @@ def test_sql_in_the_docs_finds_rows(box, app):
     queries = re.search(r"```sql(.*?);\n```", (DOCS / "audit.md").read_text(), re.DOTALL)[1].split(";")
     with closing(sqlite3.connect(box.ledger)) as ledger:
         assert [len(ledger.execute(query).fetchall()) for query in queries] == [1, 1, 1]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        "cleanupd." + name.removesuffix(".py").removesuffix("/__init__").replace("/", "."): name for name in TEXTS
+    }
+    imported = {name: set() for name in TEXTS}
+    for name, node in nodes(ast.ImportFrom):
+        for alias in node.names:
+            imported[name] |= {modules.get(f"{node.module}.{alias.name}") or modules.get(node.module)} - {None}
+    assert sum(map(len, imported.values())) > len(TEXTS)
+    graphlib.TopologicalSorter(imported).prepare()  # raises, and names the circle
+
+
+def test_only_the_boundaries_catch_every_error():
+    others = {
+        "git/run.py",
+        "observe/dependents.py",
+        "summary/lessons/index.py",
+        "forges/connection.py",
+    }  # for libraries
+    assert having(r"except Exception|suppress\(Exception") == {
+        "cli/main.py",
+        "service/child.py",
+        "workflow.py",
+        *others,
+    }

@@ -10,7 +10,7 @@ import pytest
 
 import cleanupd
 from cleanupd.config.load import load_config
-from cleanupd.model.request import Request
+from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
 from cleanupd.system import locks

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable
+from typing import Literal
 
 from cleanupd.errors import CleanupdError, LedgerError, LockTimeout, UsageError
-from cleanupd.model.report import Ground, Item, Report
+from cleanupd.model.report import Item, Report
 
 __version__ = "0.2.0"
 __all__ = [
@@ -37,7 +38,7 @@ def sweep(
     A step that fails is in the report's `errors`. Only what stops the whole sweep is raised, as a CleanupdError.
     """
     from cleanupd.config.load import load_config
-    from cleanupd.model.request import Request
+    from cleanupd.model.sweep import Request
     from cleanupd.session import Setup
     from cleanupd.sweeper import run_sweep
 
@@ -54,7 +55,7 @@ def park(
     dry_run: bool = False,
 ) -> Report:
     """As `cleanupd park --yes`. A named target that has to stay is in the report's `errors`."""
-    return _put_away(Ground.PARKED, targets, reasons, idle, repos, config, dry_run)
+    return _run_command("park", targets, reasons, idle, repos, config, dry_run)
 
 
 def discard(
@@ -67,7 +68,7 @@ def discard(
     dry_run: bool = False,
 ) -> Report:
     """As `cleanupd discard --yes`. A named target that has to stay is in the report's `errors`."""
-    return _put_away(Ground.DISCARDED, targets, reasons, idle, repos, config, dry_run)
+    return _run_command("discard", targets, reasons, idle, repos, config, dry_run)
 
 
 def trim(
@@ -80,11 +81,11 @@ def trim(
     dry_run: bool = False,
 ) -> Report:
     """As `cleanupd trim --yes`. It cannot be undone. A named target that is refused is in the report's `errors`."""
-    return _put_away(Ground.TRIMMED, targets, reasons, idle, repos, config, dry_run)
+    return _run_command("trim", targets, reasons, idle, repos, config, dry_run)
 
 
-def _put_away(
-    ground: Ground,
+def _run_command(
+    command: Literal["park", "discard", "trim"],
     targets: _Path | Iterable[_Path],
     reasons: str | Iterable[str],
     idle: str | None,
@@ -93,7 +94,7 @@ def _put_away(
     dry_run: bool,
 ) -> Report:
     from cleanupd.config.load import load_config
-    from cleanupd.operations.manual_removal import Selection, put_away
+    from cleanupd.operations.park import Selection, run_command
     from cleanupd.session import Setup
     from cleanupd.text import parse_duration
 
@@ -102,7 +103,7 @@ def _put_away(
     except ValueError as error:
         raise UsageError(f"idle: {error}.") from None
     selection = Selection(_texts(targets), _texts(reasons), seconds, _texts(repos))
-    return put_away(Setup(load_config(config)), ground, selection, dry_run)
+    return run_command(Setup(load_config(config)), command, selection, dry_run)
 
 
 def _texts(paths: _Path | Iterable[_Path]) -> tuple[str, ...]:

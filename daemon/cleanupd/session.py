@@ -1,27 +1,39 @@
-"""The collaborators that one run of cleanupd works with. A run that may change something holds the lock."""
+"""Holds what one run of cleanupd works with: the config, ledger, git and forges.
 
+A run that changes anything has the lock.
+"""
+
+import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cleanupd import locations
 from cleanupd.config.schema import Config
 from cleanupd.errors import ErrorBoundary, LedgerError, LockTimeout
 from cleanupd.forges import Forge
-from cleanupd.forges.registry import Forges
+from cleanupd.forges.hosts import Hosts
 from cleanupd.git.run import Git, version
 from cleanupd.git.worktrees import WorktreeIndex
+from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger, OutOfSpace, read_ledger
-from cleanupd.ledger.state import load_memos, save_memos
+from cleanupd.ledger.state import load_memos, save_memos, update_kept_items
+from cleanupd.model.report import Item, Report
 from cleanupd.model.state import Memos
 from cleanupd.system import locks
 from cleanupd.system.disk import disk_reserve, free_reserve
 from cleanupd.system.signals import Deadline, Interrupts
+from cleanupd.trash import store
 from cleanupd.trash.store import TrashCache
 
+if TYPE_CHECKING:
+    from cleanupd.forges.registry import Forges
+
 _RESERVE_BYTES = 2 << 20
+_REPO_RESERVE_BYTES = 256 << 10
 
 
 @dataclass(frozen=True)
@@ -44,12 +56,13 @@ class Session:
     setup: Setup
     ledger: Ledger
     git: Git
-    forges: Forges
     memos: Memos
     trash: TrashCache = field(default_factory=TrashCache)
     registry: WorktreeIndex = field(default_factory=WorktreeIndex)
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    started: float = field(default_factory=time.monotonic)
+    connected_forges: "Forges | None" = None  # until a question is asked, there are none
 
     @property
     def config(self) -> Config:
@@ -63,6 +76,44 @@ class Session:
     def should_stop(self) -> bool:
         """No further action is to be begun."""
         return self.setup.interrupts.received is not None or self.setup.deadline.passed
+
+    @property
+    def hosts(self) -> Hosts:
+        return Hosts(self.config, knows_all=self.setup.forge is not None)
+
+    @property
+    def forges(self) -> "Forges":
+        if self.connected_forges is None:
+            from cleanupd.forges.registry import Forges
+
+            setup = self.setup
+            self.connected_forges = Forges(
+                setup.config, self.git, self.memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge
+            )
+        return self.connected_forges
+
+    def report(self, number: int | None, items: Iterable[Item], to_commit: Iterable[str] = ()) -> Report:
+        """Builds the report of this run. A dry run has no number."""
+        return Report(
+            sweep=number,
+            dry_run=number is None,
+            duration_ms=round((time.monotonic() - self.started) * 1000),
+            requests=self.connected_forges.requests if self.connected_forges else 0,
+            errors=tuple(dict.fromkeys(self.errors)),
+            warnings=tuple(dict.fromkeys(self.warnings)),
+            items=tuple(items),
+            to_commit=tuple(to_commit),
+        )
+
+    def finish(
+        self, number: int, items: Sequence[Item], to_commit: Iterable[str] = (), whole_repos: Collection[str] = ()
+    ) -> Report:
+        """Records the end of a run that has acted, and returns its report. `items` has all of `whole_repos`."""
+        self.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
+        update_kept_items(self.ledger, number, [it for it in items if it.kind != "caches"], whole_repos, self.now())
+        report = self.report(number, items, to_commit)
+        journal.finish_sweep(self.ledger, number, report.duration_ms, report.errors)
+        return report
 
     def reporting_errors(self, subject: str) -> ErrorBoundary:
         """Returns a boundary that adds any error to the run's errors, as in "SUBJECT: cause"."""
@@ -108,11 +159,12 @@ def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
 
 @contextmanager
 def _session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session]:
-    git = Git(setup.config.git_timeout, setup.deadline, lock)
-    memos = load_memos(ledger)
-    forges = Forges(setup.config, git, memos, setup.clock, setup.wait_deadline, setup.retries, setup.forge)
-    with closing(forges):
-        yield Session(setup, ledger, git, forges, memos)
+    session = Session(setup, ledger, Git(setup.config.git_timeout, setup.deadline, lock), load_memos(ledger))
+    try:
+        yield session
+    finally:
+        if session.connected_forges:
+            session.connected_forges.close()
 
 
 def _open_ledger(state: Path, timeout: float) -> Ledger:
@@ -121,3 +173,20 @@ def _open_ledger(state: Path, timeout: float) -> Ledger:
     except OutOfSpace:
         free_reserve(state / locations.RESERVE)  # under a quota, the filesystem itself has room
         return Ledger(state / locations.LEDGER, timeout)
+
+
+@contextmanager
+def lock_repo(session: Session, git_dir: Path) -> Iterator[None]:
+    """Locks a repo while it is changed. A repo on another filesystem than the ledger gets a disk reserve of its own."""
+    folder = git_dir / "cleanupd/reserve"
+    with locks.exclusive_directory(git_dir, session.config.lock_timeout), ExitStack() as stack:
+        if os.stat(git_dir).st_dev != os.stat(session.setup.state).st_dev and _has_space_to_free(git_dir):
+            stack.enter_context(disk_reserve(folder, _REPO_RESERVE_BYTES))
+        yield
+        stack.close()
+        if not _has_space_to_free(git_dir):
+            free_reserve(folder)
+
+
+def _has_space_to_free(git_dir: Path) -> bool:
+    return any(git_dir.glob("worktrees/*")) or store.highest_action(git_dir) > 0

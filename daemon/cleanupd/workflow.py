@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypedDict
 
-from cleanupd.errors import CleanupdError, describe
+from cleanupd.errors import CleanupdError, describe, log_traceback
 
 if TYPE_CHECKING:
     from cleanupd.forges import Forge
@@ -60,6 +60,7 @@ def make_cleanup_node(config: str | os.PathLike[str] | None = None, forge: "Forg
                 pr_merged=outcome.merged, learning_summary_path=outcome.summary, cleanup_errors=outcome.errors
             )
         except Exception as error:  # tidying up must not fail the pipeline
+            log_traceback(error)
             result["cleanup_errors"].append(describe(error))
         return result
 

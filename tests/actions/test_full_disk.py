@@ -10,7 +10,7 @@ import pytest
 
 from cleanupd.actions.kinds import archive, worktree
 from cleanupd.actions.removal import remove
-from cleanupd.observe import gather, inspection, proofs
+from cleanupd.observe import candidates, inspection, proofs, survey
 from cleanupd.policy import plan
 from tests.observe.scenes import entries_of
 from tests.support.box import Box, contents
@@ -143,8 +143,8 @@ def test_sparse_partial_clone_is_compacted_and_comes_back(box, app):
 @pytest.mark.parametrize(
     ("module", "name"),
     [
-        (gather, "read_candidate"),
-        (gather, "read_folder"),
+        (candidates, "read_candidate"),
+        (survey, "read_folder"),
         (proofs, "prove_merged"),
         (proofs, "prove_complete"),
         (inspection, "read_contents"),

@@ -6,7 +6,6 @@ import sys
 import pytest
 
 import cleanupd
-from cleanupd.actions import carry_out
 from cleanupd.actions.kinds import trim
 from cleanupd.observe import inspection
 from tests.observe.scenes import backdate, entries_of, later
@@ -104,7 +103,7 @@ def before(monkeypatch, module, name, deed):
 def test_change_between_the_plan_and_the_trim_keeps_the_cache(box, app, monkeypatch, script):
     tree = built(app, "a")
     box.configure('[idle]\ntrim = "0s"')
-    before(monkeypatch, carry_out, "trim", lambda: box.sh(script, tree))
+    before(monkeypatch, trim, "trim", lambda: box.sh(script, tree))
     assert box.report().errors == () and is_whole(tree) and entries_of(app) == []
     assert "done" not in [row["outcome"] for row in box.json("log")]
 
@@ -112,7 +111,7 @@ def test_change_between_the_plan_and_the_trim_keeps_the_cache(box, app, monkeypa
 @pytest.mark.parametrize("script", ["git add -f node_modules/a/x", ": > .gitignore"])
 def test_trim_by_hand_finds_its_caches_anew(box, app, monkeypatch, script):
     tree = built(app, "a")
-    before(monkeypatch, carry_out, "trim", lambda: box.sh(script, tree))
+    before(monkeypatch, trim, "trim", lambda: box.sh(script, tree))
     assert cleanupd.trim(tree).items == () and is_whole(tree)
 
 

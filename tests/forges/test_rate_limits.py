@@ -4,7 +4,7 @@ import pytest
 
 from cleanupd.config.load import load_config
 from cleanupd.forges import Found
-from cleanupd.model.request import Request
+from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
 from tests.support.server import Response

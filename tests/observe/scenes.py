@@ -15,7 +15,8 @@ import pytest
 from freezegun import freeze_time
 
 from cleanupd.config.load import load_config
-from cleanupd.model.request import Request
+from cleanupd.model.sweep import Request
+from cleanupd.operations.park import Selection, run_command
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
 from cleanupd.system.platforms import current as platform
@@ -58,10 +59,10 @@ def check_reasons(app, cases, **options):
     return found
 
 
-def sweep_with(box, meanwhile, *targets, on_clock=lambda: None, **options):
+def sweep_with(box, meanwhile, *targets, on_clock=lambda: None, command=None, **options):
     """Calls `meanwhile` after the plan is made, just before the first batch. Returns the items by path.
 
-    From then on, `on_clock` is called whenever the sweep asks for the time.
+    From then on, `on_clock` is called whenever the sweep asks for the time. A `command` runs in the sweep's place.
     """
     pending = [meanwhile]
 
@@ -74,7 +75,10 @@ def sweep_with(box, meanwhile, *targets, on_clock=lambda: None, **options):
             on_clock()
         return time.time()
 
-    report = run_sweep(Setup(load_config(), clock, progress), Request(tuple(map(str, targets)), **options))
+    setup, names = Setup(load_config(), clock, progress), tuple(map(str, targets))
+    report = (
+        run_command(setup, command, Selection(names), False) if command else run_sweep(setup, Request(names, **options))
+    )
     assert not pending, "nothing was planned"
     return {Path(it.target) if it.target.startswith("/") else it.target: it for it in report.items}
 

@@ -3,7 +3,6 @@
 import pytest
 
 import cleanupd
-from cleanupd.actions import carry_out
 from cleanupd.actions.kinds import trim
 from tests.support.box import contents
 from tests.support.builds import TAG, cargo_build, files_in, pip_install, write
@@ -52,8 +51,8 @@ def test_next_build_beside_a_kept_file_is_a_cache_again(box, app):
 
 def test_file_that_is_put_in_a_cache_after_the_plan_stays(box, app, monkeypatch):
     cargo_build(target := app.open_pr("a") / "vendor/target")
-    real = carry_out.trim
-    monkeypatch.setattr(carry_out, "trim", lambda *args: (write(target, {"key.json": "mine"}), real(*args))[1])
+    real = trim.trim
+    monkeypatch.setattr(trim, "trim", lambda *args: (write(target, {"key.json": "mine"}), real(*args))[1])
     assert cleanupd.trim("a").success and files_in(target) == {"key.json", "CACHEDIR.TAG"}
 
 

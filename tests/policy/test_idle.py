@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from cleanupd.observe import activity
+from cleanupd.observe import inspection
 from tests.observe.scenes import backdate, bare_clone, later, state_of, sweep_with
 from tests.policy.test_merge_proof import ELSEWHERE, add_pr, verdicts
 from tests.support.server import Response
@@ -128,8 +128,8 @@ def test_every_sign_of_life_restarts_the_wait(box, app):
 
 
 def test_files_are_walked_only_when_it_could_be_idle(box, app, monkeypatch):
-    walked, walk = [], activity.measure
-    monkeypatch.setattr(activity, "measure", lambda tree, **options: walked.append(tree) or walk(tree, **options))
+    walked, walk = [], inspection.measure
+    monkeypatch.setattr(inspection, "measure", lambda tree, **options: walked.append(tree) or walk(tree, **options))
     (tree := made_a_week_ago(app, "a")).joinpath(".env").touch()
     box.configure('[idle]\nempty = "8d"')
     for days, walks in ((0.9, 0), (1.1, 1), (2, 1), (7.9, 1), (8.1, 2)):

@@ -12,14 +12,16 @@ NOW, HOUR, APP = 1_000_000, 3600, Path("/app")
 PRIMARY = Worktree(APP, APP / ".git", "a" * 40, "main", None, 0)
 REPO = Repo(APP, APP / ".git", RepoSettings(), APP, PRIMARY, (), {}, frozenset(), (), {}, APP / "done")
 CLOSED = Proof(True, "issue-closed", "issue #7 was closed", at=NOW - HOUR)
-COMPLETE = Folder(REPO, PRIMARY, APP / "active/7-lld", 7, HOUR, proof=CLOSED, users=ProcessScan(), interior=TreeScan())
+COMPLETE = Folder(
+    REPO, PRIMARY, APP / "active/7-lld", 7, HOUR, proof=CLOSED, processes=ProcessScan(), tree_scan=TreeScan()
+)
 
 # From the last reported to the first. Each is added to those before it.
 CAUSES = {
     "tracked": {"tracked": True, "operation": "a merge is paused"},
-    "mount": {"interior": TreeScan(mounts=("data",))},
-    "nested-repo": {"interior": TreeScan(("tree",), ("data",))},
-    "in-use": {"users": ProcessScan((Process(7, "vim"),))},
+    "mount": {"tree_scan": TreeScan(mounts=("data",))},
+    "nested-repo": {"tree_scan": TreeScan(("tree",), ("data",))},
+    "in-use": {"processes": ProcessScan((Process(7, "vim"),))},
     "recent": {"newest": NOW - HOUR + 1},
     **{name: {"proof": Proof(False, name, "why")} for name in ("issue-open", "pr-open", "no-issue", "forge-unknown")},
     "unreadable": {"unreadable": "denied"},
@@ -56,7 +58,7 @@ def test_git_is_not_in_the_way(facts):
     assert reason(**facts) == "issue-closed"
 
 
-@pytest.mark.parametrize("fact", ["proof", "users", "interior"])
+@pytest.mark.parametrize("fact", ["proof", "processes", "tree_scan"])
 def test_facts_that_were_not_gathered_never_allow_a_move(fact):
     with pytest.raises(AssertionError, match="not fully observed"):
         reason(**{fact: None})

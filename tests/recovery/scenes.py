@@ -3,7 +3,6 @@
 from contextlib import contextmanager
 from fnmatch import fnmatch
 
-from cleanupd.model.report import Ground
 from tests.recovery.stops import kill_at, steps_of
 from tests.recovery.witness import Witness
 
@@ -11,9 +10,9 @@ _THINGS = {
     "worktree": lambda world: world.add_worktree("fix"),
     "worktree with lineage": lambda world: world.add_worktree("fix", lineage="7-lld"),
     "worktree elsewhere": lambda world: world.add_worktree("fix", parent=world.roots[-1]),
-    "work to park": lambda world: world.add_unfinished("fix", Ground.PARKED, lineage="7-lld"),
-    "work to park elsewhere": lambda world: world.add_unfinished("fix", Ground.PARKED, parent=world.roots[-1]),
-    "work to discard": lambda world: world.add_unfinished("fix", Ground.DISCARDED),
+    "work to park": lambda world: world.add_unfinished("fix", "park", lineage="7-lld"),
+    "work to park elsewhere": lambda world: world.add_unfinished("fix", "park", parent=world.roots[-1]),
+    "work to discard": lambda world: world.add_unfinished("fix", "discard"),
     "caches": lambda world: world.add_built("fix"),
     "caches elsewhere": lambda world: world.add_built("fix", parent=world.roots[-1]),
     "edited caches": lambda world: world.edit_caches(world.add_built("fix")),

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from cleanupd.errors import LockTimeout
-from cleanupd.model.request import Request
+from cleanupd.model.sweep import Request
 from cleanupd.sweeper import run_sweep
 from tests.observe.scenes import needs_git
 from tests.recovery.scenes import Scene, noting

@@ -6,7 +6,6 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from cleanupd.model.report import Ground
 from cleanupd.trash.notes import list_holds
 from tests.support.box import contents
 
@@ -44,7 +43,7 @@ class Witness:
                 admin = Path(_text(thing.path / ".git").removeprefix("gitdir: ").strip())
                 view["HEAD's reflog"] = _text(admin / "logs/HEAD")
                 view["status"] = git("--no-optional-locks", "status", "--porcelain", "--branch", cwd=thing.path)
-                view["index"] = thing.ground and self._index_with_blobs(thing.path)
+                view["index"] = thing.command and self._index_with_blobs(thing.path)
             views[thing] = {part: value for part, value in view.items() if value}
         return views
 
@@ -87,7 +86,7 @@ class Witness:
         assert set(pins) == {entry.pin for entry in entries if entry.kind != "lineage"}
         for thing, view in self.look().items():
             expected = self.original[thing] if places[thing.target] == HOME or thing.tracked == "branch" else {}
-            if thing.ground is Ground.PARKED and not expected:
+            if thing.command == "park" and not expected:
                 expected = {part: self.original[thing][part] for part in ("tip", "config", "reflog", "tool's branch")}
             if places[thing.target] == TRIMMED:
                 expected = self.original[thing]

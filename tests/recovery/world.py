@@ -11,9 +11,8 @@ from pathlib import Path
 from cleanupd.actions.recover import recover
 from cleanupd.config.load import load_config
 from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
-from cleanupd.model.report import Ground
-from cleanupd.model.request import Request
-from cleanupd.operations.manual_removal import Selection, put_away
+from cleanupd.model.sweep import Request
+from cleanupd.operations.park import Selection, run_command
 from cleanupd.operations.trash import purge_chosen, settled_entries, tidy, undo_all
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
@@ -45,7 +44,7 @@ class Thing:
     commits: tuple = ()  # also those that only a reflog knows
     lineage: Path | None = None  # the folder that is to end up in `done`
     tracked: str | None = None  # the mode, if git tracks that
-    ground: Ground | None = None  # if it is unfinished, how `put_away` or `trim` takes it
+    command: str | None = None  # that takes it, if it is unfinished
     edited: tuple = ()  # the files in its caches that are the user's
 
 
@@ -103,7 +102,7 @@ class World:
         folder = lineage and self.app.lineage(lineage, checkout=tree)
         return self._add(Thing(str(tree), tree, branch, commits, folder))
 
-    def add_unfinished(self, branch, ground, lineage=None, parent=None):
+    def add_unfinished(self, branch, command, lineage=None, parent=None):
         """As an agent leaves one: locked, off its tool's branch, and with every kind of uncommitted work."""
         tree = self.app.worktree(f"worktree-{branch}", at=(parent or self.roots[1]) / branch)
         commits = self.box.sh(
@@ -120,7 +119,7 @@ class World:
         ).split()
         assert "UU new" in self.git("status", "--porcelain", cwd=tree)
         folder = lineage and self.app.lineage(lineage, checkout=tree)
-        return self._add(Thing(str(tree), tree, branch, tuple(commits), folder, ground=ground))
+        return self._add(Thing(str(tree), tree, branch, tuple(commits), folder, command=command))
 
     def add_built(self, branch, parent=None):
         """Unfinished, and with two caches."""
@@ -131,7 +130,7 @@ class World:
             "for file in node_modules/{x,a/y} lib/node_modules/z; do echo cached > $file; done",
             tree,
         )
-        return self._add(Thing(str(tree), tree, branch, (commit,), ground=Ground.TRIMMED))
+        return self._add(Thing(str(tree), tree, branch, (commit,), command="trim"))
 
     def edit_caches(self, thing):
         """Gives its node_modules the mark of an install, and then edits two files there."""
@@ -197,15 +196,15 @@ class World:
         return [*report.errors, *report.warnings]
 
     def put_away(self):
-        return self._by_hand(Ground.PARKED, Ground.DISCARDED)
+        return self._by_hand("park", "discard")
 
     def trim(self):
-        return self._by_hand(Ground.TRIMMED)
+        return self._by_hand("trim")
 
-    def _by_hand(self, *grounds):
+    def _by_hand(self, *commands):
         problems = []
-        for thing in (it for it in self.things if it.ground in grounds):
-            report = put_away(self.setup, thing.ground, Selection((thing.target,)), dry_run=False)
+        for thing in (it for it in self.things if it.command in commands):
+            report = run_command(self.setup, thing.command, Selection((thing.target,)), dry_run=False)
             problems += [*report.errors, *report.warnings]
         return problems
 

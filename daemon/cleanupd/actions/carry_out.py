@@ -1,41 +1,30 @@
 """Carries out a plan, repo by repo. One failing item or repo never stops the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
-from cleanupd.actions.custody import adopt_holds, lock_repo
-from cleanupd.actions.jobs import unsettled_targets
+from cleanupd.actions.jobs import in_planned_order, run_in_batches
 from cleanupd.actions.kinds.archive import archive
-from cleanupd.actions.kinds.trim import trim
+from cleanupd.actions.kinds.trim import trim_all
 from cleanupd.actions.lineage.commit import note_moves, settle_moves
-from cleanupd.actions.lineage.summaries import write_summaries
+from cleanupd.actions.lineage.summaries import write_owed_summaries
 from cleanupd.actions.maintenance import do_chores
-from cleanupd.actions.removal.remove import remove
+from cleanupd.actions.removal.remove import remove_all
 from cleanupd.actions.retention import protect_entries, warn_of_lost_parked
-from cleanupd.errors import ErrorBoundary
-from cleanupd.model.entry import DirectoryEntry
-from cleanupd.model.facts import Candidate, Folder
-from cleanupd.model.observed import Facts
+from cleanupd.ledger.state import change_marks
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item, Reason
+from cleanupd.model.report import Item
+from cleanupd.model.state import RepoMarks
+from cleanupd.model.sweep import Facts
 from cleanupd.observe.moves import commit_command, moves_not_yet_noted
 from cleanupd.observe.room import compactable_for_room
-from cleanupd.policy.plan import Decision, Plan, failure, kept_for
-from cleanupd.policy.trims import Trim
-from cleanupd.session import Session
-from cleanupd.system.parallel import batches, map_parallel_io
+from cleanupd.policy.plan import Plan
+from cleanupd.session import Session, lock_repo
 from cleanupd.system.usage import has_less_free
 from cleanupd.trash import store
-
-BATCH_SIZE = 50
-# Each batch of removals looks at all checkouts again, so the time stays linear only if their number is bounded.
-_MOST_BATCHES = 8
-_TRIMS_AT_ONCE = 16  # a signal waits for the whole batch
-
-D = TypeVar("D", Decision[Candidate], Decision[Folder], Trim)
+from cleanupd.trash.notes import set_hold
 
 
 @dataclass
@@ -64,63 +53,21 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
 
     results.items += _compact_for_room(session, sweep, facts)
     outcomes += _trim_for_room(session, sweep, plan)
-    results.items += _in_planned_order(session, plan, outcomes)
+    results.items += in_planned_order(session, plan.items, outcomes)
     if not facts.is_partial:
         warn_of_lost_parked(session, facts)
-    session.errors += [f"{item.target}: {item.detail}" for item in results.items if item.outcome == "failed"]
     return results
 
 
 def _clean(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Item]:
     """It yields as it goes, so that what is done is reported even if a later part raises."""
     trims = [it for it in plan.trims if not it.for_room]
-    yield from _in_batches(session, sweep, repo, trims, trim, _TRIMS_AT_ONCE)
+    yield from trim_all(session, sweep, repo, trims)
     # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
     for by_branch in (False, True):
         folders = [decision for decision in plan.folders if decision.subject.goes_by_branch == by_branch]
-        yield from _in_batches(session, sweep, repo, folders, archive)
-    at_once = max(BATCH_SIZE, len(plan.removals) // _MOST_BATCHES)
-    yield from _in_batches(session, sweep, repo, plan.removals, remove, at_once)
-
-
-def _in_planned_order(session: Session, plan: Plan, outcomes: list[Item]) -> Iterator[Item]:
-    by_key = {item.key: item for item in outcomes}
-    for planned in plan.items:
-        if planned.kind == "trash":
-            continue
-        item = by_key.get(planned.key, planned)
-        if item.outcome != "planned" or session.should_stop:
-            yield item
-        elif item.kind != "caches":  # for a trim, there was room enough without it, or its caches have gone
-            yield failure(item, "the work on its repo could not go on")
-
-
-def _in_batches(
-    session: Session,
-    sweep: int,
-    repo: Repo,
-    decisions: Sequence[D],
-    act: Callable[[Session, int, Repo, Sequence[D]], list[Item]],
-    batch_size: int = BATCH_SIZE,
-) -> list[Item]:
-    planned = [decision for decision in decisions if decision.goes]
-    unsettled = unsettled_targets(session, repo) if planned else set()
-    items: list[Item] = []
-    free = []
-    for decision in planned:
-        if decision.item.target in unsettled:
-            items.append(kept_for(decision.item, Reason.STUCK, "an earlier action on it is half done"))
-        else:
-            free.append(decision)
-    for batch in batches(free, batch_size):
-        if session.should_stop:
-            break
-        session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(planned)} done")
-        with ErrorBoundary() as boundary:
-            items += act(session, sweep, repo, batch)
-        if boundary.error:
-            items += [failure(decision.item, boundary.error) for decision in batch]
-    return items
+        yield from run_in_batches(session, sweep, repo, folders, archive)
+    yield from remove_all(session, sweep, repo, plan.removals)
 
 
 def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
@@ -143,21 +90,24 @@ def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
         repo = planned.subject.repo
         if planned.for_room and has_less_free(Path(planned.item.target), planned.min_free):
             with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
-                items += _in_batches(session, sweep, repo, [planned], trim)
+                items += trim_all(session, sweep, repo, [planned])
     return items
 
 
 def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
     """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
-    settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not entry.is_unfinished}
-    others = store.read_entries(repo.git_dir, [], skip=settled)  # this sweep's are not in the snapshot
-    done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
-    owing = [entry for entry in done if entry.owed_summaries]
-    entries = map_parallel_io(partial(write_summaries, session), owing)
-    entries += [entry for entry in done if not entry.owed_summaries]
+    entries = write_owed_summaries(session, repo)
     new = moves_not_yet_noted(entries)
     with session.reporting_errors(f"the lineage that moved in {repo.path} is not committed yet"):
         note_moves(repo.git_dir, entries)
         waiting = settle_moves(session.git, repo)
         return [commit_command(repo.git_dir)] if any(move.destination in new for move in waiting) else []
     return []
+
+
+def adopt_holds(session: Session, repo: Repo, marks: RepoMarks) -> None:
+    """Version 0.1 kept holds in the ledger. They count there until they have been moved into their repo."""
+    with suppress(OSError):  # they stay in the ledger, and the next sweep tries again
+        for target, mark in marks.holds:
+            set_hold(repo.git_dir, mark.kind, target, True)
+        change_marks(session.ledger, drop=[mark for _, mark in marks.holds])

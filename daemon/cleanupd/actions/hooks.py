@@ -4,14 +4,20 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.config.schema import HookSettings
-from cleanupd.errors import describe
+from cleanupd.errors import LedgerError, describe
 from cleanupd.forges.tokens import without_tokens
 from cleanupd.git.run import REPO_VARIABLES
+from cleanupd.ledger import journal
+from cleanupd.ledger.database import Ledger
+from cleanupd.locations import LEDGER
 from cleanupd.model.facts import Candidate
+from cleanupd.model.repo import RepoLocation
 from cleanupd.model.report import Report
 from cleanupd.session import Session, Setup
 from cleanupd.system.signals import end_group
@@ -20,13 +26,13 @@ from cleanupd.system.signals import end_group
 def before_remove(session: Session, candidate: Candidate) -> str | None:
     """Why the hook said no, if it did."""
     hooks = candidate.repo.settings.hooks
-    if not (hooks.before_remove and candidate.worktree and candidate.missing_since is None):
+    if not (hooks.before_remove and candidate.worktree and not candidate.is_missing):
         return None
     details = {
         "REPO": str(candidate.repo.path),
         "WORKTREE": candidate.target,
         "BRANCH": candidate.branch or "",
-        "REASON": str(candidate.ground.reason) if candidate.ground else "",
+        "REASON": str(candidate.requested.ground.reason) if candidate.requested.ground else "",
         "COMMIT": candidate.tip or "",
         "PR": str(candidate.proof.pr or "") if candidate.proof else "",
     }
@@ -34,7 +40,23 @@ def before_remove(session: Session, candidate: Candidate) -> str | None:
     return _run(session.setup, hooks.before_remove, hooks.timeout, candidate.worktree.path, env, b"")
 
 
-def after_sweep(session: Session, settings: Sequence[HookSettings], report: Report) -> list[str]:
+def run_after_sweep(session: Session, locations: Iterable[RepoLocation], report: Report) -> Report:
+    """Runs the `after_sweep` hooks, and adds their failures to the report and the ledger.
+
+    Call it once the session has ended, so that a hook may run cleanupd itself.
+    """
+    setup = session.setup
+    if report.dry_run or setup.interrupts.received:
+        return report
+    failures = _after_sweep(session, [it.settings.hooks for it in locations] or [setup.config.hooks], report)
+    report = replace(report, errors=(*report.errors, *failures))
+    if failures and report.sweep:
+        with suppress(LedgerError), closing(Ledger(setup.state / LEDGER)) as ledger:  # the report has them anyway
+            journal.set_errors(ledger, report.sweep, report.errors)
+    return report
+
+
+def _after_sweep(session: Session, settings: Sequence[HookSettings], report: Report) -> list[str]:
     """Each distinct command runs once. Returns what went wrong."""
     commands = {hooks.after_sweep: hooks.timeout for hooks in settings if hooks.after_sweep}
     if not commands:

@@ -3,7 +3,7 @@
 Every action begins with its intent in the ledger. A job whose step fails drops out of its batch, and the others go on.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,17 +13,22 @@ from cleanupd.errors import ErrorBoundary
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
 from cleanupd.model.entry import Entry
+from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item
-from cleanupd.policy.plan import Decision, failure
+from cleanupd.model.report import Item, Reason
+from cleanupd.policy.plan import Decision, failure, kept_for
+from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
-from cleanupd.system.parallel import map_parallel_io
+from cleanupd.system.parallel import batches, map_parallel_io
 from cleanupd.system.platforms import current as platform
 from cleanupd.trash import store
+
+BATCH_SIZE = 50
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
 D = TypeVar("D", bound=Decision[Any])
+P = TypeVar("P", Decision[Candidate], Decision[Folder], Trim)
 J = TypeVar("J", bound="Job[Any]")
 
 
@@ -114,3 +119,45 @@ def record_done(session: Session, batch: Iterable[Job[E]]) -> list[Item]:
     done = [(job.intent, job.entry.item("done")) for job in batch if not job.stopped]
     journal.finish(session.ledger, done, session.now())
     return [item for _, item in done]
+
+
+def run_in_batches(
+    session: Session,
+    sweep: int,
+    repo: Repo,
+    decisions: Sequence[P],
+    act: Callable[[Session, int, Repo, Sequence[P]], list[Item]],
+    batch_size: int = BATCH_SIZE,
+) -> list[Item]:
+    """Carries out the decisions that say "go", a batch at a time, until all are done or a signal comes."""
+    planned = [decision for decision in decisions if decision.goes]
+    unsettled = unsettled_targets(session, repo) if planned else set()
+    items: list[Item] = []
+    free = []
+    for decision in planned:
+        if decision.item.target in unsettled:
+            items.append(kept_for(decision.item, Reason.STUCK, "an earlier action on it is half done"))
+        else:
+            free.append(decision)
+    for batch in batches(free, batch_size):
+        if session.should_stop:
+            break
+        session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(planned)} done")
+        with ErrorBoundary() as boundary:
+            items += act(session, sweep, repo, batch)
+        if boundary.error:
+            items += [failure(decision.item, boundary.error) for decision in batch]
+    return items
+
+
+def in_planned_order(session: Session, plan: Iterable[Item], outcomes: list[Item]) -> Iterator[Item]:
+    """Yields what became of each item of a plan. One that a signal left no time for stays `planned`."""
+    by_key = {item.key: item for item in outcomes}
+    for planned in plan:
+        if planned.kind == "trash":
+            continue
+        item = by_key.get(planned.key, planned)
+        if item.outcome != "planned" or session.should_stop:
+            yield item
+        elif item.kind != "caches":  # for a trim, there was room enough without it, or its caches have gone
+            yield failure(item, "the work on its repo could not go on")

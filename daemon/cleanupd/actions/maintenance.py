@@ -16,8 +16,8 @@ from cleanupd.ledger import journal
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item, Reason
 from cleanupd.observe.stuck import note_stuck
-from cleanupd.policy.chores import Chore, chore_item, with_set_aside
-from cleanupd.policy.plan import kept_for
+from cleanupd.policy.chores import Chore, chore_item
+from cleanupd.policy.plan import kept_for, with_set_aside
 from cleanupd.policy.rules import describe_processes
 from cleanupd.session import Session
 from cleanupd.system.parallel import batches, map_parallel, map_parallel_io

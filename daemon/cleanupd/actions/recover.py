@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from cleanupd.actions.custody import lock_repo
 from cleanupd.actions.jobs import begin_on
 from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.actions.lineage.commit import settle_cut_off_commit
@@ -29,7 +28,7 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.observe.stuck import note_stuck
 from cleanupd.policy.chores import chore_item
-from cleanupd.session import Session
+from cleanupd.session import Session, lock_repo
 from cleanupd.trash import store
 from cleanupd.trash.notes import read_notes
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry
-from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
+from cleanupd.model.sweep import Facts
 from cleanupd.policy.chores import chore_item, true_time
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone

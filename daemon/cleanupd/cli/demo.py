@@ -15,10 +15,9 @@ def demo() -> None:
     from pathlib import Path
 
     from cleanupd.cli.report import headline, print_report
-    from cleanupd.model.report import Ground
-    from cleanupd.model.request import Request
+    from cleanupd.model.sweep import Request
     from cleanupd.operations.demo import build_demo
-    from cleanupd.operations.manual_removal import Selection, put_away
+    from cleanupd.operations.park import Selection, run_command
     from cleanupd.operations.trash import tidy, undo_all
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
@@ -32,7 +31,7 @@ def demo() -> None:
         report = run_sweep(setup, Request())
         print_report(report, short=True)
         _prompt("cleanupd park app-billing")
-        parked = put_away(setup, Ground.PARKED, Selection(("app-billing",)), dry_run=False)
+        parked = run_command(setup, "park", Selection(("app-billing",)), dry_run=False)
         print_report(parked, short=True)
         warnings = [*report.warnings, *parked.warnings]
         errors = [*report.errors, *parked.errors]

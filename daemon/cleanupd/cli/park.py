@@ -1,14 +1,13 @@
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from cleanupd.cli import context
 from cleanupd.cli.completion import kept_targets
 from cleanupd.cli.output import print_json
-from cleanupd.model.report import Ground
 
 _EPILOG = """\b
 Examples:
@@ -19,7 +18,6 @@ Without targets it lists what matches and asks; off a terminal, add --yes. Exits
 is that is {stops}.
 """
 _STOPS = "held, protected, locked, busy, in use or needed"
-_GROUNDS = {"park": Ground.PARKED, "discard": Ground.DISCARDED, "trim": Ground.TRIMMED}
 
 
 def _options(command: Callable[..., None]) -> Callable[..., None]:
@@ -45,7 +43,7 @@ def park(**arguments: Any) -> None:
     They go to the trash as they are, merged or not and clean or not, and their branches stay. Only their caches are
     freed, and files that git can give back. Nothing purges them but `cleanupd trash purge TARGET`.
     """
-    _put_away("park", **arguments)
+    _run("park", **arguments)
 
 
 @click.command(epilog=_EPILOG.format(verb="discard", reason="pr-closed", stops=_STOPS))
@@ -56,7 +54,7 @@ def discard(**arguments: Any) -> None:
     They go to the trash as they are, with their branches. `cleanupd undo` brings them back until they are purged, after
     `trash.retention`.
     """
-    _put_away("discard", **arguments)
+    _run("discard", **arguments)
 
 
 @click.command(epilog=_EPILOG.format(verb="trim", reason="pr-open", stops=_STOPS.replace("protected, ", "")))
@@ -67,11 +65,11 @@ def trim(**arguments: Any) -> None:
     A cache is what git ignores and a build makes again, such as node_modules, a virtual environment or Cargo's target.
     This cannot be undone. Files that you put in those three stay, or are set aside for `cleanupd trash get`.
     """
-    _put_away("trim", **arguments)
+    _run("trim", **arguments)
 
 
-def _put_away(
-    verb: str,
+def _run(
+    verb: Literal["park", "discard", "trim"],
     targets: tuple[str, ...],
     reasons: tuple[str, ...],
     idle: float | None,
@@ -81,26 +79,25 @@ def _put_away(
     as_json: bool,
 ) -> None:
     from cleanupd.cli.report import print_report
-    from cleanupd.operations.manual_removal import Selection, carry_out_preview, preview, put_away
+    from cleanupd.operations.park import Selection, carry_out_preview, preview, run_command
     from cleanupd.text import count, size
 
-    ground = _GROUNDS[verb]
     selection = Selection(targets, reasons, idle, repos)
     if targets or yes or dry_run:
         with context.setup() as setup:
-            report = put_away(setup, ground, selection, dry_run)
+            report = run_command(setup, verb, selection, dry_run)
     elif not sys.stdin.isatty():
         raise click.UsageError(f"Off a terminal, add --yes to {verb} all that matches, or --dry-run to list it.")
     else:
         with context.setup() as setup:
-            report, request = preview(setup, ground, selection)
-        if request.among:
+            report, chosen = preview(setup, verb, selection)
+        if chosen.among:
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 print_report(report, show_all=True)
             total = size(sum(item.bytes or 0 for item in report.items))
-            click.confirm(f"\n{verb.capitalize()} {count(len(request.among), 'item')} ({total})?", abort=True, err=True)
+            click.confirm(f"\n{verb.capitalize()} {count(len(chosen.among), 'item')} ({total})?", abort=True, err=True)
             with context.setup() as setup:
-                report = carry_out_preview(setup, report, request)
+                report = carry_out_preview(setup, verb, report, chosen)
     if as_json:
         print_json(report.as_dict())
     else:

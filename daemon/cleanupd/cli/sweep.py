@@ -49,7 +49,7 @@ def sweep(
         return
 
     with context.setup() as setup:
-        from cleanupd.model.request import Request
+        from cleanupd.model.sweep import Request
         from cleanupd.sweeper import run_sweep
 
         report = run_sweep(setup, Request(targets, repos, dry_run, stop_processes))

@@ -1,18 +1,17 @@
 """Reads and writes the ledger's tables of present state: known repos, marks, memos and kept items."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 
 from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger
-from cleanupd.model.facts import PullRef
-from cleanupd.model.observed import Facts
+from cleanupd.model.facts import Candidate, PullRef
 from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
-from cleanupd.model.state import Mark, Memos
+from cleanupd.model.state import Mark, Memos, RepoMarks
 
 _DAY = 86400
 
@@ -133,18 +132,27 @@ def update_kept_items(
         ledger.insert("standing", rows, or_replace=True)
 
 
-def record_seen(ledger: Ledger, facts: Facts) -> None:
+def record_seen(
+    ledger: Ledger, repos: Sequence[Repo], marks: Mapping[Path, RepoMarks], candidates: Sequence[Candidate], now: float
+) -> None:
     """Which repos there are, which directories are missing or in use, and which marks ended with their worktree."""
-    remember_repos(ledger, facts.repos)
+    remember_repos(ledger, repos)
     # A registration also ties a PR to its issue, and that outlives the worktree.
-    drop = [mark for marks in facts.marks.values() for mark in marks.orphans if mark.issue is None]
+    drop = [mark for of_repo in marks.values() for mark in of_repo.orphans if mark.issue is None]
     add = []
-    for it in facts.candidates:
-        missed = facts.marks[it.repo.path].on("missing", it.kind, it.target)
-        if it.worktree and it.missing_since is not None and missed is None:
-            add.append(Mark("missing", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, it.missing_since))
-        elif missed and it.missing_since is None:
+    for it in candidates:
+        missed = marks[it.repo.path].on("missing", it.kind, it.target)
+        if it.worktree and it.listed.missing_since is not None and missed is None:
+            add.append(
+                Mark("missing", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, it.listed.missing_since)
+            )
+        elif missed and not it.is_missing:
             drop.append(missed)
-        if it.worktree and it.users and it.users.processes and not (it.ground and it.ground.by_hand):
-            add.append(Mark("seen", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, facts.now))
+        if (
+            it.worktree
+            and it.inspected.processes
+            and it.inspected.processes.processes
+            and not (it.requested.ground and it.requested.ground.by_hand)
+        ):
+            add.append(Mark("seen", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, now))
     change_marks(ledger, add, drop)

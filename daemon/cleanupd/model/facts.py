@@ -1,8 +1,12 @@
-"""What observing finds out. The costly facts are None until the cheaper ones have shown no reason to keep."""
+"""Defines the facts that observing finds out about worktrees, branches and lineage folders.
 
-from dataclasses import dataclass
+Start at `Candidate`. The costly facts are gathered only when a rule asks for them.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo, Worktree
@@ -92,6 +96,7 @@ class Contents:
     ignored_lineage: tuple[str, ...] = ()  # the files in those that git ignores
     submodules: tuple[Submodule, ...] = ()
     newest: tuple[float, str] | None = None  # the last write to a file that is lineage or not ignored
+    is_checkout: bool = True  # if not, something else lies at its path, and git was not asked
     fingerprint: str = ""  # of the index and of all that differs from it
 
 
@@ -113,50 +118,93 @@ class Caches:
     spared: tuple[str, ...] = ()  # in words: what looks like one, and why it is not
 
 
+class Fact(Enum):
+    """Names a costly fact, which a rule asks for when it cannot decide without it."""
+
+    PROOF = auto()
+    PROCESSES = auto()
+    CONTENTS = auto()
+    IGNORED_WORK = auto()
+    TREE_SCAN = auto()
+    DEPENDENTS = auto()
+    WRITE_TIMES = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Requested:
+    """Holds what the config and the user have asked for a candidate."""
+
+    grace: float
+    missing_grace: float
+    named: bool = False  # by the user, on the command line
+    ground: Ground | None = None  # the only one that counts, once the user or the plan has chosen it
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """Holds the cheap facts, which are read for every candidate from git's metadata and the ledger.
+
+    Here None always means that there is no such thing.
+    """
+
+    held: bool = False
+    claim: str | None = None  # describes the file or pinned thread by which someone asks to keep the worktree
+    agent_session: str | None = None  # describes a session that an app can still resume there
+    registered: PullRef | None = None
+    operation: str | None = None  # describes a paused merge, rebase or the like
+    missing_since: float | None = None
+    reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
+    last_moved: float = 0  # the newest entry of either reflog
+    last_active: float = 0
+    dead_lock: str | None = None  # the text of a lock whose process has ended
+    left_on_trunk: bool = False  # it was switched from its own branch to a trunk
+
+
+@dataclass(frozen=True, slots=True)
+class Inspected:
+    """Holds the costly facts. Here None always means that the fact has not been gathered."""
+
+    proof: Proof | None = None
+    processes: ProcessScan | None = None
+    contents: Contents | None = None
+    ignored_work: tuple[str, ...] | None = None  # files that git ignores, and that nothing could make again
+    tree_scan: TreeScan | None = None
+    dependents: tuple[Dependent, ...] | None = None
+    caches: Caches | None = None
+    files_dated: bool = False  # `last_active` takes in the time of every file
+    last_active: float = 0
+    error: str = ""  # why the candidate could not be read
+
+    # The plan and the second check fill these in.
+    last_to_stay: bool = False  # every other worktree of its bare repo is going
+    first_fingerprint: str = ""  # of its contents at the first check
+    hook_refusal: str = ""
+    moved_since: str = ""  # how its commits or its place have changed since the first check
+
+
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A linked worktree, or a branch that has none."""
+    """Stands for something that might be removed: a linked worktree, or a branch that has none."""
 
     repo: Repo
     worktree: Worktree | None
     branch: str | None
     tip: str | None
-    grace: float
-    missing_grace: float
-    held: bool = False
-    claim: str | None = None  # in words: the file or pinned thread by which someone asks to keep it
-    agent_session: str | None = None  # in words: one that an app can still resume there
-    unreadable: str | None = None  # why its facts are incomplete
-    registered: PullRef | None = None
-    operation: str | None = None
-    missing_since: float | None = None
-    reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
-    last_moved: float = 0  # the newest entry of either
-    last_active: float = 0  # the newest sign of life that is known so far
-    files_dated: bool = False  # `last_active` takes in every file's time
-    dead_lock: str | None = None  # a lock with this text keeps nothing
-    left_on_trunk: bool = False
-    named: bool = False  # by the user
-    trimmed_by_hand: bool = False  # and not by a policy
-    on_full_disk: bool = False  # its filesystem has less than `min_free`
-    proof: Proof | None = None
-    users: ProcessScan | None = None
-    contents: Contents | None = None
-    interior: TreeScan | None = None
-    caches: Caches | None = None
-    ignored_work: tuple[str, ...] | None = None  # files that git ignores, and that nothing could make again
-    dependents: tuple[Dependent, ...] = ()
-    last_to_stay: bool = False  # every other worktree of its bare repo is going
-    hook_refusal: str | None = None
-    ground: Ground | None = None  # once one is chosen, by the user or by the plan
+    requested: Requested
+    listed: Listed = Listed()
+    inspected: Inspected = Inspected()
 
-    # For the second check
-    moved_since: str | None = None  # how its commits or its place have changed
-    first_fingerprint: str | None = None
+    def with_requested(self, **changes: Any) -> Self:
+        return replace(self, requested=replace(self.requested, **changes))
 
-    @property
-    def on_trunk(self) -> bool:
-        return self.branch is not None and self.repo.is_trunk(self.branch)
+    def with_listed(self, **changes: Any) -> Self:
+        return replace(self, listed=replace(self.listed, **changes))
+
+    def with_inspected(self, **changes: Any) -> Self:
+        return replace(self, inspected=replace(self.inspected, **changes))
+
+    def as_unreadable(self, error: str) -> Self:
+        return self.with_inspected(error=error)
 
     @property
     def kind(self) -> Literal["worktree", "branch"]:
@@ -165,6 +213,24 @@ class Candidate:
     @property
     def target(self) -> str:
         return str(self.worktree.path) if self.worktree else self.branch or ""
+
+    @property
+    def on_trunk(self) -> bool:
+        return self.branch is not None and self.repo.is_trunk(self.branch)
+
+    @property
+    def is_missing(self) -> bool:
+        """Tells whether the worktree's directory has gone."""
+        return self.listed.missing_since is not None
+
+    @property
+    def proof(self) -> Proof | None:
+        return self.inspected.proof
+
+    @property
+    def last_active(self) -> float:
+        """Returns the time of the newest sign of use that is known so far."""
+        return max(self.listed.last_active, self.inspected.last_active)
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,14 +250,17 @@ class Folder:
     handed_over: bool = False  # by its pipeline's last step
     coverage_target: float | None = None
     proof: Proof | None = None
-    users: ProcessScan | None = None
-    interior: TreeScan | None = None
+    processes: ProcessScan | None = None
+    tree_scan: TreeScan | None = None
     newest: float = 0
     tracked: bool = False
     operation: str | None = None  # paused in its checkout
     returned_by_git: bool = False  # after we had moved it
     objection: str | None = None  # anything else for which git is in the way
     awaiting: str | None = None  # where its move is, which the checkout does not have yet
+
+    def as_unreadable(self, error: str) -> Self:
+        return replace(self, unreadable=error)
 
     @property
     def goes_by_branch(self) -> bool:

@@ -50,14 +50,13 @@ class Reason(StrEnum):
 
 
 class Ground(Enum):
-    """On what a worktree or branch may go. `policy.grounds` has the rules that each waives."""
+    """Says on what basis a worktree or branch may be removed. `policy/worktree_rules.py` has the rules for each."""
 
     MERGED = auto()
     EMPTY = auto()
     IDLE = auto()  # parked by the `[idle]` policy
     PARKED = auto()
     DISCARDED = auto()
-    TRIMMED = auto()  # only its caches go
 
     @property
     def reason(self) -> Reason:
@@ -65,7 +64,6 @@ class Ground(Enum):
 
     @property
     def by_hand(self) -> bool:
-        """A trim may be by hand or by a policy: see `Candidate.trimmed_by_hand`."""
         return self in (Ground.PARKED, Ground.DISCARDED)
 
     @property

@@ -9,7 +9,7 @@ import re
 import sqlite3
 from collections import defaultdict
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -82,7 +82,9 @@ class AgentRecords:
         if os.path.lexists(tree / KEEP_FILE):
             claim = f"it has a {KEEP_FILE} file"
         session = session or self._ask_claude(worktree)
-        return replace(candidate, claim=claim, agent_session=session, last_active=max(candidate.last_active, updated))
+        return candidate.with_listed(
+            claim=claim, agent_session=session, last_active=max(candidate.last_active, updated)
+        )
 
     def _ask_codex(self, worktree: Worktree) -> tuple[str | None, str | None, float]:
         """Returns the claim, the session and the time of its last update."""

@@ -34,14 +34,14 @@ MOST_FOUND = 1000
 
 
 def find_caches(
-    tree: Path, listing: FileListing, interior: TreeScan, mounts: Collection[str], settings: TrashSettings
+    tree: Path, listing: FileListing, scan: TreeScan, mounts: Collection[str], settings: TrashSettings
 ) -> Caches:
     """Returns what may be deleted, which of some caches is only a part. `mounts` are relative."""
     foreign = {
         **dict.fromkeys(listing.lineage, "is lineage"),
         **dict.fromkeys(listing.unlisted, "is a submodule that is not initialised"),
-        **dict.fromkeys(interior.unreadable, "cannot be read"),
-        **dict.fromkeys(interior.repos, "is a repo"),
+        **dict.fromkeys(scan.unreadable, "cannot be read"),
+        **dict.fromkeys(scan.repos, "is a repo"),
         **dict.fromkeys(mounts, "is a mount"),
     }
     holders = {fold(it): f"{path} {what}" for path, what in foreign.items() for it in (path, *parents_of([path]))}

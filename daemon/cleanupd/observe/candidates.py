@@ -1,29 +1,70 @@
-"""The cheap facts about worktrees and branches: all that can be had without the forge or a look at their files."""
+"""Lists worktrees and branches, with the cheap facts that need neither the forge nor a look at their files."""
 
-from collections.abc import Iterator
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from cleanupd.git.layout import paused_operation
 from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use
-from cleanupd.model.facts import Candidate, ReflogEntry
-from cleanupd.model.repo import Repo
-from cleanupd.model.state import RepoMarks
-from cleanupd.observe.leftovers import ABANDONED_AFTER, dead_lock, was_left_on_a_trunk
+from cleanupd.ledger.state import read_marks
+from cleanupd.model import agent_tools
+from cleanupd.model.facts import Candidate, Contents, Inspected, Listed, ProcessScan, ReflogEntry, Requested, TreeScan
+from cleanupd.model.repo import Repo, Worktree, matches
+from cleanupd.model.state import Mark, RepoMarks
+from cleanupd.observe.agent_records import AgentRecords
+from cleanupd.policy.rules import Subject
+from cleanupd.session import Session
 from cleanupd.system.disk import is_gone
+from cleanupd.system.processes import is_running
 from cleanupd.trash.notes import worktree_is_held
 
+_NOTHING_ON_DISK = Inspected(
+    processes=ProcessScan(), contents=Contents(), ignored_work=(), tree_scan=TreeScan(), dependents=()
+)
+ABANDONED_AFTER = 86400
 
-def list_candidates(repo: Repo, missing_grace: float, with_branches: bool) -> Iterator[Candidate]:
-    grace = repo.settings.grace
+_SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
+_SECONDS_TO_ADD = 120  # between the making of a branch and of its worktree
+
+
+def list_candidates(repo: Repo, requested: Requested, with_branches: bool) -> Iterator[Candidate]:
+    """Yields the repo's linked worktrees and, if asked for, the branches that no checkout uses."""
     for worktree in repo.linked:
-        yield Candidate(repo, worktree, worktree.branch, worktree.tip, grace, missing_grace)
+        yield Candidate(repo, worktree, worktree.branch, worktree.tip, requested)
     if with_branches:
         used = branches_in_use(repo.git_dir, repo.checkouts)
         for name, tip in repo.branches.items():
             if name not in used:
-                yield Candidate(repo, None, name, tip, grace, missing_grace)
+                yield Candidate(repo, None, name, tip, requested, inspected=_NOTHING_ON_DISK)
+
+
+def read_candidates(
+    session: Session, candidates: Sequence[Candidate], marks: Mapping[Path, RepoMarks], now: float
+) -> list[Candidate]:
+    """Adds the cheap facts to each."""
+    records = AgentRecords()
+
+    def read(candidate: Candidate) -> Candidate:
+        candidate = read_candidate(session.git, candidate, marks[candidate.repo.path], now)
+        return records.add_to(candidate, candidate.worktree.path) if candidate.worktree else candidate
+
+    return read_each(session, read, candidates)
+
+
+def read_each(session: Session, read: Callable[[Subject], Subject], subjects: Sequence[Subject]) -> list[Subject]:
+    """Adds facts to each subject. One that cannot be read is reported and marked, and does not stop the others."""
+    results = []
+    for subject in subjects:
+        with session.reporting_errors(f"cannot read {subject.target}") as boundary:
+            results.append(read(subject))
+        if boundary.error:
+            results.append(subject.as_unreadable(boundary.error))
+    return results
 
 
 def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float) -> Candidate:
@@ -39,8 +80,7 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
     missing_since = None
     if worktree and is_gone(worktree.path):
         missing_since = missed.time if missed else now
-    return replace(
-        candidate,
+    listed = Listed(
         held=held or marks.on("hold", kind, target) is not None,
         registered=registration.pull if registration else None,
         operation=paused_operation(git, worktree.admin, now - ABANDONED_AFTER) if worktree else None,
@@ -51,6 +91,7 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
         dead_lock=dead_lock(worktree, now) if worktree else None,
         left_on_trunk=candidate.on_trunk and was_left_on_a_trunk(candidate.repo, head_log),
     )
+    return replace(candidate, listed=listed)
 
 
 def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...], tuple[ReflogEntry, ...]]:
@@ -62,3 +103,47 @@ def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...
         read_reflog(git, worktree.admin, "HEAD") if worktree else (),
         read_reflog(git, repo.git_dir, f"refs/heads/{branch}") if branch else (),
     )
+
+
+def dead_lock(worktree: Worktree, now: float) -> str | None:
+    """Its lock, if a known tool wrote that over a day ago for a process that has ended."""
+    pid = agent_tools.pid_of_lock(worktree.lock or "")
+    if pid is None or is_running(pid):
+        return None
+    return worktree.lock if now - os.stat(worktree.admin / "locked").st_mtime > ABANDONED_AFTER else None
+
+
+def was_left_on_a_trunk(repo: Repo, head_log: Sequence[ReflogEntry]) -> bool:
+    """As `gh pr merge --delete-branch` leaves it. One that has only ever been on trunks is meant to be there."""
+    return any(not repo.is_trunk(match[1]) for step in head_log if (match := _SWITCH.fullmatch(step.message)))
+
+
+def unused_branch(git: Git, candidate: Candidate) -> tuple[str, tuple[ReflogEntry, ...]] | None:
+    """The branch that a tool made with the worktree, and its reflog, if the agent left it without a commit."""
+    repo = candidate.repo
+    worktree = candidate.worktree
+    head_log = read_reflog(git, worktree.admin, "HEAD") if worktree else ()
+    name = next((match[1] for step in head_log if (match := _SWITCH.fullmatch(step.message))), None)
+    if not (worktree and name and name in repo.branches and agent_tools.is_tools_branch(name)):
+        return None
+    if repo.is_trunk(name) or matches(name, repo.settings.protect) or name in repo.notes.held_branches:
+        return None
+    # One that was pushed may have a PR, or be the target of one.
+    if name == candidate.branch or any(repo.name_on_its_remote(it) == name for it in repo.remote_branches):
+        return None
+    log = read_reflog(git, repo.git_dir, f"refs/heads/{name}")
+    made_with_it = bool(log) and abs(log[0].time - head_log[0].time) <= _SECONDS_TO_ADD
+    return (name, log) if made_with_it and {step.new for step in log} == {repo.branches[name]} else None
+
+
+def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
+    stored: dict[str, list[Mark]] = defaultdict(list)
+    for mark in read_marks(session.ledger):
+        stored[mark.repo].append(mark)
+    # A hold in the ledger names its repo by path. Once that is renamed, only its worktree's birth tells whose it is.
+    gone = [marks for path, marks in stored.items() if not os.path.exists(path)]
+    if homeless := [mark for marks in gone for mark in marks if (mark.type, mark.kind) == ("hold", "worktree")]:
+        for repo in repos:
+            births = {worktree.born_ns for worktree in repo.linked}
+            stored[str(repo.path)] += [mark for mark in homeless if mark.born_ns in births]
+    return {repo.path: RepoMarks(repo, stored[str(repo.path)]) for repo in repos}

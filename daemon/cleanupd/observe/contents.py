@@ -73,7 +73,7 @@ def read_contents(
         return not (path.startswith(saved) or is_dispensable(tree, path, settings, caches))
 
     watched = {*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files)}
-    dated = candidate.grace or not (candidate.proof and candidate.proof.finished)
+    dated = candidate.requested.grace or not (candidate.proof and candidate.proof.finished)
     visible = listing.tracked.union(listing.untracked)
     contents = Contents(
         changed=tuple(listing.changed),

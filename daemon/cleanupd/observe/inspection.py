@@ -1,38 +1,131 @@
-"""The costly look inside a worktree, taken only once nothing cheaper keeps it, and again just before it goes."""
+"""Gathers the costly facts about worktrees: their processes, their files, what depends on them, and their age.
 
+Each function adds its facts only where a rule asks for them, unless it is told to be thorough.
+"""
+
+import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.errors import describe
-from cleanupd.git.layout import own_git_dir
-from cleanupd.model.facts import Candidate, Contents, TreeScan
+from cleanupd.errors import ErrorBoundary
+from cleanupd.git.layout import is_git_dir, own_git_dir
+from cleanupd.model.facts import Candidate, Contents, Dependent, Fact, ProcessScan, TreeScan
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.model.report import Ground
-from cleanupd.observe.agent_records import AgentRecords
+from cleanupd.model.report import Reason
+from cleanupd.model.state import Memos
+from cleanupd.observe.agent_records import AgentRecords, last_transcript_time
 from cleanupd.observe.caches import find_caches, find_ignored_work
-from cleanupd.observe.contents import read_contents, read_remains
-from cleanupd.observe.interior import recall_interior, walk_interior
+from cleanupd.observe.candidates import read_each
+from cleanupd.observe.contents import FileListing, read_contents, read_remains
+from cleanupd.observe.dependents import find_dependents
 from cleanupd.paths import real_path
-from cleanupd.policy.grounds import may_go
-from cleanupd.policy.worktree_rules import BEFORE_CONTENTS
+from cleanupd.policy.worktree_rules import may_go, needed_facts
 from cleanupd.session import Session
-from cleanupd.system.disk import parents_of, paths_within, read_mounts
+from cleanupd.system.disk import parents_of, paths_within, read_mounts, walk
+from cleanupd.system.parallel import map_parallel
+from cleanupd.system.processes import find_processes
+from cleanupd.system.usage import measure
+
+GIT_NAMES = frozenset({".git", "HEAD"})  # a tree with neither holds no repo
+
+_IGNORED_FILES_WORTH_A_MEMO = 1000
+_MEMO_LASTS = 86400
+
+
+def add_processes(
+    session: Session, candidates: Sequence[Candidate], scans: Mapping[Path, ProcessScan], now: float
+) -> list[Candidate]:
+    """Adds the processes that use each worktree, and the newest write that an earlier run found in it."""
+    results = []
+    for candidate in candidates:
+        if candidate.worktree:
+            scan = scans[candidate.worktree.path]
+            candidate = candidate.with_inspected(
+                processes=scan, last_active=max(candidate.last_active, now if scan.processes else 0)
+            )
+        results.append(with_remembered_write(candidate, session.memos))
+    return results
+
+
+def scan_for_processes(session: Session, directories: Iterable[Path]) -> dict[Path, ProcessScan]:
+    """Finds the processes that use each directory, and warns if they cannot be seen.
+
+    Call it before any git of ours runs in those directories.
+    """
+    scans = find_processes(directories)
+    if why := max((scan.incomplete for scan in scans.values()), default=""):
+        session.warnings.append(f"{why}, so nothing is known to be unused.")
+    return scans
+
+
+def inspect_worktrees(session: Session, inspector: "Inspector", candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Adds what is in each worktree, and what depends on it."""
+
+    def is_needed(fact: Fact, candidate: Candidate) -> bool:
+        return inspector.thorough or fact in needed_facts(candidate, inspector.now)
+
+    def with_contents(candidate: Candidate) -> Candidate:
+        if candidate.worktree is None:
+            return candidate
+        needed = is_needed(Fact.CONTENTS, candidate)
+        # The advice for a worktree without a PR depends on what it holds.
+        if not (needed or (candidate.tip and candidate.proof and candidate.proof.reason == Reason.NO_PR)):
+            return candidate
+        session.setup.progress(f"Checking {candidate.worktree.path.name}")
+        return inspector.inspect(candidate, only_advice=not needed)
+
+    by_repo: dict[Path, dict[Path, tuple[Dependent, ...]]] = {}
+
+    def with_dependents(candidate: Candidate) -> Candidate:
+        if not (candidate.worktree and is_needed(Fact.DEPENDENTS, candidate)):
+            return candidate
+        if candidate.repo.path not in by_repo:
+            by_repo[candidate.repo.path] = find_dependents(candidate.repo)
+        return candidate.with_inspected(dependents=by_repo[candidate.repo.path].get(candidate.worktree.path, ()))
+
+    # Dependents come second and must not end the inspection, as they keep a worktree only if they stay themselves.
+    return read_each(session, with_dependents, map_parallel(with_contents, candidates))
+
+
+def with_remembered_write(candidate: Candidate, memos: Memos) -> Candidate:
+    """Adds the newest write that `with_newest_write` found earlier, so a busy worktree is not walked at each sweep."""
+    written = memos.get(_write_key(candidate.worktree), float) if candidate.worktree else None
+    return candidate.with_inspected(last_active=max(candidate.last_active, written)) if written else candidate
+
+
+def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
+    """Walks a worktree to find its newest write, and remembers that."""
+    worktree = candidate.worktree
+    if worktree and not candidate.is_missing and not os.path.islink(worktree.path):
+        memos.put(_write_key(worktree), max(measure(worktree.path).newest, last_transcript_time(worktree.path)))
+    return with_remembered_write(candidate, memos).with_inspected(files_dated=True)
+
+
+def _write_key(worktree: Worktree) -> str:
+    return f"written {worktree.admin} {worktree.born_ns}"
 
 
 class Inspector:
     """Unless `thorough`, it stops as soon as the rest could not change the reason to keep, as judged at `now`."""
 
     def __init__(
-        self, session: Session, repos: Iterable[Repo], now: float, thorough: bool = False, also: Iterable[Path] = ()
+        self,
+        session: Session,
+        repos: Iterable[Repo],
+        now: float,
+        thorough: bool = False,
+        also: Iterable[Path] = (),
+        for_trim: bool = False,
     ) -> None:
         """What is in `also` counts as a checkout too."""
         self.now = now
         self.thorough = thorough
         self.agent_records = AgentRecords()
+        self._for_trim = for_trim
         self._session = session
         self._mounts = read_mounts()
         self._checkouts_below: dict[str, list[str]] = defaultdict(list)
@@ -48,19 +141,17 @@ class Inspector:
         only_advice: bool = False,
         assumed: TreeScan | None = None,
     ) -> Candidate:
-        """It finds caches, and ignores the memo of an earlier walk, only if `thorough` or `moved_to` is set.
+        """Reads a worktree's contents anew, and scans its whole tree if a rule still needs that.
 
-        What is `assumed` takes the place of the walk through all of it.
+        If `thorough` or `moved_to` is set, it also finds the caches and trusts no earlier scan. `assumed` takes the
+        place of the scan. With `only_advice` an error is passed over, as the worktree stays in any case.
         """
-        candidate = replace(candidate, contents=None, interior=None, caches=None, ignored_work=None)
+        candidate = candidate.with_inspected(contents=None, tree_scan=None, caches=None, ignored_work=None)
         assert candidate.worktree
-        try:
+        subject = f"cannot inspect {candidate.target}"
+        with ErrorBoundary() if only_advice else self._session.reporting_errors(subject) as boundary:
             return self._inspect(candidate, candidate.worktree, moved_to, assumed)
-        except Exception as error:
-            if only_advice:  # it stays in any case
-                return candidate
-            self._session.errors.append(f"cannot inspect {candidate.target}: {describe(error)}")
-            return replace(candidate, unreadable=f"it cannot be inspected: {describe(error)}")
+        return candidate if only_advice else candidate.as_unreadable(f"it cannot be inspected: {boundary.error}")
 
     def known_inside(self, home: Path, directory: Path) -> TreeScan:
         """The mounts and registered checkouts in a directory, which git believes to be at `home`."""
@@ -77,46 +168,100 @@ class Inspector:
     ) -> Candidate:
         session = self._session
         tree = moved_to or worktree.path
-        if candidate.missing_since is not None:
-            return replace(
-                candidate, contents=read_remains(session.git, worktree), interior=TreeScan(), ignored_work=()
+        if candidate.is_missing:
+            return candidate.with_inspected(
+                contents=read_remains(session.git, worktree), tree_scan=TreeScan(), ignored_work=()
             )
         if os.path.islink(tree):
-            return replace(candidate, interior=TreeScan(mounts=("its path has become a symlink",)))
+            return _as_replaced(candidate, TreeScan(mounts=("its path has become a symlink",)))
         known = self.known_inside(worktree.path, tree)
         if moved_to is None and (git_dir := own_git_dir(tree)) != Path(real_path(worktree.admin)):
             if git_dir:
-                return replace(candidate, interior=TreeScan(repos=("it has taken the worktree's place",)))
+                return _as_replaced(candidate, TreeScan(repos=("it has taken the worktree's place",)))
             with suppress(NotADirectoryError):
                 os.listdir(tree)  # says so if the cause is a permission
             stale = "its .git file is gone or stale; run `git worktree repair` in the primary checkout"
-            return replace(candidate, contents=Contents(immovable=(stale,)), interior=known)
+            return candidate.with_inspected(contents=Contents(immovable=(stale,)), tree_scan=known)
 
         contents, listing = read_contents(session.git, candidate, worktree, tree, session.config.trash.caches)
-        candidate = replace(candidate, contents=contents)
+        candidate = candidate.with_inspected(contents=contents)
         mounts = self.mounts_in(tree)
         afresh = bool(moved_to) or self.thorough
         if self._wants_ignored_work(candidate, afresh):
             work = find_ignored_work(tree, listing, [*mounts, *known.repos], candidate.repo, session.config.trash)
-            candidate = replace(candidate, ignored_work=work)
-        if not self.thorough and not may_go(candidate, self.now, BEFORE_CONTENTS):
+            candidate = candidate.with_inspected(ignored_work=work)
+        if not self.thorough and Fact.TREE_SCAN not in needed_facts(candidate, self.now):
             return candidate
         if afresh:
-            interior = assumed or walk_interior(tree, listing.tracked, [*mounts, *listing.pointers])[0]
+            scan = assumed or scan_tree(tree, listing.tracked, [*mounts, *listing.pointers])[0]
         else:
-            interior = recall_interior(tree, listing, mounts, session.memos, self.now)
-        interior = replace(interior, repos=tuple(dict.fromkeys((*known.repos, *interior.repos))), mounts=known.mounts)
-        caches = find_caches(tree, listing, interior, mounts, session.config.trash) if afresh else None
-        return replace(candidate, interior=interior, caches=caches)
+            scan = scan_tree_cached(tree, listing, mounts, session.memos, self.now)
+        scan = replace(scan, repos=tuple(dict.fromkeys((*known.repos, *scan.repos))), mounts=known.mounts)
+        caches = find_caches(tree, listing, scan, mounts, session.config.trash) if afresh else None
+        return candidate.with_inspected(tree_scan=scan, caches=caches)
 
     def _wants_ignored_work(self, candidate: Candidate, afresh: bool) -> bool:
         """Tells whether it is needed: for the report of one that goes, or before one is taken for empty."""
-        if candidate.ground is Ground.TRIMMED:
+        if self._for_trim:
             return False
         if afresh or (self._session.is_read_only and may_go(candidate, self.now)):
             return True
-        looks_clean = candidate.contents and not (candidate.contents.changed or candidate.contents.untracked)
+        contents = candidate.inspected.contents
+        looks_clean = contents and not (contents.changed or contents.untracked)
         return bool(looks_clean and candidate.proof and candidate.proof.work != "own")
 
     def mounts_in(self, directory: Path) -> list[str]:
         return paths_within(directory, self._mounts)
+
+
+def _as_replaced(candidate: Candidate, scan: TreeScan) -> Candidate:
+    """Marks a worktree at whose path something else lies."""
+    return candidate.with_inspected(contents=Contents(is_checkout=False), tree_scan=scan)
+
+
+def scan_tree(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple[TreeScan, int]:
+    """Also returns the number of entries seen. Paths are relative."""
+    repos = []
+    unreadable = []
+    seen = 0
+    skip = set(skip)
+    for path, entry in walk(tree, skip):
+        if path in skip:
+            continue
+        seen += 1
+        if entry.name in GIT_NAMES and _marks_a_repo(entry, path in tracked):
+            repos.append(path.rpartition("/")[0])
+            skip.add(path)
+        elif entry.is_dir(follow_symlinks=False) and not os.access(entry.path, os.R_OK | os.X_OK):
+            unreadable.append(path)
+            skip.add(path)
+    return TreeScan(tuple(sorted(repos)), (), tuple(unreadable)), seen
+
+
+def scan_tree_cached(tree: Path, listing: FileListing, mounts: Collection[str], memos: Memos, now: float) -> TreeScan:
+    """A large worktree that stays blocked is walked once a day. Removal never rests on this: it walks again."""
+    key = f"walk {tree}"
+    signature = _signature(tree, listing, mounts)
+    if remembered := memos.get(key, tuple[str, float, TreeScan]):
+        signed, walked, scan = remembered
+        still_there = all(os.path.lexists(tree / repo / ".git") or is_git_dir(tree / repo) for repo in scan.repos)
+        still_shut = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in scan.unreadable)
+        if signed == signature and 0 <= now - walked < _MEMO_LASTS and still_there and still_shut:
+            return scan
+    scan, seen = scan_tree(tree, listing.tracked, [*mounts, *listing.pointers])
+    if seen - len(listing.tracked) > _IGNORED_FILES_WORTH_A_MEMO:
+        memos.put(key, (signature, now, scan))
+    return scan
+
+
+def _marks_a_repo(entry: os.DirEntry[str], is_tracked: bool) -> bool:
+    if entry.name == "HEAD":
+        return not is_tracked and is_git_dir(Path(entry.path).parent)
+    return not (entry.is_file(follow_symlinks=False) and entry.stat(follow_symlinks=False).st_size == 0)
+
+
+def _signature(tree: Path, listing: FileListing, mounts: Collection[str]) -> str:
+    with os.scandir(tree) as top:
+        folders = sorted((e.name, e.stat().st_mtime_ns) for e in top if e.is_dir(follow_symlinks=False))
+    state = (os.lstat(tree).st_mtime_ns, folders, listing.changed, listing.untracked, sorted(mounts))
+    return hashlib.sha256(ascii(state).encode()).hexdigest()

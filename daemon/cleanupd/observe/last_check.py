@@ -9,13 +9,14 @@ from cleanupd.git.objects import has_commits_beyond, list_tree
 from cleanupd.git.run import GitError
 from cleanupd.model.entry import Entry, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Submodule
-from cleanupd.model.observed import Facts
 from cleanupd.model.questions import Landing
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
+from cleanupd.model.sweep import Facts
 from cleanupd.observe.caches import find_ignored_work
 from cleanupd.observe.contents import FileListing
-from cleanupd.policy.chores import MOST_PATHS_REPORTED, describe_ignored_work, past_retention
+from cleanupd.policy.chores import past_retention
+from cleanupd.policy.plan import MOST_PATHS_REPORTED, describe_ignored_work
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
 from cleanupd.text import some

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.forges.hosts import Hosts
-from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo, Worktree
@@ -21,18 +20,6 @@ from cleanupd.trash.notes import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
 _NO_FORGE = "unknown-host"
-
-
-def active_folders(repo: Repo) -> list[Path]:
-    """Loose files and symlinks are left alone."""
-    if repo.primary is None or repo.lineage_home is None:
-        return []
-    try:
-        with os.scandir(repo.primary.path / repo.settings.lineage.stage("active")) as listing:
-            folders = [e for e in listing if e.is_dir(follow_symlinks=False) and not e.name.startswith(HIDDEN_PREFIX)]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return [Path(path) for path in sorted(entry.path for entry in folders)]
 
 
 def name_folder(repo: Repo, checkout: Worktree, path: Path, marks: RepoMarks) -> Folder:

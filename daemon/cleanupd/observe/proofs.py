@@ -1,35 +1,40 @@
 """Asks the forges and git's history whether work is finished, for whatever nothing cheaper keeps."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from cleanupd.errors import describe
-from cleanupd.model.facts import Candidate, Proof
+from cleanupd.errors import ErrorBoundary
+from cleanupd.model.facts import Candidate, Fact, Folder, Proof
 from cleanupd.model.questions import ForgeQuestion, HistoryQuestion, NoSuchRepo, Question
 from cleanupd.model.report import Reason
-from cleanupd.observe.survey import Subjects
-from cleanupd.policy import lineage_rules, worktree_rules
+from cleanupd.policy import lineage_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found
-from cleanupd.policy.grounds import may_go
 from cleanupd.policy.issue_proof import prove_complete
 from cleanupd.policy.merge_proof import prove_merged
-from cleanupd.policy.rules import first_obstacle
+from cleanupd.policy.rules import apply_rules
+from cleanupd.policy.worktree_rules import needed_facts
 from cleanupd.session import Session
 from cleanupd.text import count
 
 
-def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question[Any]], thorough: bool) -> Subjects:
-    """In rounds: whatever any proof still needs is asked together, so that all repos share requests."""
+def add_proofs(
+    session: Session,
+    candidates: Sequence[Candidate],
+    folders: Sequence[Folder] = (),
+    also_ask: Iterable[Question[Any]] = (),
+    thorough: bool = False,
+) -> tuple[list[Candidate], list[Folder]]:
+    """Adds a proof to each that needs one. It works in rounds, so that the questions of all repos share requests."""
     now = session.now()
     answers = Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
-    for candidate in subjects.candidates:
-        if _needs_proof(candidate) and (thorough or may_go(candidate, now, worktree_rules.CHEAP)):
+    for candidate in candidates:
+        if thorough or Fact.PROOF in needed_facts(candidate, now):
             pending[id(candidate)] = partial(prove_merged, candidate, answers)
-    for folder in subjects.folders:
-        if thorough or not first_obstacle(lineage_rules.CHEAP, folder, now):
+    for folder in folders:
+        if thorough or Fact.PROOF in apply_rules(lineage_rules.RULES, folder, now).needs:
             pending[id(folder)] = partial(prove_complete, folder, answers)
 
     proofs: dict[int, Proof] = {}
@@ -37,29 +42,31 @@ def add_proofs(session: Session, subjects: Subjects, also_ask: Iterable[Question
     while pending or answers.expected.keys() - answers.known.keys():
         questions: list[Question[Any]] = []
         for key, prove in list(pending.items()):
-            try:
-                proofs[key] = prove()
-                del pending[key]
-            except NotAsked as missing:
-                questions += missing.questions
-            except Exception as error:
-                proofs[key] = Proof(False, Reason.FORGE_UNKNOWN, f"its proof failed: {describe(error)}")
+            if proof := _try_proof(prove, questions):
+                proofs[key] = proof
                 del pending[key]
         session.setup.progress(f"Asking about {count(len(pending), 'item')}")
         # What git can answer comes first, as that may raise more questions for the same request.
         local = [question for question in questions if isinstance(question, HistoryQuestion)]
         session.forges.ask(local or [*questions, *answers.expected])
+
     session.errors += [proof.detail for proof in proofs.values() if proof.reason == Reason.FORGE_UNKNOWN]
-    _warn_of_lost_remotes(session, {name for candidate in subjects.candidates for name in candidate.repo.forge_repos})
-    return Subjects(
-        [replace(candidate, proof=proofs.get(id(candidate))) for candidate in subjects.candidates],
-        [replace(folder, proof=proofs.get(id(folder))) for folder in subjects.folders],
+    _warn_of_lost_remotes(session, {name for candidate in candidates for name in candidate.repo.forge_repos})
+    return (
+        [candidate.with_inspected(proof=proofs.get(id(candidate))) for candidate in candidates],
+        [replace(folder, proof=proofs.get(id(folder))) for folder in folders],
     )
 
 
-def _needs_proof(candidate: Candidate) -> bool:
-    named_by_hand = candidate.named and candidate.ground and candidate.ground.by_hand
-    return not (named_by_hand or candidate.trimmed_by_hand)
+def _try_proof(prove: Callable[[], Proof], questions: list[Question[Any]]) -> Proof | None:
+    """Runs a proof. If it lacks an answer, adds what it asks to `questions` and returns None."""
+    with ErrorBoundary() as boundary:
+        try:
+            return prove()
+        except NotAsked as missing:
+            questions += missing.questions
+            return None
+    return Proof(False, Reason.FORGE_UNKNOWN, f"its proof failed: {boundary.error}")
 
 
 def _warn_of_lost_remotes(session: Session, remotes: Collection[object]) -> None:

@@ -5,20 +5,26 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cleanupd.config.schema import Config, RepoSettings
-from cleanupd.errors import UsageError, describe
+from cleanupd.errors import ErrorBoundary, UsageError
 from cleanupd.forges.hosts import Hosts, resolve_ssh_alias
 from cleanupd.git.config import read_config
 from cleanupd.git.layout import common_git_dir, enclosing_top, is_git_dir, own_git_dir
 from cleanupd.git.refs import head_ref, read_refs
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
+from cleanupd.ledger.state import known_repos
 from cleanupd.locations import absolute, spellings
+from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.repo import Repo, RepoLocation, Worktree, repo_path
 from cleanupd.paths import real_path
 from cleanupd.system.parallel import map_parallel
 from cleanupd.trash.notes import read_notes
+
+if TYPE_CHECKING:
+    from cleanupd.session import Session
 
 ROOT_DEPTH = 4
 
@@ -111,10 +117,9 @@ def read_repos(git: Git, sites: Iterable[RepoLocation], hosts: Hosts) -> tuple[l
     ssh_host = cache(resolve_ssh_alias)
 
     def attempt(site: RepoLocation) -> Repo | str:
-        try:
+        with ErrorBoundary() as boundary:
             return _read_repo(git, site, hosts, ssh_host)
-        except Exception as error:
-            return f"cannot read {site.path}: {describe(error)}"
+        return f"cannot read {site.path}: {boundary.error}"
 
     results = map_parallel(attempt, list(sites))
     return [r for r in results if isinstance(r, Repo)], [r for r in results if isinstance(r, str)]
@@ -176,3 +181,45 @@ def _lineage_home(site: RepoLocation, primary: Worktree | None) -> Path | None:
     top = Path(real_path(primary.path))
     inside = all(top in Path(real_path(stage)).parents for stage in (active, done))
     return done if inside and real_path(active) != real_path(done) else None
+
+
+def locate_repos(
+    session: "Session", targets: Sequence[str] = (), repos: Sequence[str] = (), use_cwd: bool = True
+) -> RepoFinder:
+    """Finds the repos that a command works on: those in `repos`, else those of its targets, else the usual ones."""
+    finder = RepoFinder(session.config)
+    finder.add_named(repos)
+    if repos:
+        return finder
+    # A target's path tells its repo. Only a bare name has to be looked for in all of them.
+    placed = [finder.add_around(target) for target in targets]
+    if not (placed and all(placed)):
+        finder.add_usual([known.path for known in known_repos(session.ledger) if known.joined], use_cwd)
+        if targets:
+            finder.add_around(".")
+    if use_cwd and not (finder or finder.problems or session.config.roots or targets):
+        raise UsageError(
+            "no repo to sweep. Run this in a git repo, pass --repo, or write a config with `cleanupd init`."
+        )
+    return finder
+
+
+def observe_repos(session: "Session", finder: RepoFinder, has_targets: bool = False) -> list[Repo]:
+    """Reads the repos, and reports those that cannot be read. For a command with targets that is only a warning."""
+    session.setup.progress("Reading repos")
+    repos, problems = read_repos(session.git, finder, session.hosts)
+    report_to = session.warnings if has_targets and repos else session.errors
+    report_to += (*finder.problems, *problems)
+    return repos
+
+
+def active_folders(repo: Repo) -> list[Path]:
+    """Loose files and symlinks are left alone."""
+    if repo.primary is None or repo.lineage_home is None:
+        return []
+    try:
+        with os.scandir(repo.primary.path / repo.settings.lineage.stage("active")) as listing:
+            folders = [e for e in listing if e.is_dir(follow_symlinks=False) and not e.name.startswith(HIDDEN_PREFIX)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [Path(path) for path in sorted(entry.path for entry in folders)]

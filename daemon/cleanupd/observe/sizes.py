@@ -12,8 +12,8 @@ from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item
 from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.surplus import find_surplus, with_caches_searched
-from cleanupd.policy.chores import DueChore, with_ignored_work, with_set_aside
-from cleanupd.policy.plan import Decision, Plan
+from cleanupd.policy.chores import DueChore
+from cleanupd.policy.plan import Decision, Plan, with_ignored_work, with_set_aside
 from cleanupd.session import Session
 from cleanupd.system.usage import Forecast, disk_of, measure
 from cleanupd.trash.store import parts_of
@@ -38,7 +38,7 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
     trims = []
     for trim in sorted(plan.trims, key=lambda trim: trim.for_room):
         tree = Path(trim.subject.target)
-        caches = trim.subject.caches
+        caches = trim.subject.inspected.caches
         if trim.for_room and (disk := disk_of(tree)) and disk.free + gains[disk.device] >= trim.min_free:
             continue
         if trim.goes and caches:

@@ -5,20 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from cleanupd.model.entry import Entry, WorktreeEntry
-from cleanupd.model.facts import Candidate, TreeScan
+from cleanupd.model.facts import Candidate, Inspected, Requested, TreeScan
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import KnownSize, Usage, size_key
-from cleanupd.observe.candidates import list_candidates
+from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates
 from cleanupd.observe.dependents import find_dependents
-from cleanupd.observe.gather import marks_by_repo, read_candidates
-from cleanupd.observe.inspection import Inspector
-from cleanupd.observe.interior import GIT_NAMES
+from cleanupd.observe.inspection import GIT_NAMES, Inspector, add_processes
 from cleanupd.observe.orphans import Orphan
 from cleanupd.observe.surplus import deletable_caches
-from cleanupd.observe.survey import with_users
 from cleanupd.observe.trimming import ready_to_trim, with_movable_caches
 from cleanupd.session import Session
 from cleanupd.system.forks import in_forks
@@ -26,21 +22,20 @@ from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import measure
 from cleanupd.trash.store import usage_of
 
-# With the new facts about a worktree. Its whole record would bring its repo along, once for each.
-_Look = tuple[Usage, dict[str, Any]]
+# A process returns only the new facts about a worktree, as a whole candidate would bring its repo along.
+_Look = tuple[Usage, Inspected | None]
 
 
 def linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Candidate]:
-    """Each as if the user had named it."""
-    marks = marks_by_repo(session, repos)
-    listed = [it for repo in repos for it in list_candidates(repo, session.config.missing_grace, with_branches=False)]
-    read = read_candidates(session, listed, marks, now)
-    users = find_processes(Path(it.target) for it in read)
+    """Lists every linked worktree as if the user had named it, with its processes and dependents."""
+    candidates: list[Candidate] = []
+    for repo in repos:
+        requested = Requested(repo.settings.grace, session.config.missing_grace, named=True)
+        candidates += list_candidates(repo, requested, with_branches=False)
+    candidates = read_candidates(session, candidates, marks_by_repo(session, repos), now)
+    candidates = add_processes(session, candidates, find_processes(Path(it.target) for it in candidates), now)
     dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}
-    return [
-        replace(with_users(session, it, users, now), named=True, dependents=dependents.get(Path(it.target), ()))
-        for it in read
-    ]
+    return [it.with_inspected(dependents=dependents.get(Path(it.target), ())) for it in candidates]
 
 
 def take_stock(
@@ -64,7 +59,7 @@ def take_stock(
     for tree in filter(None, (it.worktree for it in worktrees)):
         known = KnownSize(inspector.now, usages[tree.path].bytes, usages[tree.path].cache_bytes)
         session.memos.put(size_key(tree.admin, tree.born_ns), known)
-    return ready_to_trim([replace(it, **facts[Path(it.target)]) for it in worktrees]), usages
+    return ready_to_trim([replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in worktrees]), usages
 
 
 def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
@@ -74,11 +69,9 @@ def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
 
     def look(assumed: TreeScan | None) -> _Look:
         it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
-        caches = it.caches.paths if it.caches else ()
+        caches = it.inspected.caches.paths if it.inspected.caches else ()
         usage = measure(tree, caches, skip=inspector.not_its_own(tree), beside=[admin], names_to_notice=GIT_NAMES)
-        return usage, {
-            name: getattr(it, name) for name in ("contents", "interior", "caches", "ignored_work", "unreadable")
-        }
+        return usage, it.inspected
 
     # Few worktrees hold a repo. The walk that looks for one is made only if measuring has come upon a sign.
     usage, facts = look(TreeScan())
@@ -86,7 +79,7 @@ def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
 
 
 def _look_at_orphan(inspector: Inspector, orphan: Orphan) -> _Look:
-    return measure(orphan.path, skip=inspector.not_its_own(orphan.path)), {}
+    return measure(orphan.path, skip=inspector.not_its_own(orphan.path)), None
 
 
 def _look_at_entry(entry: Entry) -> _Look:
@@ -94,4 +87,4 @@ def _look_at_entry(entry: Entry) -> _Look:
     if isinstance(entry, WorktreeEntry) and not entry.compacted:
         with suppress(OSError):  # measuring names what cannot be read
             caches = deletable_caches(entry)
-    return usage_of(entry, caches), {}
+    return usage_of(entry, caches), None

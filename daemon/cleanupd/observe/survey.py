@@ -1,143 +1,180 @@
-"""Looks inside worktrees and lineage folders, and stops for each as soon as something keeps it."""
+"""Gathers all the facts that a sweep decides on. `observe` shows the order, which is cheapest first."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.errors import describe
-from cleanupd.model.facts import Candidate, Dependent, Folder, ProcessScan
-from cleanupd.model.report import Ground, Reason
-from cleanupd.observe.activity import with_newest_write, with_remembered_write
-from cleanupd.observe.dependents import find_dependents
-from cleanupd.observe.inspection import Inspector
-from cleanupd.observe.lineage import newest_write
+from cleanupd.ledger.journal import unfinished_intents
+from cleanupd.model.facts import Candidate, Fact, Folder, Proof, Requested
+from cleanupd.model.questions import PullNumbered
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Reason
+from cleanupd.model.state import RepoMarks
+from cleanupd.model.sweep import Facts, Handover, Request
+from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates, read_each
+from cleanupd.observe.inspection import (
+    Inspector,
+    add_processes,
+    inspect_worktrees,
+    scan_for_processes,
+    with_newest_write,
+    with_remembered_write,
+)
+from cleanupd.observe.last_check import with_last_checks
+from cleanupd.observe.lineage import name_folder, newest_write, read_folder
+from cleanupd.observe.proofs import add_proofs
+from cleanupd.observe.repos import RepoFinder, active_folders, observe_repos
+from cleanupd.observe.room import compactable_for_room
+from cleanupd.observe.targets import resolve_target
 from cleanupd.observe.tracking import add_tracking
+from cleanupd.observe.trimming import due_for_trimming
 from cleanupd.paths import real_path
-from cleanupd.policy import lineage_rules, worktree_rules
-from cleanupd.policy.grounds import grounds_for, may_go, obstacle_on
-from cleanupd.policy.plan import free_to_go
-from cleanupd.policy.rules import Subject, first_obstacle
+from cleanupd.policy import lineage_rules
+from cleanupd.policy.plan import free_to_go, without_dependents
+from cleanupd.policy.rules import apply_rules
+from cleanupd.policy.worktree_rules import may_go, needed_facts
 from cleanupd.session import Session
-from cleanupd.system.parallel import map_parallel
+from cleanupd.system.disk import is_real_directory
+from cleanupd.system.platforms import current as platform
 from cleanupd.system.processes import find_processes
 
-
-@dataclass(frozen=True, slots=True)
-class Subjects:
-    candidates: list[Candidate]
-    folders: list[Folder]
+_Subjects = tuple[list[Candidate], list[Folder]]
 
 
-def look_inside(session: Session, subjects: Subjects, inspector: Inspector, idle: float | None = None) -> Subjects:
-    """With `idle`, the worktrees and branches that have been active since are left out."""
+def observe(session: Session, finder: RepoFinder, request: Request) -> Facts:
+    """Lists the worktrees, branches and lineage folders of a request, and gathers what the rules need for each."""
+    repos = observe_repos(session, finder, bool(request.targets))
+    marks = marks_by_repo(session, repos)
+    handover = request.handover
+    if handover:
+        candidates, folders = _handed_over(session, repos, marks, handover)
+    else:
+        candidates, folders = _selected(session, repos, marks, request.targets)
+
+    now = session.now()
+    candidates = read_candidates(session, candidates, marks, now)
+    if not handover:
+        folders = read_each(session, lambda folder: read_folder(folder, session.hosts), folders)
+    also_ask = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
+    candidates, folders = add_proofs(session, candidates, folders, also_ask, request.thorough)
+    inspector = Inspector(session, repos, now, thorough=request.thorough or request.stop_processes)
+    candidates, folders = look_inside(session, inspector, candidates, folders)
+
+    to_trim = [] if handover else due_for_trimming(session, repos, candidates, now, for_room=not request.narrowed)
+    facts = Facts(now, repos, marks, candidates, folders, to_trim=to_trim)
+    return facts if request.narrowed else _with_trash(session, facts)
+
+
+def look_inside(
+    session: Session, inspector: Inspector, candidates: Sequence[Candidate], folders: Sequence[Folder]
+) -> _Subjects:
+    """Adds the facts that take a look at processes and files, wherever the proof has not settled the matter."""
     now = inspector.now
-    thorough = inspector.thorough
-    complete = {f.path for f in subjects.folders if thorough or not first_obstacle(lineage_rules.RULES, f, now)}
-    # Before any git of ours is at work in them.
-    trees = [it.worktree.path for it in subjects.candidates if it.worktree]
-    any_may_go = any(may_go(with_remembered_write(it, session.memos), now) for it in subjects.candidates)
-    users = find_processes([*trees, *complete], quickly=not (thorough or complete or any_may_go))
-    candidates = [with_users(session, it, users, now) for it in subjects.candidates]
-    if idle is not None:
-        candidates = _idle_for(session, candidates, idle, now)
-    going = {id(it) for it in candidates if it.worktree and may_go(replace(it, users=None), now)}
-    blindness = max((found.incomplete for found in users.values()), default="")
-    if blindness and (going or complete):
-        session.warnings.append(f"{blindness}, so nothing is known to be unused.")
-
-    def inside_worktree(candidate: Candidate) -> Candidate:
-        # The advice for one without a PR depends on what it holds.
-        for_advice = candidate.proof and candidate.proof.reason == Reason.NO_PR and candidate.tip
-        if candidate.worktree is None or not (thorough or for_advice or id(candidate) in going):
-            return candidate
-        session.setup.progress(f"Checking {candidate.worktree.path.name}")
-        return inspector.inspect(candidate, only_advice=not (thorough or id(candidate) in going))
+    finished = {
+        it.path for it in folders if inspector.thorough or not apply_rules(lineage_rules.RULES, it, now).obstacle
+    }
+    worktrees = [candidate for candidate in candidates if candidate.worktree]
+    directories = [*(Path(candidate.target) for candidate in worktrees), *finished]
+    if finished or any(may_go(with_remembered_write(it, session.memos), now) for it in worktrees):
+        scans = scan_for_processes(session, directories)
+    else:  # nothing can go, so the scan only shows what is active
+        scans = find_processes(directories, quickly=not inspector.thorough)
 
     def inside_folder(folder: Folder) -> Folder:
-        if folder.path not in complete:
+        if folder.path not in finished:
             return folder
-        return replace(
-            folder,
-            users=users[folder.path],
-            interior=inspector.known_inside(Path(real_path(folder.path)), folder.path),
-            newest=newest_write(folder.path),
-        )
+        known = inspector.known_inside(Path(real_path(folder.path)), folder.path)
+        return replace(folder, processes=scans[folder.path], tree_scan=known, newest=newest_write(folder.path))
 
-    candidates = map_parallel(inside_worktree, candidates)
-    candidates = each_readable(session, partial(_with_dependents, {}, now, thorough), candidates)
-    unneeded = free_to_go({it.worktree.path: it.dependents for it in candidates if it.worktree and _could_go(it, now)})
-    return Subjects(
-        each_readable(session, partial(_dated_if_idle, session, now, unneeded), candidates),
-        _with_tracking(session, each_readable(session, inside_folder, subjects.folders), complete),
+    candidates = inspect_worktrees(session, inspector, add_processes(session, candidates, scans, now))
+    folders = read_each(session, inside_folder, folders)
+    return _add_write_times(session, candidates, now), _add_tracking(session, folders, finished)
+
+
+def _add_write_times(session: Session, candidates: Sequence[Candidate], now: float) -> list[Candidate]:
+    """Dates the files of worktrees that look idle. It comes last, so that none which stays anyway is walked."""
+    alone = {it.worktree.path: (it, without_dependents(it)) for it in candidates if it.worktree}
+    going = free_to_go({path: it.inspected.dependents or () for path, (it, free) in alone.items() if may_go(free, now)})
+    undated = {str(path) for path in going if Fact.WRITE_TIMES in needed_facts(alone[path][1], now)}
+    return read_each(
+        session, lambda it: with_newest_write(it, session.memos) if it.target in undated else it, candidates
     )
 
 
-def with_users(session: Session, candidate: Candidate, users: Mapping[Path, ProcessScan], now: float) -> Candidate:
-    if candidate.worktree is None:
-        return candidate
-    found = users[candidate.worktree.path]
-    last_active = max(candidate.last_active, now) if found.processes else candidate.last_active
-    return with_remembered_write(replace(candidate, users=found, last_active=last_active), session.memos)
-
-
-def _idle_for(session: Session, candidates: list[Candidate], idle: float, now: float) -> list[Candidate]:
-    def still_idle(some: list[Candidate]) -> list[Candidate]:
-        return [it for it in some if not idle or now - it.last_active >= idle]
-
-    return still_idle(each_readable(session, lambda it: with_newest_write(it, session.memos), still_idle(candidates)))
-
-
-def _could_go(candidate: Candidate, now: float) -> bool:
-    return may_go(replace(candidate, users=None, dependents=()), now)
-
-
-def _dated_if_idle(session: Session, now: float, unneeded: Container[Path], candidate: Candidate) -> Candidate:
-    """Last of all, so that one which something else keeps is not walked at every sweep."""
-    if candidate.worktree is None or candidate.worktree.path not in unneeded:
-        return candidate
-    unused = replace(candidate, users=None, dependents=())
-    ground = next((it for it in grounds_for(unused, now) if not obstacle_on(it, unused, now)), None)
-    return with_newest_write(candidate, session.memos) if ground in (Ground.EMPTY, Ground.IDLE) else candidate
-
-
-def _with_dependents(
-    found: dict[Path, dict[Path, tuple[Dependent, ...]]], now: float, thorough: bool, candidate: Candidate
-) -> Candidate:
-    """After the look inside, which must not stop for them: they keep it only if they stay. `found` is by repo."""
-    repo = candidate.repo
-    worktree = candidate.worktree
-    if worktree is None:
-        return candidate
-    if not (thorough or may_go(replace(candidate, users=None), now, worktree_rules.BEFORE_CONTENTS)):
-        return candidate
-    if repo.path not in found:
-        found[repo.path] = find_dependents(repo)
-    return replace(candidate, dependents=found[repo.path].get(worktree.path, ()))
-
-
-def _with_tracking(session: Session, folders: list[Folder], complete: Container[Path]) -> list[Folder]:
+def _add_tracking(session: Session, folders: Sequence[Folder], finished: Container[Path]) -> list[Folder]:
+    """Adds what git has to say about moving each finished folder."""
     by_directory: dict[Path, list[Folder]] = {}
     for folder in folders:
-        if folder.path in complete:
+        if folder.path in finished:
             by_directory.setdefault(folder.path.parent, []).append(folder)
     found: dict[Path, Folder] = {}
     for directory, group in by_directory.items():
-        try:
+        with session.reporting_errors(f"cannot read {directory}") as boundary:
             found |= {folder.path: folder for folder in add_tracking(session.git, group, session.warnings)}
-        except Exception as error:
-            session.errors.append(f"cannot read {directory}: {describe(error)}")
-            found |= {folder.path: replace(folder, unreadable=describe(error)) for folder in group}
+        if boundary.error:
+            found |= {folder.path: folder.as_unreadable(boundary.error) for folder in group}
     return [found.get(folder.path, folder) for folder in folders]
 
 
-def each_readable(session: Session, read: Callable[[Subject], Subject], subjects: Sequence[Subject]) -> list[Subject]:
-    """One that cannot be read is reported, and does not stop the others."""
-    results = []
-    for subject in subjects:
-        try:
-            results.append(read(subject))
-        except Exception as error:
-            session.errors.append(f"cannot read {subject.target}: {describe(error)}")
-            results.append(replace(subject, unreadable=describe(error)))
-    return results
+def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], targets: Sequence[str]) -> _Subjects:
+    """Lists all that the repos have, or only the targets if there are any."""
+    named = [resolve_target(text, repos) for text in targets] if repos or not session.errors else []
+    candidates: list[Candidate] = []
+    folders: list[Folder] = []
+    for repo in repos:
+        requested = Requested(repo.settings.grace, session.config.missing_grace, named=bool(named))
+        candidates += list_candidates(repo, requested, with_branches=repo.settings.prune_branches or bool(named))
+        folders += _folders_of(session, repo, marks[repo.path])
+    if not named:
+        return candidates, folders
+    wanted = {(target.repo.path, target.name) for target in named}
+    return (
+        [candidate for candidate in candidates if (candidate.repo.path, candidate.target) in wanted],
+        [folder for folder in folders if (folder.repo.path, folder.target) in wanted],
+    )
+
+
+def _handed_over(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], handover: Handover) -> _Subjects:
+    candidates, folders = [], []
+    without_grace = Requested(0, session.config.missing_grace)
+    for repo in repos:
+        for candidate in list_candidates(repo, without_grace, with_branches=False):
+            if handover.pull and candidate.target == str(handover.worktree):
+                candidates.append(candidate)
+        for checkout in repo.checkouts:
+            path = checkout.path / repo.settings.lineage.stage("active") / handover.folder_name
+            if checkout.path != handover.checkout or not is_real_directory(path):
+                continue
+            if repo.lineage_home is None:
+                session.errors.append(f"{path} is left in place: there is no primary checkout to archive it in.")
+                continue
+            finished = Proof(True, Reason.FINISHED, "its pipeline has finished", at=session.now())
+            folder = name_folder(repo, checkout, path, marks[repo.path])
+            target = handover.coverage_target
+            folders.append(replace(folder, grace=0, finished=finished, handed_over=True, coverage_target=target))
+    return candidates, folders
+
+
+def _with_trash(session: Session, facts: Facts) -> Facts:
+    entries = []
+    on_full_disks = set()
+    for repo in facts.repos:
+        mine = session.trash.entries(repo.git_dir, session.warnings)
+        entries += mine
+        on_full_disks |= {entry.path for entry in compactable_for_room(repo, mine)}
+    # Recovery sees to a compaction that has begun.
+    begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
+    facts = replace(facts, entries=entries, is_partial=False, being_compacted=begun, on_full_disks=on_full_disks)
+    return with_last_checks(session, replace(facts, uptime=platform.read_uptime()))
+
+
+def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Folder]:
+    if repo.primary is None:
+        return
+    if repo.lineage_home is None:
+        session.warnings.append(
+            f"the lineage of {repo.path} is left alone: `active` and `done` must be two directories inside a known "
+            "checkout. Check `lineage.dir`, and any symlink on the way."
+        )
+    with session.reporting_errors(f"cannot read the lineage of {repo.path}"):
+        yield from (name_folder(repo, repo.primary, path, marks) for path in active_folders(repo))

@@ -12,9 +12,8 @@ from cleanupd.ledger.database import Ledger
 from cleanupd.locations import spellings
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.observe.lineage import active_folders
 from cleanupd.observe.orphans import as_orphan
-from cleanupd.observe.repos import top_around
+from cleanupd.observe.repos import active_folders, top_around
 from cleanupd.paths import FoldedSet
 from cleanupd.text import as_typed, some
 

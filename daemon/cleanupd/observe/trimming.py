@@ -9,12 +9,18 @@ from functools import partial
 from pathlib import Path
 
 from cleanupd.model.facts import Caches, Candidate, ProcessScan
-from cleanupd.model.report import Ground
-from cleanupd.observe.activity import with_newest_write
-from cleanupd.observe.inspection import Inspector
-from cleanupd.observe.survey import Subjects, each_readable, look_inside
-from cleanupd.policy.grounds import may_go, obstacle_on
+from cleanupd.model.repo import Repo
+from cleanupd.observe.candidates import read_each
+from cleanupd.observe.inspection import (
+    Inspector,
+    add_processes,
+    inspect_worktrees,
+    scan_for_processes,
+    with_newest_write,
+)
 from cleanupd.policy.idle import has_been_idle, wait_before_trim
+from cleanupd.policy.trims import trim_obstacle
+from cleanupd.policy.worktree_rules import may_go
 from cleanupd.session import Session
 from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import has_less_free
@@ -23,54 +29,52 @@ _MOST_NAMED = 3
 
 
 def due_for_trimming(
-    session: Session, candidates: Sequence[Candidate], inspector: Inspector, for_room: bool
+    session: Session, repos: Sequence[Repo], candidates: Sequence[Candidate], now: float, for_room: bool
 ) -> list[Candidate]:
-    """Of those that stay. `inspector` is thorough, and `for_room` says whether `min_free` applies."""
-    now = inspector.now
+    """Returns the worktrees that stay and that a policy may trim, inspected. With `for_room`, `min_free` applies."""
 
-    def is_due(it: Candidate) -> bool:
-        wait = wait_before_trim(it)
-        if not has_been_idle(it, wait, now) or obstacle_on(Ground.TRIMMED, it, now) or may_go(it, now):
+    def is_due(candidate: Candidate) -> bool:
+        min_free = candidate.repo.settings.idle.min_free
+        on_full_disk = bool(for_room and candidate.worktree and has_less_free(candidate.worktree.path, min_free))
+        wait = wait_before_trim(candidate, on_full_disk)
+        if not has_been_idle(candidate, wait, now) or trim_obstacle(candidate, now) or may_go(candidate, now):
             return False
         # A cache that was built after the last look cannot have been idle for the whole wait yet.
-        looked = session.memos.get(_key(session, it), float)
+        looked = session.memos.get(_key(session, candidate), float)
         return looked is None or not 0 <= now - looked < wait
 
-    def with_disk(it: Candidate) -> Candidate:
-        is_full = for_room and it.worktree and has_less_free(it.worktree.path, it.repo.settings.idle.min_free)
-        return replace(it, on_full_disk=True) if is_full else it
-
-    due = list(filter(is_due, map(with_disk, candidates)))
-    due = each_readable(session, partial(_dated, session), due)
-    due = [replace(it, ground=Ground.TRIMMED) for it in due if is_due(it)]
-    found = ready_to_trim(look_inside(session, Subjects(due, []), inspector).candidates) if due else []
-    for it in found:
-        if not (it.caches and it.caches.paths) or obstacle_on(Ground.TRIMMED, it, now):
-            note_look(session, it, now)
-    _warn_of_spared(session, found)
+    due = read_each(session, partial(with_dated_files, session), list(filter(is_due, candidates)))
+    if not (due := list(filter(is_due, due))):
+        return []
+    scans = scan_for_processes(session, [Path(candidate.target) for candidate in due])
+    found = inspect_for_trim(session, repos, add_processes(session, due, scans, now), now, by_hand=False)
+    for candidate in found:
+        if not cache_paths(candidate) or trim_obstacle(candidate, now):
+            note_look(session, candidate, now)
     return found
 
 
-def named_for_trimming(
-    session: Session, subjects: Subjects, inspector: Inspector, idle: float | None
+def inspect_for_trim(
+    session: Session, repos: Sequence[Repo], candidates: Sequence[Candidate], now: float, by_hand: bool
 ) -> list[Candidate]:
-    """Their files are dated too, as a cache may hold the newest."""
-    found = ready_to_trim(look_inside(session, subjects, inspector, idle).candidates)
-    _warn_of_spared(session, found)
-    return each_readable(session, lambda it: _dated(session, it) if it.caches and it.caches.paths else it, found)
+    """Adds the caches of each worktree, and all that could keep them."""
+    inspector = Inspector(session, repos, now, thorough=True, for_trim=True)
+    found = ready_to_trim(inspect_worktrees(session, inspector, candidates))
+    _warn_of_spared(session, found, by_hand)
+    return found
 
 
-def _dated(session: Session, candidate: Candidate) -> Candidate:
-    return candidate if candidate.files_dated else with_newest_write(candidate, session.memos)
+def with_dated_files(session: Session, candidate: Candidate) -> Candidate:
+    return candidate if candidate.inspected.files_dated else with_newest_write(candidate, session.memos)
 
 
-def _warn_of_spared(session: Session, candidates: Sequence[Candidate]) -> None:
+def _warn_of_spared(session: Session, candidates: Sequence[Candidate], by_hand: bool) -> None:
     """Of what looks like a cache but stays. A policy gives each warning once."""
     for it in candidates:
-        if it.caches and it.caches.spared:
-            text = f"in {it.target}, {'; '.join(it.caches.spared[:_MOST_NAMED])}."
+        if it.inspected.caches and it.inspected.caches.spared:
+            text = f"in {it.target}, {'; '.join(it.inspected.caches.spared[:_MOST_NAMED])}."
             key = f"spared {it.target}"
-            if it.trimmed_by_hand or session.memos.get(key, str) != text:
+            if by_hand or session.memos.get(key, str) != text:
                 session.warnings.append(text)
             if not session.is_read_only:
                 session.memos.put(key, text)
@@ -84,30 +88,36 @@ def note_look(session: Session, candidate: Candidate, now: float) -> None:
 def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Without the caches that cannot be moved, and with the programs that run from the others."""
     movable = list(map(with_movable_caches, candidates))
-    users = find_processes((path for it in movable for path in _paths(it)), closely=True)
+    users = find_processes((path for it in movable for path in cache_paths(it)), closely=True)
 
     def with_more_users(it: Candidate, known: ProcessScan) -> Candidate:
-        more = (process for path in _paths(it) for process in users[path].processes)
-        return replace(it, users=replace(known, processes=tuple(dict.fromkeys((*known.processes, *more)))))
+        more = (process for path in cache_paths(it) for process in users[path].processes)
+        return it.with_inspected(processes=replace(known, processes=tuple(dict.fromkeys((*known.processes, *more)))))
 
-    return [with_more_users(it, it.users) if it.users else it for it in movable]
+    return [with_more_users(it, it.inspected.processes) if it.inspected.processes else it for it in movable]
 
 
-def _paths(candidate: Candidate) -> list[Path]:
-    return [Path(candidate.target, path) for path in candidate.caches.paths] if candidate.caches else []
+def cache_paths(candidate: Candidate) -> list[Path]:
+    return (
+        [Path(candidate.target, path) for path in candidate.inspected.caches.paths]
+        if candidate.inspected.caches
+        else []
+    )
 
 
 def with_movable_caches(it: Candidate) -> Candidate:
-    if it.caches is None:
+    if it.inspected.caches is None:
         return it
     tree = Path(it.target)
-    if it.caches.paths and not _has_somewhere_to_go(tree, it.repo.git_dir):
+    if it.inspected.caches.paths and not _has_somewhere_to_go(tree, it.repo.git_dir):
         why = f"its caches stay, as they can be renamed neither into the trash nor into {tree.parent}"
-        return replace(it, caches=Caches(spared=(why,)))
-    fixed = {path for path in it.caches.paths if not _may_move(tree / path)}
+        return it.with_inspected(caches=Caches(spared=(why,)))
+    fixed = {path for path in it.inspected.caches.paths if not _may_move(tree / path)}
     spared = (f"{path} stays, as this user may not move it (a container may have made it)" for path in sorted(fixed))
-    movable = tuple(sorted({*it.caches.paths} - fixed))
-    return replace(it, caches=replace(it.caches, paths=movable, spared=(*it.caches.spared, *spared)))
+    movable = tuple(sorted({*it.inspected.caches.paths} - fixed))
+    return it.with_inspected(
+        caches=replace(it.inspected.caches, paths=movable, spared=(*it.inspected.caches.spared, *spared))
+    )
 
 
 def _has_somewhere_to_go(tree: Path, git_dir: Path) -> bool:

@@ -2,22 +2,19 @@
 
 from pathlib import Path
 
-from cleanupd.actions.custody import lock_repo
 from cleanupd.actions.lineage.commit import commit_now
 from cleanupd.actions.recover import recover
-from cleanupd.model.request import Request
-from cleanupd.observe.gather import locate_repos, observe_repos
-from cleanupd.session import Session
+from cleanupd.observe.repos import locate_repos, observe_repos
+from cleanupd.session import Session, lock_repo
 from cleanupd.text import some
 
 
 def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
     """The number of folders, for each repo that got a commit."""
-    request = Request(repos=repos)
-    sites = locate_repos(session, request)
+    sites = locate_repos(session, repos=repos)
     committed = {}
     recover(session, [site.git_dir for site in sites])
-    for repo in observe_repos(session, sites, request):
+    for repo in observe_repos(session, sites):
         with session.reporting_errors(f"cannot commit in {repo.path}") as boundary, lock_repo(session, repo.git_dir):
             commit = commit_now(session.git, repo)
         if boundary.error:

@@ -107,7 +107,7 @@ def _unpushed(session: Session, repo: Repo) -> dict[str, int]:
 
 def _of_worktree(candidate: Candidate, usage: Usage, reason: str | None, unpushed: int, now: float) -> Holding:
     tree = Path(candidate.target)
-    candidate = replace(candidate, last_active=max(candidate.last_active, usage.newest))
+    candidate = candidate.with_inspected(last_active=max(candidate.last_active, usage.newest))
     verb, obstacle = way_to_free(candidate, reason, usage, now)
     return Holding(
         str(candidate.repo.path),
@@ -124,13 +124,13 @@ def _of_worktree(candidate: Candidate, usage: Usage, reason: str | None, unpushe
 
 
 def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
-    contents = candidate.contents
+    contents = candidate.inspected.contents
     parts = []
     if contents and (changes := len(contents.changed) + len(contents.untracked)):
         parts.append(count(changes, "uncommitted change"))
     if unpushed:
         parts.append(count(unpushed, "unpushed commit"))
-    if ignored := len(candidate.ignored_work or ()):
+    if ignored := len(candidate.inspected.ignored_work or ()):
         parts.append(f"{'at least ' * (ignored == MOST_FOUND)}{count(ignored, 'ignored file')}")
     if contents and contents.lineage:
         parts.append(count(len(contents.lineage), "lineage folder"))

@@ -10,15 +10,16 @@ from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.entry import Entry, parked_on
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item, Reason
-from cleanupd.model.request import Request
-from cleanupd.observe.gather import locate_repos, observe
+from cleanupd.model.sweep import Request
+from cleanupd.observe.repos import locate_repos
+from cleanupd.observe.survey import observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
 from cleanupd.operations.trash import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.chores import retention_start
-from cleanupd.policy.grounds import waived_by
 from cleanupd.policy.plan import Plan, decide
-from cleanupd.policy.rules import Rule, Subject
+from cleanupd.policy.rules import FORGE_UNKNOWN, Rule, Subject
+from cleanupd.policy.worktree_rules import rules_for
 from cleanupd.session import Session
 from cleanupd.system.platforms import current as platform
 from cleanupd.text import ago, span, to_iso
@@ -43,7 +44,7 @@ class Explanation:
 def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
     request = Request(targets=(text,), repos=repos, dry_run=True, thorough=True)
     try:
-        facts = observe(session, locate_repos(session, request), request)
+        facts = observe(session, locate_repos(session, request.targets, repos), request)
     except UnknownTarget:
         return _gone(session, text, repos)
     now = facts.now
@@ -60,8 +61,8 @@ def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
         if parked := parked_on(entries, candidate.target):
             return _in_trash(session, parked[-1])
     decision = plan.removals[0]
-    ground = decision.subject.ground if decision.goes else None
-    rules = [rule for rule in worktree_rules.RULES if not (ground and rule in waived_by(ground, candidate))]
+    ground = decision.subject.requested.ground if decision.goes else None
+    rules = rules_for(ground, candidate) if ground else worktree_rules.RULES
     checks = [*_checks(rules, candidate, now), *_last_failure(session, items[0])]
     return Explanation(items[0], _describe(candidate), checks, _afterword(plan, now))
 
@@ -116,9 +117,10 @@ def _last_record(session: Session, text: str) -> Explanation:
 def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> list[RuleResult]:
     checks = []
     for rule in rules:
-        if detail := rule.check(subject, now):
-            checks.append(RuleResult(False, rule.reason, detail, rule.advice))
-        elif rule.reason == Reason.FORGE_UNKNOWN and subject.proof and subject.proof.finished:
+        verdict = rule.check(subject, now)
+        if verdict and isinstance(verdict, str):
+            checks.append(RuleResult(False, rule.reason, verdict, rule.advice))
+        elif rule is FORGE_UNKNOWN and subject.proof and subject.proof.finished:
             checks.append(RuleResult(True, "proof", subject.proof.detail))
         elif rule.passes and (rule.reason != Reason.RECENT or (subject.proof and subject.proof.finished)):
             checks.append(RuleResult(True, rule.reason, rule.passes))

@@ -16,8 +16,7 @@ from cleanupd.git.layout import common_git_dir
 from cleanupd.git.run import Git
 from cleanupd.locations import absolute
 from cleanupd.model.repo import Repo
-from cleanupd.observe.lineage import active_folders
-from cleanupd.observe.repos import ROOT_DEPTH, RepoFinder, read_repos, search_root, top_around
+from cleanupd.observe.repos import ROOT_DEPTH, RepoFinder, active_folders, read_repos, search_root, top_around
 from cleanupd.observe.tracking import tracked_names
 from cleanupd.paths import real_path
 from cleanupd.text import is_utf8, printable

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cleanupd.actions.hooks import run_after_sweep
 from cleanupd.actions.lineage.copies import archived_as
 from cleanupd.config.load import load_config
 from cleanupd.errors import UsageError
@@ -15,15 +16,14 @@ from cleanupd.model.facts import PullRef
 from cleanupd.model.questions import PullNumbered
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Report
-from cleanupd.model.request import Handover, Request
-from cleanupd.observe.gather import locate_repos, observe_repos
-from cleanupd.observe.repos import top_around
+from cleanupd.model.sweep import Handover, Request
+from cleanupd.observe.repos import locate_repos, observe_repos, top_around
 from cleanupd.operations.marking import parse_pull, record_registration
 from cleanupd.paths import real_path
 from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
 from cleanupd.session import Session, Setup, open_session
 from cleanupd.summary.artifacts import SUMMARY_STEM
-from cleanupd.sweeper import announce, sweep
+from cleanupd.sweeper import sweep
 from cleanupd.system.signals import Deadline
 
 # The node returns within 30 s. The lock and the forge share the first part; after the second no action is begun.
@@ -51,8 +51,8 @@ def hand_over(
     name = f"{issue}-testing"
 
     with open_session(setup) as session:
-        sites = locate_repos(session, Request(repos=(str(checkout),)))
-        repos = observe_repos(session, sites, Request())
+        sites = locate_repos(session, repos=[str(checkout)])
+        repos = observe_repos(session, sites)
         if not repos:
             return HandoverResult(False, "", session.errors)
         pull = _pull(session, state.get("pr_url"))
@@ -60,7 +60,7 @@ def hand_over(
         handover = Handover(checkout, name, worktree, pull, _percentage(state.get("coverage_target")))
         report = sweep(session, sites, Request(handover=handover))
         merged, problems = _is_merged(session, pull)
-    report = announce(session, list(sites), report)
+    report = run_after_sweep(session, sites, report)
     return HandoverResult(
         merged, _summary_path(repos[0], name, report), list(dict.fromkeys((*report.errors, *problems)))
     )

@@ -1,25 +1,26 @@
 """Holds and registrations."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from cleanupd.actions.custody import adopt_holds, lock_repo
+from cleanupd.actions.carry_out import adopt_holds
 from cleanupd.actions.lineage.commit import let_move_again
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.ledger.state import change_marks, read_marks, remember_repos
 from cleanupd.locations import spellings
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.model.request import Request
 from cleanupd.model.state import Mark
-from cleanupd.observe.gather import locate_repos, marks_by_repo, observe_repos
+from cleanupd.observe.candidates import marks_by_repo
+from cleanupd.observe.repos import locate_repos, observe_repos
 from cleanupd.observe.targets import Target, UnknownTarget, resolve_target
-from cleanupd.session import Session
+from cleanupd.session import Session, lock_repo
 from cleanupd.trash.notes import list_holds, set_hold
 
 
 def find_target(session: Session, text: str, repos: tuple[str, ...] = ()) -> Target:
-    return resolve_target(text, _read_repos(session, Request(targets=(text,), repos=repos)))
+    return resolve_target(text, _read_repos(session, [text], repos))
 
 
 def hold(session: Session, target: Target) -> None:
@@ -30,7 +31,7 @@ def hold(session: Session, target: Target) -> None:
 
 def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, bool]:
     """The target's name, and whether it was held."""
-    found = _read_repos(session, Request(targets=(text,), repos=repos))
+    found = _read_repos(session, [text], repos)
     for repo, marks in zip(found, marks_by_repo(session, found).values(), strict=True):
         if marks.holds:
             with lock_repo(session, repo.git_dir):
@@ -76,7 +77,7 @@ def register(session: Session, text: str, url: str, issue: int | None) -> tuple[
 
 def unregister(session: Session, path: str) -> str:
     """Drops a repo's registrations, so that it is swept only if the config names it."""
-    repos = _read_repos(session, Request(repos=(path,)))
+    repos = _read_repos(session, [], [path])
     name = str(repos[0].path)
     change_marks(
         session.ledger, drop=[m for m in read_marks(session.ledger) if (m.type, m.repo) == ("registration", name)]
@@ -87,10 +88,10 @@ def unregister(session: Session, path: str) -> str:
 
 def parse_pull(session: Session, url: str) -> PullRef:
     # The URL is not quoted back: it may hold credentials.
-    pull = session.forges.hosts.pull_of_url(url)
+    pull = session.hosts.pull_of_url(url)
     if pull is None:
         raise UsageError("that is not the URL of a PR. Write one like https://github.com/OWNER/REPO/pull/12.")
-    if not session.forges.hosts.knows(pull.repo.host):
+    if not session.hosts.knows(pull.repo.host):
         raise UsageError(f"{pull.repo.host} is not a known forge. Add a [[forge]] for it to the config.")
     return pull
 
@@ -102,8 +103,8 @@ def record_registration(session: Session, repo: Repo, tree: Worktree, pull: Pull
     change_marks(session.ledger, add=[mark], drop=[earlier] if earlier else [])
 
 
-def _read_repos(session: Session, request: Request) -> list[Repo]:
-    repos = observe_repos(session, locate_repos(session, request), request)
+def _read_repos(session: Session, targets: Sequence[str], paths: Sequence[str]) -> list[Repo]:
+    repos = observe_repos(session, locate_repos(session, targets, paths), bool(targets))
     if session.errors:
         raise CleanupdError(session.errors[0])
     return repos

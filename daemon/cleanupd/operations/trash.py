@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from cleanupd.actions.custody import lock_repo
 from cleanupd.actions.kinds.base import hold
 from cleanupd.actions.maintenance import do_chores
 from cleanupd.actions.recover import recover
@@ -23,7 +22,7 @@ from cleanupd.observe.reach import all_entries, locate_all_repos
 from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.targets import ambiguous_number, as_action, recorded_targets, resolve_entry
 from cleanupd.policy.chores import Chore, retention_start, without_parked
-from cleanupd.session import Session
+from cleanupd.session import Session, lock_repo
 from cleanupd.system.platforms import current as platform
 from cleanupd.text import some
 from cleanupd.trash import store

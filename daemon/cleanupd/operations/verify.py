@@ -6,9 +6,9 @@ from functools import partial
 from cleanupd.actions.kinds.lookup import check_is_sound
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.report import Item, Reason
-from cleanupd.model.request import Request
-from cleanupd.observe.gather import locate_repos
+from cleanupd.model.sweep import Request
 from cleanupd.observe.reach import all_entries
+from cleanupd.observe.repos import locate_repos
 from cleanupd.observe.stuck import find_troubles
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import sweep
@@ -30,7 +30,7 @@ class Verification:
 def verify(setup: Setup, repos: tuple[str, ...]) -> Verification:
     request = Request(repos=repos, dry_run=True)
     with open_session(setup) as session:
-        sites = locate_repos(session, request)
+        sites = locate_repos(session, repos=repos)
         report = sweep(session, sites, request)
         unreadable: list[str] = []
         troubles = find_troubles(

@@ -5,7 +5,8 @@ import shlex
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Ground, Reason
 from cleanupd.model.usage import Usage
-from cleanupd.policy.grounds import obstacle_on
+from cleanupd.policy.trims import trim_obstacle
+from cleanupd.policy.worktree_rules import judge_on
 from cleanupd.text import ago, count, some, span
 
 _LIVE_FOR = 86400
@@ -15,14 +16,14 @@ _GIVEN_UP = (Reason.PR_CLOSED, Reason.MISSING)
 _UNFINISHED = (Reason.UNMERGED_COMMITS, Reason.NOT_ON_TRUNK, Reason.DIRTY)
 
 
-def with_way_out(it: Candidate, reason: Reason, detail: str, now: float) -> str:
+def with_advice(it: Candidate, reason: Reason, detail: str, now: float) -> str:
     if it.tip is None:
         return detail
     park, discard = (f"`cleanupd {verb} {shlex.quote(it.target)}`" for verb in ("park", "discard"))
     keep_or_not = f"{park} puts it away" if it.worktree else f"{discard} drops it"
-    if reason in (Reason.NO_PR, *_GIVEN_UP, *_UNFINISHED) and it.contents and it.contents.immovable:
-        return detail if reason == Reason.DIRTY else f"{detail}, and {'; '.join(it.contents.immovable)}"
-    if reason in (Reason.NO_PR, Reason.PR_CLOSED, *_UNFINISHED) and it.missing_since is not None:
+    if reason in (Reason.NO_PR, *_GIVEN_UP, *_UNFINISHED) and it.inspected.contents and it.inspected.contents.immovable:
+        return detail if reason == Reason.DIRTY else f"{detail}, and {'; '.join(it.inspected.contents.immovable)}"
+    if reason in (Reason.NO_PR, Reason.PR_CLOSED, *_UNFINISHED) and it.is_missing:
         moved = "If it was moved, run `git worktree repair` there"
         return f"{detail}; its directory is missing. {moved}. If not, {discard} ends it"
     if reason == Reason.NO_PR:
@@ -38,18 +39,20 @@ def with_way_out(it: Candidate, reason: Reason, detail: str, now: float) -> str:
 
 def _state(it: Candidate, now: float) -> tuple[str, bool]:
     """In words, and whether it may hold work that exists nowhere else."""
-    contents = it.contents
+    contents = it.inspected.contents
     work = it.proof.work if it.proof else "own"
     uncommitted = len(contents.changed) + len(contents.untracked) + len(contents.faults) if contents else 0
-    if it.users and it.users.processes:
-        names = some([str(process) for process in it.users.processes])
+    if it.inspected.processes and it.inspected.processes.processes:
+        names = some([str(process) for process in it.inspected.processes.processes])
         return f"it is live, used by {names}, so close that first", True
     if it.proof and it.proof.under_review_in:
         return f"it is a checkout of the open PR #{it.proof.under_review_in}", True
-    if not uncommitted and work != "own" and (it.ignored_work or it.agent_session):
-        unseen = f"ignored work: {some(it.ignored_work)}" if it.ignored_work else it.agent_session
+    if not uncommitted and work != "own" and (it.inspected.ignored_work or it.listed.agent_session):
+        unseen = (
+            f"ignored work: {some(it.inspected.ignored_work)}" if it.inspected.ignored_work else it.listed.agent_session
+        )
         return f"git sees no work of its own, but it has {unseen}", True
-    if not uncommitted and (contents or it.worktree is None):
+    if not uncommitted and contents and contents.is_checkout:
         if work == "none":
             return "it is empty", False
         if work == "landed":
@@ -67,10 +70,10 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
 
 def way_to_free(it: Candidate, last_reason: str | None, usage: Usage, now: float) -> tuple[str | None, str | None]:
     """The command that frees a worktree's disk and is least in its user's way; or, if none would work, why not."""
-    if it.missing_since is not None:
+    if it.is_missing:
         return None, "its directory is missing; see `cleanupd why`"
-    may_trim = bool(usage.cache_bytes) and not obstacle_on(Ground.TRIMMED, it, now)
-    if obstacle := obstacle_on(Ground.PARKED, it, now):
+    may_trim = bool(usage.cache_bytes) and not trim_obstacle(it, now)
+    if obstacle := judge_on(Ground.PARKED, it, now).obstacle:
         if may_trim:
             return "trim", None
         return None, obstacle.detail + _REMEDIES.get(obstacle.reason, "")

@@ -1,20 +1,17 @@
 """When a trash entry is compacted or purged."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.model.entry import Entry
-from cleanupd.model.facts import Candidate
-from cleanupd.model.observed import Facts
-from cleanupd.model.report import Item, Reason
-from cleanupd.text import some, to_iso
+from cleanupd.model.report import Item
+from cleanupd.model.sweep import Facts
 
 Chore = Literal["compacted", "purged"]
 
-MOST_PATHS_REPORTED = 20
 _CLOCK_TOLERANCE = 86400
 
 
@@ -71,26 +68,3 @@ def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> flo
 def chore_item(entry: Entry, chore: Chore) -> Item:
     detail = f"the {entry.kind} of action {entry.action}"
     return Item(entry.repo, "trash", entry.target, "planned", chore, detail, entry.pr, entry.issue)
-
-
-def with_ignored_work(item: Item, removed: Candidate, time: float, settings: TrashSettings) -> Item:
-    """Adds a removed worktree's ignored work to its item, with the day on which the purge takes that."""
-    if not removed.ignored_work:
-        return item
-    item = replace(item, ignored_work=removed.ignored_work[:MOST_PATHS_REPORTED])
-    if item.reason == Reason.PARKED:
-        return item
-    return replace(item, detail=f"{item.detail}; {describe_ignored_work(removed.ignored_work, time, settings)}")
-
-
-def describe_ignored_work(paths: Sequence[str], kept_from: float, settings: TrashSettings) -> str:
-    forever = settings.retention == float("inf")
-    fate = "stays in the trash" if forever else f"is purged on {to_iso(kept_from + settings.retention)[:10]}"
-    return f"its ignored work ({some(paths)}) {fate}"
-
-
-def with_set_aside(item: Item, paths: tuple[str, ...]) -> Item:
-    """Adds the files that were saved from a worktree's caches to its item."""
-    if not paths:
-        return item
-    return replace(item, set_aside=paths, detail=f"{item.detail}; set aside {some(paths)}")

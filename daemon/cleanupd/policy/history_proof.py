@@ -36,7 +36,7 @@ def prove_from_history(candidate: Candidate, tip: str, trunks: tuple[tuple[str, 
     found: tuple[str, ...] = (tip,)
     if landing.by_ancestry:
         # So is a branch that was just created, and one that was reset to its trunk and left its work behind.
-        own = own_tip(candidate.reflog)
+        own = own_tip(candidate.listed.reflog)
         if own is None:
             return Proof(False, Reason.NO_PR, "it has no commits of its own", work="none", found_in_trunk=found)
         if (landing := answers.value(WhereLanded(git_dir, own, trunks))) is None:

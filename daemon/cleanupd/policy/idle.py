@@ -15,7 +15,7 @@ def due_times(it: Candidate) -> dict[Ground, float]:
     worktree = it.worktree
     proof = it.proof
     # One that is missing may only have been moved, and be in use there.
-    if worktree is None or it.missing_since is not None or it.repo.forge_is_unknown:
+    if worktree is None or it.is_missing or it.repo.forge_is_unknown:
         return {}
     if proof and (proof.reason in _NEVER_IDLE or proof.under_review_in):
         return {}
@@ -24,7 +24,9 @@ def due_times(it: Candidate) -> dict[Ground, float]:
     waits = {Ground.EMPTY: settings.idle.empty, Ground.IDLE: settings.idle.park}
     if proof and proof.work != "none":
         del waits[Ground.EMPTY]
-    return {ground: it.last_active + max(wait, it.grace) for ground, wait in waits.items() if wait < float("inf")}
+    return {
+        ground: it.last_active + max(wait, it.requested.grace) for ground, wait in waits.items() if wait < float("inf")
+    }
 
 
 def is_due(moment: float, it: Candidate, now: float) -> bool:
@@ -32,11 +34,11 @@ def is_due(moment: float, it: Candidate, now: float) -> bool:
     return moment <= now or moment == it.last_active
 
 
-def wait_before_trim(it: Candidate) -> float:
+def wait_before_trim(it: Candidate, on_full_disk: bool) -> float:
     """Infinite if no policy covers it."""
-    if it.worktree is None or it.missing_since is not None or _is_spared(it):
+    if it.worktree is None or it.is_missing or _is_spared(it):
         return float("inf")
-    return it.grace if it.on_full_disk else max(it.repo.settings.idle.trim, it.grace)
+    return it.requested.grace if on_full_disk else max(it.repo.settings.idle.trim, it.requested.grace)
 
 
 def has_been_idle(it: Candidate, wait: float, now: float) -> bool:

@@ -5,12 +5,14 @@ from cleanupd.model.repo import ARCHIVE_BRANCH, Repo, Worktree
 from cleanupd.model.report import Reason
 from cleanupd.policy.rules import (
     FORGE_UNKNOWN,
-    HELD,
-    UNREADABLE,
+    HOLD_ADVICE,
+    IS_FINISHED,
+    UNREADABLE_ADVICE,
     Rule,
-    describe_mounts,
-    describe_processes,
-    describe_repos,
+    Verdict,
+    check_mounts,
+    check_nested_repos,
+    check_processes,
     rule,
     unproved,
     within_grace,
@@ -21,52 +23,73 @@ pr_open = unproved(Reason.PR_OPEN, "It is archived once that PR is merged and th
 issue_open = unproved(Reason.ISSUE_OPEN, "It is archived once the issue is closed.")
 
 
+@rule(Reason.HELD, "not held", HOLD_ADVICE)
+def held(folder: Folder, now: float) -> Verdict:
+    return "held by `hold` or `undo`" if folder.held else None
+
+
+@rule(Reason.UNREADABLE, "", UNREADABLE_ADVICE, needs_person=True)
+def unreadable(folder: Folder, now: float) -> Verdict:
+    return folder.unreadable
+
+
 @rule(Reason.RECENT, "quiet for the whole grace", "It is archived once it has been quiet for the grace.")
-def recent(it: Folder, now: float) -> str | None:
-    if not (it.proof and it.proof.finished):
+def recent(folder: Folder, now: float) -> Verdict:
+    if not (folder.proof and folder.proof.finished):
         return None
-    return within_grace([(it.proof.at or 0, "completed"), (it.newest, "last written")], it.grace, now)
+    return within_grace([(folder.proof.at or 0, "completed"), (folder.newest, "last written")], folder.grace, now)
 
 
 @rule(Reason.IN_USE, "no process is using it", "Close those processes.", needs_person=True)
-def in_use(it: Folder, now: float) -> str | None:
-    return describe_processes(it.users)
+def in_use(folder: Folder, now: float) -> Verdict:
+    return check_processes(folder.processes)
 
 
 @rule(Reason.NESTED_REPO, "no worktree lies inside", "Move that worktree out.", needs_person=True)
-def nested_repo(it: Folder, now: float) -> str | None:
-    return describe_repos(it.interior)
+def nested_repo(folder: Folder, now: float) -> Verdict:
+    return check_nested_repos(folder.tree_scan)
 
 
 @rule(Reason.MOUNT, "no mount lies inside", "Unmount it.", needs_person=True)
-def mount(it: Folder, now: float) -> str | None:
-    return describe_mounts(it.interior)
+def mount(folder: Folder, now: float) -> Verdict:
+    return check_mounts(folder.tree_scan)
 
 
 @rule(Reason.AWAITING_MERGE, "", f"Push or merge the branch {ARCHIVE_BRANCH}, and update the checkout.")
-def awaiting_merge(it: Folder, now: float) -> str | None:
-    return it.awaiting
+def awaiting_merge(folder: Folder, now: float) -> Verdict:
+    return folder.awaiting
 
 
 @rule(Reason.TRACKED, "git is not in the way", "It moves once the cause is gone.")
-def tracked(it: Folder, now: float) -> str | None:
-    if not it.tracked:
+def tracked(folder: Folder, now: float) -> Verdict:
+    if not folder.tracked:
         return None
-    if it.repo.settings.lineage.tracked == "skip":
+    if folder.repo.settings.lineage.tracked == "skip":
         return 'git tracks it, and lineage.tracked is "skip"'
-    if it.returned_by_git:
+    if folder.returned_by_git:
         return "it is back after its move, as by a stash or reset; `cleanupd release TARGET...` lets it move again"
     # A folder in a linked worktree is only copied, and the branch disturbs no checkout either.
-    moves = it.checkout == it.repo.primary and not it.goes_by_branch
-    problem = it.objection or (moves and why_not_movable(it.repo, it.checkout, it.operation))
+    moves = folder.checkout == folder.repo.primary and not folder.goes_by_branch
+    problem = folder.objection or (moves and why_not_movable(folder.repo, folder.checkout, folder.operation))
     return f"git tracks it, and {problem}" if problem else None
 
 
-# In the order in which they are reported, and by the facts that they need.
-CHEAP: tuple[Rule[Folder], ...] = (HELD, UNREADABLE)
-PROOF: tuple[Rule[Folder], ...] = (FORGE_UNKNOWN, no_issue, pr_open, issue_open)
-CONTENTS = (recent, in_use, nested_repo, mount, awaiting_merge, tracked)
-RULES = (*CHEAP, *PROOF, *CONTENTS)
+# In the order in which they are reported.
+RULES: tuple[Rule[Folder], ...] = (
+    held,
+    unreadable,
+    FORGE_UNKNOWN,
+    no_issue,
+    pr_open,
+    issue_open,
+    IS_FINISHED,
+    recent,
+    in_use,
+    nested_repo,
+    mount,
+    awaiting_merge,
+    tracked,
+)
 
 
 def why_not_movable(repo: Repo, checkout: Worktree, operation: str | None) -> str | None:

@@ -41,7 +41,7 @@ def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
     if tip is None:
         return Proof(False, Reason.NO_PR, "it has no commits")
     if candidate.on_trunk:  # which has no PR of its own, so only its commit is looked up
-        candidate = replace(candidate, branch=None, reflog=())
+        candidate = replace(candidate, branch=None).with_listed(reflog=())
     try:
         if repo.asks_no_forge:
             return prove_from_history(candidate, tip, repo.all_trunks, answers)
@@ -85,8 +85,8 @@ def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
     repo = candidate.repo
     branch = candidate.branch
     questions: list[Nomination] = []
-    if candidate.registered:
-        questions.append(PullNumbered(candidate.registered.repo, candidate.registered.number))
+    if candidate.listed.registered:
+        questions.append(PullNumbered(candidate.listed.registered.repo, candidate.listed.registered.number))
     if branch is None:
         return [*questions, *(PullsAtCommit(name, tip) for name in repo.forge_repos)]
 
@@ -96,7 +96,7 @@ def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
         fitting = [it for it in repo.remotes if it.on_known_forge and it.pull_refs == numbered[1]]
         homes = [it for it in fitting if it.name == repo.setting(f"branch.{branch}.remote")] or fitting
         questions += dict.fromkeys(PullNumbered(home.repo, int(numbered[2])) for home in homes)
-    elif upstream.startswith("refs/heads/") and own_tip(candidate.reflog):
+    elif upstream.startswith("refs/heads/") and own_tip(candidate.listed.reflog):
         # With no commits of its own, a branch that was just cut from a merged one would pass for it.
         pushed_as = upstream.removeprefix("refs/heads/")
         if pushed_as != branch and not repo.is_trunk(pushed_as):
@@ -130,7 +130,7 @@ def _under_another_name(
 ) -> Proof:
     """As after `push origin HEAD:other`, or for a helper's branch that was merged into the PR's."""
     repo = candidate.repo
-    own = own_tip(candidate.reflog)
+    own = own_tip(candidate.listed.reflog)
     has_own_commits = own == tip or (own and not answers.value(HasCommitsBeyond(repo.git_dir, own, (tip,))))
     # Otherwise no PR that is found so is its own, and only the idle policies care what has become of its tip.
     may_be_its_pr = has_own_commits and so_far.reason != Reason.NOT_ON_TRUNK
@@ -144,7 +144,7 @@ def _under_another_name(
         if has_own_commits or at_its_head:
             return replace(so_far, under_review_in=still_open.pr)
     # No reflog, as having once been at another PR's head proves nothing.
-    proof = judge(replace(candidate, reflog=()), tip, nominees(replies), answers)
+    proof = judge(candidate.with_listed(reflog=()), tip, nominees(replies), answers)
     if not may_be_its_pr:
         return replace(so_far, work="none") if proof.finished else so_far
     closed_at_tip = any(it.pull.state == "closed" and it.pull.head == tip for it in nominees(replies))
@@ -159,7 +159,7 @@ def _pulls_by_tip(candidate: Candidate, tip: str, repos: list[RepoName], answers
     holders = answers.value(which) if repo.remote_branches else ()
     names = dict.fromkeys(repo.name_on_its_remote(name) for name in holders if name not in repo.remote_trunks)
     others = [name for name in names if name not in (candidate.branch, "HEAD") and is_utf8(name)][:_MOST_OTHER_NAMES]
-    former = tuple(commit for commit in own_tips(candidate.reflog) if commit != tip)
+    former = tuple(commit for commit in own_tips(candidate.listed.reflog) if commit != tip)
     questions: list[Nomination] = [PullsWithCommit(name, tip, former) for name in repos]
     return _without_trunks(_ask([*questions, *(PullsOfBranch(name, b) for name in repos for b in others)], answers))
 
@@ -174,7 +174,7 @@ def _rebased(candidate: Candidate, tip: str, nominated: list[Nominee], answers: 
     pull = max(merged, key=lambda it: it.merged_at)
     # A reviewer may have added to it, so that its changes are only a part of what landed. But if the PR's head was
     # made here, it is the user who has since taken the rest out.
-    may_be_a_part = all(step.new != pull.head for step in candidate.reflog)
+    may_be_a_part = all(step.new != pull.head for step in candidate.listed.reflog)
     as_a_part = ChangesInTrunk(repo.git_dir, tip, (), trunks, pull.merged_at)
     try:
         whole = prove_from_history(candidate, tip, trunks, answers)

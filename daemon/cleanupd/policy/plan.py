@@ -6,19 +6,21 @@ from pathlib import Path
 from typing import Any, Generic
 
 from cleanupd.config.schema import TrashSettings
-from cleanupd.errors import describe
+from cleanupd.errors import ErrorBoundary
 from cleanupd.model.facts import Candidate, Dependent, Folder, Process, ProcessScan
-from cleanupd.model.observed import Facts
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Ground, Item, Kind, Outcome, Reason, Upcoming
+from cleanupd.model.sweep import Facts
 from cleanupd.policy import lineage_rules, worktree_rules
-from cleanupd.policy.advice import with_way_out
+from cleanupd.policy.advice import with_advice
 from cleanupd.policy.chores import DueChore, chores_due
-from cleanupd.policy.grounds import grounds_for, obstacle_on
 from cleanupd.policy.idle import due_times
-from cleanupd.policy.rules import STUCK, Obstacle, Rule, Subject, first_obstacle
+from cleanupd.policy.rules import STUCK, Judgement, Obstacle, Rule, Subject, apply_rules
 from cleanupd.policy.trims import Trim, decide_trims
-from cleanupd.text import ago, count, span
+from cleanupd.policy.worktree_rules import judge_on, open_grounds, rules_for
+from cleanupd.text import ago, count, some, span, to_iso
+
+MOST_PATHS_REPORTED = 20
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,10 @@ class Decision(Generic[Subject]):
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    chores: tuple[DueChore, ...]
-    folders: tuple[Decision[Folder], ...]
-    removals: tuple[Decision[Candidate], ...]
-    trims: tuple[Trim, ...]
+    chores: tuple[DueChore, ...] = ()
+    folders: tuple[Decision[Folder], ...] = ()
+    removals: tuple[Decision[Candidate], ...] = ()
+    trims: tuple[Trim, ...] = ()
 
     def upcoming(self, repo: Repo, now: float) -> list[Upcoming]:
         """What the `[idle]` policies will take next, if nothing happens in it meanwhile."""
@@ -62,34 +64,43 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
     return Plan(
         tuple(chores_due(facts, trash)),
         tuple(_or_failed(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
-        tuple(_decide_removals(facts.candidates, now, stop_processes)),
+        tuple(decide_removals(facts.candidates, now, stop_processes)),
         tuple(decide_trims(facts.to_trim, now)),
     )
 
 
-def _decide_removals(candidates: Sequence[Candidate], now: float, stop_processes: bool) -> list[Decision[Candidate]]:
-    """Whether one goes can depend on whether others do. Those that others need come last."""
+def decide_removals(
+    candidates: Sequence[Candidate], now: float, stop_processes: bool = False
+) -> list[Decision[Candidate]]:
+    """Decides on candidates together, as one that stays can keep another. Those that others need come last."""
 
-    def decide_on(candidate: Candidate, **facts: Any) -> Decision[Candidate]:
-        return _or_failed(replace(candidate, **facts), lambda it: decide_removal(it, now, stop_processes))
+    def decide_on(candidate: Candidate) -> Decision[Candidate]:
+        return _or_failed(candidate, lambda it: decide_removal(it, now, stop_processes))
 
-    alone = [decide_on(candidate, dependents=()) for candidate in candidates]
-    judged = list(zip(candidates, alone, strict=True))
-    needs = {it.worktree.path: it.dependents for it, decision in judged if it.worktree and decision.goes}
+    alone = [(candidate, decide_on(without_dependents(candidate))) for candidate in candidates]
+    needs = {it.worktree.path: it.inspected.dependents or () for it, decision in alone if it.worktree and decision.goes}
     going = free_to_go(needs)
     # A repo with no primary checkout keeps its oldest worktree, if all would go.
     last = set()
-    for checkouts in {it.repo.only_checkouts for it in candidates}:
+    for checkouts in {candidate.repo.only_checkouts for candidate in candidates}:
         if checkouts and going.issuperset(checkouts):
             last.add(checkouts[0])
     going = free_to_go({path: needs[path] for path in going - last})
+
     decisions = []
-    for candidate, decision in sorted(judged, key=lambda pair: bool(pair[0].dependents)):
-        if candidate.worktree and (candidate.dependents or candidate.worktree.path in last):
-            staying = tuple(it for it in candidate.dependents if it.owner not in going)
-            decision = decide_on(candidate, dependents=staying, last_to_stay=candidate.worktree.path in last)
+    for candidate, decision in sorted(alone, key=lambda pair: bool(pair[0].inspected.dependents)):
+        dependents = candidate.inspected.dependents or ()
+        if candidate.worktree and (dependents or candidate.worktree.path in last):
+            staying = tuple(dependent for dependent in dependents if dependent.owner not in going)
+            decision = decide_on(
+                candidate.with_inspected(dependents=staying, last_to_stay=candidate.worktree.path in last)
+            )
         decisions.append(decision)
     return decisions
+
+
+def without_dependents(candidate: Candidate) -> Candidate:
+    return candidate.with_inspected(dependents=()) if candidate.inspected.dependents else candidate
 
 
 def free_to_go(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
@@ -101,39 +112,43 @@ def free_to_go(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
 
 
 def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject]]) -> Decision[Subject]:
-    try:
+    with ErrorBoundary() as boundary:
         return decide_on(subject)
-    except Exception as error:
-        return Decision(subject, _item(subject, "failed", Reason.UNREADABLE, describe(error)))
+    return Decision(subject, _item(subject, "failed", Reason.UNREADABLE, boundary.error))
 
 
 def decide_removal(candidate: Candidate, now: float, stop_processes: bool = False) -> Decision[Candidate]:
-    users = candidate.users or ProcessScan()
-    may_stop = stop_processes and not users.incomplete and not any(process.ours for process in users.processes)
-    to_stop = tuple(process for process in users.processes if may_stop and process.stoppable)
-    # Processes are ended only if they alone keep it. One that is spared may end with them, as a parent shell does.
-    judged = replace(candidate, users=ProcessScan()) if to_stop else candidate
+    """Lets a candidate go on the first ground whose rules it passes, or else says what keeps it."""
+    to_stop = _processes_to_stop(candidate.inspected.processes) if stop_processes else ()
     obstacles = []
-    for ground in grounds_for(candidate, now):
-        if obstacle := obstacle_on(ground, judged, now):
-            obstacles.append(obstacle)
+    for ground in open_grounds(candidate, now):
+        # Processes are ended only if they alone keep it. One that is spared may end with them, as a parent shell does.
+        rules = [each for each in rules_for(ground, candidate) if not (to_stop and each is worktree_rules.in_use)]
+        judgement = apply_rules(rules, candidate, now)
+        if judgement.obstacle:
+            obstacles.append(judgement.obstacle)
             continue
-        _insist_on_evidence(candidate, ground)
+        _check_is_complete(candidate, judgement)
         going = _going_on(ground, candidate)
         return Decision(going, _item(going, "planned", ground.reason, _why_it_goes(going, now)), to_stop)
-    # What stops the most lenient ground is what keeps it.
-    reported = obstacles[0]
-    for obstacle in obstacles[1:]:
-        if obstacle.reason != Reason.DIRTY:  # which there only says that it is not empty
-            reported = obstacle
-    return Decision(candidate, _kept(candidate, reported, now))
+
+    # The most lenient ground gives the reason, unless that is `dirty`, which there only says that it is not empty.
+    lenient = [obstacle for obstacle in obstacles[1:] if obstacle.reason != Reason.DIRTY]
+    return Decision(candidate, _kept(candidate, lenient[-1] if lenient else obstacles[0], now))
+
+
+def _processes_to_stop(scan: ProcessScan | None) -> tuple[Process, ...]:
+    if scan is None or scan.incomplete or any(process.ours for process in scan.processes):
+        return ()
+    return tuple(process for process in scan.processes if process.stoppable)
 
 
 def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
-    if obstacle := first_obstacle(lineage_rules.RULES, folder, now):
-        return Decision(folder, _kept(folder, obstacle, now))
-    if not (folder.proof and folder.proof.finished and folder.users and folder.interior):
-        raise AssertionError(f"{folder.target} was not fully observed")
+    judgement = apply_rules(lineage_rules.RULES, folder, now)
+    if judgement.obstacle:
+        return Decision(folder, _kept(folder, judgement.obstacle, now))
+    _check_is_complete(folder, judgement)
+    assert folder.proof
     return Decision(folder, _item(folder, "planned", folder.proof.reason, folder.proof.detail))
 
 
@@ -151,21 +166,17 @@ def rule_for(kind: Kind, reason: str) -> Rule[Any] | None:
     return next((rule for rule in (*rules, STUCK) if rule.reason == reason), None)
 
 
-def _insist_on_evidence(it: Candidate, ground: Ground) -> None:
-    """Rules pass over facts that were not gathered, so a slip in observing must not read as "nothing keeps it"."""
-    looked_inside = it.worktree is None or bool(it.users and it.interior and it.contents)
-    proved = ground.by_hand or bool(it.proof and (it.proof.finished or ground is not Ground.MERGED))
-    dated = it.files_dated or ground not in (Ground.EMPTY, Ground.IDLE)
-    searched = it.ignored_work is not None or ground is not Ground.EMPTY
-    if not (looked_inside and proved and dated and searched):
-        raise AssertionError(f"{it.target} was not fully observed")
+def _check_is_complete(subject: Candidate | Folder, judgement: Judgement) -> None:
+    """Raises if a rule still lacks a fact, so that a bug in observing never reads as "nothing keeps it"."""
+    if judgement.needs:
+        raise AssertionError(f"{subject.target} was not fully observed")
 
 
 def _upcoming(it: Candidate, now: float) -> Upcoming | None:
-    past_its_grace = replace(it, grace=0)
+    past_its_grace = it.with_requested(grace=0)
     due = []
     for ground, moment in due_times(it).items():
-        if not obstacle_on(ground, past_its_grace, now):
+        if not judge_on(ground, past_its_grace, now).obstacle:
             due.append((moment, str(ground.reason)))
     if not (due and it.proof):
         return None
@@ -173,20 +184,22 @@ def _upcoming(it: Candidate, now: float) -> Upcoming | None:
     return Upcoming(it.target, reason, moment)
 
 
-def _going_on(ground: Ground, it: Candidate) -> Candidate:
-    fingerprint = it.contents.fingerprint if it.contents and ground.takes_unfinished_work else None
-    return replace(it, ground=ground, first_fingerprint=fingerprint)
+def _going_on(ground: Ground, candidate: Candidate) -> Candidate:
+    """Fixes the ground for the second check, and notes the contents that it must find unchanged."""
+    contents = candidate.inspected.contents
+    fingerprint = contents.fingerprint if contents and ground.takes_unfinished_work else ""
+    return candidate.with_requested(ground=ground).with_inspected(first_fingerprint=fingerprint)
 
 
 def _why_it_goes(it: Candidate, now: float) -> str:
-    if it.ground is Ground.MERGED and it.proof:
+    if it.requested.ground is Ground.MERGED and it.proof:
         return it.proof.detail
     idle = f"idle for {span(now - it.last_active)}"
-    if it.ground is Ground.EMPTY:
+    if it.requested.ground is Ground.EMPTY:
         return f"it held no work, and was {idle}"
-    changes = len(it.contents.changed) + len(it.contents.untracked) if it.contents else 0
-    parts = [] if it.ground is Ground.IDLE else ["by hand"]
-    if it.files_dated:
+    changes = len(it.inspected.contents.changed) + len(it.inspected.contents.untracked) if it.inspected.contents else 0
+    parts = [] if it.requested.ground is Ground.IDLE else ["by hand"]
+    if it.inspected.files_dated:
         parts.append(idle)
     if changes:
         parts.append(f"with {count(changes, 'uncommitted change')}")
@@ -200,8 +213,8 @@ def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:
         merged = f"PR #{proof.pr} merged" if proof.pr else "merged"
         finished = "completed" if subject.kind == "lineage" else merged
         detail = f"{finished} {ago(proof.at, now)}, but {detail}"
-    if isinstance(subject, Candidate) and not (subject.moved_since or subject.first_fingerprint):
-        detail = with_way_out(subject, obstacle.reason, detail, now)
+    if isinstance(subject, Candidate) and not (subject.inspected.moved_since or subject.inspected.first_fingerprint):
+        detail = with_advice(subject, obstacle.reason, detail, now)
     return _item(subject, "kept", obstacle.reason, detail)
 
 
@@ -209,3 +222,28 @@ def _item(subject: Candidate | Folder, outcome: Outcome, reason: Reason, detail:
     pr = subject.proof.pr if subject.proof else None
     issue = subject.issue if isinstance(subject, Folder) else None
     return Item(str(subject.repo.path), subject.kind, subject.target, outcome, str(reason), detail, pr, issue)
+
+
+def with_ignored_work(item: Item, removed: Candidate, time: float, settings: TrashSettings) -> Item:
+    """Adds a removed worktree's ignored work to its item, with the day on which the purge takes that."""
+    if not removed.inspected.ignored_work:
+        return item
+    item = replace(item, ignored_work=removed.inspected.ignored_work[:MOST_PATHS_REPORTED])
+    if item.reason == Reason.PARKED:
+        return item
+    return replace(
+        item, detail=f"{item.detail}; {describe_ignored_work(removed.inspected.ignored_work, time, settings)}"
+    )
+
+
+def describe_ignored_work(paths: Sequence[str], kept_from: float, settings: TrashSettings) -> str:
+    forever = settings.retention == float("inf")
+    fate = "stays in the trash" if forever else f"is purged on {to_iso(kept_from + settings.retention)[:10]}"
+    return f"its ignored work ({some(paths)}) {fate}"
+
+
+def with_set_aside(item: Item, paths: tuple[str, ...]) -> Item:
+    """Adds the files that were saved from a worktree's caches to its item."""
+    if not paths:
+        return item
+    return replace(item, set_aside=paths, detail=f"{item.detail}; set aside {some(paths)}")

@@ -55,7 +55,7 @@ def _holders(candidate: Candidate, tip: str, merged: list[Nominee], answers: Ans
 def _synced_since(candidate: Candidate, tip: str, merged: list[Nominee], answers: Answers) -> list[Nominee]:
     """The branch was once at the PR's head, and has since only taken in its trunk."""
     repo = candidate.repo
-    visited = {commit for entry in candidate.reflog for commit in (entry.old, entry.new)} - {tip}
+    visited = {commit for entry in candidate.listed.reflog for commit in (entry.old, entry.new)} - {tip}
     return [
         nominee
         for nominee in merged

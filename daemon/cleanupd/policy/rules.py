@@ -1,15 +1,23 @@
-"""The shape of a reason to keep something, and the rules that worktrees and lineage share."""
+"""Defines what a rule is, and applies a list of rules.
 
-from collections.abc import Callable, Iterable
+A rule looks at a worktree, branch or lineage folder and gives a verdict, which is one of three things:
+
+- a text: keep it, and this is why
+- None: this rule has nothing against its going
+- a `Fact`: the rule cannot tell until that fact is gathered
+"""
+
+from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from cleanupd.model.facts import Candidate, Folder, ProcessScan, TreeScan
+from cleanupd.model.facts import Candidate, Fact, Folder, ProcessScan, TreeScan
 from cleanupd.model.report import Reason
 from cleanupd.text import ago, some, span
 
 Subject = TypeVar("Subject", Candidate, Folder)
-Check = Callable[[Subject, float], str | None]  # takes the time too; returns the detail if it keeps
+Verdict = str | Fact | None
+Check = Callable[[Subject, float], Verdict]  # the float is the present time
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +35,14 @@ class Obstacle:
     detail: str
 
 
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """Holds the verdicts of a list of rules. The subject may go only if there is no obstacle and nothing is needed."""
+
+    obstacle: Obstacle | None  # from the first rule that keeps it
+    needs: Set[Fact]  # what the rules before that one asked for
+
+
 def rule(
     reason: Reason, passes: str, advice: str, *, needs_person: bool = False
 ) -> Callable[[Check[Subject]], Rule[Subject]]:
@@ -42,20 +58,29 @@ def unproved(reason: Reason, advice: str, *, needs_person: bool = False) -> Rule
     return Rule[Any](reason, "", advice, needs_person, check)
 
 
-def first_obstacle(rules: Iterable[Rule[Subject]], subject: Subject, now: float) -> Obstacle | None:
-    """The first rule that keeps it. None may only mean that a fact has not been gathered yet."""
-    return next((Obstacle(it.reason, detail) for it in rules if (detail := it.check(subject, now))), None)
+def apply_rules(rules: Iterable[Rule[Subject]], subject: Subject, now: float) -> Judgement:
+    """Applies the rules in order, until one keeps the subject."""
+    needs = set()
+    for each in rules:
+        verdict = each.check(subject, now)
+        if isinstance(verdict, Fact):
+            needs.add(verdict)
+        elif verdict:
+            return Judgement(Obstacle(each.reason, verdict), needs)
+    return Judgement(None, needs)
 
 
-def _held(it: Candidate | Folder, now: float) -> str | None:
-    return "held by `hold` or `undo`" if it.held else None
+def _needs_finished_proof(subject: Candidate | Folder, now: float) -> Verdict:
+    """Backs up the `unproved` rules, so that a proof which fails in a new way never counts as passed."""
+    return None if subject.proof and subject.proof.finished else Fact.PROOF
 
 
-HELD = Rule[Any](Reason.HELD, "not held", "`cleanupd release TARGET` ends a hold.", False, _held)
-UNREADABLE = Rule[Any](
-    Reason.UNREADABLE, "", "Mend the cause; the next sweep tries again.", True, lambda it, now: it.unreadable
-)
+HOLD_ADVICE = "`cleanupd release TARGET` ends a hold."
+UNREADABLE_ADVICE = "Mend the cause; the next sweep tries again."
+
 FORGE_UNKNOWN = unproved(Reason.FORGE_UNKNOWN, "The next sweep asks again; `cleanupd doctor` checks the forge.")
+HAS_PROOF = Rule[Any](Reason.FORGE_UNKNOWN, "", "", False, lambda subject, now: None if subject.proof else Fact.PROOF)
+IS_FINISHED = Rule[Any](Reason.FORGE_UNKNOWN, "", "", False, _needs_finished_proof)
 # Only acting finds this one out.
 STUCK = Rule[Any](Reason.STUCK, "", "`cleanupd verify` gives the remedy.", True, lambda it, now: None)
 
@@ -67,17 +92,25 @@ def within_grace(events: list[tuple[float, str]], grace: float, now: float) -> s
     return None
 
 
-def describe_processes(users: ProcessScan | None) -> str | None:
-    if users and users.processes:
-        return f"it is used by {some([str(process) for process in users.processes])}"
-    if users and users.incomplete:
-        return f"it may be in use, as the process check is blind: {users.incomplete}"
+def describe_processes(scan: ProcessScan | None) -> str | None:
+    if scan and scan.processes:
+        return f"it is used by {some([str(process) for process in scan.processes])}"
+    if scan and scan.incomplete:
+        return f"it may be in use, as the process check is blind: {scan.incomplete}"
     return None
 
 
-def describe_repos(interior: TreeScan | None) -> str | None:
-    return f"another repo lies inside: {some(interior.repos)}" if interior and interior.repos else None
+def check_processes(scan: ProcessScan | None) -> Verdict:
+    return describe_processes(scan) if scan else Fact.PROCESSES
 
 
-def describe_mounts(interior: TreeScan | None) -> str | None:
-    return some(interior.mounts) if interior and interior.mounts else None
+def check_nested_repos(scan: TreeScan | None) -> Verdict:
+    if scan is None:
+        return Fact.TREE_SCAN
+    return f"another repo lies inside: {some(scan.repos)}" if scan.repos else None
+
+
+def check_mounts(scan: TreeScan | None) -> Verdict:
+    if scan is None:
+        return Fact.TREE_SCAN
+    return some(scan.mounts) if scan.mounts else None

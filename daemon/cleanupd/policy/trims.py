@@ -1,20 +1,26 @@
-"""Whose caches are deleted."""
+"""Decides whose caches are deleted. A trim removes no worktree, so few of the rules apply to it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cleanupd.model.facts import Candidate
-from cleanupd.model.report import Ground, Item, Outcome, Reason
-from cleanupd.policy.grounds import obstacle_on
+from cleanupd.model.facts import Candidate, Inspected
+from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.policy.idle import has_been_idle
+from cleanupd.policy.rules import Obstacle, apply_rules
+from cleanupd.policy.worktree_rules import busy, claimed, held, in_use, locked, needed, unreadable
 from cleanupd.text import size, some, span
+
+_RULES = (held, locked, claimed, busy, unreadable, in_use, needed)
 
 
 @dataclass(frozen=True, slots=True)
 class Trim:
+    """Holds the decision on one worktree's caches."""
+
     subject: Candidate
     item: Item  # `planned` or `kept`
     cause: str = ""
+    by_hand: bool = False
     for_room: bool = False  # then it is done only while its filesystem has less than `min_free`
 
     @property
@@ -26,48 +32,54 @@ class Trim:
         return self.subject.repo.settings.idle.min_free
 
 
-def decide_trims(candidates: Iterable[Candidate], now: float) -> list[Trim]:
-    """The longest idle first. A policy passes over what it may not trim, without a word."""
+def trim_obstacle(candidate: Candidate, now: float, by_hand: bool = False) -> Obstacle | None:
+    """Returns what keeps a worktree's caches, as far as is known. `trim TARGET` overrides a claim."""
+    by_name = by_hand and candidate.requested.named
+    return apply_rules((each for each in _RULES if not (by_name and each is claimed)), candidate, now).obstacle
+
+
+def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = False) -> list[Trim]:
+    """Decides on each, the longest idle first. A policy passes over what it may not trim, without a word."""
     trims = []
-    for it in sorted(candidates, key=lambda it: it.last_active):
-        idle = f"idle for {span(now - it.last_active)}"
-        settings = it.repo.settings.idle
-        if it.trimmed_by_hand:
-            trim = decide_trim(it, f"by hand, {idle}", False, now)
-        elif has_been_idle(it, settings.trim, now):
-            trim = decide_trim(it, idle, False, now)
+    for candidate in sorted(candidates, key=lambda it: it.last_active):
+        idle = f"idle for {span(now - candidate.last_active)}"
+        settings = candidate.repo.settings.idle
+        for_room = not (by_hand or has_been_idle(candidate, settings.trim, now))
+        if by_hand:
+            cause = f"by hand, {idle}"
         else:
-            trim = decide_trim(it, f"{idle}, with under {size(settings.min_free)} free", True, now)
-        if trim and (trim.goes or it.trimmed_by_hand):
-            trims.append(trim)
+            cause = f"{idle}, with under {size(settings.min_free)} free" if for_room else idle
+        item = trim_item(candidate, cause, by_hand, now)
+        if item and (by_hand or item.outcome == "planned"):
+            trims.append(Trim(candidate, item, cause, by_hand, for_room))
     return trims
 
 
-def decide_trim(it: Candidate, cause: str, for_room: bool, now: float) -> Trim | None:
-    """None if it has no cache."""
-    if obstacle := obstacle_on(Ground.TRIMMED, it, now):
-        return Trim(it, _item(it, "kept", obstacle.reason, obstacle.detail))
-    if it.moved_since:
-        return Trim(it, _item(it, "kept", Reason.RECENT, it.moved_since))
-    if it.caches is None and it.missing_since is None:
-        return Trim(it, _item(it, "kept", Reason.UNREADABLE, _why_caches_are_unknown(it)))
-    if not (it.caches and it.caches.paths):
+def trim_item(candidate: Candidate, cause: str, by_hand: bool, now: float) -> Item | None:
+    """Says whether a worktree's caches go or stay. Returns None if it has none."""
+    found = candidate.inspected
+    if obstacle := trim_obstacle(candidate, now, by_hand):
+        return _item(candidate, "kept", obstacle.reason, obstacle.detail)
+    if found.moved_since:
+        return _item(candidate, "kept", Reason.RECENT, found.moved_since)
+    if found.caches is None and not candidate.is_missing:
+        return _item(candidate, "kept", Reason.UNREADABLE, _why_caches_are_unknown(found))
+    if not (found.caches and found.caches.paths):
         return None
-    if it.users is None:
-        return Trim(it, _item(it, "kept", Reason.UNREADABLE, "its processes were not looked for"))
-    nearest = sorted(it.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/")))
-    left = f"; what a person put in {some(it.caches.in_parts)} stays" if it.caches.in_parts else ""
-    return Trim(it, _item(it, "planned", Reason.TRIMMED, f"{some(nearest)}{left}; {cause}"), cause, for_room)
+    if found.processes is None:
+        return _item(candidate, "kept", Reason.UNREADABLE, "its processes were not looked for")
+    nearest = sorted(found.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/")))
+    left = f"; what a person put in {some(found.caches.in_parts)} stays" if found.caches.in_parts else ""
+    return _item(candidate, "planned", Reason.TRIMMED, f"{some(nearest)}{left}; {cause}")
 
 
-def _why_caches_are_unknown(it: Candidate) -> str:
-    causes: list[str] = []
-    if it.contents:
-        causes += it.contents.immovable
-    if it.interior:
-        causes += it.interior.mounts
+def _why_caches_are_unknown(found: Inspected) -> str:
+    causes = [
+        *(found.contents.immovable if found.contents else ()),
+        *(found.tree_scan.mounts if found.tree_scan else ()),
+    ]
     return some(causes) or "it is no longer the checkout that git knows"
 
 
-def _item(it: Candidate, outcome: Outcome, reason: Reason, detail: str) -> Item:
-    return Item(str(it.repo.path), "caches", it.target, outcome, str(reason), detail)
+def _item(candidate: Candidate, outcome: Outcome, reason: Reason, detail: str) -> Item:
+    return Item(str(candidate.repo.path), "caches", candidate.target, outcome, str(reason), detail)

@@ -1,18 +1,27 @@
-"""What keeps a worktree or branch. A new reason is one more rule here."""
+"""Defines the rules that keep a worktree or branch, and which of them each ground for removal waives.
+
+A new reason to keep is one more rule here, listed in `RULES`. `rules.py` says what a rule returns.
+"""
 
 import re
 
-from cleanupd.model.facts import Candidate
+from cleanupd.model.facts import Candidate, Fact
 from cleanupd.model.repo import Repo, Worktree, matches
-from cleanupd.model.report import Reason
+from cleanupd.model.report import Ground, Reason
+from cleanupd.policy.idle import due_times, is_due
 from cleanupd.policy.rules import (
     FORGE_UNKNOWN,
-    HELD,
-    UNREADABLE,
+    HAS_PROOF,
+    HOLD_ADVICE,
+    IS_FINISHED,
+    UNREADABLE_ADVICE,
+    Judgement,
     Rule,
-    describe_mounts,
-    describe_processes,
-    describe_repos,
+    Verdict,
+    apply_rules,
+    check_mounts,
+    check_nested_repos,
+    check_processes,
     rule,
     unproved,
     within_grace,
@@ -31,36 +40,48 @@ _VERSIONED = re.compile(r"(releases?|stable)[-/]v?[0-9][0-9.x]*", re.IGNORECASE)
 _LEFT_ALONE = "Sweeps leave it alone. See `trunks`, `protect` and `prune_branches` in the config."
 
 
+@rule(Reason.HELD, "not held", HOLD_ADVICE)
+def held(candidate: Candidate, now: float) -> Verdict:
+    return "held by `hold` or `undo`" if candidate.listed.held else None
+
+
+@rule(Reason.UNREADABLE, "", UNREADABLE_ADVICE, needs_person=True)
+def unreadable(candidate: Candidate, now: float) -> Verdict:
+    return candidate.inspected.error or None
+
+
 @rule(Reason.PROTECTED, "", _LEFT_ALONE)
-def on_trunk(it: Candidate, now: float) -> str | None:
-    return f"{it.branch} is a trunk" if it.on_trunk else None
+def on_trunk(candidate: Candidate, now: float) -> Verdict:
+    return f"{candidate.branch} is a trunk" if candidate.on_trunk else None
 
 
 @rule(Reason.PROTECTED, "no trunk, and not protected", _LEFT_ALONE)
-def protected(it: Candidate, now: float) -> str | None:
-    if it.branch and matches(it.branch, it.repo.settings.protect):
-        return f"{it.branch} matches `protect`"
+def protected(candidate: Candidate, now: float) -> Verdict:
+    if candidate.branch and matches(candidate.branch, candidate.repo.settings.protect):
+        return f"{candidate.branch} matches `protect`"
     if (
-        it.branch
-        and not it.on_trunk
-        and (it.branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(it.branch))
+        candidate.branch
+        and not candidate.on_trunk
+        and (candidate.branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(candidate.branch))
     ):
-        return f"{it.branch} is the name of a long-lived branch"
-    if it.worktree and (it.last_to_stay or it.repo.only_checkouts == (it.worktree.path,)):
+        return f"{candidate.branch} is the name of a long-lived branch"
+    if candidate.worktree and (
+        candidate.inspected.last_to_stay or candidate.repo.only_checkouts == (candidate.worktree.path,)
+    ):
         return "it is the last worktree of its bare repo"
-    return it.proof.detail if it.proof and it.proof.reason == Reason.PROTECTED else None
+    return candidate.proof.detail if candidate.proof and candidate.proof.reason == Reason.PROTECTED else None
 
 
 @rule(Reason.PROTECTED, "", _LEFT_ALONE)
-def branch_alone(it: Candidate, now: float) -> str | None:
-    if it.worktree is None and not it.repo.settings.prune_branches:
+def branch_alone(candidate: Candidate, now: float) -> Verdict:
+    if candidate.worktree is None and not candidate.repo.settings.prune_branches:
         return "it has no worktree, and `prune_branches` is off"
     return None
 
 
 @rule(Reason.PROTECTED, "", _LEFT_ALONE)
-def trunks_directory(it: Candidate, now: float) -> str | None:
-    name = it.worktree and _named_like_a_trunk(it.repo, it.worktree)
+def trunks_directory(candidate: Candidate, now: float) -> Verdict:
+    name = candidate.worktree and _named_like_a_trunk(candidate.repo, candidate.worktree)
     return f"its directory is named like the trunk {name}" if name else None
 
 
@@ -75,9 +96,9 @@ def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
 
 
 @rule(Reason.LOCKED, "not locked", "`git worktree unlock` frees it.")
-def locked(it: Candidate, now: float) -> str | None:
-    if it.worktree and it.worktree.lock not in (None, it.dead_lock):
-        return f"locked: {it.worktree.lock or 'no reason given'}"
+def locked(candidate: Candidate, now: float) -> Verdict:
+    if candidate.worktree and candidate.worktree.lock not in (None, candidate.listed.dead_lock):
+        return f"locked: {candidate.worktree.lock or 'no reason given'}"
     return None
 
 
@@ -86,13 +107,13 @@ def locked(it: Candidate, now: float) -> str | None:
     "nobody has asked to keep it",
     "Delete that file or unpin that thread. `park`, `discard` and `trim` still take it by name.",
 )
-def claimed(it: Candidate, now: float) -> str | None:
-    return it.claim
+def claimed(candidate: Candidate, now: float) -> Verdict:
+    return candidate.listed.claim
 
 
 @rule(Reason.BUSY, "no git operation is paused", "Finish or abort the git operation.")
-def busy(it: Candidate, now: float) -> str | None:
-    return it.operation
+def busy(candidate: Candidate, now: float) -> Verdict:
+    return candidate.listed.operation
 
 
 # Whether `park` or `discard` would work depends on the item, so `policy.advice` puts those in its detail.
@@ -106,32 +127,36 @@ not_on_trunk = unproved(
 
 
 @rule(Reason.NO_PR, "", "")
-def unborn(it: Candidate, now: float) -> str | None:
-    return None if it.tip else "it has no commit to keep it by. Make one, if only with `git commit --allow-empty`"
+def unborn(candidate: Candidate, now: float) -> Verdict:
+    return (
+        None if candidate.tip else "it has no commit to keep it by. Make one, if only with `git commit --allow-empty`"
+    )
 
 
 @rule(Reason.UNMERGED_COMMITS, "", "")
-def moved(it: Candidate, now: float) -> str | None:
-    return it.moved_since
+def moved(candidate: Candidate, now: float) -> Verdict:
+    return candidate.inspected.moved_since or None
 
 
 @rule(Reason.MISSING, "not waiting for a missing directory", "If it was moved, run `git worktree repair` there.")
-def missing(it: Candidate, now: float) -> str | None:
-    if it.missing_since is not None and it.missing_grace and now - it.missing_since < it.missing_grace:
-        return f"its directory went missing {ago(it.missing_since, now)}; it goes after {span(it.missing_grace)}"
+def missing(candidate: Candidate, now: float) -> Verdict:
+    since, grace = candidate.listed.missing_since, candidate.requested.missing_grace
+    if since is not None and grace and now - since < grace:
+        return f"its directory went missing {ago(since, now)}; it goes after {span(grace)}"
     return None
 
 
 @rule(Reason.RECENT, "quiet for the whole grace", "It goes once it has been quiet for the grace.")
-def recent(it: Candidate, now: float) -> str | None:
-    if not (it.proof and it.proof.finished):
+def recent(candidate: Candidate, now: float) -> Verdict:
+    if not (candidate.proof and candidate.proof.finished):
         return None
-    events = [(it.proof.at or 0, "merged"), (it.last_moved, "last git activity")]
-    if it.worktree:
-        events.append((it.worktree.born_ns / 1e9, "created"))
-    if it.contents and it.contents.newest:
-        events.append((it.contents.newest[0], f"{it.contents.newest[1]} was written"))
-    return within_grace(events, it.grace, now)
+    contents = candidate.inspected.contents
+    events = [(candidate.proof.at or 0, "merged"), (candidate.listed.last_moved, "last git activity")]
+    if candidate.worktree:
+        events.append((candidate.worktree.born_ns / 1e9, "created"))
+    if contents and contents.newest:
+        events.append((contents.newest[0], f"{contents.newest[1]} was written"))
+    return within_grace(events, candidate.requested.grace, now) or (None if contents else Fact.CONTENTS)
 
 
 @rule(
@@ -140,8 +165,8 @@ def recent(it: Candidate, now: float) -> str | None:
     "Close those processes. If it is merged, `cleanupd sweep --once TARGET --stop-processes` ends those running there.",
     needs_person=True,
 )
-def in_use(it: Candidate, now: float) -> str | None:
-    return describe_processes(it.users)
+def in_use(candidate: Candidate, now: float) -> Verdict:
+    return check_processes(candidate.inspected.processes)
 
 
 @rule(
@@ -150,8 +175,11 @@ def in_use(it: Candidate, now: float) -> str | None:
     "Point that file elsewhere, or reinstall there. It goes once nothing that stays leads into it.",
     needs_person=True,
 )
-def needed(it: Candidate, now: float) -> str | None:
-    return f"it is needed by {some([str(dependent) for dependent in it.dependents])}" if it.dependents else None
+def needed(candidate: Candidate, now: float) -> Verdict:
+    dependents = candidate.inspected.dependents
+    if dependents is None:
+        return Fact.DEPENDENTS
+    return f"it is needed by {some([str(dependent) for dependent in dependents])}" if dependents else None
 
 
 @rule(
@@ -160,48 +188,55 @@ def needed(it: Candidate, now: float) -> str | None:
     "Move that repo out or delete it; if it is a worktree, park it.",
     needs_person=True,
 )
-def nested_repo(it: Candidate, now: float) -> str | None:
-    return describe_repos(it.interior)
+def nested_repo(candidate: Candidate, now: float) -> Verdict:
+    return check_nested_repos(candidate.inspected.tree_scan)
 
 
 @rule(Reason.MOUNT, "no mount lies inside", "Unmount it.", needs_person=True)
-def mount(it: Candidate, now: float) -> str | None:
-    return describe_mounts(it.interior)
+def mount(candidate: Candidate, now: float) -> Verdict:
+    return check_mounts(candidate.inspected.tree_scan)
 
 
 @rule(Reason.DIRTY, "no uncommitted work", "It goes once nothing in it would be lost.", needs_person=True)
-def dirty(it: Candidate, now: float) -> str | None:
+def dirty(candidate: Candidate, now: float) -> Verdict:
+    contents, scan = candidate.inspected.contents, candidate.inspected.tree_scan
+    if contents is None:
+        return Fact.CONTENTS
     findings = []
-    if it.contents:
-        for noun, paths in (("modified file", it.contents.changed), ("untracked file", it.contents.untracked)):
-            if paths:
-                findings.append(f"it has {count(len(paths), noun)}: {some(paths)}")
-        findings += it.contents.faults
-    if it.interior and it.interior.unreadable:
-        findings.append(f"{some(it.interior.unreadable)} cannot be read")
-    return "; ".join(findings) or None
+    for noun, paths in (("modified file", contents.changed), ("untracked file", contents.untracked)):
+        if paths:
+            findings.append(f"it has {count(len(paths), noun)}: {some(paths)}")
+    findings += contents.faults
+    if scan and scan.unreadable:
+        findings.append(f"{some(scan.unreadable)} cannot be read")
+    return "; ".join(findings) or (None if scan else Fact.TREE_SCAN)
 
 
 @rule(Reason.DIRTY, "", "")
-def not_empty(it: Candidate, now: float) -> str | None:
+def not_empty(candidate: Candidate, now: float) -> Verdict:
     """Names the work that git cannot see, in a worktree that git takes for empty."""
-    if not (it.proof and it.proof.work == "none"):
+    if not (candidate.proof and candidate.proof.work == "none"):
         return None
-    if it.ignored_work:
-        return f"it has ignored work: {some(it.ignored_work)}"
-    return f"it has {it.agent_session}" if it.agent_session else None
+    ignored_work = candidate.inspected.ignored_work
+    if ignored_work:
+        return f"it has ignored work: {some(ignored_work)}"
+    if candidate.listed.agent_session:
+        return f"it has {candidate.listed.agent_session}"
+    return Fact.IGNORED_WORK if ignored_work is None else None
 
 
 @rule(Reason.DIRTY, "", "")
-def immovable(it: Candidate, now: float) -> str | None:
-    return "; ".join(it.contents.immovable) if it.contents else None
+def immovable(candidate: Candidate, now: float) -> Verdict:
+    contents = candidate.inspected.contents
+    return ("; ".join(contents.immovable) or None) if contents else Fact.CONTENTS
 
 
 @rule(Reason.DIRTY, "", "")
-def edited(it: Candidate, now: float) -> str | None:
-    if it.first_fingerprint and it.contents and it.contents.fingerprint != it.first_fingerprint:
-        return "its files have changed since the first check"
-    return None
+def edited(candidate: Candidate, now: float) -> Verdict:
+    before, contents = candidate.inspected.first_fingerprint, candidate.inspected.contents
+    if contents is None:
+        return Fact.CONTENTS
+    return "its files have changed since the first check" if before and contents.fingerprint != before else None
 
 
 @rule(
@@ -210,40 +245,83 @@ def edited(it: Candidate, now: float) -> str | None:
     "Add a worktree on the repo's HEAD branch to save it in, or move the lineage out.",
     needs_person=True,
 )
-def unsaved_lineage(it: Candidate, now: float) -> str | None:
-    if it.contents and it.contents.lineage and it.repo.lineage_home is None:
-        return f"no primary checkout can take {some(it.contents.lineage)}"
+def unsaved_lineage(candidate: Candidate, now: float) -> Verdict:
+    contents = candidate.inspected.contents
+    if contents is None:
+        return Fact.CONTENTS
+    if contents.lineage and candidate.repo.lineage_home is None:
+        return f"no primary checkout can take {some(contents.lineage)}"
     return None
 
 
 @rule(Reason.HOOK_FAILED, "", "Run the `before_remove` hook there to see why.", needs_person=True)
-def hook_failed(it: Candidate, now: float) -> str | None:
-    return it.hook_refusal
+def hook_failed(candidate: Candidate, now: float) -> Verdict:
+    return candidate.inspected.hook_refusal or None
 
 
-# In the order in which they are reported, and by the facts that they need.
-CHEAP: tuple[Rule[Candidate], ...] = (
-    HELD,
-    on_trunk,
-    protected,
-    trunks_directory,
-    branch_alone,
-    locked,
-    claimed,
-    busy,
-    UNREADABLE,
+@rule(Reason.RECENT, "", "")
+def undated(candidate: Candidate, now: float) -> Verdict:
+    """Asks for the time of every file before a worktree counts as idle. A recent one then closes that ground."""
+    return None if candidate.inspected.files_dated else Fact.WRITE_TIMES
+
+
+# The first rule that keeps gives the reason. Cheap rules come first, so that costly facts are seldom needed.
+RULES: tuple[Rule[Candidate], ...] = (
+    *(held, on_trunk, protected, trunks_directory, branch_alone, locked, claimed, busy, unreadable),
+    *(FORGE_UNKNOWN, HAS_PROOF, pr_open, no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED, unborn, moved),
+    *(missing, recent, in_use),
+    *(needed, nested_repo, mount, dirty, not_empty, immovable, edited, unsaved_lineage, hook_failed, undated),
 )
-PROOF: tuple[Rule[Candidate], ...] = (
-    FORGE_UNKNOWN,
-    pr_open,
-    no_pr,
-    pr_closed,
-    unmerged_commits,
-    not_on_trunk,
-    unborn,
-    moved,
-)
-ACTIVITY = (missing, recent, in_use)
-CONTENTS = (needed, nested_repo, mount, dirty, not_empty, immovable, edited, unsaved_lineage, hook_failed)
-BEFORE_CONTENTS = (*CHEAP, *PROOF, *ACTIVITY)
-RULES = (*BEFORE_CONTENTS, *CONTENTS)
+
+_UNMERGED = {no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED}
+_BY_HAND = {*_UNMERGED, FORGE_UNKNOWN, pr_open, missing, recent, dirty, not_empty, undated}
+# A rule that is not named here keeps on every ground.
+_WAIVED: dict[Ground, set[Rule[Candidate]]] = {
+    Ground.MERGED: {not_empty, undated},
+    Ground.EMPTY: _UNMERGED,
+    Ground.IDLE: {*_UNMERGED, dirty, not_empty},
+    Ground.PARKED: _BY_HAND,
+    Ground.DISCARDED: {*_BY_HAND, branch_alone},
+}
+
+
+def rules_for(ground: Ground, candidate: Candidate) -> list[Rule[Candidate]]:
+    """Returns the rules that a candidate must pass to be removed on this ground."""
+    waived = set(_WAIVED[ground])
+    by_name = ground.by_hand and candidate.requested.named
+    if by_name:
+        waived |= {claimed, HAS_PROOF}
+    if candidate.worktree and candidate.on_trunk:  # only the worktree goes, and the trunk stays
+        if by_name:
+            waived |= {on_trunk, trunks_directory}
+        elif ground is Ground.EMPTY and candidate.listed.left_on_trunk and not candidate.repo.is_bare:
+            waived.add(on_trunk)
+    return [each for each in RULES if each not in waived]
+
+
+def judge_on(ground: Ground, candidate: Candidate, now: float) -> Judgement:
+    return apply_rules(rules_for(ground, candidate), candidate, now)
+
+
+def open_grounds(candidate: Candidate, now: float) -> list[Ground]:
+    """Returns the grounds that the facts so far leave open, the strictest first."""
+    if candidate.requested.ground:
+        return [candidate.requested.ground]
+    idle = (ground for ground, moment in due_times(candidate).items() if is_due(moment, candidate, now))
+    return [Ground.MERGED, *idle]
+
+
+def may_go(candidate: Candidate, now: float) -> bool:
+    """Tells whether there is a ground on which nothing that is known so far keeps the candidate."""
+    return any(judge_on(ground, candidate, now).obstacle is None for ground in open_grounds(candidate, now))
+
+
+def needed_facts(candidate: Candidate, now: float) -> set[Fact]:
+    """Returns the facts that could still change whether the candidate goes, or the reason for which it stays."""
+    needs: set[Fact] = set()
+    for ground in open_grounds(candidate, now):
+        judgement = judge_on(ground, candidate, now)
+        needs |= judgement.needs
+        if judgement.obstacle is None:
+            break
+    return needs

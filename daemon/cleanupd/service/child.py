@@ -9,7 +9,7 @@ from cleanupd.config.load import load_config
 from cleanupd.errors import CleanupdError
 from cleanupd.logs import configure_logging
 from cleanupd.model.report import Item, Reason, Report
-from cleanupd.model.request import Request
+from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
 from cleanupd.system.signals import Interrupted, Interrupts

@@ -19,9 +19,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.actions.jobs import Job, begin_new, draft_fields, run_each, run_parallel
+from cleanupd.actions.jobs import Job, begin_new, draft_fields, run_each, run_in_batches, run_parallel
 from cleanupd.actions.kinds.base import Handler
-from cleanupd.actions.removal.recheck import check_caches
+from cleanupd.actions.recheck import check_trims
 from cleanupd.errors import ErrorBoundary, StepError, describe
 from cleanupd.ledger import journal
 from cleanupd.model.entry import TrimEntry
@@ -31,13 +31,12 @@ from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.caches import parts_made_by_tool
 from cleanupd.observe.hand_edits import find_hand_edits
-from cleanupd.observe.interior import walk_interior
+from cleanupd.observe.inspection import scan_tree
 from cleanupd.observe.stuck import note_stuck
 from cleanupd.observe.trimming import note_look
-from cleanupd.policy.chores import with_set_aside
-from cleanupd.policy.plan import failure, kept_for
+from cleanupd.policy.plan import failure, kept_for, with_set_aside
 from cleanupd.policy.rules import Obstacle, describe_processes
-from cleanupd.policy.trims import Trim, decide_trim
+from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import Deletion, delete, is_real_directory, paths_within, read_mounts, refuse_mounts
@@ -46,22 +45,28 @@ from cleanupd.trash import store
 from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved_aside, moved_caches
 from cleanupd.trash.set_aside import delete_caches
 
+_TRIMS_AT_ONCE = 16  # a signal waits for the whole batch
 _NOT_BEGUN = "it was cut off before it began"
 
 
+def trim_all(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> list[Item]:
+    """Carries out those of a repo's trims that are to be done, and returns what became of each."""
+    return run_in_batches(session, sweep, repo, planned, trim, _TRIMS_AT_ONCE)
+
+
 def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> list[Item]:
-    fresh = _decide_again(session, repo, planned)
+    fresh = check_trims(session, repo, planned)
     going = {it.item.target: it for it in fresh if it.goes}
     drafts = [
         TrimEntry(
             **draft_fields(session, sweep, repo, it.item),
-            caches=it.subject.caches.paths,
-            in_parts=bool(it.subject.caches.in_parts),
+            caches=it.subject.inspected.caches.paths,
+            in_parts=bool(it.subject.inspected.caches.in_parts),
             branch_name=it.subject.branch,
             last_active=it.subject.last_active,
         )
         for it in going.values()
-        if it.subject.caches
+        if it.subject.inspected.caches
     ]
     batch = begin_new(session, "trim", repo, drafts)
 
@@ -145,11 +150,6 @@ def _note_hand_edits(job: Job[TrimEntry]) -> None:
     job.entry = _with_hand_edits(job.entry)
 
 
-def _decide_again(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[Trim]:
-    checked = zip(planned, check_caches(session, repo, [it.subject for it in planned]), strict=True)
-    return list(filter(None, (decide_trim(fresh, old.cause, old.for_room, session.now()) for old, fresh in checked)))
-
-
 def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[Obstacle | None]:
     moved = [moved_caches(entry) for entry in entries]
     watched = [list(caches.values()) for caches in moved]
@@ -172,13 +172,13 @@ def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle 
         if paths_within(place, mounts):
             return Obstacle(Reason.MOUNT, f"a mount has appeared in {path}")
         try:
-            interior, _ = walk_interior(place, tracked=(), skip=())
+            scan, _ = scan_tree(place, tracked=(), skip=())
             is_all_tools = parts_made_by_tool(path, place) == [path]
         except OSError as error:
             return Obstacle(Reason.UNREADABLE, f"{path} cannot be read: {describe(error)}")
-        if interior.repos:
+        if scan.repos:
             return Obstacle(Reason.NESTED_REPO, f"a repo has appeared in {path}")
-        if interior.unreadable:
+        if scan.unreadable:
             return Obstacle(Reason.UNREADABLE, f"a part of {path} cannot be read")
         if not is_all_tools:
             return Obstacle(Reason.RECENT, f"a file that its tool did not make has appeared in {path}")

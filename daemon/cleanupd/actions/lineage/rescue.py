@@ -24,12 +24,12 @@ from cleanupd.system.disk import is_real_directory, parents_of
 def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> WorktreeEntry:
     home = candidate.repo.lineage_home
     primary = candidate.repo.primary
-    contents = candidate.contents
+    contents = candidate.inspected.contents
     if not (home and primary and contents) or entry.was_missing:
         return entry
     if not (folders := list(dict.fromkeys((*contents.lineage, *_unmerged_lineage(git, entry, candidate))))):
         return entry
-    if candidate.ground is Ground.MERGED and candidate.proof:
+    if candidate.requested.ground is Ground.MERGED and candidate.proof:
         why = Proof(True, Reason.RESCUED, f"rescued from its worktree: {candidate.proof.detail}", at=candidate.proof.at)
     else:
         why = Proof(True, Reason.RESCUED, f"rescued from its worktree, which was {entry.reason}", at=entry.time)
@@ -62,7 +62,7 @@ def _unmerged_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> l
     """The folders that only its own commits have as they are."""
     stages = candidate.repo.settings.lineage.stages
     trunks = [tip for _, tip in candidate.repo.all_trunks]
-    if not (candidate.ground and candidate.ground.takes_unfinished_work):
+    if not (candidate.requested.ground and candidate.requested.ground.takes_unfinished_work):
         return []
     paths = touched_since(git.at(entry.git_dir), entry.tip, trunks, stages)
     folders = sorted(folder for folder in parents_of(paths) if os.path.dirname(folder) in stages)

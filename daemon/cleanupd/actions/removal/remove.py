@@ -20,7 +20,7 @@ import itertools
 import os
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -28,19 +28,21 @@ from msgspec import structs
 
 from cleanupd.actions import hooks
 from cleanupd.actions.jobs import (
+    BATCH_SIZE,
     Job,
     begin_new,
     draft_fields,
     prepare_each,
     record_done,
     run_each,
+    run_in_batches,
     run_parallel,
     run_together,
 )
 from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.actions.lineage.rescue import rescue_lineage
+from cleanupd.actions.recheck import check_in_place, check_in_trash, commits_visited
 from cleanupd.actions.removal import branches, pins
-from cleanupd.actions.removal.recheck import check_in_place, check_in_trash, commits_visited
 from cleanupd.actions.retention import remember_parked
 from cleanupd.errors import StepError
 from cleanupd.git.config import Settings
@@ -52,12 +54,10 @@ from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodu
 from cleanupd.model.facts import Candidate, Dependent
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
-from cleanupd.observe.candidates import read_reflogs
+from cleanupd.observe.candidates import read_reflogs, unused_branch
 from cleanupd.observe.dependents import find_dependents
-from cleanupd.observe.leftovers import unused_branch
 from cleanupd.paths import FoldedSet, real_path
-from cleanupd.policy.chores import with_ignored_work
-from cleanupd.policy.plan import Decision, decide_removal, free_to_go, kept_for
+from cleanupd.policy.plan import Decision, decide_removal, free_to_go, kept_for, with_ignored_work
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, mode_of, parents_of
@@ -65,10 +65,18 @@ from cleanupd.system.processes import stop_processes
 from cleanupd.trash import directories, store
 from cleanupd.trash.directories import cut_off_from_git
 
+# Each batch looks at all checkouts again, so the time stays linear only if the number of batches is bounded.
+_MOST_BATCHES = 8
+
 
 @dataclass(kw_only=True)
 class _Job(Job[Removal]):
     candidate: Candidate
+
+
+def remove_all(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
+    """Removes those of a repo's worktrees and branches that are to go, and returns what became of each."""
+    return run_in_batches(session, sweep, repo, decisions, remove, max(BATCH_SIZE, len(decisions) // _MOST_BATCHES))
 
 
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
@@ -114,11 +122,11 @@ def _clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[
     """Both can change things, so after either the worktree is checked again."""
     candidate = decision.subject
     worktree = decision.subject.worktree
-    if worktree is None or candidate.missing_since is not None:
+    if worktree is None or candidate.is_missing:
         return decision
     directories.check_movable(worktree.path)
     if refusal := hooks.before_remove(session, candidate):
-        return decide_removal(replace(candidate, hook_refusal=refusal), session.now(), stop_processes=True)
+        return decide_removal(candidate.with_inspected(hook_refusal=refusal), session.now(), stop_processes=True)
     if not decision.stops:
         return check_in_place(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
     # A signal cannot be taken back, so the processes must be all that keeps it now, and not just when it was planned.
@@ -144,18 +152,18 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
         fields["branch"] = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), reflog)
     if worktree is None:
         return BranchEntry(**fields)
-    modules = candidate.contents.submodules if candidate.contents else ()
+    modules = candidate.inspected.contents.submodules if candidate.inspected.contents else ()
     absorbed = [module for module in modules if worktree.admin in module.git_dir.parents]
-    if candidate.missing_since is None:
+    if not candidate.is_missing:
         with suppress(OSError):  # the move then fails too, and says why
             fields["mode"] = mode_of(worktree.path)
     keeps_branch = bool(candidate.branch) and (candidate.on_trunk or decision.item.reason == Reason.PARKED)
     if decision.item.reason != Reason.PARKED and (unused := unused_branch(session.git, candidate)):
         name, reflog = unused
         fields["unused_branch"] = SavedBranch(name, configs.get(name, {}), reflog)
-    if candidate.dead_lock:
+    if candidate.listed.dead_lock:
         lock = read_small(worktree.admin / "locked") or ""
-        if lock.strip() == candidate.dead_lock:
+        if lock.strip() == candidate.listed.dead_lock:
             fields["dead_lock"] = (lock, os.stat(worktree.admin / "locked").st_mtime_ns)
     return WorktreeEntry(
         **fields,
@@ -164,7 +172,7 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
         admin_name=worktree.admin.name,
         born_ns=worktree.born_ns,
         pointer=read_small(worktree.path / ".git"),
-        was_missing=candidate.missing_since is not None,
+        was_missing=candidate.is_missing,
         submodules=tuple(SavedSubmodule(m.path, os.path.relpath(m.git_dir, worktree.admin)) for m in absorbed),
         lineage_home=str(candidate.repo.lineage_home) if candidate.repo.lineage_home else None,
     )
@@ -176,12 +184,14 @@ def _stop_needed(session: Session, batch: list[_Job], dependents: Mapping[Path, 
     going = free_to_go({path: dependents.get(path, ()) for path in live})
     for path in live.keys() - going:
         staying = tuple(it for it in dependents[path] if it.owner not in going)
-        needed = replace(live[path].candidate, dependents=staying, grace=0)
+        needed = live[path].candidate.with_inspected(dependents=staying).with_requested(grace=0)
         live[path].stopped = decide_removal(needed, session.now()).item
 
 
 def _pin(session: Session, repo: Repo, batch: list[_Job]) -> None:
-    dirty = {job.entry.path for job in batch if job.candidate.contents and job.candidate.contents.changed}
+    dirty = {
+        job.entry.path for job in batch if job.candidate.inspected.contents and job.candidate.inspected.contents.changed
+    }
     pins.pin(session.git, repo, [job.entry for job in batch], dirty)
 
 
@@ -212,8 +222,8 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
     for job, decision in zip(batch, fresh, strict=True):
         job.candidate = decision.subject
         job.stopped = None if decision.goes else decision.item
-        if (caches := decision.subject.caches) and isinstance(job.entry, WorktreeEntry):
-            changed = decision.subject.contents.changed if decision.subject.contents else ()
+        if (caches := decision.subject.inspected.caches) and isinstance(job.entry, WorktreeEntry):
+            changed = decision.subject.inspected.contents.changed if decision.subject.inspected.contents else ()
             deleted = tuple(path for path in changed if not _holds_file(job.entry.tree, path))
             told = with_ignored_work(
                 job.intent.entry.item("done"), decision.subject, job.entry.time, session.config.trash

@@ -1,13 +1,39 @@
-"""All that one sweep has observed."""
+"""Defines what a sweep is asked to do, and all that it has observed."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cleanupd.model.entry import Entry
-from cleanupd.model.facts import Candidate, Folder
+from cleanupd.model.facts import Candidate, Folder, PullRef
 from cleanupd.model.repo import Repo
 from cleanupd.model.state import RepoMarks
+
+
+@dataclass(frozen=True, slots=True)
+class Handover:
+    """A pipeline's word that it has finished with an issue. No grace applies."""
+
+    checkout: Path
+    folder_name: str
+    worktree: Path | None
+    pull: PullRef | None
+    coverage_target: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    targets: tuple[str, ...] = ()
+    repos: tuple[str, ...] = ()
+    dry_run: bool = False
+    stop_processes: bool = False
+    use_cwd: bool = True  # if no repo is named or configured
+    thorough: bool = False  # gather every fact, even about what is already known to stay
+    handover: Handover | None = None
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.targets or self.handover)
 
 
 @dataclass(frozen=True, slots=True)

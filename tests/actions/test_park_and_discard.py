@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 import cleanupd
-from cleanupd.model.report import Ground
 from tests.observe.scenes import ADMIN, add_submodules, entries_of, later, merged_and_then, state_of, sweep_with
 from tests.support.server import Response
 from tests.support.terminal import on_terminal
@@ -175,7 +174,7 @@ def test_branch_alone_can_be_discarded_but_not_parked(box, app):
 )
 def test_any_change_since_the_first_check_keeps_it(box, app, change):
     box.sh("echo idea > notes; echo edit > README", tree := app.worktree("a"))
-    items = sweep_with(box, lambda: box.sh(change, tree), tree, ground=Ground.PARKED)
+    items = sweep_with(box, lambda: box.sh(change, tree), tree, command="park")
     assert items[tree].outcome == "kept" and (tree / "notes").exists() and entries_of(app) == []
 
 

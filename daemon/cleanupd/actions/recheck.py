@@ -14,12 +14,12 @@ from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.facts import Caches, Candidate, ProcessScan, TreeScan
 from cleanupd.model.repo import Notes, Repo, Worktree
-from cleanupd.observe.candidates import read_reflogs
+from cleanupd.observe.candidates import ABANDONED_AFTER, read_reflogs
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
-from cleanupd.observe.leftovers import ABANDONED_AFTER
 from cleanupd.observe.trimming import ready_to_trim
 from cleanupd.policy.plan import Decision, decide_removal
+from cleanupd.policy.trims import Trim, trim_item
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone, parents_of
 from cleanupd.system.parallel import map_parallel
@@ -42,10 +42,10 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
     worktree = _unmoved(candidate.worktree, _linked_now(session.git, candidate.repo))
     inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
     if worktree is None:
-        return decide_removal(replace(candidate, moved_since=_MOVED), inspector.now)
-    users = find_processes([worktree.path])[worktree.path]
+        return decide_removal(candidate.with_inspected(moved_since=_MOVED), inspector.now)
+    processes = find_processes([worktree.path])[worktree.path]
     candidate = _with_hold(candidate, read_notes(candidate.repo.git_dir))
-    return decide_removal(_refreshed(session, inspector, candidate, worktree, users), inspector.now, stop_processes)
+    return decide_removal(_refreshed(session, inspector, candidate, worktree, processes), inspector.now, stop_processes)
 
 
 def check_in_trash(
@@ -54,7 +54,7 @@ def check_in_trash(
     """The last check, once no new work can arrive by its path."""
     git = session.git
     homes = {entry.tree: entry.home for _, entry in batch if isinstance(entry, WorktreeEntry)}
-    users = find_processes(homes, former_paths=homes)
+    processes = find_processes(homes, former_paths=homes)
     linked = _linked_now(git, repo)
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked.values()))], session.now())
@@ -69,38 +69,45 @@ def check_in_trash(
         else:
             unmoved = tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
         if not (unmoved and commits_visited(git, candidate) <= set(entry.visited)):
-            return replace(candidate, moved_since=_MOVED)
+            return candidate.with_inspected(moved_since=_MOVED)
         if worktree is None or not isinstance(entry, WorktreeEntry):
             return candidate
-        if candidate.missing_since is not None and not is_gone(worktree.path):
-            return replace(candidate, moved_since="its directory has just come back")
-        return _refreshed(session, inspector, candidate, worktree, users.get(entry.tree, ProcessScan()), entry.tree)
+        if candidate.is_missing and not is_gone(worktree.path):
+            return candidate.with_inspected(moved_since="its directory has just come back")
+        return _refreshed(session, inspector, candidate, worktree, processes.get(entry.tree, ProcessScan()), entry.tree)
 
     return [decide_removal(candidate, inspector.now) for candidate in map_parallel(look, batch)]
 
 
-def check_caches(session: Session, repo: Repo, planned: Sequence[Candidate]) -> list[Candidate]:
-    """Fresh facts for trimming. The walk through the caches is left until they have been moved."""
+def check_trims(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[Trim]:
+    """Decides on each trim again, with fresh facts. The walk through the caches is left until they have been moved."""
     linked = _linked_now(session.git, repo)
     repo = replace(repo, linked=tuple(linked.values()))
-    inspector = Inspector(session, [repo], session.now(), thorough=True)
+    inspector = Inspector(session, [repo], session.now(), thorough=True, for_trim=True)
     dependents = find_dependents(repo)
-    users = find_processes(Path(it.target) for it in planned)
+    scans = find_processes(Path(trim.item.target) for trim in planned)
     notes = read_notes(repo.git_dir)
 
-    def look(old: Candidate) -> Candidate:
-        worktree = _unmoved(old.worktree, linked)
+    def look(trim: Trim) -> Candidate:
+        worktree = _unmoved(trim.subject.worktree, linked)
         if worktree is None:
-            return replace(old, moved_since=_MOVED)
-        old = replace(_with_hold(old, notes), dependents=dependents.get(worktree.path, ()))
-        new = _refreshed(session, inspector, old, worktree, users[worktree.path], assumed=old.interior)
+            return trim.subject.with_inspected(moved_since=_MOVED)
+        old = trim.subject.inspected
+        candidate = _with_hold(trim.subject, notes).with_inspected(dependents=dependents.get(worktree.path, ()))
+        candidate = _refreshed(session, inspector, candidate, worktree, scans[worktree.path], assumed=old.tree_scan)
+        new = candidate.inspected
         if not (old.caches and old.contents and new.caches and new.contents):
-            return new
-        if not old.trimmed_by_hand and new.contents.fingerprint != old.contents.fingerprint:
-            return replace(new, moved_since="its files have changed since the first check")
-        return replace(new, caches=replace(new.caches, paths=_still_planned(old.caches, new.caches), spared=()))
+            return candidate
+        if not trim.by_hand and new.contents.fingerprint != old.contents.fingerprint:
+            return candidate.with_inspected(moved_since="its files have changed since the first check")
+        paths = _still_planned(old.caches, new.caches)
+        return candidate.with_inspected(caches=replace(new.caches, paths=paths, spared=()))
 
-    return ready_to_trim(map_parallel(look, planned))
+    trims = []
+    for trim, candidate in zip(planned, ready_to_trim(map_parallel(look, planned)), strict=True):
+        if item := trim_item(candidate, trim.cause, trim.by_hand, session.now()):
+            trims.append(replace(trim, subject=candidate, item=item))
+    return trims
 
 
 def _still_planned(planned: Caches, found: Caches) -> tuple[str, ...]:
@@ -112,7 +119,7 @@ def _still_planned(planned: Caches, found: Caches) -> tuple[str, ...]:
 def _with_hold(candidate: Candidate, notes: Notes) -> Candidate:
     """A cleanupd with another ledger does not wait for our lock, so a hold can come while we observe."""
     its_own = candidate.worktree is not None and worktree_is_held(candidate.worktree.admin)
-    return replace(candidate, held=its_own or candidate.branch in notes.held_branches)
+    return candidate.with_listed(held=its_own or candidate.branch in notes.held_branches)
 
 
 def _linked_now(git: Git, repo: Repo) -> dict[Path, Worktree]:
@@ -134,12 +141,11 @@ def _refreshed(
     inspector: Inspector,
     old: Candidate,
     worktree: Worktree,
-    users: ProcessScan,
+    processes: ProcessScan,
     moved_to: Path | None = None,
     assumed: TreeScan | None = None,
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
     old = inspector.agent_records.add_to(old, moved_to or worktree.path)
-    return inspector.inspect(
-        replace(old, worktree=worktree, grace=0, users=users, operation=operation), moved_to, assumed=assumed
-    )
+    fresh = replace(old, worktree=worktree).with_requested(grace=0).with_listed(operation=operation)
+    return inspector.inspect(fresh.with_inspected(processes=processes), moved_to, assumed=assumed)

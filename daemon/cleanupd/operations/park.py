@@ -1,0 +1,228 @@
+"""Runs `park`, `discard` and `trim`, which act on the user's word in place of a proof.
+
+`_run` shows the steps: resolve the names, check the rules, act. The rules and actions are those of a sweep.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from cleanupd.actions.hooks import run_after_sweep
+from cleanupd.actions.jobs import in_planned_order
+from cleanupd.actions.kinds.trim import trim_all
+from cleanupd.actions.lineage.summaries import write_owed_summaries
+from cleanupd.actions.recover import recover
+from cleanupd.actions.removal.remove import remove_all
+from cleanupd.errors import UsageError
+from cleanupd.ledger import journal
+from cleanupd.ledger.state import record_seen
+from cleanupd.locations import spellings
+from cleanupd.model.entry import parked_on
+from cleanupd.model.facts import Candidate, Requested
+from cleanupd.model.repo import Repo
+from cleanupd.model.report import Ground, Item, Report
+from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates, read_each
+from cleanupd.observe.inspection import (
+    Inspector,
+    add_processes,
+    inspect_worktrees,
+    scan_for_processes,
+    with_newest_write,
+)
+from cleanupd.observe.proofs import add_proofs
+from cleanupd.observe.repos import locate_repos, observe_repos
+from cleanupd.observe.sizes import with_sizes
+from cleanupd.observe.survey import look_inside
+from cleanupd.observe.targets import Target, resolve_target
+from cleanupd.observe.trimming import cache_paths, inspect_for_trim, with_dated_files
+from cleanupd.policy.plan import Plan, decide_removals
+from cleanupd.policy.trims import decide_trims
+from cleanupd.policy.worktree_rules import RULES
+from cleanupd.session import Session, Setup, lock_repo, open_read_only, open_session
+
+Command = Literal["park", "discard", "trim"]
+
+_GROUNDS = {"park": Ground.PARKED, "discard": Ground.DISCARDED}
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Says what a command acts on: either targets, or what worktrees must match."""
+
+    targets: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+    idle: float | None = None
+    repos: tuple[str, ...] = ()
+    among: frozenset[tuple[str, str]] | None = None  # only these, each a repo and a target
+
+    def __post_init__(self) -> None:
+        known = list(dict.fromkeys(str(rule.reason) for rule in RULES))
+        if unknown := [reason for reason in self.reasons if reason not in known]:
+            raise UsageError(f"{unknown[0]} is no reason for which a worktree is kept. Choose from {', '.join(known)}.")
+        if bool(self.targets) == (bool(self.reasons) or self.idle is not None):
+            raise UsageError("give either targets, or --reason or --idle to choose them by.")
+
+
+def run_command(setup: Setup, command: Command, selection: Selection, dry_run: bool) -> Report:
+    """Parks, discards or trims without asking for confirmation. A named target that is refused is an error."""
+    if selection.targets:
+        return _refusals_as_errors(_run(setup, command, selection, dry_run))
+    listed, chosen = preview(setup, command, selection)
+    return listed if dry_run else carry_out_preview(setup, command, listed, chosen)
+
+
+def preview(setup: Setup, command: Command, selection: Selection) -> tuple[Report, Selection]:
+    """Makes a dry run for `--reason` or `--idle`. Returns its report, and the selection of just what would go."""
+    errors: list[str] = []
+    if selection.reasons:
+        among, errors = _kept_for_reasons(setup, selection)
+        selection = replace(selection, among=among)
+    report = _run(setup, command, selection, dry_run=True)
+    chosen = frozenset((item.repo, item.target) for item in report.items if item.outcome == "planned")
+    return replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors)))), replace(selection, among=chosen)
+
+
+def carry_out_preview(setup: Setup, command: Command, listed: Report, chosen: Selection) -> Report:
+    """Does what a preview has listed. The report also has what the preview refused."""
+    report = _run(setup, command, chosen, dry_run=False)
+    refused = tuple(item for item in listed.items if item.outcome != "planned")
+    errors = tuple(dict.fromkeys((*listed.errors, *report.errors)))
+    return replace(report, items=(*report.items, *refused), errors=errors)
+
+
+def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) -> Report:
+    with open_read_only(setup) if dry_run else open_session(setup) as session:
+        finder = locate_repos(session, selection.targets, selection.repos)
+        if not dry_run:
+            with setup.interrupts.deferred():
+                recover(session, [location.git_dir for location in finder])
+
+        repos = observe_repos(session, finder, bool(selection.targets))
+        marks = marks_by_repo(session, repos)
+        candidates = _resolve(session, command, selection, repos)
+
+        now = session.now()
+        candidates = _with_first_facts(
+            session, command, selection, read_candidates(session, candidates, marks, now), now
+        )
+        plan = (_check_trims if command == "trim" else _check_removals)(session, repos, candidates, now)
+        if dry_run:
+            return session.report(None, with_sizes(session, plan).items)
+
+        with setup.interrupts.deferred():
+            number = journal.start_sweep(session.ledger, session.now())
+            record_seen(session.ledger, repos, marks, [decision.subject for decision in plan.removals], now)
+            report = session.finish(number, _act(session, number, repos, plan))
+    return run_after_sweep(session, finder, report)
+
+
+def _resolve(session: Session, command: Command, selection: Selection, repos: Sequence[Repo]) -> list[Candidate]:
+    """Returns the worktrees and branches that the selection names, or that it may match."""
+    named = [resolve_target(text, repos) for text in selection.targets] if repos or not session.errors else []
+    if command == "trim":
+        _refuse_names_of_repos(selection.targets, named)
+    for target in named:
+        _check_kind(command, target)
+    _warn_of_parked_worktrees(session, named)
+
+    wanted = {(str(target.repo.path), target.name) for target in named} if named else selection.among
+    candidates: list[Candidate] = []
+    for repo in repos:
+        requested = Requested(repo.settings.grace, session.config.missing_grace, bool(named), _GROUNDS.get(command))
+        with_branches = command == "discard" and (repo.settings.prune_branches or bool(named))
+        listed = list_candidates(repo, requested, with_branches)
+        candidates += (it for it in listed if wanted is None or (str(repo.path), it.target) in wanted)
+    busy = {target.name for target in named} - {candidate.target for candidate in candidates}
+    session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
+    return candidates
+
+
+def _with_first_facts(
+    session: Session, command: Command, selection: Selection, candidates: list[Candidate], now: float
+) -> list[Candidate]:
+    """Adds the proof where the rules need one, and the processes. It leaves out what `--idle` does not match."""
+    if command != "trim" and not selection.targets:
+        candidates, _ = add_proofs(session, candidates)
+    scans = scan_for_processes(session, [candidate.worktree.path for candidate in candidates if candidate.worktree])
+    candidates = add_processes(session, candidates, scans, now)
+    if (wait := selection.idle) is None:
+        return candidates
+
+    def is_idle(candidate: Candidate) -> bool:
+        return not wait or now - candidate.last_active >= wait
+
+    dated = read_each(session, lambda it: with_newest_write(it, session.memos), list(filter(is_idle, candidates)))
+    return list(filter(is_idle, dated))
+
+
+def _check_removals(session: Session, repos: Sequence[Repo], candidates: list[Candidate], now: float) -> Plan:
+    candidates = inspect_worktrees(session, Inspector(session, repos, now), candidates)
+    return Plan(removals=tuple(decide_removals(candidates, now)))
+
+
+def _check_trims(session: Session, repos: Sequence[Repo], candidates: list[Candidate], now: float) -> Plan:
+    candidates = inspect_for_trim(session, repos, candidates, now, by_hand=True)
+    # A cache may hold the worktree's newest file, whose time must outlast the trim.
+    candidates = read_each(session, lambda it: with_dated_files(session, it) if cache_paths(it) else it, candidates)
+    return Plan(trims=tuple(decide_trims(candidates, now, by_hand=True)))
+
+
+def _act(session: Session, number: int, repos: Sequence[Repo], plan: Plan) -> list[Item]:
+    outcomes: list[Item] = []
+    for repo in repos:
+        mine = plan.for_repo(repo)
+        with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
+            if mine.trims:
+                outcomes += trim_all(session, number, repo, mine.trims)
+            else:
+                outcomes += remove_all(session, number, repo, mine.removals)
+                write_owed_summaries(session, repo)  # of the lineage that was rescued
+    return list(in_planned_order(session, plan.items, outcomes))
+
+
+def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tuple[str, str]], list[str]]:
+    """Returns what a sweep without `[idle]` policies would keep for one of the reasons, and the errors on the way."""
+    with open_read_only(setup) as session:
+        repos = observe_repos(session, locate_repos(session, repos=selection.repos))
+        now = session.now()
+        candidates: list[Candidate] = []
+        for repo in repos:
+            requested = Requested(repo.settings.grace, session.config.missing_grace, ground=Ground.MERGED)
+            candidates += list_candidates(repo, requested, repo.settings.prune_branches)
+        candidates, _ = add_proofs(session, read_candidates(session, candidates, marks_by_repo(session, repos), now))
+        candidates, _ = look_inside(session, Inspector(session, repos, now), candidates, [])
+    items = [decision.item for decision in decide_removals(candidates, now)]
+    return frozenset((item.repo, item.target) for item in items if item.reason in selection.reasons), session.errors
+
+
+def _check_kind(command: Command, target: Target) -> None:
+    if target.kind == "lineage":
+        raise UsageError(f"{target.name} is a lineage folder. Name a worktree.")
+    if target.kind == "branch" and command != "discard":
+        raise UsageError(f"the branch {target.name} has no worktree to {command}. `cleanupd discard` takes a branch.")
+
+
+def _warn_of_parked_worktrees(session: Session, targets: Sequence[Target]) -> None:
+    for target in targets:
+        if target.kind != "branch":
+            continue
+        for entry in parked_on(session.trash.entries(target.repo.git_dir, []), target.name):
+            session.warnings.append(
+                f"{entry.target} stays parked. `cleanupd trash purge {entry.action}` deletes it for good."
+            )
+
+
+def _refuse_names_of_repos(texts: Sequence[str], targets: Sequence[Target]) -> None:
+    """Codex names its worktrees after their repo, and a trim of the wrong one cannot be undone."""
+    for text, target in zip(texts, targets, strict=False):
+        if text.rstrip("/") == target.repo.path.name and target.name not in spellings(text):
+            raise UsageError(f"{text} is also the name of its repo. If you mean {target.name}, give that path.")
+
+
+def _refusals_as_errors(report: Report) -> Report:
+    refusals = (
+        f"{item.target} {'is not trimmed' if item.kind == 'caches' else 'stays'} ({item.reason}): {item.detail}"
+        for item in report.items
+        if item.outcome == "kept"
+    )
+    return replace(report, errors=(*report.errors, *refusals))
