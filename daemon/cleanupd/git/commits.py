@@ -1,4 +1,4 @@
-"""Making commits: in a checkout without what the user has staged, or with no checkout at all."""
+"""Makes commits, either in a checkout without taking along what the user has staged, or with no checkout at all."""
 
 import os
 import tempfile
@@ -14,29 +14,29 @@ _PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "
 
 
 def tracked_files(git: Git, *folders: str, has_head: bool = True) -> list[str]:
-    """What the index or HEAD has."""
+    """Returns the files in these folders that the index or HEAD has."""
     options = ["--with-tree=HEAD"] if has_head else []
     return sorted(set(git.fields("ls-files", "-z", *options, "--", *folders)))
 
 
 def untracked_files(git: Git, *folders: str) -> list[str]:
-    """Without the ignored ones."""
+    """Returns the untracked files in these folders, without the ignored ones."""
     return git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *folders)
 
 
 def staged_blobs(git: Git, *folders: str) -> dict[str, str]:
-    """By path, those that the index has and HEAD does not."""
+    """Returns the blob of each added or modified file that is staged in these folders, by path."""
     fields = git.fields("diff-index", "--cached", "--no-renames", "--diff-filter=AM", "-z", "HEAD", "--", *folders)
-    return {path: about.split()[3] for about, path in zip(fields[::2], fields[1::2], strict=True)}
+    return {path: meta.split()[3] for meta, path in zip(fields[::2], fields[1::2], strict=True)}
 
 
 def would_be_stored_as(git: Git, path: str) -> str:
-    """The blob that adding this file would make. Empty if it cannot be read."""
+    """Returns the id of the blob that `git add` would make of a file, or "" if the file cannot be read."""
     return git("hash-object", "--", path, ok=(0, 128)).strip()
 
 
 def store_blob(git: Git, path: str, content: bytes) -> str:
-    """As if it were added at this path, so that a filter which encrypts such files applies."""
+    """Stores content as if it were added at `path`, so that filters such as encryption apply. Returns the blob's id."""
     return git("hash-object", "-w", "--stdin", f"--path={path}", stdin=os.fsdecode(content)).strip()
 
 
@@ -44,20 +44,20 @@ def commit_only(git: Git, git_dir: Path, checkout: Worktree, paths: Collection[s
     """Commits these files as they are on disk, or their deletion. `git commit` would leave the index unflushed."""
     assert checkout.tip
     in_checkout = git.at(checkout.admin, checkout.path)
-    before = _index(in_checkout)
+    before = _read_index(in_checkout)
     in_head = list_tree(in_checkout, checkout.tip)
     flush_new_objects(git_dir)
     in_checkout("update-index", "--add", "--remove", "-z", "--stdin", stdin=fields_of(paths))
     try:
-        after = _index(in_checkout)
+        after = _read_index(in_checkout)
         if changes := {path: after.get(path) for path in paths if after.get(path) != in_head.get(path)}:
             commit = write_commit(git, checkout.admin, git_dir, checkout.tip, changes, message)
             ref = f"refs/heads/{checkout.branch}" if checkout.branch else "HEAD"
             update_refs(git, checkout.admin, [RefChange("update", ref, commit, checkout.tip)], f"commit: {message}")
             flush_refs(git_dir, [ref])
     except GitError:
-        # Or the user's next commit would take these along.
-        _set_entries(in_checkout, {path: before.get(path) for path in paths}, like=checkout.tip)
+        # Unstage the files, or the user's next commit would include them.
+        _set_index_entries(in_checkout, {path: before.get(path) for path in paths}, sample_id=checkout.tip)
         raise
     flush_refs(checkout.admin, ["HEAD"])
 
@@ -65,12 +65,15 @@ def commit_only(git: Git, git_dir: Path, checkout: Worktree, paths: Collection[s
 def write_commit(
     git: Git, admin: Path, git_dir: Path, parent: str, changes: Mapping[str, tuple[str, str] | None], message: str
 ) -> str:
-    """`changes` has the new mode and blob of each path, or None to delete it. No ref, index or file is touched."""
-    git = git.at(admin)  # a checkout may have an identity of its own
+    """Writes a commit on top of `parent` and returns its id, without touching any ref, index or file.
+
+    `changes` has the new mode and blob of each path, or None to delete the path.
+    """
+    git = git.at(admin)  # a checkout may have its own user.name and user.email
     with tempfile.TemporaryDirectory(prefix="cleanupd-") as scratch:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
         git(*_PLAIN_INDEX, "read-tree", parent, env=env)
-        _set_entries(git, changes, *_PLAIN_INDEX, like=parent, env=env)
+        _set_index_entries(git, changes, *_PLAIN_INDEX, sample_id=parent, env=env)
         tree = git(*_PLAIN_INDEX, "write-tree", "--missing-ok", env=env).strip()
     signs = git("config", "--type=bool", "commit.gpgSign", ok=(0, 1)).strip() == "true"
     options = ["-S"] if signs else []
@@ -79,17 +82,18 @@ def write_commit(
     return commit
 
 
-def _index(git: Git) -> dict[str, tuple[str, str]]:
+def _read_index(git: Git) -> dict[str, tuple[str, str]]:
     rows = (line.partition("\t") for line in git.fields("ls-files", "-z", "--stage"))
-    return {path: (about.split()[0], about.split()[1]) for about, _, path in rows}
+    return {path: (meta.split()[0], meta.split()[1]) for meta, _, path in rows}
 
 
-def _set_entries(
+def _set_index_entries(
     git: Git,
     entries: Mapping[str, tuple[str, str] | None],
     *options: str,
-    like: str,
+    sample_id: str,
     env: Mapping[str, str] | None = None,
 ) -> None:
-    lines = (f"{' '.join(entry or ('0', '0' * len(like)))}\t{path}" for path, entry in entries.items())
+    """Sets the mode and blob of index entries; None removes an entry. `sample_id` gives the length of an object id."""
+    lines = (f"{' '.join(entry or ('0', '0' * len(sample_id)))}\t{path}" for path, entry in entries.items())
     git(*options, "update-index", "-z", "--index-info", stdin=fields_of(lines), env=env)

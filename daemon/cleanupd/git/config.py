@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cleanupd.git.rewriting import rewrite
+from cleanupd.git.atomic_edit import edit_atomically
 from cleanupd.git.run import Git, GitError
 from cleanupd.paths import real_path
 
-Settings = dict[str, tuple[str, ...]]
+Settings = dict[str, tuple[str, ...]]  # every value of each key, in git's order
 
 
 def read_config(git: Git) -> Settings:
@@ -40,7 +40,11 @@ def _parse(settings: Iterable[str]) -> Settings:
 
 
 def remove_branch_sections(git: Git, git_dir: Path, branches: Collection[str]) -> None:
-    """Git takes one section a run. So they are cut out here, and git only confirms that nothing else has changed."""
+    """Deletes the config sections of these branches.
+
+    Git removes only one section per run. So the sections are cut out of the text here, and git confirms that nothing
+    else has changed. If something has, git removes them one by one after all.
+    """
 
     def edit(draft: Path) -> None:
         original = draft.read_bytes()
@@ -57,10 +61,11 @@ def remove_branch_sections(git: Git, git_dir: Path, branches: Collection[str]) -
             git("config", "--file", str(draft), "--remove-section", f"branch.{name}")
 
     if branches:
-        rewrite(config_file(git_dir), edit)
+        edit_atomically(config_file(git_dir), edit)
 
 
 def branch_of_key(key: str) -> str | None:
+    """Returns NAME for a key such as `branch.NAME.remote`, and None for a key of any other section."""
     return key.removeprefix("branch.").rpartition(".")[0] if key.startswith("branch.") else None
 
 
@@ -77,11 +82,11 @@ def config_file(git_dir: Path) -> Path:
 
 
 def _edit(git: Git, git_dir: Path, edits: Sequence[tuple[str, ...]]) -> None:
-    """Git never flushes a config, so it gets a copy to edit."""
+    """Runs `git config` with each tuple of arguments. Git never flushes a config, so it is given a copy to edit."""
 
     def edit(draft: Path) -> None:
         for arguments in edits:
             git("config", "--file", str(draft), *arguments)
 
     if edits:
-        rewrite(config_file(git_dir), edit)
+        edit_atomically(config_file(git_dir), edit)

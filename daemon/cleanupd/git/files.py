@@ -1,4 +1,4 @@
-"""What git knows about the files of one checkout, however it is configured to hide it."""
+"""Reads the status of a checkout's files, including changes that git's config or index flags would hide."""
 
 import hashlib
 import os
@@ -14,48 +14,49 @@ _SEE_EVERY_CHANGE = ("-c", "core.trustctime=true", "-c", "core.checkStat=default
 
 
 @dataclass(frozen=True, slots=True)
-class Files:
+class CheckoutStatus:
     tracked: list[str]
     changed: list[str]
     untracked: list[str]
-    submodules: dict[str, str]  # the commit that each should be at
-    index: str  # a digest of its entries
+    submodules: dict[str, str]  # by path, the commit that the index records
+    index: str  # a hash of the index entries
 
 
-def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> Files:
+def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> CheckoutStatus:
+    """Returns the tracked, changed and untracked files of a checkout, or only those under the paths in `below`."""
     git = git.at(git_dir, tree)
     tracked = []
     changed = list[str]()
     untracked = list[str]()
     submodules = {}
-    # `dirty` stays out of submodules, whose pointers break in the trash, but unlike `all` shows a staged one.
+    # `dirty` does not enter submodules, whose `.git` files break in the trash. Unlike `all`, it shows a staged one.
     options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
-    # Where the filesystem tells `readme` from `README`, core.ignoreCase would hide the one behind the other.
+    # On a case-sensitive filesystem, core.ignoreCase would hide an untracked `readme` behind a tracked `README`.
     exact_case = () if os.path.lexists(tree / ".GIT") else ("-c", "core.ignoreCase=false")
     for line in git.fields(*_SEE_EVERY_CHANGE, *exact_case, "status", *options, "--", *below):
         (untracked if line[0] == "?" else changed).append(line[3:])
     entries = git.fields("ls-files", "-z", "-v", "--stage", "--", *below)
     for line in entries:
-        about, _, path = line.partition("\t")
+        meta, _, path = line.partition("\t")
         tracked.append(path)
-        if about.startswith("H 1") and not about.startswith("H 160000"):
+        if meta.startswith("H 1") and not meta.startswith("H 160000"):  # no flag, and not a submodule
             continue
-        flag, mode, blob, _ = about.split(" ")
+        flag, mode, blob, _ = meta.split(" ")
         if mode == "160000":
             submodules[path] = blob
-        elif flag in "hSs" and _hidden_change(git, tree / path, blob, may_be_absent=flag != "h"):
+        elif flag in "hSs" and _has_hidden_change(git, tree / path, blob, may_be_absent=flag != "h"):
             changed.append(path)
     index = hashlib.sha256(os.fsencode("\0".join(entries))).hexdigest()
-    return Files(tracked, list(dict.fromkeys(changed)), untracked, submodules, index)
+    return CheckoutStatus(tracked, list(dict.fromkeys(changed)), untracked, submodules, index)
 
 
 def deleted_files(git: Git, git_dir: Path, admin: Path, tree: Path) -> list[str]:
-    """Those that the index has and the tree lacks. `admin` may be in the trash."""
+    """Returns the files that the index has and the work tree lacks. `admin` may be in the trash."""
     return git.at(admin, tree).fields("ls-files", "-z", "--deleted", env={"GIT_COMMON_DIR": str(git_dir)})
 
 
 def staged_changes(git: Git, admin: Path) -> dict[str, str]:
-    """By path, the modes and blobs in HEAD and in the index. It needs no directory."""
+    """Returns the old and new mode and blob of each staged path. The work tree need not exist."""
     fields = git.at(admin).fields("diff-index", "--cached", "-z", "--ignore-submodules=none", "HEAD", "--")
     return dict(zip(fields[1::2], fields[::2], strict=True))
 
@@ -65,13 +66,13 @@ def reset_index(git: Git, admin: Path, tree: Path, commit: str) -> None:
 
 
 def check_out(git: Git, git_dir: Path, admin: Path, tree: Path, paths: Iterable[str], into: Path) -> None:
-    """Writes them from the index to another directory."""
+    """Writes these paths from the index into the directory `into`."""
     env = {"GIT_COMMON_DIR": str(git_dir)}
     git.at(admin, tree)("checkout-index", f"--prefix={into}/", "-z", "--stdin", stdin=fields_of(paths), env=env)
 
 
 def is_blob(path: str | Path, blob: str, size: int) -> bool:
-    """Whether a file that has this size has the raw bytes of the blob."""
+    """Tells whether a file has exactly the raw bytes of a blob. `size` is the size of the file."""
     digest = _blob_digest(size, blob)
     left = size
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -84,23 +85,27 @@ def is_blob(path: str | Path, blob: str, size: int) -> bool:
     return digest.hexdigest() == blob
 
 
-def _blob_digest(size: int, like: str) -> "hashlib._Hash":
-    algorithm = hashlib.sha1 if len(like) == 40 else hashlib.sha256
+def _blob_digest(size: int, sample_id: str) -> "hashlib._Hash":
+    """Starts git's hash of a blob of this size, with the algorithm that made `sample_id`."""
+    algorithm = hashlib.sha1 if len(sample_id) == 40 else hashlib.sha256
     return algorithm(b"blob %d\0" % size)
 
 
-def _hidden_change(git: Git, path: Path, blob: str, may_be_absent: bool) -> bool:
-    """Status does not look at assume-unchanged and skip-worktree files. A sparse checkout leaves the latter out."""
+def _has_hidden_change(git: Git, path: Path, blob: str, may_be_absent: bool) -> bool:
+    """Tells whether an assume-unchanged or skip-worktree file differs from its blob. `git status` skips such files.
+
+    A skip-worktree file `may_be_absent`, because a sparse checkout leaves it out.
+    """
     try:
-        about = os.lstat(path)
+        info = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return not may_be_absent
-    if stat.S_ISLNK(about.st_mode):
+    if stat.S_ISLNK(info.st_mode):
         target = os.fsencode(os.readlink(path))
         digest = _blob_digest(len(target), blob)
         digest.update(target)
         return digest.hexdigest() != blob
-    if not stat.S_ISREG(about.st_mode):
+    if not stat.S_ISREG(info.st_mode):
         return True
-    # Raw bytes settle most. Only git knows what line-end conversion and filters make of the rest.
-    return not is_blob(path, blob, about.st_size) and git("hash-object", "--", str(path)).strip() != blob
+    # Most files match byte for byte. For the others, git must apply its filters and line-ending conversion.
+    return not is_blob(path, blob, info.st_size) and git("hash-object", "--", str(path)).strip() != blob

@@ -1,4 +1,4 @@
-"""Git's directories: which belongs to what, and what is paused in one."""
+"""Finds the git directories that belong to a path, and tells whether a rebase, merge or the like is paused in one."""
 
 import os
 import re
@@ -21,8 +21,8 @@ _PAUSED = {
     "BISECT_LOG": "a bisect is under way",
     "index.lock": "index.lock exists",
 }
-_PICKS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
-_LONGEST_POINTER = 8192
+_PICK_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
+_MAX_SMALL_FILE_BYTES = 8192
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,32 +36,33 @@ class Checkout:
 
     @property
     def git_dir(self) -> Path:
-        """The common one."""
+        """Returns the repo's common git directory."""
         return Path(real_path(self.admin / (read_small(self.admin / "commondir") or ".").rstrip("\n")))
 
     def name_of(self, path: Path) -> str:
-        """As git knows it."""
+        """Returns a path relative to the top of the checkout, as git names it."""
         return os.path.relpath(real_path(path), self.top)
 
 
 def checkout_around(path: Path, within: Worktree) -> Checkout:
-    """That worktree, unless the path is in a repo inside it."""
+    """Returns the checkout that a path belongs to: the worktree `within`, or a repo nested inside that worktree."""
     outer = Checkout.of(within)
     inner = find_checkout(path)
     return inner if inner and outer.top in inner.top.parents else outer
 
 
 def find_checkout(path: Path) -> Checkout | None:
+    """Returns the innermost checkout that contains a path, or None outside any repo or in a bare one."""
     top = enclosing_top(path)
     admin = top and own_git_dir(top)
     return Checkout(top, admin) if top and admin and admin != top else None
 
 
 def own_git_dir(top: Path) -> Path | None:
-    """Of the checkout or bare repo whose top directory this is. Unlike git, this never climbs to a parent."""
-    for place in (pointer_target(read_small(top / ".git"), top), top / ".git", top):
-        if place and (is_git_dir(place) or (os.path.isfile(place / "commondir") and place != top)):
-            return Path(real_path(place))
+    """Returns the git directory of the checkout or bare repo at `top`. Unlike git, this never looks in a parent."""
+    for candidate in (pointer_target(read_small(top / ".git"), top), top / ".git", top):
+        if candidate and (is_git_dir(candidate) or (os.path.isfile(candidate / "commondir") and candidate != top)):
+            return Path(real_path(candidate))
     return None
 
 
@@ -71,6 +72,7 @@ def common_git_dir(top: Path) -> Path | None:
 
 
 def enclosing_top(path: Path) -> Path | None:
+    """Returns the top directory of the nearest checkout or bare repo at or above a path."""
     real = Path(real_path(path))
     return next((top for top in (real, *real.parents) if own_git_dir(top)), None)
 
@@ -91,48 +93,48 @@ def ref_directory(git_dir: Path) -> Path:
     is_admin = git_dir.parent.name == "worktrees" and not os.path.isdir(git_dir / "objects")
     common = git_dir.parent.parent if is_admin else git_dir
     try:
-        about = os.stat(common / "config")
+        info = os.stat(common / "config")
     except OSError:
         return git_dir
-    place = _configured_ref_place(common / "config", (about.st_ino, about.st_size, about.st_ctime_ns))
-    return Path(real_path(common / place), git_dir.relative_to(common)) if place else git_dir
+    configured = _configured_ref_path(common / "config", (info.st_ino, info.st_size, info.st_ctime_ns))
+    return Path(real_path(common / configured), git_dir.relative_to(common)) if configured else git_dir
 
 
 @lru_cache(256)
-def _configured_ref_place(config: Path, version: object) -> str:
-    """Reads the path in `extensions.refStorage`, once for each version of the file. Few repos need git for that."""
-    if not re.search(rb"refstorage.*://", config.read_bytes().lower()):
+def _configured_ref_path(config: Path, version: object) -> str:
+    """Returns the path in `extensions.refStorage`, or "". `version` only makes the cache miss if the file changes."""
+    if not re.search(rb"refstorage.*://", config.read_bytes().lower()):  # saves running git in most repos
         return ""
     value = Git()("config", "--file", str(config), "--get", "extensions.refStorage", ok=(0, 1))
     return value.rstrip("\n").partition("://")[2]
 
 
 def read_small(path: str | Path) -> str | None:
-    """The text of one of git's one-line files, if it is there."""
+    """Returns the text of a short file such as `.git`, cut off at 8 KiB. Returns None if it cannot be read."""
     if not os.path.isfile(path):
         return None
     try:
         with open(path, "rb", buffering=0) as file:
-            return os.fsdecode(file.read(_LONGEST_POINTER))
+            return os.fsdecode(file.read(_MAX_SMALL_FILE_BYTES))
     except OSError:
         return None
 
 
 def pointer_target(text: str | None, folder: Path) -> Path | None:
-    """Where the text of a `.git` file in `folder` leads."""
+    """Returns the git directory that the text of a `.git` file in `folder` points to."""
     if text is None or not text.startswith("gitdir: "):
         return None
     return Path(real_path(os.path.join(real_path(folder), text[8:].rstrip("\r\n").replace("\0", ""))))
 
 
 def paused_operation(git: Git, admin: Path, abandoned_before: float = 0) -> str | None:
-    """An index.lock from before that time does not count."""
+    """Describes what is paused in a checkout, if anything. An index.lock older than `abandoned_before` is ignored."""
     present = set(os.listdir(admin))
     with suppress(FileNotFoundError):
         if "index.lock" in present and os.lstat(admin / "index.lock").st_mtime < abandoned_before:
             present.remove("index.lock")
-    if "reftable" in present or ref_directory(admin) != admin:  # these two are refs, and so are no files here
+    if "reftable" in present or ref_directory(admin) != admin:  # then `_PICK_REFS` are not files in `admin`
         inside = git.at(admin, admin)  # a submodule's core.worktree may name a directory that has gone
-        found = inside("cat-file", "--batch-check=%(rest)", stdin="".join(f"{n} {n}\n" for n in _PICKS))
+        found = inside("cat-file", "--batch-check=%(rest)", stdin="".join(f"{ref} {ref}\n" for ref in _PICK_REFS))
         present.update(found.splitlines())
-    return next((what for name, what in _PAUSED.items() if name in present), None)
+    return next((description for name, description in _PAUSED.items() if name in present), None)

@@ -1,4 +1,4 @@
-"""Git LFS's store. An entry keeps hard links to the files that it needs, as `git lfs prune` may delete them."""
+"""Keeps hard links to Git LFS files in a trash entry, because `git lfs prune` may delete them from the LFS store."""
 
 import hashlib
 import os
@@ -11,11 +11,12 @@ from cleanupd.system import durable
 
 LARGEST_POINTER = 1024
 
-_POINTED_TO = re.compile(rb"^oid sha256:([0-9a-f]{64})$", re.MULTILINE)
+_OID_LINE = re.compile(rb"^oid sha256:([0-9a-f]{64})$", re.MULTILINE)
 
 
 def find_store(git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> Path | None:
-    store = _store(git_dir, config)
+    """Returns the directory of a repo's LFS objects, if it exists."""
+    store = _store_path(git_dir, config)
     return store if os.path.isdir(store) else None
 
 
@@ -29,29 +30,29 @@ def oid_of(path: str | Path) -> str:
 
 
 def pointed_to(git: Git, git_dir: Path, listing: str) -> set[str]:
-    """By any blob in a list of objects, as `git.objects` makes them."""
+    """Returns the LFS object ids that pointer blobs name. `listing` is the output of `git rev-list --objects`."""
     git = git.at(git_dir)
     form = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(rest)"
     rows = (line.split(" ", 3) for line in git("cat-file", form, stdin=listing).split("\n")[:-1])
     small = "".join(f"{row[0]}\n" for row in rows if row[1] == "blob" and int(row[2]) < LARGEST_POINTER)
-    return {oid.decode() for oid in _POINTED_TO.findall(git.raw("cat-file", "--batch", stdin=small))}
+    return {oid.decode() for oid in _OID_LINE.findall(git.raw("cat-file", "--batch", stdin=small))}
 
 
 def keep(store: Path, oids: Iterable[str], folder: Path) -> None:
-    """Those that the store has, if it is on the same filesystem."""
+    """Hard-links LFS objects into `folder`. Skips any that are missing, or that are on another filesystem."""
     if wanted := [oid for oid in oids if os.path.isfile(stored_as(store, oid))]:
         durable.make_directory(folder)
         durable.link_all((stored_as(store, oid), folder / oid) for oid in wanted)
 
 
 def give_back(folder: Path, git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> None:
-    """To the store, which a commit that is back may need them in."""
-    store = _store(git_dir, config)
-    lacking = [oid for oid in os.listdir(folder) if not os.path.lexists(stored_as(store, oid))]
-    for oid in lacking:
+    """Hard-links the objects in `folder` back into the LFS store, where a restored commit may need them."""
+    store = _store_path(git_dir, config)
+    missing = [oid for oid in os.listdir(folder) if not os.path.lexists(stored_as(store, oid))]
+    for oid in missing:
         durable.make_directory(stored_as(store, oid).parent)
-    durable.link_all((folder / oid, stored_as(store, oid)) for oid in lacking)
+    durable.link_all((folder / oid, stored_as(store, oid)) for oid in missing)
 
 
-def _store(git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> Path:
+def _store_path(git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> Path:
     return git_dir / config.get("lfs.storage", ("lfs",))[-1] / "objects"

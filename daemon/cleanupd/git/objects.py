@@ -1,4 +1,8 @@
-"""Git's objects: keeping some outside the repo, and seeing that they are whole and on disk."""
+"""Reads git's objects and commit history, and saves objects outside the repo.
+
+In order, the functions here describe the object store, read trees and history, and copy objects into a trash entry and
+back, so that `git gc` cannot delete what an undo needs.
+"""
 
 import os
 import time
@@ -7,85 +11,63 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cleanupd.git.rewriting import rewrite
+from cleanupd.git.atomic_edit import edit_atomically
 from cleanupd.git.run import Git, lines_of
 from cleanupd.system import durable
 
-_SECONDS_UNFLUSHED = 600  # Linux writes back within a minute, unless it is set to spare a battery
+_SECONDS_UNFLUSHED = 600  # Linux writes back within a minute, or later if it is set to save battery
 _LIST_OBJECTS = ("rev-list", "--objects", "--missing=allow-any", "--ignore-missing")
+# These options bound git's memory when it reads large blobs.
 STREAMING = ("-c", "core.bigFileThreshold=16m", "-c", "core.packedGitWindowSize=32m", "-c", "core.packedGitLimit=128m")
 
 
+def is_partial(git_dir: Path) -> bool:
+    """Tells whether the repo is a partial clone."""
+    return any(git_dir.glob("objects/pack/*.promisor"))
+
+
 def borrows_objects(git_dir: Path) -> bool:
-    """From an alternate, whose garbage collection knows nothing of this repo's refs."""
+    """Tells whether the repo uses an alternate, whose garbage collection knows nothing of this repo's refs."""
     alternates = git_dir / "objects/info/alternates"
     return os.path.isfile(alternates) and bool(alternates.read_bytes().strip())
 
 
 def remembers_conflicts(admin: Path) -> bool:
-    """Then its index names blobs that no commit need have."""
+    """Tells whether an index has resolve-undo records, which name blobs that may be in no commit."""
     return os.path.isfile(admin / "index") and b"REUC" in (admin / "index").read_bytes()
 
 
-def objects_beyond(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterable[str]) -> str:
-    """A list for `pack_aside`: all that `wanted` need, and the commits in `safe` do not have."""
-    return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=revision_range(wanted, safe))
-
-
-def objects_of_index(git: Git, admin: Path, head: str) -> str:
-    """A list for `pack_aside`: all that one checkout's index needs, and its HEAD does not have."""
-    return git.at(admin)(*_LIST_OBJECTS, "--single-worktree", "--indexed-objects", f"^{head}^{{tree}}", "--")
-
-
-def pack_aside(git: Git, git_dir: Path, store: Path, listing: str) -> None:
-    """Into an object directory in a trash entry. Git reads the repo's own objects through it, wherever that moves."""
-    if not listing:
-        return
-    for folder in ("info", "pack"):
-        durable.make_directory(store / folder)
-    durable.write_whole(store / "info/alternates", b"../../../objects\n", store / "info/scratch")
-    # A gc forgets where a shallow history ends once no ref leads there.
-    if ends := _words(git_dir / "shallow").intersection(line.partition(" ")[0] for line in listing.split("\n")):
-        durable.write_whole(store / "info/shallow", lines_of(sorted(ends)).encode(), store / "info/scratch")
-    git.at(git_dir)("pack-objects", "-q", str(store / "pack/pack"), stdin=listing, env=_through(store))
-    durable.flush([store / "pack"])
-
-
-def take_in(git: Git, git_dir: Path, store: Path) -> None:
-    """Gives the repo all that `pack_aside` put there."""
-    for pack in store.glob("pack/pack-*.pack"):
-        with open(pack, "rb") as source:
-            git.at(git_dir).feed(source, *STREAMING, "index-pack", "--stdin")
-        durable.flush([git_dir / "objects/pack"])
-    forgotten = _words(store / "info/shallow") - _words(git_dir / "shallow")
-    if ends := [commit for commit in sorted(forgotten) if not has_history(git, git_dir, [commit])]:
-        rewrite(git_dir / "shallow", lambda draft: draft.write_text(draft.read_text() + lines_of(ends)))
-
-
-def has_history(git: Git, git_dir: Path, commits: Sequence[str], store: Path | None = None) -> bool:
-    """Whether the repo and `store` between them have every object that these commits need."""
+def has_history(git: Git, git_dir: Path, commits: Sequence[str], object_dir: Path | None = None) -> bool:
+    """Tells whether the repo and `object_dir` between them have every object that these commits need."""
     missing = "allow-promisor" if is_partial(git_dir) else "error"
-    # What follows --ignore-missing may be broken, as another branch is not our concern.
+    # --ignore-missing comes after --stdin, so it excuses only other branches that are broken, and not these commits.
     command = ("rev-list", "--objects", "--quiet", f"--missing={missing}", "--stdin", "--ignore-missing", "--not")
-    env = _through(store) if store and os.path.isfile(store / "info/alternates") else None
-    # To stop at HEAD is enough for most, and spares reading every branch.
+    env = _object_dir_env(object_dir) if object_dir and os.path.isfile(object_dir / "info/alternates") else None
+    # Stopping at HEAD is usually enough, and saves reading every branch.
     stops = ("HEAD", "--branches")
     return any(git.at(git_dir).succeeds(*command, known, "--", stdin=lines_of(commits), env=env) for known in stops)
 
 
 def flush_new_objects(git_dir: Path) -> None:
-    """The user's own git does not, so a file could be the only copy on disk of a blob that git seems to have."""
+    """Flushes new loose objects. The user's git does not, so a checked-out file could be a blob's only copy on disk."""
     since = time.time() - _SECONDS_UNFLUSHED
     new = []
     for folder in git_dir.glob("objects/??"):
         with suppress(FileNotFoundError):  # a gc is packing them, and it flushes its packs
             if os.stat(folder).st_mtime >= since:
-                new += [folder, *(file for file in folder.iterdir() if _written_at(file) >= since)]
+                new += [folder, *(file for file in folder.iterdir() if _mtime(file) >= since)]
     durable.flush(new)
 
 
+def _mtime(file: Path) -> float:
+    try:
+        return os.lstat(file).st_mtime
+    except FileNotFoundError:
+        return 0
+
+
 def list_tree(git: Git, commit: str, *paths: str, recursive: bool = True) -> dict[str, tuple[str, str]]:
-    """The mode and id at each path."""
+    """Returns the mode and object id of each path in a commit."""
     options = ["-r"] if recursive else []
     lines = git.fields("ls-tree", "-z", "--full-tree", *options, commit, "--", *paths)
     files = {}
@@ -96,60 +78,43 @@ def list_tree(git: Git, commit: str, *paths: str, recursive: bool = True) -> dic
     return files
 
 
-def _words(file: Path) -> set[str]:
-    return set(file.read_text().split()) if file.exists() else set()
-
-
-def is_partial(git_dir: Path) -> bool:
-    return any(git_dir.glob("objects/pack/*.promisor"))
-
-
-def _written_at(file: Path) -> float:
-    try:
-        return os.lstat(file).st_mtime
-    except FileNotFoundError:
-        return 0
-
-
-def _through(store: Path) -> dict[str, str]:
-    return {"GIT_OBJECT_DIRECTORY": str(store)}
-
-
 def read_parents(git: Git, git_dir: Path, commits: Iterable[str]) -> dict[str, list[str]]:
-    """Of those that are commits, and still there."""
+    """Returns the parents of each commit. Ids that are missing, or are not commits, are left out."""
     options = ("--no-walk", "--parents", "--missing=allow-any", "--ignore-missing", "--stdin")
-    return _with_parents(git.at(git_dir)("rev-list", *options, "--", stdin=lines_of(commits)))
+    return _parse_parents(git.at(git_dir)("rev-list", *options, "--", stdin=lines_of(commits)))
 
 
-def commits_beyond(git: Git, tips: Iterable[str], known: Iterable[str], most: int = -1) -> dict[str, list[str]]:
-    """Those that lead to a tip and to none of `known`, each before its parents. Any that git lacks is passed over."""
-    options = (f"--max-count={most}", "--topo-order", "--parents", "--ignore-missing", "--stdin")
-    return _with_parents(git("rev-list", *options, "--", stdin=revision_range(tips, known)))
+def commits_not_in(git: Git, tips: Iterable[str], known: Iterable[str], limit: int = -1) -> dict[str, list[str]]:
+    """Returns the parents of each commit that `tips` reach and `known` do not, children first. Skips missing ids."""
+    options = (f"--max-count={limit}", "--topo-order", "--parents", "--ignore-missing", "--stdin")
+    return _parse_parents(git("rev-list", *options, "--", stdin=_revision_range(tips, known)))
 
 
 def count_beyond(git: Git, tips: Collection[str], known: Iterable[str]) -> dict[str, int]:
-    parents = commits_beyond(git, tips, known)
+    """Returns, for each tip, the number of its commits that `known` do not reach."""
+    parents = commits_not_in(git, tips, known)
     return {tip: len(ancestors_among(tip, parents) & parents.keys()) for tip in tips}
 
 
 def has_commits_beyond(git: Git, tip: str, known: Iterable[str]) -> bool:
-    # A commit that only an expired reflog entry led to may be gone. The tip, which comes first, may not.
-    return bool(git("rev-list", "-1", tip, "--ignore-missing", "--stdin", "--", stdin=revision_range((), known)))
+    """Tells whether `tip` reaches a commit that `known` do not."""
+    # A known commit may be gone if only an expired reflog entry led to it. A missing tip must fail, so it comes first.
+    return bool(git("rev-list", "-1", tip, "--ignore-missing", "--stdin", "--", stdin=_revision_range((), known)))
 
 
 def has_commits_on_no_branch(git: Git, tips: Iterable[str], known: Iterable[str]) -> bool:
     options = ("-1", "--ignore-missing", "--stdin", "--not", "--branches")
-    return bool(git("rev-list", *options, stdin=revision_range(tips, known)))
+    return bool(git("rev-list", *options, stdin=_revision_range(tips, known)))
 
 
 def has_unpushed_commits(git: Git, known: Iterable[str]) -> bool:
-    """On any ref, the stash too."""
+    """Tells whether any ref, including the stash, reaches a commit that no remote branch and none of `known` do."""
     options = ("-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes")
-    return bool(git("rev-list", *options, "--", stdin=revision_range((), known)))
+    return bool(git("rev-list", *options, "--", stdin=_revision_range((), known)))
 
 
 def ancestors_among(tip: str, parents: Mapping[str, Sequence[str]]) -> set[str]:
-    """With itself."""
+    """Returns `tip` and all that can be reached from it through `parents`."""
     found = set()
     pending = [tip]
     while pending:
@@ -169,37 +134,39 @@ def common_ancestor(git: Git, commits: Iterable[str]) -> str | None:
 
 
 def remote_branches_with(git: Git, commits: Collection[str], trunks: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """For each commit, those that hold it, the oldest tip first. If a trunk has it, only those that are at it."""
-    off_trunk = commits_beyond(git, commits, trunks)
+    """Returns the remote branches that contain each commit, oldest tip first. A trunk commit must be their tip."""
+    off_trunk = commits_not_in(git, commits, trunks)
     children = defaultdict(list)
-    if bottoms := [f"--ancestry-path={commit}" for commit in commits if commit in off_trunk]:
-        listing = git("rev-list", "--parents", *bottoms, "--remotes", "--stdin", "--", stdin=revision_range((), trunks))
-        for commit, parents in _with_parents(listing).items():
+    if ancestry_options := [f"--ancestry-path={commit}" for commit in commits if commit in off_trunk]:
+        listing = git(
+            "rev-list", "--parents", *ancestry_options, "--remotes", "--stdin", "--", stdin=_revision_range((), trunks)
+        )
+        for commit, parents in _parse_parents(listing).items():
             for parent in parents:
                 children[parent].append(commit)
 
     options = ("--sort=committerdate", "--format=%(objectname) %(refname:lstrip=2)")
     branches = [line.split(" ") for line in git("for-each-ref", *options, "refs/remotes").split("\n")[:-1]]
-    holders = {}
+    containing = {}
     for commit in commits:
-        above = ancestors_among(commit, children) if commit in off_trunk else {commit}
-        holders[commit] = tuple(name for tip, name in branches if tip in above)
-    return holders
+        descendants = ancestors_among(commit, children) if commit in off_trunk else {commit}
+        containing[commit] = tuple(name for tip, name in branches if tip in descendants)
+    return containing
 
 
 def deleted_between(git: Git, old: str, new: str, folder: str) -> list[str]:
-    """The files that some commit on the way deleted, whether or not they are back."""
+    """Returns the files in `folder` that any commit in `old..new` deleted, even if a later commit restored them."""
     options = ("--format=", "--name-only", "-z", "--no-renames", "--diff-filter=D", "--full-history")
     return git.fields("log", *options, f"{old}..{new}", "--", folder) if old != new else []
 
 
 def touched_since(git: Git, tip: str, others: Iterable[str], folders: Iterable[str]) -> list[str]:
-    """The files in these folders that some commit changed which `tip` has and the others do not."""
+    """Returns the files in these folders that were changed by commits which `tip` has and `others` do not."""
     return git.fields("log", "--format=", "--name-only", "-z", "--no-renames", tip, "--not", *others, "--", *folders)
 
 
 def find_messages(git: Git, tips: Collection[str], pattern: str) -> Iterator[tuple[int, str]]:
-    """The time and message of each commit that matches this extended regular expression, in any case."""
+    """Yields the time and message of each commit that matches an extended regular expression, ignoring case."""
     if not tips:
         return
     options = ("-z", "--format=%ct %B", "-i", "-E", f"--grep={pattern}", "--stdin")
@@ -208,10 +175,59 @@ def find_messages(git: Git, tips: Collection[str], pattern: str) -> Iterator[tup
         yield int(time), message
 
 
-def revision_range(tips: Iterable[str], known: Iterable[str]) -> str:
-    """As `rev-list --stdin` reads it."""
+def _revision_range(tips: Iterable[str], known: Iterable[str]) -> str:
     return lines_of((*tips, *(f"^{commit}" for commit in known)))
 
 
-def _with_parents(listing: str) -> dict[str, list[str]]:
+def _parse_parents(listing: str) -> dict[str, list[str]]:
     return {commit: parents for commit, *parents in map(str.split, listing.splitlines())}
+
+
+def objects_beyond(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterable[str]) -> str:
+    """Lists the objects that `wanted` need and the commits in `safe` do not have, as `rev-list --objects` does."""
+    return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=_revision_range(wanted, safe))
+
+
+def objects_of_index(git: Git, admin: Path, head: str) -> str:
+    """Lists the objects that a checkout's index needs and its HEAD does not have, as `rev-list --objects` does."""
+    return git.at(admin)(*_LIST_OBJECTS, "--single-worktree", "--indexed-objects", f"^{head}^{{tree}}", "--")
+
+
+def pack_aside(git: Git, git_dir: Path, object_dir: Path, listing: str) -> None:
+    """Packs the listed objects into `object_dir`, an object directory in a trash entry.
+
+    The directory names the repo's objects as an alternate by a relative path, which still works if the repo moves.
+    """
+    if not listing:
+        return
+    for folder in ("info", "pack"):
+        durable.make_directory(object_dir / folder)
+    durable.write_whole(object_dir / "info/alternates", b"../../../objects\n", object_dir / "info/scratch")
+    # A gc forgets where a shallow history ends once no ref leads there.
+    if boundaries := _read_ids(git_dir / "shallow").intersection(
+        line.partition(" ")[0] for line in listing.split("\n")
+    ):
+        durable.write_whole(
+            object_dir / "info/shallow", lines_of(sorted(boundaries)).encode(), object_dir / "info/scratch"
+        )
+    git.at(git_dir)("pack-objects", "-q", str(object_dir / "pack/pack"), stdin=listing, env=_object_dir_env(object_dir))
+    durable.flush([object_dir / "pack"])
+
+
+def take_in(git: Git, git_dir: Path, object_dir: Path) -> None:
+    """Copies the packs in `object_dir` into the repo, and restores the shallow boundaries that they need."""
+    for pack in object_dir.glob("pack/pack-*.pack"):
+        with open(pack, "rb") as source:
+            git.at(git_dir).feed(source, *STREAMING, "index-pack", "--stdin")
+        durable.flush([git_dir / "objects/pack"])
+    forgotten = _read_ids(object_dir / "info/shallow") - _read_ids(git_dir / "shallow")
+    if boundaries := [commit for commit in sorted(forgotten) if not has_history(git, git_dir, [commit])]:
+        edit_atomically(git_dir / "shallow", lambda draft: draft.write_text(draft.read_text() + lines_of(boundaries)))
+
+
+def _read_ids(file: Path) -> set[str]:
+    return set(file.read_text().split()) if file.exists() else set()
+
+
+def _object_dir_env(object_dir: Path) -> dict[str, str]:
+    return {"GIT_OBJECT_DIRECTORY": str(object_dir)}

@@ -1,4 +1,4 @@
-"""Refs and reflogs, in both of git's ref formats."""
+"""Reads and changes refs and reflogs, in both of git's ref formats: files and reftable."""
 
 import mmap
 import os
@@ -33,7 +33,7 @@ class RefChange:
 
 
 def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]:
-    """The commit of each ordinary ref, and the target of each symbolic one."""
+    """Returns the commit of each ordinary ref, and the target of each symbolic ref, under these prefixes."""
     direct, symbolic = {}, {}
     for line in git("for-each-ref", "--format=%(refname) %(objectname) %(symref)", *prefixes).split("\n")[:-1]:
         name, commit, target = line.split(" ")
@@ -45,7 +45,7 @@ def read_refs(git: Git, *prefixes: str) -> tuple[dict[str, str], dict[str, str]]
 
 
 def ref_exists(git: Git, git_dir: Path, ref: str) -> bool:
-    """Unlike `read_refs`, this and the next two do not read every ref that lies beside it."""
+    """Tells whether a ref exists. Unlike `read_refs`, this does not read all the refs beside it."""
     if not _may_exist(git_dir, ref):
         return False
     try:
@@ -53,13 +53,13 @@ def ref_exists(git: Git, git_dir: Path, ref: str) -> bool:
     except GitError as error:
         if error.status == 1:
             return False
-        # It also fails for a ref whose commit is lost. `rev-parse` alone would take a tag that has this name.
+        # `show-ref` also fails for a ref whose commit is lost. `rev-parse` alone would accept a tag of this name.
         git.at(git_dir)("rev-parse", "--verify", ref)
     return True
 
 
 def read_ref(git: Git, git_dir: Path, ref: str) -> str | None:
-    """The commit of an ordinary ref, or the target of a symbolic one."""
+    """Returns the commit of an ordinary ref, the target of a symbolic ref, or None if there is no such ref."""
     if not ref_exists(git, git_dir, ref):
         return None
     git = git.at(git_dir)
@@ -67,7 +67,7 @@ def read_ref(git: Git, git_dir: Path, ref: str) -> str | None:
 
 
 def clashing_ref(git: Git, git_dir: Path, ref: str) -> str | None:
-    """One that cannot stand beside it, as `a/b` cannot beside `a`."""
+    """Returns an existing ref that would prevent creating `ref`, as `a/b` prevents `a`, and `a` prevents `a/b`."""
     for parent in parents_of([ref]) - {"refs", "refs/heads"}:
         if ref_exists(git, git_dir, parent):
             return parent
@@ -78,7 +78,7 @@ def clashing_ref(git: Git, git_dir: Path, ref: str) -> str | None:
 
 
 def head_ref(git: Git, admin: Path) -> str | None:
-    """None if it is detached."""
+    """Returns the ref that HEAD points to, or None if HEAD is detached."""
     return git.at(admin)("symbolic-ref", "-q", "HEAD", ok=(0, 1)).rstrip("\n") or None
 
 
@@ -87,7 +87,7 @@ def head_commit(git: Git) -> str | None:
 
 
 def detach_head(git: Git, admin: Path, commits: Iterable[str], message: str) -> None:
-    """At the last of these, by way of each of the others, so that its reflog has them all."""
+    """Moves a detached HEAD to each of these commits in turn, so that its reflog has them all."""
     for commit in commits:
         git.at(admin)("update-ref", "--no-deref", "--create-reflog", "-m", message, "HEAD", commit)
     flush_refs(admin, ["HEAD"])
@@ -98,7 +98,7 @@ def attach_head(git: Git, admin: Path, branch: str) -> None:
 
 
 def update_refs(git: Git, git_dir: Path, changes: Sequence[RefChange], message: str = "cleanupd") -> None:
-    """All or none. Git aborts if we are killed before it has read "commit"."""
+    """Makes all of the changes or none. Git aborts if we are killed before it has read "commit"."""
     if not changes:
         return
     script = lines_of(("start", *map(str, changes), "commit"))
@@ -108,21 +108,21 @@ def update_refs(git: Git, git_dir: Path, changes: Sequence[RefChange], message: 
 
 
 def command_to_delete(git_dir: Path, ref: str) -> str:
-    """For the user to run."""
+    """Returns a shell command with which the user can delete a ref."""
     return shlex.join(["git", f"--git-dir={git_dir}", "update-ref", "-d", ref])
 
 
 def flush_refs(git_dir: Path, refs: Iterable[str]) -> None:
-    """Git flushes what a ref holds, but neither its name nor its log."""
+    """Flushes refs with their directories and reflogs. Git itself flushes only the content of a ref."""
     files = [name for ref in refs for name in (ref, f"logs/{ref}")]
-    home = ref_directory(git_dir)
-    durable.flush(home / name for name in (*files, *sorted(parents_of(files)), "reftable", "."))
+    ref_dir = ref_directory(git_dir)
+    durable.flush(ref_dir / name for name in (*files, *sorted(parents_of(files)), "reftable", "."))
 
 
 def read_reflog(git: Git, git_dir: Path, ref: str) -> tuple[ReflogEntry, ...]:
-    """Oldest first."""
+    """Returns the reflog of a ref, oldest entry first."""
     if uses_reftable(git_dir):
-        return _ask_for_reflog(git.at(git_dir), ref)
+        return _read_reflog_through_git(git.at(git_dir), ref)
     try:
         lines = os.fsdecode((ref_directory(git_dir) / "logs" / ref).read_bytes()).split("\n")
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -132,81 +132,85 @@ def read_reflog(git: Git, git_dir: Path, ref: str) -> tuple[ReflogEntry, ...]:
 
 
 def mend_reflog(git: Git, git_dir: Path, ref: str) -> None:
-    """Drops the entries whose commits git no longer has whole."""
+    """Drops the reflog entries whose commits are missing or incomplete."""
     options = ("--stale-fix", "--expire=never", "--expire-unreachable=never")
-    git.at(git_dir)("reflog", "expire", *options, ref, ok=(0, 255))  # which it is for a ref that has no log
+    git.at(git_dir)("reflog", "expire", *options, ref, ok=(0, 255))  # 255 means that the ref has no reflog
     flush_refs(git_dir, [ref])
 
 
 def create_with_reflog(
     git: Git, git_dir: Path, branch: str, tip: str, reflog: Sequence[ReflogEntry], draft: str
 ) -> None:
-    """A reftable log cannot be written as a file. It is built under `draft`, so the branch is never half there."""
+    """Creates a branch at `tip` by replaying its reflog, because a reftable log cannot be written as a file.
+
+    The branch is built under the name `draft` and then renamed, so that it is never half there.
+    """
     git = git.at(git_dir)
-    for step in (*reflog, replace(reflog[-1], new=tip)):
-        options = ("--create-reflog", "-m", step.message or "cleanupd")
-        git("update-ref", *options, f"refs/heads/{draft}", step.new, env=_as_committer(step))
-    git("branch", "--move", "--", draft, branch, env=_as_committer(reflog[-1]))
+    for entry in (*reflog, replace(reflog[-1], new=tip)):
+        options = ("--create-reflog", "-m", entry.message or "cleanupd")
+        git("update-ref", *options, f"refs/heads/{draft}", entry.new, env=_committer_env(entry))
+    git("branch", "--move", "--", draft, branch, env=_committer_env(reflog[-1]))
     flush_refs(git_dir, [f"refs/heads/{branch}"])
-    durable.flush([git_dir / "config"])  # which git has written anew
+    durable.flush([git_dir / "config"])  # `git branch --move` rewrites the config
 
 
 def format_reflog(entries: Sequence[ReflogEntry]) -> str:
-    """As git stores it in a file."""
+    """Returns the entries as git writes them in a reflog file."""
     return "".join(
         f"{e.old} {e.new} {e.author} {e.time} {e.zone}" + (f"\t{e.message}\n" if e.message else "\n") for e in entries
     )
 
 
 def private_objects(git: Git, admin: Path) -> set[str]:
-    """What the refs of one worktree alone point to, or once did."""
+    """Returns the ids that a worktree's own refs, such as ORIG_HEAD and `refs/bisect`, point to or once pointed to."""
     if uses_reftable(admin):
         tips, _ = read_refs(git.at(admin), "refs/worktree", "refs/bisect", "refs/rewritten")
         refs = list(tips)
         texts = [*tips.values(), git.at(admin)("rev-parse", "-q", "--verify", "ORIG_HEAD", ok=(0, 1))]
     else:
-        home = ref_directory(admin)
-        files = [Path(parent, name) for parent, _, names in os.walk(home / "refs") for name in names]
-        texts = [read_small(file) or "" for file in (*files, home / "ORIG_HEAD")]
-        refs = [str(file.relative_to(home)) for file in files]
-    texts += [step.new for ref in refs for step in read_reflog(git, admin, ref)]
+        ref_dir = ref_directory(admin)
+        files = [Path(parent, name) for parent, _, names in os.walk(ref_dir / "refs") for name in names]
+        texts = [read_small(file) or "" for file in (*files, ref_dir / "ORIG_HEAD")]
+        refs = [str(file.relative_to(ref_dir)) for file in files]
+    texts += [entry.new for ref in refs for entry in read_reflog(git, admin, ref)]
     return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
 
 
 def fetched_objects(git_dir: Path) -> list[str]:
-    """What came from a remote but may be on none of its branches: a shallow submodule's commit, or a clone's tags."""
+    """Returns ids that came from a remote but may be on no remote branch: a shallow submodule's commit, or tags."""
     file = ref_directory(git_dir) / "packed-refs"
     packed = os.fsdecode(file.read_bytes()) if os.path.isfile(file) else ""
-    # A clone packs no local branch. Once gc has packed those, the user's own tags are in there too.
+    # A clone packs no local branch. If branches are packed, a gc has run, and packed the user's own tags too.
     tags = [] if " refs/heads/" in packed else _PACKED_TAG.findall(packed)
     return [*tags, *_FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")]
 
 
 def _may_exist(git_dir: Path, prefix: str) -> bool:
-    """Spares a run of git, which begins by parsing a config that has a section for each branch.
+    """Tells, without running git, whether a ref with this prefix may exist.
 
-    The loose ref is looked for first, since a gc packs a ref before it deletes that.
+    Git is slow to start if its config has a section for each of many branches. The loose ref is looked for first, since
+    a gc packs a ref before it deletes the loose file.
     """
-    home = ref_directory(git_dir)
-    if uses_reftable(git_dir) or os.path.lexists(home / prefix):
+    ref_dir = ref_directory(git_dir)
+    if uses_reftable(git_dir) or os.path.lexists(ref_dir / prefix):
         return True
     try:
-        with open(home / "packed-refs", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as packed:
+        with open(ref_dir / "packed-refs", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as packed:
             return packed.find(os.fsencode(f" {prefix}")) >= 0
     except (FileNotFoundError, ValueError):  # an empty file cannot be mapped
         return False
 
 
-def _as_committer(step: ReflogEntry) -> dict[str, str]:
-    person, _, address = step.author.rstrip(">").rpartition("<")
+def _committer_env(entry: ReflogEntry) -> dict[str, str]:
+    person, _, address = entry.author.rstrip(">").rpartition("<")
     return {
         "GIT_COMMITTER_NAME": person.strip() or "cleanupd",
         "GIT_COMMITTER_EMAIL": address,
-        "GIT_COMMITTER_DATE": f"@{step.time} {step.zone}",
+        "GIT_COMMITTER_DATE": f"@{entry.time} {entry.zone}",
     }
 
 
-def _ask_for_reflog(git: Git, ref: str) -> tuple[ReflogEntry, ...]:
+def _read_reflog_through_git(git: Git, ref: str) -> tuple[ReflogEntry, ...]:
     fields = "--format=%H%n%gn <%ge>%n%gD%n%gs"
     listing = git.fields("log", "--walk-reflogs", "--ignore-missing", "--date=raw", "-z", fields, ref, "--")
     entries: list[ReflogEntry] = []

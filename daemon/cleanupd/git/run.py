@@ -1,4 +1,4 @@
-"""Runs git so that it sees only what it is told, disturbs nobody, and never leaves a lock behind."""
+"""Runs git with a timeout, and without hooks, network access, optional locks or variables that name another repo."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ from cleanupd.system.signals import Deadline, end_group
 
 OLDEST_VERSION = (2, 39)
 
-# What `rev-parse --local-env-vars` lists, which beats any -C, and what changes how refs and paths are read.
+# Never inherited: these override -C (see `rev-parse --local-env-vars`), or affect how refs and paths are read.
 REPO_VARIABLES = frozenset(
     f"GIT_{name}"
     for names in (
@@ -40,35 +40,41 @@ _SETTINGS = (
     "gc.auto=0",
     "maintenance.auto=false",
     "log.showSignature=false",
-    # By default git flushes no loose object, ref or index, and a power cut leaves a branch at an empty object.
+    # By default git flushes no loose object, ref or index, so a power cut could leave a branch at an empty object.
     "core.fsync=all",
     "core.fsyncMethod=fsync",
 )
-_OPTIONS = ("--no-replace-objects", "--literal-pathspecs", *(word for it in _SETTINGS for word in ("-c", it)))
-# Without the first, a `status` takes the index lock and breaks the user's `git add`.
+_OPTIONS = ("--no-replace-objects", "--literal-pathspecs", *(word for pair in _SETTINGS for word in ("-c", pair)))
+# Without GIT_OPTIONAL_LOCKS=0, `git status` takes the index lock and breaks the user's `git add`.
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"}
 
 _log = logging.getLogger(__name__)
 
 
 class GitError(StepError):
+    """Is raised when git fails or times out, or when one of its files cannot be changed."""
+
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
-        self.status = status  # None unless git ran to its end
+        self.status = status  # the exit status, or None if git did not exit by itself
 
 
 @dataclass(frozen=True, slots=True)
 class Git:
+    """Runs git commands. Calling it returns the output as text; `ok` lists the exit statuses that do not raise."""
+
     timeout: float = 120
     deadline: Deadline = Deadline()  # noqa: RUF009
-    lock: int | None = None  # children inherit it, so that recovery waits for one that outlives a killed sweep
-    place: tuple[str, ...] = ()
+    lock: int | None = None  # a descriptor that git inherits, so recovery waits for a git that outlives a killed sweep
+    place: tuple[str, ...] = ()  # the options that select the repo
 
     def at(self, git_dir: Path, work_tree: Path | None = None) -> "Git":
+        """Returns a copy that uses exactly this git directory and work tree."""
         tree = ("-C", str(work_tree), f"--work-tree={work_tree}") if work_tree else ()
         return replace(self, place=(*tree, f"--git-dir={git_dir}"))
 
     def within(self, directory: Path) -> "Git":
+        """Returns a copy that runs in `directory`, and lets git find the repo from there."""
         return replace(self, place=("-C", str(directory)))
 
     def __call__(
@@ -79,19 +85,19 @@ class Git:
     def fields(
         self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
     ) -> list[str]:
-        """Of a command that ends each with a NUL."""
+        """Runs a command that ends each field of its output with a NUL, and returns the fields."""
         return self(*args, stdin=stdin, ok=ok, env=env).split("\0")[:-1]
 
     def raw(
         self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
     ) -> bytes:
-        with self._running(args, ok, env) as (process, timeout, complaints):
-            output, complaint = process.communicate(os.fsencode(stdin), timeout)
-            complaints.append(complaint)
+        with self._running(args, ok, env) as (process, timeout, stderr_chunks):
+            output, stderr = process.communicate(os.fsencode(stdin), timeout)
+            stderr_chunks.append(stderr)
         return output
 
     def succeeds(self, *args: str, stdin: str = "", env: Mapping[str, str] | None = None) -> bool:
-        """Raises only if git does not run to its end."""
+        """Tells whether a command exits with 0. Raises only if git cannot start, times out or is killed."""
         try:
             self.raw(*args, stdin=stdin, env=env)
         except GitError as error:
@@ -101,17 +107,17 @@ class Git:
         return True
 
     def feed(self, source: IO[bytes], *args: str) -> None:
-        """For input that is too large to hold."""
-        with self._running(args, source=source) as (process, timeout, complaints):
-            complaints.append(process.communicate(timeout=timeout)[1])
+        """Runs a command with a file as its input, which may be too large for memory."""
+        with self._running(args, source=source) as (process, timeout, stderr_chunks):
+            stderr_chunks.append(process.communicate(timeout=timeout)[1])
 
     def drain(self, sink: IO[bytes], *args: str) -> None:
-        """For output that is too large to hold. The timeout is for each silence."""
-        with self._running(args, source=subprocess.DEVNULL) as (process, timeout, complaints):
+        """Streams a command's output to `sink`. The timeout applies to each pause in the output, not to the whole."""
+        with self._running(args, source=subprocess.DEVNULL) as (process, timeout, stderr_chunks):
             assert process.stdout and process.stderr
             with selectors.DefaultSelector() as pipes:
                 pipes.register(process.stdout, selectors.EVENT_READ, sink.write)
-                pipes.register(process.stderr, selectors.EVENT_READ, complaints.append)
+                pipes.register(process.stderr, selectors.EVENT_READ, stderr_chunks.append)
                 while pipes.get_map():
                     if not (ready := pipes.select(timeout)):
                         raise subprocess.TimeoutExpired("git", timeout)
@@ -130,22 +136,22 @@ class Git:
         env: Mapping[str, str] | None = None,
         source: IO[bytes] | int = subprocess.PIPE,
     ) -> Iterator[tuple["subprocess.Popen[bytes]", float, list[bytes]]]:
-        """The caller waits for the process within the timeout, and adds its stderr to the list."""
+        """Starts git, and yields the process, the timeout for waiting on it, and a list to append its stderr to."""
         _log.debug("git %s", " ".join((*self.place, *args)))
         name = next(arg for arg in args if not arg.startswith(("-", "/")) and "=" not in arg)
         timeout = self.deadline.limit(self.timeout)
-        complaints = list[bytes]()
+        stderr_chunks = list[bytes]()
         running = self._start(args, _ENVIRONMENT | dict(env or {}), source)
         process: subprocess.Popen[bytes] = running.proc
         try:
-            yield process, timeout, complaints
+            yield process, timeout, stderr_chunks
         except subprocess.TimeoutExpired:
             raise GitError(f"git {name} did not finish within {round(timeout, 1):g} s") from None
         finally:
             if process.returncode is None:
                 end_group(process)
         if process.returncode not in ok:
-            lines = os.fsdecode(b"".join(complaints)).splitlines() or [f"exit status {process.returncode}"]
+            lines = os.fsdecode(b"".join(stderr_chunks)).splitlines() or [f"exit status {process.returncode}"]
             cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])
             message = f"git {name} failed: {cause.removeprefix('fatal: ').removeprefix('error: ')}"
             raise GitError(message, process.returncode if process.returncode > 0 else None)
@@ -177,31 +183,32 @@ def lines_of(texts: Iterable[str]) -> str:
 
 
 def fields_of(texts: Iterable[str]) -> str:
-    """Input for a command that takes `-z`."""
+    """Joins texts as the input of a command that takes `-z`."""
     return "".join(f"{text}\0" for text in texts)
 
 
 def version() -> tuple[int, ...]:
-    """Also checks that git can be used."""
+    """Returns git's version. Raises if git is missing, broken or too old."""
     return tuple(_runner().version_info)
 
 
 @cache
 def _runner() -> Any:
-    needed = "Install git {}.{} or newer.".format(*OLDEST_VERSION)
+    """Returns GitPython's command runner, after checking that git can be used."""
+    advice = "Install git {}.{} or newer.".format(*OLDEST_VERSION)
     if shutil.which("git") is None:
-        raise CleanupdError(f"git is not on PATH. {needed}")
+        raise CleanupdError(f"git is not on PATH. {advice}")
     try:
         from git import Git as GitPython
         from git import GitError as GitPythonError
-    except Exception as error:  # importing it runs `git version`, and what that raises has no importable name
+    except Exception as error:  # the import runs `git version`, and can raise a class that we cannot import
         cause = re.sub(r"\s+", " ", str(error))
-        raise CleanupdError(f"git does not run ({cause[:120]}). {needed}") from None
-    runner = GitPython("/")  # our own directory may be in a worktree, and a child there would count as using it
+        raise CleanupdError(f"git does not run ({cause[:120]}). {advice}") from None
+    runner = GitPython("/")  # our working directory may be in a worktree, which git would then seem to be using
     try:
         found = runner.version_info
     except (GitPythonError, IndexError, ValueError):
         found = ()
     if found < OLDEST_VERSION:
-        raise CleanupdError(f"git {'.'.join(map(str, found)) or 'of unknown version'} is too old. {needed}")
+        raise CleanupdError(f"git {'.'.join(map(str, found)) or 'of unknown version'} is too old. {advice}")
     return runner

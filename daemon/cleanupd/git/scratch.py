@@ -1,4 +1,4 @@
-"""Builds a throwaway repo, whatever the user's git config says."""
+"""Builds the throwaway repo of `cleanupd demo`, ignoring the user's git config."""
 
 import os
 from pathlib import Path

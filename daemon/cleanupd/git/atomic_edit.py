@@ -1,4 +1,4 @@
-"""Replaces one of git's own files as git would, under its lock, but durably."""
+"""Edits one of git's own files, such as `config`, under git's lock for that file, and flushes the result to disk."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,13 +9,17 @@ from cleanupd.system import durable
 _ATTEMPTS = 3
 
 
-def rewrite(file: Path, edit: Callable[[Path], object]) -> None:
-    """`edit` changes a copy. The lock is held only to put that in place, so a kill is unlikely to leave it."""
+def edit_atomically(file: Path, edit: Callable[[Path], object]) -> None:
+    """Lets `edit` change a draft copy of a file, and then renames the draft over the file.
+
+    Git's lock is held only for the rename, so a kill is unlikely to leave the lock behind. If the file has changed in
+    the meantime, the edit starts again.
+    """
     draft = _draft_of(file)
     lock = file.with_name(f"{file.name}.lock")
     try:
         for _ in range(_ATTEMPTS):
-            drop_draft(file)
+            delete_draft(file)
             original = _read(file)
             draft.touch(0o600 if file.exists() else 0o666)  # a config may hold a password
             draft.write_bytes(original)
@@ -33,10 +37,11 @@ def rewrite(file: Path, edit: Callable[[Path], object]) -> None:
                 durable.remove(lock)
         raise GitError(f"{file} keeps changing")
     finally:
-        drop_draft(file)
+        delete_draft(file)
 
 
-def drop_draft(file: Path) -> None:
+def delete_draft(file: Path) -> None:
+    """Deletes the draft of a file, and any lock that git left on the draft."""
     for draft in (_draft_of(file), Path(f"{_draft_of(file)}.lock")):
         draft.unlink(missing_ok=True)
 
