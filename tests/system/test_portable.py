@@ -57,7 +57,7 @@ def test_command_lines_are_read_whatever_psutil_raises_for_another_process(box, 
 
 def test_path_in_a_private_directory_is_not_looked_at(box):
     box.sh("mkdir home/Documents; ln -s ../.. home/Documents/link; ln -s .. home/link")
-    reader = ArgumentReader(portable.untouchable_directories())
+    reader = ArgumentReader(portable.directories_unsafe_to_stat())
     words = [f"{box.home}/Documents/link/a", f"{box.home}/link/b"]
     assert reader.paths(words, None) == {words[0], f"{box.root}/b"}
 

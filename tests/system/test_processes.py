@@ -38,7 +38,7 @@ def test_check_is_blind_if_it_sees_no_other_process(box, shown, blind):
         for pid in {os.getpid(), os.getpid() if shown == "us" else other}:
             (proc / str(pid)).symlink_to(f"/proc/{pid}")
     ours = {os.getpid(), other} if shown == "our daemon" else {os.getpid()}
-    assert bool(linux.scan_processes(ours, False, str(proc)).blindness) == blind
+    assert bool(linux.scan_processes(ours, False, str(proc)).incomplete) == blind
 
 
 @pytest.mark.skipif(os.geteuid(), reason="only root can be a user who has no other process")
@@ -53,7 +53,7 @@ def test_agent_that_closes_itself_to_its_owner_is_no_sandbox():
         ctypes.CDLL(None).prctl(4, 1)
         scan = linux.scan_processes({os.getpid()}, False)
         os.kill(agent, 9)
-        print(list(scan.paths) == [os.getpid()], repr(scan.blindness), flush=True)
+        print(list(scan.paths) == [os.getpid()], repr(scan.incomplete), flush=True)
         os._exit(0)
     """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True ''\n"

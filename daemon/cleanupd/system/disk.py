@@ -1,4 +1,7 @@
-"""Walks and deletes directories without following a symlink, finds the mounts in them, and keeps a disk reserve."""
+"""Inspects, walks and deletes directories without following symlinks, finds mounts, and keeps a disk reserve.
+
+The reserve is a folder of filler files. Deleting it gives cleanupd room to work on a disk that is full.
+"""
 
 import errno
 import os
@@ -16,18 +19,18 @@ from cleanupd.system.platforms import current as platform
 from cleanupd.system.usage import freed_by_unlinking
 from cleanupd.text import size
 
-_MOST_PATHS_NAMED = 10
-_ONE_LINK_AT_A_TIME = threading.Lock()  # or two threads could each take the other's link for the one that is left
-
-_RESERVE_FILES = 16  # files, as a disk can also run out of those
+_MAX_PATHS_SHOWN = 10
+_HARD_LINK_LOCK = threading.Lock()  # or two threads could each miss that they deleted a file's last link
+_RESERVE_FILES = 16  # several, because a disk can also run out of inodes
 
 
 def is_real_directory(path: Path) -> bool:
+    """Tells whether a path is a directory, and not a symlink to one."""
     return os.path.isdir(path) and not os.path.islink(path)
 
 
 def is_gone(path: Path) -> bool:
-    """What may not be looked at is not gone."""
+    """Tells whether a path is known not to exist. A path that we may not look at does not count as gone."""
     try:
         os.lstat(path)
     except OSError as error:
@@ -35,10 +38,10 @@ def is_gone(path: Path) -> bool:
     return False
 
 
-def read_start(file: str | Path, most: int) -> bytes:
-    """Reads at most so many bytes of a file. It does not wait if that turns out to be a pipe."""
+def read_start(file: str | Path, limit: int) -> bytes:
+    """Reads at most `limit` bytes from the start of a file. Does not block if the file turns out to be a pipe."""
     with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
-        return source.read(most) or b""
+        return source.read(limit) or b""
 
 
 def mode_of(path: Path) -> int:
@@ -51,7 +54,7 @@ def set_mode(path: Path, mode: int) -> None:
 
 
 def make_writable(directory: Path) -> None:
-    """A directory must be writable even to be renamed to another parent."""
+    """Gives the owner full access to a directory. Even a rename to another parent needs write access."""
     set_mode(directory, mode_of(directory) | stat.S_IRWXU)
 
 
@@ -68,7 +71,7 @@ def writable(directory: Path) -> Iterator[None]:
 def walk(
     root: Path, skip: Container[str] = (), skip_unreadable: bool = False
 ) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Everything below `root` with its relative path. A directory comes before it is opened, or skipped."""
+    """Yields all below `root` with its relative path. A directory is yielded first, then entered unless in `skip`."""
     pending = [(str(root), "")]
     while pending:
         directory, prefix = pending.pop()
@@ -83,7 +86,7 @@ def walk(
 
 
 def parents_of(paths: Iterable[str]) -> set[str]:
-    """Every directory above any of these relative paths."""
+    """Returns every directory above any of these relative paths."""
     parents: set[str] = set()
     for path in paths:
         while (path := path.rpartition("/")[0]) and path not in parents:
@@ -92,7 +95,7 @@ def parents_of(paths: Iterable[str]) -> set[str]:
 
 
 def all_but(directory: Path, kept: Collection[str]) -> list[str]:
-    """Returns the fewest relative paths that cover all in a directory except the `kept` ones."""
+    """Returns the fewest relative paths that cover everything in a directory except the `kept` paths."""
     above = {folder for folder in ("", *parents_of(kept)) if is_real_directory(directory / folder)}
     paths = {os.path.join(folder, name) for folder in above for name in os.listdir(directory / folder)}
     return sorted(paths - above - set(kept))
@@ -100,19 +103,22 @@ def all_but(directory: Path, kept: Collection[str]) -> list[str]:
 
 @dataclass
 class Deletion:
+    """Holds what a deletion freed, and what it had to leave."""
+
     freed: int = 0  # bytes
-    left: int = 0
+    left: int = 0  # bytes
     refused: tuple[str, ...] = ()  # the topmost paths that this user may not delete
 
     def __add__(self, other: "Deletion") -> "Deletion":
         return Deletion(self.freed + other.freed, self.left + other.left, (*self.refused, *other.refused))
 
     def describe_rest(self) -> str | None:
+        """Returns a message on what could not be deleted and how to delete it, or None if nothing is left."""
         if not self.refused:
             return None
-        command = shlex.join(["sudo", "rm", "-rf", "--", *self.refused[:_MOST_PATHS_NAMED]])
+        command = shlex.join(["sudo", "rm", "-rf", "--", *self.refused[:_MAX_PATHS_SHOWN]])
         more = (
-            f", and {len(self.refused) - _MOST_PATHS_NAMED} more paths" if len(self.refused) > _MOST_PATHS_NAMED else ""
+            f", and {len(self.refused) - _MAX_PATHS_SHOWN} more paths" if len(self.refused) > _MAX_PATHS_SHOWN else ""
         )
         cause = "another user owns it, such as root in a container"
         return f"{size(self.left)} could not be freed, as {cause}. To free it: `{command}`{more}"
@@ -123,60 +129,67 @@ class Deletion:
 
 
 def delete(path: Path) -> Deletion:
-    """Deletes all that it may of a file or a whole directory. The caller has ruled out mounts."""
+    """Deletes a file or directory tree, as far as permissions allow. The caller must have ruled out mounts in it."""
     result = Deletion()
     directories = []
     pending = [str(path)] if os.path.lexists(path) else []
     while pending:
         name = pending.pop()
-        about = os.lstat(name)
+        info = os.lstat(name)
         try:
-            if stat.S_ISDIR(about.st_mode):
+            if stat.S_ISDIR(info.st_mode):
                 with suppress(PermissionError):
-                    if about.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+                    if info.st_mode & stat.S_IRWXU != stat.S_IRWXU:
                         make_writable(Path(name))
-                pending += _names_in(name)
-                directories.append((name, about))
+                pending += _child_paths(name)
+                directories.append((name, info))
             else:
-                result.freed += _unlink(name, about)
+                result.freed += _unlink(name, info)
         except PermissionError:
-            result.left += freed_by_unlinking(about)
+            result.left += freed_by_unlinking(info)
             result.refused = (str(path),)
-    for name, about in reversed(directories):
+    for name, info in reversed(directories):
         try:
             os.rmdir(name)
-            result.freed += freed_by_unlinking(about)
+            result.freed += freed_by_unlinking(info)
         except OSError as error:
             if not (isinstance(error, PermissionError) or (result.refused and error.errno == errno.ENOTEMPTY)):
                 raise
-            result.left += freed_by_unlinking(about)
+            result.left += freed_by_unlinking(info)
             result.refused = (str(path),)
     return result
 
 
 def delete_wholly(path: Path) -> None:
+    """Deletes a file or directory tree, and raises if any of it is left."""
     delete(path).raise_if_incomplete()
 
 
-def _unlink(name: str, about: os.stat_result) -> int:
-    """Returns the bytes freed."""
-    if about.st_nlink == 1:
+def _unlink(name: str, info: os.stat_result) -> int:
+    """Deletes a file and returns the bytes freed."""
+    if info.st_nlink == 1:
         os.unlink(name)
-        return freed_by_unlinking(about)
-    with _ONE_LINK_AT_A_TIME:
-        about = os.lstat(name)
+        return freed_by_unlinking(info)
+    with _HARD_LINK_LOCK:
+        info = os.lstat(name)
         os.unlink(name)
-    return freed_by_unlinking(about)
+    return freed_by_unlinking(info)
 
 
-def _names_in(directory: str) -> list[str]:
+def _child_paths(directory: str) -> list[str]:
     if not os.access(directory, os.X_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), directory)
     return [f"{directory}/{name}" for name in os.listdir(directory)]
 
 
 def read_mounts() -> list[str]:
+    """Returns the path of every mount point."""
     return platform.read_mounts()
+
+
+def mount_point(path: Path) -> str:
+    real = Path(real_path(path))
+    return str(next(folder for folder in (real, *real.parents) if os.path.ismount(folder)))
 
 
 def paths_within(directory: Path, paths: Iterable[str]) -> list[str]:
@@ -197,14 +210,9 @@ def refuse_mounts(directory: Path) -> None:
         raise StepError(f"{directory / mounts[0]} is a mount. Unmount it first.")
 
 
-def mount_point(place: Path) -> str:
-    real = Path(real_path(place))
-    return str(next(folder for folder in (real, *real.parents) if os.path.ismount(folder)))
-
-
 @contextmanager
 def disk_reserve(folder: Path, size: int) -> Iterator[None]:
-    """Gives the reserve in `folder` up if its filesystem is nearly full, and afterwards takes back what it can."""
+    """Frees the reserve in `folder` if its filesystem is nearly full, and refills what it can after the block."""
     with suppress(OSError):
         free = os.statvfs(folder)
         if free.f_bavail * free.f_frsize < size or (free.f_files and free.f_favail < _RESERVE_FILES):
@@ -225,4 +233,4 @@ def _fill_reserve(folder: Path, part_size: int) -> None:
     for number in range(_RESERVE_FILES):
         part = folder / str(number)
         if not part.is_file() or part.stat().st_size < part_size:
-            part.write_bytes(os.urandom(part_size))  # which no filesystem can compress away
+            part.write_bytes(os.urandom(part_size))  # random, so that no filesystem can compress it away

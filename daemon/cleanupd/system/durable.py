@@ -1,11 +1,12 @@
-"""Changes that survive a power cut.
+"""Writes, renames and links files so that the change survives a power cut.
 
-The rule: nothing is recorded as done, and no original is let go, until what replaces it is on disk. Each function here
-returns only once its change is, and a file gets its name only after its content is. Renames, and writes that recovery
-reads, go through this module, and `git.run` has git flush too. Deletions that are safe to repeat are not flushed.
+The rule: nothing is recorded as done, and no original is deleted, until its replacement is on disk. Each function here
+returns only once its change is on disk, and a file gets its name only after its content is flushed. All renames, and
+all writes that recovery reads, go through this module, and `git.run` has git flush too. Deletions that are safe to
+repeat are not flushed.
 
-Waits are shared by flushing many paths in one call, and by running a step for a whole batch side by side. `syncfs`
-would be simpler, but it waits for every build on the machine too.
+To wait less, callers flush many paths in one call, or run a step for a whole batch in parallel. `syncfs` would be
+simpler, but it also waits for every build on the machine.
 """
 
 import errno
@@ -20,15 +21,15 @@ from cleanupd.system.platforms import current as platform
 
 
 def flush(paths: Iterable[str | Path]) -> None:
-    """The content of each file, and the names in each directory. A path that is not there is passed over."""
+    """Flushes the content of each file, and the names in each directory. A missing path is skipped."""
     distinct = list(dict.fromkeys(paths))
     if len(distinct) > 4:
         for path in distinct:
-            _begin_writing(path)
+            _begin_flush(path)
     with ExitStack() as stack:
         drives: dict[int, int] = {}  # an open file on each device
         for descriptor in _open_each(distinct):
-            _wait_for(descriptor)
+            _flush_descriptor(descriptor)
             device = os.fstat(descriptor).st_dev
             if device not in drives:
                 drives[device] = os.dup(descriptor)
@@ -43,21 +44,21 @@ def flush_tree(root: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes, scratch: Path) -> None:
-    """Creates or replaces it. `scratch` is on the same filesystem, in a place that the caller tidies after a crash."""
-    _write(scratch, content)
+    """Creates or replaces a file by way of `scratch`, a path on its filesystem that the caller tidies after a crash."""
+    _write_and_flush(scratch, content)
     replace(scratch, path)
 
 
 def write_new(path: Path, content: bytes, scratch: Path) -> None:
-    """As `write_whole`, but it replaces nothing."""
-    _write(scratch, content)
+    """Creates a file atomically by way of `scratch`, and raises FileExistsError if the path is taken."""
+    _write_and_flush(scratch, content)
     move(scratch, path)
 
 
 def write_unlocked(path: Path, content: bytes, scratch: Path) -> None:
-    """As `write_new`, for a caller that holds no lock and has no recovery to remove `scratch`."""
+    """Works like `write_new`, for a caller that holds no lock and has no recovery to remove `scratch`."""
     try:
-        _write(scratch, content)
+        _write_and_flush(scratch, content)
         try:
             os.link(scratch, path)  # unlike a rename, this cannot replace a file that has just taken the name
         except OSError as error:
@@ -70,7 +71,7 @@ def write_unlocked(path: Path, content: bytes, scratch: Path) -> None:
 
 
 def replace(flushed: Path, path: Path) -> None:
-    """The file keeps the mode of the one that it replaces."""
+    """Renames a file that is already flushed over `path`. The file takes the mode of the file that it replaces."""
     with suppress(FileNotFoundError):
         if stat.S_ISREG(os.lstat(path).st_mode) and (mode := mode_of(path)) != mode_of(flushed):
             os.chmod(flushed, mode)
@@ -83,7 +84,7 @@ def move(source: Path, destination: Path) -> None:
 
 
 def move_all(moves: Iterable[tuple[Path, Path]]) -> None:
-    """Unlike rename, this never replaces an empty directory or a file. What is moved must be on disk already."""
+    """Renames each source, which must be flushed already. Unlike `os.rename`, this raises if a destination exists."""
     parents: list[Path] = []
     for source, destination in moves:
         if os.path.lexists(destination):
@@ -94,7 +95,7 @@ def move_all(moves: Iterable[tuple[Path, Path]]) -> None:
 
 
 def link_all(links: Iterable[tuple[Path, Path]]) -> None:
-    """Gives files a second name. It passes over a name that is taken, and a link that the filesystem refuses."""
+    """Hard-links each source to its name. Skips a name that is taken, and a link that the filesystem refuses."""
     made: list[Path] = []
     for source, name in links:
         flush([source])
@@ -108,7 +109,7 @@ def link_all(links: Iterable[tuple[Path, Path]]) -> None:
 
 
 def make_directory(path: Path, mode: int = 0o777) -> None:
-    """With its parents, unless it is there."""
+    """Creates a directory and its parents, unless they exist."""
     missing = [folder for folder in (path, *path.parents) if not os.path.isdir(folder)]
     path.mkdir(mode, parents=True, exist_ok=True)
     flush(folder.parent for folder in missing)
@@ -120,14 +121,14 @@ def make_empty_file(path: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """A file, if it is there."""
+    """Deletes a file, if it exists."""
     with suppress(FileNotFoundError):
         os.unlink(path)
         flush([path.parent])
 
 
-def _write(path: Path, content: bytes) -> None:
-    path.unlink(missing_ok=True)  # one that a crash left may be read-only
+def _write_and_flush(path: Path, content: bytes) -> None:
+    path.unlink(missing_ok=True)  # a file that a crash left here may be read-only
     with open(path, "wb") as file:
         file.write(content)
         file.flush()
@@ -135,8 +136,8 @@ def _write(path: Path, content: bytes) -> None:
         platform.flush_drive(file.fileno())
 
 
-def _begin_writing(path: str | Path) -> None:
-    """The filesystem can then commit all of them at the first wait."""
+def _begin_flush(path: str | Path) -> None:
+    """Starts writing a file back without waiting, so that the filesystem can commit many files at the first wait."""
     with suppress(OSError):
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
@@ -146,14 +147,14 @@ def _begin_writing(path: str | Path) -> None:
 
 
 def _open_each(paths: Iterable[str | Path]) -> Iterator[int]:
-    """Yields a descriptor for each path that is there, and closes it before the next."""
+    """Yields a descriptor for each path that exists, and closes it before opening the next."""
     for path in paths:
         try:
             descriptor = os.open(path, os.O_RDONLY)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except PermissionError:
-            os.sync()  # the only way to reach what may not be opened
+            os.sync()  # the only way to flush a path that we may not open
             continue
         try:
             yield descriptor
@@ -161,7 +162,7 @@ def _open_each(paths: Iterable[str | Path]) -> Iterator[int]:
             os.close(descriptor)
 
 
-def _wait_for(descriptor: int) -> None:
+def _flush_descriptor(descriptor: int) -> None:
     try:
         platform.flush(descriptor)
     except OSError as error:

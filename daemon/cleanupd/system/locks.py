@@ -1,4 +1,4 @@
-"""File locks. They end with their last holder, so a crash leaves none behind."""
+"""Locks files and directories with `flock`. A lock ends with its last holder, so a crash leaves none behind."""
 
 import fcntl
 import os
@@ -12,14 +12,14 @@ from cleanupd.errors import LedgerError, LockTimeout, StepError
 
 @contextmanager
 def exclusive(path: Path, timeout: float) -> Iterator[int]:
-    """Yields the descriptor, for children to inherit."""
+    """Locks a file, creating it if needed, and yields the descriptor for child processes to inherit."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         raise LedgerError(f"cannot open {path}: {error.strerror}. Make {path.parent} writable.") from None
     try:
-        _wait_for(descriptor, path, timeout)
+        _acquire(descriptor, path, timeout)
         yield descriptor
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)
@@ -28,13 +28,13 @@ def exclusive(path: Path, timeout: float) -> Iterator[int]:
 
 @contextmanager
 def exclusive_directory(path: Path, timeout: float) -> Iterator[None]:
-    """Creates nothing. It keeps apart two cleanupds that have different state directories."""
+    """Locks a directory without creating a file. This keeps apart cleanupds that have different state directories."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         try:
-            _wait_for(descriptor, path, timeout)
+            _acquire(descriptor, path, timeout)
         except LockTimeout as error:
-            raise StepError(str(error)) from None  # it stops only the work on this one
+            raise StepError(str(error)) from None  # stops the work on this directory, and not the whole run
         except OSError:
             pass  # NFS cannot lock a directory
         yield
@@ -42,10 +42,10 @@ def exclusive_directory(path: Path, timeout: float) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _wait_for(descriptor: int, path: Path, timeout: float) -> None:
-    give_up = time.monotonic() + timeout
-    while not _try(descriptor, fcntl.LOCK_EX):
-        if time.monotonic() >= give_up:
+def _acquire(descriptor: int, path: Path, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    while not _try_lock(descriptor, fcntl.LOCK_EX):
+        if time.monotonic() >= deadline:
             raise LockTimeout(f"another cleanupd still holds the lock on {path}. Try again, or raise lock_timeout.")
         time.sleep(0.02)
 
@@ -53,12 +53,12 @@ def _wait_for(descriptor: int, path: Path, timeout: float) -> None:
 def is_held(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return not _try(file.fileno(), fcntl.LOCK_SH)
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     except OSError:
         return False
 
 
-def _try(descriptor: int, mode: int) -> bool:
+def _try_lock(descriptor: int, mode: int) -> bool:
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,4 +1,4 @@
-"""Working on many items at once."""
+"""Runs a function over many items in threads, and splits items into batches."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +9,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _WORKERS = min(8, (os.cpu_count() or 1) + 1)
-_WORKERS_THAT_WAIT = 8
+_IO_WORKERS = 8
 
 
 def map_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _WORKERS) -> list[R]:
@@ -23,8 +23,8 @@ def map_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = 
 
 
 def map_parallel_io(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """For work that mostly waits for the disk, which then commits several flushes as one."""
-    return map_parallel(function, items, _WORKERS_THAT_WAIT)
+    """Maps with more threads, for work that mostly waits for the disk. The disk can commit several flushes as one."""
+    return map_parallel(function, items, _IO_WORKERS)
 
 
 def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:

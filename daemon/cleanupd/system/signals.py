@@ -1,27 +1,28 @@
-"""Stops a run or its child processes, on a signal or at a deadline.
+"""Stops work early: handles SIGTERM and Ctrl-C, sets a run's deadline, and terminates child process groups.
 
-SIGTERM and Ctrl-C stop a sweep at once while it only reads, and after the current action otherwise.
+A signal stops a sweep at once while the sweep only reads, and otherwise after the current action.
 """
 
-import contextlib
 import math
 import os
 import signal
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-_LEAST_WAIT = 1.0
-_TIME_TO_TIDY = 2.0
+_MIN_TIMEOUT = 1.0
+_EXIT_SECONDS = 2.0
 
 
 class Interrupted(BaseException):
-    pass
+    """Is raised in the main thread when SIGINT or SIGTERM arrives and is not deferred."""
 
 
 class Interrupts:
+    """Handles SIGINT and SIGTERM, and keeps the number of the last such signal in `received`."""
+
     def __init__(self) -> None:
         self.received: int | None = None
         self._deferring = False
@@ -37,7 +38,7 @@ class Interrupts:
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        """Code in here looks at `received` between its actions."""
+        """Keeps a signal from raising inside the block. The block must check `received` between its actions."""
         was_deferring = self._deferring
         self._deferring = True
         try:
@@ -53,7 +54,7 @@ class Interrupts:
 
 @dataclass(frozen=True, slots=True)
 class Deadline:
-    """A time by which a whole run should be over."""
+    """Holds the time, on the monotonic clock, by which a whole run should be over."""
 
     at: float = math.inf
 
@@ -66,17 +67,17 @@ class Deadline:
         return time.monotonic() >= self.at
 
     def limit(self, timeout: float) -> float:
-        """Past the deadline this still allows a moment, or nothing could be rolled back."""
-        return min(timeout, max(self.at - time.monotonic(), _LEAST_WAIT))
+        """Shortens a timeout to the time that is left, but still allows a second, so that a rollback can run."""
+        return min(timeout, max(self.at - time.monotonic(), _MIN_TIMEOUT))
 
 
-def end_group(process: "subprocess.Popen[bytes]", patience: float = _TIME_TO_TIDY) -> None:
-    """SIGTERM first: git then removes its lock files, which it cannot do after SIGKILL."""
+def end_group(process: "subprocess.Popen[bytes]", grace: float = _EXIT_SECONDS) -> None:
+    """Sends a process group SIGTERM, and SIGKILL after at most `grace`. Git removes its lock files only on SIGTERM."""
     # For a group with nothing left but zombies, macOS gives EPERM.
-    with contextlib.suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+    with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
         os.killpg(process.pid, signal.SIGTERM)
-        process.wait(patience)
-    with contextlib.suppress(ProcessLookupError, PermissionError):
+        process.wait(grace)
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(_TIME_TO_TIDY)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_EXIT_SECONDS)

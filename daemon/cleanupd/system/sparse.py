@@ -1,4 +1,4 @@
-"""Sparse files, whose runs of zeros are holes that take no disk."""
+"""Detects and writes sparse files, whose runs of zeros are holes that take no disk space."""
 
 import io
 import os
@@ -10,13 +10,13 @@ from typing import IO, Any
 _BLOCK = 4096
 
 
-def is_sparse(path: str, about: os.stat_result) -> bool:
+def is_sparse(path: str, info: os.stat_result) -> bool:
     """Tells whether a file has a hole. Taking less disk than its length is not enough, as it may be compressed."""
-    if about.st_blocks * 512 >= about.st_size:
+    if info.st_blocks * 512 >= info.st_size:
         return False
     try:
         with open(path, "rb") as file:
-            return os.lseek(file.fileno(), 0, os.SEEK_HOLE) < about.st_size
+            return os.lseek(file.fileno(), 0, os.SEEK_HOLE) < info.st_size
     except OSError:
         return False
 
@@ -26,7 +26,7 @@ def create_sparse(path: Path) -> Iterator[IO[bytes]]:
     """Opens a new file for writing, in which each block of zeros becomes a hole."""
     with io.BufferedWriter(_HoleWriter(path, "w")) as file:
         yield file
-        file.truncate()  # a seek alone does not lengthen it
+        file.truncate()  # a seek alone does not lengthen the file
 
 
 class _HoleWriter(io.FileIO):

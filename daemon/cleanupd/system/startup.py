@@ -1,4 +1,4 @@
-"""Tuning for a process that makes one sweep and exits. As a library, cleanupd does none of this."""
+"""Tunes Python for a process that runs one command and exits. As a library, cleanupd does none of this."""
 
 import atexit
 import gc
@@ -8,8 +8,8 @@ from functools import cache
 
 @cache
 def tune_for_one_run() -> None:
-    # Importing the libraries makes many objects and no garbage, and the exit need not look through them either.
+    # Imports make many objects and no garbage, so collect rarely, and skip the collection at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    # httpx does without its own command line if that cannot be imported. It would load rich and pygments.
+    # Block httpx's optional command line, which would import rich and pygments.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

@@ -1,4 +1,7 @@
-"""What deleting would free: blocks and not lengths, each inode once, and none that is also linked from outside."""
+"""Measures the disk space that deleting files would free, and the space that a disk has left.
+
+Sizes count blocks, not file lengths. A hard-linked file counts once, and only if all of its links would be deleted.
+"""
 
 import os
 import stat
@@ -10,7 +13,7 @@ from cleanupd.model.usage import Disk, Usage
 
 _BLOCK = 512
 
-_Names = Mapping[str, Set[str]]  # by their directory
+_NamesByDirectory = Mapping[str, Set[str]]  # file names, by their directory
 
 
 def measure(
@@ -21,13 +24,17 @@ def measure(
     beside: Iterable[Path] = (),
     names_to_notice: Set[str] = frozenset(),
 ) -> Usage:
-    """`caches` and `skip` are relative to it. What is `beside` it would be deleted with it. It follows no symlink."""
+    """Measures a directory tree without following symlinks.
+
+    `caches` and `skip` are relative to `tree`. `also_deleted` are other paths that would be deleted along with the
+    tree. The result also says whether any file or directory in the tree has one of `names_to_notice`.
+    """
     tally = _Tally(names_to_notice)
     for path in caches:
         tally.add(f"{tree}/{path}", {})
     cache_blocks = tally.blocks
     blocks, name = tally.add(str(tree), _by_directory(tree, (*caches, *skip, ".git")))
-    # What follows is written by git, and not by the user.
+    # Take these two now: the remaining paths are written by git, and not by the user.
     newest = tally.newest
     noticed_a_name = tally.noticed_a_name
     for other in (tree / ".git", *beside):
@@ -45,7 +52,7 @@ def measure(
 
 
 class Forecast:
-    """For deletions that follow each other. A file that they share counts for the one that takes its last link."""
+    """Predicts what each of a series of deletions frees. A shared file counts for the deletion of its last link."""
 
     def __init__(self) -> None:
         self._tally = _Tally(frozenset())
@@ -57,21 +64,22 @@ class Forecast:
         return (self._tally.blocks - before) * _BLOCK
 
 
-def written_at(about: os.stat_result) -> float:
-    """Returns when a file was last written, even if `cp -a` or `tar` gave it another time.
+def written_at(info: os.stat_result) -> float:
+    """Returns when a file was last written, even if `cp -a` or `tar` gave it another mtime.
 
-    Only the ctime shows that. But a directory's also moves with a trim, and a hard link's with each other link to it.
+    Only the ctime shows such a write. But a trim also changes a directory's ctime, and linking or unlinking changes a
+    hard-linked file's, so for these two the earlier of mtime and ctime is used.
     """
-    if stat.S_ISDIR(about.st_mode) or about.st_nlink > 1:
-        return min(about.st_mtime, about.st_ctime)
-    return about.st_ctime
+    if stat.S_ISDIR(info.st_mode) or info.st_nlink > 1:
+        return min(info.st_mtime, info.st_ctime)
+    return info.st_ctime
 
 
-def freed_by_unlinking(about: os.stat_result) -> int:
-    return about.st_blocks * _BLOCK if about.st_nlink == 1 or stat.S_ISDIR(about.st_mode) else 0
+def freed_by_unlinking(info: os.stat_result) -> int:
+    return info.st_blocks * _BLOCK if info.st_nlink == 1 or stat.S_ISDIR(info.st_mode) else 0
 
 
-def _by_directory(tree: Path, paths: Iterable[str]) -> _Names:
+def _by_directory(tree: Path, paths: Iterable[str]) -> _NamesByDirectory:
     names = defaultdict(set)
     for path in paths:
         folder, name = os.path.split(f"{tree}/{path}")
@@ -88,8 +96,8 @@ class _Tally:
         self.unreadable: list[str] = []
         self._links_unseen: dict[int, int] = {}
 
-    def add(self, top: str, skip: _Names) -> tuple[int, str]:
-        """Returns the blocks and the name of the largest directory at its top."""
+    def add(self, top: str, skip: _NamesByDirectory) -> tuple[int, str]:
+        """Counts a file or a tree, and returns the blocks and the name of its largest direct subdirectory."""
         try:
             is_directory = bool(self._count([top], None))
         except OSError:
@@ -106,18 +114,18 @@ class _Tally:
             largest = max(largest, (self.blocks - before, os.path.basename(part)))
         return largest
 
-    def _visit(self, folder: str, skip: _Names) -> list[str]:
-        """Counts what is right in it, and returns its directories."""
+    def _visit(self, folder: str, skip: _NamesByDirectory) -> list[str]:
+        """Counts the direct children of a folder, and returns the paths of its subdirectories."""
         try:
             return [f"{folder}/{name}" for name in self._count_inside(folder, skip.get(folder))]
         except (FileNotFoundError, NotADirectoryError):
-            return []  # a build is at work
+            return []  # a running build has deleted or replaced the folder
         except OSError:
             self.unreadable.append(folder)
             return []
 
     def _count_inside(self, folder: str, skip: Set[str] | None) -> list[str]:
-        """Through a descriptor, so that its path is looked up only once."""
+        """Counts a folder's children through a descriptor, so that the folder's path is looked up only once."""
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         try:
             names = [name for name in os.listdir(descriptor) if name not in skip] if skip else os.listdir(descriptor)
@@ -127,43 +135,44 @@ class _Tally:
             os.close(descriptor)
 
     def _count(self, names: list[str], folder: int | None) -> list[str]:
-        """Returns those that are directories."""
+        """Counts these names in an open folder, and returns the names that are directories."""
         directories = []
         for name in names:
             try:
-                about = os.lstat(name, dir_fd=folder)
+                info = os.lstat(name, dir_fd=folder)
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            if stat.S_ISDIR(about.st_mode):
+            if stat.S_ISDIR(info.st_mode):
                 directories.append(name)
-                self.blocks += about.st_blocks
-            elif about.st_nlink == 1 or self._is_last_link(about):
-                self.blocks += about.st_blocks
-            if about.st_ctime > self.newest:
-                self.newest = max(self.newest, written_at(about))
+                self.blocks += info.st_blocks
+            elif info.st_nlink == 1 or self._is_last_link(info):
+                self.blocks += info.st_blocks
+            if info.st_ctime > self.newest:
+                self.newest = max(self.newest, written_at(info))
         return directories
 
-    def _is_last_link(self, about: os.stat_result) -> bool:
-        inode = about.st_dev << 64 | about.st_ino
+    def _is_last_link(self, info: os.stat_result) -> bool:
+        """Records one link of a file, and tells whether all of the file's links have now been seen."""
+        inode = info.st_dev << 64 | info.st_ino
         unseen = self._links_unseen.pop(inode, None)
         if unseen is None:
-            unseen = about.st_nlink
-            self.shared_blocks += about.st_blocks
+            unseen = info.st_nlink
+            self.shared_blocks += info.st_blocks
         if unseen > 1:
             self._links_unseen[inode] = unseen - 1
             return False
-        self.shared_blocks -= about.st_blocks
+        self.shared_blocks -= info.st_blocks
         return True
 
 
 def disk_of(path: Path) -> Disk | None:
-    """None if the path is gone, or its filesystem gives no figures."""
+    """Returns the free and total space of a path's filesystem, or None if the path is gone or there are no figures."""
     try:
         device = os.stat(path).st_dev
-        about = os.statvfs(path)
+        info = os.statvfs(path)
     except OSError:
         return None
-    return Disk(device, about.f_bavail * about.f_frsize, about.f_blocks * about.f_frsize) if about.f_blocks else None
+    return Disk(device, info.f_bavail * info.f_frsize, info.f_blocks * info.f_frsize) if info.f_blocks else None
 
 
 def has_less_free(path: Path, wanted: int) -> bool:

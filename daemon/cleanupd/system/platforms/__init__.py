@@ -1,26 +1,50 @@
-"""What differs between operating systems. `current` is the module for this one."""
+"""Hides what differs between operating systems behind the `Platform` protocol.
+
+`linux.py` and `portable.py` (for macOS) each implement the protocol, and `current` is the module for this system.
+"""
 
 import os
 import sys
 from collections.abc import Container
+from dataclasses import dataclass
 from typing import Protocol
 
-from cleanupd.system.platforms.scan import BindMount, CommandLine, Scan
+PORTABLE_VARIABLE = "CLEANUPD_PORTABLE"  # makes Linux use the portable code, so that it can be tested
+SANDBOXED = "no other process can be seen from here (a sandbox?)"
 
-PORTABLE_VARIABLE = "CLEANUPD_PORTABLE"  # has Linux use the portable code too, which is how that is tested
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """Holds the paths that all processes are using."""
+
+    paths: dict[int, list[str]]  # by pid, in the form that `comparable` gives
+    incomplete: str  # why the scan may have missed processes, or ""
+
+
+@dataclass(frozen=True, slots=True)
+class CommandLine:
+    words: tuple[str, ...]
+    cwd: str | None  # None for another user's process
+
+
+@dataclass(frozen=True, slots=True)
+class BindMount:
+    source: str  # as this process would name it
+    mount_point: str  # in the namespace that has the mount
+    pid: int  # of a process in that namespace
 
 
 class Platform(Protocol):
     def scan_processes(self, ours: Container[int], closely: bool) -> Scan:
-        """`ours` are no evidence that other processes can be seen."""
+        """Lists the paths that each process uses. Seeing only the pids in `ours` makes the scan incomplete."""
 
     def read_command_lines(self) -> dict[int, CommandLine]: ...
 
     def read_bind_mounts(self) -> list[BindMount]:
-        """Lists those of every mount namespace that can be seen."""
+        """Lists the bind mounts of every mount namespace that can be seen."""
 
-    def untouchable_directories(self) -> list[str]:
-        """Lists the directories in which even a `stat` could hang, or raise a prompt."""
+    def directories_unsafe_to_stat(self) -> list[str]:
+        """Lists the directories in which even a `stat` could hang, or bring up a permission prompt."""
 
     def read_uptime(self) -> tuple[str, float] | None:
         """Returns an id of this boot and the seconds since it, which no setting of the clock changes."""
@@ -28,14 +52,15 @@ class Platform(Protocol):
     def process_name(self, pid: int) -> str: ...
 
     def parent_of(self, pid: int) -> int:
-        """0 if that is not known."""
+        """Returns the pid of a process's parent, or 0 if it is not known."""
 
     def read_mounts(self) -> list[str]: ...
 
     def comparable(self, path: str) -> str:
-        """The same for all spellings of a real path. Two paths may share it, which only keeps more."""
+        """Returns one form for all spellings of a real path. Different paths may share it, which only keeps more."""
 
-    def begin_flush(self, descriptor: int) -> None: ...
+    def begin_flush(self, descriptor: int) -> None:
+        """Starts writing a file to disk, without waiting."""
 
     def flush(self, descriptor: int) -> None: ...
 

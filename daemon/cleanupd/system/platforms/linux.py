@@ -1,4 +1,4 @@
-"""Linux, through /proc."""
+"""Implements `Platform` for Linux, mostly by reading /proc."""
 
 import contextlib
 import os
@@ -8,16 +8,16 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cleanupd.system.platforms.scan import SANDBOXED, BindMount, CommandLine, Scan
+from cleanupd.system.platforms import SANDBOXED, BindMount, CommandLine, Scan
 
-# Every login has these two, and nobody may read them.
+# Every login session has these two processes, and even their owner may not read them.
 _ALWAYS_HIDDEN = ("systemd", "(sd-pam)")
 _REMOTE_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "9p", "afs", "autofs", "fuse.")
 
 
 class _Mount(NamedTuple):
     device: str
-    root: str  # the directory of its filesystem that it shows
+    root: str  # the directory within the filesystem that is mounted
     point: str
     filesystem: str
 
@@ -28,18 +28,18 @@ def scan_processes(ours: Container[int], closely: bool, proc: str = "/proc") -> 
     for pid in _pids(proc):
         try:
             paths = _paths_in_use(f"{proc}/{pid}")
-            found[pid] = paths + _paths_loaded(f"{proc}/{pid}") if closely else paths
+            found[pid] = paths + _mapped_paths(f"{proc}/{pid}") if closely else paths
         except PermissionError:
             hidden.append(pid)
         except (OSError, IndexError):
-            continue  # it has exited
+            continue  # the process has exited
     others = [pid for pid in found if pid not in ours]
     # In a sandbox, either no other process shows or none of the user's can be read.
-    is_walled_in = not any(_should_be_readable(pid, proc) for pid in others) and any(
+    cannot_read_others = not any(_should_be_readable(pid, proc) for pid in others) and any(
         _should_be_readable(pid, proc) for pid in hidden if pid not in ours
     )
     is_alone = not others and all(pid in ours for pid in hidden)
-    return Scan(found, SANDBOXED if is_alone or is_walled_in else "")
+    return Scan(found, SANDBOXED if is_alone or cannot_read_others else "")
 
 
 def process_name(pid: int) -> str:
@@ -79,19 +79,19 @@ def read_bind_mounts() -> list[BindMount]:
         for table, pid in _mount_tables().items()
         for mount in _parse_mounts(table)
         for source in _sources_of(mount, ours)
-        if not (source == mount.point and mount in ours)  # bound onto itself, it gives nobody a second way in
+        if not (source == mount.point and mount in ours)  # a directory bound onto itself gains no second path
     ]
 
 
 def _sources_of(mount: _Mount, ours: Iterable[_Mount]) -> Iterator[str]:
-    """Yields the paths of a mount's source. It gives a device and a path in it, so our mounts of that device tell."""
+    """Yields the paths that a bind mount's source has for us, by way of our own mounts of the same device."""
     for own in ours if mount.root != "/" else ():
         above = own.root.rstrip("/")
         if own.device == mount.device and mount.root.startswith(f"{above}/"):
             yield own.point.rstrip("/") + mount.root.removeprefix(above)
 
 
-def untouchable_directories() -> list[str]:
+def directories_unsafe_to_stat() -> list[str]:
     return [mount.point for mount in _own_mounts() if mount.filesystem.startswith(_REMOTE_FILESYSTEMS)]
 
 
@@ -129,7 +129,7 @@ def _paths_in_use(process: str) -> list[str]:
     # Links are only read, never followed: a dead network mount cannot hang this.
     try:
         paths = [os.readlink(f"{process}/cwd")]
-    except FileNotFoundError:  # its first thread has ended, but another may run on
+    except FileNotFoundError:  # the main thread has ended, but another thread may still run
         threads = os.listdir(f"{process}/task")
         process += f"/task/{threads[-1]}"
         paths = [os.readlink(f"{process}/cwd")]
@@ -139,7 +139,7 @@ def _paths_in_use(process: str) -> list[str]:
     return paths
 
 
-def _paths_loaded(process: str) -> list[str]:
+def _mapped_paths(process: str) -> list[str]:
     mappings = os.fsdecode(Path(process, "maps").read_bytes())
     return list({line[line.index("/") :] for line in mappings.split("\n") if "/" in line})
 
@@ -149,13 +149,13 @@ def _own_mounts() -> list[_Mount]:
 
 
 def _mount_tables() -> dict[bytes, int]:
-    """Returns each different mount table, with a process that has it. Anyone may read any process's."""
+    """Returns each distinct mount table, with a pid that has it. Any user may read any process's table."""
     tables: dict[bytes, int] = {}
     namespaces = set()
     for pid in _pids("/proc"):
         try:
             namespace = os.readlink(f"/proc/{pid}/ns/mnt") + os.readlink(f"/proc/{pid}/root")
-        except OSError:  # another user's, which only its table tells apart
+        except OSError:  # another user's process, so only its mount table can identify the namespace
             namespace = str(pid)
         if namespace not in namespaces:
             with contextlib.suppress(OSError):
@@ -177,9 +177,9 @@ def _unescape(field: bytes) -> str:
 
 
 def _should_be_readable(pid: int, proc: str) -> bool:
-    """It is the user's, and has not closed itself to its owner as `gpg-agent` does: then root owns its entries."""
-    try:
-        is_open_to_us = all(os.stat(f"{proc}/{pid}{entry}").st_uid == os.geteuid() for entry in ("", "/status"))
+    """Tells whether a process is the user's and has not made itself unreadable, as `gpg-agent` does."""
+    try:  # root owns the entries of a process that has made itself unreadable
+        is_owned_by_user = all(os.stat(f"{proc}/{pid}{entry}").st_uid == os.geteuid() for entry in ("", "/status"))
     except OSError:
         return False
-    return is_open_to_us and process_name(pid) not in _ALWAYS_HIDDEN
+    return is_owned_by_user and process_name(pid) not in _ALWAYS_HIDDEN

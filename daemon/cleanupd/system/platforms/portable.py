@@ -1,6 +1,7 @@
-"""macOS, through lsof and psutil. It has never run there, so each scan first has to find a process that is known.
+"""Implements `Platform` for macOS, with lsof and psutil.
 
-psutil's own list of open files would miss directories, and all of a process that has one file that we may not stat.
+This has never run on a Mac, so each scan checks itself: it starts a probe process, and lsof must show the probe's
+files. psutil's own list of open files would miss directories, and every file of a process if one may not be examined.
 """
 
 import contextlib
@@ -15,12 +16,12 @@ from collections.abc import Container
 import psutil
 
 from cleanupd.paths import real_path
-from cleanupd.system.platforms.scan import SANDBOXED, BindMount, CommandLine, Scan
+from cleanupd.system.platforms import SANDBOXED, BindMount, CommandLine, Scan
 
 _LSOF = ["lsof", "-n", "-P", "-w", "-F", "fn"]
-_SECONDS_FOR_LSOF = 60
-_UNREADABLE = (psutil.Error, OSError, RuntimeError, SystemError)  # psutil 7.2 raises the last for some arguments
-_LOADED = ("mem", "DEL")
+_LSOF_TIMEOUT = 60
+_UNREADABLE = (psutil.Error, OSError, RuntimeError, SystemError)  # psutil 7.2 raises SystemError for some arguments
+_MAPPED_DESCRIPTORS = ("mem", "DEL")
 _PRIVATE_DIRECTORIES = ("~/Documents", "~/Desktop", "~/Downloads", "~/Library", "~/Pictures", "~/Music", "/Volumes")
 _DATA_VOLUME = "/system/volumes/data/"
 _ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
@@ -30,20 +31,20 @@ _AMBIGUOUS = re.compile(r"\\+[bfnrt]?|\^[@-_?]|[\0-\x1f\x7f]")
 
 def scan_processes(ours: Container[int], closely: bool) -> Scan:
     try:
-        known, files = _list_with_a_known_process()
+        probe, files = _run_lsof_with_probe()
     except (OSError, subprocess.SubprocessError) as error:
         return Scan({}, f"lsof cannot be run ({error})")
-    seen = {comparable(path) for _, path in files.pop(known, [])}
-    blindness = ""
+    seen = {comparable(path) for _, path in files.pop(probe, [])}
+    incomplete = ""
     if not seen >= {comparable(real_path(__file__)), comparable(real_path(os.path.dirname(__file__)))}:
-        blindness = "lsof does not show the directory and the open file of a process that is known"
-    elif _is_sandboxed(files, ours, known):
-        blindness = SANDBOXED
+        incomplete = "lsof does not show the directory and the open file of a process that is known"
+    elif _is_sandboxed(files, ours, probe):
+        incomplete = SANDBOXED
     paths = {
-        pid: [comparable(path) for descriptor, path in opened if closely or descriptor not in _LOADED]
+        pid: [comparable(path) for descriptor, path in opened if closely or descriptor not in _MAPPED_DESCRIPTORS]
         for pid, opened in files.items()
     }
-    return Scan(paths, blindness)
+    return Scan(paths, incomplete)
 
 
 def read_command_lines() -> dict[int, CommandLine]:
@@ -58,16 +59,16 @@ def read_command_lines() -> dict[int, CommandLine]:
 
 
 def read_bind_mounts() -> list[BindMount]:
-    """Finds none: containers run in a virtual machine there, whose mounts cannot be seen."""
+    """Returns no mounts: on macOS, containers run in a virtual machine, whose mounts cannot be seen."""
     return []
 
 
-def untouchable_directories() -> list[str]:
+def directories_unsafe_to_stat() -> list[str]:
     return [os.path.expanduser(folder) for folder in _PRIVATE_DIRECTORIES]
 
 
 def read_uptime() -> tuple[str, float] | None:
-    """Gives none, as psutil's boot time moves with the clock."""
+    """Returns None, because psutil's boot time moves when the clock is set."""
     return None
 
 
@@ -90,7 +91,7 @@ def read_mounts() -> list[str]:
 
 
 def comparable(path: str) -> str:
-    """APFS may ignore case and Unicode form, and has a second name for all that is on the data volume."""
+    """Folds case and Unicode form, which APFS may ignore, and drops the data volume's prefix and lsof's escapes."""
     unescaped = os.fsdecode(_ESCAPED_BYTE.sub(lambda found: bytes.fromhex(found[1].decode()), os.fsencode(path)))
     plain = unicodedata.normalize("NFD", _AMBIGUOUS.sub("", unescaped)).casefold()
     return plain[len(_DATA_VOLUME) - 1 :] if plain.startswith(_DATA_VOLUME) else plain
@@ -114,28 +115,31 @@ def flush_drive(descriptor: int) -> None:
                 raise
 
 
-def _list_with_a_known_process() -> tuple[int, dict[int, list[tuple[str, str]]]]:
-    """The pid of a child that sits in this directory with this file open, and each process's descriptors and paths."""
+def _run_lsof_with_probe() -> tuple[int, dict[int, list[tuple[str, str]]]]:
+    """Runs lsof, and returns the pid of a probe process and every process's descriptors and paths.
+
+    The probe is a child that has this file open, and this file's directory as its working directory.
+    """
     environment = {"PATH": f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/bin:/bin", "LC_ALL": "C"}
     with (
         open(__file__, "rb") as file,
         subprocess.Popen(
             ["cat"], stdin=subprocess.PIPE, stdout=file, cwd=os.path.dirname(__file__), env=environment
-        ) as known,
+        ) as probe,
     ):
         try:
-            # Its exit status is the same for an error as for a process that has gone.
+            # lsof exits with 1 both for an error and for a process that has gone.
             listed = subprocess.run(
                 _LSOF,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 cwd="/",
                 env=environment,
-                timeout=_SECONDS_FOR_LSOF,
+                timeout=_LSOF_TIMEOUT,
             )
         finally:
-            known.kill()
-    if listed.returncode not in (0, 1):  # it was cut off
+            probe.kill()
+    if listed.returncode not in (0, 1):  # lsof was cut off
         listed.check_returncode()
     files: dict[int, list[tuple[str, str]]] = {}
     opened = list[tuple[str, str]]()
@@ -145,19 +149,19 @@ def _list_with_a_known_process() -> tuple[int, dict[int, list[tuple[str, str]]]]
             opened = files.setdefault(int(line[1:]), [])
         elif line.startswith("f"):
             descriptor = line[1:]
-        elif line.startswith("n/") and not line.startswith("n/proc/"):  # on Linux, that is what it could not read
+        elif line.startswith("n/") and not line.startswith("n/proc/"):  # on Linux, /proc marks an unreadable link
             opened.append((descriptor, line[1:]))
-    return known.pid, files
+    return probe.pid, files
 
 
-def _is_sandboxed(files: dict[int, list[tuple[str, str]]], ours: Container[int], known: int) -> bool:
-    """No other process shows, or the user has some and none of them can be read."""
-    others = [pid for pid in psutil.pids() if pid not in ours and pid != known]
-    users = list(filter(_is_the_users, others))
-    return not others or (bool(users) and not any(files.get(pid) for pid in users))
+def _is_sandboxed(files: dict[int, list[tuple[str, str]]], ours: Container[int], probe: int) -> bool:
+    """Tells whether no other process shows, or whether the user has other processes and none of them can be read."""
+    others = [pid for pid in psutil.pids() if pid not in ours and pid != probe]
+    user_pids = list(filter(_belongs_to_user, others))
+    return not others or (bool(user_pids) and not any(files.get(pid) for pid in user_pids))
 
 
-def _is_the_users(pid: int) -> bool:
+def _belongs_to_user(pid: int) -> bool:
     try:
         process = psutil.Process(pid)
         return process.uids().effective == os.geteuid() and process.status() != psutil.STATUS_ZOMBIE
