@@ -1,4 +1,4 @@
-"""Where cleanupd keeps its own files."""
+"""Says where cleanupd keeps its own files, and makes the paths that a user types absolute."""
 
 import os
 import sys
@@ -8,9 +8,9 @@ from platformdirs.unix import Unix
 
 from cleanupd.paths import real_path
 
-_DIRECTORIES = Unix("cleanupd")  # on macOS too, as git and gh have it
+_DIRECTORIES = Unix("cleanupd")  # XDG directories on macOS too, like git and gh
 
-# In the state directory
+# Names in the state directory
 LEDGER = "ledger.db"
 LOCK = "lock"
 RESERVE = "reserve"
@@ -29,7 +29,7 @@ def learnings_index() -> Path:
 
 
 def named_config(option: str | os.PathLike[str] | None) -> Path | None:
-    """The config that the user asked for. Unlike the default one, it must exist."""
+    """Returns the config file that `--config` or CLEANUPD_CONFIG names. Unlike the default file, it must exist."""
     name = option or os.environ.get("CLEANUPD_CONFIG")
     return absolute(name) if name else None
 
@@ -39,7 +39,7 @@ def config_path(option: str | os.PathLike[str] | None) -> Path:
 
 
 def own_command() -> list[str]:
-    """By absolute path, for where the shell's PATH does not have it."""
+    """Returns the command that runs this cleanupd, with an absolute path, so that it works whatever PATH is."""
     script = Path(sys.executable).with_name("cleanupd")
     return [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "cleanupd"]
 
@@ -49,9 +49,9 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 
 def spellings(text: str) -> list[str]:
-    """The absolute paths that `text` may mean. Git records a worktree by its real path."""
+    """Returns the absolute paths that `text` may mean, with and without symlinks resolved. Git records real paths."""
     try:
         path = absolute(text)
-    except FileNotFoundError:  # the working directory has been deleted, so it can only be a name
+    except FileNotFoundError:  # the working directory has been deleted, so `text` can only be a name
         return [text]
     return list(dict.fromkeys((str(path), os.path.join(real_path(path.parent), path.name), real_path(path))))

@@ -1,4 +1,4 @@
-"""Compares paths, though symlinks, letter case and Unicode form can each give one file several spellings."""
+"""Resolves and compares paths. Symlinks, letter case and Unicode form can each give one file several spellings."""
 
 import fcntl
 import os
@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-_LONGEST_PATH = 1024
+_MAX_PATH_LENGTH = 1024
 
 
 def real_path(path: str | os.PathLike[str]) -> str:
-    """On macOS, following symlinks is not enough: it leaves firmlinks, and the case and Unicode form as typed."""
+    """Returns the canonical form of a path. On macOS that also resolves firmlinks, letter case and Unicode form."""
     resolved = os.path.realpath(path)
     if get_path := getattr(fcntl, "F_GETPATH", None):
         for folder in (Path(resolved), *Path(resolved).parents):
             with suppress(OSError):  # it is a file, is missing, or may not be opened
-                return str(_as_the_kernel_has_it(folder, get_path) / Path(resolved).relative_to(folder))
+                return str(_kernel_path(folder, get_path) / Path(resolved).relative_to(folder))
     return resolved
 
 
@@ -33,7 +33,7 @@ def fold(name: str) -> str:
 
 
 class FoldedSet:
-    """A set of names that also contains every other spelling of them. Use it where a match only keeps more."""
+    """Holds names, and ignores case and Unicode form. Use it only where a false match makes cleanupd keep more."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self._folded = set(map(fold, names))
@@ -46,7 +46,7 @@ class FoldedSet:
 
 
 class PathIndex:
-    """Finds a known absolute path by any spelling that its filesystem takes for the same one."""
+    """Finds a known absolute path by any spelling that its filesystem treats as the same path."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._by_folded: dict[str, list[str]] = {}
@@ -57,11 +57,11 @@ class PathIndex:
         alike = self._by_folded.get(fold(path), [])
         if path in alike:
             return path
-        return next((known for known in alike if _as_listed(known) == _as_listed(path)), None)
+        return next((known for known in alike if _spelling_on_disk(known) == _spelling_on_disk(path)), None)
 
 
-def _as_listed(path: str) -> str:
-    """Returns a path as its directories list it. A part that does not exist stays as it is."""
+def _spelling_on_disk(path: str) -> str:
+    """Returns a path as its directories spell it. A part that does not exist stays as it is."""
     folder, name = os.path.split(path)
     if not name:
         return path
@@ -69,13 +69,13 @@ def _as_listed(path: str) -> str:
         os.lstat(path)
         names = os.listdir(folder)
         if name not in names:
-            name = next((it for it in names if fold(it) == fold(name)), name)
-    return os.path.join(_as_listed(folder), name)
+            name = next((listed for listed in names if fold(listed) == fold(name)), name)
+    return os.path.join(_spelling_on_disk(folder), name)
 
 
-def _as_the_kernel_has_it(folder: Path, get_path: int) -> Path:
+def _kernel_path(folder: Path, get_path: int) -> Path:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        return Path(os.fsdecode(fcntl.fcntl(descriptor, get_path, bytes(_LONGEST_PATH)).partition(b"\0")[0]))
+        return Path(os.fsdecode(fcntl.fcntl(descriptor, get_path, bytes(_MAX_PATH_LENGTH)).partition(b"\0")[0]))
     finally:
         os.close(descriptor)
