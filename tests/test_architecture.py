@@ -110,7 +110,12 @@ def test_what_is_particular_to_a_platform_or_a_forge_stands_in_one_place():
     assert having(r"realpath\(|\.resolve\(") == {"paths.py"}
     assert having(r"\"/proc|fsync\(|fadvise") == {"system/platforms/linux.py", "system/platforms/portable.py"}
     assert having(r"\"(systemctl|launchctl)\"") == {"service/systemd.py", "service/launchd.py"}
-    assert having(r"\"gitlab\b|GITLAB_|merge.requests/") == {"config/schema.py", "forges/gitlab.py"}
+    assert having(r"\"gitlab\b|GITLAB_|merge.requests/") == {
+        "config/schema.py",
+        "forges/kinds.py",
+        "forges/registry.py",
+        "forges/gitlab.py",
+    }
 
 
 def test_docs_name_every_reason_and_public_name():

@@ -13,7 +13,7 @@ import trustme
 from cleanupd.config.schema import Config, ForgeSettings
 from cleanupd.forges import Found
 from cleanupd.forges.hosts import Hosts
-from cleanupd.forges.kind import kind_named
+from cleanupd.forges.kinds import FORGE_KINDS
 from tests.forges.rig import Rig
 from tests.support.github import TOKEN
 
@@ -31,7 +31,7 @@ from tests.support.github import TOKEN
 def test_endpoint_of_each_kind_of_host(host, url):
     config = Config(forge=(ForgeSettings("Enterprise.test:8443", "github"), ForgeSettings("tea.test", "gitea")))
     settings = Hosts(config).forge(host)
-    assert kind_named(settings.kind).usual_api_url(settings) == url
+    assert FORGE_KINDS[settings.kind].default_api_url(settings) == url
 
 
 @pytest.mark.parametrize(

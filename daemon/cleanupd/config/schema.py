@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-ForgeName = Literal["github", "gitea", "gitlab"]  # each is a module in `cleanupd.forges`
+ForgeName = Literal["github", "gitea", "gitlab"]  # each has a row in `cleanupd.forges.kinds`
 Text = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
 
 DEFAULT_CACHES = (

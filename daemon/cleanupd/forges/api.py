@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from cleanupd.config.schema import ForgeSettings
 from cleanupd.errors import StepError
-from cleanupd.forges.kind import kind_named
+from cleanupd.forges.connection import Connection
+from cleanupd.forges.kinds import FORGE_KINDS
 from cleanupd.forges.rate_limit import REMAINING_HEADER, RateLimit
 from cleanupd.forges.replies import Outage, Reply, Transient, Unreachable
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
@@ -32,15 +33,13 @@ class Api:
         deadline: Deadline,
         backoff: tuple[float, ...],
     ) -> None:
-        from cleanupd.forges.connection import Connection
-
         self.forge = forge
         self.limit = limit
         self.memos = limit.memos
         self.clock = limit.clock
         self.may_retry = bool(backoff)
         self._backoff = backoff
-        self.url = forge.api_url or kind_named(forge.kind).usual_api_url(forge)
+        self.url = forge.api_url or FORGE_KINDS[forge.kind].default_api_url(forge)
         self.requests = 0
         self._configured = configured
         self._deadline = deadline
@@ -77,7 +76,7 @@ class Api:
         headers = {}
         if self._token:
             self._sent_token = self._token[0]
-            headers["Authorization"] = f"{kind_named(self.forge.kind).token_scheme} {self._sent_token}"
+            headers["Authorization"] = f"{FORGE_KINDS[self.forge.kind].token_scheme} {self._sent_token}"
         self.requests += 1
         reply = self._connection.send(url, headers, payload, self._deadline.limit(self.forge.timeout))
         _log.debug("%s answered HTTP %d, %d bytes", url, reply.status, len(reply.body))

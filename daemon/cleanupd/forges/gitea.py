@@ -21,7 +21,6 @@ from cleanupd.forges.gitea_replies import (
     RepoReply,
     decode,
 )
-from cleanupd.forges.kind import ForgeKind
 from cleanupd.forges.replies import Failed, Reply, Transient
 from cleanupd.model.questions import (
     Answer,
@@ -247,6 +246,3 @@ def _same_server(url: str, location: str) -> str:
     except ValueError:
         pass
     raise Failed("it redirects to another server, which is not sent the token. Check api_url.")
-
-
-KIND = ForgeKind(connect=Gitea, usual_api_url=lambda forge: f"https://{forge.host}/api/v1", token_scheme="token")

@@ -7,13 +7,10 @@ from typing import Any
 
 import msgspec
 
-from cleanupd.config.schema import ForgeSettings
 from cleanupd.forges.api import Api
 from cleanupd.forges.github_query import CLOSERS_FIELD, Lookup, PullListing, build_query, read_field
 from cleanupd.forges.graphql import Batches, Body, Error, TooHeavy, post
-from cleanupd.forges.kind import ForgeKind, TokenProgram
 from cleanupd.forges.replies import Failed, Outage
-from cleanupd.forges.tokens import printed_by
 from cleanupd.model.questions import (
     Answer,
     ForgeQuestion,
@@ -28,7 +25,6 @@ from cleanupd.model.questions import (
 LOOKUPS_PER_REQUEST = 100
 
 _MOST_REPEATS = 5
-_PUBLIC_HOSTS = r"github\.com|[a-z0-9-]+\.ghe\.com"
 _SECONDS_UNTIL_AN_UPGRADE_SHOWS = 86400
 
 
@@ -131,20 +127,3 @@ class GitHub:
 
 def _listing_key(question: PullsOfBranch) -> str:
     return f"branch-pulls {question.repo} {question.branch}"
-
-
-def _usual_api_url(forge: ForgeSettings) -> str:
-    is_public = re.fullmatch(_PUBLIC_HOSTS, forge.hostname)
-    return f"https://api.{forge.hostname}/graphql" if is_public else f"https://{forge.host}/api/graphql"
-
-
-KIND = ForgeKind(
-    connect=GitHub,
-    usual_api_url=_usual_api_url,
-    public_hosts=_PUBLIC_HOSTS,
-    host_aliases={"ssh.github.com": "github.com", "www.github.com": "github.com"},
-    needs_token=True,
-    public_variables=("GH_TOKEN", "GITHUB_TOKEN"),
-    private_variables=("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
-    token_program=TokenProgram("gh", lambda host, wait: printed_by(["gh", "auth", "token", "--hostname", host], wait)),
-)

@@ -1,6 +1,5 @@
 """GitLab, through GraphQL: a list serves many branches or iids, and the lists of all projects share requests."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,9 +11,7 @@ import msgspec
 from cleanupd.forges.api import Api
 from cleanupd.forges.gitlab_query import IssueRow, Listing, Part, RestMergeRequest, RestProject, build_query, read_part
 from cleanupd.forges.graphql import MOST_PAGES, Batches, Body, TooHeavy, post
-from cleanupd.forges.kind import ForgeKind, TokenProgram
 from cleanupd.forges.replies import Failed, Reply, Transient
-from cleanupd.forges.tokens import printed_by
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -36,7 +33,6 @@ from cleanupd.model.questions import (
 from cleanupd.system.parallel import batches
 
 _MOST_COMPLEXITY = 190  # it allows 250, or 200 without a token
-_ANY_HOST_VARIABLES = ("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "OAUTH_TOKEN")
 
 _Need = tuple[RepoName, Listing, str]
 
@@ -234,32 +230,3 @@ def _needs(question: ForgeQuestion[Any]) -> list[_Need]:
         case IssueNumbered(number=number):
             return [(repo, Listing.ISSUES, str(number))]
     return [(repo, Listing.LAST_CHANGED, "")]
-
-
-def _token_from_glab(host: str, timeout: float) -> str | None:
-    """Only one that is this host's own. Otherwise glab gives any that it has, whichever host it was meant for."""
-    env = {name: value for name, value in os.environ.items() if name not in _ANY_HOST_VARIABLES}
-    env |= {"GLAB_CHECK_UPDATE": "false", "GLAB_SEND_TELEMETRY": "false"}
-    command = ["glab", "config", "get", "token", "--host"]
-    token = printed_by([*command, host], timeout, env)
-    if token and printed_by([*command, "no-such-host.invalid"], timeout, env) not in (None, token):
-        return token
-    return None
-
-
-KIND = ForgeKind(
-    connect=GitLab,
-    usual_api_url=lambda forge: f"https://{forge.host}/api/graphql",
-    public_hosts=r"gitlab\.com",
-    asks_mirrors=False,  # version 0.1 ignored them, and a stale token for one would stop all cleaning
-    host_aliases={"altssh.gitlab.com": "gitlab.com", "www.gitlab.com": "gitlab.com"},
-    public_variables=_ANY_HOST_VARIABLES[:1],
-    host_variables=("GITLAB_HOST", "GITLAB_URI", "GL_HOST"),
-    other_variables=_ANY_HOST_VARIABLES[1:2],
-    token_program=TokenProgram("glab", _token_from_glab),
-    has_subgroups=True,
-    pull_pages="(?:-/)?merge_requests",
-    issue_pages="(?:-/)?(?:issues|work_items)",
-    pull_refs="refs/merge-requests",
-    reset_header="ratelimit-reset",
-)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from cleanupd.config.schema import Config, ForgeSettings
-from cleanupd.forges.kind import ForgeKind, all_kinds, kind_named
+from cleanupd.forges.kinds import FORGE_KINDS, ForgeKind
 from cleanupd.model.facts import PullRef
 from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Remote
@@ -28,7 +28,7 @@ class Hosts:
     def forge(self, host: str) -> ForgeSettings | None:
         if configured := next((forge for forge in self.config.forge if forge.hostname == host), None):
             return configured
-        public = (name for name, kind in all_kinds() if host and re.fullmatch(kind.public_hosts, host))
+        public = (name for name, kind in FORGE_KINDS.items() if host and kind.is_public(host))
         return next((ForgeSettings(host, name) for name in public), None)
 
     def knows(self, host: str) -> bool:
@@ -69,7 +69,7 @@ class Hosts:
             return None, 0
         path = self._below_root(host, path)
         # Of a host that is not known, any kind's address is understood, so that the error can be about the host.
-        for kind in [self._kind(self._proper(host)), *(kind for _, kind in all_kinds())]:
+        for kind in [self._kind(self._proper(host)), *FORGE_KINDS.values()]:
             pages = rf"(.+?)/(?:({kind.pull_pages})|{kind.issue_pages})/([0-9]{{1,9}})(?:[/.].*)?"
             page = re.fullmatch(pages, path)
             if page and (repo := self.repo(host, page[1])):
@@ -84,12 +84,12 @@ class Hosts:
         host = host.lower()
         if not host or self.forge(host):
             return host
-        return next((kind.host_aliases[host] for _, kind in all_kinds() if host in kind.host_aliases), host)
+        return next((kind.host_aliases[host] for kind in FORGE_KINDS.values() if host in kind.host_aliases), host)
 
     def _kind(self, host: str) -> ForgeKind:
         """GitHub's ways are the usual ones."""
         forge = None if self.knows_all else self.forge(host)
-        return kind_named(forge.kind if forge else "github")
+        return FORGE_KINDS[forge.kind if forge else "github"]
 
     def _below_root(self, host: str, path: str) -> str:
         """With subgroups, only `api_url` tells a path that the forge is served below from a group."""

@@ -8,7 +8,7 @@ from cleanupd.config.schema import Config, ForgeName
 from cleanupd.forges import Forge
 from cleanupd.forges.git_only import ask_history
 from cleanupd.forges.hosts import Hosts
-from cleanupd.forges.kind import kind_named
+from cleanupd.forges.kinds import FORGE_KINDS
 from cleanupd.git.run import Git
 from cleanupd.model.questions import (
     Answer,
@@ -119,11 +119,27 @@ class Forges:
 
         settings = self.hosts.forge(host)
         assert settings
-        kind = kind_named(settings.kind)
-        limit = RateLimit(host, self.memos, self.clock, kind.reset_header)
+        limit = RateLimit(host, self.memos, self.clock, FORGE_KINDS[settings.kind].reset_header)
         api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else ())
         self._apis.append(api)
-        return kind.connect(api)
+        return _client_for(api)
+
+
+def _client_for(api: "Api") -> Forge:
+    """Imports and creates the client for one kind of forge. The other clients stay unloaded."""
+    match api.forge.kind:
+        case "github":
+            from cleanupd.forges.github import GitHub
+
+            return GitHub(api)
+        case "gitea":
+            from cleanupd.forges.gitea import Gitea
+
+            return Gitea(api)
+        case "gitlab":
+            from cleanupd.forges.gitlab import GitLab
+
+            return GitLab(api)
 
 
 def _is_final(found: Found[tuple[Pull, ...]]) -> bool:

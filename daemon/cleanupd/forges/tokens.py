@@ -8,19 +8,19 @@ from urllib.parse import urlsplit
 
 from cleanupd.config.schema import Config, ForgeName, ForgeSettings
 from cleanupd.errors import StepError
-from cleanupd.forges.kind import all_kinds, kind_named
+from cleanupd.forges.kinds import FORGE_KINDS, TokenProgram
 
 
 def token_variables(forge: ForgeSettings) -> tuple[str, ...]:
-    kind = kind_named(forge.kind)
+    kind = FORGE_KINDS[forge.kind]
     if forge.token_env:
         return (forge.token_env,)
-    return kind.public_variables if re.fullmatch(kind.public_hosts, forge.hostname) else kind.private_variables
+    return kind.public_token_variables if kind.is_public(forge.hostname) else kind.private_token_variables
 
 
 def all_token_variables(config: Config) -> list[str]:
     """Of the public hosts, and of those in the config."""
-    names = [name for _, kind in all_kinds() for name in kind.public_variables]
+    names = [name for kind in FORGE_KINDS.values() for name in kind.public_token_variables]
     return list(dict.fromkeys([*names, *(name for forge in config.forge for name in token_variables(forge))]))
 
 
@@ -28,13 +28,13 @@ def find_token(
     forge: ForgeSettings, timeout: float = 10, configured: Sequence[ForgeSettings] = ()
 ) -> tuple[str, str] | None:
     """The token and where it came from. None for a forge that is to be asked without one."""
-    kind = kind_named(forge.kind)
+    kind = FORGE_KINDS[forge.kind]
     token = ""
     variables = [name for name in token_variables(forge) if not _is_another_hosts(name, forge, configured)]
     if source := next((name for name in variables if os.environ.get(name, "").strip()), None):
         token = os.environ[source].strip()
     elif program := kind.token_program:
-        token = program.ask(forge.hostname, timeout) or ""
+        token = _ask_program(program, forge.hostname, timeout)
         source = f"`{program.name}`"
     if not (token and source):
         if kind.needs_token or forge.token_env:
@@ -45,9 +45,32 @@ def find_token(
     return token, source
 
 
+def _ask_program(program: TokenProgram, host: str, timeout: float) -> str:
+    """Returns the token that `gh` or the like has for this very host, or an empty string."""
+    env = {name: value for name, value in os.environ.items() if name not in program.unset_variables}
+    env.update(program.set_variables)
+    command = [program.name, *program.arguments]
+    token = _output_of([*command, host], timeout, env) or ""
+    if token and program.has_fallback_token:
+        # A token that is also printed for a made-up host is the fallback, and may belong to any server.
+        fallback = _output_of([*command, "no-such-host.invalid"], timeout, env)
+        if fallback is None or fallback == token:
+            return ""
+    return token
+
+
+def _output_of(command: list[str], timeout: float, env: Mapping[str, str]) -> str | None:
+    """Returns what a command prints, or None if the command is missing, fails or hangs."""
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd="/", env=env)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return None if done.returncode else done.stdout.decode(errors="replace").strip()
+
+
 def _is_another_hosts(variable: str, forge: ForgeSettings, configured: Sequence[ForgeSettings]) -> bool:
     """For a kind whose usual variable people also use for a server of their own."""
-    host_variables = kind_named(forge.kind).host_variables
+    host_variables = FORGE_KINDS[forge.kind].host_variables
     if forge.token_env or not host_variables:
         return False
     hosts: set[str | None] = {other.hostname for other in configured if other.token_env == variable}
@@ -59,7 +82,7 @@ def _is_another_hosts(variable: str, forge: ForgeSettings, configured: Sequence[
 
 def how_to_get_a_token(forge: ForgeSettings) -> str:
     variables = token_variables(forge)
-    program = kind_named(forge.kind).token_program
+    program = FORGE_KINDS[forge.kind].token_program
     setting = f"Set {' or '.join(variables)}" if variables else "Name a token in token_env"
     return setting + (f", or run `{program.name} auth login --hostname {forge.hostname}`." if program else ".")
 
@@ -68,17 +91,8 @@ def without_tokens(config: Config, environment: dict[str, str], asked: Iterable[
     """Also drops any other variable that repeats a token. That of a forge which is not in use is the hook's own."""
     in_use = {*asked, *(forge.kind for forge in config.forge)}
     names = {forge.token_env for forge in config.forge}
-    for name, kind in all_kinds():
+    for name, kind in FORGE_KINDS.items():
         if kind.needs_token or name in in_use:
-            names.update(kind.public_variables, kind.private_variables, kind.other_variables)
+            names.update(kind.public_token_variables, kind.private_token_variables, kind.unused_token_variables)
     tokens = [value.strip() for name, value in environment.items() if name in names and len(value.strip()) >= 8]
     return {n: v for n, v in environment.items() if n not in names and not any(token in v for token in tokens)}
-
-
-def printed_by(command: list[str], timeout: float, env: Mapping[str, str] | None = None) -> str | None:
-    """None if it is missing, fails or hangs."""
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, cwd="/", env=env)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return None if done.returncode else done.stdout.decode(errors="replace").strip()
