@@ -5,10 +5,9 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from cleanupd.errors import describe
+from cleanupd.errors import ErrorBoundary
 from cleanupd.forges.closing import MAY_CLOSE, closed_issues
 from cleanupd.forges.landings import Landings
 from cleanupd.git.landing import trunk_has_changes
@@ -40,68 +39,61 @@ _MEMO_TYPES: dict[type, Any] = {
 
 
 def ask_history(git: Git, memos: Memos, questions: Sequence[HistoryQuestion[Any]]) -> _Answers:
-    answers = _ask_where_landed(git, memos, [it for it in questions if isinstance(it, WhereLanded)])
-    new = []
-    for question in questions:
-        if question not in answers:
-            remembered = memos.get(_key(question), _MEMO_TYPES[type(question)])
-            if remembered and remembered[0] == _digest(question):
-                answers[question] = Found(remembered[1])
-            else:
-                new.append(question)
-
-    fresh = _ask_for_remote_branches(git, [it for it in new if isinstance(it, RemoteBranchesWith)])
-    others = [question for question in new if question not in fresh]
-    fresh.update(zip(others, map_parallel(partial(_ask_alone, git), others), strict=True))
-    for question, answer in fresh.items():
-        if isinstance(answer, Found):
-            memos.put(_key(question), (_digest(question), answer.value))
-    return answers | fresh
-
-
-def _ask_where_landed(git: Git, memos: Memos, questions: Sequence[WhereLanded]) -> _Answers:
-    groups = defaultdict(list)
-    for question in questions:
-        groups[question.git_dir, question.trunks].append(question)
+    """Answers each question from its memo, or else from git. A failure in git becomes an `Unanswered`."""
     answers: _Answers = {}
-    for (git_dir, trunks), group in groups.items():
-        tips = [question.tip for question in group]
-        try:
-            found = Landings(git.at(git_dir), git_dir, memos, trunks).of(tips)
-        except Exception as error:
-            found = dict.fromkeys(tips, error)
-        for question in group:
-            result = found[question.tip]
-            answers[question] = _failed(git_dir, result) if isinstance(result, Exception) else Found(result)
-    return answers
-
-
-def _ask_for_remote_branches(git: Git, questions: Sequence[RemoteBranchesWith]) -> _Answers:
-    groups = defaultdict(list)
+    batches: dict[object, list[HistoryQuestion[Any]]] = defaultdict(list)
+    singles: list[list[HistoryQuestion[Any]]] = []
     for question in questions:
-        groups[question.git_dir, question.trunks].append(question)
-    answers: _Answers = {}
-    for (git_dir, trunks), group in groups.items():
-        try:
-            holders = remote_branches_with(git.at(git_dir), [question.commit for question in group], trunks)
-        except Exception as error:
-            answers.update(dict.fromkeys(group, _failed(git_dir, error)))
+        if remembered := _recall(memos, question):
+            answers[question] = remembered
+        elif isinstance(question, WhereLanded | RemoteBranchesWith):
+            batches[type(question), question.git_dir, question.trunks].append(question)
         else:
-            answers.update({question: Found(holders[question.commit]) for question in group})
+            singles.append([question])
+
+    ask = partial(_ask_batch, git, memos)
+    for fresh in [*map(ask, batches.values()), *map_parallel(ask, singles)]:
+        answers.update(fresh)
+        for question, answer in fresh.items():
+            if type(question) in _MEMO_TYPES and isinstance(answer, Found):
+                memos.put(_key(question), (_digest(question), answer.value))
     return answers
 
 
-def _ask_alone(git: Git, question: HistoryQuestion[Any]) -> Answer:
-    git = git.at(question.git_dir)
-    try:
-        if isinstance(question, HasCommitsBeyond):
-            return Found(has_commits_beyond(git, question.tip, question.known))
-        if isinstance(question, ChangesInTrunk):
-            return Found(trunk_has_changes(git, question))
-        assert isinstance(question, IssuesClosedBy)
-        return Found(_closing_times(git, question.commits))
-    except Exception as error:
-        return _failed(question.git_dir, error)
+def _recall(memos: Memos, question: HistoryQuestion[Any]) -> Found[Any] | None:
+    if isinstance(question, WhereLanded):  # `Landings` keeps its own memos
+        return None
+    memo = memos.get(_key(question), _MEMO_TYPES[type(question)])
+    return Found(memo[1]) if memo and memo[0] == _digest(question) else None
+
+
+def _ask_batch(git: Git, memos: Memos, batch: Sequence[HistoryQuestion[Any]]) -> _Answers:
+    """Answers questions of one type about one repo. An error leaves only this batch unanswered."""
+    git_dir = batch[0].git_dir
+    with ErrorBoundary() as boundary:
+        return dict(zip(batch, _ask_git(git.at(git_dir), memos, batch), strict=True))
+    return dict.fromkeys(batch, Unanswered(f"{git_dir}: {boundary.error}"))
+
+
+def _ask_git(git: Git, memos: Memos, batch: Sequence[Any]) -> list[Answer]:
+    """Returns the answers in order. Only the first two types of question come in batches of more than one."""
+    match batch[0]:
+        case WhereLanded(git_dir=git_dir, trunks=trunks):
+            tips = [question.tip for question in batch]
+            landings = Landings(git, git_dir, memos, trunks).of(tips)
+            results = [landings[tip] for tip in tips]
+            return [result if isinstance(result, Unanswered) else Found(result) for result in results]
+        case RemoteBranchesWith(trunks=trunk_tips):
+            commits = [question.commit for question in batch]
+            branches = remote_branches_with(git, commits, trunk_tips)
+            return [Found(branches[commit]) for commit in commits]
+        case HasCommitsBeyond(tip=tip, known=known):
+            return [Found(has_commits_beyond(git, tip, known))]
+        case ChangesInTrunk() as question:
+            return [Found(trunk_has_changes(git, question))]
+        case question:
+            assert isinstance(question, IssuesClosedBy)
+            return [Found(_closing_times(git, question.commits))]
 
 
 def _closing_times(git: Git, tips: Sequence[str]) -> dict[int, float]:
@@ -110,10 +102,6 @@ def _closing_times(git: Git, tips: Sequence[str]) -> dict[int, float]:
         for number in closed_issues(message):
             closed[number] = max(closed.get(number, 0), float(time))
     return closed
-
-
-def _failed(git_dir: Path, error: Exception) -> Unanswered:
-    return Unanswered(f"{git_dir}: {describe(error)}")
 
 
 def _key(question: HistoryQuestion[Any]) -> str:

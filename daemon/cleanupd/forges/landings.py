@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from cleanupd.errors import ErrorBoundary
 from cleanupd.git.landing import find_landing
 from cleanupd.git.objects import has_commits_beyond
 from cleanupd.git.run import Git, GitError
 from cleanupd.git.sieve import Sifted, sift
-from cleanupd.model.questions import Landing
+from cleanupd.model.questions import Landing, Unanswered
 from cleanupd.model.state import Memos
 from cleanupd.system.parallel import map_parallel
 
@@ -33,9 +34,9 @@ class Landings:
     memos: Memos
     trunks: Sequence[tuple[str, str]]  # name and commit
 
-    def of(self, tips: Collection[str]) -> dict[str, Landing | Exception | None]:
+    def of(self, tips: Collection[str]) -> dict[str, Landing | Unanswered | None]:
         """In the first trunk that has the commit itself, or else the first that has its changes."""
-        found: dict[str, Landing | Exception | None] = dict.fromkeys(tips)
+        found: dict[str, Landing | Unanswered | None] = dict.fromkeys(tips)
         for name, trunk in self.trunks:
             open_tips = [tip for tip, result in found.items() if not _is_by_ancestry(result)]
             for tip, result in self._in_trunk(name, trunk, open_tips).items():
@@ -43,16 +44,16 @@ class Landings:
                     found[tip] = result
         return found
 
-    def _in_trunk(self, name: str, trunk: str, tips: Iterable[str]) -> dict[str, Landing | Exception | None]:
+    def _in_trunk(self, name: str, trunk: str, tips: Iterable[str]) -> dict[str, Landing | Unanswered | None]:
         by_progress: dict[str | None, dict[str, _Search | None]] = defaultdict(dict)
         for tip in tips:
             earlier = self._recall(name, trunk, tip)
             by_progress[earlier.up_to if earlier else None][tip] = earlier
 
-        results: dict[str, Landing | Exception | None] = {}
+        results: dict[str, Landing | Unanswered | None] = {}
         for up_to, earlier_searches in by_progress.items():
             for tip, search in self._take_further(name, trunk, up_to, earlier_searches).items():
-                if isinstance(search, Exception):
+                if isinstance(search, Unanswered):
                     results[tip] = search
                 else:
                     self.memos.put(self._key(name, tip), search)
@@ -69,7 +70,7 @@ class Landings:
 
     def _take_further(
         self, name: str, trunk: str, up_to: str | None, earlier: Mapping[str, _Search | None]
-    ) -> Mapping[str, _Search | Exception]:
+    ) -> Mapping[str, _Search | Unanswered]:
         if up_to == trunk:
             return {tip: search for tip, search in earlier.items() if search}
         if up_to and not self._leads_to(up_to, trunk):  # it was rewritten, and may have dropped what it had
@@ -80,14 +81,14 @@ class Landings:
             new_names = {tip: (search.new_names or ()) if search else () for tip, search in earlier.items()}
             sifted = sift(self.git, trunk, up_to, new_names)
 
-        def search_for(tip: str) -> _Search | Exception:
+        def search_for(tip: str) -> _Search | Unanswered:
             before = earlier[tip]
             landing = before.landing if before else None
             if sifted is None or tip in sifted.suspects:
-                try:
+                with ErrorBoundary() as boundary:
                     landing = find_landing(self.git, self.git_dir, tip, name, trunk)
-                except Exception as error:
-                    return error
+                if boundary.error:
+                    return Unanswered(f"{self.git_dir}: {boundary.error}")
             return _Search(trunk, landing, tuple(sorted(sifted.new_names[tip])) if sifted else None)
 
         return dict(zip(earlier, map_parallel(search_for, list(earlier)), strict=True))
@@ -108,5 +109,5 @@ class Landings:
         return hashlib.sha256(ends.read_bytes()).hexdigest()[:16] if ends.exists() else "whole"
 
 
-def _is_by_ancestry(result: Landing | Exception | None) -> bool:
+def _is_by_ancestry(result: Landing | Unanswered | None) -> bool:
     return isinstance(result, Landing) and result.by_ancestry

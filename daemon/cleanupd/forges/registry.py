@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cleanupd.config.schema import Config, ForgeName
+from cleanupd.errors import ErrorBoundary
 from cleanupd.forges import Forge
 from cleanupd.forges.git_only import ask_history
 from cleanupd.forges.hosts import Hosts
@@ -106,12 +107,11 @@ class Forges:
     def _ask_host(self, host: str, questions: Sequence[ForgeQuestion[Any]]) -> Mapping[ForgeQuestion[Any], Answer]:
         if not self.hosts.knows(host):
             return dict.fromkeys(questions, NoSuchRepo())
-        try:
+        with _RedactingBoundary() as boundary:
             if host not in self._forges:
                 self._forges[host] = self.given or self._connect(host)
             return self._forges[host].ask(questions)
-        except Exception as error:  # a forge's reply, or a given forge, must not end the sweep
-            return dict.fromkeys(questions, Unanswered(f"{host}: asking it raised {type(error).__name__}."))
+        return dict.fromkeys(questions, Unanswered(f"{host}: asking it raised {boundary.error}."))
 
     def _connect(self, host: str) -> Forge:
         from cleanupd.forges.api import BACKOFF, Api
@@ -123,6 +123,15 @@ class Forges:
         api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else ())
         self._apis.append(api)
         return _client_for(api)
+
+
+class _RedactingBoundary(ErrorBoundary):
+    """Keeps only the name of an error's type, since the message of a forge's error may contain a token."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if caught := super().__exit__(kind, error, traceback):
+            self.error = type(error).__name__
+        return caught
 
 
 def _client_for(api: "Api") -> Forge:
