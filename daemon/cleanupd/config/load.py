@@ -1,11 +1,9 @@
 """Reads the config. Any fault is a UsageError that names the file and the key."""
 
-import difflib
 import glob
 import json
 import os
 import re
-import tomllib
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -64,6 +62,8 @@ def _read(path: Path) -> str:
 
 
 def _parse(text: str, folder: Path) -> Config:
+    import tomllib  # slow to import, and there may be no config file
+
     try:
         raw = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -145,6 +145,8 @@ def _reject_unknown_keys(value: object, kind: inspect.Type, where: str) -> None:
 
 
 def _suggest(key: str, valid: list[str]) -> str:
+    import difflib
+
     for name, _ in _all_fields(inspect.type_info(Config)):
         table, _, last = name.rpartition(".")
         if last == key:

@@ -3,8 +3,8 @@
 import re
 
 MAY_CLOSE = "(clos|fix|resolv)[a-z]*:?[[:blank:]]+#[0-9]"  # for git to search by
-_CLOSES = re.compile(r"(?<![\w-])(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]+#([0-9]{1,9})(?![\w-])", re.I)
+_CLOSES = r"(?i)(?<![\w-])(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]+#([0-9]{1,9})(?![\w-])"
 
 
 def closed_issues(text: str) -> list[int]:
-    return [int(number) for number in _CLOSES.findall(text)]
+    return [int(number) for number in re.findall(_CLOSES, text)]

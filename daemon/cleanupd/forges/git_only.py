@@ -9,8 +9,6 @@ from typing import Any
 
 from cleanupd.errors import ErrorBoundary
 from cleanupd.forges.closing import MAY_CLOSE, closed_issues
-from cleanupd.forges.landings import Landings
-from cleanupd.git.landing import trunk_has_changes
 from cleanupd.git.objects import find_messages, has_commits_beyond, remote_branches_with
 from cleanupd.git.run import Git
 from cleanupd.model.questions import (
@@ -79,6 +77,8 @@ def _ask_git(git: Git, memos: Memos, batch: Sequence[Any]) -> list[Answer]:
     """Returns the answers in order. Only the first two types of question come in batches of more than one."""
     match batch[0]:
         case WhereLanded(git_dir=git_dir, trunks=trunks):
+            from cleanupd.forges.landings import Landings  # slow to import, and many sweeps need no search
+
             tips = [question.tip for question in batch]
             landings = Landings(git, git_dir, memos, trunks).of(tips)
             results = [landings[tip] for tip in tips]
@@ -90,6 +90,8 @@ def _ask_git(git: Git, memos: Memos, batch: Sequence[Any]) -> list[Answer]:
         case HasCommitsBeyond(tip=tip, known=known):
             return [Found(has_commits_beyond(git, tip, known))]
         case ChangesInTrunk() as question:
+            from cleanupd.git.landing import trunk_has_changes
+
             return [Found(trunk_has_changes(git, question))]
         case question:
             assert isinstance(question, IssuesClosedBy)
