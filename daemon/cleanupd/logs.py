@@ -1,4 +1,4 @@
-"""Logs go to stderr: readable on a terminal and in the journal, and one JSON object a line elsewhere."""
+"""Sets up logging to stderr: readable text on a terminal and in systemd's journal, and JSON lines elsewhere."""
 
 import logging
 import os
@@ -12,11 +12,11 @@ from cleanupd.text import printable
 
 FORMAT_VARIABLE = "CLEANUPD_LOG_FORMAT"
 
-_SAID_OTHERWISE = ("event", "level", "timestamp", "exception")
+_NON_DETAIL_KEYS = ("event", "level", "timestamp", "exception")
 
 
 def configure_logging(verbose: bool) -> None:
-    """Only the command line calls this. As a library, cleanupd configures nothing."""
+    """Sends all logs to stderr. Only the command line and the daemon call this: a library configures no logging."""
     stamped: list[Processor] = [structlog.processors.add_log_level, structlog.processors.TimeStamper("iso", utc=True)]
     render = _renderers()
     structlog.configure([*stamped, *render], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
@@ -35,25 +35,26 @@ def _renderers() -> list[Processor]:
     if sys.stderr.isatty() and not wants_json:
         colours = not os.environ.get("NO_COLOR")
         return [
-            _inert,
+            _escape_for_terminal,
             structlog.dev.ConsoleRenderer(colors=colours, exception_formatter=structlog.dev.plain_traceback),
         ]
     is_readable = priorities.stderr_is_the_journal() and not wants_json
-    return [structlog.processors.format_exc_info, _as_sentence if is_readable else _as_json]
+    return [structlog.processors.format_exc_info, _as_journal_lines if is_readable else _as_json]
 
 
 def _as_json(logger: object, method: str, event: EventDict) -> str:
     return priorities.prefix(event["level"]) + str(structlog.processors.JSONRenderer()(logger, method, event))
 
 
-def _as_sentence(logger: object, method: str, event: EventDict) -> str:
-    """The journal has the time. An event's `message` says all that its other keys do."""
-    details = (f"{key}={value}" for key, value in event.items() if key not in _SAID_OTHERWISE)
+def _as_journal_lines(logger: object, method: str, event: EventDict) -> str:
+    """Formats an event for the journal, which adds the time. A `message` replaces the event's other keys."""
+    details = (f"{key}={value}" for key, value in event.items() if key not in _NON_DETAIL_KEYS)
     lines = [event.get("message") or " ".join((event["event"], *details)), *event.get("exception", "").splitlines()]
     return "\n".join(priorities.prefix(event["level"]) + printable(line) for line in lines)
 
 
-def _inert(logger: object, method: str, event: EventDict) -> EventDict:
+def _escape_for_terminal(logger: object, method: str, event: EventDict) -> EventDict:
+    """Escapes control characters for the terminal, and drops `message`, which repeats the other keys."""
     return {
         key: printable(value) if isinstance(value, str) else value for key, value in event.items() if key != "message"
     }

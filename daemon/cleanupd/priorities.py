@@ -1,4 +1,4 @@
-"""systemd's journal gives every line the same priority, unless the line starts with another."""
+"""Marks log lines with a priority for systemd's journal, which otherwise gives every line the same one."""
 
 import os
 
@@ -7,7 +7,10 @@ _INFO = 6
 
 
 def stderr_is_the_journal() -> bool:
-    """The variable alone proves nothing: children inherit it, wherever their output goes."""
+    """Tells whether stderr goes to the journal.
+
+    JOURNAL_STREAM being set proves nothing: children inherit the variable, wherever their output goes.
+    """
     try:
         stream = os.fstat(2)
     except OSError:
@@ -16,5 +19,5 @@ def stderr_is_the_journal() -> bool:
 
 
 def prefix(level: str) -> str:
-    """Such as `<4>`. Empty if stderr is not the journal."""
+    """Returns the prefix for a log level, such as `<4>`, or an empty string if stderr is not the journal."""
     return f"<{_PRIORITIES.get(level, _INFO)}>" if stderr_is_the_journal() else ""

@@ -60,7 +60,7 @@ def test_sweeps_missed_in_a_suspend_run_once_on_waking(config):
         schedule.follow(config)
         assert to_iso(schedule.next_due()) == "2031-04-05T12:10:00Z"
         clock.tick(8 * 3600)
-        schedule.look_at_the_clock()
+        schedule.wake_up()
         assert due.acquire(timeout=60)
         eventually(lambda: to_iso(schedule.next_due()) == "2031-04-05T20:10:00Z")
     assert not due.acquire(blocking=False)

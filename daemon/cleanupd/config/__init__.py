@@ -1,1 +1,4 @@
-"""The config file: what it may hold, and reading it."""
+"""Defines the config file and reads it.
+
+Read `schema.py` first: it has every key with its default. `load.py` reads the file and words its errors.
+"""

@@ -1,4 +1,4 @@
-"""Cron expressions, with crontab's own meaning."""
+"""Evaluates cron expressions as crontab does."""
 
 from datetime import UTC, datetime
 
@@ -20,6 +20,7 @@ def next_match(expression: str, after: datetime) -> datetime:
 
 
 def check_cron(expression: str) -> None:
+    """Raises ValueError if an expression is invalid or never matches."""
     try:
         next_match(expression, datetime.now(UTC))
     except (CronSimError, StopIteration) as error:

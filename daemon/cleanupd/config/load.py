@@ -1,4 +1,4 @@
-"""Reads the config. Any fault is a UsageError that names the file and the key."""
+"""Reads and checks the config file. Any fault is a UsageError that names the file and the key."""
 
 import glob
 import json
@@ -18,9 +18,10 @@ from cleanupd.errors import UsageError
 from cleanupd.paths import real_path
 from cleanupd.text import parse_duration, parse_size
 
-LARGEST_FILE = 1_000_000
+_MAX_FILE_BYTES = 1_000_000
 
-_KINDS = {
+# How msgspec's errors name a type, and what to tell the user instead.
+_TYPE_NAMES = {
     "`array`": "a list",
     "`object`": "a table",
     "`str`": "text in quotes",
@@ -32,6 +33,7 @@ _KINDS = {
 
 
 def load_config(option: str | os.PathLike[str] | None = None) -> Config:
+    """Returns the config from the named file or the default path. Only the default file may be missing."""
     path = locations.config_path(option)
     if not locations.named_config(option) and not os.path.lexists(path):
         return Config()
@@ -47,8 +49,8 @@ def load_config(option: str | os.PathLike[str] | None = None) -> Config:
 
 def _read(path: Path) -> str:
     with path.open("rb") as file:
-        raw = file.read(LARGEST_FILE + 1)
-    if len(raw) > LARGEST_FILE:
+        raw = file.read(_MAX_FILE_BYTES + 1)
+    if len(raw) > _MAX_FILE_BYTES:
         raise ValueError("the file is over 1 MB, too large for a config. Check the path")
     try:
         # UTF-8, -16 or -32. A code page is never guessed: a misread `protect` glob would protect nothing.
@@ -71,18 +73,18 @@ def _parse(text: str, folder: Path) -> Config:
     _reject_unknown_keys(raw, inspect.type_info(Config), "")
     if "cron" in raw and "interval" in raw:
         raise ValueError("interval and cron are both set. Keep one of them")
-    # First as written, so that a bad default is not blamed on a repo that inherits it.
+    # The file is first checked as written, so that a bad default is not blamed on a repo that inherits it.
     _convert(raw)
     config = _convert(raw | {"repo": [_inherit(raw, entry) for entry in raw.get("repo", ())]})
     _check_cron(config.cron)
-    config = _anchor_paths(config, folder)
-    _reject_repeats("forge", "host", [forge.hostname for forge in config.forge])
-    _reject_repeats("repo", "path", [repo.path for repo in config.repo])
+    config = _make_paths_absolute(config, folder)
+    _reject_duplicates("forge", "host", [forge.hostname for forge in config.forge])
+    _reject_duplicates("repo", "path", [repo.path for repo in config.repo])
     return config
 
 
 def _syntax_hint(text: str, error: str) -> str:
-    """Names what pasting often brings along. The line is not quoted: it might hold a token."""
+    """Returns advice for a TOML error, which is often a pasted character. The line may hold a token: never quote it."""
     place = re.search(r"line (\d+), column (\d+)", error)
     character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
     if character == "`":
@@ -91,6 +93,7 @@ def _syntax_hint(text: str, error: str) -> str:
 
 
 def _inherit(defaults: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """Returns a [[repo]] entry with the top-level settings filled in. Tables are merged key by key."""
     merged = dict(entry)
     for key in defaults.keys() & set(RepoSettings.__struct_fields__):
         default = defaults[key]
@@ -100,13 +103,14 @@ def _inherit(defaults: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
 
 def _convert(raw: dict[str, Any]) -> Config:
     try:
-        return msgspec.convert(raw, Config, dec_hook=_quantity)
+        return msgspec.convert(raw, Config, dec_hook=_parse_quantity)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).rpartition(" - at `$.")
         raise ValueError(f"{key.rstrip('`')}: {_in_toml_terms(problem, key.rstrip('`'))}") from None
 
 
-def _quantity(kind: type, value: object) -> object:
+def _parse_quantity(kind: type, value: object) -> object:
+    """Parses a size or a duration, as msgspec's hook for the types that it does not know."""
     if kind is Size:
         return Size(0 if value == "never" else parse_size(str(value)))
     if kind is Wait and value == "never":
@@ -118,6 +122,7 @@ def _quantity(kind: type, value: object) -> object:
 
 
 def _in_toml_terms(problem: str, key: str) -> str:
+    """Rewords an error from msgspec for somebody who is editing TOML."""
     if problem.startswith("Invalid enum value"):
         field = key.rpartition(".")[2]
         kind = next(kind for name, kind in _all_fields(inspect.type_info(Config)) if name.endswith(field))
@@ -127,7 +132,7 @@ def _in_toml_terms(problem: str, key: str) -> str:
         return "the text is empty or holds a NUL. Remove or mend it"
     if key in ("repo", "forge"):
         return f"expected a list of tables. Start each with [[{key}]]"
-    for term, plain in _KINDS.items():
+    for term, plain in _TYPE_NAMES.items():
         problem = problem.replace(term, plain)
     return problem.replace("Expected", "expected").replace("Object missing required field", "needs the key")
 
@@ -145,6 +150,7 @@ def _reject_unknown_keys(value: object, kind: inspect.Type, where: str) -> None:
 
 
 def _suggest(key: str, valid: list[str]) -> str:
+    """Returns advice for an unknown key: the table that it belongs in, or the nearest valid key."""
     import difflib
 
     for name, _ in _all_fields(inspect.type_info(Config)):
@@ -172,24 +178,27 @@ def _check_cron(expression: str | None) -> None:
         check_cron(expression)
 
 
-def _anchor_paths(config: Config, folder: Path) -> Config:
-    def anchored(path: str) -> str:
+def _make_paths_absolute(config: Config, folder: Path) -> Config:
+    """Makes the config's paths and path globs absolute. A relative path starts from the config's folder."""
+
+    def absolute(path: str) -> str:
         return os.path.abspath(folder / os.path.expanduser(path))
 
     def with_spare_expanded(idle: IdleSettings) -> IdleSettings:
         globs = (
-            anchored(it) if "/" in it.rstrip("/") and not it.startswith("*") else it.rstrip("/") for it in idle.spare
+            absolute(pattern) if "/" in pattern.rstrip("/") and not pattern.startswith("*") else pattern.rstrip("/")
+            for pattern in idle.spare
         )
         return structs.replace(idle, spare=tuple(form for it in globs for form in _through_symlinks(it)))
 
     return structs.replace(
         config,
         idle=with_spare_expanded(config.idle),
-        roots=tuple(map(anchored, config.roots)),
+        roots=tuple(map(absolute, config.roots)),
         repo=tuple(
-            structs.replace(repo, path=anchored(repo.path), idle=with_spare_expanded(repo.idle)) for repo in config.repo
+            structs.replace(repo, path=absolute(repo.path), idle=with_spare_expanded(repo.idle)) for repo in config.repo
         ),
-        forge=tuple(structs.replace(f, ca_file=f.ca_file and anchored(f.ca_file)) for f in config.forge),
+        forge=tuple(structs.replace(f, ca_file=f.ca_file and absolute(f.ca_file)) for f in config.forge),
     )
 
 
@@ -206,7 +215,7 @@ def _through_symlinks(pattern: str) -> list[str]:
     return list(dict.fromkeys(forms))
 
 
-def _reject_repeats(table: str, key: str, values: list[str]) -> None:
+def _reject_duplicates(table: str, key: str, values: list[str]) -> None:
     seen = set()
     for index, value in enumerate(values):
         if value in seen:

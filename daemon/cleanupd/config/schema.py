@@ -1,4 +1,4 @@
-"""Every config key, with its default."""
+"""Defines every config key, with its type and default. docs/config.md says what each key means."""
 
 import ipaddress
 import math
@@ -37,23 +37,23 @@ DEFAULT_CACHES = (
 
 
 class Duration(float):
-    """Seconds."""
+    """Holds a number of seconds."""
 
 
 class Timeout(Duration):
-    """A duration above zero."""
+    """Holds a duration above zero."""
 
 
 class Retention(Duration):
-    """A duration, or "forever"."""
+    """Holds a duration, or infinity for "forever"."""
 
 
 class Wait(Duration):
-    """A duration, or "never"."""
+    """Holds a duration, or infinity for "never"."""
 
 
 class Size(int):
-    """Bytes."""
+    """Holds a number of bytes."""
 
 
 NEVER = Wait(math.inf)
@@ -86,6 +86,7 @@ class LineageSettings(Struct, frozen=True):
 
     @property
     def stages(self) -> tuple[str, str]:
+        """Returns the paths of `active` and `done`, relative to the repo."""
         return self.stage("active"), self.stage("done")
 
     def stage(self, name: Literal["active", "done"]) -> str:
@@ -124,11 +125,12 @@ class ForgeSettings(Struct, frozen=True):
 
     @property
     def hostname(self) -> str:
+        """Returns `host` in lower case and without its port."""
         return urlsplit(f"//{self.host}").hostname or ""
 
 
 class RepoSettings(Struct, frozen=True, kw_only=True):
-    """What a [[repo]] may override."""
+    """Holds the settings that a [[repo]] may override."""
 
     grace: Duration = Duration(3600)
     trunks: tuple[Text, ...] = ("main", "master", "develop", "trunk", "release/*")

@@ -1,6 +1,7 @@
-"""Who answers questions: a forge over HTTP, or git's own history.
+"""Answers a sweep's questions about PRs, issues and merges, from a forge over HTTP or from git's own history.
 
-These names are public, for giving `make_cleanup_node` a forge of your own.
+Read `registry.py` first: it routes each question to `history.py` or to a client such as `github.py`. `kinds.py` lists
+what differs between forges. The names in this file are public, for giving `make_cleanup_node` a forge of your own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -42,4 +43,4 @@ __all__ = [
 
 class Forge(Protocol):
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> Mapping[ForgeQuestion[Any], Answer]:
-        """Answers in as few requests as it can. A question that is left out counts as unanswered."""
+        """Answers the questions in as few requests as possible. A question that is left out counts as unanswered."""

@@ -1,4 +1,4 @@
-"""HTTP to one forge: its token, time limits, retries and rate limit."""
+"""Sends HTTP requests to one forge, with its token, time limits, retries and rate limit."""
 
 import contextlib
 import logging
@@ -18,8 +18,8 @@ from cleanupd.system.signals import Deadline
 
 T = TypeVar("T")
 
-BACKOFF = (0.5, 1.5)
-_FAILURES_THAT_MAKE_AN_OUTAGE = 2
+BACKOFF = (0.5, 1.5)  # the seconds to wait before each retry
+_FAILURES_BEFORE_OUTAGE = 2
 
 _log = logging.getLogger(__name__)
 
@@ -52,24 +52,24 @@ class Api:
         self._connection.close()
 
     def retrying(self, attempt: Callable[[], T]) -> T:
-        """Calls `attempt`, which sends, again after a pause if it raises Transient. An outage is not asked again."""
+        """Calls `attempt`, and again after a pause while it raises Transient. After an outage, it raises at once."""
         if self._outage:
             raise Outage(self._outage)
         try:
             for pause in self._backoff:
                 with contextlib.suppress(Transient):
-                    return self._counted(attempt)
+                    return self._attempt_and_reset_failures(attempt)
                 time.sleep(pause)
-            return self._counted(attempt)
+            return self._attempt_and_reset_failures(attempt)
         except (Transient, Outage) as failure:
             self._failures_in_a_row += 1
-            if isinstance(failure, Outage | Unreachable) or self._failures_in_a_row >= _FAILURES_THAT_MAKE_AN_OUTAGE:
+            if isinstance(failure, Outage | Unreachable) or self._failures_in_a_row >= _FAILURES_BEFORE_OUTAGE:
                 self._outage = str(failure)
             raise
 
     def send(self, url: str, payload: object = None) -> Reply:
-        """One GET, or POST of `payload`."""
-        if wait := self.limit.in_force():
+        """Sends one GET, or a POST if there is a `payload`. Raises Outage on a rate limit or a refused token."""
+        if wait := self.limit.reason_to_wait():
             raise Outage(wait)
         if self._deadline.passed:
             raise Outage("there was no time left to ask it.")
@@ -80,28 +80,29 @@ class Api:
         self.requests += 1
         reply = self._connection.send(url, headers, payload, self._deadline.limit(self.forge.timeout))
         _log.debug("%s answered HTTP %d, %d bytes", url, reply.status, len(reply.body))
-        self.limit.note_budget(reply.headers)
+        self.limit.check_reserve(reply.headers)
         if reply.status == 429 or (reply.status == 403 and _says_rate_limit(reply)):
-            raise Outage(self.limit.exceeded(reply.headers))
+            raise Outage(self.limit.record_exceeded(reply.headers))
         if reply.status == 401:
             remedy = f"Renew the token in {self._token[1]}." if self._token else how_to_get_a_token(self.forge)
             raise Outage(f"it refused the request (HTTP 401). {remedy}")
         return reply
 
     def explain(self, failure: object) -> str:
-        """For the report. A server or proxy may have echoed the token."""
+        """Returns a failure's text for the report, without the token, which a server or proxy may have echoed."""
         text = str(failure)
         if self._sent_token:
             text = text.replace(self._sent_token, "[token]")
         return f"{self.forge.hostname}: {text[:300].encode(errors='replace').decode()}"
 
-    def _counted(self, attempt: Callable[[], T]) -> T:
+    def _attempt_and_reset_failures(self, attempt: Callable[[], T]) -> T:
         result = attempt()
         self._failures_in_a_row = 0
         return result
 
     @cached_property
     def _token(self) -> tuple[str, str] | None:
+        """Returns the token and where it came from, or None if this forge is asked without a token."""
         try:
             return find_token(self.forge, self._deadline.limit(10), self._configured)
         except StepError as error:

@@ -1,4 +1,4 @@
-"""One HTTP exchange. It is loaded on first use, as httpx is slow to import."""
+"""Makes single HTTP requests with httpx, and limits their total time and the size of their replies."""
 
 import os
 import ssl
@@ -12,7 +12,7 @@ import httpx
 from cleanupd import __version__
 from cleanupd.forges.replies import Failed, Outage, Reply, Unreachable
 
-_LARGEST_REPLY = 32 << 20
+_MAX_REPLY_BYTES = 32 << 20
 
 
 class Connection:
@@ -25,7 +25,10 @@ class Connection:
             client.close()
 
     def send(self, url: str, headers: dict[str, str], payload: object, timeout: float) -> Reply:
-        """httpx limits each read, which bounds neither a trickling reply nor a name look-up."""
+        """Sends one request, and gives up after `timeout` seconds in all.
+
+        The request runs in a thread, since httpx limits only each read, and neither a slow reply nor a DNS look-up.
+        """
         client = self._client(url)
         deadline = time.monotonic() + timeout
         result = Future[Reply]()
@@ -55,7 +58,7 @@ class Connection:
             try:
                 # Over plain HTTP a proxy would read the token, and no certificates need loading.
                 self._clients[scheme] = httpx.Client(
-                    verify=self._trust() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                    verify=self._ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                     trust_env=secure,
                     headers={"User-Agent": f"cleanupd/{__version__}"},
                 )
@@ -63,7 +66,7 @@ class Connection:
                 raise Outage("a proxy variable is not usable. Set HTTPS_PROXY to an http(s) URL.") from None
         return self._clients[scheme]
 
-    def _trust(self) -> ssl.SSLContext:
+    def _ssl_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
         system = ssl.get_default_verify_paths()
         if not (system.cafile or (system.capath and os.listdir(system.capath))):  # as in python.org's build for macOS
@@ -84,6 +87,6 @@ def _exchange(client: httpx.Client, url: str, headers: dict[str, str], payload: 
         body = bytearray()
         for chunk in response.iter_bytes():
             body += chunk
-            if len(body) > _LARGEST_REPLY:
+            if len(body) > _MAX_REPLY_BYTES:
                 raise Failed("its reply is too large to be an answer.")
     return Reply(response.status_code, response.headers, bytes(body))

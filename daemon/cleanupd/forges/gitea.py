@@ -1,8 +1,8 @@
-"""Gitea and Forgejo, through REST.
+"""Asks Gitea and Forgejo through REST.
 
-They cannot look PRs up by branch, so each repo's list of PRs is remembered, and only its changed head is read again.
-`pulls/N` shows a merged PR with the branch's present tip, even one pushed after the merge. Nor is the list trusted to
-do better in every version. What was merged is read from `refs/pull/N/head`, which a merge freezes.
+They cannot look PRs up by branch, so each repo's list of PRs is remembered, and only recent changes are read again.
+`pulls/N` shows a merged PR with the branch's present tip, even one pushed after the merge. Some versions may do so in
+the list too. So the commit that was merged is read from `refs/pull/N/head`, which a merge freezes.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,9 +43,9 @@ from cleanupd.model.questions import (
 
 T = TypeVar("T")
 
-_MOST_PAGES = 2000
-_MOST_REDIRECTS = 3
-_ISSUES_WORTH_A_LIST = 10
+_MAX_PAGES = 2000
+_MAX_REDIRECTS = 3
+_MAX_SINGLE_ISSUE_REQUESTS = 10  # for more issues than this, the list of open issues is read first
 
 
 class Gitea:
@@ -61,12 +61,12 @@ class Gitea:
         answers: dict[ForgeQuestion[Any], Answer] = {}
         for name, asked in by_repo.items():
             if name not in self._repos:
-                self._repos[name] = self._open(name)
+                self._repos[name] = self._read_repo(name)
             state = self._repos[name]
             answers |= self._answer_all(*state, asked) if isinstance(state, tuple) else dict.fromkeys(asked, state)
         return answers
 
-    def _open(self, name: RepoName) -> tuple[RepoReply, list[KnownPull]] | Unanswered | NoSuchRepo:
+    def _read_repo(self, name: RepoName) -> tuple[RepoReply, list[KnownPull]] | Unanswered | NoSuchRepo:
         try:
             reply = self._get(name.path)
             if reply.status == 404:
@@ -82,11 +82,11 @@ class Gitea:
         answers: dict[ForgeQuestion[Any], Answer] = {}
         open_issues: set[int] = set()
         try:
-            if sum(isinstance(question, IssueNumbered) for question in questions) > _ISSUES_WORTH_A_LIST:
+            if sum(isinstance(question, IssueNumbered) for question in questions) > _MAX_SINGLE_ISSUE_REQUESTS:
                 pages = self._pages(f"{repo.full_name}/issues?state=open&type=issues&", IssueReply)
                 open_issues = {issue.number for page, _ in pages for issue in page if issue}
         except Failed:
-            pass  # each is then asked for by its number
+            pass  # each issue is then asked for by its number
         for question in questions:
             try:
                 answers[question] = Found(
@@ -101,17 +101,19 @@ class Gitea:
     ) -> object:
         match question:
             case PullsOfBranch(branch=branch):
-                return tuple(self._as_merged(repo, known.pull) for known in pulls if known.branch == branch)
+                return tuple(self._with_merged_head(repo, known.pull) for known in pulls if known.branch == branch)
             case PullsAtCommit(commit=commit):
-                listed = (self._as_merged(repo, known.pull) for known in pulls if known.pull.head == commit)
+                listed = (self._with_merged_head(repo, known.pull) for known in pulls if known.pull.head == commit)
                 # A PR that was opened by a push to `refs/for/` (AGit) names no branch.
                 former = question.former_tips if isinstance(question, PullsWithCommit) else ()
-                behind = (
-                    it.pull for it in pulls if not it.branch and it.pull.state == "open" and it.pull.head in former
+                branchless = (
+                    known.pull
+                    for known in pulls
+                    if not known.branch and known.pull.state == "open" and known.pull.head in former
                 )
-                return (*(pull for pull in listed if pull.head == commit), *behind)
+                return (*(pull for pull in listed if pull.head == commit), *branchless)
             case PullNumbered(number=number):
-                return tuple(self._as_merged(repo, known.pull) for known in pulls if known.pull.number == number)
+                return tuple(self._with_merged_head(repo, known.pull) for known in pulls if known.pull.number == number)
             case CommitsOfPull():
                 return self._commits(repo, question)
             case OpenPullInto(branch=branch):
@@ -130,14 +132,15 @@ class Gitea:
             raise Failed(f"its reply is malformed (it is about #{issue.number}, not #{question.number}).")
         return Issue(issue.closing_time(), closers)
 
-    def _as_merged(self, repo: RepoReply, pull: Pull) -> Pull:
+    def _with_merged_head(self, repo: RepoReply, pull: Pull) -> Pull:
+        """Returns a PR with the commit that was really merged as its head. An unmerged PR is returned as it is."""
         if pull.state != "merged" or not pull.head:  # an imported PR may have no commits
             return pull
         key = f"gitea-head {self._url} {repo.id} {pull.number} {pull.merged_at}"
         memos = self._api.memos
         if not (head := memos.get(key, str)):
             name = f"refs/pull/{pull.number:d}/head"
-            # It answers with every ref that starts so, or with the one that matches.
+            # The server answers with a list of the refs that have this prefix, or with the single ref that matches.
             found = decode(self._get(f"{repo.full_name}/git/{name}"), list[RefReply] | RefReply)  # type: ignore[arg-type]
             refs: list[RefReply] = found if isinstance(found, list) else [found]
             if not (head := next((ref.object.sha for ref in refs if ref.ref == name), None)):
@@ -146,11 +149,11 @@ class Gitea:
         return replace(pull, head=head)
 
     def _commits(self, repo: RepoReply, question: CommitsOfPull) -> tuple[str, ...]:
-        """Only those that lead to the merged head, in case the list has grown with the branch."""
+        """Returns a PR's commits that lead to its merged head. The server's list may have grown with the branch."""
         pages = self._pages(
             f"{repo.full_name}/pulls/{question.number:d}/commits?files=false&verification=false&", CommitReply
         )
-        parents = {commit.sha: commit.parents or [] for page, _ in pages for commit in _all_of(page)}
+        parents = {commit.sha: commit.parents or [] for page, _ in pages for commit in _without_gaps(page)}
         own = []
         pending = [question.head]
         while pending:
@@ -160,7 +163,10 @@ class Gitea:
         return tuple(own)
 
     def _pulls(self, repo: RepoReply) -> list[KnownPull]:
-        """Forgejo lists a PR that it cannot show as null."""
+        """Returns all the PRs of a repo, and updates their memo.
+
+        Forgejo lists a PR that it cannot show as null. Such PRs are counted as `hidden`.
+        """
         key = f"gitea-pulls {self._url} {repo.id}"
         memos = self._api.memos
         known = {entry.pull.number: entry for entry in memos.get(key, list[KnownPull]) or ()}
@@ -182,27 +188,30 @@ class Gitea:
         raise Failed(f"the PRs of {repo.full_name} could not be read to their end.")
 
     def _read_changes(self, repo: RepoReply, known: dict[int, KnownPull]) -> tuple[int | None, int]:
-        """Updates `known`. Returns how many PRs the server says there are, and how many of those read were null."""
+        """Reads changed PRs into `known`. Returns the server's count of all PRs, and the number of nulls read."""
         newest = max((entry.updated for entry in known.values()), default=0)
         total, nulls = None, 0
         for page, total in self._pages(f"{repo.full_name}/pulls?state=all&sort=recentupdate&", PullReply):  # noqa: B007
             nulls += page.count(None)
-            known.update({pull.number: pull.known() for pull in page if pull})
+            known.update({pull.number: pull.to_known_pull() for pull in page if pull})
             if any(pull.updated_at.timestamp() < newest for pull in page if pull):
                 break
         return total, nulls
 
     def _open_pulls(self, repo: RepoReply) -> dict[int, KnownPull]:
-        """One that was null may have been mended with no sign of a change."""
+        """Reads all the open PRs, since a PR that was null may have been repaired with no sign of a change."""
         pulls = [pull for page, _ in self._pages(f"{repo.full_name}/pulls?state=open&", PullReply) for pull in page]
         if None in pulls:
             raise Failed(f"it cannot show one of the open PRs of {repo.full_name}. Close or mend the broken one.")
-        return {pull.number: pull.known() for pull in pulls if pull}
+        return {pull.number: pull.to_known_pull() for pull in pulls if pull}
 
     def _pages(self, path: str, kind: type[T]) -> Iterator[tuple[list[T | None], int | None]]:
-        """The server may cap `limit` silently, so a short page is not the last."""
+        """Yields each page of a list, with the server's count of all entries.
+
+        The server may cap `limit` silently, so a short page need not be the last.
+        """
         read, previous = 0, None
-        for number in range(1, _MOST_PAGES):
+        for number in range(1, _MAX_PAGES):
             reply = self._get(f"{path}limit=50&page={number}")
             page = decode(reply, list[kind | None])  # type: ignore[valid-type]
             header = reply.headers.get("x-total-count", "")
@@ -219,26 +228,27 @@ class Gitea:
     def _get(self, path: str) -> Reply:
         def attempt() -> Reply:
             url = f"{self._url}/repos/{path}"
-            for _ in range(1 + _MOST_REDIRECTS):
+            for _ in range(1 + _MAX_REDIRECTS):
                 reply = self._api.send(url)
                 if reply.status >= 500:
                     raise Transient(f"it answered HTTP {reply.status}.")
                 if reply.status not in (301, 302, 307, 308):
                     return reply
-                # A renamed owner and a renamed repo take one each.
-                url = _same_server(url, reply.headers.get("location", ""))
+                # A renamed owner and a renamed repo cause one redirect each.
+                url = _redirect_target(url, reply.headers.get("location", ""))
             raise Failed("it redirects without end. Check api_url.")
 
         return self._api.retrying(attempt)
 
 
-def _all_of(page: list[T | None]) -> list[T]:
+def _without_gaps(page: list[T | None]) -> list[T]:
     if None in page:
         raise Failed("its reply is malformed (a list has a gap).")
     return [entry for entry in page if entry is not None]
 
 
-def _same_server(url: str, location: str) -> str:
+def _redirect_target(url: str, location: str) -> str:
+    """Returns the URL that a redirect leads to. Raises Failed if that URL is on another server."""
     try:
         moved = urljoin(url, location)
         if urlsplit(moved)[:2] == urlsplit(url)[:2] and moved.isprintable():

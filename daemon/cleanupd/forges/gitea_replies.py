@@ -1,4 +1,4 @@
-"""The shapes of Gitea's replies, and the facts that are read from them."""
+"""Defines the shapes of Gitea's replies, and converts them to cleanupd's own types."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from cleanupd.forges.closing import closed_issues
+from cleanupd.forges.history import closed_issues
 from cleanupd.forges.replies import CommitId, Failed, Number, Reply, Time
 from cleanupd.model.questions import Pull
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class KnownPull:
-    """What is remembered of a PR between sweeps."""
+    """Holds what is remembered of a PR between sweeps."""
 
     pull: Pull
     branch: str
@@ -33,7 +33,7 @@ class RepoReply(Struct):
 
     @property
     def lists_pulls(self) -> bool:
-        """Otherwise its list of PRs answers 404."""
+        """Tells whether the repo has a list of PRs. If not, asking for the list gives a 404."""
         return self.has_pull_requests and not (self.empty or self.mirror)
 
 
@@ -44,10 +44,10 @@ class IssueReply(Struct, kw_only=True):
     pull_request: Any = None
 
     def closing_time(self) -> float | None:
-        return _moment(self.closed_at) if self.state == "closed" else None
+        return _timestamp(self.closed_at) if self.state == "closed" else None
 
 
-class _Side(Struct):
+class _BranchInfo(Struct):
     label: str  # unlike `ref`, this stays the branch's name after it is deleted
     sha: Annotated[str, Meta(pattern=r"^[0-9a-f]*\Z")]
     repo_id: int
@@ -59,14 +59,14 @@ class PullReply(IssueReply, kw_only=True):
     merged: bool
     merged_at: Time | None
     updated_at: Time
-    head: _Side
-    base: _Side
+    head: _BranchInfo
+    base: _BranchInfo
 
-    def known(self) -> KnownPull:
-        # One that claims to be both merged and open is taken as open, which proves nothing.
+    def to_known_pull(self) -> KnownPull:
+        # A PR that claims to be both merged and open is taken as open, which proves nothing.
         state: Literal["open", "merged", "closed"] = "merged" if self.merged and self.state == "closed" else self.state
         head_repo = str(self.head.repo_id) if self.head.repo_id > 0 else None
-        merged_at = _moment(self.merged_at) if state == "merged" else 0
+        merged_at = _timestamp(self.merged_at) if state == "merged" else 0
         pull = Pull(self.number, state, self.head.sha, head_repo, self.base.label, merged_at)
         closes = closed_issues(f"{self.title}\n{self.body}") if state == "open" else ()
         return KnownPull(pull, self.head.label, tuple(closes), self.updated_at.timestamp())
@@ -95,7 +95,7 @@ def decode(reply: Reply, kind: type[T]) -> T:
     return reply.decode(kind)
 
 
-def _moment(time: datetime | None) -> float:
+def _timestamp(time: datetime | None) -> float:
     if time is None:
         raise Failed("its reply is malformed (a merge or close has no time).")
     return time.timestamp()

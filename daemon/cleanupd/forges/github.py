@@ -1,4 +1,4 @@
-"""GitHub, through GraphQL: the look-ups of all repos on a host share requests."""
+"""Asks GitHub through GraphQL. The look-ups of all repos on a host share requests."""
 
 import re
 from collections.abc import Sequence
@@ -24,8 +24,8 @@ from cleanupd.model.questions import (
 
 LOOKUPS_PER_REQUEST = 100
 
-_MOST_REPEATS = 5
-_SECONDS_UNTIL_AN_UPGRADE_SHOWS = 86400
+_MAX_REPEATS = 5
+_OLD_SERVER_RECHECK_SECONDS = 86400
 
 
 class GitHub:
@@ -36,52 +36,57 @@ class GitHub:
         self._old_server_key = f"github-before-3.16 {api.forge.hostname}"
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
-        known = {
-            it: self._memos.get(_listing_key(it), PullListing) for it in questions if isinstance(it, PullsOfBranch)
+        listings = {
+            question: self._memos.get(_listing_key(question), PullListing)
+            for question in questions
+            if isinstance(question, PullsOfBranch)
         }
-        since: dict[ForgeQuestion[Any], float] = {it: listing.newest for it, listing in known.items() if listing}
-        # A list that is not read whole, at one moment, may lack an open PR. Those are then asked for by themselves.
+        since: dict[ForgeQuestion[Any], float] = {it: listing.newest for it, listing in listings.items() if listing}
+        # A list that is not read in a single reply may miss an open PR, so its open PRs get a look-up of their own.
         lookups = [Lookup(it, since=since.get(it)) for it in questions] + [Lookup(it, only_open=True) for it in since]
         results = list(self._batches.run(lookups))
         answers = {lookup.question: answer for lookup, answer in results if not lookup.only_open}
         partly_read = []
-        for question in known:
+        for question in listings:
             answer = answers[question]
             if isinstance(answer, Found) and not answer.value.is_whole:
                 partly_read.append(question)
         # A second round, for the lists that have only now turned out to be long.
         results += self._batches.run([Lookup(it, only_open=True) for it in partly_read if it not in since])
         still_open = {lookup.question: answer for lookup, answer in results if lookup.only_open}
-        for question, remembered in known.items():
-            opened = still_open[question] if question in partly_read else None
-            answers[question] = self._completed(question, remembered, answers[question], opened)
+        for question, remembered in listings.items():
+            open_pulls = still_open[question] if question in partly_read else None
+            answers[question] = self._merge_listings(question, remembered, answers[question], open_pulls)
         return answers
 
-    def _completed(
-        self, question: PullsOfBranch, earlier: PullListing | None, read: Answer, opened: Answer | None
+    def _merge_listings(
+        self, question: PullsOfBranch, earlier: PullListing | None, read: Answer, open_pulls: Answer | None
     ) -> Answer:
-        """A long list, as of a name like `patch-1`, is remembered, so that later sweeps read only what has changed."""
+        """Returns all the PRs of a branch: the remembered ones, those just read, and the open ones.
+
+        A long list, as for a name like `patch-1`, is remembered, so that later sweeps read only what has changed.
+        """
         if not isinstance(read, Found):
             return read
         listing: PullListing = read.value
-        if opened is None:
+        if open_pulls is None:
             return replace(read, value=listing.pulls)
-        if not isinstance(opened, Found):
-            return opened
+        if not isinstance(open_pulls, Found):
+            return open_pulls
         remembered = earlier.pulls if earlier else ()
-        oldest_first = (*remembered, *listing.pulls, *opened.value.pulls)
+        oldest_first = (*remembered, *listing.pulls, *open_pulls.value.pulls)
         pulls = tuple({pull.number: pull for pull in oldest_first}.values())
         self._memos.put(_listing_key(question), replace(listing, pulls=tuple(it for it in pulls if it.state != "open")))
         return replace(read, value=pulls)
 
     def _post(self, batch: list[Lookup]) -> list[Answer | Lookup]:
         noticed = self._memos.get(self._old_server_key, float)
-        is_old_server = noticed is not None and 0 <= self._api.clock() - noticed < _SECONDS_UNTIL_AN_UPGRADE_SHOWS
+        is_old_server = noticed is not None and 0 <= self._api.clock() - noticed < _OLD_SERVER_RECHECK_SECONDS
         request, aliases = build_query(batch, is_old_server)
         reply, body = post(self._api, request)
         errors = body.all_errors
         if any((e.type or "").startswith("RATE_LIMIT") or "rate limit" in e.message.lower() for e in errors):
-            raise Outage(self._api.limit.exceeded(reply.headers))
+            raise Outage(self._api.limit.record_exceeded(reply.headers))
         if any(e.type == "RESOURCE_LIMITS_EXCEEDED" or "something went wrong" in e.message.lower() for e in errors):
             raise TooHeavy("it could not finish the request.")
         # The path of a schema error starts at the query or a fragment.
@@ -93,6 +98,7 @@ class GitHub:
         return [self._read(lookup, alias, body) for lookup, alias in zip(batch, aliases, strict=True)]
 
     def _read(self, lookup: Lookup, alias: tuple[str, str], body: Body) -> Answer | Lookup:
+        """Returns a look-up's answer from the reply, or the look-up to send next."""
         question = lookup.question
         repo = (body.data or {}).get(alias[0])
         in_repo = [(error.path, error) for error in body.all_errors if error.path and error.path[0] == alias[0]]
@@ -102,11 +108,11 @@ class GitHub:
                 return NoSuchRepo()
             if path == alias and error.type == "NOT_FOUND" and isinstance(question, PullNumbered | IssueNumbered):
                 absent = True
-            elif len(path) == 1 or (path[1] == alias[1] and "nodes" not in path[:-1]):  # else one entry is null
+            elif len(path) == 1 or (path[1] == alias[1] and "nodes" not in path[:-1]):  # else only a list entry is null
                 return self._refused(question, error)
         if repo is None and in_repo:
-            # An error in a neighbour nulls the whole repo. Without that neighbour this may be answered.
-            if self._api.may_retry and lookup.repeats < _MOST_REPEATS:
+            # An error in another look-up nulls the whole repo. This look-up may succeed when sent without that one.
+            if self._api.may_retry and lookup.repeats < _MAX_REPEATS:
                 return replace(lookup, repeats=lookup.repeats + 1)
             return self._refused(question, in_repo[0][1])
         try:

@@ -1,4 +1,4 @@
-"""Puts many look-ups into one GraphQL query, and reads each one's part of the reply."""
+"""Builds one GraphQL query for GitHub from many look-ups, and reads each look-up's part of the reply."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,33 +33,33 @@ _FRAGMENTS = {
     "...Pull": f"fragment Pull on PullRequest{{{_PULL}}}",
 }
 _MENTION = "...on CrossReferencedEvent{willCloseTarget source{...on PullRequest{number state}}}"
-_HIDDEN = "it hides a PR that may be open. Check what the token may read."
+_HIDDEN_PULL_MESSAGE = "it hides a PR that may be open. Check what the token may read."
 
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """A question, and how far its list has been read."""
+    """Holds a question, and how far the list that answers it has been read."""
 
     question: ForgeQuestion[Any]
-    since: float | None = None  # a branch's PRs are known up to this change
+    since: float | None = None  # the branch's PRs that last changed before this time are already known
     only_open: bool = False
     cursor: str | None = None
     so_far: tuple[Any, ...] = ()
     pages: int = 0
-    repeats: int = 0  # of this page
+    repeats: int = 0  # how often this page was asked for again
 
 
 @dataclass(frozen=True, slots=True)
 class PullListing:
-    """The PRs of a branch."""
+    """Holds the PRs of a branch. A long listing is stored as a memo."""
 
     pulls: tuple[Pull, ...]
-    newest: float  # the time of the last change to any
-    is_whole: bool
+    newest: float  # when any of the PRs last changed
+    is_whole: bool  # the list came in a single page, with no entry hidden
 
 
 def build_query(lookups: Sequence[Lookup], is_old_server: bool) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    """The request, and the repo alias and field alias of each look-up."""
+    """Returns the request, and the repo alias and field alias of each look-up."""
     variable = Variables()
     fields: dict[RepoName, list[str]] = {lookup.question.repo: [] for lookup in lookups}
     repo_alias = {repo: f"r{index}" for index, repo in enumerate(fields)}
@@ -116,7 +116,7 @@ class _Pull(_Closer):
     base_ref_name: Annotated[str, Meta(min_length=1)]
     head_repository: _Named | None
 
-    def fact(self) -> Pull:
+    def to_pull(self) -> Pull:
         if self.state == "MERGED" and self.merged_at is None:
             raise ValueError("a merged PR has no merge time")
         state: Any = self.state.lower()
@@ -136,23 +136,25 @@ class _Issue(Node):
 
 
 def read_field(lookup: Lookup, field: Any) -> Any:
-    """The answer's value, or the Lookup of its next page. Raises if the field is malformed."""
+    """Returns the answer's value, or the Lookup for the next page. Raises if the field is malformed."""
     match lookup.question:
         case PullNumbered():
-            return () if field is None else (msgspec.convert(field, _Pull).fact(),)
+            return () if field is None else (msgspec.convert(field, _Pull).to_pull(),)
         case IssueNumbered():
             return None if field is None or field["__typename"] == "PullRequest" else _issue(lookup, field)
         case CommitsOfPull():
             return _commits(lookup, msgspec.convert(field["list"], Page[dict[str, dict[str, CommitId]]]))
         case OpenPullInto():
             if None in field["nodes"]:
-                raise Failed(_HIDDEN)
+                raise Failed(_HIDDEN_PULL_MESSAGE)
             return next((pull.number for pull in msgspec.convert(field["nodes"], list[_Closer])), None)
         case MergeCommitOf():
             return field["mergeCommit"] and msgspec.convert(field["mergeCommit"]["oid"], CommitId)
         case PullsAtCommit(commit=commit):
-            return () if field is None else _at_commit(lookup, commit, msgspec.convert(field["list"], Page[_Pull]))
-    return _of_branch(lookup, msgspec.convert(field, Page[_Pull]))
+            return (
+                () if field is None else _pulls_at_commit(lookup, commit, msgspec.convert(field["list"], Page[_Pull]))
+            )
+    return _pulls_of_branch(lookup, msgspec.convert(field, Page[_Pull]))
 
 
 def _issue(lookup: Lookup, field: dict[str, Any]) -> Issue | Lookup:
@@ -164,41 +166,42 @@ def _issue(lookup: Lookup, field: dict[str, Any]) -> Issue | Lookup:
         page = msgspec.convert(field["list"], Page[_Closer])
         pulls = page.entries
     if None in page.nodes:
-        raise Failed(_HIDDEN)
+        raise Failed(_HIDDEN_PULL_MESSAGE)
     if issue.state == "CLOSED" and issue.closed_at is None:
         raise ValueError("a closed issue has no closing time")
-    closers = _turn_page(lookup, page, [pull.number for pull in pulls if pull.state == "OPEN"])
+    closers = _add_page(lookup, page, [pull.number for pull in pulls if pull.state == "OPEN"])
     closed_at = issue.closed_at.timestamp() if issue.closed_at and issue.state == "CLOSED" else None
     return closers if isinstance(closers, Lookup) else Issue(closed_at, closers)
 
 
 def _commits(lookup: Lookup, page: Page[dict[str, dict[str, str]]]) -> tuple[str, ...] | Lookup:
-    commits = _turn_page(lookup, page, [node["commit"]["oid"] for node in page.entries])
+    commits = _add_page(lookup, page, [node["commit"]["oid"] for node in page.entries])
     if not isinstance(commits, Lookup) and len(commits) < page.total_count:
         raise Failed(f"it lists only {len(commits)} of the {page.total_count} commits of a PR.")
     return commits
 
 
-def _at_commit(lookup: Lookup, commit: str, page: Page[_Pull]) -> tuple[Pull, ...] | Lookup:
+def _pulls_at_commit(lookup: Lookup, commit: str, page: Page[_Pull]) -> tuple[Pull, ...] | Lookup:
     if None in page.nodes:
-        raise Failed(_HIDDEN)
+        raise Failed(_HIDDEN_PULL_MESSAGE)
     wanted = (it for it in page.entries if it.head_ref_oid == commit or isinstance(lookup.question, PullsWithCommit))
-    return _turn_page(lookup, page, [pull.fact() for pull in wanted])
+    return _add_page(lookup, page, [pull.to_pull() for pull in wanted])
 
 
-def _of_branch(lookup: Lookup, page: Page[_Pull]) -> PullListing | Lookup:
+def _pulls_of_branch(lookup: Lookup, page: Page[_Pull]) -> PullListing | Lookup:
     if lookup.only_open and None in page.nodes:
-        raise Failed(_HIDDEN)
+        raise Failed(_HIDDEN_PULL_MESSAGE)
     is_known = lookup.since is not None and any(it.updated_at.timestamp() <= lookup.since for it in page.entries)
-    read = (*lookup.so_far, *page.entries) if is_known else _turn_page(lookup, page, page.entries)
+    read = (*lookup.so_far, *page.entries) if is_known else _add_page(lookup, page, page.entries)
     if isinstance(read, Lookup):
         return read
     is_whole = not (lookup.pages or page.page_info.has_next_page or None in page.nodes)
     newest = max((pull.updated_at.timestamp() for pull in read), default=0)
-    return PullListing(tuple(pull.fact() for pull in read), newest, is_whole)
+    return PullListing(tuple(pull.to_pull() for pull in read), newest, is_whole)
 
 
-def _turn_page(lookup: Lookup, page: Page[Any], values: list[T]) -> Lookup | tuple[T, ...]:
+def _add_page(lookup: Lookup, page: Page[Any], values: list[T]) -> Lookup | tuple[T, ...]:
+    """Adds a page's values to those so far. Returns the Lookup for the next page, or at the end all the values."""
     so_far = (*lookup.so_far, *values)
     cursor = page.next_cursor(lookup.cursor, lookup.pages)
     return replace(lookup, cursor=cursor, so_far=so_far, pages=lookup.pages + 1, repeats=0) if cursor else so_far

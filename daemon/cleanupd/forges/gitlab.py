@@ -1,4 +1,7 @@
-"""GitLab, through GraphQL: a list serves many branches or iids, and the lists of all projects share requests."""
+"""Asks GitLab through GraphQL, and through REST for what GraphQL cannot answer.
+
+One list serves many branches or numbers (GitLab's "iids"), and the lists of all projects share requests.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,7 +13,7 @@ import msgspec
 
 from cleanupd.forges.api import Api
 from cleanupd.forges.gitlab_query import IssueRow, Listing, Part, RestMergeRequest, RestProject, build_query, read_part
-from cleanupd.forges.graphql import MOST_PAGES, Batches, Body, TooHeavy, post
+from cleanupd.forges.graphql import MAX_PAGES, Batches, Body, TooHeavy, post
 from cleanupd.forges.replies import Failed, Reply, Transient
 from cleanupd.model.questions import (
     Answer,
@@ -32,22 +35,22 @@ from cleanupd.model.questions import (
 )
 from cleanupd.system.parallel import batches
 
-_MOST_COMPLEXITY = 190  # it allows 250, or 200 without a token
+_MAX_COMPLEXITY = 190  # GitLab allows 250, or 200 without a token
 
-_Need = tuple[RepoName, Listing, str]
+_Need = tuple[RepoName, Listing, str]  # a list of a project, and the branch or iid to look for in it
 
 
 class GitLab:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._batches = Batches[Part, Answer](api, self._post, _MOST_COMPLEXITY, lambda part: part.cost, Part.halves)
+        self._batches = Batches[Part, Answer](api, self._post, _MAX_COMPLEXITY, lambda part: part.cost, Part.halves)
         self._rest_url = api.url.rstrip("/").removesuffix("/graphql") + "/v4/projects"
         self._new_names: dict[RepoName, RepoName | Unanswered | NoSuchRepo] = {}
-        self._without_requests: dict[RepoName, bool] = {}
-        self._rows: dict[_Need, Answer] = {}  # each with all the rows of the part that had it
+        self._merge_requests_disabled: dict[RepoName, bool] = {}
+        self._rows: dict[_Need, Answer] = {}  # each holds all the rows of its Part, also those for other keys
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
-        answers = self._ask_by_these_names(questions)
+        answers = self._ask_ignoring_renames(questions)
         moved = {}
         for question in [question for question, answer in answers.items() if isinstance(answer, NoSuchRepo)]:
             if question.repo not in self._new_names:
@@ -56,13 +59,16 @@ class GitLab:
                 moved[question] = replace(question, repo=name)
             else:
                 answers[question] = name
-        found = self._ask_by_these_names(list(moved.values()))
+        found = self._ask_ignoring_renames(list(moved.values()))
         return answers | {question: found[renamed] for question, renamed in moved.items()}
 
     def _new_name(self, repo: RepoName) -> RepoName | Unanswered | NoSuchRepo:
-        """GraphQL does not follow a rename. REST does, perhaps by a redirect to the project's number."""
+        """Returns the present name of a project that may have been renamed.
+
+        GraphQL does not follow a rename. REST does, perhaps by a redirect to the project's number.
+        """
         try:
-            reply = self._get(quote(repo.path, safe=""), also=(301,))
+            reply = self._get(quote(repo.path, safe=""), extra_statuses=(301,))
             if number := re.search(r"/projects/([0-9]+)$", reply.headers.get("location", "")):
                 reply = self._get(number[1])
             if reply.status == 404:
@@ -72,10 +78,10 @@ class GitLab:
         except Failed as failure:
             return Unanswered(self._api.explain(f"{repo.path}: {failure}"))
 
-    def _ask_by_these_names(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
+    def _ask_ignoring_renames(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
         self._fetch(need for question in questions for need in _needs(question))
         answers = {question: self._answer(question) for question in questions}
-        # So far, a look-up by commit has only iids.
+        # A look-up by commit has only given iids so far, so those merge requests are fetched next.
         by_commit = {q: a for q, a in answers.items() if isinstance(q, PullsAtCommit) and isinstance(a, Found)}
         self._fetch((q.repo, Listing.NUMBERED, iid) for q, found in by_commit.items() for iid in found.value)
         return answers | {question: self._with_pulls(question, found) for question, found in by_commit.items()}
@@ -86,9 +92,9 @@ class GitLab:
             if (repo, kind, key) not in self._rows:
                 keys.setdefault((repo, kind), []).append(key)
         parts = [
-            Part(repo, kind, tuple(some))
-            for (repo, kind), every in keys.items()
-            for some in batches(every, kind.most_keys)
+            Part(repo, kind, tuple(chunk))
+            for (repo, kind), all_keys in keys.items()
+            for chunk in batches(all_keys, kind.max_keys)
         ]
         for part, rows in self._batches.run(parts):
             self._rows.update({(part.repo, part.list, key): rows for key in part.keys})
@@ -109,9 +115,9 @@ class GitLab:
     def _value(self, question: ForgeQuestion[Any], rows: list[Any], project: str) -> object:
         match question:
             case PullsOfBranch(branch=branch):
-                return tuple(row.fact() for row in rows if row.source_branch == branch)
+                return tuple(row.to_pull() for row in rows if row.source_branch == branch)
             case PullNumbered(number=number):
-                return tuple(row.fact() for row in rows if row.iid == str(number))
+                return tuple(row.to_pull() for row in rows if row.iid == str(number))
             case MergeCommitOf(number=number):
                 return next((row.merge_commit_sha for row in rows if row.iid == str(number)), None)
             case OpenPullInto(branch=branch):
@@ -124,16 +130,19 @@ class GitLab:
         return self._iids_with(question.commit, project, last_change=f"{self._api.clock() // 3600} {rows}")
 
     def _issue(self, row: IssueRow, project: str) -> Issue:
-        closers = self._rest(project, f"issues/{row.iid}/closed_by") if row.merge_requests_count else []
+        closers = self._rest_merge_requests(project, f"issues/{row.iid}/closed_by") if row.merge_requests_count else []
         return Issue(row.closing_time(), tuple(it.iid for it in closers if it.state in ("opened", "locked")))
 
     def _iids_with(self, commit: str, project: str, last_change: str) -> tuple[str, ...]:
-        """Each commit costs an HTTP request. Finding none is remembered for the hour, until a merge request changes."""
+        """Returns the iids of the merge requests that contain a commit.
+
+        Each commit costs a request, so an empty result is remembered until the hour ends or a merge request changes.
+        """
         key = f"gitlab-no-request {self._api.forge.hostname} {project} {commit}"
         memos = self._api.memos
         if memos.get(key, str) == last_change:
             return ()
-        found = self._rest(project, f"repository/commits/{commit}/merge_requests")
+        found = self._rest_merge_requests(project, f"repository/commits/{commit}/merge_requests")
         if not (iids := tuple(str(it.iid) for it in found if str(it.target_project_id) == project)):
             memos.put(key, last_change)
         return iids
@@ -163,7 +172,7 @@ class GitLab:
                 if alias[: len(error.path or ())] == (error.path or ())[:2]:
                     raise Failed(error.message or "it sent an error with no message.")
             project = (body.data or {})[alias[0]]
-            # What is missing and what is forbidden are both null.
+            # GitLab gives null both for a missing project and for a forbidden one.
             if project is None:
                 return NoSuchRepo()
             has_no_issues = part.list is Listing.ISSUES and project["issuesEnabled"] is False
@@ -172,7 +181,7 @@ class GitLab:
                 raise Failed(f"the token may not read its {what}.")
             # A token that may not see merge requests gets an empty list of them, and no error.
             sees_none = part.list is not Listing.ISSUES and project["mergeRequestsEnabled"] is False
-            if sees_none and not self._has_turned_requests_off(part.repo):
+            if sees_none and not self._has_merge_requests_disabled(part.repo):
                 raise Failed("the token may not read its merge requests.")
             rows = () if has_no_issues else read_part(part, project[alias[1]])
             number = int(project["id"].removeprefix("gid://gitlab/Project/"))
@@ -183,17 +192,17 @@ class GitLab:
         except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
             return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
 
-    def _has_turned_requests_off(self, repo: RepoName) -> bool:
-        """Tells whether nobody has merge requests there. It asks REST, as older servers lack the GraphQL field."""
-        if repo not in self._without_requests:
+    def _has_merge_requests_disabled(self, repo: RepoName) -> bool:
+        """Tells whether a project has merge requests disabled. It asks REST, as old servers lack the GraphQL field."""
+        if repo not in self._merge_requests_disabled:
             reply = self._get(quote(repo.path, safe=""))
             level = reply.decode(RestProject).merge_requests_access_level if reply.status == 200 else None
-            self._without_requests[repo] = level == "disabled"
-        return self._without_requests[repo]
+            self._merge_requests_disabled[repo] = level == "disabled"
+        return self._merge_requests_disabled[repo]
 
-    def _rest(self, project: str, path: str) -> list[RestMergeRequest]:
+    def _rest_merge_requests(self, project: str, path: str) -> list[RestMergeRequest]:
         found: list[RestMergeRequest] = []
-        for page in range(1, MOST_PAGES):
+        for page in range(1, MAX_PAGES):
             reply = self._get(f"{project}/{path}?per_page=100&page={page}")
             if reply.status == 404:
                 if b"Commit Not Found" in reply.body:  # it was never pushed
@@ -204,12 +213,12 @@ class GitLab:
                 return found
         raise Failed("a list could not be read to its end.")
 
-    def _get(self, path: str, also: tuple[int, ...] = ()) -> Reply:
+    def _get(self, path: str, extra_statuses: tuple[int, ...] = ()) -> Reply:
         def attempt() -> Reply:
             reply = self._api.send(f"{self._rest_url}/{path}")
             if reply.status >= 500:
                 raise Transient(f"it answered HTTP {reply.status}.")
-            if reply.status not in (200, 404, *also):
+            if reply.status not in (200, 404, *extra_statuses):
                 raise Failed(f"it answered HTTP {reply.status}. Check api_url, and that the token has read_api.")
             return reply
 
@@ -217,6 +226,7 @@ class GitLab:
 
 
 def _needs(question: ForgeQuestion[Any]) -> list[_Need]:
+    """Returns the lists that must be fetched to answer a question."""
     repo = question.repo
     match question:
         case PullsOfBranch(branch=branch):

@@ -1,4 +1,4 @@
-"""Puts lists of merge requests, issues and commits into one GraphQL query, and reads each one's part of the reply."""
+"""Builds one GraphQL query for GitLab from many lists of merge requests, issues and commits, and reads the reply."""
 
 import math
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ _PROJECT_COST = 7
 
 
 class Listing(Enum):
+    """Names the lists that a project can be asked for. An iid is the number of a merge request or issue."""
+
     FROM_BRANCHES = auto()
     OPEN_INTO_BRANCHES = auto()
     MERGING_INTO_BRANCHES = auto()
@@ -37,7 +39,7 @@ class Listing(Enum):
     LAST_CHANGED = auto()
 
     @property
-    def most_keys(self) -> int:
+    def max_keys(self) -> int:
         if self is Listing.COMMITS:
             return 1
         return 50 if self in (Listing.NUMBERED, Listing.ISSUES) else 100
@@ -45,7 +47,7 @@ class Listing(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One list of a project, for some branches or iids, and how far it has been read."""
+    """Holds a request for one list of a project, for some branches or iids, and how far the list has been read."""
 
     repo: RepoName
     list: Listing
@@ -56,7 +58,10 @@ class Part:
 
     @property
     def cost(self) -> int:
-        """A list counts more by a hundredth for each place on its page, or by a twentieth if it is asked by iids."""
+        """Returns what this part adds to the query's complexity, which GitLab limits.
+
+        A list costs a hundredth more for each place on its page, or a twentieth more if it is asked for by iids.
+        """
         own = {Listing.ISSUES: _ISSUE_COST, Listing.COMMITS: _COMMITS_COST}.get(self.list, _REQUEST_COST)
         factor = 1 + len(self.keys) / 20 if self.list in (Listing.NUMBERED, Listing.ISSUES) else 2
         return _PROJECT_COST + math.ceil(own * factor)
@@ -67,7 +72,7 @@ class Part:
 
 
 def build_query(parts: Sequence[Part]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    """The request, and the project alias and field alias of each part."""
+    """Returns the request, and the project alias and field alias of each part."""
     variable = Variables()
     fields: dict[RepoName, list[str]] = {part.repo: [] for part in parts}
     for index, part in enumerate(parts):
@@ -111,7 +116,7 @@ class MergeRequest(Node):
     merged_at: Time | None  # missing on some imported ones
     updated_at: Time
 
-    def fact(self) -> Pull:
+    def to_pull(self) -> Pull:
         state: Any = "open" if self.state in ("opened", "locked") else self.state
         merged_at = (self.merged_at or self.updated_at).timestamp() if state == "merged" else 0
         fork = None if self.source_project_id is None else str(self.source_project_id)
@@ -119,7 +124,7 @@ class MergeRequest(Node):
 
 
 class RestMergeRequest(Struct, kw_only=True):
-    """What is taken from REST, which has the only way from a commit or an issue to its merge requests."""
+    """Holds a merge request from the REST API, which alone leads from a commit or an issue to its merge requests."""
 
     iid: Number
     state: _State
@@ -140,7 +145,7 @@ class IssueRow(Node):
     merge_requests_count: int
 
     def closing_time(self) -> float | None:
-        """A moved issue is closed, though not done."""
+        """Returns when the issue was closed, or None. A moved issue counts as open, since its work is not done."""
         return (self.closed_at or self.updated_at).timestamp() if self.state == "closed" and not self.moved else None
 
 
@@ -154,7 +159,7 @@ class _Commits(Node):
 
 
 def read_part(part: Part, field: Any) -> tuple[Any, ...] | Part:
-    """Its rows, or the Part of its next page."""
+    """Returns a part's rows, or the Part for its next page."""
     page: Page[Any]
     if part.list is Listing.COMMITS:
         commits = msgspec.convert(field, _Commits)

@@ -1,4 +1,4 @@
-"""What GraphQL forges share: batches that are halved when the server cuts one off, variables, and pages."""
+"""Provides what the GraphQL clients share: variables, pages, and batches that are halved when they are too heavy."""
 
 from collections import deque
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -17,13 +17,13 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 PAGE_INFO = "pageInfo{hasNextPage endCursor}"
-MOST_PAGES = 50
+MAX_PAGES = 50
 
 _HOURS_OF_SMALLER_BATCHES = 24
 
 
 class TooHeavy(Transient):
-    """The server cut the request off. Half of it may get through."""
+    """Is raised when the server cuts a request off. Half of the request may get through."""
 
 
 class Error(Struct):
@@ -43,7 +43,7 @@ class Body(Struct):
 
 
 class Node(Struct, rename="camel"):
-    pass
+    """Is the base of the objects in a reply, whose keys are in camel case."""
 
 
 class PageInfo(Node):
@@ -61,33 +61,36 @@ class Page(Node, Generic[T]):
         return [node for node in self.nodes if node is not None]
 
     def next_cursor(self, cursor: str | None, pages_read: int) -> str | None:
+        """Returns the next page's cursor, or None after the last page. Raises Failed if the list never ends."""
         if not self.page_info.has_next_page:
             return None
-        if self.page_info.end_cursor in (None, "", cursor) or pages_read >= MOST_PAGES:
+        if self.page_info.end_cursor in (None, "", cursor) or pages_read >= MAX_PAGES:
             raise Failed("a list could not be read to its end.")
         return self.page_info.end_cursor
 
 
 @dataclass(slots=True)
 class Variables:
-    """Names travel only as variables."""
+    """Collects the variables of a query. Names of branches and repos never go into the query's text."""
 
     _declarations: list[str] = field(default_factory=list)
     _values: dict[str, object] = field(default_factory=dict)
 
     def __call__(self, kind: str, value: object) -> str:
+        """Declares a variable of the GraphQL type `kind`, and returns how the query refers to it."""
         name = f"v{len(self._values)}"
         self._declarations.append(f"${name}:{kind}")
         self._values[name] = value
         return f"${name}"
 
     def request(self, body: str, fragments: dict[str, str]) -> dict[str, Any]:
+        """Returns the JSON payload for a query, with only the fragments that `body` uses."""
         used = " ".join(text for use, text in fragments.items() if use in body)
         return {"query": f"query({' '.join(self._declarations)}){{{body}}} {used}", "variables": self._values}
 
 
 def post(api: Api, request: dict[str, Any], timeouts: Container[int] = (502, 504)) -> tuple[Reply, Body]:
-    """Sends one query. `timeouts` are the HTTP statuses with which this forge cuts a heavy one off."""
+    """Sends one query. `timeouts` are the HTTP statuses with which this forge cuts off a heavy query."""
     reply = api.send(api.url, request)
     if reply.status in timeouts:
         raise TooHeavy(f"it answered HTTP {reply.status}.")
@@ -100,32 +103,37 @@ def post(api: Api, request: dict[str, Any], timeouts: Container[int] = (502, 504
 
 @dataclass
 class Batches(Generic[L, R]):
+    """Packs look-ups of type `L` into as few requests as possible, and yields a result of type `R` for each."""
+
     api: Api
-    send: Callable[[list[L]], Sequence[R | L]]  # for each look-up its result, or the look-up that goes on from it
-    most_weight: int
+    send: Callable[[list[L]], Sequence[R | L]]  # returns each look-up's result, or a follow-up such as its next page
+    max_weight: int
     weight: Callable[[L], int] = lambda lookup: 1
-    split: Callable[[L], Sequence[L]] = lambda lookup: [lookup]  # into two, if it can be
+    split: Callable[[L], Sequence[L]] = lambda lookup: [lookup]  # halves a single look-up, where that is possible
 
     def run(self, lookups: Sequence[L]) -> Iterator[tuple[L, R | Unanswered]]:
         waiting = deque(lookups)
         while waiting:
-            for lookup, result in self._send_in_halves(self._take(waiting)):
+            for lookup, result in self._send_in_halves(self._next_batch(waiting)):
                 if isinstance(result, type(lookup)):
                     waiting.append(result)
                 else:
                     yield lookup, result
 
-    def _take(self, waiting: deque[L]) -> list[L]:
-        size, since = self.api.memos.get(self._key, tuple[int, float]) or (0, 0)
+    def _next_batch(self, waiting: deque[L]) -> list[L]:
+        size, since = self.api.memos.get(self._memo_key, tuple[int, float]) or (0, 0)
         is_recent = size and 0 <= self.api.clock() - since < _HOURS_OF_SMALLER_BATCHES * 3600
         batch = [waiting.popleft()]
-        room = (size if is_recent else self.most_weight) - self.weight(batch[0])
+        room = (size if is_recent else self.max_weight) - self.weight(batch[0])
         while waiting and (room := room - self.weight(waiting[0])) >= 0:
             batch.append(waiting.popleft())
         return batch
 
     def _send_in_halves(self, whole: list[L]) -> list[tuple[L, Any]]:
-        """The largest part that gets through is remembered, since a request that is cut off costs extra."""
+        """Sends a batch, and halves it for as long as the server finds it too heavy.
+
+        The size of the largest part that gets through is remembered, since a request that is cut off costs extra.
+        """
         pending = [whole]
         results = list[tuple[L, Any]]()
         largest = 0
@@ -142,7 +150,7 @@ class Batches(Generic[L, R]):
                 results += zip(batch, replies, strict=True)
                 largest = max(largest, 0 if batch is whole else sum(map(self.weight, batch)))
         if largest:
-            self.api.memos.put(self._key, (max(largest, self.most_weight // 10), self.api.clock()))
+            self.api.memos.put(self._memo_key, (max(largest, self.max_weight // 10), self.api.clock()))
         return results
 
     def _send_unless_too_heavy(self, batch: list[L]) -> Sequence[R | L]:
@@ -154,9 +162,9 @@ class Batches(Generic[L, R]):
             raise
 
     @property
-    def _key(self) -> str:
+    def _memo_key(self) -> str:
         return f"batch-size {self.api.forge.hostname}"
 
 
 class _Halve(Exception):
-    """Passes by the retries."""
+    """Replaces TooHeavy for a batch that can be halved, so that `Api.retrying` does not resend the batch whole."""

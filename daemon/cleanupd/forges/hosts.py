@@ -1,4 +1,4 @@
-"""Which hosts are forges, and what their repos are called."""
+"""Works out which forge and repo a git remote or a web address refers to."""
 
 import os
 import re
@@ -17,15 +17,18 @@ from cleanupd.model.repo import Remote
 _SCP_LIKE = re.compile(r"((?:[^/:[]*@)?(?:\[[^]/]+\]|[^/:@]+)):(?!:)(.+)")
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/]*)([^?#]*).*")
 _HOST = re.compile(r"\[?([^:\[\]]+)\]?(?::[0-9]*\]?)?|\[([0-9A-Fa-f:.]+)\](?::[0-9]*)?")
-PLAIN_NAME = re.compile(r"[\w.~-]+", re.ASCII)
+_PLAIN_NAME = re.compile(r"[\w.~-]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
 class Hosts:
+    """Knows which hosts are forges: those with a [[forge]] in the config, and the public ones."""
+
     config: Config
-    knows_all: bool = False  # each host counts as known, with GitHub's ways: for the caller's own forge, or for none
+    knows_all: bool = False  # treat every host as a GitHub, for when the caller brings a forge or none is asked
 
     def forge(self, host: str) -> ForgeSettings | None:
+        """Returns a host's settings, or None if the host is no known forge."""
         if configured := next((forge for forge in self.config.forge if forge.hostname == host), None):
             return configured
         public = (name for name, kind in FORGE_KINDS.items() if host and kind.is_public(host))
@@ -35,64 +38,81 @@ class Hosts:
         return bool(host) and (self.knows_all or self.forge(host) is not None)
 
     def remotes(self, git_config: Mapping[str, tuple[str, ...]], ssh_host: Callable[[str], str]) -> list[Remote]:
+        """Returns a Remote for each URL in a repo's git config that names a repo. `ssh_host` resolves SSH aliases."""
         found = []
         for name, url in remote_urls(git_config):
             host, path, over_ssh = split_url(url)
             if over_ssh and not self.knows(host):
                 host = ssh_host(host)
-            if repo := self.repo(host, path if over_ssh else self._below_root(host, path)):
+            if repo := self.repo(host, path if over_ssh else self._strip_base_path(host, path)):
                 found.append(Remote(name, repo, self.knows(repo.host), self._kind(repo.host).pull_refs))
         fetched = {remote.name: remote for remote in reversed(found)}  # the URLs to fetch from come first
-        homes = {it.repo.host for name, it in fetched.items() if name in ("origin", "upstream") and it.on_known_forge}
-        return [replace(it, on_known_forge=False) if self._is_left_out(it.repo.host, homes) else it for it in found]
+        primary = [fetched[name] for name in ("origin", "upstream") if name in fetched]
+        primary_hosts = {remote.repo.host for remote in primary if remote.on_known_forge}
+        return [
+            replace(remote, on_known_forge=False)
+            if self._is_ignored_mirror(remote.repo.host, primary_hosts)
+            else remote
+            for remote in found
+        ]
 
     def repo(self, host: str, path: str) -> RepoName | None:
-        """Without subgroups, owner and name are the last two parts, as a forge may be served below a path."""
-        host = self._proper(host)
+        """Returns the repo at a host and path, or None if the path is no valid name.
+
+        Without subgroups, the owner and name are the last two parts, since a forge may be served below a path.
+        """
+        host = self._canonical_host(host)
         parts = path.lower().strip("/").removesuffix(".git").split("/")
         *owner, name = parts if self._kind(host).has_subgroups else parts[-2:]
-        if owner and all(PLAIN_NAME.fullmatch(part) and part.strip(".") and part != "-" for part in (*owner, name)):
+        if owner and all(_PLAIN_NAME.fullmatch(part) and part.strip(".") and part != "-" for part in (*owner, name)):
             return RepoName(host, "/".join(owner), name)
         return None
 
     def pull_of_url(self, url: str) -> PullRef | None:
-        repo, number = self._read_page(url)
+        repo, number = self._parse_web_url(url)
         return PullRef(repo, number) if repo and number else None
 
     def repo_of_url(self, url: str) -> RepoName | None:
-        """Of a repo's, an issue's or a PR's web address."""
-        return self._read_page(url)[0]
+        """Returns the repo that the web address of a repo, an issue or a PR belongs to."""
+        return self._parse_web_url(url)[0]
 
-    def _read_page(self, url: str) -> tuple[RepoName | None, int]:
+    def _parse_web_url(self, url: str) -> tuple[RepoName | None, int]:
+        """Returns the repo of a web address, and the PR's number, which is 0 for any other page."""
         host, path, _ = split_url(url.strip())
         if not host or not url.strip().lower().startswith(("http://", "https://")):
             return None, 0
-        path = self._below_root(host, path)
-        # Of a host that is not known, any kind's address is understood, so that the error can be about the host.
-        for kind in [self._kind(self._proper(host)), *FORGE_KINDS.values()]:
+        path = self._strip_base_path(host, path)
+        # Every kind's pattern is tried, so that an unknown host gets an error about the host and not the address.
+        for kind in [self._kind(self._canonical_host(host)), *FORGE_KINDS.values()]:
             pages = rf"(.+?)/(?:({kind.pull_pages})|{kind.issue_pages})/([0-9]{{1,9}})(?:[/.].*)?"
             page = re.fullmatch(pages, path)
             if page and (repo := self.repo(host, page[1])):
                 return repo, int(page[3]) if page[2] else 0
         return self.repo(host, path), 0
 
-    def _is_left_out(self, host: str, homes: set[str]) -> bool:
+    def _is_ignored_mirror(self, host: str, primary_hosts: set[str]) -> bool:
+        """Tells whether a remote is only a mirror, on a public host whose mirrors are not asked."""
         is_configured = any(forge.hostname == host for forge in self.config.forge)
-        return bool(homes) and host not in homes and not is_configured and not self._kind(host).asks_mirrors
+        return (
+            bool(primary_hosts)
+            and host not in primary_hosts
+            and not is_configured
+            and not self._kind(host).asks_mirrors
+        )
 
-    def _proper(self, host: str) -> str:
+    def _canonical_host(self, host: str) -> str:
         host = host.lower()
         if not host or self.forge(host):
             return host
         return next((kind.host_aliases[host] for kind in FORGE_KINDS.values() if host in kind.host_aliases), host)
 
     def _kind(self, host: str) -> ForgeKind:
-        """GitHub's ways are the usual ones."""
+        """Returns a host's kind of forge. An unknown host is read like GitHub."""
         forge = None if self.knows_all else self.forge(host)
         return FORGE_KINDS[forge.kind if forge else "github"]
 
-    def _below_root(self, host: str, path: str) -> str:
-        """With subgroups, only `api_url` tells a path that the forge is served below from a group."""
+    def _strip_base_path(self, host: str, path: str) -> str:
+        """Strips the prefix that a forge is served below. Only `api_url` tells such a prefix from a group's name."""
         forge = self.forge(host.lower())
         if forge and forge.api_url and self._kind(forge.hostname).has_subgroups:
             return path.removeprefix(urlsplit(forge.api_url).path.rpartition("/api/")[0] + "/")
@@ -106,12 +126,12 @@ class Address(NamedTuple):
 
 
 def resolve_ssh_alias(alias: str) -> str:
-    """The host that ssh would connect to. This opens no connection."""
-    if not PLAIN_NAME.fullmatch(alias):
-        return alias  # a `Match exec` line would hand it to a shell
+    """Returns the host that ssh would connect to for an alias. This opens no connection."""
+    if not _PLAIN_NAME.fullmatch(alias):
+        return alias  # a `Match exec` line would hand the alias to a shell
     config = os.path.expanduser("~/.ssh/config")
     command = ["ssh", "-G", "-oCanonicalizeHostname=no"]
-    if os.path.isfile(config):  # left alone, ssh takes the home directory from the password file and not from $HOME
+    if os.path.isfile(config):  # without -F, ssh takes the home directory from the password file and not from $HOME
         command += ["-F", config]
     try:
         done = subprocess.run(
@@ -124,35 +144,35 @@ def resolve_ssh_alias(alias: str) -> str:
 
 
 def remote_urls(config: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:
-    """Each remote's name with each URL that git would use for it. Those to fetch from come first."""
-    fetched = _section(config, "remote", "url")
-    pushed = _section(config, "remote", "pushurl")
-    rewrites = _section(config, "url", "insteadof")
-    push_rewrites = _section(config, "url", "pushinsteadof")
+    """Yields each remote's name with each URL that git would use for it. Fetch URLs come before push URLs."""
+    fetched = _config_values(config, "remote", "url")
+    pushed = _config_values(config, "remote", "pushurl")
+    rewrites = _config_values(config, "url", "insteadof")
+    push_rewrites = _config_values(config, "url", "pushinsteadof")
     for name, url in (*fetched, *pushed):
-        yield name, _rewritten(url, rewrites) or url
+        yield name, _rewrite_url(url, rewrites) or url
     for name, url in fetched:
-        if name not in dict(pushed) and (push_url := _rewritten(url, push_rewrites)):
+        if name not in dict(pushed) and (push_url := _rewrite_url(url, push_rewrites)):
             yield name, push_url
 
 
-def _section(config: Mapping[str, tuple[str, ...]], section: str, setting: str) -> list[tuple[str, str]]:
-    """NAME and each value of every `section.NAME.setting`."""
+def _config_values(config: Mapping[str, tuple[str, ...]], section: str, setting: str) -> list[tuple[str, str]]:
+    """Returns NAME and the value for every `section.NAME.setting` in a git config."""
     keys = (key for key in config if key.startswith(f"{section}.") and key.endswith(f".{setting}"))
     return [(key[len(section) + 1 : -len(setting) - 1], value) for key in keys for value in config[key]]
 
 
-def _rewritten(url: str, rewrites: list[tuple[str, str]]) -> str | None:
-    """The longest prefix wins, and among equals the first."""
-    fitting = [(base, prefix) for base, prefix in rewrites if url.startswith(prefix)]
-    if not fitting:
+def _rewrite_url(url: str, rewrites: list[tuple[str, str]]) -> str | None:
+    """Applies git's `insteadOf` rules, if any matches. The longest prefix wins, and among equals the first."""
+    matching = [(base, prefix) for base, prefix in rewrites if url.startswith(prefix)]
+    if not matching:
         return None
-    base, prefix = max(fitting, key=lambda rewrite: len(rewrite[1]))
+    base, prefix = max(matching, key=lambda rewrite: len(rewrite[1]))
     return base + url.removeprefix(prefix)
 
 
 def split_url(url: str) -> Address:
-    """The host and path of a local remote are empty."""
+    """Splits a remote's URL. For a local remote, the host and path are empty."""
     # Not urlsplit: it refuses some passwords that git takes, and lowers the case of an SSH alias.
     if full := _URL.fullmatch(url):
         scheme = full[1].lower()

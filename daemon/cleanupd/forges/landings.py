@@ -1,4 +1,7 @@
-"""Where branches have landed. How far each trunk was searched is remembered, so that only new commits are read."""
+"""Finds the trunk that each branch has landed in, by a merge, a squash or a rebase.
+
+A memo records how far each trunk was searched, so that a later sweep reads only the new commits.
+"""
 
 import hashlib
 from collections import defaultdict
@@ -20,11 +23,11 @@ from cleanupd.system.parallel import map_parallel
 
 @dataclass(frozen=True, slots=True)
 class _Search:
-    """For one tip, in one trunk."""
+    """Holds the result so far of searching one trunk for one branch tip. It is stored as a memo."""
 
-    up_to: str
+    up_to: str  # the trunk commit that the search has reached
     landing: Landing | None
-    new_names: tuple[str, ...] | None  # of its files. Without them, the search cannot be taken further.
+    new_names: tuple[str, ...] | None  # what the trunk renamed the branch's files to; None if the search cannot resume
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,19 @@ class Landings:
     trunks: Sequence[tuple[str, str]]  # name and commit
 
     def of(self, tips: Collection[str]) -> dict[str, Landing | Unanswered | None]:
-        """In the first trunk that has the commit itself, or else the first that has its changes."""
+        """Returns where each tip has landed, or None for a tip that has not.
+
+        The first trunk that has the commit itself wins, or else the first trunk that has the commit's changes.
+        """
         found: dict[str, Landing | Unanswered | None] = dict.fromkeys(tips)
         for name, trunk in self.trunks:
-            open_tips = [tip for tip, result in found.items() if not _is_by_ancestry(result)]
-            for tip, result in self._in_trunk(name, trunk, open_tips).items():
+            remaining = [tip for tip, result in found.items() if not _is_by_ancestry(result)]
+            for tip, result in self._search_trunk(name, trunk, remaining).items():
                 if found[tip] is None or _is_by_ancestry(result):
                     found[tip] = result
         return found
 
-    def _in_trunk(self, name: str, trunk: str, tips: Iterable[str]) -> dict[str, Landing | Unanswered | None]:
+    def _search_trunk(self, name: str, trunk: str, tips: Iterable[str]) -> dict[str, Landing | Unanswered | None]:
         by_progress: dict[str | None, dict[str, _Search | None]] = defaultdict(dict)
         for tip in tips:
             earlier = self._recall(name, trunk, tip)
@@ -52,32 +58,36 @@ class Landings:
 
         results: dict[str, Landing | Unanswered | None] = {}
         for up_to, earlier_searches in by_progress.items():
-            for tip, search in self._take_further(name, trunk, up_to, earlier_searches).items():
+            for tip, search in self._resume(name, trunk, up_to, earlier_searches).items():
                 if isinstance(search, Unanswered):
                     results[tip] = search
                 else:
-                    self.memos.put(self._key(name, tip), search)
+                    self.memos.put(self._memo_key(name, tip), search)
                     results[tip] = replace(search.landing, trunk=name) if search.landing else None
         return results
 
     def _recall(self, name: str, trunk: str, tip: str) -> _Search | None:
-        """A remote trunk that has just moved ahead of the local one goes on from that one's."""
+        """Returns an earlier search that is up to date or can resume.
+
+        Another trunk's search also serves, as when a remote trunk has just moved ahead of the local one.
+        """
         for trunk_name in (name, *(other for other, _ in self.trunks)):
-            search = self.memos.get(self._key(trunk_name, tip), _Search)
+            search = self.memos.get(self._memo_key(trunk_name, tip), _Search)
             if search and (search.up_to == trunk or search.new_names is not None):
                 return search
         return None
 
-    def _take_further(
+    def _resume(
         self, name: str, trunk: str, up_to: str | None, earlier: Mapping[str, _Search | None]
     ) -> Mapping[str, _Search | Unanswered]:
+        """Resumes searches that all reached `up_to`, and brings them up to the commit `trunk`."""
         if up_to == trunk:
             return {tip: search for tip, search in earlier.items() if search}
-        if up_to and not self._leads_to(up_to, trunk):  # it was rewritten, and may have dropped what it had
+        if up_to and not self._is_ancestor(up_to, trunk):  # the trunk was rewritten, and may have lost a branch
             up_to = None
             earlier = dict.fromkeys(earlier)
         sifted: Sifted | None = None
-        with suppress(GitError):  # the search then says which branch cannot be read
+        with suppress(GitError):  # each branch is then searched alone, which shows the one that cannot be read
             new_names = {tip: (search.new_names or ()) if search else () for tip, search in earlier.items()}
             sifted = sift(self.git, trunk, up_to, new_names)
 
@@ -93,20 +103,20 @@ class Landings:
 
         return dict(zip(earlier, map_parallel(search_for, list(earlier)), strict=True))
 
-    def _leads_to(self, commit: str, trunk: str) -> bool:
+    def _is_ancestor(self, commit: str, trunk: str) -> bool:
         try:
             return not has_commits_beyond(self.git, commit, [trunk])
-        except GitError:  # a gc has dropped it
+        except GitError:  # a gc has dropped the commit
             return False
 
-    def _key(self, trunk_name: str, tip: str) -> str:
-        return f"landing {self.git_dir} {trunk_name} {tip} {self._shallowness}"
+    def _memo_key(self, trunk_name: str, tip: str) -> str:
+        return f"landing {self.git_dir} {trunk_name} {tip} {self._shallow_digest}"
 
     @cached_property
-    def _shallowness(self) -> str:
-        """Deepening a clone adds history behind what has been searched."""
-        ends = self.git_dir / "shallow"
-        return hashlib.sha256(ends.read_bytes()).hexdigest()[:16] if ends.exists() else "whole"
+    def _shallow_digest(self) -> str:
+        """Returns a digest of where a shallow clone ends, since deepening it adds history that was not searched."""
+        shallow_file = self.git_dir / "shallow"
+        return hashlib.sha256(shallow_file.read_bytes()).hexdigest()[:16] if shallow_file.exists() else "whole"
 
 
 def _is_by_ancestry(result: Landing | Unanswered | None) -> bool:

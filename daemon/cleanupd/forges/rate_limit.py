@@ -1,4 +1,4 @@
-"""One host's rate limit, remembered across sweeps."""
+"""Tracks one host's rate limit, and remembers across sweeps how long the host must not be asked."""
 
 import email.utils
 from collections.abc import Callable, Mapping
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from cleanupd.model.state import Memos
 from cleanupd.text import to_iso
 
-RESERVE = 0.1  # of the budget, which the user's other tools share
-REMAINING_HEADER = "x-ratelimit-remaining"  # a forge that does not send it has no budget kept for it
+_RESERVE = 0.1  # the share of the limit that is left for the user's other tools
+REMAINING_HEADER = "x-ratelimit-remaining"  # no reserve is kept on a forge that does not send this header
 _DEFAULT_WAIT = 60
-_LONGEST_WAIT = 86400
+_MAX_WAIT = 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,30 +20,35 @@ class RateLimit:
     clock: Callable[[], float]
     reset_header: str
 
-    def in_force(self) -> str | None:
+    def reason_to_wait(self) -> str | None:
+        """Returns why the host must not be asked now, or None if it may be."""
         until, why = self.memos.get(f"rate-limit {self.host}", tuple[float, str]) or (0, "")
         # The upper bound frees us from a wait that was set while the clock was wrong.
-        waiting = 0 < until - self.clock() <= _LONGEST_WAIT
+        waiting = 0 < until - self.clock() <= _MAX_WAIT
         return f"{why}. It is not asked again before {to_iso(until)}." if waiting else None
 
-    def exceeded(self, headers: Mapping[str, str]) -> str:
+    def record_exceeded(self, headers: Mapping[str, str]) -> str:
+        """Starts a wait after a reply that says that the limit is reached, and returns the message for the report."""
         why = "its rate limit is reached"
-        # While points remain it is a secondary limit, which does not last until they are reset.
-        is_secondary = bool(_number(headers, REMAINING_HEADER)) and not self.in_force()
-        self._wait(self._retry_after(headers) or (_DEFAULT_WAIT if is_secondary else self._until_reset(headers)), why)
-        return self.in_force() or f"{why}."
+        # A refusal while points remain is a secondary limit, which ends before the points are reset.
+        is_secondary = bool(_int_header(headers, REMAINING_HEADER)) and not self.reason_to_wait()
+        self._start_wait(
+            self._retry_after(headers) or (_DEFAULT_WAIT if is_secondary else self._until_reset(headers)), why
+        )
+        return self.reason_to_wait() or f"{why}."
 
-    def note_budget(self, headers: Mapping[str, str]) -> None:
-        remaining = _number(headers, REMAINING_HEADER)
-        limit = _number(headers, "x-ratelimit-limit")
-        if remaining is not None and limit and remaining < limit * RESERVE:
-            self._wait(self._until_reset(headers), "the rest of the rate limit is left to your other tools")
+    def check_reserve(self, headers: Mapping[str, str]) -> None:
+        """Starts a wait if a reply's headers show that only the reserve is left."""
+        remaining = _int_header(headers, REMAINING_HEADER)
+        limit = _int_header(headers, "x-ratelimit-limit")
+        if remaining is not None and limit and remaining < limit * _RESERVE:
+            self._start_wait(self._until_reset(headers), "the rest of the rate limit is left to your other tools")
 
-    def _wait(self, seconds: float, why: str) -> None:
-        self.memos.put(f"rate-limit {self.host}", (self.clock() + min(seconds, _LONGEST_WAIT), why))
+    def _start_wait(self, seconds: float, why: str) -> None:
+        self.memos.put(f"rate-limit {self.host}", (self.clock() + min(seconds, _MAX_WAIT), why))
 
     def _retry_after(self, headers: Mapping[str, str]) -> float:
-        if (seconds := _number(headers, "retry-after")) is not None:
+        if (seconds := _int_header(headers, "retry-after")) is not None:
             return max(seconds, 1)
         try:
             date = email.utils.parsedate_tz(headers.get("retry-after", ""))
@@ -52,10 +57,10 @@ class RateLimit:
             return 0
 
     def _until_reset(self, headers: Mapping[str, str]) -> float:
-        seconds = (_number(headers, self.reset_header) or 0) - self.clock()
+        seconds = (_int_header(headers, self.reset_header) or 0) - self.clock()
         return seconds if seconds > 0 else _DEFAULT_WAIT
 
 
-def _number(headers: Mapping[str, str], name: str) -> int | None:
+def _int_header(headers: Mapping[str, str], name: str) -> int | None:
     value = headers.get(name, "").strip()
     return int(value) if value.isascii() and value.isdigit() and len(value) < 15 else None

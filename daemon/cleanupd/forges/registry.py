@@ -1,4 +1,4 @@
-"""Sends each question to whoever can answer it, once."""
+"""Routes each question to its forge or to git's history, and keeps the answer so that nothing is asked twice."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cleanupd.config.schema import Config, ForgeName
 from cleanupd.errors import ErrorBoundary
 from cleanupd.forges import Forge
-from cleanupd.forges.git_only import ask_history
+from cleanupd.forges.history import ask_history
 from cleanupd.forges.hosts import Hosts
 from cleanupd.forges.kinds import FORGE_KINDS
 from cleanupd.git.run import Git
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Forges:
-    """The forges of one sweep, and all that they have said in it."""
+    """Holds the forge clients of one sweep, and in `answers` all that they and git's history have said."""
 
     config: Config
     git: Git
@@ -43,9 +43,9 @@ class Forges:
     clock: Callable[[], float]
     deadline: Deadline
     retries: bool
-    given: Forge | None  # stands in for every host
+    given: Forge | None  # the caller's own forge, which is asked in place of every host
     answers: dict[Question[Any], Answer] = field(default_factory=dict)
-    _forges: dict[str, Forge] = field(default_factory=dict)
+    _clients: dict[str, Forge] = field(default_factory=dict)
     _apis: list["Api"] = field(default_factory=list)
 
     @property
@@ -61,20 +61,21 @@ class Forges:
         return Hosts(self.config, knows_all=self.given is not None)
 
     def ask(self, questions: Iterable[Question[Any]]) -> None:
+        """Adds an answer to `answers` for each question. A forge or git that fails gives an `Unanswered`."""
         by_host: dict[str, list[ForgeQuestion[Any]]] = {}
-        local: list[HistoryQuestion[Any]] = []
+        for_history: list[HistoryQuestion[Any]] = []
         for question in dict.fromkeys(questions):
             if question in self.answers or self._recall(question):
                 continue
             if isinstance(question, ForgeQuestion):
                 by_host.setdefault(question.repo.host, []).append(question)
             elif isinstance(question, HistoryQuestion):
-                local.append(question)
-        self.answers.update(ask_history(self.git, self.memos, local).items())
+                for_history.append(question)
+        self.answers.update(ask_history(self.git, self.memos, for_history).items())
         for host, asked in by_host.items():
-            replies = self._ask_host(host, list(dict.fromkeys(map(self._as_asked, asked))))
+            replies = self._ask_host(host, list(dict.fromkeys(map(self._question_to_send, asked))))
             for question in asked:
-                answer = replies.get(self._as_asked(question)) or Unanswered(f"{host} gave no answer.")
+                answer = replies.get(self._question_to_send(question)) or Unanswered(f"{host} gave no answer.")
                 self.answers[question] = answer
                 if isinstance(question, CommitsOfPull | MergeCommitOf) and isinstance(answer, Found):
                     self.memos.put(_memo_key(question), answer.value)
@@ -86,7 +87,7 @@ class Forges:
             api.close()
 
     def _recall(self, question: Question[Any]) -> bool:
-        """Answers it without a request if it can. What a PR merged never changes."""
+        """Answers a question without a request if it can, and tells whether it did. What a PR merged never changes."""
         if isinstance(question, CommitsOfPull) and (commits := self.memos.get(_memo_key(question), tuple[str, ...])):
             self.answers[question] = Found(commits)
         elif isinstance(question, MergeCommitOf) and (merge := self.memos.get(_memo_key(question), str)):
@@ -96,10 +97,11 @@ class Forges:
         ):
             self.answers[question] = found
         elif isinstance(question, MergeCommitOf | OpenPullInto) and self.given:
-            self.answers[question] = Found(None)  # it was written for the public questions alone
+            self.answers[question] = Found(None)  # a caller's forge knows only the public questions
         return question in self.answers
 
-    def _as_asked(self, question: ForgeQuestion[Any]) -> ForgeQuestion[Any]:
+    def _question_to_send(self, question: ForgeQuestion[Any]) -> ForgeQuestion[Any]:
+        """Returns the question to send. A caller's forge gets the public `PullsAtCommit` for `PullsWithCommit`."""
         if self.given and isinstance(question, PullsWithCommit):
             return PullsAtCommit(question.repo, question.commit)
         return question
@@ -108,9 +110,9 @@ class Forges:
         if not self.hosts.knows(host):
             return dict.fromkeys(questions, NoSuchRepo())
         with _RedactingBoundary() as boundary:
-            if host not in self._forges:
-                self._forges[host] = self.given or self._connect(host)
-            return self._forges[host].ask(questions)
+            if host not in self._clients:
+                self._clients[host] = self.given or self._connect(host)
+            return self._clients[host].ask(questions)
         return dict.fromkeys(questions, Unanswered(f"{host}: asking it raised {boundary.error}."))
 
     def _connect(self, host: str) -> Forge:
@@ -152,6 +154,7 @@ def _client_for(api: "Api") -> Forge:
 
 
 def _is_final(found: Found[tuple[Pull, ...]]) -> bool:
+    """Tells whether an answer can no longer change, since all its PRs have merged into the default branch."""
     return bool(found.value) and all(it.state == "merged" and it.base == found.default_branch for it in found.value)
 
 

@@ -1,4 +1,4 @@
-"""What a request can end in, and the types that the replies of all forges share."""
+"""Defines an HTTP reply, the ways in which a request can fail, and the field types that all forges share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,19 +15,19 @@ Number = Annotated[int, Meta(gt=0, lt=2**31)]
 
 
 class Failed(Exception):
-    """This request got no usable reply."""
+    """Is raised when a request gets no usable reply."""
 
 
 class Transient(Failed):
-    """Asking again may help."""
+    """Is raised for a failure that a retry may fix."""
 
 
 class Unreachable(Transient):
-    """No reply came at all."""
+    """Is raised when no reply comes at all."""
 
 
 class Outage(Failed):
-    """No request to this host will help during this sweep."""
+    """Is raised when no further request to this host can succeed during this sweep."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,10 @@ class Reply:
     body: bytes
 
     def decode(self, kind: type[T]) -> T:
-        """Unlike `json`, msgspec refuses half a surrogate pair, which could be neither printed nor stored."""
+        """Parses the body as JSON of the given type, or raises Failed.
+
+        Unlike `json`, msgspec refuses half a surrogate pair, which could be neither printed nor stored.
+        """
         try:
             return msgspec.json.decode(self.body.decode(errors="replace"), type=kind)
         except msgspec.ValidationError as error:

@@ -1,4 +1,4 @@
-"""Where tokens come from, and keeping them from hooks."""
+"""Finds the token for a forge, and removes tokens from the environment that hooks get."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from cleanupd.forges.kinds import FORGE_KINDS, TokenProgram
 
 
 def token_variables(forge: ForgeSettings) -> tuple[str, ...]:
+    """Returns the environment variables that may hold a forge's token, in order of preference."""
     kind = FORGE_KINDS[forge.kind]
     if forge.token_env:
         return (forge.token_env,)
@@ -19,7 +20,7 @@ def token_variables(forge: ForgeSettings) -> tuple[str, ...]:
 
 
 def all_token_variables(config: Config) -> list[str]:
-    """Of the public hosts, and of those in the config."""
+    """Returns the token variables of the public hosts and of every forge in the config."""
     names = [name for kind in FORGE_KINDS.values() for name in kind.public_token_variables]
     return list(dict.fromkeys([*names, *(name for forge in config.forge for name in token_variables(forge))]))
 
@@ -27,10 +28,10 @@ def all_token_variables(config: Config) -> list[str]:
 def find_token(
     forge: ForgeSettings, timeout: float = 10, configured: Sequence[ForgeSettings] = ()
 ) -> tuple[str, str] | None:
-    """The token and where it came from. None for a forge that is to be asked without one."""
+    """Returns a forge's token and where it came from, or None if the forge is to be asked without a token."""
     kind = FORGE_KINDS[forge.kind]
     token = ""
-    variables = [name for name in token_variables(forge) if not _is_another_hosts(name, forge, configured)]
+    variables = [name for name in token_variables(forge) if not _belongs_to_another_host(name, forge, configured)]
     if source := next((name for name in variables if os.environ.get(name, "").strip()), None):
         token = os.environ[source].strip()
     elif program := kind.token_program:
@@ -68,8 +69,11 @@ def _output_of(command: list[str], timeout: float, env: Mapping[str, str]) -> st
     return None if done.returncode else done.stdout.decode(errors="replace").strip()
 
 
-def _is_another_hosts(variable: str, forge: ForgeSettings, configured: Sequence[ForgeSettings]) -> bool:
-    """For a kind whose usual variable people also use for a server of their own."""
+def _belongs_to_another_host(variable: str, forge: ForgeSettings, configured: Sequence[ForgeSettings]) -> bool:
+    """Tells whether a variable holds the token of another host.
+
+    People also use GitLab's usual variable for a server of their own, and that token must not go to the public host.
+    """
     host_variables = FORGE_KINDS[forge.kind].host_variables
     if forge.token_env or not host_variables:
         return False
@@ -88,11 +92,18 @@ def how_to_get_a_token(forge: ForgeSettings) -> str:
 
 
 def without_tokens(config: Config, environment: dict[str, str], asked: Iterable[ForgeName] = ()) -> dict[str, str]:
-    """Also drops any other variable that repeats a token. That of a forge which is not in use is the hook's own."""
+    """Returns the environment without token variables, and without any other variable that contains a token.
+
+    The token of a kind of forge that is not in use stays, for the hook's own use, unless that kind always needs one.
+    """
     in_use = {*asked, *(forge.kind for forge in config.forge)}
     names = {forge.token_env for forge in config.forge}
     for name, kind in FORGE_KINDS.items():
         if kind.needs_token or name in in_use:
             names.update(kind.public_token_variables, kind.private_token_variables, kind.unused_token_variables)
     tokens = [value.strip() for name, value in environment.items() if name in names and len(value.strip()) >= 8]
-    return {n: v for n, v in environment.items() if n not in names and not any(token in v for token in tokens)}
+    return {
+        name: value
+        for name, value in environment.items()
+        if name not in names and not any(token in value for token in tokens)
+    }

@@ -1,4 +1,4 @@
-"""One sweep for the daemon. It logs to stderr, and prints one line for systemd's status."""
+"""Runs one sweep as a child process of the daemon. It logs to stderr, and prints one line for systemd's status."""
 
 import sys
 from dataclasses import asdict
@@ -20,6 +20,7 @@ _log = structlog.get_logger()
 
 
 def main(config: str, verbose: str, *repos: str) -> str:
+    """Runs the sweep and returns the status line. The arguments come from the command line, where "" means unset."""
     tune_for_one_run()
     configure_logging(bool(verbose))
     interrupts = Interrupts()
@@ -38,6 +39,7 @@ def main(config: str, verbose: str, *repos: str) -> str:
 
 
 def _log_report(report: Report) -> str:
+    """Logs what a sweep did and what failed, and returns the status line."""
     done = [item for item in report.items if item.outcome == "done"]
     kept = sum(item.outcome == "kept" for item in report.items)
     for item in done:

@@ -1,4 +1,7 @@
-"""The resident process. It only schedules: each sweep runs in a child, so this stays small and outlives any of them."""
+"""Runs the daemon's main loop, which starts sweeps on schedule and handles signals.
+
+Each sweep runs in a child process, so the daemon stays small and survives a sweep that crashes.
+"""
 
 import os
 import signal
@@ -16,7 +19,7 @@ import structlog
 from cleanupd import __version__, locations
 from cleanupd.config.load import load_config
 from cleanupd.errors import LockTimeout, UsageError, describe
-from cleanupd.service import notify as systemd
+from cleanupd.service import sd_notify
 from cleanupd.service.presence import DAEMON_LOCK, publish_presence
 from cleanupd.service.schedule import Schedule
 from cleanupd.system import locks
@@ -24,7 +27,7 @@ from cleanupd.system.processes import DAEMON_PID_VARIABLE
 from cleanupd.text import to_iso
 
 _Event = Literal["due", "reload", "stop", "finished", "tick"]
-_LONGEST_SLEEP = 30.0
+_MAX_SLEEP = 30.0
 _TIME_TO_FINISH_AN_ACTION = 60.0
 
 _log = structlog.get_logger()
@@ -50,7 +53,7 @@ class Daemon:
             *(str(locations.absolute(repo)) for repo in repos),
         ]
         self._command = [sys.executable, "-P", "-m", "cleanupd.service.child", *arguments]
-        self._events: SimpleQueue[_Event] = SimpleQueue()  # the one queue that a signal handler may put to
+        self._events: SimpleQueue[_Event] = SimpleQueue()  # unlike Queue, this is safe in a signal handler
         self._child: _Child | None = None
 
     def run(self) -> None:
@@ -59,59 +62,60 @@ class Daemon:
                 locks.exclusive(self._state / DAEMON_LOCK, timeout=1),
                 closing(Schedule(lambda: self._events.put("due"))) as schedule,
             ):
-                os.chdir("/")  # or a worktree that it was started in would be in use for ever
+                os.chdir("/")  # or a worktree that the daemon was started in would count as in use for ever
                 signal.signal(signal.SIGHUP, lambda *_: self._events.put("reload"))
                 for number in (signal.SIGTERM, signal.SIGINT):
                     signal.signal(number, lambda *_: self._events.put("stop"))
                 schedule.follow(self._config)
                 _log.info("started", version=__version__, pid=os.getpid())
-                systemd.notify("READY=1")
+                sd_notify.notify("READY=1")
                 self._loop(schedule)
         except LockTimeout:
             raise LockTimeout("the daemon is running already. For one sweep by hand, add --once.") from None
         _log.info("stopped")
 
     def _loop(self, schedule: Schedule) -> None:
-        wanted, stopping = True, False
+        sweep_wanted, stopping = True, False
         while self._child or not stopping:
-            if wanted and not (self._child or stopping):
-                wanted = False
+            if sweep_wanted and not (self._child or stopping):
+                sweep_wanted = False
                 self._reload(schedule)
                 self._start_sweep()
             match self._next_event():
                 case "due":
-                    wanted = wanted or self._child is None
+                    sweep_wanted = sweep_wanted or self._child is None
                 case "reload":
-                    wanted = True
+                    sweep_wanted = True
                 case "stop":
                     stopping = True
-                    systemd.notify("STOPPING=1")
+                    sd_notify.notify("STOPPING=1")
                     self._signal_child(signal.SIGTERM)
                 case "finished":
                     self._finish_sweep(schedule, stopping)
                 case "tick":
-                    schedule.look_at_the_clock()
+                    schedule.wake_up()
             self._end_overdue_sweep()
 
     def _next_event(self) -> _Event:
-        ping = systemd.watchdog_interval()
+        """Pings systemd's watchdog and waits for an event. Returns "tick" if none comes in time."""
+        ping = sd_notify.watchdog_interval()
         if ping:
-            systemd.notify("WATCHDOG=1")
-        left = self._child.deadline - time.monotonic() if self._child else _LONGEST_SLEEP
+            sd_notify.notify("WATCHDOG=1")
+        left = self._child.deadline - time.monotonic() if self._child else _MAX_SLEEP
         try:
-            return self._events.get(timeout=max(min(_LONGEST_SLEEP, ping or _LONGEST_SLEEP, left), 0.05))
+            return self._events.get(timeout=max(min(_MAX_SLEEP, ping or _MAX_SLEEP, left), 0.05))
         except Empty:
             return "tick"
 
     def _reload(self, schedule: Schedule) -> None:
-        # If it is broken, the old schedule stays. The child then logs the fault and touches nothing.
+        # If the config is broken, the old schedule stays. The child then logs the fault and touches nothing.
         with suppress(UsageError):
             self._config = load_config(self._config_option)
         schedule.follow(self._config)
         publish_presence(self._state, schedule.next_due())
 
     def _start_sweep(self) -> None:
-        env = {name: value for name, value in os.environ.items() if name not in systemd.VARIABLES}
+        env = {name: value for name, value in os.environ.items() if name not in sd_notify.VARIABLES}
         env[DAEMON_PID_VARIABLE] = str(os.getpid())
         try:
             process = subprocess.Popen(
@@ -122,7 +126,7 @@ class Daemon:
             return
         child = _Child(process, time.monotonic() + self._config.sweep_timeout)
         self._child = child
-        systemd.notify("STATUS=Sweeping")
+        sd_notify.notify("STATUS=Sweeping")
 
         def wait() -> None:
             child.summary = process.communicate()[0].decode(errors="replace").strip()
@@ -135,15 +139,16 @@ class Daemon:
         summary = self._child.summary
         status = self._child.process.returncode
         self._child = None
-        if stopping and status == -signal.SIGTERM:  # before it could catch that, or after its work
+        if stopping and status == -signal.SIGTERM:  # the signal came while the child had no handler for it
             summary = summary or "The last sweep was stopped."
         if not summary:
             summary = "The last sweep was cut off."
             _log.error("sweep was cut off; the next one recovers", status=status)
         publish_presence(self._state, schedule.next_due())
-        systemd.notify(f"STATUS={summary} Next sweep at {to_iso(schedule.next_due())}.")
+        sd_notify.notify(f"STATUS={summary} Next sweep at {to_iso(schedule.next_due())}.")
 
     def _end_overdue_sweep(self) -> None:
+        """Sends SIGTERM to a sweep that is over `sweep_timeout`, and SIGKILL if it then does not finish."""
         child = self._child
         if child and time.monotonic() >= child.deadline:
             _log.error("sweep is over sweep_timeout", signal="SIGKILL" if child.overdue else "SIGTERM")

@@ -1,4 +1,4 @@
-"""Writes the file that defines the service, and runs the service manager's own command."""
+"""Writes the service's definition (a systemd unit or a launchd plist), and runs systemctl or launchctl."""
 
 import os
 import subprocess
@@ -6,15 +6,15 @@ from pathlib import Path
 
 from cleanupd.errors import CleanupdError, StepError
 
-MARK = "Written by `cleanupd service install`"
+OWNER_MARK = "Written by `cleanupd service install`"
 
 
 class NoSession(StepError):
-    """The manager cannot be reached at all."""
+    """Is raised when the user's service manager cannot be reached at all."""
 
 
 def check_definition_is_ours(path: Path) -> None:
-    if path.exists() and MARK.encode() not in path.read_bytes()[:400]:
+    if path.exists() and OWNER_MARK.encode() not in path.read_bytes()[:400]:
         raise CleanupdError(f"{path} was not written by cleanupd, and is left alone. Move it away first.")
 
 
@@ -22,10 +22,11 @@ def write_definition(path: Path, content: bytes) -> None:
     check_definition_is_ours(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
-    path.chmod(path.stat().st_mode & ~0o022)  # launchd refuses one that others may write
+    path.chmod(path.stat().st_mode & ~0o022)  # launchd refuses a file that others may write
 
 
-def control(*command: str) -> str:
+def run_manager_command(*command: str) -> str:
+    """Runs a service manager's command and returns its output. Raises StepError if the command fails."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=330)
     except (OSError, subprocess.TimeoutExpired):

@@ -1,4 +1,4 @@
-"""What the service is started with: its command, its variables, and the file that has its tokens."""
+"""Provides what the service is started with: its command, its variables, and the env file that holds its tokens."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from cleanupd import locations
 from cleanupd.config.schema import Config
 from cleanupd.errors import UsageError
 
-FILE_VARIABLE = "CLEANUPD_ENV_FILE"  # for a supervisor that cannot read such a file itself
+ENV_FILE_VARIABLE = "CLEANUPD_ENV_FILE"  # names the env file, for a service manager that cannot read it itself
 
 _NETWORK_VARIABLES = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _USUAL_PATH = ("~/.local/bin", "~/.cargo/bin", "~/go/bin", "~/bin", "/usr/local/bin", "/usr/bin", "/bin")
@@ -22,7 +22,10 @@ def service_command(config_option: str | None) -> list[str]:
 
 
 def service_variables() -> dict[str, str]:
-    """This shell's, so that hooks find the same programs, and that both share one ledger, lock and config."""
+    """Returns this shell's PATH and XDG directories, for the service.
+
+    Hooks then find the same programs, and the service and the shell share one ledger, lock and config.
+    """
     folders = [*filter(os.path.isabs, os.get_exec_path()), *map(os.path.expanduser, _USUAL_PATH)]
     shared = {name: os.environ[name] for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME") if os.environ.get(name)}
     return {"PATH": ":".join(dict.fromkeys(folders)), **shared}
@@ -33,7 +36,10 @@ def environment_path() -> Path:
 
 
 def write_environment(config: Config, copy: bool) -> list[str]:
-    """Keeps whatever the file holds. Returns the variables that are set in this shell but not for the service."""
+    """Creates the env file if needed, and with `copy` appends this shell's tokens and proxy settings.
+
+    Whatever the file holds is kept. Returns the variables that are set in this shell but not for the service.
+    """
     from cleanupd.forges.tokens import all_token_variables
 
     path = environment_path()
@@ -69,4 +75,5 @@ def read_environment(path: Path) -> dict[str, str]:
 
 
 def load_environment() -> None:
-    os.environ.update(read_environment(Path(os.environ.get(FILE_VARIABLE, ""))))
+    """Adds the env file that CLEANUPD_ENV_FILE names, if any, to this process's environment."""
+    os.environ.update(read_environment(Path(os.environ.get(ENV_FILE_VARIABLE, ""))))

@@ -1,4 +1,4 @@
-"""The LaunchAgent, for macOS."""
+"""Installs and controls the service as a LaunchAgent on macOS. This module implements `Manager`."""
 
 import os
 import plistlib
@@ -9,8 +9,8 @@ from pathlib import Path
 from xml.parsers.expat import ExpatError
 
 from cleanupd.errors import StepError
-from cleanupd.service.definition import MARK, NoSession, control
-from cleanupd.service.environment import FILE_VARIABLE, environment_path
+from cleanupd.service.definition import OWNER_MARK, NoSession, run_manager_command
+from cleanupd.service.environment import ENV_FILE_VARIABLE, environment_path
 
 _LABEL = "local.cleanupd"
 _LOG_FILE = "~/Library/Logs/cleanupd.log"
@@ -23,7 +23,7 @@ REMINDER = (
     "volume, give its Python Full Disk Access."
 )
 
-_launchctl = partial(control, "launchctl")
+_launchctl = partial(run_manager_command, "launchctl")
 
 
 def definition_path() -> Path:
@@ -34,16 +34,16 @@ def definition(command: list[str], variables: dict[str, str]) -> bytes:
     agent = {
         "Label": _LABEL,
         "ProgramArguments": command,
-        "EnvironmentVariables": variables | {FILE_VARIABLE: str(environment_path())},
+        "EnvironmentVariables": variables | {ENV_FILE_VARIABLE: str(environment_path())},
         "KeepAlive": {"SuccessfulExit": False},
-        "ThrottleInterval": 60,  # it is restarted after a bad config too
+        "ThrottleInterval": 60,  # launchd also restarts a daemon that exits over a bad config
         "ExitTimeOut": _SECONDS_TO_EXIT,
         "StandardErrorPath": os.path.expanduser(_LOG_FILE),
         "ProcessType": "Standard",  # "Background" would throttle git and the hooks until they time out
         "Nice": 10,
         "LowPriorityIO": True,
     }
-    return plistlib.dumps(agent).replace(b"<plist ", f"<!-- {MARK}, which rewrites it. -->\n<plist ".encode(), 1)
+    return plistlib.dumps(agent).replace(b"<plist ", f"<!-- {OWNER_MARK}, which rewrites it. -->\n<plist ".encode(), 1)
 
 
 def start() -> None:
@@ -52,7 +52,7 @@ def start() -> None:
     except StepError as error:
         raise NoSession(error) from None
     Path(_LOG_FILE).expanduser().parent.mkdir(parents=True, exist_ok=True)
-    _unload()  # a loaded one keeps its old definition
+    _unload()  # a loaded agent keeps its old definition
     _launchctl("enable", _service())
     _launchctl("bootstrap", _domain(), str(definition_path()))
 
@@ -80,7 +80,7 @@ def is_outdated() -> bool:
 def _unload() -> None:
     if not _is_loaded():
         return
-    with suppress(StepError):  # it may report an error while the daemon is still finishing
+    with suppress(StepError):  # launchctl may report an error while the daemon is still finishing
         _launchctl("bootout", _service())
     give_up = time.monotonic() + _SECONDS_TO_EXIT + 10
     while _is_loaded():

@@ -1,4 +1,4 @@
-"""How a running daemon shows itself to `status`."""
+"""Lets `status` and `doctor` see whether a daemon is running, with its pid and the time of its next sweep."""
 
 import contextlib
 import json
@@ -25,7 +25,7 @@ def publish_presence(state: Path, next_sweep: float | None) -> None:
 
 
 def read_presence(state: Path) -> Presence | None:
-    """The lock says whether it lives: unlike a pid, that cannot be stale."""
+    """Returns the running daemon's details, or None. The lock decides, since unlike a pid it cannot be stale."""
     if not locks.is_held(state / DAEMON_LOCK):
         return None
     try:

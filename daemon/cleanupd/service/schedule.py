@@ -1,4 +1,4 @@
-"""When sweeps are due."""
+"""Tells the daemon when a sweep is due, by the config's `interval` or `cron`."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
@@ -14,7 +14,7 @@ _JOB = "sweep"
 
 
 class _Crontab(BaseTrigger):  # type: ignore[misc]
-    """APScheduler's own cron differs from crontab's in weekdays, nicknames and clock changes."""
+    """Fires when crontab would. APScheduler's own cron trigger differs in weekdays, nicknames and clock changes."""
 
     def __init__(self, expression: str) -> None:
         self._expression = expression
@@ -32,13 +32,14 @@ class Schedule:
         self._scheduler.start()
 
     def follow(self, config: Config) -> None:
+        """Switches to the config's schedule. An unchanged schedule keeps its next due time."""
         if (config.cron or config.interval) == self._rule:
             return
         self._rule = config.cron or config.interval
         trigger = (
             _Crontab(config.cron) if config.cron else IntervalTrigger(seconds=max(config.interval, 0.1), timezone=UTC)
         )
-        # However late, as after a suspend, it runs, and runs once.
+        # A sweep that was missed, as during a suspend, runs once, however late it is.
         self._scheduler.add_job(
             self._on_due, trigger, id=_JOB, replace_existing=True, misfire_grace_time=None, coalesce=True
         )
@@ -46,8 +47,8 @@ class Schedule:
     def next_due(self) -> float:
         return float(self._scheduler.get_job(_JOB).next_run_time.timestamp())
 
-    def look_at_the_clock(self) -> None:
-        """The scheduler sleeps on a clock that stands still during a suspend."""
+    def wake_up(self) -> None:
+        """Makes the scheduler check the time, since it sleeps on a clock that stands still during a suspend."""
         self._scheduler.wakeup()
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""The systemd user unit."""
+"""Installs and controls the service as a systemd user unit. This module implements `Manager`."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cleanupd import locations
 from cleanupd.errors import StepError
-from cleanupd.service.definition import MARK, NoSession, control
+from cleanupd.service.definition import OWNER_MARK, NoSession, run_manager_command
 from cleanupd.service.environment import environment_path
 
 NAME = "systemd"
@@ -17,9 +17,9 @@ LOG = "journalctl --user -u cleanupd"
 REMINDER = "It stops when you log out, unless you run `loginctl enable-linger`."
 
 _UNIT = "cleanupd.service"
-_HEADER = f"# {MARK}, which rewrites it. Make changes with `systemctl --user edit cleanupd`.\n"
+_HEADER = f"# {OWNER_MARK}, which rewrites it. Make changes with `systemctl --user edit cleanupd`.\n"
 
-_systemctl = partial(control, "systemctl", "--user")
+_systemctl = partial(run_manager_command, "systemctl", "--user")
 
 
 def definition_path() -> Path:
@@ -77,6 +77,7 @@ def _show(properties: str) -> dict[str, str]:
 
 
 def _quoted(word: str) -> str:
+    """Quotes and escapes one word for a unit file."""
     word = word.replace("%", "%%")
     if re.fullmatch(r"[\w/.:=@%$+-]+", word):
         return word

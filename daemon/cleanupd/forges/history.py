@@ -1,14 +1,17 @@
-"""Answers from git's own history. They depend on commit ids alone, so each is worked out once."""
+"""Answers questions from git's own history, with no forge.
+
+An answer depends on commit ids alone, so it is worked out once and kept as a memo.
+"""
 
 import hashlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from cleanupd.errors import ErrorBoundary
-from cleanupd.forges.closing import MAY_CLOSE, closed_issues
 from cleanupd.git.objects import find_messages, has_commits_beyond, remote_branches_with
 from cleanupd.git.run import Git
 from cleanupd.model.questions import (
@@ -27,7 +30,11 @@ from cleanupd.system.parallel import map_parallel
 
 _Answers = dict[HistoryQuestion[Any], Answer]
 
-# A memo has the digest of its question, and the answer.
+# The keywords that close an issue, as in "Fixes #7". Git searches with the loose regex, and the exact one decides.
+_CLOSES_LOOSE = "(clos|fix|resolv)[a-z]*:?[[:blank:]]+#[0-9]"
+_CLOSES_EXACT = r"(?i)(?<![\w-])(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?[ \t]+#([0-9]{1,9})(?![\w-])"
+
+# A memo holds the digest of its question, and the answer.
 _MEMO_TYPES: dict[type, Any] = {
     HasCommitsBeyond: tuple[str, bool],
     ChangesInTrunk: tuple[str, bool],
@@ -54,14 +61,19 @@ def ask_history(git: Git, memos: Memos, questions: Sequence[HistoryQuestion[Any]
         answers.update(fresh)
         for question, answer in fresh.items():
             if type(question) in _MEMO_TYPES and isinstance(answer, Found):
-                memos.put(_key(question), (_digest(question), answer.value))
+                memos.put(_memo_key(question), (_digest(question), answer.value))
     return answers
+
+
+def closed_issues(text: str) -> list[int]:
+    """Returns the numbers of the issues that a commit message or a PR's text says it closes."""
+    return [int(number) for number in re.findall(_CLOSES_EXACT, text)]
 
 
 def _recall(memos: Memos, question: HistoryQuestion[Any]) -> Found[Any] | None:
     if isinstance(question, WhereLanded):  # `Landings` keeps its own memos
         return None
-    memo = memos.get(_key(question), _MEMO_TYPES[type(question)])
+    memo = memos.get(_memo_key(question), _MEMO_TYPES[type(question)])
     return Found(memo[1]) if memo and memo[0] == _digest(question) else None
 
 
@@ -99,15 +111,16 @@ def _ask_git(git: Git, memos: Memos, batch: Sequence[Any]) -> list[Answer]:
 
 
 def _closing_times(git: Git, tips: Sequence[str]) -> dict[int, float]:
+    """Returns, for each issue number, the time of the newest commit that closes the issue."""
     closed: dict[int, float] = {}
-    for time, message in find_messages(git, tips, MAY_CLOSE):
+    for time, message in find_messages(git, tips, _CLOSES_LOOSE):
         for number in closed_issues(message):
             closed[number] = max(closed.get(number, 0), float(time))
     return closed
 
 
-def _key(question: HistoryQuestion[Any]) -> str:
-    """Without the trunks, so that their moving replaces a memo and does not add one."""
+def _memo_key(question: HistoryQuestion[Any]) -> str:
+    """Returns a question's memo key. The trunks are left out, so that a new trunk commit replaces the old memo."""
     subject: object = None
     if isinstance(question, HasCommitsBeyond):
         subject = question.tip, question.known[:1]

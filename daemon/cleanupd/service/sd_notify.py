@@ -1,4 +1,4 @@
-"""systemd's notification protocol."""
+"""Tells systemd the daemon's state, by the sd_notify protocol. Outside systemd, nothing is sent."""
 
 import contextlib
 import os
@@ -17,6 +17,6 @@ def notify(message: str) -> None:
 
 
 def watchdog_interval() -> float | None:
-    """Half of the time that systemd allows."""
+    """Returns the seconds between watchdog pings, which is half of what systemd allows, or None for no watchdog."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     return int(microseconds) / 2e6 if microseconds.isdecimal() and int(microseconds) else None
