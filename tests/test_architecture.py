@@ -13,7 +13,7 @@ from cleanupd.policy import lineage_rules, worktree_rules
 SOURCE = Path(cleanupd.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
 LAYERS = [
-    {"paths", "priorities"},
+    {"paths", "journald"},
     {"errors", "text", "locations"},
     {"config", "logs"},
     {"model"},

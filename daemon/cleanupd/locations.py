@@ -28,17 +28,17 @@ def learnings_index() -> Path:
     return _DIRECTORIES.user_cache_path.absolute() / "learnings.db"
 
 
-def named_config(option: str | os.PathLike[str] | None) -> Path | None:
+def explicit_config_path(option: str | os.PathLike[str] | None) -> Path | None:
     """Returns the config file that `--config` or CLEANUPD_CONFIG names. Unlike the default file, it must exist."""
     name = option or os.environ.get("CLEANUPD_CONFIG")
     return absolute(name) if name else None
 
 
 def config_path(option: str | os.PathLike[str] | None) -> Path:
-    return named_config(option) or config_directory() / "config.toml"
+    return explicit_config_path(option) or config_directory() / "config.toml"
 
 
-def own_command() -> list[str]:
+def cleanupd_command() -> list[str]:
     """Returns the command that runs this cleanupd, with an absolute path, so that it works whatever PATH is."""
     script = Path(sys.executable).with_name("cleanupd")
     return [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", "cleanupd"]
@@ -48,7 +48,7 @@ def absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def spellings(text: str) -> list[str]:
+def possible_paths(text: str) -> list[str]:
     """Returns the absolute paths that `text` may mean, with and without symlinks resolved. Git records real paths."""
     try:
         path = absolute(text)

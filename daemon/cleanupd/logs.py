@@ -7,7 +7,7 @@ import sys
 import structlog
 from structlog.typing import EventDict, Processor
 
-from cleanupd import priorities
+from cleanupd import journald
 from cleanupd.text import printable
 
 FORMAT_VARIABLE = "CLEANUPD_LOG_FORMAT"
@@ -38,19 +38,19 @@ def _renderers() -> list[Processor]:
             _escape_for_terminal,
             structlog.dev.ConsoleRenderer(colors=colours, exception_formatter=structlog.dev.plain_traceback),
         ]
-    is_readable = priorities.stderr_is_the_journal() and not wants_json
+    is_readable = journald.stderr_is_the_journal() and not wants_json
     return [structlog.processors.format_exc_info, _as_journal_lines if is_readable else _as_json]
 
 
 def _as_json(logger: object, method: str, event: EventDict) -> str:
-    return priorities.prefix(event["level"]) + str(structlog.processors.JSONRenderer()(logger, method, event))
+    return journald.prefix(event["level"]) + str(structlog.processors.JSONRenderer()(logger, method, event))
 
 
 def _as_journal_lines(logger: object, method: str, event: EventDict) -> str:
     """Formats an event for the journal, which adds the time. A `message` replaces the event's other keys."""
     details = (f"{key}={value}" for key, value in event.items() if key not in _NON_DETAIL_KEYS)
     lines = [event.get("message") or " ".join((event["event"], *details)), *event.get("exception", "").splitlines()]
-    return "\n".join(priorities.prefix(event["level"]) + printable(line) for line in lines)
+    return "\n".join(journald.prefix(event["level"]) + printable(line) for line in lines)
 
 
 def _escape_for_terminal(logger: object, method: str, event: EventDict) -> EventDict:

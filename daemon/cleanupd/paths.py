@@ -32,7 +32,7 @@ def fold(name: str) -> str:
     )
 
 
-class FoldedSet:
+class CaseInsensitiveSet:
     """Holds names, and ignores case and Unicode form. Use it only where a false match makes cleanupd keep more."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:

@@ -22,13 +22,13 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
 
-def some(names: Sequence[str], limit: int = 3) -> str:
+def format_list(names: Sequence[str], limit: int = 3) -> str:
     """Joins the first few names, as in "a, b, c and 2 more"."""
     rest = len(names) - limit
     return ", ".join(names[:limit]) + (f" and {rest} more" if rest > 0 else "")
 
 
-def size(byte_count: int) -> str:
+def format_size(byte_count: int) -> str:
     for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
         if byte_count >= scale:
             return f"{byte_count / scale:.1f} {unit}"
@@ -44,14 +44,14 @@ def parse_size(text: str) -> int:
     return int(float(match[1] or 0) * (1024 if match[3] else 1000) ** power)
 
 
-def span(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Formats a duration in its largest whole unit, such as "3 days"."""
     unit, length = next((entry for entry in _DISPLAY_UNITS if seconds >= entry[1]), _DISPLAY_UNITS[-1])
     return count(int(max(seconds, 0) // length), unit)
 
 
 def ago(timestamp: float, now: float) -> str:
-    return "just now" if now - timestamp < 5 else f"{span(now - timestamp)} ago"
+    return "just now" if now - timestamp < 5 else f"{format_duration(now - timestamp)} ago"
 
 
 def parse_duration(text: str, *, allow_forever: bool = False) -> float:
@@ -71,7 +71,7 @@ def to_iso(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
-def parse_moment(text: str, now: float, *, end_of_day: bool = False) -> float:
+def parse_time(text: str, now: float, *, end_of_day: bool = False) -> float:
     """Parses a duration back from `now`, or an ISO date or time, which is in UTC unless it has an offset."""
     try:
         return now - parse_duration(text)
@@ -111,7 +111,7 @@ def is_utf8(text: str) -> bool:
     return True
 
 
-def as_typed(name: str) -> str:
+def shell_quote(name: str) -> str:
     """Quotes a name for a shell, so that the shell still expands a leading `~/`."""
     return f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
 

@@ -16,7 +16,7 @@ def trapping(box, tree, on_term):
 
 
 def test_only_the_processes_of_named_worktrees_are_ended_and_a_zombie_has_exited(box, app, monkeypatch):
-    monkeypatch.setattr("cleanupd.system.processes._PATIENCE", 3600)
+    monkeypatch.setattr("cleanupd.system.processes._EXIT_WAIT_SECONDS", 3600)
     named, other, folder = app.merged("named"), app.merged("other"), app.lineage("7-lld", "closed")
     processes = [box.spawn(["sleep", 600], place) for place in (named, named / "lib", other, folder)]
     assert box.sweep(named, stop_processes=True, dry_run=True)[named].outcome == "planned"
@@ -27,7 +27,7 @@ def test_only_the_processes_of_named_worktrees_are_ended_and_a_zombie_has_exited
 
 
 def test_process_that_ignores_sigterm_is_killed(box, app, monkeypatch):
-    monkeypatch.setattr("cleanupd.system.processes._PATIENCE", 0.5)
+    monkeypatch.setattr("cleanupd.system.processes._EXIT_WAIT_SECONDS", 0.5)
     tree = app.merged("a")
     process = trapping(box, tree, "")
     box.sweep(tree, stop_processes=True)

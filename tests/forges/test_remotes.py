@@ -138,7 +138,7 @@ def test_alias_that_cannot_be_resolved_stays_as_it_is(box, monkeypatch, trouble)
     ["team/app/pull/12", "Team/App/pulls/12/files ", "team/app/pull/12.diff", "git/team/app/pull/12?w=1#comment-3"],
 )
 def test_spellings_of_a_pr_url(path):
-    pull = HOSTS.pull_of_url(f"https://hub.test:8443/{path}")
+    pull = HOSTS.pull_from_url(f"https://hub.test:8443/{path}")
     assert (str(pull.repo), pull.number) == ("hub.test/team/app", 12)
 
 
@@ -150,12 +150,12 @@ def test_spellings_of_a_pr_url(path):
     ],
 )
 def test_urls_of_no_pr(url):
-    assert HOSTS.pull_of_url(url) is None
+    assert HOSTS.pull_from_url(url) is None
 
 
 @pytest.mark.parametrize("end", ["", "/issues/3", "/pull/3/files"])
 def test_web_addresses_name_their_repo(end):
-    assert str(HOSTS.repo_of_url(f"https://hub.test/team/app{end}")) == "hub.test/team/app"
+    assert str(HOSTS.repo_from_url(f"https://hub.test/team/app{end}")) == "hub.test/team/app"
 
 
 @pytest.mark.parametrize(
@@ -177,8 +177,8 @@ def test_gitlab_projects_have_subgroups(url, repo):
 )
 def test_gitlab_addresses(end, number):
     url = f"https://gitlab.com/corp/pull/7/app/{end}"
-    pull = HOSTS.pull_of_url(url)
-    assert (HOSTS.repo_of_url(url).path, pull and pull.number) == ("corp/pull/7/app", number)
+    pull = HOSTS.pull_from_url(url)
+    assert (HOSTS.repo_from_url(url).path, pull and pull.number) == ("corp/pull/7/app", number)
 
 
 @pytest.mark.parametrize(

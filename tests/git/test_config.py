@@ -1,6 +1,6 @@
 import pytest
 
-from cleanupd.git.config import read_file, remove_branch_sections
+from cleanupd.git.config import read_config_file, remove_branch_sections
 from cleanupd.git.run import Git
 
 
@@ -22,6 +22,6 @@ def test_removing_a_branchs_settings_ends_as_git_would_have_it(app, text):
 
     remove_branch_sections(git, config.parent, {"gone"})
 
-    left = read_file(git, config)
-    assert left == read_file(git, copy)
+    left = read_config_file(git, config)
+    assert left == read_config_file(git, copy)
     assert "branch.gone.remote" not in left

@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 
 from cleanupd.forges.landings import Landings
-from cleanupd.git.landing import find_landing
+from cleanupd.git.merge_detection import find_landing
+from cleanupd.git.merge_prefilter import prefilter_tips
 from cleanupd.git.run import Git
-from cleanupd.git.sieve import sift
 from cleanupd.model.state import Memos
 from tests.support.box import contents
 
@@ -232,7 +232,7 @@ def test_trunk_that_moves_adds_no_memo(box, app):
 
 
 def test_history_too_long_to_sift_is_searched_branch_by_branch(box, app, monkeypatch):
-    monkeypatch.setattr("cleanupd.git.sieve.MOST_COMMITS", 2)
+    monkeypatch.setattr("cleanupd.git.merge_prefilter.MOST_COMMITS", 2)
     on(app, "a", "put a"), on(app, "b", "put b"), on(app, "main", "put c; put d; squash a")
     assert verdicts(box) == {"a": "merged", "b": "unmerged-commits"}
     on(app, "main", "squash b")
@@ -297,8 +297,8 @@ def test_any_error_in_reading_one_history_leaves_the_other_repos_their_answers(b
     def sift_unless_ours(git, *arguments):
         if git.place == Git().at(app.path / ".git").place:
             raise OSError("git could not be forked")
-        return sift(git, *arguments)
+        return prefilter_tips(git, *arguments)
 
-    monkeypatch.setattr("cleanupd.forges.landings.sift", sift_unless_ours)
+    monkeypatch.setattr("cleanupd.forges.landings.prefilter_tips", sift_unless_ours)
     items = box.sweep(errors=True)
     assert (items[ours].reason, items[theirs].reason) == ("forge-unknown", "unmerged-commits")

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from cleanupd.system.signals import Deadline, end_group
+from cleanupd.system.signals import Deadline, terminate_process_group
 
 
 def test_deadline_shortens_a_timeout_but_always_leaves_a_moment():
@@ -24,6 +24,6 @@ def test_deadline_shortens_a_timeout_but_always_leaves_a_moment():
 def test_whole_group_is_ended(box, script, patience, ended_by):
     process = box.spawn(["sh", "-c", script], stdout=subprocess.PIPE, start_new_session=True)
     process.stdout.readline()
-    end_group(process, patience)
+    terminate_process_group(process, patience)
     process.communicate(timeout=60)  # any survivor would hold the pipe open
     assert process.returncode == -ended_by

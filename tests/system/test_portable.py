@@ -15,7 +15,7 @@ from cleanupd.paths import real_path
 from cleanupd.system import durable
 from cleanupd.system.platforms import linux, portable
 from cleanupd.system.processes import ArgumentReader
-from cleanupd.system.signals import end_group
+from cleanupd.system.signals import terminate_process_group
 from tests.observe.scenes import items_of
 from tests.support.box import CLEANUPD
 
@@ -137,5 +137,5 @@ def test_group_that_may_not_be_signalled_is_still_waited_for(box, monkeypatch):
     process = box.spawn(["sleep", 600])
     process.send_signal(signal.SIGTERM)
     monkeypatch.setattr(os, "killpg", refuse)
-    end_group(process)
+    terminate_process_group(process)
     assert process.returncode == -signal.SIGTERM

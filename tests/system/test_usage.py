@@ -23,7 +23,7 @@ def test_measure_foresees_what_deleting_frees(box):
 
 def test_files_that_two_deletions_share_are_counted_once(box):
     box.sh("mkdir a; for n in $(seq 400); do echo x > a/$n; done; cp -al a b")
-    both = measure(box.root / "a", beside=[box.root / "b"]).bytes
+    both = measure(box.root / "a", also_deleted=[box.root / "b"]).bytes
     assert sum(it.freed for it in map_parallel_io(disk.delete, [box.root / "a", box.root / "b"])) == both
 
 

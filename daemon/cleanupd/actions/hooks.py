@@ -20,7 +20,7 @@ from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import RepoLocation
 from cleanupd.model.report import Report
 from cleanupd.session import Session, Setup
-from cleanupd.system.signals import end_group
+from cleanupd.system.signals import terminate_process_group
 
 
 def before_remove(session: Session, candidate: Candidate) -> str | None:
@@ -93,7 +93,7 @@ def _run(setup: Setup, argv: Sequence[str], timeout: float, cwd: Path, env: dict
                 return f"the {name} hook did not finish within {round(timeout, 1):g} s"
             finally:
                 if hook.returncode is None:
-                    end_group(hook)
+                    terminate_process_group(hook)
             output.seek(max(0, output.seek(0, os.SEEK_END) - 200))
             last_words = output.read(200).decode(errors="replace").strip().rpartition("\n")[2]
     except OSError as error:

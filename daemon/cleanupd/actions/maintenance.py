@@ -87,7 +87,7 @@ def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item
     if intent.verb == "purge":
         return replace(item, bytes=handler_for(entry).purge(session, entry).freed)
     entry, deletion = handler_for(entry).compact(session, blobs, entry)
-    if left := deletion.describe_rest():
+    if left := deletion.describe_undeleted():
         session.warnings.append(f"in the trash of {entry.target}, {left}")
         item = replace(item, detail=f"{item.detail}; {left}")
     return with_set_aside(replace(item, bytes=deletion.freed), entry.set_aside)

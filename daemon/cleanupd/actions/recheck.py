@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cleanupd.git.layout import paused_operation
-from cleanupd.git.refs import private_objects, read_refs
+from cleanupd.git.refs import read_refs, worktree_ref_targets
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import Removal, WorktreeEntry
@@ -34,7 +34,7 @@ def commits_visited(git: Git, candidate: Candidate) -> set[str]:
     head_log, branch_log = read_reflogs(git, candidate)
     commits = {commit for entry in (*head_log, *branch_log) for commit in (entry.old, entry.new) if commit.strip("0")}
     if candidate.worktree:
-        commits |= private_objects(git, candidate.worktree.admin)
+        commits |= worktree_ref_targets(git, candidate.worktree.admin)
     return commits
 
 

@@ -20,7 +20,7 @@ from cleanupd.actions.maintenance import finish_chore, late_writers, refusal
 from cleanupd.actions.undo import finish_undo
 from cleanupd.errors import ErrorBoundary, StepError
 from cleanupd.git.blobs import Blobs
-from cleanupd.git.lock_files import clear_abandoned
+from cleanupd.git.lock_files import delete_stale_locks
 from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
@@ -57,7 +57,7 @@ def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> N
             unsettled += begin_on(session, _verb_of(entry), [entry])
     for intent in unsettled:
         if intent.verb != "compact" and (lock_files := handler_for(intent.entry).lock_files(intent.entry)):
-            clear_abandoned(git_dir, lock_files, _first_noticed(session, intent))
+            delete_stale_locks(git_dir, lock_files, _first_noticed(session, intent))
     if _was_committing(git_dir):
         settle_cut_off_commit(session.git, git_dir)
     for entry in entries:

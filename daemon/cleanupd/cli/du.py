@@ -7,7 +7,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import can_print, complain, print_json, say, terminal_width
-from cleanupd.text import ago, as_typed, count, size, some, span
+from cleanupd.text import ago, count, format_duration, format_list, format_size, shell_quote
 
 if TYPE_CHECKING:
     from cleanupd.operations.disk_use import DiskUse, Holding
@@ -45,10 +45,10 @@ def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: 
     else:
         say("There are no linked worktrees, trash or orphans.")
     if not (repos or roots or session.config.repo or session.config.roots):
-        looked_at = f"only {some(found.repos)}" if found.repos else "no repo"
+        looked_at = f"only {format_list(found.repos)}" if found.repos else "no repo"
         complain("note", f"the config names no repos, so this took in {looked_at}. For more, try `cleanupd du ~`.")
     unreadable = [
-        f"{it.target} is larger than shown: {some(it.usage.unreadable)} cannot be read."
+        f"{it.target} is larger than shown: {format_list(it.usage.unreadable)} cannot be read."
         for it in found.holdings
         if it.usage.unreadable
     ]
@@ -88,17 +88,20 @@ def _print(found: "DiskUse", folds: bool) -> None:
     (cached, rest) = _shades()
     kinds = Counter[str](it.kind for it in holdings)
     things = ", ".join(count(kinds[kind], *nouns) for kind, nouns in _NOUNS.items() if kinds[kind])
-    say(f"{size(_bytes(holdings))} in {things}.", bold=True, hang=0)
-    say(f"{cached} {size(_cache_bytes(holdings))} is caches, which a build makes again. {rest} is all else.", hang=0)
+    say(f"{format_size(_bytes(holdings))} in {things}.", bold=True, hang=0)
+    say(
+        f"{cached} {format_size(_cache_bytes(holdings))} is caches, which a build makes again. {rest} is all else.",
+        hang=0,
+    )
     for path, disk in found.disks.items():
-        say(f"{size(disk.free)} of {size(disk.size)} is free on {path}.", hang=0)
+        say(f"{format_size(disk.free)} of {format_size(disk.size)} is free on {path}.", hang=0)
 
     say()
     shown = holdings[:_ROWS_UNFOLDED] if folds and len(holdings) > _ROWS_UNFOLDED + 1 else holdings
     for holding in shown:
         _print_holding(found, holding, largest=holdings[0].usage.bytes)
     if folded := holdings[len(shown) :]:
-        say(f"{size(_bytes(folded)):>10}  in {len(folded)} more; see them with --all")
+        say(f"{format_size(_bytes(folded)):>10}  in {len(folded)} more; see them with --all")
 
     _print_totals("By repo", holdings, lambda it: _short(it.repo), folds)
     _print_totals("By tool", holdings, lambda it: it.tool or "other", folds)
@@ -111,18 +114,22 @@ def _print_holding(found: "DiskUse", it: "Holding", largest: int) -> None:
     if it.kind == "trash":
         facts = [f"went as {it.reason} {ago(it.last_active, found.now)}", it.tool]
     else:
-        facts = [f"idle for {span(found.now - it.last_active)}", it.tool, it.reason and f"kept as {it.reason}"]
+        facts = [
+            f"idle for {format_duration(found.now - it.last_active)}",
+            it.tool,
+            it.reason and f"kept as {it.reason}",
+        ]
     lines = [", ".join(filter(None, facts)), it.work and f"only here: {it.work}"]
     if _is_worth_naming(it.usage.largest[0], it):
-        lines.append(f"largest part that is no cache: {it.usage.largest[1]}/ ({size(it.usage.largest[0])})")
+        lines.append(f"largest part that is no cache: {it.usage.largest[1]}/ ({format_size(it.usage.largest[0])})")
     if _is_worth_naming(it.usage.shared_bytes, it):
-        lines.append(f"not counted: {size(it.usage.shared_bytes)} that is hard-linked from elsewhere")
+        lines.append(f"not counted: {format_size(it.usage.shared_bytes)} that is hard-linked from elsewhere")
     if it.usage.unreadable:
         lines.append("not counted: a part that cannot be read")
     for line in filter(None, lines):
         say(" " * _INDENT + line, hang=_INDENT)
     if it.command:
-        words = (as_typed(name) if word == it.target else word for word in it.command)
+        words = (shell_quote(name) if word == it.target else word for word in it.command)
         command = f"$ cleanupd {' '.join(words)}"
         if "purge" in it.command[:2]:
             command += "  # for good"
@@ -144,13 +151,13 @@ def _print_totals(title: str, holdings: Sequence["Holding"], key: Callable[["Hol
     for name, members in shown:
         say(f"{_sized(members, _bytes(ranked[0][1]))}  {name} ({len(members)})")
     if folded := [member for _, members in ranked[len(shown) :] for member in members]:
-        say(f"{size(_bytes(folded)):>10}  in {len(ranked) - len(shown)} more")
+        say(f"{format_size(_bytes(folded)):>10}  in {len(ranked) - len(shown)} more")
 
 
 def _print_advice(found: "DiskUse", is_narrowed: bool) -> None:
     holdings = found.holdings
     with_caches = dict.fromkeys(it.repo for it in holdings if it.usage.cache_bytes)
-    scope = "".join(f" --repo {as_typed(_short(repo))}" for repo in with_caches) if is_narrowed else ""
+    scope = "".join(f" --repo {shell_quote(_short(repo))}" for repo in with_caches) if is_narrowed else ""
     trimmable = [it for it in holdings if it.kind == "worktree" and it.command]
     idle = _cache_bytes([it for it in trimmable if found.now - it.last_active >= _DAY])
     lines = [(idle, "trim --idle 1d", "idle caches; it asks first")]
@@ -161,7 +168,7 @@ def _print_advice(found: "DiskUse", is_narrowed: bool) -> None:
         say()
         say("To free", bold=True)
     for amount, command, about in lines:
-        say(f"{size(amount):>10}  $ cleanupd {command + scope:14}  # {about}")
+        say(f"{format_size(amount):>10}  $ cleanupd {command + scope:14}  # {about}")
     if any(it.command and it.command[0] in ("park", "discard") for it in holdings):
         say()
         say(
@@ -182,7 +189,7 @@ def _sized(holdings: Sequence["Holding"], largest: int) -> str:
     """Their size, and its bar."""
     cached, rest = _shades()
     whole, caches = (round(_BAR * part(holdings) / max(largest, 1)) for part in (_bytes, _cache_bytes))
-    return f"{size(_bytes(holdings)):>10}  {cached * caches + rest * (whole - caches):{_BAR}}"
+    return f"{format_size(_bytes(holdings)):>10}  {cached * caches + rest * (whole - caches):{_BAR}}"
 
 
 def _shades() -> tuple[str, str]:

@@ -21,10 +21,10 @@ Examples:
 def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
     import time
 
-    from cleanupd.text import parse_moment
+    from cleanupd.text import parse_time
 
     try:
-        return None if text is None else parse_moment(text, time.time(), end_of_day=option.name == "until")
+        return None if text is None else parse_time(text, time.time(), end_of_day=option.name == "until")
     except ValueError as error:
         raise click.BadParameter(f"{error}.") from None
 

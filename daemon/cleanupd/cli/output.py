@@ -8,7 +8,7 @@ from typing import IO
 
 import click
 
-from cleanupd import priorities
+from cleanupd import journald
 from cleanupd.text import printable
 
 
@@ -37,7 +37,7 @@ def say(text: str = "", *, colour: str | None = None, bold: bool = False, hang: 
 
 def complain(label: str, text: str) -> None:
     colour = {"error": "red", "warning": "yellow"}.get(label)
-    click.echo(f"{priorities.prefix(label)}{_styled(label + ':', colour, bold=True)} {printable(text)}", err=True)
+    click.echo(f"{journald.prefix(label)}{_styled(label + ':', colour, bold=True)} {printable(text)}", err=True)
 
 
 def print_json(value: object) -> None:

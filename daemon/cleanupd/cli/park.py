@@ -80,7 +80,7 @@ def _run(
 ) -> None:
     from cleanupd.cli.report import print_report
     from cleanupd.operations.park import Selection, carry_out_preview, preview, run_command
-    from cleanupd.text import count, size
+    from cleanupd.text import count, format_size
 
     selection = Selection(targets, reasons, idle, repos)
     if targets or yes or dry_run:
@@ -94,7 +94,7 @@ def _run(
         if chosen.among:
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 print_report(report, show_all=True)
-            total = size(sum(item.bytes or 0 for item in report.items))
+            total = format_size(sum(item.bytes or 0 for item in report.items))
             click.confirm(f"\n{verb.capitalize()} {count(len(chosen.among), 'item')} ({total})?", abort=True, err=True)
             with context.setup() as setup:
                 report = carry_out_preview(setup, verb, report, chosen)

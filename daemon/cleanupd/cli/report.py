@@ -11,7 +11,7 @@ from cleanupd.errors import CleanupdError
 from cleanupd.model.report import Item, Reason, Report
 from cleanupd.observe.names import short_names
 from cleanupd.policy.plan import rule_for
-from cleanupd.text import as_typed, count, printable, size
+from cleanupd.text import count, format_size, printable, shell_quote
 
 _MOST_FILES_NAMED = 20
 _DEEDS = {
@@ -61,7 +61,7 @@ def print_set_aside(items: list[Item], name_of: Callable[[Item], str] = lambda i
     for item in items:
         if item.set_aside:
             say()
-            say(f"Edited in a cache, and so set aside: `cleanupd trash get {as_typed(name_of(item))} PATH`", hang=0)
+            say(f"Edited in a cache, and so set aside: `cleanupd trash get {shell_quote(name_of(item))} PATH`", hang=0)
             for path in item.set_aside[:_MOST_FILES_NAMED]:
                 say(f"  {path}")
             if rest := item.set_aside[_MOST_FILES_NAMED:]:
@@ -78,7 +78,7 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
     trashed = sum(item.bytes or 0 for item in acted if not item.frees_disk)
     freed = sum(item.bytes or 0 for item in acted if item.frees_disk)
     amounts = {"to the trash": trashed, "to free" if dry_run else "freed": freed}
-    space = [f"{size(amount)} {fate}" for fate, amount in amounts.items() if amount]
+    space = [f"{format_size(amount)} {fate}" for fate, amount in amounts.items() if amount]
     text = ", ".join(deeds) or "nothing to clean"
     keeps = "kept"
     if dry_run and deeds:
@@ -94,7 +94,7 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
 def _done(item: Item) -> str:
     detail = item.detail if item.reason in item.detail.split() else f"{item.reason}: {item.detail}"
     if item.bytes and (item.outcome == "planned" or item.frees_disk):
-        detail += f" ({size(item.bytes)})"
+        detail += f" ({format_size(item.bytes)})"
     return detail + (f" (action {item.action})" if item.action else "")
 
 
@@ -116,7 +116,7 @@ class Table:
 
     def _with_short_name(self, item: Item, text: str) -> str:
         """Shortens the target in any command that `text` quotes."""
-        typed = as_typed(self._names.get(item.target, item.target))
+        typed = shell_quote(self._names.get(item.target, item.target))
         return text.replace(f" {shlex.quote(item.target)}`", f" {typed}`")
 
     def rows(self, rows: Sequence[tuple[Item, str]], weight: str, indent: int = 2, rest_by: str = "") -> None:

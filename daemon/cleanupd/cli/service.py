@@ -21,33 +21,31 @@ def install(copy_env: bool) -> None:
     import shlex
 
     from cleanupd.service import environment
-    from cleanupd.service.definition import NoSession, write_definition
+    from cleanupd.service.definition import NoUserSession, write_definition
     from cleanupd.service.manager import current_manager
 
     config = context.config()
     manager = current_manager()
     command = environment.service_command(context.config_option())
     write_definition(manager.definition_path(), manager.definition(command, environment.service_variables()))
-    absent = environment.write_environment(config, copy_env)
+    absent = environment.write_env_file(config, copy_env)
     say(f"Wrote {manager.definition_path()}")
-    say(
-        f"Tokens for the service go in {environment.environment_path()} (mode 600), unless gh or glab has them.", hang=2
-    )
+    say(f"Tokens for the service go in {environment.env_file_path()} (mode 600), unless gh or glab has them.", hang=2)
     if absent:
         complain("note", f"the service will not see {', '.join(absent)} from this shell. Add --copy-env to copy them.")
     if not (config.repo or config.roots):
         complain("note", "no repo is configured, so it will sweep only registered ones. Run `cleanupd init`.")
     try:
         manager.start()
-    except NoSession as error:
+    except NoUserSession as error:
         say(f"Without {manager.NAME}, keep the daemon running in tmux or under another supervisor:", hang=0)
         say(f"  {shlex.join(command)}")
         say("or sweep from cron:")
         say(f"  */10 * * * * {shlex.join(command)} --once >/dev/null")
         context.finish([], [f"the service was not started, as there is no {manager.NAME} user session here ({error})."])
     except StepError as error:
-        context.finish([], [f"the service did not start: {error}. See `{manager.LOG}`."])
-    say(f"Started. Watch it with `cleanupd status` or `{manager.LOG}`.", bold=True, hang=0)
+        context.finish([], [f"the service did not start: {error}. See `{manager.LOG_COMMAND}`."])
+    say(f"Started. Watch it with `cleanupd status` or `{manager.LOG_COMMAND}`.", bold=True, hang=0)
     say(manager.REMINDER, hang=0)
 
 
@@ -55,7 +53,7 @@ def install(copy_env: bool) -> None:
 def uninstall() -> None:
     """Stop the service and remove its definition. All else stays."""
     from cleanupd.service.definition import check_definition_is_ours
-    from cleanupd.service.environment import environment_path
+    from cleanupd.service.environment import env_file_path
     from cleanupd.service.manager import current_manager
 
     manager = current_manager()
@@ -70,4 +68,4 @@ def uninstall() -> None:
         complain("warning", f"{manager.NAME} was not told ({error}). If a daemon is running, stop it yourself.")
         path.unlink(missing_ok=True)
     say(f"Removed {path}")
-    say(f"The config, the ledger, the trash and {environment_path()} stay.", hang=2)
+    say(f"The config, the ledger, the trash and {env_file_path()} stay.", hang=2)

@@ -5,7 +5,7 @@ import click
 from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
 from cleanupd.model.report import Reason
-from cleanupd.text import ago, count, size, span
+from cleanupd.text import ago, count, format_duration, format_size
 
 if TYPE_CHECKING:
     from cleanupd.model.report import Upcoming
@@ -81,7 +81,7 @@ def _print_overview(found: "Status", now: float) -> None:
         say(f"{label:12}{text}", hang=12, colour=colour)
 
     if daemon := found.daemon:
-        upcoming = f"; next sweep in {span(daemon.next_sweep - now)}" if daemon.next_sweep else ""
+        upcoming = f"; next sweep in {format_duration(daemon.next_sweep - now)}" if daemon.next_sweep else ""
         line("Daemon", f"running (pid {daemon.pid}){upcoming}")
     else:
         line("Daemon", "not running; `cleanupd service install` starts it")
@@ -97,8 +97,8 @@ def _print_overview(found: "Status", now: float) -> None:
         line("Last sweep", "none yet; try `cleanupd sweep --once --dry-run`")
     line("Worktrees", _describe_sizes(found, now))
     stored = sum(entry.bytes for entry in found.entries)
-    line("Trash", f"{count(len(found.entries), 'entry', 'entries')}, {size(stored)}")
-    line("Freed", f"{size(found.freed)} so far")
+    line("Trash", f"{count(len(found.entries), 'entry', 'entries')}, {format_size(stored)}")
+    line("Freed", f"{format_size(found.freed)} so far")
     for text in found.half_done:
         line("In progress" if found.sweeping else "Half done", text, "red")
     for text in found.stuck:
@@ -121,7 +121,7 @@ def _describe_sizes(found: "Status", now: float) -> str:
     total = sum(it.bytes for it in found.sizes)
     caches = sum(it.cache_bytes for it in found.sizes)
     when = ago(min(it.time for it in found.sizes), now)
-    return f"{size(total)} in {len(found.sizes)}, with {size(caches)} of caches, as measured {when}"
+    return f"{format_size(total)} in {len(found.sizes)}, with {format_size(caches)} of caches, as measured {when}"
 
 
 def _print_kept(found: "Status", now: float, show_all: bool) -> None:
@@ -130,7 +130,7 @@ def _print_kept(found: "Status", now: float, show_all: bool) -> None:
     items = [kept.item for kept in found.kept]
     parked = [(entry.item("done"), entry) for entry in reversed(found.entries) if entry.is_parked]
     table = Table([*items, *(item for item, _ in parked)], rest_by=None if show_all else "them with --all")
-    notes = {kept.item: f"; kept for {span(now - kept.since)}" for kept in found.kept}
+    notes = {kept.item: f"; kept for {format_duration(now - kept.since)}" for kept in found.kept}
     table.by_reason("Needs you", [item for item in items if needs_person(item)], notes)
     table.by_reason("Kept", [item for item in items if not needs_person(item)], notes)
     by_target = {item.target: item for item in items}
@@ -141,9 +141,11 @@ def _print_kept(found: "Status", now: float, show_all: bool) -> None:
     if parked:
         say()
         say("Parked: `cleanupd undo TARGET` brings one back", bold=True)
-        table.rows([(item, f"{ago(entry.time, now)}, {size(entry.bytes)}") for item, entry in parked], "done")
+        table.rows([(item, f"{ago(entry.time, now)}, {format_size(entry.bytes)}") for item, entry in parked], "done")
 
 
 def _when(upcoming: "Upcoming", now: float) -> str:
     deed = upcoming.deed
-    return f"{deed} in {span(upcoming.time - now)}" if upcoming.time > now + 1 else f"{deed} at the next sweep"
+    return (
+        f"{deed} in {format_duration(upcoming.time - now)}" if upcoming.time > now + 1 else f"{deed} at the next sweep"
+    )

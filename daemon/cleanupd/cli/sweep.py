@@ -66,9 +66,9 @@ def _run_daemon(repos: tuple[str, ...]) -> None:
     from cleanupd.logs import configure_logging
     from cleanupd.observe.repos import RepoFinder
     from cleanupd.service.daemon import Daemon
-    from cleanupd.service.environment import load_environment
+    from cleanupd.service.environment import load_env_file
 
-    load_environment()
+    load_env_file()
     RepoFinder(context.config()).add_named(repos)
     configure_logging(context.verbose())
     if sys.stderr.isatty():

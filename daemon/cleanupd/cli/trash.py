@@ -6,7 +6,7 @@ import click
 from cleanupd.cli import context
 from cleanupd.cli.completion import trashed_targets
 from cleanupd.cli.output import file_output, print_json, say
-from cleanupd.text import ago, count, printable, size, some
+from cleanupd.text import ago, count, format_list, format_size, printable
 
 if TYPE_CHECKING:
     from cleanupd.model.entry import Entry
@@ -105,7 +105,11 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
         if not sys.stdin.isatty():
             raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
         unfinished = [entry.target for entry in doomed if entry.may_hold_unfinished_work]
-        work = f", and the uncommitted work and unmerged commits of {printable(some(unfinished))}" if unfinished else ""
+        work = (
+            f", and the uncommitted work and unmerged commits of {printable(format_list(unfinished))}"
+            if unfinished
+            else ""
+        )
         click.confirm(
             f"Delete {_measure(doomed)} for good, with any ignored files in them{work}?", abort=True, err=True
         )
@@ -140,13 +144,13 @@ def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
 
 
 def _measure(entries: list["Entry"]) -> str:
-    return f"{count(len(entries), 'entry', 'entries')} ({size(sum(entry.bytes for entry in entries))})"
+    return f"{count(len(entries), 'entry', 'entries')} ({format_size(sum(entry.bytes for entry in entries))})"
 
 
 def _describe(entry: "Entry", now: float) -> str:
     kind = f"parked {entry.kind}" if entry.is_parked else entry.kind
-    text = f"action {entry.action}: {kind}, {_state(entry)}, {size(entry.bytes)}, {ago(entry.time, now)}"
-    return f"{text}; set aside {some(entry.set_aside)}" if entry.set_aside else text
+    text = f"action {entry.action}: {kind}, {_state(entry)}, {format_size(entry.bytes)}, {ago(entry.time, now)}"
+    return f"{text}; set aside {format_list(entry.set_aside)}" if entry.set_aside else text
 
 
 def _state(entry: "Entry") -> str:

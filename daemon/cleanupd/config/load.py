@@ -35,7 +35,7 @@ _TYPE_NAMES = {
 def load_config(option: str | os.PathLike[str] | None = None) -> Config:
     """Returns the config from the named file or the default path. Only the default file may be missing."""
     path = locations.config_path(option)
-    if not locations.named_config(option) and not os.path.lexists(path):
+    if not locations.explicit_config_path(option) and not os.path.lexists(path):
         return Config()
     try:
         return _parse(_read(path), path.parent)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from cleanupd.errors import ErrorBoundary
-from cleanupd.git.objects import find_messages, has_commits_beyond, remote_branches_with
+from cleanupd.git.objects import find_messages, has_commits_not_in, remote_branches_with
 from cleanupd.git.run import Git
 from cleanupd.model.questions import (
     Answer,
@@ -100,9 +100,9 @@ def _ask_git(git: Git, memos: Memos, batch: Sequence[Any]) -> list[Answer]:
             branches = remote_branches_with(git, commits, trunk_tips)
             return [Found(branches[commit]) for commit in commits]
         case HasCommitsBeyond(tip=tip, known=known):
-            return [Found(has_commits_beyond(git, tip, known))]
+            return [Found(has_commits_not_in(git, tip, known))]
         case ChangesInTrunk() as question:
-            from cleanupd.git.landing import trunk_has_changes
+            from cleanupd.git.merge_detection import trunk_has_changes
 
             return [Found(trunk_has_changes(git, question))]
         case question:

@@ -68,11 +68,11 @@ class Hosts:
             return RepoName(host, "/".join(owner), name)
         return None
 
-    def pull_of_url(self, url: str) -> PullRef | None:
+    def pull_from_url(self, url: str) -> PullRef | None:
         repo, number = self._parse_web_url(url)
         return PullRef(repo, number) if repo and number else None
 
-    def repo_of_url(self, url: str) -> RepoName | None:
+    def repo_from_url(self, url: str) -> RepoName | None:
         """Returns the repo that the web address of a repo, an issue or a PR belongs to."""
         return self._parse_web_url(url)[0]
 

@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 
 from cleanupd.errors import ErrorBoundary
-from cleanupd.git.landing import find_landing
-from cleanupd.git.objects import has_commits_beyond
+from cleanupd.git.merge_detection import find_landing
+from cleanupd.git.merge_prefilter import PrefilterResult, prefilter_tips
+from cleanupd.git.objects import has_commits_not_in
 from cleanupd.git.run import Git, GitError
-from cleanupd.git.sieve import Sifted, sift
 from cleanupd.model.questions import Landing, Unanswered
 from cleanupd.model.state import Memos
 from cleanupd.system.parallel import map_parallel
@@ -86,15 +86,15 @@ class Landings:
         if up_to and not self._is_ancestor(up_to, trunk):  # the trunk was rewritten, and may have lost a branch
             up_to = None
             earlier = dict.fromkeys(earlier)
-        sifted: Sifted | None = None
+        sifted: PrefilterResult | None = None
         with suppress(GitError):  # each branch is then searched alone, which shows the one that cannot be read
             new_names = {tip: (search.new_names or ()) if search else () for tip, search in earlier.items()}
-            sifted = sift(self.git, trunk, up_to, new_names)
+            sifted = prefilter_tips(self.git, trunk, up_to, new_names)
 
         def search_for(tip: str) -> _Search | Unanswered:
             before = earlier[tip]
             landing = before.landing if before else None
-            if sifted is None or tip in sifted.suspects:
+            if sifted is None or tip in sifted.maybe_merged:
                 with ErrorBoundary() as boundary:
                     landing = find_landing(self.git, self.git_dir, tip, name, trunk)
                 if boundary.error:
@@ -105,7 +105,7 @@ class Landings:
 
     def _is_ancestor(self, commit: str, trunk: str) -> bool:
         try:
-            return not has_commits_beyond(self.git, commit, [trunk])
+            return not has_commits_not_in(self.git, commit, [trunk])
         except GitError:  # a gc has dropped the commit
             return False
 

@@ -30,7 +30,7 @@ def staged_blobs(git: Git, *folders: str) -> dict[str, str]:
     return {path: meta.split()[3] for meta, path in zip(fields[::2], fields[1::2], strict=True)}
 
 
-def would_be_stored_as(git: Git, path: str) -> str:
+def blob_id_of_file(git: Git, path: str) -> str:
     """Returns the id of the blob that `git add` would make of a file, or "" if the file cannot be read."""
     return git("hash-object", "--", path, ok=(0, 128)).strip()
 

@@ -19,11 +19,11 @@ def read_config(git: Git) -> Settings:
     return _parse(setting for scope, setting in zip(fields[::2], fields[1::2], strict=True) if scope != "command")
 
 
-def read_local(git: Git, git_dir: Path) -> Settings:
+def read_local_config(git: Git, git_dir: Path) -> Settings:
     return _read(git.at(git_dir), "--local")
 
 
-def read_file(git: Git, file: Path) -> Settings:
+def read_config_file(git: Git, file: Path) -> Settings:
     return _read(git, "--file", str(file))
 
 
@@ -48,13 +48,13 @@ def remove_branch_sections(git: Git, git_dir: Path, branches: Collection[str]) -
 
     def edit(draft: Path) -> None:
         original = draft.read_bytes()
-        before = read_file(git, draft)
+        before = read_config_file(git, draft)
         wanted = {key: values for key, values in before.items() if branch_of_key(key) not in branches}
         headers = {os.fsencode(f'[branch "{name}"]') for name in branches}
         sections = re.split(rb"(?m)^(?=[ \t]*\[)", original)
         draft.write_bytes(b"".join(text for text in sections if text.partition(b"\n")[0] not in headers))
         with suppress(GitError):
-            if read_file(git, draft) == wanted:
+            if read_config_file(git, draft) == wanted:
                 return
         draft.write_bytes(original)
         for name in branches:

@@ -22,7 +22,7 @@ class CheckoutStatus:
     index: str  # a hash of the index entries
 
 
-def read_files(git: Git, git_dir: Path, tree: Path, *below: str) -> CheckoutStatus:
+def read_checkout_status(git: Git, git_dir: Path, tree: Path, *below: str) -> CheckoutStatus:
     """Returns the tracked, changed and untracked files of a checkout, or only those under the paths in `below`."""
     git = git.at(git_dir, tree)
     tracked = []
@@ -71,7 +71,7 @@ def check_out(git: Git, git_dir: Path, admin: Path, tree: Path, paths: Iterable[
     git.at(admin, tree)("checkout-index", f"--prefix={into}/", "-z", "--stdin", stdin=fields_of(paths), env=env)
 
 
-def is_blob(path: str | Path, blob: str, size: int) -> bool:
+def file_matches_blob(path: str | Path, blob: str, size: int) -> bool:
     """Tells whether a file has exactly the raw bytes of a blob. `size` is the size of the file."""
     digest = _blob_digest(size, blob)
     left = size
@@ -108,4 +108,4 @@ def _has_hidden_change(git: Git, path: Path, blob: str, may_be_absent: bool) -> 
     if not stat.S_ISREG(info.st_mode):
         return True
     # Most files match byte for byte. For the others, git must apply its filters and line-ending conversion.
-    return not is_blob(path, blob, info.st_size) and git("hash-object", "--", str(path)).strip() != blob
+    return not file_matches_blob(path, blob, info.st_size) and git("hash-object", "--", str(path)).strip() != blob

@@ -44,7 +44,7 @@ def add_rules(git_dir: Path, rules: Collection[str]) -> None:
         _write_lines(git_dir, [*lines, *new])
 
 
-def add_lasting_rule(git_dir: Path, rule: str) -> None:
+def add_permanent_rule(git_dir: Path, rule: str) -> None:
     """Adds a rule at the top of the file, apart from the rules for archived lineage."""
     if rule not in (lines := _read_lines(git_dir)):
         _write_lines(git_dir, [rule, *lines])
@@ -70,4 +70,4 @@ def _read_lines(git_dir: Path) -> list[str]:
 def _write_lines(git_dir: Path, lines: list[str]) -> None:
     file = _exclude_file(git_dir)
     durable.make_directory(file.parent)
-    durable.write_whole(file, os.fsencode("".join(f"{line}\n" for line in lines)), file.with_name(_DRAFT))
+    durable.write_atomically(file, os.fsencode("".join(f"{line}\n" for line in lines)), file.with_name(_DRAFT))

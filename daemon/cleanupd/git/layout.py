@@ -37,7 +37,7 @@ class Checkout:
     @property
     def git_dir(self) -> Path:
         """Returns the repo's common git directory."""
-        return Path(real_path(self.admin / (read_small(self.admin / "commondir") or ".").rstrip("\n")))
+        return Path(real_path(self.admin / (read_small_file(self.admin / "commondir") or ".").rstrip("\n")))
 
     def name_of(self, path: Path) -> str:
         """Returns a path relative to the top of the checkout, as git names it."""
@@ -60,7 +60,7 @@ def find_checkout(path: Path) -> Checkout | None:
 
 def own_git_dir(top: Path) -> Path | None:
     """Returns the git directory of the checkout or bare repo at `top`. Unlike git, this never looks in a parent."""
-    for candidate in (pointer_target(read_small(top / ".git"), top), top / ".git", top):
+    for candidate in (pointer_target(read_small_file(top / ".git"), top), top / ".git", top):
         if candidate and (is_git_dir(candidate) or (os.path.isfile(candidate / "commondir") and candidate != top)):
             return Path(real_path(candidate))
     return None
@@ -109,7 +109,7 @@ def _configured_ref_path(config: Path, version: object) -> str:
     return value.rstrip("\n").partition("://")[2]
 
 
-def read_small(path: str | Path) -> str | None:
+def read_small_file(path: str | Path) -> str | None:
     """Returns the text of a short file such as `.git`, cut off at 8 KiB. Returns None if it cannot be read."""
     if not os.path.isfile(path):
         return None

@@ -20,7 +20,7 @@ def find_store(git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> Path | N
     return store if os.path.isdir(store) else None
 
 
-def stored_as(store: Path, oid: str) -> Path:
+def object_path(store: Path, oid: str) -> Path:
     return store / oid[:2] / oid[2:4] / oid
 
 
@@ -29,7 +29,7 @@ def oid_of(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def pointed_to(git: Git, git_dir: Path, listing: str) -> set[str]:
+def referenced_oids(git: Git, git_dir: Path, listing: str) -> set[str]:
     """Returns the LFS object ids that pointer blobs name. `listing` is the output of `git rev-list --objects`."""
     git = git.at(git_dir)
     form = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(rest)"
@@ -38,20 +38,20 @@ def pointed_to(git: Git, git_dir: Path, listing: str) -> set[str]:
     return {oid.decode() for oid in _OID_LINE.findall(git.raw("cat-file", "--batch", stdin=small))}
 
 
-def keep(store: Path, oids: Iterable[str], folder: Path) -> None:
+def link_from_store(store: Path, oids: Iterable[str], folder: Path) -> None:
     """Hard-links LFS objects into `folder`. Skips any that are missing, or that are on another filesystem."""
-    if wanted := [oid for oid in oids if os.path.isfile(stored_as(store, oid))]:
+    if wanted := [oid for oid in oids if os.path.isfile(object_path(store, oid))]:
         durable.make_directory(folder)
-        durable.link_all((stored_as(store, oid), folder / oid) for oid in wanted)
+        durable.link_all((object_path(store, oid), folder / oid) for oid in wanted)
 
 
-def give_back(folder: Path, git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> None:
+def link_into_store(folder: Path, git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> None:
     """Hard-links the objects in `folder` back into the LFS store, where a restored commit may need them."""
     store = _store_path(git_dir, config)
-    missing = [oid for oid in os.listdir(folder) if not os.path.lexists(stored_as(store, oid))]
+    missing = [oid for oid in os.listdir(folder) if not os.path.lexists(object_path(store, oid))]
     for oid in missing:
-        durable.make_directory(stored_as(store, oid).parent)
-    durable.link_all((folder / oid, stored_as(store, oid)) for oid in missing)
+        durable.make_directory(object_path(store, oid).parent)
+    durable.link_all((folder / oid, object_path(store, oid)) for oid in missing)
 
 
 def _store_path(git_dir: Path, config: Mapping[str, tuple[str, ...]]) -> Path:

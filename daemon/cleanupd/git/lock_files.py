@@ -19,7 +19,7 @@ from cleanupd.system.processes import is_from_an_earlier_boot, may_be_held
 _RELEASE_SECONDS = 1.0  # a program that only updates a ref is done long before
 
 
-def locks_for(git_dir: Path, refs: Iterable[str]) -> list[Path]:
+def ref_locks(git_dir: Path, refs: Iterable[str]) -> list[Path]:
     """Returns the lock files that git takes to change these refs and the repo's config."""
     names = [*(f"{ref}.lock" for ref in refs), "packed-refs.lock", "reftable/tables.list.lock"]
     ref_dir = ref_directory(git_dir)
@@ -32,7 +32,7 @@ def checkout_locks(admin: Path) -> list[Path]:
     return [ref_dir / "HEAD.lock", admin / "index.lock", ref_dir / "reftable/tables.list.lock"]
 
 
-def refuse_locks(locks: Sequence[Path]) -> None:
+def require_unlocked(locks: Sequence[Path]) -> None:
     """Waits briefly for these lock files to go, and raises if any stays."""
     deadline = time.monotonic() + _RELEASE_SECONDS
     while present := [lock for lock in locks if os.path.lexists(lock)]:
@@ -41,7 +41,7 @@ def refuse_locks(locks: Sequence[Path]) -> None:
         time.sleep(0.05)
 
 
-def clear_abandoned(git_dir: Path, locks: Iterable[Path], cut_off_by: float = math.inf) -> None:
+def delete_stale_locks(git_dir: Path, locks: Iterable[Path], cut_off_by: float = math.inf) -> None:
     """Deletes the lock files that an interrupted action of ours left. A lock that a process may hold stays.
 
     A lock that was made in this boot and after the time `cut_off_by` is not ours, and stays too.

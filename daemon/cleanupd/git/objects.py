@@ -26,13 +26,13 @@ def is_partial(git_dir: Path) -> bool:
     return any(git_dir.glob("objects/pack/*.promisor"))
 
 
-def borrows_objects(git_dir: Path) -> bool:
+def has_alternates(git_dir: Path) -> bool:
     """Tells whether the repo uses an alternate, whose garbage collection knows nothing of this repo's refs."""
     alternates = git_dir / "objects/info/alternates"
     return os.path.isfile(alternates) and bool(alternates.read_bytes().strip())
 
 
-def remembers_conflicts(admin: Path) -> bool:
+def has_resolve_undo(admin: Path) -> bool:
     """Tells whether an index has resolve-undo records, which name blobs that may be in no commit."""
     return os.path.isfile(admin / "index") and b"REUC" in (admin / "index").read_bytes()
 
@@ -90,13 +90,13 @@ def commits_not_in(git: Git, tips: Iterable[str], known: Iterable[str], limit: i
     return _parse_parents(git("rev-list", *options, "--", stdin=_revision_range(tips, known)))
 
 
-def count_beyond(git: Git, tips: Collection[str], known: Iterable[str]) -> dict[str, int]:
+def count_commits_not_in(git: Git, tips: Collection[str], known: Iterable[str]) -> dict[str, int]:
     """Returns, for each tip, the number of its commits that `known` do not reach."""
     parents = commits_not_in(git, tips, known)
     return {tip: len(ancestors_among(tip, parents) & parents.keys()) for tip in tips}
 
 
-def has_commits_beyond(git: Git, tip: str, known: Iterable[str]) -> bool:
+def has_commits_not_in(git: Git, tip: str, known: Iterable[str]) -> bool:
     """Tells whether `tip` reaches a commit that `known` do not."""
     # A known commit may be gone if only an expired reflog entry led to it. A missing tip must fail, so it comes first.
     return bool(git("rev-list", "-1", tip, "--ignore-missing", "--stdin", "--", stdin=_revision_range((), known)))
@@ -183,7 +183,7 @@ def _parse_parents(listing: str) -> dict[str, list[str]]:
     return {commit: parents for commit, *parents in map(str.split, listing.splitlines())}
 
 
-def objects_beyond(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterable[str]) -> str:
+def objects_not_in(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterable[str]) -> str:
     """Lists the objects that `wanted` need and the commits in `safe` do not have, as `rev-list --objects` does."""
     return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=_revision_range(wanted, safe))
 
@@ -193,7 +193,7 @@ def objects_of_index(git: Git, admin: Path, head: str) -> str:
     return git.at(admin)(*_LIST_OBJECTS, "--single-worktree", "--indexed-objects", f"^{head}^{{tree}}", "--")
 
 
-def pack_aside(git: Git, git_dir: Path, object_dir: Path, listing: str) -> None:
+def export_pack(git: Git, git_dir: Path, object_dir: Path, listing: str) -> None:
     """Packs the listed objects into `object_dir`, an object directory in a trash entry.
 
     The directory names the repo's objects as an alternate by a relative path, which still works if the repo moves.
@@ -202,19 +202,19 @@ def pack_aside(git: Git, git_dir: Path, object_dir: Path, listing: str) -> None:
         return
     for folder in ("info", "pack"):
         durable.make_directory(object_dir / folder)
-    durable.write_whole(object_dir / "info/alternates", b"../../../objects\n", object_dir / "info/scratch")
+    durable.write_atomically(object_dir / "info/alternates", b"../../../objects\n", object_dir / "info/scratch")
     # A gc forgets where a shallow history ends once no ref leads there.
     if boundaries := _read_ids(git_dir / "shallow").intersection(
         line.partition(" ")[0] for line in listing.split("\n")
     ):
-        durable.write_whole(
+        durable.write_atomically(
             object_dir / "info/shallow", lines_of(sorted(boundaries)).encode(), object_dir / "info/scratch"
         )
     git.at(git_dir)("pack-objects", "-q", str(object_dir / "pack/pack"), stdin=listing, env=_object_dir_env(object_dir))
     durable.flush([object_dir / "pack"])
 
 
-def take_in(git: Git, git_dir: Path, object_dir: Path) -> None:
+def import_packs(git: Git, git_dir: Path, object_dir: Path) -> None:
     """Copies the packs in `object_dir` into the repo, and restores the shallow boundaries that they need."""
     for pack in object_dir.glob("pack/pack-*.pack"):
         with open(pack, "rb") as source:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from cleanupd.git.layout import read_small, ref_directory, uses_reftable
+from cleanupd.git.layout import read_small_file, ref_directory, uses_reftable
 from cleanupd.git.run import Git, GitError, lines_of
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.system import durable
@@ -131,7 +131,7 @@ def read_reflog(git: Git, git_dir: Path, ref: str) -> tuple[ReflogEntry, ...]:
     return tuple(ReflogEntry(m[1], m[2], m[3], int(m[4]), m[5], m[6] or "") for m in matches)
 
 
-def mend_reflog(git: Git, git_dir: Path, ref: str) -> None:
+def drop_broken_reflog_entries(git: Git, git_dir: Path, ref: str) -> None:
     """Drops the reflog entries whose commits are missing or incomplete."""
     options = ("--stale-fix", "--expire=never", "--expire-unreachable=never")
     git.at(git_dir)("reflog", "expire", *options, ref, ok=(0, 255))  # 255 means that the ref has no reflog
@@ -161,7 +161,7 @@ def format_reflog(entries: Sequence[ReflogEntry]) -> str:
     )
 
 
-def private_objects(git: Git, admin: Path) -> set[str]:
+def worktree_ref_targets(git: Git, admin: Path) -> set[str]:
     """Returns the ids that a worktree's own refs, such as ORIG_HEAD and `refs/bisect`, point to or once pointed to."""
     if uses_reftable(admin):
         tips, _ = read_refs(git.at(admin), "refs/worktree", "refs/bisect", "refs/rewritten")
@@ -170,7 +170,7 @@ def private_objects(git: Git, admin: Path) -> set[str]:
     else:
         ref_dir = ref_directory(admin)
         files = [Path(parent, name) for parent, _, names in os.walk(ref_dir / "refs") for name in names]
-        texts = [read_small(file) or "" for file in (*files, ref_dir / "ORIG_HEAD")]
+        texts = [read_small_file(file) or "" for file in (*files, ref_dir / "ORIG_HEAD")]
         refs = [str(file.relative_to(ref_dir)) for file in files]
     texts += [entry.new for ref in refs for entry in read_reflog(git, admin, ref)]
     return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
@@ -182,7 +182,7 @@ def fetched_objects(git_dir: Path) -> list[str]:
     packed = os.fsdecode(file.read_bytes()) if os.path.isfile(file) else ""
     # A clone packs no local branch. If branches are packed, a gc has run, and packed the user's own tags too.
     tags = [] if " refs/heads/" in packed else _PACKED_TAG.findall(packed)
-    return [*tags, *_FETCHED.findall(read_small(git_dir / "FETCH_HEAD") or "")]
+    return [*tags, *_FETCHED.findall(read_small_file(git_dir / "FETCH_HEAD") or "")]
 
 
 def _may_exist(git_dir: Path, prefix: str) -> bool:

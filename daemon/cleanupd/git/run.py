@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from cleanupd.errors import CleanupdError, StepError
-from cleanupd.system.signals import Deadline, end_group
+from cleanupd.system.signals import Deadline, terminate_process_group
 
 OLDEST_VERSION = (2, 39)
 
@@ -149,7 +149,7 @@ class Git:
             raise GitError(f"git {name} did not finish within {round(timeout, 1):g} s") from None
         finally:
             if process.returncode is None:
-                end_group(process)
+                terminate_process_group(process)
         if process.returncode not in ok:
             lines = os.fsdecode(b"".join(stderr_chunks)).splitlines() or [f"exit status {process.returncode}"]
             cause = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[-1])

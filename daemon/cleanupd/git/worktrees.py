@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from cleanupd.git.layout import own_git_dir, read_small, ref_directory, uses_reftable
+from cleanupd.git.layout import own_git_dir, read_small_file, ref_directory, uses_reftable
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.repo import Worktree
-from cleanupd.paths import FoldedSet, real_path
+from cleanupd.paths import CaseInsensitiveSet, real_path
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_wholly
+from cleanupd.system.disk import delete_or_raise
 
 T = TypeVar("T")
 
@@ -99,7 +99,7 @@ def admin_of(git_dir: Path, worktree: Path) -> Path | None:
 
 
 def points_back_to(git_dir: Path, admin: Path, worktree: Path) -> bool:
-    return _parse_back_pointer(read_small(admin / "gitdir") or "", git_dir, admin.name) == str(worktree)
+    return _parse_back_pointer(read_small_file(admin / "gitdir") or "", git_dir, admin.name) == str(worktree)
 
 
 def _worktree_paths(git_dir: Path) -> Iterator[tuple[str, str]]:
@@ -140,7 +140,7 @@ def _read_fast(path: str) -> str:
         return ""
 
 
-def branches_in_use(git_dir: Path, checkouts: Iterable[Worktree]) -> FoldedSet:
+def branches_in_use(git_dir: Path, checkouts: Iterable[Worktree]) -> CaseInsensitiveSet:
     """Returns the branches that are checked out, or that a paused rebase or bisect will return to.
 
     On a Mac, `git switch Fix` checks out `fix`, and HEAD keeps the spelling that was typed.
@@ -148,16 +148,16 @@ def branches_in_use(git_dir: Path, checkouts: Iterable[Worktree]) -> FoldedSet:
     used = _paused_branches(git_dir)
     for checkout in checkouts:
         used |= {checkout.branch} if checkout.branch else _paused_branches(checkout.admin)
-    return FoldedSet(used)
+    return CaseInsensitiveSet(used)
 
 
-def branches_in_use_now(git: Git, git_dir: Path) -> FoldedSet:
+def branches_in_use_now(git: Git, git_dir: Path) -> CaseInsensitiveSet:
     primary, linked = list_worktrees(git, git_dir)
     return branches_in_use(git_dir, [primary, *linked] if primary else linked)
 
 
 def _paused_branches(admin: Path) -> set[str]:
-    lines = (line for name in _PAUSED_BRANCH_FILES for line in (read_small(admin / name) or "").splitlines())
+    lines = (line for name in _PAUSED_BRANCH_FILES for line in (read_small_file(admin / name) or "").splitlines())
     return {line.removeprefix("refs/heads/") for line in lines}
 
 
@@ -194,7 +194,7 @@ class WorktreeIndex:
             if names is None:
                 return branch in branches_in_use_now(git, git_dir)
             named |= names
-        may_be_in_use = branch in FoldedSet(named) or (not is_new and _has_symbolic_ref(git_dir, named))
+        may_be_in_use = branch in CaseInsensitiveSet(named) or (not is_new and _has_symbolic_ref(git_dir, named))
         return may_be_in_use and branch in branches_in_use_now(git, git_dir)
 
 
@@ -233,12 +233,12 @@ def move_admin_out(admin: Path, destination: Path, scratch: Path) -> None:
     ref_dir = ref_directory(admin)
     drop_ref_copies(admin, scratch)
     if ref_dir != admin:
-        delete_wholly(scratch)
+        delete_or_raise(scratch)
         _copy_refs(ref_dir, scratch)
         durable.move(scratch, admin / f"{_REF_COPY_PREFIX}{_ref_format(ref_dir)}")
     durable.move(admin, destination)
     if ref_dir != admin:
-        delete_wholly(ref_dir)  # or the next worktree of that name would inherit these refs
+        delete_or_raise(ref_dir)  # or the next worktree of that name would inherit these refs
 
 
 def move_admin_back(git: Git, source: Path, admin: Path, sample_id: str, scratch: Path) -> None:
@@ -250,7 +250,7 @@ def move_admin_back(git: Git, source: Path, admin: Path, sample_id: str, scratch
     if _ref_format(refs) != wanted:
         _convert_refs(git, refs, wanted, git_dir, sample_id, scratch)
         durable.move(scratch / "converted", copy)
-        delete_wholly(scratch)
+        delete_or_raise(scratch)
         refs = copy
     ref_dir = source if ref_directory(admin) == admin else ref_directory(admin)
     if refs != ref_dir:
@@ -261,9 +261,9 @@ def move_admin_back(git: Git, source: Path, admin: Path, sample_id: str, scratch
 def drop_ref_copies(admin: Path, scratch: Path) -> None:
     """Deletes the copies of refs in an admin directory. Each is renamed first, so that no partial copy stays."""
     for copy in _ref_copies_in(admin):
-        delete_wholly(scratch)
+        delete_or_raise(scratch)
         durable.move(copy, scratch)
-        delete_wholly(scratch)
+        delete_or_raise(scratch)
 
 
 def _ref_copies_in(admin: Path) -> list[Path]:
@@ -278,7 +278,7 @@ def _copy_refs(source: Path, destination: Path) -> None:
     """Replaces the refs in one directory by those of another."""
     durable.make_directory(destination)
     for name in filter(_REF_FILES.fullmatch, os.listdir(destination)):
-        delete_wholly(destination / name)
+        delete_or_raise(destination / name)
     for name in filter(_REF_FILES.fullmatch, os.listdir(source)):
         if os.path.isdir(source / name):
             shutil.copytree(source / name, destination / name)
@@ -289,7 +289,7 @@ def _copy_refs(source: Path, destination: Path) -> None:
 
 def _convert_refs(git: Git, refs: Path, wanted: str, git_dir: Path, sample_id: str, scratch: Path) -> None:
     """Writes the refs in the wanted format to `scratch/converted`."""
-    delete_wholly(scratch)
+    delete_or_raise(scratch)
     repo = scratch / "repo"
     algorithm = "sha1" if len(sample_id) == 40 else "sha256"
     git("init", "--bare", "--template=", f"--ref-format={_ref_format(refs)}", f"--object-format={algorithm}", str(repo))

@@ -21,7 +21,7 @@ from cleanupd.model.agent_tools import KEEP_FILE, tool_of
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Worktree
 from cleanupd.paths import fold, follow_symlinks, real_path
-from cleanupd.system.disk import is_gone, parents_of, read_start
+from cleanupd.system.disk import is_gone, parents_of, read_first_bytes
 
 T = TypeVar("T")
 
@@ -185,7 +185,7 @@ def _read_threads(home: Path) -> list[_CodexThread]:
         return []
     file = databases[-1]
     # Even a reader creates or changes the side files of a database in WAL mode, unless it is opened in these ways.
-    is_closed_wal = read_start(file, 19)[18:] == b"\2" and not os.path.exists(f"{file}-wal")
+    is_closed_wal = read_first_bytes(file, 19)[18:] == b"\2" and not os.path.exists(f"{file}-wal")
     address = f"{file.as_uri()}?{'immutable=1' if is_closed_wal else 'mode=ro&readonly_shm=1'}"
     with closing(sqlite3.connect(address, _SECONDS_FOR_A_LOCK, uri=True)) as database:
         rows = database.execute("SELECT id, cwd, updated_at, archived FROM threads").fetchall()
@@ -193,4 +193,4 @@ def _read_threads(home: Path) -> list[_CodexThread]:
 
 
 def _read_json(file: Path, shape: type[T]) -> T:
-    return msgspec.convert(json.loads(read_start(file, _LARGEST_RECORD)), shape)
+    return msgspec.convert(json.loads(read_first_bytes(file, _LARGEST_RECORD)), shape)

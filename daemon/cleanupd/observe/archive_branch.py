@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.files import read_files
+from cleanupd.git.files import read_checkout_status
 from cleanupd.git.layout import Checkout
 from cleanupd.git.objects import deleted_between, list_tree, merge_base, read_parents
 from cleanupd.git.refs import head_commit, read_refs
@@ -132,6 +132,6 @@ def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
         in_base=in_base,
         in_head=folders_at(head),
         in_common=folders_at(head and merge_base(in_checkout, head, base)),
-        changed=parents_of(read_files(git, checkout.admin, checkout.top, stages[0]).changed),
+        changed=parents_of(read_checkout_status(git, checkout.admin, checkout.top, stages[0]).changed),
         reverted=unchanged & parents_of(deleted),
     )

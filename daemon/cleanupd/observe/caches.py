@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from cleanupd.config.schema import TrashSettings
-from cleanupd.git.layout import read_small
+from cleanupd.git.layout import read_small_file
 from cleanupd.model.build_tools import (
     CACHE_TAG,
     CACHE_TAG_SIGNATURE,
@@ -26,8 +26,8 @@ from cleanupd.model.facts import Caches, TreeScan
 from cleanupd.model.repo import Repo
 from cleanupd.observe.contents import FileListing, is_dispensable
 from cleanupd.observe.python_packages import RECORD_FILES, read_records
-from cleanupd.paths import FoldedSet, fold, real_path
-from cleanupd.system.disk import all_but, is_real_directory, parents_of, walk
+from cleanupd.paths import CaseInsensitiveSet, fold, real_path
+from cleanupd.system.disk import is_real_directory, parents_of, paths_except, walk
 from cleanupd.text import glob_matcher
 
 MOST_FOUND = 1000
@@ -45,7 +45,7 @@ def find_caches(
         **dict.fromkeys(mounts, "is a mount"),
     }
     holders = {fold(it): f"{path} {what}" for path, what in foreign.items() for it in (path, *parents_of([path]))}
-    skip = FoldedSet((*listing.pointers, *foreign))
+    skip = CaseInsensitiveSet((*listing.pointers, *foreign))
     paths, in_parts, spared = [], [], []
     for path, found in walk(tree, skip, skip_unreadable=True):
         if path in listing.tracked and not found.is_dir(follow_symlinks=False):
@@ -94,7 +94,7 @@ def parts_made_by_tool(path: str, place: Path) -> list[str]:
     kept = list(_find_kept(place, layout)) if layout else []
     if layout and layout.packages == "python" and (kept or _hides_sources(place)):
         kept = _find_kept_in_shared_environment(place, layout)
-    return [f"{path}/{part}" for part in all_but(place, kept)] if kept else [path]
+    return [f"{path}/{part}" for part in paths_except(place, kept)] if kept else [path]
 
 
 def layout_of(name: str, place: Path) -> CacheLayout | None:
@@ -111,7 +111,7 @@ def layout_of(name: str, place: Path) -> CacheLayout | None:
 def read_tag(directory: str | Path) -> str:
     """Returns the text of a directory's CACHEDIR.TAG, or nothing unless that is a valid one."""
     file = f"{directory}/{CACHE_TAG}"
-    text = read_small(file) or ""
+    text = read_small_file(file) or ""
     return text if text.startswith(CACHE_TAG_SIGNATURE) and not os.path.islink(file) else ""
 
 
@@ -157,8 +157,8 @@ def _hides_sources(environment: Path) -> bool:
     config = environment / "pyvenv.cfg"
     made_at = os.lstat(config).st_mtime if os.path.lexists(config) else 0
     stats = {path: os.lstat(environment / path) for path in _files_beside_packages(environment)}
-    suspects = [path for path, about in stats.items() if about.st_mtime < made_at or about.st_size > LARGEST_EDIT]
-    return bool(suspects) and not _installed_files(environment).issuperset(suspects)
+    maybe_merged = [path for path, about in stats.items() if about.st_mtime < made_at or about.st_size > LARGEST_EDIT]
+    return bool(maybe_merged) and not _installed_files(environment).issuperset(maybe_merged)
 
 
 def _find_kept_in_shared_environment(environment: Path, layout: CacheLayout) -> list[str]:

@@ -10,15 +10,15 @@ from functools import cached_property
 from pathlib import Path
 
 from cleanupd.config.schema import RepoSettings
-from cleanupd.git.files import read_files, staged_changes
-from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small
+from cleanupd.git.files import read_checkout_status, staged_changes
+from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small_file
 from cleanupd.git.objects import has_unpushed_commits
 from cleanupd.git.refs import fetched_objects, head_commit
 from cleanupd.git.run import Git
 from cleanupd.model import agent_tools
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
-from cleanupd.paths import FoldedSet, real_path
+from cleanupd.paths import CaseInsensitiveSet, real_path
 from cleanupd.system.disk import is_real_directory, parents_of, walk
 from cleanupd.system.usage import written_at
 
@@ -43,15 +43,15 @@ class FileListing:
         return [".git", *(f"{module.path}/.git" for module in self.submodules)]
 
     @cached_property
-    def tracked_places(self) -> FoldedSet:
+    def tracked_places(self) -> CaseInsensitiveSet:
         """Each file that the index or HEAD has, and each directory above one. Ask only once the listing is whole."""
         files = (*self.tracked, *self.changed)
-        return FoldedSet((*files, *parents_of(files)))
+        return CaseInsensitiveSet((*files, *parents_of(files)))
 
     @cached_property
-    def untracked_places(self) -> FoldedSet:
+    def untracked_places(self) -> CaseInsensitiveSet:
         """The same for the files that git neither tracks nor ignores."""
-        return FoldedSet((*self.untracked, *parents_of(self.untracked)))
+        return CaseInsensitiveSet((*self.untracked, *parents_of(self.untracked)))
 
 
 def read_contents(
@@ -106,7 +106,7 @@ def read_remains(git: Git, worktree: Worktree) -> Contents:
 
 
 def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule, listing: FileListing) -> None:
-    files = read_files(git, checkout.git_dir, tree / checkout.path)
+    files = read_checkout_status(git, checkout.git_dir, tree / checkout.path)
     prefix = checkout.path and f"{checkout.path}/"
     listing.tracked.update(prefix + path for path in files.tracked)
     listing.indexes.append(files.index)
@@ -117,7 +117,7 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
         if not (is_real_directory(tree / path) and os.listdir(tree / path)):
             continue
         # A relative pointer leads nowhere from the trash, so it is read as from the worktree's own place.
-        pointed = pointer_target(read_small(tree / path / ".git"), worktree.path / path)
+        pointed = pointer_target(read_small_file(tree / path / ".git"), worktree.path / path)
         git_dir = _as_moved(pointed, worktree, tree) if pointed else tree / path / ".git"
         if not (is_git_dir(git_dir) and (worktree.admin in git_dir.parents or tree in git_dir.parents)):
             listing.faults.append(f"it has files in {path}, a submodule that is not initialised")

@@ -16,7 +16,7 @@ from cleanupd.model.build_tools import ENVIRONMENT_MARKS
 from cleanupd.model.facts import Dependent
 from cleanupd.model.repo import Repo
 from cleanupd.paths import PathIndex, real_path
-from cleanupd.system.disk import read_start
+from cleanupd.system.disk import read_first_bytes
 
 _DEPTH = 3  # as in `apps/web/node_modules`
 _MOST_HOPS = 40  # as in the kernel
@@ -127,7 +127,7 @@ def _sources_named_in(file: Path) -> list[str]:
 
 
 def _read(file: Path) -> str:
-    return os.fsdecode(read_start(file, _LONGEST_FILE)).replace("\0", "")
+    return os.fsdecode(read_first_bytes(file, _LONGEST_FILE)).replace("\0", "")
 
 
 def _passes_through(folder: str, path: str) -> Iterator[str]:
@@ -183,7 +183,7 @@ def _from_file(file: str, kind: str, runs_in: str) -> Iterator[Reference]:
         if os.path.islink(file):
             yield Reference(file, file, kind)
         if os.path.isfile(file):
-            content = read_start(file, _LONGEST_FILE)
+            content = read_first_bytes(file, _LONGEST_FILE)
             text = _text_of_plist(content) if file.endswith(".plist") else os.fsdecode(content)
             yield from (Reference(file, path, kind, must_exist=False) for path in _paths_in(text, runs_in))
 

@@ -19,8 +19,8 @@ def find_hand_edits(caches: Mapping[str, Path]) -> tuple[str, ...]:
     edits = []
     for root, packages in set(_find_installs(caches)):
         files, links = _list_files(root, caches)
-        suspects = find_node_edits(files, links) if packages == "node" else find_python_edits(files)
-        times = {path: time for path, time in suspects if _can_be_set_aside(files[path])}
+        maybe_merged = find_node_edits(files, links) if packages == "node" else find_python_edits(files)
+        times = {path: time for path, time in maybe_merged if _can_be_set_aside(files[path])}
         edits += [f"{root}/{path}" for path in _without_bulk(times)]
     return tuple(sorted(edits))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cleanupd.errors import CleanupdError, describe
 from cleanupd.forges.landings import Landings
-from cleanupd.git.objects import has_commits_beyond, list_tree
+from cleanupd.git.objects import has_commits_not_in, list_tree
 from cleanupd.git.run import GitError
 from cleanupd.model.entry import Entry, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Submodule
@@ -19,7 +19,7 @@ from cleanupd.policy.chores import past_retention
 from cleanupd.policy.plan import MOST_PATHS_REPORTED, describe_ignored_work
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
-from cleanupd.text import some
+from cleanupd.text import format_list
 
 
 def with_last_checks(session: Session, facts: Facts) -> Facts:
@@ -48,7 +48,7 @@ def _check(session: Session, repo: Repo, entry: Entry) -> tuple[str | None, tupl
     except (CleanupdError, OSError) as error:
         return f"it could not be checked again ({describe(error)})", ()
     if work and entry.reason == Reason.EMPTY:
-        return f"it went as empty, but has ignored work: {some(work)}", work
+        return f"it went as empty, but has ignored work: {format_list(work)}", work
     return None, work
 
 
@@ -56,7 +56,7 @@ def _commit_in_no_trunk(session: Session, repo: Repo, proof: TrunkProof) -> str 
     git = session.git.at(repo.git_dir)
     tips = [tip for _, tip in repo.all_trunks]
     with suppress(GitError):  # a gc has dropped an old tip
-        if proof.trunk_tips and not any(has_commits_beyond(git, old, tips) for old in proof.trunk_tips):
+        if proof.trunk_tips and not any(has_commits_not_in(git, old, tips) for old in proof.trunk_tips):
             return None  # the trunks have only moved forward
     landings = Landings(git, repo.git_dir, session.memos, repo.all_trunks).of(proof.commits)
     return next((commit for commit, landing in landings.items() if not isinstance(landing, Landing)), None)

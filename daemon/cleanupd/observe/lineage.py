@@ -61,8 +61,8 @@ def _named_repo(issue_file: Path, hosts: Hosts, usual_host: str) -> RepoName | N
     fields = read_front_matter(text, ("repo", "url"))
     if not fields:
         return None
-    named = hosts.repo_of_url(fields.get("url") or fields["repo"])
+    named = hosts.repo_from_url(fields.get("url") or fields["repo"])
     if "repo" in fields:
         host = _NO_FORGE if "url" in fields else usual_host
-        named = hosts.repo_of_url(fields["repo"]) or hosts.repo(named.host if named else host, fields["repo"])
+        named = hosts.repo_from_url(fields["repo"]) or hosts.repo(named.host if named else host, fields["repo"])
     return named or RepoName(_NO_FORGE, "?", "?")

@@ -11,7 +11,7 @@ from cleanupd.git.commits import tracked_files, untracked_files
 from cleanupd.git.objects import list_tree
 from cleanupd.git.refs import head_commit
 from cleanupd.git.run import Git
-from cleanupd.locations import own_command
+from cleanupd.locations import cleanupd_command
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.repo import Move, repo_path
 from cleanupd.paths import real_path
@@ -102,7 +102,7 @@ def put_back_by_git(git: Git, moves: Sequence[Move]) -> set[str]:
 
 
 def commit_command(git_dir: Path) -> str:
-    program = own_command()
+    program = cleanupd_command()
     on_path = shutil.which("cleanupd")
     if on_path and os.path.samefile(on_path, program[0]):
         program = ["cleanupd"]

@@ -12,7 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from cleanupd.model.build_tools import NODE_INSTALL_MARKS, NODE_TOOL_FILES
-from cleanupd.system.disk import read_start
+from cleanupd.system.disk import read_first_bytes
 from cleanupd.text import glob_matcher
 
 PAUSE = 2.0  # seconds without a write, which part one run of a tool from whatever came next
@@ -76,5 +76,5 @@ def _has_install_script(files: Mapping[str, str], package: str) -> bool:
 
 def _is_shim(path: str, place: str) -> bool:
     with suppress(OSError):
-        return os.path.basename(os.path.dirname(path)) == ".bin" and read_start(place, len(_SHIM)) == _SHIM
+        return os.path.basename(os.path.dirname(path)) == ".bin" and read_first_bytes(place, len(_SHIM)) == _SHIM
     return False

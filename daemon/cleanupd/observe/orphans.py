@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleanupd.git.layout import pointer_target, read_small
+from cleanupd.git.layout import pointer_target, read_small_file
 from cleanupd.model.agent_tools import usual_places
 from cleanupd.model.repo import Repo, repo_path
 from cleanupd.paths import real_path
@@ -28,7 +28,7 @@ def find_orphans(repos: Sequence[Repo]) -> list[Orphan]:
 
 
 def as_orphan(folder: Path) -> Orphan | None:
-    admin = pointer_target(read_small(folder / ".git"), folder)
+    admin = pointer_target(read_small_file(folder / ".git"), folder)
     if admin and admin.parent.name == "worktrees" and is_gone(admin):
         return Orphan(folder, repo_path(admin.parent.parent))
     return None

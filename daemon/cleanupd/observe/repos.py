@@ -16,7 +16,7 @@ from cleanupd.git.refs import head_ref, read_refs
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.ledger.state import known_repos
-from cleanupd.locations import absolute, spellings
+from cleanupd.locations import absolute, possible_paths
 from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.repo import Repo, RepoLocation, Worktree, repo_path
 from cleanupd.paths import real_path
@@ -94,7 +94,7 @@ def repo_spellings(text: str) -> list[str]:
     """The names under which the repo at this path may be recorded, even if it has gone."""
     top = top_around(text)
     git_dir = top and common_git_dir(top)
-    return [str(repo_path(git_dir))] if git_dir else spellings(text)
+    return [str(repo_path(git_dir))] if git_dir else possible_paths(text)
 
 
 def search_root(folder: Path, depth: int = ROOT_DEPTH) -> Iterator[Path]:

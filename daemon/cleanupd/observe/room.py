@@ -11,7 +11,7 @@ from cleanupd.observe.inspection import Inspector
 from cleanupd.session import Session
 from cleanupd.system.disk import mount_point
 from cleanupd.system.usage import disk_of, has_less_free, measure
-from cleanupd.text import size
+from cleanupd.text import format_size
 from cleanupd.trash.store import read_entries
 
 _SIZE_LASTS = 86400
@@ -43,9 +43,9 @@ def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]
                 things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
     for device, (disk, place) in disks.items():
         largest = sorted(things[device], reverse=True)[:_MOST_NAMED]
-        named = ", ".join(f"{name} ({size(taken)})" for taken, name in largest)
+        named = ", ".join(f"{name} ({format_size(taken)})" for taken, name in largest)
         yield (
-            f"{mount_point(place)} has {size(disk.free)} free, under `min_free`, and no more can be trimmed now. The "
+            f"{mount_point(place)} has {format_size(disk.free)} free, under `min_free`, and no more can be trimmed now. The "
             f"largest things left are {named}. `cleanupd du` says what would free each, or what is in the way."
         )
 
@@ -55,7 +55,7 @@ def _size_of(session: Session, inspector: Inspector, tree: Worktree) -> int:
     key = size_key(tree.admin, tree.born_ns)
     known = session.memos.get(key, KnownSize)
     if known is None or not 0 <= inspector.now - known.time < _SIZE_LASTS:
-        usage = measure(tree.path, skip=inspector.not_its_own(tree.path), beside=[tree.admin])
+        usage = measure(tree.path, skip=inspector.not_its_own(tree.path), also_deleted=[tree.admin])
         known = KnownSize(inspector.now, usage.bytes, min(known.cache_bytes, usage.bytes) if known else 0)
         session.memos.put(key, known)
     return known.bytes

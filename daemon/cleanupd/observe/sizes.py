@@ -15,14 +15,14 @@ from cleanupd.observe.surplus import find_surplus, with_caches_searched
 from cleanupd.policy.chores import DueChore
 from cleanupd.policy.plan import Decision, Plan, with_ignored_work, with_set_aside
 from cleanupd.session import Session
-from cleanupd.system.usage import Forecast, disk_of, measure
+from cleanupd.system.usage import DeletionForecast, disk_of, measure
 from cleanupd.trash.store import parts_of
 
 
 def with_sizes(session: Session, plan: Plan) -> Plan:
     """And without the trims that `min_free` would not get to."""
     session.setup.progress("Measuring")
-    forecast = Forecast()
+    forecast = DeletionForecast()
     chores = tuple(_sized_chore(session, forecast, due) for due in plan.chores)
     removals = tuple(_sized_removal(session, decision) for decision in plan.removals)
     gains = Counter[int]()
@@ -51,7 +51,7 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
     return replace(plan, chores=chores, removals=removals, trims=tuple(trims))
 
 
-def _sized_chore(session: Session, forecast: Forecast, due: DueChore) -> DueChore:
+def _sized_chore(session: Session, forecast: DeletionForecast, due: DueChore) -> DueChore:
     if not (due.chore == "compacted" and isinstance(due.entry, WorktreeEntry)):
         return replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
     with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
@@ -67,4 +67,4 @@ def _sized_removal(session: Session, decision: Decision[Candidate]) -> Decision[
     if not (decision.goes and worktree):
         return decision
     item = with_ignored_work(decision.item, decision.subject, session.now(), session.config.trash)
-    return replace(decision, item=replace(item, bytes=measure(worktree.path, beside=[worktree.admin]).bytes))
+    return replace(decision, item=replace(item, bytes=measure(worktree.path, also_deleted=[worktree.admin]).bytes))

@@ -17,7 +17,7 @@ from cleanupd.observe.orphans import Orphan
 from cleanupd.observe.surplus import deletable_caches
 from cleanupd.observe.trimming import ready_to_trim, with_movable_caches
 from cleanupd.session import Session
-from cleanupd.system.forks import in_forks
+from cleanupd.system.forks import run_in_forks
 from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import measure
 from cleanupd.trash.store import usage_of
@@ -53,7 +53,7 @@ def take_stock(
     }
     usages, facts = {}, {}
     session.setup.progress("Measuring")
-    for path, look in zip(jobs, in_forks(list(jobs.values())), strict=True):
+    for path, look in zip(jobs, run_in_forks(list(jobs.values())), strict=True):
         usages[path], facts[path] = look
         session.setup.progress(f"Measuring: {len(usages)} of {len(jobs)}")
     for tree in filter(None, (it.worktree for it in worktrees)):
@@ -70,7 +70,7 @@ def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
     def look(assumed: TreeScan | None) -> _Look:
         it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
         caches = it.inspected.caches.paths if it.inspected.caches else ()
-        usage = measure(tree, caches, skip=inspector.not_its_own(tree), beside=[admin], names_to_notice=GIT_NAMES)
+        usage = measure(tree, caches, skip=inspector.not_its_own(tree), also_deleted=[admin], names_to_notice=GIT_NAMES)
         return usage, it.inspected
 
     # Few worktrees hold a repo. The walk that looks for one is made only if measuring has come upon a sign.

@@ -14,8 +14,8 @@ from msgspec import structs
 from cleanupd.git import lfs
 from cleanupd.git.blobs import Blob, Blobs
 from cleanupd.git.config import read_config
-from cleanupd.git.files import is_blob
-from cleanupd.git.objects import borrows_objects
+from cleanupd.git.files import file_matches_blob
+from cleanupd.git.objects import has_alternates
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.observe.caches import parts_made_by_tool
@@ -52,7 +52,7 @@ def with_caches_searched(entry: WorktreeEntry) -> WorktreeEntry:
 
 def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
     # The repo that an alternate belongs to may drop any of its blobs.
-    borrowed = entry.pinned_instead or borrows_objects(entry.git_dir)
+    borrowed = entry.pinned_instead or has_alternates(entry.git_dir)
     in_git = {} if borrowed else blobs.of(entry.tip)
     surplus = Surplus()
     cache_paths = set(entry.caches)
@@ -68,7 +68,7 @@ def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
             about = found.stat(follow_symlinks=False)
             if not _is_ours(about):
                 continue
-            if about.st_size == blob.size and is_blob(found.path, blob.id, blob.size):
+            if about.st_size == blob.size and file_matches_blob(found.path, blob.id, blob.size):
                 surplus.files[path] = blob, about
             elif blob.size < lfs.LARGEST_POINTER:
                 behind_pointers[path] = about
@@ -78,7 +78,7 @@ def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
         surplus.lfs_store = store
         for path, about in behind_pointers.items():
             oid = lfs.oid_of(entry.tree / path)
-            if _is_intact(lfs.stored_as(store, oid)):
+            if _is_intact(lfs.object_path(store, oid)):
                 surplus.large_files[path] = Blob(oid, about.st_size), about
     surplus.others -= len(surplus.files) + len(surplus.large_files)
     return surplus

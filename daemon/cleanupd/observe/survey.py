@@ -78,7 +78,7 @@ def look_inside(
     if finished or any(may_go(with_remembered_write(it, session.memos), now) for it in worktrees):
         scans = scan_for_processes(session, directories)
     else:  # nothing can go, so the scan only shows what is active
-        scans = find_processes(directories, quickly=not inspector.thorough)
+        scans = find_processes(directories, open_files_only=not inspector.thorough)
 
     def inside_folder(folder: Folder) -> Folder:
         if folder.path not in finished:

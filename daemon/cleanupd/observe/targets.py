@@ -9,13 +9,13 @@ from typing import Literal, TypeVar
 from cleanupd.errors import UsageError
 from cleanupd.ledger.audit import names_like
 from cleanupd.ledger.database import Ledger
-from cleanupd.locations import spellings
+from cleanupd.locations import possible_paths
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.orphans import as_orphan
 from cleanupd.observe.repos import active_folders, top_around
-from cleanupd.paths import FoldedSet
-from cleanupd.text import as_typed, some
+from cleanupd.paths import CaseInsensitiveSet
+from cleanupd.text import format_list, shell_quote
 
 T = TypeVar("T")
 _ACTION_PREFIX = "action:"
@@ -51,7 +51,7 @@ def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) ->
     """Those that have it as their path. Failing that, as their branch; and then as the end of their path."""
     named = [(thing, *names(thing)) for thing in things]
     end = f"/{text.rstrip('/')}"
-    paths_meant = spellings(text) if text else []
+    paths_meant = possible_paths(text) if text else []
     for spelling in paths_meant:
         if exact := [thing for thing, paths, _ in named if spelling in paths]:
             return exact
@@ -61,7 +61,7 @@ def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) ->
 
 def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
     everything = [target for repo in repos for target in targets_in(repo)]
-    paths = spellings(text) if text else []
+    paths = possible_paths(text) if text else []
     is_primary = any(repo.primary and str(repo.primary.path) in paths for repo in repos)
     matches = best_matches(text, everything, lambda target: target.names)
     if matches and matches[0].name in paths:
@@ -70,7 +70,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
         matches = [target for target in matches if target.names[1] == text]
     if len(matches) > 1:
         places = [target.name if target.kind != "branch" else f"{text} in {target.repo.path}" for target in matches]
-        raise UsageError(f"{text} could mean {some(places)}. Give the path, or name the repo with --repo.")
+        raise UsageError(f"{text} could mean {format_list(places)}. Give the path, or name the repo with --repo.")
     if matches:
         return matches[0]
     if is_primary or any(repo.primary and repo.primary.branch == text for repo in repos):
@@ -93,7 +93,7 @@ def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     matches.sort(key=lambda entry: entry.kind != "caches")  # a trim must not hide what can be undone
     newest = {(entry.repo, entry.target): entry for entry in matches}
     if len(newest) > 1:
-        choices = some([f"{entry.target} (action {entry.action})" for entry in newest.values()])
+        choices = format_list([f"{entry.target} (action {entry.action})" for entry in newest.values()])
         raise AmbiguousEntry(f"{text} could mean {choices}. Give its action or its path, or the repo with --repo.")
     return matches[-1] if matches else None
 
@@ -102,7 +102,7 @@ def ambiguous_number(text: str, numbered: Entry, target: str) -> AmbiguousEntry:
     other = target if target.startswith("/") else f"refs/heads/{target}"
     return AmbiguousEntry(
         f"{text} is both an action and a name. Write {_ACTION_PREFIX}{text} for the action on {numbered.target}, or "
-        f"{as_typed(other)} for the other."
+        f"{shell_quote(other)} for the other."
     )
 
 
@@ -116,11 +116,11 @@ def targets_in(repo: Repo) -> Iterator[Target]:
     yield from (Target(repo, "worktree", str(tree.path), tree) for tree in repo.linked)
     with suppress(OSError):  # a sweep reports lineage that it cannot list
         yield from (Target(repo, "lineage", str(folder)) for folder in active_folders(repo))
-    checked_out = FoldedSet(tree.branch or "" for tree in repo.checkouts)
+    checked_out = CaseInsensitiveSet(tree.branch or "" for tree in repo.checkouts)
     yield from (Target(repo, "branch", name) for name in repo.branches if name not in checked_out)
 
 
 def recorded_targets(ledger: Ledger, text: str) -> list[str]:
     """All that it has ever meant. If nothing, the text itself."""
-    recorded = names_like(ledger, text, spellings(text))
+    recorded = names_like(ledger, text, possible_paths(text))
     return [target for target, _ in best_matches(text, recorded, lambda it: (it[:1], it[1]))] or [text]

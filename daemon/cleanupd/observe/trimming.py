@@ -88,7 +88,7 @@ def note_look(session: Session, candidate: Candidate, now: float) -> None:
 def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Without the caches that cannot be moved, and with the programs that run from the others."""
     movable = list(map(with_movable_caches, candidates))
-    users = find_processes((path for it in movable for path in cache_paths(it)), closely=True)
+    users = find_processes((path for it in movable for path in cache_paths(it)), include_mapped=True)
 
     def with_more_users(it: Candidate, known: ProcessScan) -> Candidate:
         more = (process for path in cache_paths(it) for process in users[path].processes)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from cleanupd.config.schema import Config, Duration, RepoEntry
-from cleanupd.git import scratch
+from cleanupd.git import demo_repo
 
 _TEST_RUN = """\
 Name       Stmts   Miss  Cover   Missing
@@ -18,16 +18,16 @@ _CACHE_BYTES = 8 << 20
 
 def build_demo(root: Path) -> Config:
     app = root / "app"
-    scratch.create_repo(app)
-    scratch.commit_file(app, ".gitignore", ".env\nnode_modules/\ndocs/lineage/\n")
+    demo_repo.create_repo(app)
+    demo_repo.commit_file(app, ".gitignore", ".env\nnode_modules/\ndocs/lineage/\n")
     for branch, merged_as in (("login", "Add login (Closes #7)"), ("search", "Add search"), ("billing", None)):
         tree = root / f"app-{branch}"
-        scratch.add_worktree(app, branch, tree)
-        scratch.commit_file(tree, f"{branch}.py", f'"""The {branch} page."""\n')
+        demo_repo.add_worktree(app, branch, tree)
+        demo_repo.commit_file(tree, f"{branch}.py", f'"""The {branch} page."""\n')
         (tree / "node_modules").mkdir()
         (tree / "node_modules/bundle.js").write_bytes(os.urandom(_CACHE_BYTES))  # which no filesystem can compress
         if merged_as:
-            scratch.squash_merge(app, branch, merged_as)
+            demo_repo.squash_merge(app, branch, merged_as)
     (root / "app-search/draft.py").touch()
     (root / "app-billing/.env").write_text("SECRET=only-here\n")
     (root / "app-billing/notes.md").write_text("An idea that was never committed.\n")

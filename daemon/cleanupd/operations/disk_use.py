@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from cleanupd.errors import CleanupdError, UsageError, describe
-from cleanupd.git.objects import count_beyond
+from cleanupd.git.objects import count_commits_not_in
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.locations import absolute
 from cleanupd.model.agent_tools import tool_of
@@ -25,7 +25,7 @@ from cleanupd.policy.advice import way_to_free
 from cleanupd.session import Session
 from cleanupd.system.disk import mount_point
 from cleanupd.system.usage import disk_of
-from cleanupd.text import count, some
+from cleanupd.text import count, format_list
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +99,7 @@ def _unpushed(session: Session, repo: Repo) -> dict[str, int]:
     if tips := {tree.tip for tree in repo.linked if tree.tip}:
         safe = {*repo.remote_branches.values(), *(tip for _, tip in repo.all_trunks)}
         try:
-            return count_beyond(session.git.at(repo.git_dir), tips, safe)
+            return count_commits_not_in(session.git.at(repo.git_dir), tips, safe)
         except CleanupdError as error:
             session.warnings.append(f"cannot count the unpushed commits of {repo.path}: {describe(error)}")
     return {}
@@ -151,7 +151,7 @@ def _describe_trashed_work(entry: Entry) -> str | None:
         return "whatever was unfinished in it"
     parts = []
     if entry.ignored_work:
-        parts.append(f"ignored work ({some(entry.ignored_work)})")
+        parts.append(f"ignored work ({format_list(entry.ignored_work)})")
     if entry.set_aside:
         parts.append(f"{count(len(entry.set_aside), 'file')} set aside")
     return ", ".join(parts) or None

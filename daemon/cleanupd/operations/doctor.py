@@ -27,14 +27,14 @@ from cleanupd.observe.reach import all_entries, locate_all_repos
 from cleanupd.observe.repos import RepoFinder, read_repos
 from cleanupd.observe.stuck import find_troubles
 from cleanupd.policy.answers import not_found
-from cleanupd.service.environment import environment_path, read_environment
+from cleanupd.service.environment import env_file_path, read_env_file
 from cleanupd.service.manager import current_manager
 from cleanupd.service.presence import read_presence
 from cleanupd.system.disk import mount_point
 from cleanupd.system.processes import find_processes
 from cleanupd.system.signals import Deadline
 from cleanupd.system.usage import disk_of
-from cleanupd.text import count, size
+from cleanupd.text import count, format_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,9 @@ def _check_service(state: Path, config: Config | None) -> Iterator[Finding]:
     if daemon := read_presence(state):
         yield Finding("ok", "service", f"the daemon is running (pid {daemon.pid})")
     elif failure := manager.failure():
-        yield Finding("FAULT", "service", f"{failure}. See `{manager.LOG}`, then run `cleanupd service install`.")
+        yield Finding(
+            "FAULT", "service", f"{failure}. See `{manager.LOG_COMMAND}`, then run `cleanupd service install`."
+        )
     elif is_installed:
         yield Finding("hint", "service", "installed, but not running; `cleanupd service install` starts it")
     else:
@@ -96,7 +98,7 @@ def _check_service(state: Path, config: Config | None) -> Iterator[Finding]:
     if not is_installed:
         return
     try:
-        path = read_environment(environment_path()).get("PATH") or manager.service_path()
+        path = read_env_file(env_file_path()).get("PATH") or manager.service_path()
     except (CleanupdError, OSError) as error:
         yield Finding("FAULT", "service", describe(error))
         return
@@ -192,7 +194,9 @@ def _hint_at_small_filesystems(repos: list[Repo]) -> Iterator[Finding]:
             if wanted and (disk := disk_of(place)) and disk.size < wanted:
                 small[mount_point(place)] = disk.size
     for mount, whole in small.items():
-        yield Finding("hint", "policy", f"`min_free` leaves {mount} alone, as its whole size is only {size(whole)}")
+        yield Finding(
+            "hint", "policy", f"`min_free` leaves {mount} alone, as its whole size is only {format_size(whole)}"
+        )
 
 
 def _check_host(forges: Forges, host: str, repos: list[Repo]) -> Iterator[Finding]:

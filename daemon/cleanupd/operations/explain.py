@@ -22,7 +22,7 @@ from cleanupd.policy.rules import FORGE_UNKNOWN, Rule, Subject
 from cleanupd.policy.worktree_rules import rules_for
 from cleanupd.session import Session
 from cleanupd.system.platforms import current as platform
-from cleanupd.text import ago, span, to_iso
+from cleanupd.text import ago, format_duration, to_iso
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ def _afterword(plan: Plan, now: float) -> str:
     sentences = [f"{item.detail[0].upper()}{item.detail[1:]}."] if "`cleanupd" in item.detail else []
     sentences += [f"The next sweep trims its caches: {trim.item.detail}." for trim in plan.trims]
     for upcoming in plan.upcoming(candidate.repo, now):
-        sentences.append(f"If it stays idle, it is {upcoming.deed} in {span(upcoming.time - now)}.")
+        sentences.append(f"If it stays idle, it is {upcoming.deed} in {format_duration(upcoming.time - now)}.")
     return " ".join(sentences)
 
 

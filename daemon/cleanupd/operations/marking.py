@@ -8,7 +8,7 @@ from cleanupd.actions.carry_out import adopt_holds
 from cleanupd.actions.lineage.commit import let_move_again
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.ledger.state import change_marks, read_marks, remember_repos
-from cleanupd.locations import spellings
+from cleanupd.locations import possible_paths
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.state import Mark
@@ -61,7 +61,7 @@ def _hold_named(text: str, repos: list[Repo]) -> tuple[Repo, str, str] | None:
     """A hold on a branch or a lineage folder stays while that is away, as on a checkout of another branch."""
     for repo in repos:
         for kind, name in list_holds(repo.git_dir):
-            if name in (text, *spellings(text)):
+            if name in (text, *possible_paths(text)):
                 return repo, kind, name
     return None
 
@@ -88,7 +88,7 @@ def unregister(session: Session, path: str) -> str:
 
 def parse_pull(session: Session, url: str) -> PullRef:
     # The URL is not quoted back: it may hold credentials.
-    pull = session.hosts.pull_of_url(url)
+    pull = session.hosts.pull_from_url(url)
     if pull is None:
         raise UsageError("that is not the URL of a PR. Write one like https://github.com/OWNER/REPO/pull/12.")
     if not session.hosts.knows(pull.repo.host):

@@ -16,7 +16,7 @@ from cleanupd.actions.removal.remove import remove_all
 from cleanupd.errors import UsageError
 from cleanupd.ledger import journal
 from cleanupd.ledger.state import record_seen
-from cleanupd.locations import spellings
+from cleanupd.locations import possible_paths
 from cleanupd.model.entry import parked_on
 from cleanupd.model.facts import Candidate, Requested
 from cleanupd.model.repo import Repo
@@ -215,7 +215,7 @@ def _warn_of_parked_worktrees(session: Session, targets: Sequence[Target]) -> No
 def _refuse_names_of_repos(texts: Sequence[str], targets: Sequence[Target]) -> None:
     """Codex names its worktrees after their repo, and a trim of the wrong one cannot be undone."""
     for text, target in zip(texts, targets, strict=False):
-        if text.rstrip("/") == target.repo.path.name and target.name not in spellings(text):
+        if text.rstrip("/") == target.repo.path.name and target.name not in possible_paths(text):
             raise UsageError(f"{text} is also the name of its repo. If you mean {target.name}, give that path.")
 
 

@@ -15,7 +15,7 @@ from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.run import Git
 from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.ledger.database import Ledger
-from cleanupd.locations import spellings
+from cleanupd.locations import possible_paths
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.observe.reach import all_entries, locate_all_repos
@@ -24,7 +24,7 @@ from cleanupd.observe.targets import ambiguous_number, as_action, recorded_targe
 from cleanupd.policy.chores import Chore, retention_start, without_parked
 from cleanupd.session import Session, lock_repo
 from cleanupd.system.platforms import current as platform
-from cleanupd.text import some
+from cleanupd.text import format_list
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
@@ -92,7 +92,9 @@ def _undo_chosen(session: Session, chosen: Entry) -> list[Item]:
     """Undoes an entry as it is now. Recovery, or a cleanupd with another ledger, may have changed it since."""
     if not chosen.can_undo:
         saved = (
-            f" `cleanupd trash get {chosen.action} PATH` gives {some(chosen.set_aside)}." if chosen.set_aside else ""
+            f" `cleanupd trash get {chosen.action} PATH` gives {format_list(chosen.set_aside)}."
+            if chosen.set_aside
+            else ""
         )
         session.errors.append(_NO_WAY_BACK.format(chosen.target) + saved)
         return []
@@ -143,7 +145,7 @@ def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str],
     sites = locate_all_repos(config, ledger, repos)
     action = as_action(text)
     if not repos:
-        sites.add_around(os.path.dirname(spellings(text)[0]))
+        sites.add_around(os.path.dirname(possible_paths(text)[0]))
     if entry := resolve_entry(text, all_entries(sites, problems)):
         return entry
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:

@@ -11,7 +11,7 @@ from cleanupd.git.blobs import stream_blob
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.system.disk import parents_of
-from cleanupd.text import some
+from cleanupd.text import format_list
 from cleanupd.trash.compacted import Deleted, read_deleted
 from cleanupd.trash.directories import describe_loss, has_lost_fallback_trash
 
@@ -32,7 +32,7 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
         return
     alike = [it for it in entry.set_aside if it.endswith(f"/{path}")]
     if alike and path.startswith("node_modules/"):  # pnpm keeps its packages behind symlinks
-        raise CleanupdError(f"{path} was not set aside from {entry.target}, but {some(alike)} was.")
+        raise CleanupdError(f"{path} was not set aside from {entry.target}, but {format_list(alike)} was.")
     if not entry.can_undo and entry.set_aside:
         raise CleanupdError(f"{path} was not set aside from {entry.target}. `cleanupd trash list` names what was.")
     if not entry.holds_files:

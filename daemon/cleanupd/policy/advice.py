@@ -7,7 +7,7 @@ from cleanupd.model.report import Ground, Reason
 from cleanupd.model.usage import Usage
 from cleanupd.policy.trims import trim_obstacle
 from cleanupd.policy.worktree_rules import judge_on
-from cleanupd.text import ago, count, some, span
+from cleanupd.text import ago, count, format_duration, format_list
 
 _LIVE_FOR = 86400
 
@@ -43,13 +43,15 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
     work = it.proof.work if it.proof else "own"
     uncommitted = len(contents.changed) + len(contents.untracked) + len(contents.faults) if contents else 0
     if it.inspected.processes and it.inspected.processes.processes:
-        names = some([str(process) for process in it.inspected.processes.processes])
+        names = format_list([str(process) for process in it.inspected.processes.processes])
         return f"it is live, used by {names}, so close that first", True
     if it.proof and it.proof.under_review_in:
         return f"it is a checkout of the open PR #{it.proof.under_review_in}", True
     if not uncommitted and work != "own" and (it.inspected.ignored_work or it.listed.agent_session):
         unseen = (
-            f"ignored work: {some(it.inspected.ignored_work)}" if it.inspected.ignored_work else it.listed.agent_session
+            f"ignored work: {format_list(it.inspected.ignored_work)}"
+            if it.inspected.ignored_work
+            else it.listed.agent_session
         )
         return f"git sees no work of its own, but it has {unseen}", True
     if not uncommitted and contents and contents.is_checkout:
@@ -65,7 +67,7 @@ def _state(it: Candidate, now: float) -> tuple[str, bool]:
         return f"it is live, last worked on {ago(last, now)}{files}", True
     if not last:
         return "its age is unknown", True
-    return f"it looks abandoned, idle for {span(now - last)}{files}", True
+    return f"it looks abandoned, idle for {format_duration(now - last)}{files}", True
 
 
 def way_to_free(it: Candidate, last_reason: str | None, usage: Usage, now: float) -> tuple[str | None, str | None]:

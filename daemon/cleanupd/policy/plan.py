@@ -18,7 +18,7 @@ from cleanupd.policy.idle import due_times
 from cleanupd.policy.rules import STUCK, Judgement, Obstacle, Rule, Subject, apply_rules
 from cleanupd.policy.trims import Trim, decide_trims
 from cleanupd.policy.worktree_rules import judge_on, open_grounds, rules_for
-from cleanupd.text import ago, count, some, span, to_iso
+from cleanupd.text import ago, count, format_duration, format_list, to_iso
 
 MOST_PATHS_REPORTED = 20
 
@@ -194,7 +194,7 @@ def _going_on(ground: Ground, candidate: Candidate) -> Candidate:
 def _why_it_goes(it: Candidate, now: float) -> str:
     if it.requested.ground is Ground.MERGED and it.proof:
         return it.proof.detail
-    idle = f"idle for {span(now - it.last_active)}"
+    idle = f"idle for {format_duration(now - it.last_active)}"
     if it.requested.ground is Ground.EMPTY:
         return f"it held no work, and was {idle}"
     changes = len(it.inspected.contents.changed) + len(it.inspected.contents.untracked) if it.inspected.contents else 0
@@ -239,11 +239,11 @@ def with_ignored_work(item: Item, removed: Candidate, time: float, settings: Tra
 def describe_ignored_work(paths: Sequence[str], kept_from: float, settings: TrashSettings) -> str:
     forever = settings.retention == float("inf")
     fate = "stays in the trash" if forever else f"is purged on {to_iso(kept_from + settings.retention)[:10]}"
-    return f"its ignored work ({some(paths)}) {fate}"
+    return f"its ignored work ({format_list(paths)}) {fate}"
 
 
 def with_set_aside(item: Item, paths: tuple[str, ...]) -> Item:
     """Adds the files that were saved from a worktree's caches to its item."""
     if not paths:
         return item
-    return replace(item, set_aside=paths, detail=f"{item.detail}; set aside {some(paths)}")
+    return replace(item, set_aside=paths, detail=f"{item.detail}; set aside {format_list(paths)}")

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from cleanupd.model.facts import Candidate, Fact, Folder, ProcessScan, TreeScan
 from cleanupd.model.report import Reason
-from cleanupd.text import ago, some, span
+from cleanupd.text import ago, format_duration, format_list
 
 Subject = TypeVar("Subject", Candidate, Folder)
 Verdict = str | Fact | None
@@ -88,13 +88,13 @@ STUCK = Rule[Any](Reason.STUCK, "", "`cleanupd verify` gives the remedy.", True,
 def within_grace(events: list[tuple[float, str]], grace: float, now: float) -> str | None:
     moment, what = max(events, default=(0, ""))
     if grace and now - moment < grace:
-        return f"{what} {ago(moment, now)}; the grace is {span(grace)}"
+        return f"{what} {ago(moment, now)}; the grace is {format_duration(grace)}"
     return None
 
 
 def describe_processes(scan: ProcessScan | None) -> str | None:
     if scan and scan.processes:
-        return f"it is used by {some([str(process) for process in scan.processes])}"
+        return f"it is used by {format_list([str(process) for process in scan.processes])}"
     if scan and scan.incomplete:
         return f"it may be in use, as the process check is blind: {scan.incomplete}"
     return None
@@ -107,10 +107,10 @@ def check_processes(scan: ProcessScan | None) -> Verdict:
 def check_nested_repos(scan: TreeScan | None) -> Verdict:
     if scan is None:
         return Fact.TREE_SCAN
-    return f"another repo lies inside: {some(scan.repos)}" if scan.repos else None
+    return f"another repo lies inside: {format_list(scan.repos)}" if scan.repos else None
 
 
 def check_mounts(scan: TreeScan | None) -> Verdict:
     if scan is None:
         return Fact.TREE_SCAN
-    return some(scan.mounts) if scan.mounts else None
+    return format_list(scan.mounts) if scan.mounts else None

@@ -8,7 +8,7 @@ from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.policy.idle import has_been_idle
 from cleanupd.policy.rules import Obstacle, apply_rules
 from cleanupd.policy.worktree_rules import busy, claimed, held, in_use, locked, needed, unreadable
-from cleanupd.text import size, some, span
+from cleanupd.text import format_duration, format_list, format_size
 
 _RULES = (held, locked, claimed, busy, unreadable, in_use, needed)
 
@@ -42,13 +42,13 @@ def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = Fa
     """Decides on each, the longest idle first. A policy passes over what it may not trim, without a word."""
     trims = []
     for candidate in sorted(candidates, key=lambda it: it.last_active):
-        idle = f"idle for {span(now - candidate.last_active)}"
+        idle = f"idle for {format_duration(now - candidate.last_active)}"
         settings = candidate.repo.settings.idle
         for_room = not (by_hand or has_been_idle(candidate, settings.trim, now))
         if by_hand:
             cause = f"by hand, {idle}"
         else:
-            cause = f"{idle}, with under {size(settings.min_free)} free" if for_room else idle
+            cause = f"{idle}, with under {format_size(settings.min_free)} free" if for_room else idle
         item = trim_item(candidate, cause, by_hand, now)
         if item and (by_hand or item.outcome == "planned"):
             trims.append(Trim(candidate, item, cause, by_hand, for_room))
@@ -69,8 +69,8 @@ def trim_item(candidate: Candidate, cause: str, by_hand: bool, now: float) -> It
     if found.processes is None:
         return _item(candidate, "kept", Reason.UNREADABLE, "its processes were not looked for")
     nearest = sorted(found.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/")))
-    left = f"; what a person put in {some(found.caches.in_parts)} stays" if found.caches.in_parts else ""
-    return _item(candidate, "planned", Reason.TRIMMED, f"{some(nearest)}{left}; {cause}")
+    left = f"; what a person put in {format_list(found.caches.in_parts)} stays" if found.caches.in_parts else ""
+    return _item(candidate, "planned", Reason.TRIMMED, f"{format_list(nearest)}{left}; {cause}")
 
 
 def _why_caches_are_unknown(found: Inspected) -> str:
@@ -78,7 +78,7 @@ def _why_caches_are_unknown(found: Inspected) -> str:
         *(found.contents.immovable if found.contents else ()),
         *(found.tree_scan.mounts if found.tree_scan else ()),
     ]
-    return some(causes) or "it is no longer the checkout that git knows"
+    return format_list(causes) or "it is no longer the checkout that git knows"
 
 
 def _item(candidate: Candidate, outcome: Outcome, reason: Reason, detail: str) -> Item:

@@ -26,7 +26,7 @@ from cleanupd.policy.rules import (
     unproved,
     within_grace,
 )
-from cleanupd.text import ago, count, some, span
+from cleanupd.text import ago, count, format_duration, format_list
 
 # Protected, though no trunks: a merge into one proves nothing.
 LONG_LIVED = frozenset(
@@ -142,7 +142,7 @@ def moved(candidate: Candidate, now: float) -> Verdict:
 def missing(candidate: Candidate, now: float) -> Verdict:
     since, grace = candidate.listed.missing_since, candidate.requested.missing_grace
     if since is not None and grace and now - since < grace:
-        return f"its directory went missing {ago(since, now)}; it goes after {span(grace)}"
+        return f"its directory went missing {ago(since, now)}; it goes after {format_duration(grace)}"
     return None
 
 
@@ -179,7 +179,7 @@ def needed(candidate: Candidate, now: float) -> Verdict:
     dependents = candidate.inspected.dependents
     if dependents is None:
         return Fact.DEPENDENTS
-    return f"it is needed by {some([str(dependent) for dependent in dependents])}" if dependents else None
+    return f"it is needed by {format_list([str(dependent) for dependent in dependents])}" if dependents else None
 
 
 @rule(
@@ -205,10 +205,10 @@ def dirty(candidate: Candidate, now: float) -> Verdict:
     findings = []
     for noun, paths in (("modified file", contents.changed), ("untracked file", contents.untracked)):
         if paths:
-            findings.append(f"it has {count(len(paths), noun)}: {some(paths)}")
+            findings.append(f"it has {count(len(paths), noun)}: {format_list(paths)}")
     findings += contents.faults
     if scan and scan.unreadable:
-        findings.append(f"{some(scan.unreadable)} cannot be read")
+        findings.append(f"{format_list(scan.unreadable)} cannot be read")
     return "; ".join(findings) or (None if scan else Fact.TREE_SCAN)
 
 
@@ -219,7 +219,7 @@ def not_empty(candidate: Candidate, now: float) -> Verdict:
         return None
     ignored_work = candidate.inspected.ignored_work
     if ignored_work:
-        return f"it has ignored work: {some(ignored_work)}"
+        return f"it has ignored work: {format_list(ignored_work)}"
     if candidate.listed.agent_session:
         return f"it has {candidate.listed.agent_session}"
     return Fact.IGNORED_WORK if ignored_work is None else None
@@ -250,7 +250,7 @@ def unsaved_lineage(candidate: Candidate, now: float) -> Verdict:
     if contents is None:
         return Fact.CONTENTS
     if contents.lineage and candidate.repo.lineage_home is None:
-        return f"no primary checkout can take {some(contents.lineage)}"
+        return f"no primary checkout can take {format_list(contents.lineage)}"
     return None
 
 

@@ -43,7 +43,7 @@ class _Child:
 
 class Daemon:
     def __init__(self, config_option: str | None, repos: tuple[str, ...], verbose: bool) -> None:
-        named = locations.named_config(config_option)
+        named = locations.explicit_config_path(config_option)
         self._config_option = str(named) if named else None
         self._config = load_config(self._config_option)
         self._state = locations.state_directory()

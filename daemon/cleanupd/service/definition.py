@@ -9,7 +9,7 @@ from cleanupd.errors import CleanupdError, StepError
 OWNER_MARK = "Written by `cleanupd service install`"
 
 
-class NoSession(StepError):
+class NoUserSession(StepError):
     """Is raised when the user's service manager cannot be reached at all."""
 
 

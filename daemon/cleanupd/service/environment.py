@@ -16,9 +16,9 @@ _USUAL_PATH = ("~/.local/bin", "~/.cargo/bin", "~/go/bin", "~/bin", "/usr/local/
 
 
 def service_command(config_option: str | None) -> list[str]:
-    named = locations.named_config(config_option)
+    named = locations.explicit_config_path(config_option)
     options = ["--config", str(named)] if named else []
-    return [*locations.own_command(), *options, "sweep"]
+    return [*locations.cleanupd_command(), *options, "sweep"]
 
 
 def service_variables() -> dict[str, str]:
@@ -31,18 +31,18 @@ def service_variables() -> dict[str, str]:
     return {"PATH": ":".join(dict.fromkeys(folders)), **shared}
 
 
-def environment_path() -> Path:
+def env_file_path() -> Path:
     return locations.config_directory() / "env"
 
 
-def write_environment(config: Config, copy: bool) -> list[str]:
+def write_env_file(config: Config, copy: bool) -> list[str]:
     """Creates the env file if needed, and with `copy` appends this shell's tokens and proxy settings.
 
     Whatever the file holds is kept. Returns the variables that are set in this shell but not for the service.
     """
     from cleanupd.forges.tokens import all_token_variables
 
-    path = environment_path()
+    path = env_file_path()
     tokens = all_token_variables(config)
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a+", opener=lambda name, flags: os.open(name, flags, 0o600), errors="surrogateescape") as file:
@@ -62,7 +62,7 @@ def write_environment(config: Config, copy: bool) -> list[str]:
     return []
 
 
-def read_environment(path: Path) -> dict[str, str]:
+def read_env_file(path: Path) -> dict[str, str]:
     variables = {}
     lines = path.read_text("utf-8-sig", "surrogateescape").splitlines() if path.is_file() else []
     for number, line in enumerate(lines, 1):
@@ -74,6 +74,6 @@ def read_environment(path: Path) -> dict[str, str]:
     return variables
 
 
-def load_environment() -> None:
+def load_env_file() -> None:
     """Adds the env file that CLEANUPD_ENV_FILE names, if any, to this process's environment."""
-    os.environ.update(read_environment(Path(os.environ.get(ENV_FILE_VARIABLE, ""))))
+    os.environ.update(read_env_file(Path(os.environ.get(ENV_FILE_VARIABLE, ""))))

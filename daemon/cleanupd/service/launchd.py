@@ -9,15 +9,15 @@ from pathlib import Path
 from xml.parsers.expat import ExpatError
 
 from cleanupd.errors import StepError
-from cleanupd.service.definition import OWNER_MARK, NoSession, run_manager_command
-from cleanupd.service.environment import ENV_FILE_VARIABLE, environment_path
+from cleanupd.service.definition import OWNER_MARK, NoUserSession, run_manager_command
+from cleanupd.service.environment import ENV_FILE_VARIABLE, env_file_path
 
 _LABEL = "local.cleanupd"
 _LOG_FILE = "~/Library/Logs/cleanupd.log"
 _SECONDS_TO_EXIT = 60  # the most that launchd allows
 
 NAME = "launchd"
-LOG = f"tail {_LOG_FILE}"
+LOG_COMMAND = f"tail {_LOG_FILE}"
 REMINDER = (
     "It runs while you are logged in at the desktop. For repos in Documents, Desktop or Downloads, or on another "
     "volume, give its Python Full Disk Access."
@@ -34,7 +34,7 @@ def definition(command: list[str], variables: dict[str, str]) -> bytes:
     agent = {
         "Label": _LABEL,
         "ProgramArguments": command,
-        "EnvironmentVariables": variables | {ENV_FILE_VARIABLE: str(environment_path())},
+        "EnvironmentVariables": variables | {ENV_FILE_VARIABLE: str(env_file_path())},
         "KeepAlive": {"SuccessfulExit": False},
         "ThrottleInterval": 60,  # launchd also restarts a daemon that exits over a bad config
         "ExitTimeOut": _SECONDS_TO_EXIT,
@@ -50,7 +50,7 @@ def start() -> None:
     try:
         _launchctl("print", _domain())
     except StepError as error:
-        raise NoSession(error) from None
+        raise NoUserSession(error) from None
     Path(_LOG_FILE).expanduser().parent.mkdir(parents=True, exist_ok=True)
     _unload()  # a loaded agent keeps its old definition
     _launchctl("enable", _service())

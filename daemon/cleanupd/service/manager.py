@@ -11,7 +11,7 @@ class Manager(Protocol):
     """Lists the names that the modules `systemd` and `launchd` both define."""
 
     NAME: str
-    LOG: str  # the command that shows the service's log
+    LOG_COMMAND: str  # the command that shows the service's log
     REMINDER: str  # printed after an install
 
     def definition_path(self) -> Path: ...

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cleanupd.system import locks
-from cleanupd.system.durable import write_whole
+from cleanupd.system.durable import write_atomically
 
 DAEMON_LOCK = "daemon.lock"
 _FILE = "daemon.json"
@@ -21,7 +21,7 @@ class Presence:
 
 def publish_presence(state: Path, next_sweep: float | None) -> None:
     with contextlib.suppress(OSError):  # a full disk must not end the daemon
-        write_whole(state / _FILE, json.dumps([os.getpid(), next_sweep]).encode(), state / f"{_FILE}.new")
+        write_atomically(state / _FILE, json.dumps([os.getpid(), next_sweep]).encode(), state / f"{_FILE}.new")
 
 
 def read_presence(state: Path) -> Presence | None:

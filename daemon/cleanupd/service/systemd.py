@@ -9,11 +9,11 @@ from pathlib import Path
 
 from cleanupd import locations
 from cleanupd.errors import StepError
-from cleanupd.service.definition import OWNER_MARK, NoSession, run_manager_command
-from cleanupd.service.environment import environment_path
+from cleanupd.service.definition import OWNER_MARK, NoUserSession, run_manager_command
+from cleanupd.service.environment import env_file_path
 
 NAME = "systemd"
-LOG = "journalctl --user -u cleanupd"
+LOG_COMMAND = "journalctl --user -u cleanupd"
 REMINDER = "It stops when you log out, unless you run `loginctl enable-linger`."
 
 _UNIT = "cleanupd.service"
@@ -30,7 +30,7 @@ def definition(command: list[str], variables: dict[str, str]) -> bytes:
     settings = {
         "ExecStart": " ".join([_quoted(command[0]), *(_quoted(word.replace("$", "$$")) for word in command[1:])]),
         "Environment": " ".join(_quoted(f"{name}={value}") for name, value in variables.items()),
-        "EnvironmentFile": "-" + str(environment_path()).replace("%", "%%"),
+        "EnvironmentFile": "-" + str(env_file_path()).replace("%", "%%"),
     }
     template = files("cleanupd").joinpath("templates", _UNIT).read_text()
     unit = re.sub(r"^(\w+)=(.*)$", lambda line: f"{line[1]}={settings.get(line[1], line[2])}", template, flags=re.M)
@@ -41,7 +41,7 @@ def start() -> None:
     try:
         _systemctl("daemon-reload")
     except StepError as error:
-        raise NoSession(error) from None
+        raise NoUserSession(error) from None
     _systemctl("enable", _UNIT)
     _systemctl("restart", _UNIT)
 

@@ -5,7 +5,7 @@ from cleanupd.summary.failing_tests import group_by_error, placeholder_failures,
 from cleanupd.summary.iterations import Measurement, any_passed, describe_test_failure
 from cleanupd.summary.model import Diagnosis, Iteration
 from cleanupd.summary.phrases import percent, short_name, truncate
-from cleanupd.text import count, some
+from cleanupd.text import count, format_list
 
 _MIN_BARELY_RUN_FILES = 2
 _MIN_BARELY_RUN_FILES_IF_FAILING = 15  # when tests fail, even the files under test barely run
@@ -44,7 +44,7 @@ def _xfail(evidence: Evidence) -> Diagnosis | None:
     *earlier, last = evidence.last_run
     failed_in = {failure.test: result for result in earlier for failure in result.failures}
     if marked := [test for test in failed_in if test in evidence.xfailed_tests]:
-        names = some([truncate(short_name(test), 80) for test in marked])
+        names = format_list([truncate(short_name(test), 80) for test in marked])
         before = max((failed_in[test] for test in marked), key=lambda result: result.iteration)
         text = f"{names} failed, and then {'was' if len(marked) == 1 else 'were'} marked XFAIL and not mended"
         return Diagnosis(kind="xfail", text=text, filenames=[before.filename, last.filename])

@@ -8,7 +8,7 @@ from cleanupd.summary.failing_tests import group_by_error, shorten_error
 from cleanupd.summary.iterations import Measurement, any_passed, describe_skipped, is_scope_change
 from cleanupd.summary.model import Iteration, Objection, Verdict
 from cleanupd.summary.phrases import cite, percent, short_name, truncate, with_numbers
-from cleanupd.text import count, some
+from cleanupd.text import count, format_list
 
 
 def what_worked(evidence: Evidence) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _fixed_tests(run: list[Iteration], xfailed: set[str]) -> Iterator[str]:
         if before is not last and test not in xfailed and _runs_no_fewer_tests(before, last, len(xfailed))
     }
     if fixed:
-        names = some([truncate(short_name(test), 80) for test in fixed])
+        names = format_list([truncate(short_name(test), 80) for test in fixed])
         latest = max(fixed.values(), key=lambda result: result.iteration)
         yield cite(f"No longer failing by iteration {last.iteration}: {names}", latest.filename, last.filename)
 
@@ -116,7 +116,7 @@ def _failing_at_the_end(iterations: list[Iteration]) -> Iterator[str]:
         failing = [result for result in with_result if set(tests) <= {failure.test for failure in result.failures}]
         when = with_numbers("iteration", [result.iteration for result in failing])
         how = f", {'last ' if len(failing) > 1 else ''}with {shorten_error(error, 200)}" if error else ""
-        yield cite(f"{some(tests, 2)} failed in {when}{how}", last.filename)
+        yield cite(f"{format_list(tests, 2)} failed in {when}{how}", last.filename)
     if last.failed and not last.failures:
         yield cite(f"{count(last.failed, 'test')} failed in iteration {last.iteration}", last.filename)
 

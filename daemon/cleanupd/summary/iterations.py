@@ -11,7 +11,7 @@ from cleanupd.summary.model import CoverageGap, Iteration, PipelineOutcome
 from cleanupd.summary.phrases import cite, percent, short_name, truncate, with_numbers
 from cleanupd.summary.readers.runs.coverage_table import CoverageTable
 from cleanupd.summary.readers.runs.run_log import RunLog
-from cleanupd.text import count, printable, some
+from cleanupd.text import count, format_list, printable
 
 # A statement count that changes by this factor means that other code is measured, not just that code was edited.
 _SCOPE_FACTOR = 1.5
@@ -162,7 +162,7 @@ def describe_test_failure(log: RunLog) -> str:
         label = "build error"
     groups = group_by_error(log.failures)
     shown = [
-        some([truncate(short_name(test), 80) for test in tests], 2)
+        format_list([truncate(short_name(test), 80) for test in tests], 2)
         + (f" ({shorten_error(error, 120)})" if error else "")
         for error, tests in groups[:2]
     ]

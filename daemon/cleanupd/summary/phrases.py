@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cleanupd.summary.redaction import redact
-from cleanupd.text import printable, some
+from cleanupd.text import format_list, printable
 
 MAX_QUOTE_LENGTH = 300
 
@@ -46,7 +46,7 @@ def with_numbers(noun: str, numbers: Sequence[int]) -> str:
             spans[-1][1:] = [number]
         else:
             spans.append([number])
-    return f"{noun}{'s' if len(numbers) > 1 else ''} {some(['-'.join(map(str, span)) for span in spans], 6)}"
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {format_list(['-'.join(map(str, span)) for span in spans], 6)}"
 
 
 def short_name(test: str) -> str:

@@ -17,7 +17,7 @@ from cleanupd.errors import StepError
 from cleanupd.paths import PathIndex, real_path
 from cleanupd.system.platforms import current as platform
 from cleanupd.system.usage import freed_by_unlinking
-from cleanupd.text import size
+from cleanupd.text import format_size
 
 _MAX_PATHS_SHOWN = 10
 _HARD_LINK_LOCK = threading.Lock()  # or two threads could each miss that they deleted a file's last link
@@ -38,7 +38,7 @@ def is_gone(path: Path) -> bool:
     return False
 
 
-def read_start(file: str | Path, limit: int) -> bytes:
+def read_first_bytes(file: str | Path, limit: int) -> bytes:
     """Reads at most `limit` bytes from the start of a file. Does not block if the file turns out to be a pipe."""
     with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as source:
         return source.read(limit) or b""
@@ -94,7 +94,7 @@ def parents_of(paths: Iterable[str]) -> set[str]:
     return parents
 
 
-def all_but(directory: Path, kept: Collection[str]) -> list[str]:
+def paths_except(directory: Path, kept: Collection[str]) -> list[str]:
     """Returns the fewest relative paths that cover everything in a directory except the `kept` paths."""
     above = {folder for folder in ("", *parents_of(kept)) if is_real_directory(directory / folder)}
     paths = {os.path.join(folder, name) for folder in above for name in os.listdir(directory / folder)}
@@ -112,7 +112,7 @@ class Deletion:
     def __add__(self, other: "Deletion") -> "Deletion":
         return Deletion(self.freed + other.freed, self.left + other.left, (*self.refused, *other.refused))
 
-    def describe_rest(self) -> str | None:
+    def describe_undeleted(self) -> str | None:
         """Returns a message on what could not be deleted and how to delete it, or None if nothing is left."""
         if not self.refused:
             return None
@@ -121,10 +121,10 @@ class Deletion:
             f", and {len(self.refused) - _MAX_PATHS_SHOWN} more paths" if len(self.refused) > _MAX_PATHS_SHOWN else ""
         )
         cause = "another user owns it, such as root in a container"
-        return f"{size(self.left)} could not be freed, as {cause}. To free it: `{command}`{more}"
+        return f"{format_size(self.left)} could not be freed, as {cause}. To free it: `{command}`{more}"
 
     def raise_if_incomplete(self) -> None:
-        if rest := self.describe_rest():
+        if rest := self.describe_undeleted():
             raise StepError(rest)
 
 
@@ -160,7 +160,7 @@ def delete(path: Path) -> Deletion:
     return result
 
 
-def delete_wholly(path: Path) -> None:
+def delete_or_raise(path: Path) -> None:
     """Deletes a file or directory tree, and raises if any of it is left."""
     delete(path).raise_if_incomplete()
 

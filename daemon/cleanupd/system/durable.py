@@ -43,7 +43,7 @@ def flush_tree(root: Path) -> None:
     flush((*below, root))
 
 
-def write_whole(path: Path, content: bytes, scratch: Path) -> None:
+def write_atomically(path: Path, content: bytes, scratch: Path) -> None:
     """Creates or replaces a file by way of `scratch`, a path on its filesystem that the caller tidies after a crash."""
     _write_and_flush(scratch, content)
     replace(scratch, path)

@@ -18,7 +18,7 @@ _MAX_PROCESSES = 8 if sys.platform == "linux" else 1  # the libraries of macOS d
 _worker_jobs: list[Callable[[], Any]] = []  # set in each worker
 
 
-def in_forks(jobs: Sequence[Callable[[], R]]) -> Iterator[R]:
+def run_in_forks(jobs: Sequence[Callable[[], R]]) -> Iterator[R]:
     """Yields the result of each job, in order. Only results are pickled; a job's changes to memory may be lost."""
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # a job uses none of our threads

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
 
 _CLOCK_ERROR = 2.0  # seconds by which the reported start of a process or of the boot may be off
-_PATIENCE = 5.0  # seconds to wait for processes to exit after each signal
+_EXIT_WAIT_SECONDS = 5.0  # seconds to wait for processes to exit after each signal
 
 _SEPARATORS = re.compile(r"""[\s=:,;"']+""")
 _SHORT_OPTION = re.compile(r"^-[A-Za-z]+(?=[/.])")  # as in `-I/usr/include`
@@ -34,8 +34,8 @@ _MAX_PATH_LENGTH = 4096
 
 def find_processes(
     directories: Iterable[Path],
-    closely: bool = False,
-    quickly: bool = False,
+    include_mapped: bool = False,
+    open_files_only: bool = False,
     former_paths: Mapping[Path, Path] | None = None,
 ) -> dict[Path, ProcessScan]:
     """Finds the processes that use each directory, in one scan for all of the directories.
@@ -49,7 +49,7 @@ def find_processes(
     if not directories:
         return {}
     daemon = os.environ.get(DAEMON_PID_VARIABLE, "")
-    scan = platform.scan_processes({os.getpid(), int(daemon) if daemon.isdecimal() else os.getpid()}, closely)
+    scan = platform.scan_processes({os.getpid(), int(daemon) if daemon.isdecimal() else os.getpid()}, include_mapped)
     ours = set(_self_and_ancestors())
     present = [(directory, directory) for directory in directories]
     index = _DirectoryIndex(present)
@@ -57,7 +57,7 @@ def find_processes(
     for pid, paths in scan.paths.items():
         for directory in index.containing(paths):
             found[directory][pid] = Process(pid, platform.process_name(pid), pid in ours)
-    if not quickly:
+    if not open_files_only:
         with_former = _DirectoryIndex([*present, *former_paths.items()]) if former_paths else index
         for directory, process in (*_find_by_arguments(with_former, ours), *_find_by_mounts(index)):
             found[directory].setdefault(process.pid, process)
@@ -165,7 +165,7 @@ def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
     """
     import psutil
 
-    users = find_processes([lock], quickly=True)[lock]
+    users = find_processes([lock], open_files_only=True)[lock]
     if users.processes or users.incomplete:
         return True
     roots = [real_path(checkout) for checkout in checkouts]
@@ -217,7 +217,7 @@ def stop_processes(processes: Sequence[Process]) -> None:
         for target in running:
             with contextlib.suppress(psutil.Error):
                 send(target)
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _EXIT_WAIT_SECONDS
         while (running := [target for target in running if _is_alive(target)]) and time.monotonic() < deadline:
             time.sleep(0.02)
 

@@ -71,7 +71,7 @@ class Deadline:
         return min(timeout, max(self.at - time.monotonic(), _MIN_TIMEOUT))
 
 
-def end_group(process: "subprocess.Popen[bytes]", grace: float = _EXIT_SECONDS) -> None:
+def terminate_process_group(process: "subprocess.Popen[bytes]", grace: float = _EXIT_SECONDS) -> None:
     """Sends a process group SIGTERM, and SIGKILL after at most `grace`. Git removes its lock files only on SIGTERM."""
     # For a group with nothing left but zombies, macOS gives EPERM.
     with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):

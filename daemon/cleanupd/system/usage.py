@@ -21,7 +21,7 @@ def measure(
     caches: Collection[str] = (),
     *,
     skip: Collection[str] = (),
-    beside: Iterable[Path] = (),
+    also_deleted: Iterable[Path] = (),
     names_to_notice: Set[str] = frozenset(),
 ) -> Usage:
     """Measures a directory tree without following symlinks.
@@ -37,7 +37,7 @@ def measure(
     # Take these two now: the remaining paths are written by git, and not by the user.
     newest = tally.newest
     noticed_a_name = tally.noticed_a_name
-    for other in (tree / ".git", *beside):
+    for other in (tree / ".git", *also_deleted):
         tally.add(str(other), {})
     unreadable = tuple(os.path.relpath(path, tree) for path in tally.unreadable)
     return Usage(
@@ -51,7 +51,7 @@ def measure(
     )
 
 
-class Forecast:
+class DeletionForecast:
     """Predicts what each of a series of deletions frees. A shared file counts for the deletion of its last link."""
 
     def __init__(self) -> None:

@@ -41,4 +41,4 @@ def read_deleted(entry: WorktreeEntry) -> Deleted:
 
 def write_deleted(entry: WorktreeEntry, deleted: Deleted) -> None:
     text = json.dumps(msgspec.to_builtins(deleted), separators=(",", ":"))
-    durable.write_whole(entry.path / _FILE, text.encode(), entry.scratch)
+    durable.write_atomically(entry.path / _FILE, text.encode(), entry.scratch)

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from cleanupd.errors import StepError, is_disk_full
-from cleanupd.git.ignores import add_lasting_rule
+from cleanupd.git.ignores import add_permanent_rule
 from cleanupd.git.layout import common_git_dir, find_checkout
 from cleanupd.model.entry import HIDDEN_PREFIX, BaseEntry, DirectoryEntry, WorktreeEntry, encode_manifest
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_wholly, is_real_directory, make_writable, mode_of, refuse_mounts
+from cleanupd.system.disk import delete_or_raise, is_real_directory, make_writable, mode_of, refuse_mounts
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)
@@ -118,7 +118,7 @@ def drop_fallback_trash(entry: DirectoryEntry) -> None:
         raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
     refuse_mounts(entry.fallback_trash)
     for name in sorted(os.listdir(entry.fallback_trash), key=lambda name: name == store.MANIFEST):
-        delete_wholly(entry.fallback_trash / name)
+        delete_or_raise(entry.fallback_trash / name)
     os.rmdir(entry.fallback_trash)
     durable.flush([entry.fallback_trash.parent])
 
@@ -126,12 +126,12 @@ def drop_fallback_trash(entry: DirectoryEntry) -> None:
 def drop_original(entry: DirectoryEntry) -> None:
     """The tree in the entry itself, once a copy in the annex has taken its place."""
     if entry.aside:
-        delete_wholly(entry.path / "tree")
+        delete_or_raise(entry.path / "tree")
 
 
 def _make_fallback_trash(entry: DirectoryEntry) -> None:
     durable.make_directory(entry.fallback_trash, 0o700)
-    durable.write_whole(entry.fallback_trash / ".gitignore", b"*\n", entry.fallback_trash / "scratch")
+    durable.write_atomically(entry.fallback_trash / ".gitignore", b"*\n", entry.fallback_trash / "scratch")
     _sign_fallback_trash(entry)
     guard_fallback_trash(entry)
 
@@ -142,14 +142,14 @@ def guard_fallback_trash(entry: DirectoryEntry) -> None:
     if os.path.exists(stub / "HEAD") or not os.path.isfile(entry.fallback_trash / store.MANIFEST):
         return
     if checkout := find_checkout(entry.fallback_trash.parent):
-        add_lasting_rule(checkout.git_dir, f"{HIDDEN_PREFIX}*/")  # git no longer reads the .gitignore inside it
+        add_permanent_rule(checkout.git_dir, f"{HIDDEN_PREFIX}*/")  # git no longer reads the .gitignore inside it
         for name in ("objects", "refs"):
             durable.make_directory(stub / name)
-        durable.write_whole(stub / "HEAD", b"ref: refs/heads/trash\n", entry.fallback_trash / "scratch")
+        durable.write_atomically(stub / "HEAD", b"ref: refs/heads/trash\n", entry.fallback_trash / "scratch")
 
 
 def _sign_fallback_trash(entry: DirectoryEntry) -> None:
-    durable.write_whole(
+    durable.write_atomically(
         entry.fallback_trash / store.MANIFEST, encode_manifest(entry).encode(), entry.fallback_trash / "scratch"
     )
 
@@ -178,4 +178,4 @@ def _copy_to_fallback_trash(entry: D) -> D:
 
 
 def cut_off_from_git(entry: WorktreeEntry) -> None:
-    durable.write_whole(entry.tree / ".git", _DEAD_POINTER, entry.tree_scratch)
+    durable.write_atomically(entry.tree / ".git", _DEAD_POINTER, entry.tree_scratch)

@@ -50,7 +50,7 @@ def change_notes(git_dir: Path, **changes: Any) -> None:
         return
     durable.make_directory(file.parent)
     text = json.dumps({"format": FORMAT, **msgspec.to_builtins(notes)}, separators=(",", ":"))
-    durable.write_whole(file, text.encode(), file.with_suffix(".new"))
+    durable.write_atomically(file, text.encode(), file.with_suffix(".new"))
 
 
 def worktree_is_held(admin: Path) -> bool:

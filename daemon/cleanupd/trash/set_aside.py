@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cleanupd.model.entry import BaseEntry
 from cleanupd.system import durable
-from cleanupd.system.disk import Deletion, all_but, delete, mode_of
+from cleanupd.system.disk import Deletion, delete, mode_of, paths_except
 
 
 def delete_caches(entry: BaseEntry, caches: Mapping[str, Path]) -> Deletion:
@@ -19,7 +19,7 @@ def delete_caches(entry: BaseEntry, caches: Mapping[str, Path]) -> Deletion:
     for path, place in caches.items():
         edited = [file.removeprefix(f"{path}/") for file in entry.set_aside if file.startswith(f"{path}/")]
         if edited:
-            deletion.freed += sum(delete(place / part).freed for part in all_but(place, edited))
+            deletion.freed += sum(delete(place / part).freed for part in paths_except(place, edited))
         for file in edited:
             _save(entry, f"{path}/{file}", place / file)
         if path in entry.set_aside:  # a part of a cache may be a single file
@@ -33,5 +33,5 @@ def _save(entry: BaseEntry, path: str, source: Path) -> None:
     if os.path.lexists(source):
         copy = entry.set_aside_directory / path
         durable.make_directory(copy.parent)
-        durable.write_whole(copy, source.read_bytes(), entry.scratch)
+        durable.write_atomically(copy, source.read_bytes(), entry.scratch)
         os.chmod(copy, mode_of(source) | 0o400)

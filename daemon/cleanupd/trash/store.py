@@ -33,7 +33,7 @@ from cleanupd.model.report import Reason
 from cleanupd.model.usage import Usage
 from cleanupd.paths import real_path
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_wholly, is_gone
+from cleanupd.system.disk import delete_or_raise, is_gone
 from cleanupd.system.usage import measure
 
 E = TypeVar("E", bound=BaseEntry)
@@ -150,7 +150,7 @@ def parts_of(entry: BaseEntry) -> list[Path]:
 
 def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
     tree, *others = parts_of(entry)
-    return measure(tree, caches, beside=others)
+    return measure(tree, caches, also_deleted=others)
 
 
 def drop_empty(entry: BaseEntry) -> None:
@@ -158,7 +158,7 @@ def drop_empty(entry: BaseEntry) -> None:
     _refuse_if_holding(entry, "tree", "admin", entry.set_aside_directory.name)
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         for name in sorted(os.listdir(entry.path), key=lambda name: name in (MANIFEST, _PURGING)):
-            delete_wholly(entry.path / name)
+            delete_or_raise(entry.path / name)
         os.rmdir(entry.path)
     durable.flush([entry.path.parent])
 
@@ -167,7 +167,7 @@ def reduce_to_set_aside(entry: Entry, now: float, uptime: tuple[str, float] | No
     """Turns the entry of a worktree that is back into one that holds only its set-aside files, for a new retention."""
     _refuse_if_holding(entry, "tree", "admin")
     for name in set(os.listdir(entry.path)) - {MANIFEST, entry.set_aside_directory.name}:
-        delete_wholly(entry.path / name)
+        delete_or_raise(entry.path / name)
     _save(
         TrimEntry(
             path=entry.path,
@@ -200,7 +200,7 @@ def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:
 
 
 def _save(entry: E) -> E:
-    durable.write_whole(entry.path / MANIFEST, encode_manifest(entry).encode(), entry.scratch)
+    durable.write_atomically(entry.path / MANIFEST, encode_manifest(entry).encode(), entry.scratch)
     return entry
 
 

@@ -9,8 +9,8 @@ from cleanupd.actions.removal import branches, pins
 from cleanupd.errors import StepError
 from cleanupd.git import lfs
 from cleanupd.git.config import read_config
-from cleanupd.git.lock_files import locks_for, refuse_locks
-from cleanupd.git.objects import has_history, read_parents, take_in
+from cleanupd.git.lock_files import ref_locks, require_unlocked
+from cleanupd.git.objects import has_history, import_packs, read_parents
 from cleanupd.git.run import Git
 from cleanupd.model.entry import BranchEntry, Removal, WorktreeEntry
 from cleanupd.model.report import Item
@@ -50,7 +50,7 @@ class BranchHandler(Handler[BranchEntry]):
         branches.delete_again(git, entry, had_branches)
 
     def lock_files(self, entry: BranchEntry) -> list[Path]:
-        return ref_locks(entry)
+        return entry_ref_locks(entry)
 
     def recover(self, session: Session, begun: BranchEntry) -> Item:
         try:
@@ -75,7 +75,7 @@ class BranchHandler(Handler[BranchEntry]):
 def check_commits_can_return(git: Git, entry: Removal) -> None:
     """Raises StepError if git has lost the entry's commits, or if a lock file blocks one of its branches."""
     check_history(git, entry)
-    refuse_locks(locks_for(entry.git_dir, [f"refs/heads/{branch.name}" for branch in entry.saved_branches]))
+    require_unlocked(ref_locks(entry.git_dir, [f"refs/heads/{branch.name}" for branch in entry.saved_branches]))
 
 
 def check_pin(git: Git, entry: Removal) -> None:
@@ -87,9 +87,9 @@ def check_pin(git: Git, entry: Removal) -> None:
         )
 
 
-def ref_locks(entry: Removal) -> list[Path]:
+def entry_ref_locks(entry: Removal) -> list[Path]:
     """Returns the lock files of the entry's pin and branches."""
-    return locks_for(entry.git_dir, [entry.pin, *(f"refs/heads/{branch.name}" for branch in entry.saved_branches)])
+    return ref_locks(entry.git_dir, [entry.pin, *(f"refs/heads/{branch.name}" for branch in entry.saved_branches)])
 
 
 def bring_back_commits(git: Git, entry: Removal) -> None:
@@ -106,9 +106,9 @@ def mend_reflogs(session: Session, entry: Removal, admin: Path | None) -> None:
 def take_in_objects(git: Git, entry: Removal) -> None:
     if not _is_untouched(git, entry):
         check_history(git, entry)
-        take_in(git, entry.git_dir, entry.objects)
+        import_packs(git, entry.git_dir, entry.objects)
         if os.path.isdir(entry.large_files):
-            lfs.give_back(entry.large_files, entry.git_dir, read_config(git.at(entry.git_dir)))
+            lfs.link_into_store(entry.large_files, entry.git_dir, read_config(git.at(entry.git_dir)))
 
 
 def bring_back_branch(git: Git, entry: Removal) -> bool:

@@ -17,7 +17,7 @@ from cleanupd.actions.lineage.summaries import render_summary, summary_to_write
 from cleanupd.errors import StepError
 from cleanupd.git.commits import store_blob, write_commit
 from cleanupd.git.layout import Checkout, find_checkout
-from cleanupd.git.lock_files import locks_for, refuse_locks
+from cleanupd.git.lock_files import ref_locks, require_unlocked
 from cleanupd.git.objects import list_tree
 from cleanupd.git.refs import RefChange, head_commit, read_ref, update_refs
 from cleanupd.git.run import Git
@@ -119,7 +119,7 @@ class ProposalHandler(Handler[ProposalEntry]):
 
     def check_can_undo(self, session: Session, entry: ProposalEntry) -> None:
         git = session.git
-        refuse_locks(self.lock_files(entry))
+        require_unlocked(self.lock_files(entry))
         branch = read_archive_branch(git, entry.git_dir)
         if entry.source in branch.proposals and branch.objection:
             raise StepError(f"{branch.objection}.")
@@ -154,7 +154,7 @@ class ProposalHandler(Handler[ProposalEntry]):
         return entry.source not in read_archive_branch(git, entry.git_dir).proposals
 
     def lock_files(self, entry: ProposalEntry) -> list[Path]:
-        return locks_for(entry.git_dir, [REF])
+        return ref_locks(entry.git_dir, [REF])
 
     def recover(self, session: Session, begun: ProposalEntry) -> Item:
         entry = self.reload(begun)

@@ -204,7 +204,7 @@ def _delete(session: Session, entry: TrimEntry) -> Item:
         return _delete_and_set_aside(session, entry)
     entry = store.mark_purging(entry)
     deletion = TrimHandler().delete_contents(session, entry)
-    if rest := deletion.describe_rest():
+    if rest := deletion.describe_undeleted():
         note_stuck(session, entry, rest)
     else:
         store.drop_empty(entry)
@@ -213,7 +213,7 @@ def _delete(session: Session, entry: TrimEntry) -> Item:
 
 def _delete_and_set_aside(session: Session, entry: TrimEntry) -> Item:
     deletion = delete_caches(entry, moved_caches(entry))
-    if rest := deletion.describe_rest():
+    if rest := deletion.describe_undeleted():
         session.warnings.append(f"of the caches of {entry.target}, {rest}")
     else:
         delete(entry.path / "tree")

@@ -16,8 +16,8 @@ from cleanupd.actions.kinds.branch import (
     bring_back_commits,
     check_commits_can_return,
     check_pin,
+    entry_ref_locks,
     mend_reflogs,
-    ref_locks,
     take_in_objects,
 )
 from cleanupd.actions.lineage.copies import drop_unfinished_copy
@@ -28,7 +28,7 @@ from cleanupd.errors import StepError
 from cleanupd.git import config
 from cleanupd.git.blobs import Blobs
 from cleanupd.git.files import reset_index
-from cleanupd.git.layout import own_git_dir, pointer_target, read_small
+from cleanupd.git.layout import own_git_dir, pointer_target, read_small_file
 from cleanupd.git.lock_files import checkout_locks
 from cleanupd.git.objects import read_parents
 from cleanupd.git.refs import attach_head, detach_head, read_reflog
@@ -110,7 +110,9 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
     def lock_files(self, entry: WorktreeEntry) -> list[Path]:
         admin = _locked_admin(entry)
         in_admin = checkout_locks(admin) if admin else []
-        return ref_locks(entry) + [lock for lock in in_admin if lock.name != "index.lock"]  # that one is the user's
+        return entry_ref_locks(entry) + [
+            lock for lock in in_admin if lock.name != "index.lock"
+        ]  # that one is the user's
 
     def follow_up(self, session: Session, entry: WorktreeEntry) -> None:
         pins.replace_keep_commit(session.git, write_summaries(session, entry, quietly=True))
@@ -220,13 +222,13 @@ def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool
 
     if away:
         if not points_back_to(entry.git_dir, admin, entry.home):  # the repo was renamed
-            durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
+            durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
         _point(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
             _point(entry, entry.tree, module.path, admin / module.git_dir, None)
             _point_back(git, admin / module.git_dir, entry.home / module.path)
         entry = directories.move_home(entry, entry.tree)
-    elif pointer_target(read_small(entry.home / ".git"), entry.home) == admin.with_name(entry.admin_name):
+    elif pointer_target(read_small_file(entry.home / ".git"), entry.home) == admin.with_name(entry.admin_name):
         _point(entry, entry.home, "", admin, None)  # a missing directory has come back
     directories.restore_mode(entry, entry.home)
     _unlock(entry)
@@ -253,8 +255,8 @@ def _unlock(entry: WorktreeEntry) -> None:
 
 def _renew_lock(entry: WorktreeEntry, admin: Path) -> None:
     """Version 0.1 did not flush it, so a power cut may have emptied it."""
-    if read_small(admin / "locked") == "":
-        durable.write_whole(admin / "locked", entry.signature.encode(), entry.scratch)
+    if read_small_file(admin / "locked") == "":
+        durable.write_atomically(admin / "locked", entry.signature.encode(), entry.scratch)
 
 
 def _free_admin(git_dir: Path, name: str) -> Path:
@@ -264,7 +266,7 @@ def _free_admin(git_dir: Path, name: str) -> Path:
 
 
 def _is_locked_for(entry: WorktreeEntry, admin: Path) -> bool:
-    return (read_small(admin / "locked") or "").strip() == entry.signature
+    return (read_small_file(admin / "locked") or "").strip() == entry.signature
 
 
 def _is_its_own(entry: WorktreeEntry, admin: Path) -> bool:
@@ -291,7 +293,7 @@ def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_i
         _detach(git, entry, admin)
         if entry.branch and not branch_is_taken:
             attach_head(git, admin, entry.branch.name)
-        durable.write_whole(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
+        durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
         durable.flush_tree(admin)
         durable.flush([admin.parent])
         delete(scaffold)
@@ -303,7 +305,7 @@ def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, origina
     """Makes the `.git` file in `folder` lead to `git_dir` once the tree is home, in its original words if they do."""
     file = tree / folder / ".git"
     home = entry.home / folder
-    present = read_small(file)
+    present = read_small_file(file)
     text = original or present
     if text is None:
         return
@@ -312,7 +314,7 @@ def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, origina
         text = f"gitdir: {os.path.relpath(git_dir, real_path(home)) if relative else git_dir}\n"
     if text != present:
         with writable(file.parent):
-            durable.write_whole(
+            durable.write_atomically(
                 file, os.fsencode(text), entry.tree_scratch if tree == entry.tree else tree / entry.hidden_name
             )
 
@@ -321,7 +323,7 @@ def _point_back(git: Git, module_git_dir: Path, checkout: Path) -> None:
     """A submodule's repo names its checkout by a relative path, which is wrong once the repo has moved."""
     if not os.path.isdir(module_git_dir):
         return
-    named = config.read_file(git, module_git_dir / "config").get("core.worktree")
+    named = config.read_config_file(git, module_git_dir / "config").get("core.worktree")
     if named and real_path(module_git_dir / named[-1]) != real_path(checkout):
         path = os.path.relpath(real_path(checkout), module_git_dir)
         config.replace_setting(git, module_git_dir, "core.worktree", path)

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec import structs
 
 from cleanupd.errors import StepError
-from cleanupd.git.commits import commit_only, staged_blobs, untracked_files, would_be_stored_as
+from cleanupd.git.commits import blob_id_of_file, commit_only, staged_blobs, untracked_files
 from cleanupd.git.ignores import would_ignore
 from cleanupd.git.layout import own_git_dir, paused_operation
-from cleanupd.git.lock_files import checkout_locks, clear_abandoned, locks_for
+from cleanupd.git.lock_files import checkout_locks, delete_stale_locks, ref_locks
 from cleanupd.git.refs import head_ref
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
@@ -93,8 +93,8 @@ def settle_cut_off_commit(git: Git, git_dir: Path) -> None:
     for top in dict.fromkeys(checkout_of(git_dir, move) for move in cut_off):
         admin = own_git_dir(top) or git_dir
         branch = head_ref(git, admin)
-        locks = [*checkout_locks(admin), *locks_for(git_dir, [branch] if branch else [])]
-        clear_abandoned(git_dir, locks)
+        locks = [*checkout_locks(admin), *ref_locks(git_dir, [branch] if branch else [])]
+        delete_stale_locks(git_dir, locks)
         if any(map(os.path.lexists, locks)):
             return
     _change(git_dir, cut_off, state="moved")
@@ -137,7 +137,7 @@ def _only_staged(git: Git, moves: Sequence[Move], staged: Mapping[str, str]) -> 
     for move in moves:
         for path in (*files.get(move.source, ()), *files.get(move.destination, ())):
             sources[path] = move.source
-            if would_be_stored_as(git, _at_destination(move, path)) == staged[path]:
+            if blob_id_of_file(git, _at_destination(move, path)) == staged[path]:
                 saved.add(path)
     return {source: path for path, source in sources.items() if path not in saved}
 

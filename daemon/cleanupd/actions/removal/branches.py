@@ -33,7 +33,7 @@ class NameReused(StepError):
 
 def configs_by_branch(git: Git, git_dir: Path) -> dict[str, config.Settings]:
     found: dict[str, config.Settings] = {}
-    for key, values in config.read_local(git, git_dir).items():
+    for key, values in config.read_local_config(git, git_dir).items():
         if name := config.branch_of_key(key):
             found.setdefault(name, {})[key] = values
     return found
@@ -115,7 +115,7 @@ def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> N
             update_refs(git, entry.git_dir, [RefChange("create", ref, tip)], entry.signature)
     if not reftable:
         _restore_reflog(git, entry, ref, branch.reflog)
-    present = config.read_local(git, entry.git_dir) if branch.config else {}
+    present = config.read_local_config(git, entry.git_dir) if branch.config else {}
     lacking: list[tuple[str, str]] = []
     for key, values in branch.config.items():
         already = present.get(key, ())
@@ -132,7 +132,7 @@ def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEn
         later = [step for step in present if step not in known and step.message != entry.signature]
         log = ref_directory(entry.git_dir) / "logs" / ref
         durable.make_directory(log.parent)
-        durable.write_whole(log, os.fsencode(format_reflog([*saved, *later])), _scratch_for(log, entry))
+        durable.write_atomically(log, os.fsencode(format_reflog([*saved, *later])), _scratch_for(log, entry))
 
 
 def _scratch_for(file: Path, entry: Removal) -> Path:

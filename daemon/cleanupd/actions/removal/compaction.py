@@ -15,7 +15,7 @@ from pathlib import Path
 from cleanupd.errors import StepError, is_disk_full
 from cleanupd.git import lfs
 from cleanupd.git.blobs import Blob, Blobs, stream_blob, write_blobs
-from cleanupd.git.files import check_out, deleted_files, is_blob
+from cleanupd.git.files import check_out, deleted_files, file_matches_blob
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.observe.surplus import Surplus, find_surplus, with_caches_searched
@@ -23,7 +23,7 @@ from cleanupd.system import disk, durable
 from cleanupd.system.disk import Deletion
 from cleanupd.system.sparse import create_sparse, is_sparse
 from cleanupd.system.usage import freed_by_unlinking
-from cleanupd.text import count, some
+from cleanupd.text import count, format_list
 from cleanupd.trash import directories, store
 from cleanupd.trash.compacted import Deleted, DeletedFile, read_deleted, write_deleted
 from cleanupd.trash.set_aside import delete_caches
@@ -98,9 +98,9 @@ def _delete_large_files(entry: WorktreeEntry, surplus: Surplus) -> int:
     if not (surplus.lfs_store and surplus.large_files):
         return 0
     oids = {path: blob.id for path, (blob, _) in surplus.large_files.items()}
-    lfs.keep(surplus.lfs_store, set(oids.values()), entry.large_files)
+    lfs.link_from_store(surplus.lfs_store, set(oids.values()), entry.large_files)
     linked = [
-        path for path, oid in oids.items() if _is_same(entry.large_files / oid, lfs.stored_as(surplus.lfs_store, oid))
+        path for path, oid in oids.items() if _is_same(entry.large_files / oid, lfs.object_path(surplus.lfs_store, oid))
     ]
     return _delete_files(entry, surplus, linked)
 
@@ -146,7 +146,7 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
         with suppress(GitError):  # an index that git cannot read is no reason to hold the files back
             lost = sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - accounted_for)
     try:
-        disk.delete_wholly(staging)
+        disk.delete_or_raise(staging)
         if wanted or lost:
             _stage(git, entry, staging, wanted, lost)
             entry = store.amend(entry, compacted=False)
@@ -162,7 +162,7 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
 
     if lost:
         warnings.append(
-            f"{count(len(lost), 'file')} of {entry.target} had gone from the trash ({some(lost)}). Git has given "
+            f"{count(len(lost), 'file')} of {entry.target} had gone from the trash ({format_list(lost)}). Git has given "
             "those back, but any that it ignores may be lost."
         )
     elif present < deleted.others:
@@ -197,7 +197,7 @@ def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, Dele
         if file.in_lfs:
             is_whole = lfs.oid_of(staged) == file.blob
         else:
-            is_whole = is_blob(staged, file.blob, os.lstat(staged).st_size)
+            is_whole = file_matches_blob(staged, file.blob, os.lstat(staged).st_size)
         if not is_whole:
             raise StepError(f"git's copy of {path} is damaged")
         os.chmod(staged, file.mode)

@@ -11,7 +11,7 @@ from typing import TypeVar
 from cleanupd.git import lfs, objects
 from cleanupd.git.layout import ref_directory
 from cleanupd.git.objects import ancestors_among, read_parents
-from cleanupd.git.refs import RefChange, mend_reflog, ref_exists, update_refs
+from cleanupd.git.refs import RefChange, drop_broken_reflog_entries, ref_exists, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.repo import Repo
@@ -26,7 +26,7 @@ def stand_in_for_tip(repo: Repo) -> str | None:
 
     So in a repo that borrows objects, the pin is on a trunk, and the pack has the tip.
     """
-    return next(iter(_lasting_commits(repo)), None) if objects.borrows_objects(repo.git_dir) else None
+    return next(iter(_lasting_commits(repo)), None) if objects.has_alternates(repo.git_dir) else None
 
 
 def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]) -> None:
@@ -37,15 +37,15 @@ def pin(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Container[Path]
     def pack(entry: Removal) -> None:
         wanted = {entry.tip, *entry.visited} if entry.pinned_instead else _not_behind(entry.tip, entry.visited, parents)
         safe = [entry.pinned_instead or entry.tip, *_lasting_commits(repo)]
-        listing = objects.objects_beyond(git, repo.git_dir, wanted, safe) if wanted else ""
+        listing = objects.objects_not_in(git, repo.git_dir, wanted, safe) if wanted else ""
         if isinstance(entry, WorktreeEntry):
             admin = repo.git_dir / "worktrees" / entry.admin_name
-            if entry.path in dirty or objects.remembers_conflicts(admin):
+            if entry.path in dirty or objects.has_resolve_undo(admin):
                 listing += objects.objects_of_index(git, admin, entry.tip)
-        objects.pack_aside(git, repo.git_dir, entry.objects, listing)
+        objects.export_pack(git, repo.git_dir, entry.objects, listing)
         if large_files:  # a prune spares only what a branch or a checkout needs
-            listing += objects.objects_beyond(git, repo.git_dir, [entry.tip], _lasting_commits(repo))
-            lfs.keep(large_files, lfs.pointed_to(git, repo.git_dir, listing), entry.large_files)
+            listing += objects.objects_not_in(git, repo.git_dir, [entry.tip], _lasting_commits(repo))
+            lfs.link_from_store(large_files, lfs.referenced_oids(git, repo.git_dir, listing), entry.large_files)
 
     map_parallel(pack, entries)
     update_refs(git, repo.git_dir, [RefChange("update", it.pin, it.pinned_instead or it.tip) for it in entries])
@@ -56,9 +56,9 @@ def drop_broken_history(git: Git, entry: Removal, admin: Path | None) -> bool:
     if objects.has_history(git, entry.git_dir, list(read_parents(git, entry.git_dir, entry.visited))):
         return False
     if admin:
-        mend_reflog(git, admin, "HEAD")
+        drop_broken_reflog_entries(git, admin, "HEAD")
     if entry.branch:
-        mend_reflog(git, entry.git_dir, f"refs/heads/{entry.branch.name}")
+        drop_broken_reflog_entries(git, entry.git_dir, f"refs/heads/{entry.branch.name}")
     return True
 
 
@@ -78,8 +78,8 @@ def replace_keep_commit(git: Git, entry: R) -> R:
         return entry
     for keep, parents in read_parents(git, entry.git_dir, [entry.pin]).items():
         if entry.tip in parents:
-            listing = objects.objects_beyond(git, entry.git_dir, parents, [entry.tip])
-            objects.pack_aside(git, entry.git_dir, entry.objects, listing)
+            listing = objects.objects_not_in(git, entry.git_dir, parents, [entry.tip])
+            objects.export_pack(git, entry.git_dir, entry.objects, listing)
             entry = store.amend(entry, visited=tuple(parents))
             _drop_lock(entry)
             update_refs(git, entry.git_dir, [RefChange("update", entry.pin, entry.tip, expected=keep)])

@@ -46,7 +46,7 @@ from cleanupd.actions.removal import branches, pins
 from cleanupd.actions.retention import remember_parked
 from cleanupd.errors import StepError
 from cleanupd.git.config import Settings
-from cleanupd.git.layout import own_git_dir, read_small
+from cleanupd.git.layout import own_git_dir, read_small_file
 from cleanupd.git.refs import read_refs
 from cleanupd.git.worktrees import branches_in_use_now, move_admin_out
 from cleanupd.model import agent_tools
@@ -56,7 +56,7 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
 from cleanupd.observe.candidates import read_reflogs, unused_branch
 from cleanupd.observe.dependents import find_dependents
-from cleanupd.paths import FoldedSet, real_path
+from cleanupd.paths import CaseInsensitiveSet, real_path
 from cleanupd.policy.plan import Decision, decide_removal, free_to_go, kept_for, with_ignored_work
 from cleanupd.session import Session
 from cleanupd.system import durable
@@ -162,7 +162,7 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
         name, reflog = unused
         fields["unused_branch"] = SavedBranch(name, configs.get(name, {}), reflog)
     if candidate.listed.dead_lock:
-        lock = read_small(worktree.admin / "locked") or ""
+        lock = read_small_file(worktree.admin / "locked") or ""
         if lock.strip() == candidate.listed.dead_lock:
             fields["dead_lock"] = (lock, os.stat(worktree.admin / "locked").st_mtime_ns)
     return WorktreeEntry(
@@ -171,7 +171,7 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
         branch_shared=worktree.branch in candidate.repo.shared_branches,
         admin_name=worktree.admin.name,
         born_ns=worktree.born_ns,
-        pointer=read_small(worktree.path / ".git"),
+        pointer=read_small_file(worktree.path / ".git"),
         was_missing=candidate.is_missing,
         submodules=tuple(SavedSubmodule(m.path, os.path.relpath(m.git_dir, worktree.admin)) for m in absorbed),
         lineage_home=str(candidate.repo.lineage_home) if candidate.repo.lineage_home else None,
@@ -201,7 +201,7 @@ def _lock(job: _Job) -> None:
     # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
     lock = job.candidate.worktree.admin / "locked"
     dead = job.entry.dead_lock
-    write = durable.write_whole if dead and read_small(lock) == dead[0] else durable.write_new
+    write = durable.write_atomically if dead and read_small_file(lock) == dead[0] else durable.write_new
     try:
         write(lock, job.entry.signature.encode(), job.entry.path / "lock")
     except FileExistsError:
@@ -258,7 +258,7 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
         if not job.stopped:
             doomed |= _branches_to_delete(job.entry, in_use, present)
     # Two worktrees may have had one branch, and if one of them is parked, it stays.
-    parked = FoldedSet(job.candidate.branch or "" for job in batch if job.entry.is_parked)
+    parked = CaseInsensitiveSet(job.candidate.branch or "" for job in batch if job.entry.is_parked)
     doomed = {name: tip for name, tip in doomed.items() if name not in parked}
     tips = {name: tip for name, tip in doomed.items() if f"refs/heads/{name}" in present}
     branches.delete_branches(session.git, repo.git_dir, tips)

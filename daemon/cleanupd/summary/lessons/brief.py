@@ -10,7 +10,7 @@ from cleanupd.summary.lessons.search import SentenceScorer
 from cleanupd.summary.markdown import escape
 from cleanupd.summary.phrases import quote, truncate
 from cleanupd.summary.recommendations import ADVICE_BY_DIAGNOSIS, OBJECTION_ADVICE_PREFIXES
-from cleanupd.text import count, some
+from cleanupd.text import count, format_list
 
 MAX_BRIEF_LENGTH = 6000
 
@@ -90,7 +90,7 @@ def _lesson_lines(lesson: Lesson, base: str) -> list[str]:
     example = next(iter(lesson.seen.values()))
     source = f"{names[0]}/{truncate(example.filename, 80)}"
     evidence = escape(shorten_error(example.text, 260))
-    where = f"{count(len(names), 'folder')}: {escape(some(names))}."
+    where = f"{count(len(names), 'folder')}: {escape(format_list(names))}."
     if lesson.kind != "objection":
         return [f"- **{_ADVICE[lesson.kind]}.** In {where}", f'  "{evidence}" ({escape(source)})']
     return [f'- "{evidence}" ({escape(source)})' + (f". Raised on this topic in {where}" if names[1:] else "")]

@@ -6,7 +6,7 @@ from functools import partial
 
 from cleanupd.summary.lessons.learnings import Learnings, Pattern, SearchResult, compute_learnings
 from cleanupd.summary.lessons.search import ENOUGH_MATCHES, significant_words
-from cleanupd.text import count, some
+from cleanupd.text import count, format_list
 
 _MAX_PATTERNS = 10
 _MAX_FOLDERS = 8
@@ -59,7 +59,7 @@ def _overview_lines(learned: Learnings, limit: int) -> Iterator[str]:
             f"{count(len(learned.reached_target), 'folder')}, at most {slowest.iteration} ({name(slowest.folder)})."
         )
     stalls = [f"{name(stall.folder)} (iteration {stall.iteration})" for stall in learned.stalls]
-    yield f"Stalls: {some(stalls, _MAX_FOLDERS) or 'none'}."
+    yield f"Stalls: {format_list(stalls, _MAX_FOLDERS) or 'none'}."
     yield from _pattern_lines("Failures", learned.recurring_failures, name, limit)
     yield from _pattern_lines("Objections", learned.recurring_objections, name, limit)
 
@@ -69,6 +69,6 @@ def _pattern_lines(heading: str, patterns: list[Pattern], name: Callable[[str], 
     yield f"{heading} in more than one folder:{'' if patterns else ' none.'}"
     for pattern in patterns[:limit]:
         yield f"  {pattern.text}"
-        yield f"    {len(pattern.folders)} folders: {some([name(folder) for folder in pattern.folders], _MAX_FOLDERS)}"
+        yield f"    {len(pattern.folders)} folders: {format_list([name(folder) for folder in pattern.folders], _MAX_FOLDERS)}"
     if len(patterns) > limit:
         yield f"  and {len(patterns) - limit} more; --json has them all."

@@ -35,7 +35,7 @@ class BindMount:
 
 
 class Platform(Protocol):
-    def scan_processes(self, ours: Container[int], closely: bool) -> Scan:
+    def scan_processes(self, ours: Container[int], include_mapped: bool) -> Scan:
         """Lists the paths that each process uses. Seeing only the pids in `ours` makes the scan incomplete."""
 
     def read_command_lines(self) -> dict[int, CommandLine]: ...

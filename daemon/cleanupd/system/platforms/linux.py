@@ -22,13 +22,13 @@ class _Mount(NamedTuple):
     filesystem: str
 
 
-def scan_processes(ours: Container[int], closely: bool, proc: str = "/proc") -> Scan:
+def scan_processes(ours: Container[int], include_mapped: bool, proc: str = "/proc") -> Scan:
     found: dict[int, list[str]] = {}
     hidden = []
     for pid in _pids(proc):
         try:
             paths = _paths_in_use(f"{proc}/{pid}")
-            found[pid] = paths + _mapped_paths(f"{proc}/{pid}") if closely else paths
+            found[pid] = paths + _mapped_paths(f"{proc}/{pid}") if include_mapped else paths
         except PermissionError:
             hidden.append(pid)
         except (OSError, IndexError):

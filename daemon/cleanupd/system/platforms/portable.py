@@ -29,7 +29,7 @@ _ESCAPED_BYTE = re.compile(rb"\\x([0-9a-f]{2})")
 _AMBIGUOUS = re.compile(r"\\+[bfnrt]?|\^[@-_?]|[\0-\x1f\x7f]")
 
 
-def scan_processes(ours: Container[int], closely: bool) -> Scan:
+def scan_processes(ours: Container[int], include_mapped: bool) -> Scan:
     try:
         probe, files = _run_lsof_with_probe()
     except (OSError, subprocess.SubprocessError) as error:
@@ -41,7 +41,9 @@ def scan_processes(ours: Container[int], closely: bool) -> Scan:
     elif _is_sandboxed(files, ours, probe):
         incomplete = SANDBOXED
     paths = {
-        pid: [comparable(path) for descriptor, path in opened if closely or descriptor not in _MAPPED_DESCRIPTORS]
+        pid: [
+            comparable(path) for descriptor, path in opened if include_mapped or descriptor not in _MAPPED_DESCRIPTORS
+        ]
         for pid, opened in files.items()
     }
     return Scan(paths, incomplete)

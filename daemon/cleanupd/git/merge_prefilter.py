@@ -18,8 +18,8 @@ _DIFF_BATCH_SIZE = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Sifted:
-    suspects: set[str]  # the tips that may have landed
+class PrefilterResult:
+    maybe_merged: set[str]  # the tips that may have landed
     new_names: dict[str, set[str]]  # by tip: what the trunk has renamed its files to
 
 
@@ -39,7 +39,9 @@ class _TrunkWalk:
     new_names: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
 
-def sift(git: Git, trunk: str, searched: str | None, new_names: Mapping[str, Collection[str]]) -> Sifted | None:
+def prefilter_tips(
+    git: Git, trunk: str, searched: str | None, new_names: Mapping[str, Collection[str]]
+) -> PrefilterResult | None:
     """Returns which of the tips, the keys of `new_names`, may have been merged into `trunk`.
 
     An earlier search may have covered the trunk up to the commit `searched`, and found the renames in `new_names`.
@@ -59,18 +61,18 @@ def sift(git: Git, trunk: str, searched: str | None, new_names: Mapping[str, Col
     walk = _TrunkWalk()
     if trunk_commits:
         _walk_trunk(git, trunk_commits, _tips_by_path(git, own, parents, new_names), walk)
-    suspects = {tip for tip, commits in own.items() if not commits.isdisjoint(trunk_commits)}
+    maybe_merged = {tip for tip, commits in own.items() if not commits.isdisjoint(trunk_commits)}
     if searched:
-        suspects |= walk.matching_tips
+        maybe_merged |= walk.matching_tips
     else:
         starts = {tip: _linear_start(commits, parents) for tip, commits in own.items()}
         # A branch that is not linear, as after merging the trunk in, may have landed before the commits read here.
-        suspects |= {tip for tip, start in starts.items() if start is None}
+        maybe_merged |= {tip for tip, start in starts.items() if start is None}
         # A linear branch can have landed only if the trunk has changed every file in the branch's total diff.
         ranges = [[tip, start] for tip, start in starts.items() if start and tip in walk.matching_tips]
         total_diffs = _read_diffs(git, ranges, "--no-renames")
-        suspects |= {diff.commit for diff in total_diffs if walk.paths.issuperset(diff.paths)}
-    return Sifted(suspects, {tip: walk.new_names[tip].union(names) for tip, names in new_names.items()})
+        maybe_merged |= {diff.commit for diff in total_diffs if walk.paths.issuperset(diff.paths)}
+    return PrefilterResult(maybe_merged, {tip: walk.new_names[tip].union(names) for tip, names in new_names.items()})
 
 
 def _linear_start(commits: set[str], parents: Mapping[str, list[str]]) -> str | None:
