@@ -156,7 +156,6 @@ def test_only_the_boundaries_catch_every_error():
         "forges/connection.py",
     }  # for libraries
     assert having(r"except Exception|suppress\(Exception") == {
-        "cli/main.py",
         "service/child.py",
         "workflow.py",
         *others,

@@ -14,6 +14,7 @@ _DIRECTORIES = Unix("cleanupd")  # XDG directories on macOS too, like git and gh
 LEDGER = "ledger.db"
 LOCK = "lock"
 RESERVE = "reserve"
+TRACEBACKS = "tracebacks.log"
 
 
 def state_directory() -> Path:

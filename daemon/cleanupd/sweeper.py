@@ -9,7 +9,7 @@ from cleanupd.ledger.state import record_seen
 from cleanupd.model.report import Report
 from cleanupd.model.state import upcoming_key
 from cleanupd.model.sweep import Request
-from cleanupd.observe.repos import RepoFinder, locate_repos
+from cleanupd.observe.locate import RepoFinder, locate_repos
 from cleanupd.observe.room import describe_shortages
 from cleanupd.observe.sizes import with_sizes
 from cleanupd.observe.survey import observe

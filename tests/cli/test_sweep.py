@@ -137,3 +137,20 @@ def test_help_has_examples_and_exit_codes(box):
 def test_verbose_also_holds_for_commands_that_open_no_session(box, app, command):
     done = subprocess.run([*CLEANUPD, command, "-v"], capture_output=True, text=True)
     assert "worktree list" in done.stderr
+
+
+def test_unforeseen_error_leaves_its_traceback_in_a_file_and_a_foreseen_one_does_not(box, app, monkeypatch):
+    app.merged("a")
+
+    def sweep_raising(error):
+        def broken_hook(*args):
+            raise error
+
+        monkeypatch.setattr("cleanupd.actions.hooks.before_remove", broken_hook)
+        return box.cli("sweep", "--once", code=1).stderr
+
+    assert "no room" in sweep_raising(OSError("no room")) and not (box.state / "tracebacks.log").exists()
+    complaint = sweep_raising(KeyError("-".join(("secret", "token"))))
+    saved = (box.state / "tracebacks.log").read_text()
+    assert "an unforeseen KeyError" in complaint and "broken_hook" not in complaint
+    assert "KeyError was raised at" in saved and "in broken_hook" in saved and "secret-token" not in saved

@@ -1,7 +1,7 @@
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from cleanupd.config.schema import RepoSettings
 from cleanupd.model.facts import (

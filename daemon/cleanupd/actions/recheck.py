@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from cleanupd.git.layout import paused_operation
 from cleanupd.git.refs import read_refs, worktree_ref_targets
 from cleanupd.git.run import Git
@@ -101,12 +103,12 @@ def check_trims(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[T
         if not trim.by_hand and new.contents.fingerprint != old.contents.fingerprint:
             return candidate.with_inspected(moved_since="its files have changed since the first check")
         paths = _still_planned(old.caches, new.caches)
-        return candidate.with_inspected(caches=replace(new.caches, paths=paths, spared=()))
+        return candidate.with_inspected(caches=structs.replace(new.caches, paths=paths, spared=()))
 
     trims = []
     for trim, candidate in zip(planned, ready_to_trim(map_parallel(look, planned)), strict=True):
         if item := trim_item(candidate, trim.cause, trim.by_hand, session.now()):
-            trims.append(replace(trim, subject=candidate, item=item))
+            trims.append(structs.replace(trim, subject=candidate, item=item))
     return trims
 
 
@@ -133,7 +135,7 @@ def _unmoved(before: Worktree | None, linked: Mapping[Path, Worktree]) -> Worktr
     if before is None or before.admin not in linked:
         return None
     now = linked[before.admin]
-    return now if replace(now, lock=before.lock) == before else None
+    return now if structs.replace(now, lock=before.lock) == before else None
 
 
 def _refreshed(
@@ -147,5 +149,5 @@ def _refreshed(
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
     old = inspector.agent_records.add_to(old, moved_to or worktree.path)
-    fresh = replace(old, worktree=worktree).with_requested(grace=0).with_listed(operation=operation)
+    fresh = structs.replace(old, worktree=worktree).with_requested(grace=0).with_listed(operation=operation)
     return inspector.inspect(fresh.with_inspected(processes=processes), moved_to, assumed=assumed)

@@ -42,8 +42,8 @@ def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
     from cleanupd.config.schema import Config
     from cleanupd.ledger.database import read_ledger
     from cleanupd.ledger.state import read_kept_items
+    from cleanupd.observe.locate import all_entries, locate_all_repos
     from cleanupd.observe.names import short_names
-    from cleanupd.observe.reach import all_entries, locate_all_repos
 
     try:
         with read_ledger() as ledger:

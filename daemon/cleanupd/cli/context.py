@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -90,7 +90,7 @@ def setup() -> Iterator["Setup"]:
     interrupts = Interrupts()
     ctx.meta["cleanupd.interrupts"] = interrupts
     try:
-        with interrupts.caught(), _progress() as progress:
+        with interrupts.caught(), _progress() as progress, _saving_tracebacks():
             yield Setup(loaded, progress=progress, interrupts=interrupts)
     except Interrupted:
         finish([], [])
@@ -124,6 +124,25 @@ def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
         complain("warning", "stopped by a signal. No action was left half done.")
         ctx.exit(128 + interrupts.received)
     ctx.exit(1 if problems else 0)
+
+
+@contextmanager
+def _saving_tracebacks() -> Iterator[None]:
+    """Writes the tracebacks of unforeseen errors to a file, which each run that has one begins anew."""
+    import logging
+
+    from cleanupd.locations import TRACEBACKS, state_directory
+
+    handler = logging.FileHandler(state_directory() / TRACEBACKS, mode="w", errors="backslashreplace", delay=True)
+    handler.setLevel(logging.ERROR)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logging.getLogger("cleanupd").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("cleanupd").removeHandler(handler)
+        with suppress(OSError):  # the disk may be full
+            handler.close()
 
 
 @contextmanager

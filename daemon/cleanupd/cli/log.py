@@ -57,7 +57,7 @@ def log(
         raise click.UsageError("Choose --json or --csv.")
     from cleanupd.ledger.audit import read_events
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.repos import repo_spellings
+    from cleanupd.observe.locate import repo_spellings
     from cleanupd.observe.targets import recorded_targets
 
     capped = limit is None and not (as_json or as_csv)

@@ -2,52 +2,35 @@
 
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
 from cleanupd import __version__
-from cleanupd.cli import (
-    commit_lineage,
-    completion,
-    context,
-    demo,
-    doctor,
-    du,
-    init,
-    learnings,
-    log,
-    marks,
-    park,
-    service,
-    status,
-    summarize,
-    sweep,
-    trash,
-    undo,
-    verify,
-    why,
-)
+from cleanupd.cli import context
 from cleanupd.cli.output import complain
-from cleanupd.errors import CleanupdError, describe
+from cleanupd.errors import CleanupdError, describe, log_traceback
 
-_SECTIONS: dict[str, list[click.Command]] = {
-    "Start": [demo.demo, init.init, doctor.doctor, service.service, completion.completion],
+_SECTIONS = {
+    "Start": ["demo", "init", "doctor", "service", "completion"],
     "Clean": [
-        sweep.sweep,
-        park.park,
-        park.discard,
-        park.trim,
-        undo.undo,
-        marks.hold,
-        marks.release,
-        marks.register,
-        marks.unregister,
-        trash.trash,
-        commit_lineage.commit_lineage,
+        "sweep",
+        "park",
+        "discard",
+        "trim",
+        "undo",
+        "hold",
+        "release",
+        "register",
+        "unregister",
+        "trash",
+        "commit-lineage",
     ],
-    "Look": [status.status, du.du, why.why, log.log, verify.verify, summarize.summarize, learnings.learnings],
+    "Look": ["status", "du", "why", "log", "verify", "summarize", "learnings"],
 }
+# A command lives in the module of its own name, unless it is listed here.
+_MODULES = {"discard": "park", "trim": "park"} | dict.fromkeys(("hold", "release", "register", "unregister"), "marks")
 _EPILOG = """\b
 Examples:
   cleanupd demo                    see it work on a throwaway repo
@@ -67,6 +50,27 @@ Exit codes:
 
 
 class _Cleanupd(click.Group):
+    """Loads a command's module only when that command is used, and is the boundary for the errors of a whole run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(name for names in _SECTIONS.values() for name in names)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in self.commands and name in self.list_commands(ctx):
+            function = name.replace("-", "_")
+            command = getattr(import_module(f"cleanupd.cli.{_MODULES.get(name, function)}"), function)
+            _accept_global_options(command)
+            self.add_command(command)
+        return self.commands.get(name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if self.get_command(ctx, args[0]) is None:  # click suggests a near miss among the commands that are loaded
+            for name in self.list_commands(ctx):
+                self.get_command(ctx, name)
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -76,19 +80,22 @@ class _Cleanupd(click.Group):
             complain("error", f"{error.format_message()} See `{(error.ctx or ctx).command_path} --help`.")
             ctx.exit(2)
         except CleanupdError as error:
+            log_traceback(error)
             complain("error", str(error))
             ctx.exit(error.exit_code)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
             ctx.exit(141)
         except OSError as error:
+            log_traceback(error)
             complain("error", f"{describe(error)}. Check that path, and the disk.")
             ctx.exit(1)
         except KeyboardInterrupt:
             ctx.exit(130)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
             with formatter.section(title):
                 formatter.write_dl([(f"{command.name:14}", command.get_short_help_str(62)) for command in commands])
 
@@ -114,7 +121,3 @@ def _accept_global_options(command: click.Command) -> None:
 
 
 main.params += context.global_options(hidden=False)
-for _section in _SECTIONS.values():
-    for _command in _section:
-        _accept_global_options(_command)
-        main.add_command(_command)

@@ -9,8 +9,6 @@ from cleanupd.cli import context
 from cleanupd.cli.output import say, terminal_width
 from cleanupd.errors import CleanupdError
 from cleanupd.model.report import Item, Reason, Report
-from cleanupd.observe.names import short_names
-from cleanupd.policy.plan import rule_for
 from cleanupd.text import count, format_size, printable, shell_quote
 
 _MOST_FILES_NAMED = 20
@@ -107,6 +105,8 @@ class Table:
         targets = {item.target for item in items}
         self._names: dict[str, str] = {}
         if short:
+            from cleanupd.observe.names import short_names
+
             self._names = short_names(targets)
         elif self._width and targets:
             self._names = _typeable_names(targets)
@@ -149,6 +149,9 @@ class Table:
 
 
 def _reason_and_advice(item: Item) -> tuple[str, str]:
+
+    from cleanupd.policy.plan import rule_for
+
     if item.outcome == "failed":
         return "failed", "Nothing was lost. Mend the cause, and the next sweep tries again."
     rule = rule_for(item.kind, item.reason)
@@ -156,6 +159,9 @@ def _reason_and_advice(item: Item) -> tuple[str, str]:
 
 
 def needs_person(item: Item) -> bool:
+
+    from cleanupd.policy.plan import rule_for
+
     rule = rule_for(item.kind, item.reason)
     # Without a PR, commits that no trunk has are just work in progress.
     in_progress = item.reason == Reason.UNMERGED_COMMITS and item.pr is None

@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import structs
 
 from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
@@ -57,7 +58,7 @@ def _as_dict(found: "Status") -> dict[str, Any]:
         "held": found.held,
         "half_done": found.half_done,
         "stuck": found.stuck,
-        "awaiting_commit": [asdict(move) for move in found.awaiting_commit],
+        "awaiting_commit": [structs.asdict(move) for move in found.awaiting_commit],
         "parked": [
             {"action": it.action, "repo": it.repo, "target": it.target, "time": to_iso(it.time), "bytes": it.bytes}
             for it in found.entries

@@ -64,7 +64,7 @@ def sweep(
 
 def _run_daemon(repos: tuple[str, ...]) -> None:
     from cleanupd.logs import configure_logging
-    from cleanupd.observe.repos import RepoFinder
+    from cleanupd.observe.locate import RepoFinder
     from cleanupd.service.daemon import Daemon
     from cleanupd.service.environment import load_env_file
 

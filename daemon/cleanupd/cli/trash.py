@@ -123,7 +123,7 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
 
 def _named(targets: tuple[str, ...], repos: tuple[str, ...], for_good: bool = False) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.operations.trash import entry_named, refuse_name_of_live_worktree
+    from cleanupd.operations.trash_lookup import entry_named, refuse_name_of_live_worktree
 
     config = context.config()
     with read_ledger() as ledger:
@@ -136,7 +136,7 @@ def _named(targets: tuple[str, ...], repos: tuple[str, ...], for_good: bool = Fa
 
 def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.reach import all_entries, locate_all_repos
+    from cleanupd.observe.locate import all_entries, locate_all_repos
 
     config = context.config()
     with read_ledger() as ledger:

@@ -26,7 +26,8 @@ def undo(what: str | None, number: int | None, repos: tuple[str, ...]) -> None:
     if bool(what) == bool(number):
         raise click.UsageError("Give either an action or target, or --sweep N.")
     with context.session() as session, session.setup.interrupts.deferred():
-        from cleanupd.operations.trash import entries_of_sweep, entry_named, undo_all
+        from cleanupd.operations.trash import entries_of_sweep, undo_all
+        from cleanupd.operations.trash_lookup import entry_named
 
         if number:
             entries = entries_of_sweep(session, number, repos)

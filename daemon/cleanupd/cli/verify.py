@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
@@ -25,7 +26,6 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
     whose work would look half done, and exits 3 if that outlasts both lock_timeout and --wait.
     """
     import time
-    from dataclasses import asdict
 
     give_up = time.monotonic() + (wait or 0)
     pause = _FIRST_PAUSE

@@ -1,6 +1,5 @@
 """Defines the shapes of Gitea's replies, and converts them to cleanupd's own types."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -13,8 +12,7 @@ from cleanupd.model.questions import Pull
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class KnownPull:
+class KnownPull(Struct, frozen=True):
     """Holds what is remembered of a PR between sweeps."""
 
     pull: Pull

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from cleanupd.forges.api import Api
 from cleanupd.forges.github_query import CLOSERS_FIELD, Lookup, PullListing, build_query, read_field
@@ -76,7 +77,9 @@ class GitHub:
         remembered = earlier.pulls if earlier else ()
         oldest_first = (*remembered, *listing.pulls, *open_pulls.value.pulls)
         pulls = tuple({pull.number: pull for pull in oldest_first}.values())
-        self._memos.put(_listing_key(question), replace(listing, pulls=tuple(it for it in pulls if it.state != "open")))
+        self._memos.put(
+            _listing_key(question), structs.replace(listing, pulls=tuple(it for it in pulls if it.state != "open"))
+        )
         return replace(read, value=pulls)
 
     def _post(self, batch: list[Lookup]) -> list[Answer | Lookup]:
@@ -113,7 +116,7 @@ class GitHub:
         if repo is None and in_repo:
             # An error in another look-up nulls the whole repo. This look-up may succeed when sent without that one.
             if self._api.may_retry and lookup.repeats < _MAX_REPEATS:
-                return replace(lookup, repeats=lookup.repeats + 1)
+                return structs.replace(lookup, repeats=lookup.repeats + 1)
             return self._refused(question, in_repo[0][1])
         try:
             if repo is None or (repo[alias[1]] is None and not absent and hasattr(question, "number")):

@@ -1,11 +1,10 @@
 """Builds one GraphQL query for GitHub from many look-ups, and reads each look-up's part of the reply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Struct, structs
 
 from cleanupd.forges.graphql import PAGE_INFO, Node, Page, Variables
 from cleanupd.forges.replies import CommitId, Failed, Number, Time
@@ -36,8 +35,7 @@ _MENTION = "...on CrossReferencedEvent{willCloseTarget source{...on PullRequest{
 _HIDDEN_PULL_MESSAGE = "it hides a PR that may be open. Check what the token may read."
 
 
-@dataclass(frozen=True, slots=True)
-class Lookup:
+class Lookup(Struct, frozen=True):
     """Holds a question, and how far the list that answers it has been read."""
 
     question: ForgeQuestion[Any]
@@ -49,8 +47,7 @@ class Lookup:
     repeats: int = 0  # how often this page was asked for again
 
 
-@dataclass(frozen=True, slots=True)
-class PullListing:
+class PullListing(Struct, frozen=True):
     """Holds the PRs of a branch. A long listing is stored as a memo."""
 
     pulls: tuple[Pull, ...]
@@ -204,4 +201,6 @@ def _add_page(lookup: Lookup, page: Page[Any], values: list[T]) -> Lookup | tupl
     """Adds a page's values to those so far. Returns the Lookup for the next page, or at the end all the values."""
     so_far = (*lookup.so_far, *values)
     cursor = page.next_cursor(lookup.cursor, lookup.pages)
-    return replace(lookup, cursor=cursor, so_far=so_far, pages=lookup.pages + 1, repeats=0) if cursor else so_far
+    return (
+        structs.replace(lookup, cursor=cursor, so_far=so_far, pages=lookup.pages + 1, repeats=0) if cursor else so_far
+    )

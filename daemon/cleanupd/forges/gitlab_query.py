@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from cleanupd.forges.graphql import PAGE_INFO, Node, Page, Variables
 from cleanupd.forges.replies import CommitId, Failed, Number, Time
@@ -45,8 +44,7 @@ class Listing(Enum):
         return 50 if self in (Listing.NUMBERED, Listing.ISSUES) else 100
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(Struct, frozen=True):
     """Holds a request for one list of a project, for some branches or iids, and how far the list has been read."""
 
     repo: RepoName
@@ -172,7 +170,7 @@ def read_part(part: Part, field: Any) -> tuple[Any, ...] | Part:
         raise Failed("it hides a part of a list. Check what the token may read.")
     rows = (*part.so_far, *page.entries)
     if part.list is not Listing.LAST_CHANGED and (cursor := page.next_cursor(part.cursor, part.pages)):
-        return replace(part, cursor=cursor, so_far=rows, pages=part.pages + 1)
+        return structs.replace(part, cursor=cursor, so_far=rows, pages=part.pages + 1)
     if len(rows) < expected:
         raise Failed(f"it lists only {len(rows)} of the {expected} commits of a merge request.")
     return rows

@@ -4,9 +4,10 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct, structs
 
 from cleanupd.config.schema import Config, ForgeSettings
 from cleanupd.forges.kinds import FORGE_KINDS, ForgeKind
@@ -20,8 +21,7 @@ _HOST = re.compile(r"\[?([^:\[\]]+)\]?(?::[0-9]*\]?)?|\[([0-9A-Fa-f:.]+)\](?::[0
 _PLAIN_NAME = re.compile(r"[\w.~-]+", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class Hosts:
+class Hosts(Struct, frozen=True):
     """Knows which hosts are forges: those with a [[forge]] in the config, and the public ones."""
 
     config: Config
@@ -50,7 +50,7 @@ class Hosts:
         primary = [fetched[name] for name in ("origin", "upstream") if name in fetched]
         primary_hosts = {remote.repo.host for remote in primary if remote.on_known_forge}
         return [
-            replace(remote, on_known_forge=False)
+            structs.replace(remote, on_known_forge=False)
             if self._is_ignored_mirror(remote.repo.host, primary_hosts)
             else remote
             for remote in found

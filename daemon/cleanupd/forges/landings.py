@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
+
 from cleanupd.errors import ErrorBoundary
 from cleanupd.git.merge_detection import find_landing
 from cleanupd.git.merge_prefilter import PrefilterResult, prefilter_tips
@@ -21,8 +23,7 @@ from cleanupd.model.state import Memos
 from cleanupd.system.parallel import map_parallel
 
 
-@dataclass(frozen=True, slots=True)
-class _Search:
+class _Search(Struct, frozen=True):
     """Holds the result so far of searching one trunk for one branch tip. It is stored as a memo."""
 
     up_to: str  # the trunk commit that the search has reached

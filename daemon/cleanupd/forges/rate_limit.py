@@ -2,7 +2,8 @@
 
 import email.utils
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cleanupd.model.state import Memos
 from cleanupd.text import to_iso
@@ -13,8 +14,7 @@ _DEFAULT_WAIT = 60
 _MAX_WAIT = 86400
 
 
-@dataclass(frozen=True, slots=True)
-class RateLimit:
+class RateLimit(Struct, frozen=True):
     host: str
     memos: Memos
     clock: Callable[[], float]

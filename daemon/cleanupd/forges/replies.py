@@ -1,12 +1,11 @@
 """Defines an HTTP reply, the ways in which a request can fail, and the field types that all forges share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, TypeVar
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 T = TypeVar("T")
 Time = Annotated[datetime, Meta(tz=True)]
@@ -30,8 +29,7 @@ class Outage(Failed):
     """Is raised when no further request to this host can succeed during this sweep."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     status: int
     headers: Mapping[str, str]
     body: bytes

@@ -4,8 +4,9 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cleanupd.git.run import Git, fields_of
 
@@ -13,8 +14,7 @@ _CHUNK = 1 << 16
 _SEE_EVERY_CHANGE = ("-c", "core.trustctime=true", "-c", "core.checkStat=default", "-c", "core.untrackedCache=false")
 
 
-@dataclass(frozen=True, slots=True)
-class CheckoutStatus:
+class CheckoutStatus(Struct, frozen=True):
     tracked: list[str]
     changed: list[str]
     untracked: list[str]

@@ -3,9 +3,10 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Worktree
@@ -25,8 +26,7 @@ _PICK_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 _MAX_SMALL_FILE_BYTES = 8192
 
 
-@dataclass(frozen=True, slots=True)
-class Checkout:
+class Checkout(Struct, frozen=True):
     top: Path  # with no symlink in it
     admin: Path
 

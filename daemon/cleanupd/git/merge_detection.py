@@ -9,9 +9,10 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from cleanupd.git.config import read_config
 from cleanupd.git.objects import merge_base, read_parents
@@ -25,8 +26,7 @@ _MERGE_BATCH_SIZE = 64
 _MERGE_DELAY_SECONDS = 60  # a merge commit may be this much older than the merge time that the forge gives
 
 
-@dataclass(frozen=True, slots=True)
-class _Commit:
+class _Commit(Struct, frozen=True):
     id: str
     tree: str
     time: int

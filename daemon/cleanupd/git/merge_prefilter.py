@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from cleanupd.git.config import read_config
 from cleanupd.git.objects import ancestors_among, commits_not_in, common_ancestor
 from cleanupd.git.run import Git, lines_of
@@ -17,8 +19,7 @@ MOST_COMMITS = 20_000  # past that, a search for each branch takes less time and
 _DIFF_BATCH_SIZE = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class PrefilterResult:
+class PrefilterResult(Struct, frozen=True):
     maybe_merged: set[str]  # the tips that may have landed
     new_names: dict[str, set[str]]  # by tip: what the trunk has renamed its files to
 

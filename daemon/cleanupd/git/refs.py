@@ -5,9 +5,10 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, structs
 
 from cleanupd.git.layout import read_small_file, ref_directory, uses_reftable
 from cleanupd.git.run import Git, GitError, lines_of
@@ -21,8 +22,7 @@ _PACKED_TAG = re.compile(r"^([0-9a-f]{40,64}) refs/tags/", re.MULTILINE)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-@dataclass(frozen=True, slots=True)
-class RefChange:
+class RefChange(Struct, frozen=True):
     verb: Literal["create", "update", "delete"]
     ref: str
     new: str | None = None
@@ -146,7 +146,7 @@ def create_with_reflog(
     The branch is built under the name `draft` and then renamed, so that it is never half there.
     """
     git = git.at(git_dir)
-    for entry in (*reflog, replace(reflog[-1], new=tip)):
+    for entry in (*reflog, structs.replace(reflog[-1], new=tip)):
         options = ("--create-reflog", "-m", entry.message or "cleanupd")
         git("update-ref", *options, f"refs/heads/{draft}", entry.new, env=_committer_env(entry))
     git("branch", "--move", "--", draft, branch, env=_committer_env(reflog[-1]))

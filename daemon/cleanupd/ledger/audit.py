@@ -3,16 +3,16 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from cleanupd.ledger.database import Ledger, placeholders
 from cleanupd.ledger.journal import AUDIT_COLUMNS
 from cleanupd.text import to_iso
 
 
-@dataclass(frozen=True, slots=True)
-class PastSweep:
+class PastSweep(Struct, frozen=True):
     id: int
     started: float
     duration_ms: int | None  # None while it runs, or if it was cut off

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from cleanupd.ledger.database import Ledger, placeholders
 from cleanupd.model.entry import Entry, decode_manifest, encode_manifest
@@ -29,8 +30,7 @@ _ITEM_COLUMNS = (
 AUDIT_COLUMNS = ("time", "sweep", *_ITEM_COLUMNS)
 
 
-@dataclass(frozen=True, slots=True)
-class Intent:
+class Intent(Struct, frozen=True):
     """Records that an action is about to begin, so that recovery finds it after a crash."""
 
     id: int

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import astuple
 from pathlib import Path
+
+from msgspec import Struct, structs
 
 from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger
 from cleanupd.model.facts import Candidate, PullRef
-from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.model.state import Mark, Memos, RepoMarks
@@ -18,8 +19,7 @@ _DAY = 86400
 _KEPT_COLUMNS = ("repo", "kind", "target", "outcome", "reason", "detail", "pr", "issue")
 
 
-@dataclass(frozen=True, slots=True)
-class KnownRepo:
+class KnownRepo(Struct, frozen=True):
     path: Path
     git_dir: Path
     joined: bool  # swept although the config does not name it
@@ -66,10 +66,13 @@ def change_marks(ledger: Ledger, add: Sequence[Mark] = (), drop: Sequence[Mark] 
             ledger.execute("DELETE FROM marks WHERE (type, repo, kind, target, born_ns) = (?, ?, ?, ?, ?)", *key)
         for mark in add:
             pull = mark.pull and json.dumps([*astuple(mark.pull.repo), mark.pull.number])
-            ledger.insert("marks", [asdict(mark) | {"pull": pull}], or_replace=True)
+            ledger.insert("marks", [structs.asdict(mark) | {"pull": pull}], or_replace=True)
 
 
 def _decode_pull(text: str | None) -> PullRef | None:
+
+    from cleanupd.model.questions import RepoName
+
     if text is None:
         return None
     host, owner, name, number = json.loads(text)
@@ -90,8 +93,7 @@ def save_memos(ledger: Ledger, memos: Memos, now: float) -> None:
             ledger.execute("DELETE FROM memos WHERE used < ?", now - 7 * _DAY)
 
 
-@dataclass(frozen=True, slots=True)
-class KeptItem:
+class KeptItem(Struct, frozen=True):
     item: Item
     since: float
 

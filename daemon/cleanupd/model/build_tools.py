@@ -1,14 +1,14 @@
 """What build tools leave in a worktree. To teach cleanupd another tool, add a row or a name here."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 CACHE_TAG = "CACHEDIR.TAG"
 CACHE_TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"
 
 
-@dataclass(frozen=True, slots=True)
-class CacheLayout:
+class CacheLayout(Struct, frozen=True):
     """How to recognise one tool's cache, and what in it is the tool's own."""
 
     names: tuple[str, ...] = ()  # of the directory

@@ -3,18 +3,20 @@
 Start at `Candidate`. The costly facts are gathered only when a rule asks for them.
 """
 
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from cleanupd.model.questions import RepoName
+from msgspec import Struct, structs
+
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.report import Ground, Reason
 
+if TYPE_CHECKING:
+    from cleanupd.model.questions import RepoName
 
-@dataclass(frozen=True, slots=True)
-class ReflogEntry:
+
+class ReflogEntry(Struct, frozen=True):
     old: str
     new: str
     author: str
@@ -23,14 +25,12 @@ class ReflogEntry:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
-class PullRef:
-    repo: RepoName
+class PullRef(Struct, frozen=True):
+    repo: "RepoName"
     number: int
 
 
-@dataclass(frozen=True, slots=True)
-class Process:
+class Process(Struct, frozen=True):
     pid: int
     name: str
     ours: bool = False  # cleanupd itself or an ancestor, such as the user's shell: never to be signalled
@@ -43,16 +43,14 @@ class Process:
         return f"{self.name} (pid {self.pid}, {self.how})" if self.how else f"{self.name} (pid {self.pid})"
 
 
-@dataclass(frozen=True, slots=True)
-class ProcessScan:
+class ProcessScan(Struct, frozen=True):
     """The processes that use a directory."""
 
     processes: tuple[Process, ...] = ()
     incomplete: str = ""  # why they cannot be seen, if so
 
 
-@dataclass(frozen=True, slots=True)
-class Dependent:
+class Dependent(Struct, frozen=True):
     """A checkout, hook, service or link that would break if a worktree went."""
 
     owner: Path  # the checkout that has the file, or else the file itself
@@ -63,8 +61,7 @@ class Dependent:
         return f"the {self.kind} {self.file}"
 
 
-@dataclass(frozen=True, slots=True)
-class Proof:
+class Proof(Struct, frozen=True):
     """Whether work is finished, as the forge or git's history tells it."""
 
     finished: bool
@@ -78,14 +75,12 @@ class Proof:
     found_in_trunk: tuple[str, ...] = ()  # the commits that it rests on, if only git's history vouches for them
 
 
-@dataclass(frozen=True, slots=True)
-class Submodule:
+class Submodule(Struct, frozen=True):
     path: str  # relative to the worktree
     git_dir: Path
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(Struct, frozen=True):
     """What git says about the files of a worktree. Paths are relative to it."""
 
     changed: tuple[str, ...] = ()
@@ -100,8 +95,7 @@ class Contents:
     fingerprint: str = ""  # of the index and of all that differs from it
 
 
-@dataclass(frozen=True, slots=True)
-class TreeScan:
+class TreeScan(Struct, frozen=True):
     """What a walk through a whole directory finds, ignored parts too."""
 
     repos: tuple[str, ...] = ()
@@ -109,8 +103,7 @@ class TreeScan:
     unreadable: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Caches:
+class Caches(Struct, frozen=True):
     """What a build can make again. Paths are relative to the worktree."""
 
     paths: tuple[str, ...] = ()
@@ -130,8 +123,7 @@ class Fact(Enum):
     WRITE_TIMES = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Requested:
+class Requested(Struct, frozen=True):
     """Holds what the config and the user have asked for a candidate."""
 
     grace: float
@@ -140,8 +132,7 @@ class Requested:
     ground: Ground | None = None  # the only one that counts, once the user or the plan has chosen it
 
 
-@dataclass(frozen=True, slots=True)
-class Listed:
+class Listed(Struct, frozen=True):
     """Holds the cheap facts, which are read for every candidate from git's metadata and the ledger.
 
     Here None always means that there is no such thing.
@@ -160,8 +151,7 @@ class Listed:
     left_on_trunk: bool = False  # it was switched from its own branch to a trunk
 
 
-@dataclass(frozen=True, slots=True)
-class Inspected:
+class Inspected(Struct, frozen=True):
     """Holds the costly facts. Here None always means that the fact has not been gathered."""
 
     proof: Proof | None = None
@@ -182,8 +172,7 @@ class Inspected:
     moved_since: str = ""  # how its commits or its place have changed since the first check
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     """Stands for something that might be removed: a linked worktree, or a branch that has none."""
 
     repo: Repo
@@ -195,13 +184,13 @@ class Candidate:
     inspected: Inspected = Inspected()
 
     def with_requested(self, **changes: Any) -> Self:
-        return replace(self, requested=replace(self.requested, **changes))
+        return structs.replace(self, requested=structs.replace(self.requested, **changes))
 
     def with_listed(self, **changes: Any) -> Self:
-        return replace(self, listed=replace(self.listed, **changes))
+        return structs.replace(self, listed=structs.replace(self.listed, **changes))
 
     def with_inspected(self, **changes: Any) -> Self:
-        return replace(self, inspected=replace(self.inspected, **changes))
+        return structs.replace(self, inspected=structs.replace(self.inspected, **changes))
 
     def as_unreadable(self, error: str) -> Self:
         return self.with_inspected(error=error)
@@ -233,8 +222,7 @@ class Candidate:
         return max(self.listed.last_active, self.inspected.last_active)
 
 
-@dataclass(frozen=True, slots=True)
-class Folder:
+class Folder(Struct, frozen=True):
     """A lineage folder in `active`."""
 
     repo: Repo
@@ -245,7 +233,7 @@ class Folder:
     held: bool = False
     unreadable: str | None = None  # why its facts are incomplete
     finished: Proof | None = None  # by its own artifacts, or by the word of its pipeline
-    named_repo: RepoName | None = None  # by its front matter; the host may be empty
+    named_repo: "RepoName | None" = None  # by its front matter; the host may be empty
     registered: tuple[PullRef, ...] = ()
     handed_over: bool = False  # by its pipeline's last step
     coverage_target: float | None = None
@@ -260,7 +248,7 @@ class Folder:
     awaiting: str | None = None  # where its move is, which the checkout does not have yet
 
     def as_unreadable(self, error: str) -> Self:
-        return replace(self, unreadable=error)
+        return structs.replace(self, unreadable=error)
 
     @property
     def goes_by_branch(self) -> bool:

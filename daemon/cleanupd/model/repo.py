@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from cleanupd.config.schema import RepoSettings
-from cleanupd.model.questions import RepoName
+
+if TYPE_CHECKING:
+    from cleanupd.model.questions import RepoName
 
 ARCHIVE_BRANCH = "cleanupd/archive-lineage"
 
@@ -61,8 +63,7 @@ class RepoLocation:
     found_at: Path
 
 
-@dataclass(frozen=True, slots=True)
-class Worktree:
+class Worktree(Struct, frozen=True):
     path: Path
     admin: Path  # its own git directory
     tip: str | None  # None before the first commit
@@ -71,10 +72,9 @@ class Worktree:
     born_ns: int  # when it was added, which also tells it from a later worktree at the same path
 
 
-@dataclass(frozen=True, slots=True)
-class Remote:
+class Remote(Struct, frozen=True):
     name: str
-    repo: RepoName
+    repo: "RepoName"
     on_known_forge: bool
     pull_refs: str  # the PR N is at `{pull_refs}/N/head`
 
@@ -109,7 +109,7 @@ class Repo(RepoLocation):
         return frozenset(name for name, number in checkouts.items() if name and number > 1)
 
     @cached_property
-    def forge_repos(self) -> tuple[RepoName, ...]:
+    def forge_repos(self) -> tuple["RepoName", ...]:
         return tuple(dict.fromkeys(remote.repo for remote in self.remotes if remote.on_known_forge))
 
     @cached_property

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
@@ -19,8 +20,7 @@ MarkType = Literal["hold", "registration", "missing", "seen"]
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Mark:
+class Mark(Struct, frozen=True):
     type: MarkType
     repo: str
     kind: str

@@ -4,14 +4,15 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import Struct
+
 from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate, Folder, PullRef
 from cleanupd.model.repo import Repo
 from cleanupd.model.state import RepoMarks
 
 
-@dataclass(frozen=True, slots=True)
-class Handover:
+class Handover(Struct, frozen=True):
     """A pipeline's word that it has finished with an issue. No grace applies."""
 
     checkout: Path
@@ -21,8 +22,7 @@ class Handover:
     coverage_target: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     targets: tuple[str, ...] = ()
     repos: tuple[str, ...] = ()
     dry_run: bool = False

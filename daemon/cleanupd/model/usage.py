@@ -1,11 +1,11 @@
 """How much disk something takes."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+
+class Usage(Struct, frozen=True):
     bytes: int = 0  # that deleting all of it would free
     cache_bytes: int = 0  # that deleting its caches alone would free
     shared_bytes: int = 0  # in files that are also linked from outside, and so in neither figure
@@ -15,8 +15,7 @@ class Usage:
     noticed_a_name: bool = False  # of those in `names_to_notice`
 
 
-@dataclass(frozen=True, slots=True)
-class Disk:
+class Disk(Struct, frozen=True):
     device: int
     free: int
     size: int
@@ -26,8 +25,7 @@ class Disk:
         return self.free < wanted <= self.size
 
 
-@dataclass(frozen=True, slots=True)
-class KnownSize:
+class KnownSize(Struct, frozen=True):
     """Of a worktree, when it was last measured."""
 
     time: float

@@ -9,7 +9,6 @@ import re
 import sqlite3
 from collections import defaultdict
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -57,8 +56,7 @@ class _ClaudePool(Struct, rename="camel"):
     worktrees: dict[str, _ClaudeWorktree]
 
 
-@dataclass(frozen=True, slots=True)
-class _Codex:
+class _Codex(Struct, frozen=True):
     """What one Codex home has recorded."""
 
     pinned: frozenset[str]

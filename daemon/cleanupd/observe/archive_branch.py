@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cleanupd.git.files import read_checkout_status
 from cleanupd.git.layout import Checkout
@@ -18,8 +19,7 @@ from cleanupd.trash.notes import read_notes
 REF = f"refs/heads/{ARCHIVE_BRANCH}"
 
 
-@dataclass(frozen=True, slots=True)
-class ArchiveBranch:
+class ArchiveBranch(Struct, frozen=True):
     tip: str | None
     commit: ArchiveCommit | None  # ours, at the tip or below it
     objection: str | None  # why it has to be left as it is
@@ -29,8 +29,7 @@ class ArchiveBranch:
         return {proposal.source: proposal for proposal in self.commit.proposals} if self.commit else {}
 
 
-@dataclass(frozen=True, slots=True)
-class Outlook:
+class Outlook(Struct, frozen=True):
     """How the tracked folders of a checkout stand to the trunk that the branch builds on. Paths are from its top."""
 
     branch: ArchiveBranch

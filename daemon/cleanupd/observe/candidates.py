@@ -4,8 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from cleanupd.git.layout import paused_operation
 from cleanupd.git.refs import read_reflog
@@ -91,7 +92,7 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
         dead_lock=dead_lock(worktree, now) if worktree else None,
         left_on_trunk=candidate.on_trunk and was_left_on_a_trunk(candidate.repo, head_log),
     )
-    return replace(candidate, listed=listed)
+    return structs.replace(candidate, listed=listed)
 
 
 def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...], tuple[ReflogEntry, ...]]:

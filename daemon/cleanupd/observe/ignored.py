@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cleanupd.git.ignores import exclude_pattern, ignored_files, would_ignore
 from cleanupd.git.layout import Checkout, find_checkout
@@ -14,8 +15,7 @@ from cleanupd.system.disk import walk
 _SUMMARIES = (f"{SUMMARY_STEM}.md", f"{SUMMARY_STEM}.json")
 
 
-@dataclass(frozen=True, slots=True)
-class Screening:
+class Screening(Struct, frozen=True):
     withheld: tuple[str, ...] = ()  # from the summary; relative to the folder
     rules: tuple[str, ...] = ()  # that keep them ignored at their new place
 

@@ -8,8 +8,9 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from cleanupd.errors import ErrorBoundary
 from cleanupd.git.layout import is_git_dir, own_git_dir
@@ -196,7 +197,7 @@ class Inspector:
             scan = assumed or scan_tree(tree, listing.tracked, [*mounts, *listing.pointers])[0]
         else:
             scan = scan_tree_cached(tree, listing, mounts, session.memos, self.now)
-        scan = replace(scan, repos=tuple(dict.fromkeys((*known.repos, *scan.repos))), mounts=known.mounts)
+        scan = structs.replace(scan, repos=tuple(dict.fromkeys((*known.repos, *scan.repos))), mounts=known.mounts)
         caches = find_caches(tree, listing, scan, mounts, session.config.trash) if afresh else None
         return candidate.with_inspected(tree_scan=scan, caches=caches)
 

@@ -3,13 +3,12 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from cleanupd.errors import CleanupdError, describe
-from cleanupd.forges.landings import Landings
+from cleanupd.errors import CleanupdError, StepError, describe
 from cleanupd.git.objects import has_commits_not_in, list_tree
 from cleanupd.git.run import GitError
 from cleanupd.model.entry import Entry, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Submodule
-from cleanupd.model.questions import Landing
+from cleanupd.model.questions import Unanswered
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
 from cleanupd.model.sweep import Facts
@@ -53,13 +52,19 @@ def _check(session: Session, repo: Repo, entry: Entry) -> tuple[str | None, tupl
 
 
 def _commit_in_no_trunk(session: Session, repo: Repo, proof: TrunkProof) -> str | None:
+
+    from cleanupd.forges.landings import Landings
+
     git = session.git.at(repo.git_dir)
     tips = [tip for _, tip in repo.all_trunks]
     with suppress(GitError):  # a gc has dropped an old tip
         if proof.trunk_tips and not any(has_commits_not_in(git, old, tips) for old in proof.trunk_tips):
             return None  # the trunks have only moved forward
     landings = Landings(git, repo.git_dir, session.memos, repo.all_trunks).of(proof.commits)
-    return next((commit for commit, landing in landings.items() if not isinstance(landing, Landing)), None)
+    for landing in landings.values():
+        if isinstance(landing, Unanswered):
+            raise StepError(landing.why)
+    return next((commit for commit, landing in landings.items() if landing is None), None)
 
 
 def _overlooked_work(session: Session, repo: Repo, entry: WorktreeEntry) -> tuple[str, ...]:

@@ -2,8 +2,9 @@
 
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from cleanupd.forges.hosts import Hosts
 from cleanupd.model.facts import Folder, Proof
@@ -34,14 +35,14 @@ def read_folder(folder: Folder, hosts: Hosts) -> Folder:
     for artifact in artifacts:
         if artifact.run == artifacts[-1].run and artifact.kind in _FINAL_ARTIFACTS and not artifact.prefix:
             written = os.lstat(path / artifact.path).st_mtime
-            return replace(
+            return structs.replace(
                 folder, finished=Proof(True, Reason.FINISHED, f"its last run has {artifact.path}", at=written)
             )
     tracker = issue_tracker(folder.repo)
     usual_host = tracker.repo.host if tracker else ""
     for artifact in reversed(artifacts):
         if artifact.kind == "issue.md" and (named := _named_repo(path / artifact.path, hosts, usual_host)):
-            return replace(folder, named_repo=named)
+            return structs.replace(folder, named_repo=named)
     return folder
 
 

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cleanupd.git.layout import pointer_target, read_small_file
 from cleanupd.model.agent_tools import usual_places
@@ -13,8 +14,7 @@ from cleanupd.paths import real_path
 from cleanupd.system.disk import is_gone
 
 
-@dataclass(frozen=True, slots=True)
-class Orphan:
+class Orphan(Struct, frozen=True):
     path: Path
     repo: Path  # as its `.git` file has it
 

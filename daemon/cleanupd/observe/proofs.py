@@ -1,9 +1,10 @@
 """Asks the forges and git's history whether work is finished, for whatever nothing cheaper keeps."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec import structs
 
 from cleanupd.errors import ErrorBoundary
 from cleanupd.model.facts import Candidate, Fact, Folder, Proof
@@ -54,7 +55,7 @@ def add_proofs(
     _warn_of_lost_remotes(session, {name for candidate in candidates for name in candidate.repo.forge_repos})
     return (
         [candidate.with_inspected(proof=proofs.get(id(candidate))) for candidate in candidates],
-        [replace(folder, proof=proofs.get(id(folder))) for folder in folders],
+        [structs.replace(folder, proof=proofs.get(id(folder))) for folder in folders],
     )
 
 

@@ -45,8 +45,9 @@ def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]
         largest = sorted(things[device], reverse=True)[:_MOST_NAMED]
         named = ", ".join(f"{name} ({format_size(taken)})" for taken, name in largest)
         yield (
-            f"{mount_point(place)} has {format_size(disk.free)} free, under `min_free`, and no more can be trimmed now. The "
-            f"largest things left are {named}. `cleanupd du` says what would free each, or what is in the way."
+            f"{mount_point(place)} has {format_size(disk.free)} free, under `min_free`, and no more can be "
+            f"trimmed now. The largest things left are {named}. `cleanupd du` says what would free each, or what is "
+            "in the way."
         )
 
 

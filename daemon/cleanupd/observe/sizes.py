@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from cleanupd.errors import CleanupdError
 from cleanupd.git.blobs import Blobs
 from cleanupd.model.entry import WorktreeEntry
@@ -45,20 +47,20 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
             item = replace(trim.item, bytes=forecast.freed_by(tree / it for it in caches.paths))
             with suppress(OSError):  # a build is at work
                 item = with_set_aside(item, find_hand_edits({path: tree / path for path in caches.paths}))
-            trim = replace(trim, item=item)
+            trim = structs.replace(trim, item=item)
             gain(tree, trim.item)
         trims.append(trim)
-    return replace(plan, chores=chores, removals=removals, trims=tuple(trims))
+    return structs.replace(plan, chores=chores, removals=removals, trims=tuple(trims))
 
 
 def _sized_chore(session: Session, forecast: DeletionForecast, due: DueChore) -> DueChore:
     if not (due.chore == "compacted" and isinstance(due.entry, WorktreeEntry)):
-        return replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
+        return structs.replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
     with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
         entry = with_caches_searched(due.entry)
         surplus = find_surplus(session.git, Blobs(session.git, entry.git_dir), entry)
         freed = forecast.freed_by(due.entry.tree / it for it in (*surplus.caches, *surplus.files, *surplus.large_files))
-        return replace(due, item=with_set_aside(replace(due.item, bytes=freed), entry.set_aside))
+        return structs.replace(due, item=with_set_aside(replace(due.item, bytes=freed), entry.set_aside))
     return due
 
 
@@ -67,4 +69,6 @@ def _sized_removal(session: Session, decision: Decision[Candidate]) -> Decision[
     if not (decision.goes and worktree):
         return decision
     item = with_ignored_work(decision.item, decision.subject, session.now(), session.config.trash)
-    return replace(decision, item=replace(item, bytes=measure(worktree.path, also_deleted=[worktree.admin]).bytes))
+    return structs.replace(
+        decision, item=replace(item, bytes=measure(worktree.path, also_deleted=[worktree.admin]).bytes)
+    )

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import structs
 
 from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.facts import Candidate, Inspected, Requested, TreeScan
@@ -59,7 +60,9 @@ def take_stock(
     for tree in filter(None, (it.worktree for it in worktrees)):
         known = KnownSize(inspector.now, usages[tree.path].bytes, usages[tree.path].cache_bytes)
         session.memos.put(size_key(tree.admin, tree.born_ns), known)
-    return ready_to_trim([replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in worktrees]), usages
+    return ready_to_trim(
+        [structs.replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in worktrees]
+    ), usages
 
 
 def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:

@@ -7,7 +7,8 @@ import os
 import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cleanupd.errors import ErrorBoundary, StepError
 from cleanupd.ledger.database import Ledger
@@ -36,8 +37,7 @@ def describe_trouble(entry: Entry, cause: str | None) -> str:
     return f"{about} is {'stuck' if entry.state == 'done' else 'half done'}: {cause.rstrip('.')}.{remedy}"
 
 
-@dataclass(frozen=True, slots=True)
-class Troubles:
+class Troubles(Struct, frozen=True):
     half_done: list[str]
     stuck: list[str]  # what no sweep will mend unaided
 

@@ -4,6 +4,8 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.model.facts import Candidate, Fact, Folder, Proof, Requested
 from cleanupd.model.questions import PullNumbered
@@ -22,8 +24,9 @@ from cleanupd.observe.inspection import (
 )
 from cleanupd.observe.last_check import with_last_checks
 from cleanupd.observe.lineage import name_folder, newest_write, read_folder
+from cleanupd.observe.locate import RepoFinder
 from cleanupd.observe.proofs import add_proofs
-from cleanupd.observe.repos import RepoFinder, active_folders, observe_repos
+from cleanupd.observe.repos import active_folders, observe_repos
 from cleanupd.observe.room import compactable_for_room
 from cleanupd.observe.targets import resolve_target
 from cleanupd.observe.tracking import add_tracking
@@ -84,7 +87,7 @@ def look_inside(
         if folder.path not in finished:
             return folder
         known = inspector.known_inside(Path(real_path(folder.path)), folder.path)
-        return replace(folder, processes=scans[folder.path], tree_scan=known, newest=newest_write(folder.path))
+        return structs.replace(folder, processes=scans[folder.path], tree_scan=known, newest=newest_write(folder.path))
 
     candidates = inspect_worktrees(session, inspector, add_processes(session, candidates, scans, now))
     folders = read_each(session, inside_folder, folders)
@@ -151,7 +154,9 @@ def _handed_over(session: Session, repos: list[Repo], marks: dict[Path, RepoMark
             finished = Proof(True, Reason.FINISHED, "its pipeline has finished", at=session.now())
             folder = name_folder(repo, checkout, path, marks[repo.path])
             target = handover.coverage_target
-            folders.append(replace(folder, grace=0, finished=finished, handed_over=True, coverage_target=target))
+            folders.append(
+                structs.replace(folder, grace=0, finished=finished, handed_over=True, coverage_target=target)
+            )
     return candidates, folders
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
+
+from msgspec import Struct
 
 from cleanupd.errors import UsageError
 from cleanupd.ledger.audit import names_like
@@ -12,8 +13,9 @@ from cleanupd.ledger.database import Ledger
 from cleanupd.locations import possible_paths
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.locate import top_around
 from cleanupd.observe.orphans import as_orphan
-from cleanupd.observe.repos import active_folders, top_around
+from cleanupd.observe.repos import active_folders
 from cleanupd.paths import CaseInsensitiveSet
 from cleanupd.text import format_list, shell_quote
 
@@ -33,8 +35,7 @@ class UnknownTarget(UsageError):
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(Struct, frozen=True):
     repo: Repo
     kind: Literal["worktree", "branch", "lineage"]
     name: str

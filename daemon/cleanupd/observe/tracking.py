@@ -1,8 +1,9 @@
 """What git has to say about moving complete lineage folders."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from cleanupd.git.commits import tracked_files
 from cleanupd.git.layout import Checkout, checkout_around, paused_operation
@@ -28,12 +29,14 @@ def add_tracking(git: Git, folders: Sequence[Folder], warnings: list[str]) -> li
     worktree = folders[0].checkout
     active = folders[0].path.parent
     names = tracked_names(git, worktree, active)
-    tracked = [replace(folder, tracked=True) for folder in folders if folder.path.name in names]
+    tracked = [structs.replace(folder, tracked=True) for folder in folders if folder.path.name in names]
     checkout = checkout_around(active, within=worktree)
     # A folder in a linked worktree is only copied, which disturbs no checkout.
     if tracked and worktree == repo.primary and repo.settings.lineage.tracked != "skip":
         if checkout != Checkout.of(worktree):
-            tracked = [replace(it, objection=f"it belongs to the inner repo {checkout.top.name}") for it in tracked]
+            tracked = [
+                structs.replace(it, objection=f"it belongs to the inner repo {checkout.top.name}") for it in tracked
+            ]
         elif repo.settings.lineage.tracked == "branch":
             tracked = _for_the_branch(git, checkout, tracked, warnings)
         else:
@@ -47,19 +50,23 @@ def _for_a_move(git: Git, checkout: Checkout, folders: list[Folder]) -> list[Fol
     has_head = folders[0].checkout.tip is not None
     back = put_back_by_git(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
     operation = paused_operation(git, checkout.admin)
-    return [replace(it, operation=operation, returned_by_git=checkout.name_of(it.path) in back) for it in folders]
+    return [
+        structs.replace(it, operation=operation, returned_by_git=checkout.name_of(it.path) in back) for it in folders
+    ]
 
 
 def _for_the_branch(git: Git, checkout: Checkout, folders: list[Folder], warnings: list[str]) -> list[Folder]:
     repo = folders[0].repo
     outlook = read_outlook(git, repo, checkout)
     if outlook is None:
-        return [replace(folder, objection="the repo has no trunk to build on") for folder in folders]
+        return [structs.replace(folder, objection="the repo has no trunk to build on") for folder in folders]
     found = []
     for folder in folders:
         source = checkout.name_of(folder.path)
         awaiting = outlook.awaiting(source)
-        found.append(replace(folder, awaiting=awaiting, objection=None if awaiting else outlook.objection(source)))
+        found.append(
+            structs.replace(folder, awaiting=awaiting, objection=None if awaiting else outlook.objection(source))
+        )
     if outlook.branch.objection and any(it.objection == outlook.branch.objection for it in found):
         warnings.append(f"in {repo.path}, {outlook.branch.objection}.")
     return found

@@ -4,9 +4,10 @@ import os
 import stat
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import structs
 
 from cleanupd.model.facts import Caches, Candidate, ProcessScan
 from cleanupd.model.repo import Repo
@@ -92,7 +93,9 @@ def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
 
     def with_more_users(it: Candidate, known: ProcessScan) -> Candidate:
         more = (process for path in cache_paths(it) for process in users[path].processes)
-        return it.with_inspected(processes=replace(known, processes=tuple(dict.fromkeys((*known.processes, *more)))))
+        return it.with_inspected(
+            processes=structs.replace(known, processes=tuple(dict.fromkeys((*known.processes, *more))))
+        )
 
     return [with_more_users(it, it.inspected.processes) if it.inspected.processes else it for it in movable]
 
@@ -116,7 +119,7 @@ def with_movable_caches(it: Candidate) -> Candidate:
     spared = (f"{path} stays, as this user may not move it (a container may have made it)" for path in sorted(fixed))
     movable = tuple(sorted({*it.inspected.caches.paths} - fixed))
     return it.with_inspected(
-        caches=replace(it.inspected.caches, paths=movable, spared=(*it.inspected.caches.spared, *spared))
+        caches=structs.replace(it.inspected.caches, paths=movable, spared=(*it.inspected.caches.spared, *spared))
     )
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from cleanupd.actions.lineage.commit import commit_now
 from cleanupd.actions.recover import recover
-from cleanupd.observe.repos import locate_repos, observe_repos
+from cleanupd.observe.locate import locate_repos
+from cleanupd.observe.repos import observe_repos
 from cleanupd.session import Session, lock_repo
 from cleanupd.text import format_list
 
@@ -23,7 +24,8 @@ def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
             committed[repo.path] = len(commit.moves)
         if commit.staged:
             session.errors.append(
-                f"in {repo.path}, the index has the only copy of a version of {format_list(commit.staged)}, so that folder is "
-                "left out. Keep the version with `git commit`, or drop it with `git restore --staged`; then try again."
+                f"in {repo.path}, the index has the only copy of a version of {format_list(commit.staged)}, so "
+                "that folder is left out. Keep the version with `git commit`, or drop it with `git restore --staged`; "
+                "then try again."
             )
     return committed

@@ -1,9 +1,10 @@
 """Where the disk went: worktrees, trash and orphans, each with what would free it. It asks no forge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, structs
 
 from cleanupd.errors import CleanupdError, UsageError, describe
 from cleanupd.git.objects import count_commits_not_in
@@ -16,10 +17,10 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.usage import Disk, Usage
 from cleanupd.observe.caches import MOST_FOUND
 from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.locate import found_by_name, locate_all_repos, search_root, top_around
 from cleanupd.observe.names import short_names
 from cleanupd.observe.orphans import Orphan, find_orphans
-from cleanupd.observe.reach import found_by_name, locate_all_repos
-from cleanupd.observe.repos import read_repos_offline, search_root, top_around
+from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.stock import linked_worktrees, take_stock
 from cleanupd.policy.advice import way_to_free
 from cleanupd.session import Session
@@ -28,8 +29,7 @@ from cleanupd.system.usage import disk_of
 from cleanupd.text import count, format_list
 
 
-@dataclass(frozen=True, slots=True)
-class Holding:
+class Holding(Struct, frozen=True):
     """One thing that takes disk."""
 
     repo: str
@@ -45,8 +45,7 @@ class Holding:
     action: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class DiskUse:
+class DiskUse(Struct, frozen=True):
     now: float
     holdings: list[Holding]  # the largest first
     disks: dict[str, Disk]  # that they are on, by mount point
@@ -170,12 +169,14 @@ def _of_entry(entry: Entry, usage: Usage) -> Holding:
         action=entry.action,
     )
     if entry.state != "done":
-        return replace(holding, obstacle="it is half done; see `cleanupd status`")
+        return structs.replace(holding, obstacle="it is half done; see `cleanupd status`")
     if entry.can_compact:
-        return replace(holding, command=("trash", "compact"))
+        return structs.replace(holding, command=("trash", "compact"))
     if entry.is_parked:  # the user meant to keep it, so this is no line to paste
-        return replace(holding, obstacle=f"it stays until you give it up for good, with `trash purge {entry.action}`")
-    return replace(holding, command=("trash", "purge", str(entry.action)))
+        return structs.replace(
+            holding, obstacle=f"it stays until you give it up for good, with `trash purge {entry.action}`"
+        )
+    return structs.replace(holding, command=("trash", "purge", str(entry.action)))
 
 
 def _disks(places: Sequence[Path]) -> dict[str, Disk]:

@@ -5,10 +5,11 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from cleanupd import locations
 from cleanupd.actions.kinds.lookup import check_is_sound
@@ -23,8 +24,8 @@ from cleanupd.ledger.state import known_repos, load_memos
 from cleanupd.model.questions import Found, IssueNumbered, NoSuchRepo, PullNumbered, RepoName, Unanswered
 from cleanupd.model.repo import Repo
 from cleanupd.model.state import Memos
-from cleanupd.observe.reach import all_entries, locate_all_repos
-from cleanupd.observe.repos import RepoFinder, read_repos
+from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
+from cleanupd.observe.repos import read_repos
 from cleanupd.observe.stuck import find_troubles
 from cleanupd.policy.answers import not_found
 from cleanupd.service.environment import env_file_path, read_env_file
@@ -37,8 +38,7 @@ from cleanupd.system.usage import disk_of
 from cleanupd.text import count, format_size
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     grade: Literal["ok", "hint", "FAULT"]
     topic: str
     text: str

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cleanupd.errors import CleanupdError
 from cleanupd.ledger.audit import last_event
@@ -11,10 +12,10 @@ from cleanupd.model.entry import Entry, parked_on
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item, Reason
 from cleanupd.model.sweep import Request
-from cleanupd.observe.repos import locate_repos
+from cleanupd.observe.locate import locate_repos
 from cleanupd.observe.survey import observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
-from cleanupd.operations.trash import entry_named
+from cleanupd.operations.trash_lookup import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.chores import retention_start
 from cleanupd.policy.plan import Plan, decide
@@ -25,16 +26,14 @@ from cleanupd.system.platforms import current as platform
 from cleanupd.text import ago, format_duration, to_iso
 
 
-@dataclass(frozen=True, slots=True)
-class RuleResult:
+class RuleResult(Struct, frozen=True):
     passed: bool
     name: str
     finding: str
     advice: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Explanation:
+class Explanation(Struct, frozen=True):
     item: Item
     about: str
     checks: list[RuleResult]

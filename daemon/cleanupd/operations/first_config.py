@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 import tomli_w
+from msgspec import Struct
 
 from cleanupd.config.schema import Config
 from cleanupd.errors import CleanupdError, UsageError, describe
@@ -16,7 +16,8 @@ from cleanupd.git.layout import common_git_dir
 from cleanupd.git.run import Git
 from cleanupd.locations import absolute
 from cleanupd.model.repo import Repo
-from cleanupd.observe.repos import ROOT_DEPTH, RepoFinder, active_folders, read_repos, search_root, top_around
+from cleanupd.observe.locate import ROOT_DEPTH, RepoFinder, search_root, top_around
+from cleanupd.observe.repos import active_folders, read_repos
 from cleanupd.observe.tracking import tracked_names
 from cleanupd.paths import real_path
 from cleanupd.text import is_utf8, printable
@@ -32,8 +33,7 @@ POLICIES = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class FoundRepo:
+class FoundRepo(Struct, frozen=True):
     repo: Repo
     folders: int
     tracked_folders: int

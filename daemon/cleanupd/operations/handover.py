@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from cleanupd.actions.hooks import run_after_sweep
 from cleanupd.actions.lineage.copies import archived_as
@@ -17,7 +18,8 @@ from cleanupd.model.questions import PullNumbered
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Report
 from cleanupd.model.sweep import Handover, Request
-from cleanupd.observe.repos import locate_repos, observe_repos, top_around
+from cleanupd.observe.locate import locate_repos, top_around
+from cleanupd.observe.repos import observe_repos
 from cleanupd.operations.marking import parse_pull, record_registration
 from cleanupd.paths import real_path
 from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
@@ -31,8 +33,7 @@ _SECONDS_FOR_WAITING = 12
 _SECONDS_IN_ALL = 22
 
 
-@dataclass(frozen=True, slots=True)
-class HandoverResult:
+class HandoverResult(Struct, frozen=True):
     merged: bool
     summary: str
     errors: list[str]

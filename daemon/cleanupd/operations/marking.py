@@ -13,7 +13,8 @@ from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.state import Mark
 from cleanupd.observe.candidates import marks_by_repo
-from cleanupd.observe.repos import locate_repos, observe_repos
+from cleanupd.observe.locate import locate_repos
+from cleanupd.observe.repos import observe_repos
 from cleanupd.observe.targets import Target, UnknownTarget, resolve_target
 from cleanupd.session import Session, lock_repo
 from cleanupd.trash.notes import list_holds, set_hold

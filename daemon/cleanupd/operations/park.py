@@ -4,8 +4,10 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
+
+from msgspec import Struct, structs
 
 from cleanupd.actions.hooks import run_after_sweep
 from cleanupd.actions.jobs import in_planned_order
@@ -29,8 +31,9 @@ from cleanupd.observe.inspection import (
     scan_for_processes,
     with_newest_write,
 )
+from cleanupd.observe.locate import locate_repos
 from cleanupd.observe.proofs import add_proofs
-from cleanupd.observe.repos import locate_repos, observe_repos
+from cleanupd.observe.repos import observe_repos
 from cleanupd.observe.sizes import with_sizes
 from cleanupd.observe.survey import look_inside
 from cleanupd.observe.targets import Target, resolve_target
@@ -45,8 +48,7 @@ Command = Literal["park", "discard", "trim"]
 _GROUNDS = {"park": Ground.PARKED, "discard": Ground.DISCARDED}
 
 
-@dataclass(frozen=True, slots=True)
-class Selection:
+class Selection(Struct, frozen=True):
     """Says what a command acts on: either targets, or what worktrees must match."""
 
     targets: tuple[str, ...] = ()
@@ -76,10 +78,12 @@ def preview(setup: Setup, command: Command, selection: Selection) -> tuple[Repor
     errors: list[str] = []
     if selection.reasons:
         among, errors = _kept_for_reasons(setup, selection)
-        selection = replace(selection, among=among)
+        selection = structs.replace(selection, among=among)
     report = _run(setup, command, selection, dry_run=True)
     chosen = frozenset((item.repo, item.target) for item in report.items if item.outcome == "planned")
-    return replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors)))), replace(selection, among=chosen)
+    return replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors)))), structs.replace(
+        selection, among=chosen
+    )
 
 
 def carry_out_preview(setup: Setup, command: Command, listed: Report, chosen: Selection) -> Report:

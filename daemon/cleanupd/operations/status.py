@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cleanupd import locations
 from cleanupd.config.schema import Config
@@ -16,23 +17,20 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.report import Upcoming
 from cleanupd.model.state import Memos, upcoming_key
 from cleanupd.model.usage import KnownSize, size_key
+from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
 from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
-from cleanupd.observe.reach import all_entries, locate_all_repos
-from cleanupd.observe.repos import RepoFinder
 from cleanupd.observe.stuck import find_troubles
 from cleanupd.service.presence import Presence, read_presence
 from cleanupd.system import locks
 from cleanupd.trash.notes import list_holds, read_notes
 
 
-@dataclass(frozen=True, slots=True)
-class AwaitingCommit:
+class AwaitingCommit(Struct, frozen=True):
     targets: tuple[str, ...]
     command: str
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
+class Status(Struct, frozen=True):
     daemon: Presence | None
     sweeping: bool
     last_sweep: PastSweep | None

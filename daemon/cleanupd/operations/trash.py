@@ -1,6 +1,5 @@
 """The trash of every repo that cleanupd knows, and taking things back out of it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -10,25 +9,18 @@ from cleanupd.actions.maintenance import do_chores
 from cleanupd.actions.recover import recover
 from cleanupd.actions.retention import renew_set_aside
 from cleanupd.actions.undo import undo
-from cleanupd.config.schema import Config
-from cleanupd.errors import CleanupdError, UsageError
-from cleanupd.git.run import Git
+from cleanupd.errors import CleanupdError
 from cleanupd.ledger.audit import last_event, read_events
-from cleanupd.ledger.database import Ledger
-from cleanupd.locations import possible_paths
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
-from cleanupd.observe.reach import all_entries, locate_all_repos
-from cleanupd.observe.repos import read_repos_offline
-from cleanupd.observe.targets import ambiguous_number, as_action, recorded_targets, resolve_entry
+from cleanupd.observe.locate import all_entries, locate_all_repos
+from cleanupd.operations.trash_lookup import CANNOT_UNDO_TRIM
 from cleanupd.policy.chores import Chore, retention_start, without_parked
 from cleanupd.session import Session, lock_repo
 from cleanupd.system.platforms import current as platform
 from cleanupd.text import format_list
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
-
-_NO_WAY_BACK = "{} was only trimmed. That cannot be undone: build there again."
 
 
 def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
@@ -96,7 +88,7 @@ def _undo_chosen(session: Session, chosen: Entry) -> list[Item]:
             if chosen.set_aside
             else ""
         )
-        session.errors.append(_NO_WAY_BACK.format(chosen.target) + saved)
+        session.errors.append(CANNOT_UNDO_TRIM.format(chosen.target) + saved)
         return []
     entry = store.load(chosen.path)
     if entry and entry.can_undo:
@@ -128,33 +120,3 @@ def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list
     if entries := [e for e in entries if e.action in actions or not actions or e.state != "done"]:
         return entries
     raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")
-
-
-def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entry: Entry, repos: Sequence[str]) -> None:
-    """Refuses a number that was read as an action, if a worktree that is still in place has it as its name."""
-    if text != str(entry.action):
-        return
-    live, _ = read_repos_offline(Git(config.git_timeout), locate_all_repos(config, ledger, repos), config)
-    for worktree in (tree for repo in live for tree in repo.linked):
-        if text in (worktree.path.name, worktree.branch):
-            raise ambiguous_number(text, entry, str(worktree.path))
-
-
-def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
-    """If the trash has none, the error says what has become of it."""
-    sites = locate_all_repos(config, ledger, repos)
-    action = as_action(text)
-    if not repos:
-        sites.add_around(os.path.dirname(possible_paths(text)[0]))
-    if entry := resolve_entry(text, all_entries(sites, problems)):
-        return entry
-    if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
-        raise CleanupdError(unreadable[0])
-    known = last_event(ledger, {"action": [action]} if action else {"target": recorded_targets(ledger, text)})
-    if known is None:
-        raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
-    if known["kind"] == "caches":
-        raise CleanupdError(_NO_WAY_BACK.format(known["target"]))
-    if known["kind"] == "trash" or known["outcome"] == "done":
-        raise CleanupdError(f"{known['target']} is no longer in the trash: it was purged, or its repo has gone.")
-    raise CleanupdError(f"the trash has nothing for {known['target']}: it was {known['outcome']} at {known['time']}.")

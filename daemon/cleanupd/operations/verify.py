@@ -7,14 +7,13 @@ from cleanupd.actions.kinds.lookup import check_is_sound
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.report import Item, Reason
 from cleanupd.model.sweep import Request
-from cleanupd.observe.reach import all_entries
-from cleanupd.observe.repos import locate_repos
+from cleanupd.observe.locate import all_entries, locate_repos
 from cleanupd.observe.stuck import find_troubles
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import sweep
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Verification:
     half_done: list[str]
     pending: list[Item]

@@ -5,8 +5,8 @@ from pathlib import Path
 from cleanupd.config.schema import Config
 from cleanupd.git.run import Git
 from cleanupd.ledger.database import read_ledger
+from cleanupd.observe.locate import all_entries, found_by_name, locate_all_repos
 from cleanupd.observe.names import short_names
-from cleanupd.observe.reach import all_entries, found_by_name, locate_all_repos
 from cleanupd.observe.repos import read_repos_offline
 
 

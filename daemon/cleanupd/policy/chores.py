@@ -1,9 +1,10 @@
 """When a trash entry is compacted or purged."""
 
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.model.entry import Entry
@@ -15,8 +16,7 @@ Chore = Literal["compacted", "purged"]
 _CLOCK_TOLERANCE = 86400
 
 
-@dataclass(frozen=True, slots=True)
-class DueChore:
+class DueChore(Struct, frozen=True):
     entry: Entry
     chore: Chore
     item: Item

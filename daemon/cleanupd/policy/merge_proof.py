@@ -6,7 +6,8 @@ changes in a trunk: a remote one if the branch's PR is merged, and any if the co
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec import structs
 
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import (
@@ -41,7 +42,7 @@ def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
     if tip is None:
         return Proof(False, Reason.NO_PR, "it has no commits")
     if candidate.on_trunk:  # which has no PR of its own, so only its commit is looked up
-        candidate = replace(candidate, branch=None).with_listed(reflog=())
+        candidate = structs.replace(candidate, branch=None).with_listed(reflog=())
     try:
         if repo.asks_no_forge:
             return prove_from_history(candidate, tip, repo.all_trunks, answers)
@@ -142,11 +143,11 @@ def _under_another_name(
             return still_open
         at_its_head = any(it.pull.state == "open" and it.pull.head == tip for it in nominees(replies))
         if has_own_commits or at_its_head:
-            return replace(so_far, under_review_in=still_open.pr)
+            return structs.replace(so_far, under_review_in=still_open.pr)
     # No reflog, as having once been at another PR's head proves nothing.
     proof = judge(candidate.with_listed(reflog=()), tip, nominees(replies), answers)
     if not may_be_its_pr:
-        return replace(so_far, work="none") if proof.finished else so_far
+        return structs.replace(so_far, work="none") if proof.finished else so_far
     closed_at_tip = any(it.pull.state == "closed" and it.pull.head == tip for it in nominees(replies))
     found = proof.finished or proof.reason == Reason.NOT_ON_TRUNK or (closed_at_tip and so_far.reason == Reason.NO_PR)
     return proof if found else so_far
@@ -199,5 +200,5 @@ def _with_work_from_history(candidate: Candidate, tip: str, proof: Proof, answer
         return local
     landing = answers.value(WhereLanded(candidate.repo.git_dir, tip, candidate.repo.all_trunks))
     if landing and landing.by_ancestry:
-        return replace(proof, work="none", found_in_trunk=(tip,))
-    return replace(proof, work="landed") if landing and proof.work == "own" else proof
+        return structs.replace(proof, work="none", found_in_trunk=(tip,))
+    return structs.replace(proof, work="landed") if landing and proof.work == "own" else proof

@@ -1,9 +1,11 @@
 """The plan of a sweep. A dry run prints it, and a real one carries it out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
+
+from msgspec import Struct
 
 from cleanupd.config.schema import TrashSettings
 from cleanupd.errors import ErrorBoundary
@@ -23,8 +25,7 @@ from cleanupd.text import ago, count, format_duration, format_list, to_iso
 MOST_PATHS_REPORTED = 20
 
 
-@dataclass(frozen=True)
-class Decision(Generic[Subject]):
+class Decision(Struct, Generic[Subject], frozen=True):
     subject: Subject
     item: Item  # `planned`, `kept` or `failed`
     stops: tuple[Process, ...] = ()  # to be ended first
@@ -34,8 +35,7 @@ class Decision(Generic[Subject]):
         return self.item.outcome == "planned"
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     chores: tuple[DueChore, ...] = ()
     folders: tuple[Decision[Folder], ...] = ()
     removals: tuple[Decision[Candidate], ...] = ()

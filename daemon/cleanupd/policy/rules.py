@@ -8,8 +8,9 @@ A rule looks at a worktree, branch or lineage folder and gives a verdict, which 
 """
 
 from collections.abc import Callable, Iterable, Set
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from cleanupd.model.facts import Candidate, Fact, Folder, ProcessScan, TreeScan
 from cleanupd.model.report import Reason
@@ -20,8 +21,7 @@ Verdict = str | Fact | None
 Check = Callable[[Subject, float], Verdict]  # the float is the present time
 
 
-@dataclass(frozen=True, eq=False)
-class Rule(Generic[Subject]):
+class Rule(Struct, Generic[Subject], frozen=True, eq=False):
     reason: Reason
     passes: str  # what `why` says when the rule does not apply
     advice: str  # what would unblock it
@@ -29,14 +29,12 @@ class Rule(Generic[Subject]):
     check: Check[Subject]
 
 
-@dataclass(frozen=True, slots=True)
-class Obstacle:
+class Obstacle(Struct, frozen=True):
     reason: Reason
     detail: str
 
 
-@dataclass(frozen=True, slots=True)
-class Judgement:
+class Judgement(Struct, frozen=True):
     """Holds the verdicts of a list of rules. The subject may go only if there is no obstacle and nothing is needed."""
 
     obstacle: Obstacle | None  # from the first rule that keeps it

@@ -5,8 +5,9 @@ child's merge, or git must find the child's changes in a trunk.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec import Struct
 
 from cleanupd.model.questions import (
     ChangesInTrunk,
@@ -24,8 +25,7 @@ from cleanupd.policy.answers import Answers, Untrustworthy
 Nomination = ForgeQuestion[tuple[Pull, ...]]
 
 
-@dataclass(frozen=True, slots=True)
-class Nominee:
+class Nominee(Struct, frozen=True):
     pull: Pull
     repo: RepoName
     repo_id: str
@@ -36,8 +36,7 @@ class Nominee:
         return CommitsOfPull(self.repo, self.pull.number, self.pull.head)
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival:
+class Arrival(Struct, frozen=True):
     through: Pull | None  # the PR that took it into a trunk: itself, or one further down its stack
     dropped_from: Pull | None = None  # a parent that reached a trunk without it
 

@@ -1,7 +1,8 @@
 """Decides whose caches are deleted. A trim removes no worktree, so few of the rules apply to it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cleanupd.model.facts import Candidate, Inspected
 from cleanupd.model.report import Item, Outcome, Reason
@@ -13,8 +14,7 @@ from cleanupd.text import format_duration, format_list, format_size
 _RULES = (held, locked, claimed, busy, unreadable, in_use, needed)
 
 
-@dataclass(frozen=True, slots=True)
-class Trim:
+class Trim(Struct, frozen=True):
     """Holds the decision on one worktree's caches."""
 
     subject: Candidate

@@ -3,8 +3,9 @@
 import contextlib
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cleanupd.system import locks
 from cleanupd.system.durable import write_atomically
@@ -13,8 +14,7 @@ DAEMON_LOCK = "daemon.lock"
 _FILE = "daemon.json"
 
 
-@dataclass(frozen=True, slots=True)
-class Presence:
+class Presence(Struct, frozen=True):
     pid: int | None
     next_sweep: float | None
 

@@ -9,7 +9,6 @@ An entry is dropped once it has been rolled back, restored or purged.
 import contextlib
 import os
 import re
-import secrets
 import shlex
 from collections.abc import Collection, Container
 from functools import partial
@@ -19,7 +18,6 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from cleanupd.errors import ErrorBoundary, StepError, describe
-from cleanupd.git.refs import command_to_delete
 from cleanupd.model.entry import (
     BaseEntry,
     Entry,
@@ -46,7 +44,7 @@ _ENTRY_NAME = re.compile(r"([0-9]{1,15})-[0-9a-f]{8}")
 
 def new_path(git_dir: Path, action: int) -> Path:
     """The random part keeps names apart after a lost ledger has restarted the numbers."""
-    return git_dir / "cleanupd" / f"{action}-{secrets.token_hex(4)}"
+    return git_dir / "cleanupd" / f"{action}-{os.urandom(4).hex()}"
 
 
 def highest_action(git_dir: Path) -> int:
@@ -98,6 +96,8 @@ def _read(path: Path, name: str) -> Entry | None:
     except FileNotFoundError:
         return None
     except (ValueError, RecursionError) as error:
+        from cleanupd.git.refs import command_to_delete
+
         unpin = command_to_delete(path.parent.parent, f"refs/cleanupd/{path.name}")
         raise StepError(
             f"the trash entry {path} is left alone: {error}. Upgrade cleanupd; or if it is damaged, take what you "

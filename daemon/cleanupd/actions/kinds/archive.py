@@ -48,7 +48,7 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     def check_again(decision: Decision[Folder]) -> Decision[Folder] | Item:
         path = decision.subject.path
         held = folder_is_held(repo.git_dir, notes, path)
-        folder = replace(decision.subject, held=held, processes=scans[path], newest=newest_write(path))
+        folder = structs.replace(decision.subject, held=held, processes=scans[path], newest=newest_write(path))
         fresh = decide_archive(folder, session.now())
         return fresh if fresh.goes else fresh.item
 

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from cleanupd.errors import StepError
 from cleanupd.git.commits import blob_id_of_file, commit_only, staged_blobs, untracked_files
@@ -27,8 +26,7 @@ from cleanupd.trash.notes import change_notes, read_notes
 COMMIT_MESSAGE = "Archive finished lineage"
 
 
-@dataclass(frozen=True, slots=True)
-class Commit:
+class Commit(Struct, frozen=True):
     moves: list[Move]
     staged: list[str]  # files that kept their folders out: the index has their only copy of some version
 
@@ -106,7 +104,7 @@ def _primary_now(git: Git, repo: Repo) -> Worktree | None:
     primary, linked = list_worktrees(git, repo.git_dir)
     for tree in (primary, *linked):
         if tree and tree.admin == repo.primary.admin:
-            return replace(tree, path=repo.primary.path)
+            return structs.replace(tree, path=repo.primary.path)
     return None
 
 

@@ -162,8 +162,8 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
 
     if lost:
         warnings.append(
-            f"{count(len(lost), 'file')} of {entry.target} had gone from the trash ({format_list(lost)}). Git has given "
-            "those back, but any that it ignores may be lost."
+            f"{count(len(lost), 'file')} of {entry.target} had gone from the trash ({format_list(lost)}). Git has "
+            "given those back, but any that it ignores may be lost."
         )
     elif present < deleted.others:
         gone = count(deleted.others - present, "file")

@@ -69,6 +69,7 @@ def _pattern_lines(heading: str, patterns: list[Pattern], name: Callable[[str], 
     yield f"{heading} in more than one folder:{'' if patterns else ' none.'}"
     for pattern in patterns[:limit]:
         yield f"  {pattern.text}"
-        yield f"    {len(pattern.folders)} folders: {format_list([name(folder) for folder in pattern.folders], _MAX_FOLDERS)}"
+        names = [name(folder) for folder in pattern.folders]
+        yield f"    {len(names)} folders: {format_list(names, _MAX_FOLDERS)}"
     if len(patterns) > limit:
         yield f"  and {len(patterns) - limit} more; --json has them all."
