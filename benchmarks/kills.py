@@ -17,8 +17,8 @@ from collections import Counter
 from contextlib import chdir, closing
 from pathlib import Path
 
-from cleanupd import locations
-from cleanupd.system import locks
+from cleanupd.paths import LOCK
+from cleanupd.system.concurrency import lock_file
 from tests.recovery.stops import start, was_killed
 from tests.recovery.witness import Witness
 from tests.recovery.world import World
@@ -96,7 +96,7 @@ def run(world, mode, kills, chance):
             continue
         tally.update(["kills", target.history.split()[-1]])
         try:
-            with locks.exclusive(world.box.state / locations.LOCK, 60):  # a git may have outlived the kill
+            with lock_file(world.box.state / LOCK, 60):  # a git may have outlived the kill
                 tally["half done"] += witness.is_half_done()
                 world.collect_garbage()
             assert world.recover() == []

@@ -14,7 +14,7 @@ SOURCE = Path(cleanupd.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
 LAYERS = [
     {"paths", "journald"},
-    {"errors", "text", "locations"},
+    {"errors", "text"},
     {"config", "logs"},
     {"model"},
     {"policy", "system"},
@@ -78,7 +78,17 @@ def test_the_docs_table_has_every_part_in_its_layer():
 
 def test_deciding_imports_nothing_that_does_io():
     outside = {name[0] for part, name in imports() if part == "policy"}
-    assert outside <= {"cleanupd", "collections", "dataclasses", "itertools", "pathlib", "re", "shlex", "typing"}
+    assert outside <= {
+        "cleanupd",
+        "collections",
+        "dataclasses",
+        "itertools",
+        "msgspec",
+        "pathlib",
+        "re",
+        "shlex",
+        "typing",
+    }
 
 
 def test_only_one_package_runs_git_or_speaks_sql_or_http():
@@ -111,7 +121,7 @@ def test_what_is_particular_to_a_platform_or_a_forge_stands_in_one_place():
     assert having(r"\"/proc|fsync\(|fadvise") == {"system/platforms/linux.py", "system/platforms/portable.py"}
     assert having(r"\"(systemctl|launchctl)\"") == {"service/systemd.py", "service/launchd.py"}
     assert having(r"\"gitlab\b|GITLAB_|merge.requests/") == {
-        "config/schema.py",
+        "config/settings.py",
         "forges/kinds.py",
         "forges/registry.py",
         "forges/gitlab.py",

@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import cleanupd
-from cleanupd.config.load import load_config
+from cleanupd.config.settings import load_config
 from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
-from cleanupd.system import locks
+from cleanupd.system.concurrency import lock_directory, lock_file
 from tests.support.box import CLEANUPD, contents
 
 
@@ -108,7 +108,7 @@ def test_sweeps_at_once_act_once(box, app):
 def test_held_lock_exits_3(box, app):
     tree = app.merged("a")
     box.configure('lock_timeout = "0s"')
-    with locks.exclusive(box.state / "lock", 0):
+    with lock_file(box.state / "lock", 0):
         assert "lock_timeout" in box.cli("sweep", "--once", code=3).stderr
     assert tree.exists()
 
@@ -117,7 +117,7 @@ def test_repo_that_a_cleanupd_with_another_ledger_is_working_on_stops_no_other(b
     busy, free = box.project("busy"), box.project("free")
     trees = busy.merged("a"), free.merged("a")
     box.configure('lock_timeout = "0s"')
-    with locks.exclusive_directory(busy.path / ".git", 0):
+    with lock_directory(busy.path / ".git", 0):
         items = box.sweep(errors=True)
     assert [(items[tree].outcome, tree.exists()) for tree in trees] == [("failed", True), ("done", False)]
 

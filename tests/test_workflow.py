@@ -7,7 +7,7 @@ import pytest
 from langgraph.graph import END, START, StateGraph
 
 from cleanupd import forges
-from cleanupd.system import locks
+from cleanupd.system.concurrency import lock_file
 from cleanupd.workflow import EDGE_MAP, CleanupState, cleanup, make_cleanup_node, route_after_document
 from tests.support.github import HOST
 from tests.support.server import Response
@@ -139,7 +139,7 @@ def test_bad_state_is_reported_and_never_raised(box, app, state, named):
 
 def test_held_lock_or_broken_repo_is_reported(box, app):
     box.configure('lock_timeout = "0s"')
-    with locks.exclusive(box.state / "lock", 0):
+    with lock_file(box.state / "lock", 0):
         assert "holds the lock" in pipeline(repo_root=app.path)["cleanup_errors"][0]
     (app.path / ".git/config").write_text("[broken")
     assert "cannot read" in pipeline(repo_root=app.path)["cleanup_errors"][0]

@@ -37,7 +37,7 @@ def sweep(
 
     A step that fails is in the report's `errors`. Only what stops the whole sweep is raised, as a CleanupdError.
     """
-    from cleanupd.config.load import load_config
+    from cleanupd.config.settings import load_config
     from cleanupd.model.sweep import Request
     from cleanupd.session import Setup
     from cleanupd.sweeper import run_sweep
@@ -93,7 +93,7 @@ def _run_command(
     config: _Path | None,
     dry_run: bool,
 ) -> Report:
-    from cleanupd.config.load import load_config
+    from cleanupd.config.settings import load_config
     from cleanupd.operations.park import Selection, run_command
     from cleanupd.session import Setup
     from cleanupd.text import parse_duration

@@ -9,6 +9,7 @@ def run() -> None:
     from cleanupd.cli.main import main
 
     gc.freeze()
+    gc.set_threshold(50_000)  # the imports of a command make many more such objects
     gc.enable()
     main(prog_name="cleanupd")
 

@@ -3,16 +3,19 @@
 A run that changes anything has the lock.
 """
 
+import atexit
+import gc
 import os
+import sys
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cleanupd import locations
-from cleanupd.config.schema import Config
+from cleanupd.config.settings import Config
 from cleanupd.errors import ErrorBoundary, LedgerError, LockTimeout
 from cleanupd.forges import Forge
 from cleanupd.forges.hosts import Hosts
@@ -23,9 +26,9 @@ from cleanupd.ledger.database import Ledger, OutOfSpace, read_ledger
 from cleanupd.ledger.state import load_memos, save_memos, update_kept_items
 from cleanupd.model.report import Item, Report
 from cleanupd.model.state import Memos
-from cleanupd.system import locks
+from cleanupd.paths import LEDGER, LOCK, RESERVE, state_directory
+from cleanupd.system.concurrency import Deadline, Interrupts, is_locked, lock_directory, lock_file
 from cleanupd.system.disk import disk_reserve, free_reserve
-from cleanupd.system.signals import Deadline, Interrupts
 from cleanupd.trash import store
 from cleanupd.trash.store import TrashCache
 
@@ -44,7 +47,7 @@ class Setup:
     clock: Callable[[], float] = lambda: time.time()
     progress: Callable[[str], None] = lambda _: None
     interrupts: Interrupts = field(default_factory=Interrupts)
-    state: Path = field(default_factory=locations.state_directory)
+    state: Path = field(default_factory=state_directory)
     forge: Forge | None = None
     retries: bool = True
     deadline: Deadline = field(default_factory=Deadline)
@@ -139,7 +142,7 @@ def open_read_only(setup: Setup) -> Iterator[Session]:
     """It waits for no sweep. What it has learnt is remembered only if none is running."""
     version()
     with read_ledger(setup.state) as ledger, _session(setup, ledger, None) as session:
-        if locks.is_held(setup.state / locations.LOCK):
+        if is_locked(setup.state / LOCK):
             session.warnings.append("another cleanupd is at work, so some of this may be out of date.")
         yield session
     if session.memos.written:
@@ -150,8 +153,8 @@ def open_read_only(setup: Setup) -> Iterator[Session]:
 @contextmanager
 def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
     with (
-        locks.exclusive(setup.state / locations.LOCK, timeout) as lock,
-        disk_reserve(setup.state / locations.RESERVE, _RESERVE_BYTES),
+        lock_file(setup.state / LOCK, timeout) as lock,
+        disk_reserve(setup.state / RESERVE, _RESERVE_BYTES),
         closing(_open_ledger(setup.state, timeout)) as ledger,
     ):
         yield lock, ledger
@@ -169,17 +172,17 @@ def _session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session
 
 def _open_ledger(state: Path, timeout: float) -> Ledger:
     try:
-        return Ledger(state / locations.LEDGER, timeout)
+        return Ledger(state / LEDGER, timeout)
     except OutOfSpace:
-        free_reserve(state / locations.RESERVE)  # under a quota, the filesystem itself has room
-        return Ledger(state / locations.LEDGER, timeout)
+        free_reserve(state / RESERVE)  # under a quota, the filesystem itself has room
+        return Ledger(state / LEDGER, timeout)
 
 
 @contextmanager
 def lock_repo(session: Session, git_dir: Path) -> Iterator[None]:
     """Locks a repo while it is changed. A repo on another filesystem than the ledger gets a disk reserve of its own."""
     folder = git_dir / "cleanupd/reserve"
-    with locks.exclusive_directory(git_dir, session.config.lock_timeout), ExitStack() as stack:
+    with lock_directory(git_dir, session.config.lock_timeout), ExitStack() as stack:
         if os.stat(git_dir).st_dev != os.stat(session.setup.state).st_dev and _has_space_to_free(git_dir):
             stack.enter_context(disk_reserve(folder, _REPO_RESERVE_BYTES))
         yield
@@ -190,3 +193,13 @@ def lock_repo(session: Session, git_dir: Path) -> Iterator[None]:
 
 def _has_space_to_free(git_dir: Path) -> bool:
     return any(git_dir.glob("worktrees/*")) or store.highest_action(git_dir) > 0
+
+
+@cache
+def tune_for_one_run() -> None:
+    """Speeds up a process that does one job and exits. As a library, cleanupd does none of this."""
+    # Imports make many objects and no garbage, so collect rarely, and skip the collection at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # Block httpx's optional command line, which would import rich and pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

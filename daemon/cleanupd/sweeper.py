@@ -10,8 +10,7 @@ from cleanupd.model.report import Report
 from cleanupd.model.state import upcoming_key
 from cleanupd.model.sweep import Request
 from cleanupd.observe.locate import RepoFinder, locate_repos
-from cleanupd.observe.room import describe_shortages
-from cleanupd.observe.sizes import with_sizes
+from cleanupd.observe.low_disk import describe_shortages
 from cleanupd.observe.survey import observe
 from cleanupd.policy.plan import decide
 from cleanupd.session import Session, Setup, open_read_only, open_session
@@ -35,6 +34,8 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
     facts = observe(session, finder, request)
     plan = decide(facts, session.config.trash, request.stop_processes)
     if request.dry_run:
+        from cleanupd.observe.sizes import with_sizes
+
         return session.report(None, with_sizes(session, plan).items)
 
     with session.setup.interrupts.deferred():

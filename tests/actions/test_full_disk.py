@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
+from cleanupd.actions import remove
 from cleanupd.actions.kinds import archive, worktree
-from cleanupd.actions.removal import remove
 from cleanupd.observe import candidates, inspection, proofs, survey
 from cleanupd.policy import plan
 from tests.observe.scenes import entries_of

@@ -67,17 +67,17 @@ def test_entry_is_compacted_and_then_purged_on_schedule(box, app):
     tree, folder = app.merged("a"), app.lineage("7-lld", "closed")
     box.sweep()
 
-    def chores(**offset):
+    def tasks(**offset):
         with later(**offset):
             return {path: item.reason for path, item in box.sweep().items()}
 
-    assert chores(minutes=5) == {}
-    assert chores(minutes=11) == {tree: "compacted"}
-    assert chores(days=29) == {}
+    assert tasks(minutes=5) == {}
+    assert tasks(minutes=11) == {tree: "compacted"}
+    assert tasks(days=29) == {}
     box.configure('[trash]\nretention = "forever"')
-    assert chores(days=3000) == {}
+    assert tasks(days=3000) == {}
     box.configure()
-    assert chores(days=31) == {tree: "purged", folder: "purged"}
+    assert tasks(days=31) == {tree: "purged", folder: "purged"}
     assert (entries_of(app), app.sh("git for-each-ref refs/cleanupd")) == ([], "")
     assert (app.done / "7-lld/001-lld.md").exists()
     box.cli("undo", tree, code=1)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cleanupd import locations
-from cleanupd.system import locks
+from cleanupd.paths import LOCK
+from cleanupd.system.concurrency import lock_file
 from tests.observe.scenes import later
 from tests.support.terminal import on_terminal
 from tests.support.users import run_obeying_modes
@@ -157,7 +157,7 @@ def test_looking_waits_for_no_sweep(box, app):
     tree = app.open_pr("a")
     app.merged("b"), box.sweep()
     box.configure('lock_timeout = "0s"')
-    with locks.exclusive(box.state / locations.LOCK, 0):
+    with lock_file(box.state / LOCK, 0):
         for command in ("status", "log", "trash list", "trash get b README", "why b"):
             box.cli(*command.split())
         for command in ("du", "why a", "sweep --once --dry-run", "park a --dry-run", "trim --idle 0s --dry-run"):

@@ -6,8 +6,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from cleanupd.cli.main import main
-from cleanupd.config.load import load_config
-from cleanupd.config.schema import IdleSettings
+from cleanupd.config.settings import IdleSettings, load_config
 from tests.observe.scenes import later
 from tests.support.github import HOST, TOKEN_VARIABLE
 from tests.support.server import Response

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from freezegun import freeze_time
 
-from cleanupd.system import locks
+from cleanupd.system.concurrency import lock_file
 from tests.support.box import CLEANUPD, contents, eventually
 from tests.support.server import Response
 
@@ -108,7 +108,7 @@ def test_verify_waits_for_a_sweep(box, app):
 def test_verify_waits_out_a_sweep_that_outlasts_the_lock_timeout(box, app):
     box.configure('lock_timeout = "0s"')
     with ExitStack() as sweep:
-        sweep.enter_context(locks.exclusive(box.state / "lock", 0))
+        sweep.enter_context(lock_file(box.state / "lock", 0))
         box.cli("verify", code=3)
         threading.Timer(0.3, sweep.close).start()
         assert box.json("verify", "--wait", "2m")["clean"]

@@ -4,8 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from cleanupd.config.load import load_config
-from cleanupd.config.schema import Config, ForgeSettings, HookSettings, IdleSettings, LineageSettings, TrashSettings
+from cleanupd.config.settings import (
+    Config,
+    ForgeSettings,
+    HookSettings,
+    IdleSettings,
+    LineageSettings,
+    TrashSettings,
+    load_config,
+)
 from cleanupd.errors import UsageError
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.toml"

@@ -2,12 +2,12 @@
 
 from contextlib import closing
 
-from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.config.settings import Config, ForgeSettings
 from cleanupd.forges import PullsOfBranch, RepoName
 from cleanupd.forges.registry import Forges
 from cleanupd.git.run import Git
 from cleanupd.model.state import Memos
-from cleanupd.system.signals import Deadline
+from cleanupd.system.concurrency import Deadline
 from tests.forges.fake_gitea import FakeGitea
 from tests.forges.fake_gitlab import FakeGitLab
 from tests.support.github import HOST, TOKEN_VARIABLE, GitHub, PullRequest

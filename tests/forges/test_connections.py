@@ -10,7 +10,7 @@ import certifi
 import pytest
 import trustme
 
-from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.config.settings import Config, ForgeSettings
 from cleanupd.forges import Found
 from cleanupd.forges.hosts import Hosts
 from cleanupd.forges.kinds import FORGE_KINDS

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from cleanupd.config.schema import Config
+from cleanupd.config.settings import Config
 from cleanupd.forges import Found, Issue, IssueNumbered, PullNumbered, PullsOfBranch, RepoName
 from cleanupd.forges.tokens import without_tokens
 from cleanupd.model.questions import OpenPullInto, PullsWithCommit

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from cleanupd.forges import Found, PullsOfBranch, RepoName, Unanswered
-from cleanupd.system.signals import Deadline
+from cleanupd.system.concurrency import Deadline
 from tests.support.github import HOST
 from tests.support.server import Response
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.config.settings import Config, ForgeSettings
 from cleanupd.forges.hosts import Hosts, resolve_ssh_alias
 
 BELOW_A_PATH = ForgeSettings("lab.test", "gitlab", "https://lab.test/code/api/graphql")

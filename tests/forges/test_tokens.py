@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.config.settings import Config, ForgeSettings
 from cleanupd.errors import StepError
 from cleanupd.forges import Found
 from cleanupd.forges.tokens import find_token, without_tokens

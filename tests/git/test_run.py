@@ -5,8 +5,7 @@ import subprocess
 import pytest
 
 from cleanupd.git.run import REPO_VARIABLES, Git, GitError, version
-from cleanupd.system import locks
-from cleanupd.system.signals import Deadline
+from cleanupd.system.concurrency import Deadline, lock_file
 from tests.support.box import CLEANUPD
 
 
@@ -76,7 +75,7 @@ def test_git_that_is_cut_off_leaves_no_lock(app, limit):
 
 
 def test_git_inherits_the_lock(box):
-    with locks.exclusive(box.root / "lock", 0) as lock:
+    with lock_file(box.root / "lock", 0) as lock:
         assert shell(Git(lock=lock), f"readlink /proc/self/fd/{lock}") == f"{box.root}/lock\n"
 
 

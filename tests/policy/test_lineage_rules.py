@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from cleanupd.config.schema import RepoSettings
+from cleanupd.config.settings import RepoSettings
 from cleanupd.model.facts import Folder, Process, ProcessScan, Proof, TreeScan
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.policy.plan import decide_archive, rule_for

@@ -9,7 +9,7 @@ import tzlocal
 from freezegun import freeze_time
 
 from cleanupd.config.cron import next_match
-from cleanupd.config.schema import Config, Duration
+from cleanupd.config.settings import Config, Duration
 from cleanupd.service.schedule import Schedule
 from cleanupd.text import to_iso
 from tests.support.box import eventually

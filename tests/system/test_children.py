@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from cleanupd.system.signals import Deadline, terminate_process_group
+from cleanupd.system.concurrency import Deadline, terminate_process_group
 
 
 def test_deadline_shortens_a_timeout_but_always_leaves_a_moment():

@@ -13,9 +13,9 @@ import pytest
 
 from cleanupd.paths import real_path
 from cleanupd.system import durable
+from cleanupd.system.concurrency import terminate_process_group
 from cleanupd.system.platforms import linux, portable
 from cleanupd.system.processes import ArgumentReader
-from cleanupd.system.signals import terminate_process_group
 from tests.observe.scenes import items_of
 from tests.support.box import CLEANUPD
 

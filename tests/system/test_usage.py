@@ -1,8 +1,8 @@
 import os
 
 from cleanupd.system import disk
-from cleanupd.system.parallel import map_parallel_io
-from cleanupd.system.usage import measure
+from cleanupd.system.concurrency import map_parallel_io
+from cleanupd.system.disk import measure
 
 MIB = 1 << 20
 

@@ -1,28 +1,29 @@
-"""Carries out a plan, repo by repo. One failing item or repo never stops the others."""
+"""Carries out a plan, repo by repo. One failing item or repo never stops the others.
 
-from collections.abc import Iterator
+Most sweeps have nothing to do, so each action is imported only when it is needed.
+"""
+
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cleanupd.actions.jobs import in_planned_order, run_in_batches
-from cleanupd.actions.kinds.archive import archive
-from cleanupd.actions.kinds.trim import trim_all
+from cleanupd.actions.jobs import in_planned_order, run_in_batches, write_owed_summaries
 from cleanupd.actions.lineage.commit import note_moves, settle_moves
-from cleanupd.actions.lineage.summaries import write_owed_summaries
-from cleanupd.actions.maintenance import do_chores
-from cleanupd.actions.removal.remove import remove_all
-from cleanupd.actions.retention import protect_entries, warn_of_lost_parked
+from cleanupd.actions.recover import warn_of_lost_parked
+from cleanupd.actions.retention import protect_entries
 from cleanupd.ledger.state import change_marks
+from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.model.state import RepoMarks
 from cleanupd.model.sweep import Facts
+from cleanupd.observe.low_disk import compactable_for_room
 from cleanupd.observe.moves import commit_command, moves_not_yet_noted
-from cleanupd.observe.room import compactable_for_room
+from cleanupd.policy.maintenance import Maintenance
 from cleanupd.policy.plan import Plan
 from cleanupd.session import Session, lock_repo
-from cleanupd.system.usage import has_less_free
+from cleanupd.system.disk import has_less_free
 from cleanupd.trash import store
 from cleanupd.trash.notes import set_hold
 
@@ -38,10 +39,8 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
     results = Results()
     # The trash of every repo first: on a full disk, that makes room for the rest.
     for repo in facts.repos:
-        if chores := plan.for_repo(repo).chores:
-            with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
-                for chore in ("purged", "compacted"):
-                    results.items += do_chores(session, sweep, [it.entry for it in chores if it.chore == chore], chore)
+        if tasks := plan.for_repo(repo).tasks:
+            results.items += _maintain(session, sweep, repo, [(it.entry, it.task) for it in tasks])
 
     outcomes: list[Item] = []
     for repo in facts.repos:
@@ -59,8 +58,25 @@ def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results
     return results
 
 
+def _maintain(session: Session, sweep: int, repo: Repo, due: Sequence[tuple[Entry, Maintenance]]) -> list[Item]:
+    """Purges, and then compacts, entries of one repo."""
+    from cleanupd.actions.maintenance import run_maintenance
+
+    items: list[Item] = []
+    with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
+        for wanted in ("purged", "compacted"):
+            items += run_maintenance(session, sweep, [entry for entry, task in due if task == wanted], wanted)
+    return items
+
+
 def _clean(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Item]:
     """It yields as it goes, so that what is done is reported even if a later part raises."""
+    if not any(item.outcome == "planned" for item in plan.items):
+        return
+    from cleanupd.actions.kinds.archive import archive
+    from cleanupd.actions.kinds.trim import trim_all
+    from cleanupd.actions.remove import remove_all
+
     trims = [it for it in plan.trims if not it.for_room]
     yield from trim_all(session, sweep, repo, trims)
     # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
@@ -78,8 +94,7 @@ def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
         if facts.is_partial or not repo.settings.idle.min_free:
             continue
         if entries := compactable_for_room(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
-            with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
-                items += do_chores(session, sweep, entries, "compacted")
+            items += _maintain(session, sweep, repo, [(entry, "compacted") for entry in entries])
     return items
 
 
@@ -89,6 +104,8 @@ def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
     for planned in plan.trims:
         repo = planned.subject.repo
         if planned.for_room and has_less_free(Path(planned.item.target), planned.min_free):
+            from cleanupd.actions.kinds.trim import trim_all
+
             with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
                 items += trim_all(session, sweep, repo, [planned])
     return items

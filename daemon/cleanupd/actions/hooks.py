@@ -9,18 +9,18 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.config.schema import HookSettings
+from cleanupd.config.settings import HookSettings
 from cleanupd.errors import LedgerError, describe
 from cleanupd.forges.tokens import without_tokens
 from cleanupd.git.run import REPO_VARIABLES
 from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger
-from cleanupd.locations import LEDGER
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import RepoLocation
 from cleanupd.model.report import Report
+from cleanupd.paths import LEDGER
 from cleanupd.session import Session, Setup
-from cleanupd.system.signals import terminate_process_group
+from cleanupd.system.concurrency import terminate_process_group
 
 
 def before_remove(session: Session, candidate: Candidate) -> str | None:

@@ -5,21 +5,23 @@ Every action begins with its intent in the ledger. A job whose step fails drops 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from msgspec import structs
 
+from cleanupd.actions.lineage.summaries import write_summaries
 from cleanupd.errors import ErrorBoundary
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
-from cleanupd.model.entry import Entry
+from cleanupd.model.entry import DirectoryEntry, Entry
 from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
 from cleanupd.policy.plan import Decision, failure, kept_for
 from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
-from cleanupd.system.parallel import batches, map_parallel_io
+from cleanupd.system.concurrency import batches, map_parallel_io
 from cleanupd.system.platforms import current as platform
 from cleanupd.trash import store
 
@@ -161,3 +163,13 @@ def in_planned_order(session: Session, plan: Iterable[Item], outcomes: list[Item
             yield item
         elif item.kind != "caches":  # for a trim, there was room enough without it, or its caches have gone
             yield failure(item, "the work on its repo could not go on")
+
+
+def write_owed_summaries(session: Session, repo: Repo) -> Sequence[Entry]:
+    """Writes the summaries that a repo's done actions owe. Returns the entries that are new or were unfinished."""
+    settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not entry.is_unfinished}
+    others = store.read_entries(repo.git_dir, [], skip=settled)  # this sweep's are not in the snapshot
+    done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
+    owing = [entry for entry in done if entry.owed_summaries]
+    entries = map_parallel_io(partial(write_summaries, session), owing)
+    return entries + [entry for entry in done if not entry.owed_summaries]

@@ -16,53 +16,53 @@ from cleanupd.ledger import journal
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item, Reason
 from cleanupd.observe.stuck import note_stuck
-from cleanupd.policy.chores import Chore, chore_item
+from cleanupd.policy.maintenance import Maintenance, maintenance_item
 from cleanupd.policy.plan import kept_for, with_set_aside
 from cleanupd.policy.rules import describe_processes
 from cleanupd.session import Session
-from cleanupd.system.parallel import batches, map_parallel, map_parallel_io
+from cleanupd.system.concurrency import batches, map_parallel, map_parallel_io
 from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
 
 _AT_ONCE = 64
 
 
-def do_chores(session: Session, sweep: int | None, entries: Sequence[Entry], chore: Chore) -> list[Item]:
+def run_maintenance(session: Session, sweep: int | None, entries: Sequence[Entry], task: Maintenance) -> list[Item]:
     """For entries of one repo. In a sweep, one that fails is `stuck`, which is a warning and no error."""
     items: list[Item] = []
-    if entries and chore == "compacted":
+    if entries and task == "compacted":
         flush_new_objects(entries[0].git_dir)
     for batch in batches(entries, _AT_ONCE):
         if session.should_stop:
             break
         session.setup.progress(f"Tidying the trash: {len(items)} of {len(entries)}")
         free = []
-        refusals = map_parallel(lambda entry: refusal(session, entry, chore), batch)
+        refusals = map_parallel(lambda entry: refusal(session, entry, task), batch)
         for entry, users, why in zip(batch, late_writers(batch), refusals, strict=True):
             if why:
-                items.append(_left_stuck(session, sweep, entry, why, chore))
+                items.append(_left_stuck(session, sweep, entry, why, task))
             elif users:
-                items.append(kept_for(chore_item(entry, chore), Reason.IN_USE, users))
+                items.append(kept_for(maintenance_item(entry, task), Reason.IN_USE, users))
             else:
                 free.append(entry)
-        begun = begin_on(session, "purge" if chore == "purged" else "compact", free, sweep)
+        begun = begin_on(session, "purge" if task == "purged" else "compact", free, sweep)
         finish = partial(_finish_or_fail, session, Blobs(session.git, batch[0].git_dir))
-        if chore == "purged":  # which deletes refs, for which git takes one lock
+        if task == "purged":  # which deletes refs, for which git takes one lock
             results = [(intent, finish(intent)) for intent in begun]
         else:
             results = list(zip(begun, map_parallel_io(finish, begun), strict=True))
         journal.finish(session.ledger, [(it, item) for it, item in results if item.outcome == "done"], session.now())
         for intent, item in results:
             if item.outcome != "done":
-                item = _left_stuck(session, sweep, intent.entry, item.detail, chore)
+                item = _left_stuck(session, sweep, intent.entry, item.detail, task)
             items.append(item)
     return items
 
 
-def refusal(session: Session, entry: Entry, chore: Chore) -> str | None:
+def refusal(session: Session, entry: Entry, task: Maintenance) -> str | None:
     """Returns why an entry must not be compacted or purged now, if there is a reason."""
     with ErrorBoundary() as boundary:
-        if chore == "compacted":
+        if task == "compacted":
             handler_for(entry).check_is_sound(session.git, entry)
         else:
             handler_for(entry).check_can_delete(entry)
@@ -75,9 +75,9 @@ def late_writers(entries: Sequence[Entry]) -> list[str | None]:
     return [describe_processes(scans.get(entry.tree)) for entry in entries]
 
 
-def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item:
+def finish_maintenance(session: Session, blobs: Blobs, intent: journal.Intent) -> Item:
     """Compacts or purges an entry whose intent is recorded. Both only go forward, so recovery calls this too."""
-    item = replace(chore_item(intent.entry, "purged" if intent.verb == "purge" else "compacted"), outcome="done")
+    item = replace(maintenance_item(intent.entry, "purged" if intent.verb == "purge" else "compacted"), outcome="done")
     entry = store.load(intent.entry.path)
     if entry is None:
         store.drop_empty(intent.entry)
@@ -95,14 +95,14 @@ def finish_chore(session: Session, blobs: Blobs, intent: journal.Intent) -> Item
 
 def _finish_or_fail(session: Session, blobs: Blobs, intent: journal.Intent) -> Item:
     with ErrorBoundary() as boundary:
-        return finish_chore(session, blobs, intent)
+        return finish_maintenance(session, blobs, intent)
     return intent.entry.item("failed", boundary.error)
 
 
-def _left_stuck(session: Session, sweep: int | None, entry: Entry, why: str, chore: Chore) -> Item:
+def _left_stuck(session: Session, sweep: int | None, entry: Entry, why: str, task: Maintenance) -> Item:
     note_stuck(session, entry, why, warn=sweep is not None)
     if sweep is not None:
-        return kept_for(chore_item(entry, chore), Reason.STUCK, why)
-    failed = replace(chore_item(entry, chore), outcome="failed", detail=why)
+        return kept_for(maintenance_item(entry, task), Reason.STUCK, why)
+    failed = replace(maintenance_item(entry, task), outcome="failed", detail=why)
     journal.record(session.ledger, failed, session.now())
     return failed

@@ -23,8 +23,8 @@ from cleanupd.observe.trimming import ready_to_trim
 from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.policy.trims import Trim, trim_item
 from cleanupd.session import Session
+from cleanupd.system.concurrency import map_parallel
 from cleanupd.system.disk import is_gone, parents_of
-from cleanupd.system.parallel import map_parallel
 from cleanupd.system.processes import find_processes
 from cleanupd.trash.notes import read_notes, worktree_is_held
 

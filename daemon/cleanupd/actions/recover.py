@@ -1,36 +1,25 @@
-"""Settles whatever an earlier run left unfinished, before anything new is planned.
-
-A removal or archive is rolled back, unless its manifest says that it was done. An undo, a compaction or a trim is
-carried through, and so is a purge that may have deleted something. Summaries that are still owed are written.
-What cannot be settled is a warning, once, and is tried again each time.
-"""
+"""Looks for what has gone wrong since the last run: actions that were cut off, and parked work that has vanished."""
 
 import os
-import time
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from cleanupd.actions.jobs import begin_on
-from cleanupd.actions.kinds.lookup import handler_for
-from cleanupd.actions.lineage.commit import settle_cut_off_commit
-from cleanupd.actions.maintenance import finish_chore, late_writers, refusal
-from cleanupd.actions.undo import finish_undo
-from cleanupd.errors import ErrorBoundary, StepError
-from cleanupd.git.blobs import Blobs
-from cleanupd.git.lock_files import delete_stale_locks
-from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
-from cleanupd.ledger.journal import Intent, Verb
 from cleanupd.model.entry import Entry
-from cleanupd.model.report import Item
-from cleanupd.observe.stuck import note_stuck
-from cleanupd.policy.chores import chore_item
+from cleanupd.model.sweep import Facts
 from cleanupd.session import Session, lock_repo
-from cleanupd.trash import store
-from cleanupd.trash.notes import read_notes
+from cleanupd.system.disk import is_gone
+from cleanupd.trash.notes import was_committing
+
+_PARKED_MEMO = "parked entries"
+
+
+class _Parked(NamedTuple):
+    path: str
+    repo: str
+    target: str
+    files: str | None  # where they lie, if that is outside the repo
 
 
 def recover(session: Session, git_dirs: Iterable[Path]) -> None:
@@ -41,79 +30,43 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             # Should the repo come back, its manifests say what is unfinished.
             gone = [(it, it.entry.item("failed", "its repo went away while this was unfinished")) for it in unsettled]
             journal.finish(session.ledger, gone, session.now())
-        elif (
-            unsettled or any(it.is_unfinished for it in session.trash.entries(git_dir, [])) or _was_committing(git_dir)
-        ):
+        elif unsettled or any(it.is_unfinished for it in session.trash.entries(git_dir, [])) or was_committing(git_dir):
+            from cleanupd.actions.settle import settle_repo  # which loads every kind of action
+
             with session.reporting_errors(f"cannot recover in {git_dir}"), lock_repo(session, git_dir):
-                _recover_repo(session, git_dir, unsettled)
+                settle_repo(session, git_dir, unsettled)
             session.trash.forget(git_dir)
 
 
-def _recover_repo(session: Session, git_dir: Path, unsettled: list[Intent]) -> None:
-    entries = [it for it in store.read_entries(git_dir, []) if it.is_unfinished]  # read again, under the lock
-    for entry in entries:
-        # The manifests also speak for a ledger that was lost.
-        if entry.state != "done" and entry.path not in (intent.entry.path for intent in unsettled):
-            unsettled += begin_on(session, _verb_of(entry), [entry])
-    for intent in unsettled:
-        if intent.verb != "compact" and (lock_files := handler_for(intent.entry).lock_files(intent.entry)):
-            delete_stale_locks(git_dir, lock_files, _first_noticed(session, intent))
-    if _was_committing(git_dir):
-        settle_cut_off_commit(session.git, git_dir)
-    for entry in entries:
-        if entry.state == "done":
-            # Now, as an undo or a purge below would end the entry. One that fails is tried again.
-            with ErrorBoundary() as boundary:
-                handler_for(entry).follow_up(session, entry)
-            if boundary.error:
-                session.warnings.append(f"the record of action {entry.action} is not up to date yet: {boundary.error}")
-    for intent in reversed(unsettled):
-        with ErrorBoundary(partial(note_stuck, session, intent.entry)):
-            _settle(session, intent)
+def remember_parked(session: Session, entries: Iterable[Entry]) -> None:
+    """Notes the parked ones outside their repo, which is all that is left of them if the repo is deleted."""
+    if parked := [entry for entry in entries if entry.is_parked]:
+        known = _known_parked(session)
+        for entry in parked:
+            files = str(entry.tree) if entry.is_outside_repo else None
+            known[entry.path.name] = _Parked(str(entry.path), entry.repo, entry.target, files)
+        session.memos.put(_PARKED_MEMO, known)
 
 
-def _was_committing(git_dir: Path) -> bool:
-    with suppress(StepError, OSError):  # observing reports notes that cannot be read
-        return any(move.state == "committing" for move in read_notes(git_dir).moves.values())
-    return False
-
-
-def _verb_of(entry: Entry) -> Verb:
-    if entry.state == "acting":
-        return handler_for(entry).verb
-    return "undo" if entry.state == "restoring" else "purge"
-
-
-def _first_noticed(session: Session, intent: Intent) -> float:
-    """An action can stay stuck for long, and a lock that is made meanwhile is not its own."""
-    key = f"noticed {intent.id} {intent.entry.path}"
-    moment = session.memos.get(key, float) or time.time()
-    session.memos.put(key, moment)
-    return moment
-
-
-def _settle(session: Session, intent: Intent) -> None:
-    if intent.verb == "undo":
-        finish_undo(session, intent)
+def warn_of_lost_parked(session: Session, facts: Facts) -> None:
+    """Warns once of each parked entry that is gone, though nobody undid or purged it."""
+    remember_parked(session, facts.entries)
+    known = _known_parked(session)
+    seen = {entry.path.name for entry in facts.entries}
+    gone = {name: it for name, it in known.items() if name not in seen and is_gone(Path(it.path))}
+    if not gone:
         return
-    result: Item | None
-    if intent.verb in ("compact", "purge"):
-        result = _settle_chore(session, intent)
-    else:
-        result = handler_for(intent.entry).recover(session, intent.entry)
-    if result:
-        journal.finish(session.ledger, [(intent, result)], session.now())
+    session.memos.put(_PARKED_MEMO, {name: it for name, it in known.items() if name not in gone})
+    for name in sorted(gone.keys() - journal.entries_undone_or_purged(session.ledger)):
+        lost = gone[name]
+        rest = (
+            f" Its files that git did not have are in {lost.files}." if lost.files and os.path.isdir(lost.files) else ""
+        )
+        session.warnings.append(
+            f"the parked work of {lost.target} is gone from {lost.repo}, as when a repo is deleted or cloned anew. If "
+            f"the repo was only moved or unmounted, the work is still in it.{rest}"
+        )
 
 
-def _settle_chore(session: Session, intent: Intent) -> Item | None:
-    entry = store.load(intent.entry.path)
-    if intent.verb == "purge" and entry and entry.state != "purging":
-        # The command that recovers may be the `undo` that is to save it.
-        return replace(chore_item(entry, "purged"), outcome="rolled-back", detail="it was cut off before it began")
-    if entry and late_writers([entry])[0]:
-        return None
-    if entry and (why := refusal(session, entry, "purged" if intent.verb == "purge" else "compacted")):
-        raise StepError(why)
-    if intent.verb == "compact":
-        flush_new_objects(intent.entry.git_dir)
-    return finish_chore(session, Blobs(session.git, intent.entry.git_dir), intent)
+def _known_parked(session: Session) -> dict[str, _Parked]:
+    return session.memos.get(_PARKED_MEMO, dict[str, _Parked]) or {}

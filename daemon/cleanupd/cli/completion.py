@@ -39,7 +39,7 @@ def trashed_targets(ctx: click.Context, argument: click.Parameter, typed: str) -
 def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
     from click.shell_completion import CompletionItem
 
-    from cleanupd.config.schema import Config
+    from cleanupd.config.settings import Config
     from cleanupd.ledger.database import read_ledger
     from cleanupd.ledger.state import read_kept_items
     from cleanupd.observe.locate import all_entries, locate_all_repos

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cleanupd.cli.output import complain
+from cleanupd.cli.output import complain, config_option
 from cleanupd.text import printable
 
 if TYPE_CHECKING:
-    from cleanupd.config.schema import Config
+    from cleanupd.config.settings import Config
     from cleanupd.session import Session, Setup
 
 _SECONDS_BEFORE_PROGRESS = 0.5
@@ -53,16 +53,12 @@ def global_options(hidden: bool) -> list[click.Parameter]:
     ]
 
 
-def config_option() -> str | None:
-    return click.get_current_context().meta.get("cleanupd.config")
-
-
 def verbose() -> bool:
     return bool(click.get_current_context().meta.get("cleanupd.verbose"))
 
 
 def config() -> "Config":
-    from cleanupd.config.load import load_config
+    from cleanupd.config.settings import load_config
 
     return load_config(config_option())
 
@@ -79,13 +75,11 @@ def duration(ctx: click.Context, option: click.Parameter, text: str | None) -> f
 @contextmanager
 def setup() -> Iterator["Setup"]:
     """After a signal, the command prints what it has done and then exits as the signal would have it."""
-    from cleanupd.system.startup import tune_for_one_run
+    from cleanupd.session import Setup, tune_for_one_run
+    from cleanupd.system.concurrency import Interrupted, Interrupts
 
     tune_for_one_run()
     loaded = config()
-    from cleanupd.session import Setup
-    from cleanupd.system.signals import Interrupted, Interrupts
-
     ctx = click.get_current_context()
     interrupts = Interrupts()
     ctx.meta["cleanupd.interrupts"] = interrupts
@@ -131,7 +125,7 @@ def _saving_tracebacks() -> Iterator[None]:
     """Writes the tracebacks of unforeseen errors to a file, which each run that has one begins anew."""
     import logging
 
-    from cleanupd.locations import TRACEBACKS, state_directory
+    from cleanupd.paths import TRACEBACKS, state_directory
 
     handler = logging.FileHandler(state_directory() / TRACEBACKS, mode="w", errors="backslashreplace", delay=True)
     handler.setLevel(logging.ERROR)

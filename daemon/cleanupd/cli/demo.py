@@ -14,7 +14,7 @@ def demo() -> None:
     import tempfile
     from pathlib import Path
 
-    from cleanupd.cli.report import headline, print_report
+    from cleanupd.cli.output import headline, print_report
     from cleanupd.model.sweep import Request
     from cleanupd.operations.demo import build_demo
     from cleanupd.operations.park import Selection, run_command

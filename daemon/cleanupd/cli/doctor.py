@@ -1,7 +1,6 @@
 import click
 
-from cleanupd.cli import context
-from cleanupd.cli.output import say
+from cleanupd.cli.output import config_option, say
 from cleanupd.text import count
 
 _COLOURS = {"hint": "yellow", "FAULT": "red"}
@@ -13,7 +12,7 @@ def doctor() -> None:
     from cleanupd.operations.doctor import examine
 
     faults = 0
-    for finding in examine(context.config_option()):
+    for finding in examine(config_option()):
         say(f"{finding.grade:5}  {finding.topic:9}  {finding.text}", colour=_COLOURS.get(finding.grade), hang=18)
         if finding.grade == "FAULT":
             faults += 1

@@ -1,7 +1,8 @@
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.output import say
+from cleanupd.cli.output import config_option, say
+from cleanupd.paths import config_path
 from cleanupd.text import count
 
 
@@ -15,10 +16,9 @@ def init(places: tuple[str, ...]) -> None:
     """
     import shlex
 
-    from cleanupd import locations
     from cleanupd.operations.first_config import POLICIES, choose_roots, find_repos, refuse_existing, write_config
 
-    path = locations.config_path(context.config_option())
+    path = config_path(config_option())
     refuse_existing(path)
     found, problems = find_repos(places)
     roots = choose_roots(places, found)
@@ -45,7 +45,7 @@ def init(places: tuple[str, ...]) -> None:
         say(f"  {setting:19}  {effect}", hang=23)
     say()
     say("Next:")
-    program = shlex.join(["cleanupd", "--config", str(path)]) if context.config_option() else "cleanupd"
+    program = shlex.join(["cleanupd", "--config", str(path)]) if config_option() else "cleanupd"
     say(f"  {program} doctor                  check tokens and forges")
     say(f"  {program} sweep --once --dry-run  see what would go")
     say(f"  {program} service install         leave it running")

@@ -2,7 +2,8 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import complain, print_json, say
-from cleanupd.system.startup import tune_for_one_run
+from cleanupd.paths import learnings_index
+from cleanupd.session import tune_for_one_run
 
 _EXAMPLES = """\b
 Examples:
@@ -29,18 +30,17 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
         raise click.UsageError("--brief is Markdown. Give it or --json, not both.")
     import msgspec
 
-    from cleanupd import locations
-    from cleanupd.operations import within_reach
+    from cleanupd.operations import lookups
     from cleanupd.summary.lessons import brief as briefing
     from cleanupd.summary.lessons.learnings import compute_learnings, search_archives
     from cleanupd.summary.lessons.report import report_lines
 
     tune_for_one_run()
     problems: list[str] = []
-    archives = within_reach.archive_directories(context.config(), problems)
+    archives = lookups.archive_directories(context.config(), problems)
     for problem in problems:
         complain("warning", problem)
-    result = search_archives(archives, words, locations.learnings_index())
+    result = search_archives(archives, words, learnings_index())
     if as_json:
         print_json(msgspec.to_builtins(compute_learnings(result, limit)))
         return

@@ -78,7 +78,7 @@ def _run(
     repos: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    from cleanupd.cli.report import print_report
+    from cleanupd.cli.output import print_report
     from cleanupd.operations.park import Selection, carry_out_preview, preview, run_command
     from cleanupd.text import count, format_size
 

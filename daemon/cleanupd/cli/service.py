@@ -1,7 +1,7 @@
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.output import complain, say
+from cleanupd.cli.output import complain, config_option, say
 from cleanupd.errors import StepError
 
 
@@ -26,7 +26,7 @@ def install(copy_env: bool) -> None:
 
     config = context.config()
     manager = current_manager()
-    command = environment.service_command(context.config_option())
+    command = environment.service_command(config_option())
     write_definition(manager.definition_path(), manager.definition(command, environment.service_variables()))
     absent = environment.write_env_file(config, copy_env)
     say(f"Wrote {manager.definition_path()}")

@@ -126,7 +126,7 @@ def _describe_sizes(found: "Status", now: float) -> str:
 
 
 def _print_kept(found: "Status", now: float, show_all: bool) -> None:
-    from cleanupd.cli.report import Table, needs_person
+    from cleanupd.cli.output import Table, needs_person
 
     items = [kept.item for kept in found.kept]
     parked = [(entry.item("done"), entry) for entry in reversed(found.entries) if entry.is_parked]

@@ -4,7 +4,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.completion import kept_targets
-from cleanupd.cli.output import complain, print_json
+from cleanupd.cli.output import complain, config_option, print_json
 
 _EPILOG = """\b
 Examples:
@@ -56,7 +56,7 @@ def sweep(
     if as_json:
         print_json(report.as_dict())
     else:
-        from cleanupd.cli.report import print_report
+        from cleanupd.cli.output import print_report
 
         print_report(report, show_all=show_all)
     context.finish(report.warnings, report.errors)
@@ -73,4 +73,4 @@ def _run_daemon(repos: tuple[str, ...]) -> None:
     configure_logging(context.verbose())
     if sys.stderr.isatty():
         complain("note", "this is the daemon, and Ctrl-C stops it. For a single sweep, add --once.")
-    Daemon(context.config_option(), repos, context.verbose()).run()
+    Daemon(config_option(), repos, context.verbose()).run()

@@ -34,7 +34,7 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
     """Show all that can be undone or was set aside, newest first."""
     import time
 
-    from cleanupd.cli.report import Table
+    from cleanupd.cli.output import Table
 
     problems: list[str] = []
     entries = _read(repos, problems)[::-1]
@@ -123,7 +123,7 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
 
 def _named(targets: tuple[str, ...], repos: tuple[str, ...], for_good: bool = False) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.operations.trash_lookup import entry_named, refuse_name_of_live_worktree
+    from cleanupd.operations.lookups import entry_named, refuse_name_of_live_worktree
 
     config = context.config()
     with read_ledger() as ledger:
@@ -181,7 +181,7 @@ def _as_dict(entry: "Entry") -> dict[str, Any]:
 def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:
     from dataclasses import asdict
 
-    from cleanupd.cli.report import headline, print_set_aside
+    from cleanupd.cli.output import headline, print_set_aside
 
     if as_json:
         print_json([asdict(item) for item in items])

@@ -26,15 +26,15 @@ def undo(what: str | None, number: int | None, repos: tuple[str, ...]) -> None:
     if bool(what) == bool(number):
         raise click.UsageError("Give either an action or target, or --sweep N.")
     with context.session() as session, session.setup.interrupts.deferred():
+        from cleanupd.operations.lookups import entry_named
         from cleanupd.operations.trash import entries_of_sweep, undo_all
-        from cleanupd.operations.trash_lookup import entry_named
 
         if number:
             entries = entries_of_sweep(session, number, repos)
         else:
             entries = [entry_named(session.config, session.ledger, str(what), repos, session.warnings)]
         items = undo_all(session, entries)
-    from cleanupd.cli.report import print_set_aside
+    from cleanupd.cli.output import print_set_aside
 
     for item in items:
         say(f"Put back {item.target}")

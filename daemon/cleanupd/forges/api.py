@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
-from cleanupd.config.schema import ForgeSettings
+from cleanupd.config.settings import ForgeSettings
 from cleanupd.errors import StepError
 from cleanupd.forges.connection import Connection
 from cleanupd.forges.kinds import FORGE_KINDS
 from cleanupd.forges.rate_limit import REMAINING_HEADER, RateLimit
 from cleanupd.forges.replies import Outage, Reply, Transient, Unreachable
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
-from cleanupd.system.signals import Deadline
+from cleanupd.system.concurrency import Deadline
 
 T = TypeVar("T")
 

@@ -33,7 +33,7 @@ from cleanupd.model.questions import (
     RepoName,
     Unanswered,
 )
-from cleanupd.system.parallel import batches
+from cleanupd.system.concurrency import batches
 
 _MAX_COMPLEXITY = 190  # GitLab allows 250, or 200 without a token
 

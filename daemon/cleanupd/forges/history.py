@@ -26,7 +26,7 @@ from cleanupd.model.questions import (
     WhereLanded,
 )
 from cleanupd.model.state import Memos
-from cleanupd.system.parallel import map_parallel
+from cleanupd.system.concurrency import map_parallel
 
 _Answers = dict[HistoryQuestion[Any], Answer]
 

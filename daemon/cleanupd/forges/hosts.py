@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct, structs
 
-from cleanupd.config.schema import Config, ForgeSettings
+from cleanupd.config.settings import Config, ForgeSettings
 from cleanupd.forges.kinds import FORGE_KINDS, ForgeKind
 from cleanupd.model.facts import PullRef
 from cleanupd.model.questions import RepoName

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cleanupd.config.schema import ForgeName, ForgeSettings
+from cleanupd.config.settings import ForgeName, ForgeSettings
 
 
 @dataclass(frozen=True, slots=True)

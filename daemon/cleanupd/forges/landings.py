@@ -20,7 +20,7 @@ from cleanupd.git.objects import has_commits_not_in
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.questions import Landing, Unanswered
 from cleanupd.model.state import Memos
-from cleanupd.system.parallel import map_parallel
+from cleanupd.system.concurrency import map_parallel
 
 
 class _Search(Struct, frozen=True):

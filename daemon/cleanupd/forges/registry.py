@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from cleanupd.config.schema import Config, ForgeName
+from cleanupd.config.settings import Config, ForgeName
 from cleanupd.errors import ErrorBoundary
 from cleanupd.forges import Forge
 from cleanupd.forges.history import ask_history
@@ -27,7 +27,7 @@ from cleanupd.model.questions import (
     Unanswered,
 )
 from cleanupd.model.state import Memos
-from cleanupd.system.signals import Deadline
+from cleanupd.system.concurrency import Deadline
 
 if TYPE_CHECKING:
     from cleanupd.forges.api import Api

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import urlsplit
 
-from cleanupd.config.schema import Config, ForgeName, ForgeSettings
+from cleanupd.config.settings import Config, ForgeName, ForgeSettings
 from cleanupd.errors import StepError
 from cleanupd.forges.kinds import FORGE_KINDS, TokenProgram
 

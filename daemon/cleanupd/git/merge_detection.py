@@ -18,7 +18,7 @@ from cleanupd.git.config import read_config
 from cleanupd.git.objects import merge_base, read_parents
 from cleanupd.git.run import Git, lines_of
 from cleanupd.model.questions import ChangesInTrunk, Landing
-from cleanupd.system.parallel import batches
+from cleanupd.system.concurrency import batches
 
 _MAX_PATHS = 200
 _MAX_COMMITS = 100

@@ -13,7 +13,7 @@ from msgspec import Struct
 from cleanupd.git.config import read_config
 from cleanupd.git.objects import ancestors_among, commits_not_in, common_ancestor
 from cleanupd.git.run import Git, lines_of
-from cleanupd.system.parallel import batches
+from cleanupd.system.concurrency import batches
 
 MOST_COMMITS = 20_000  # past that, a search for each branch takes less time and memory
 _DIFF_BATCH_SIZE = 1000

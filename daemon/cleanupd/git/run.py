@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from cleanupd.errors import CleanupdError, StepError
-from cleanupd.system.signals import Deadline, terminate_process_group
+from cleanupd.system.concurrency import Deadline, terminate_process_group
 
 OLDEST_VERSION = (2, 39)
 

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from cleanupd import locations
 from cleanupd.errors import LedgerError
+from cleanupd.paths import LEDGER, state_directory
 from cleanupd.text import is_utf8
 
 VERSION = 1
@@ -145,7 +145,7 @@ class Ledger:
 @contextmanager
 def read_ledger(state: Path | None = None) -> Iterator[Ledger]:
     """Needs no lock."""
-    path = (state or locations.state_directory()) / locations.LEDGER
+    path = (state or state_directory()) / LEDGER
     try:
         ledger = Ledger(path, read_only=True)
     except OutOfSpace:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from cleanupd.config.schema import RepoSettings
+from cleanupd.config.settings import RepoSettings
 
 if TYPE_CHECKING:
     from cleanupd.model.questions import RepoName

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from cleanupd.config.schema import TrashSettings
+from cleanupd.config.settings import TrashSettings
 from cleanupd.git.layout import read_small_file
 from cleanupd.model.build_tools import (
     CACHE_TAG,

@@ -13,11 +13,10 @@ from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use
 from cleanupd.ledger.state import read_marks
-from cleanupd.model import agent_tools
 from cleanupd.model.facts import Candidate, Contents, Inspected, Listed, ProcessScan, ReflogEntry, Requested, TreeScan
 from cleanupd.model.repo import Repo, Worktree, matches
 from cleanupd.model.state import Mark, RepoMarks
-from cleanupd.observe.agent_records import AgentRecords
+from cleanupd.observe.agent_tools import AgentRecords, is_tools_branch, pid_of_lock
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone
@@ -108,7 +107,7 @@ def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...
 
 def dead_lock(worktree: Worktree, now: float) -> str | None:
     """Its lock, if a known tool wrote that over a day ago for a process that has ended."""
-    pid = agent_tools.pid_of_lock(worktree.lock or "")
+    pid = pid_of_lock(worktree.lock or "")
     if pid is None or is_running(pid):
         return None
     return worktree.lock if now - os.stat(worktree.admin / "locked").st_mtime > ABANDONED_AFTER else None
@@ -125,7 +124,7 @@ def unused_branch(git: Git, candidate: Candidate) -> tuple[str, tuple[ReflogEntr
     worktree = candidate.worktree
     head_log = read_reflog(git, worktree.admin, "HEAD") if worktree else ()
     name = next((match[1] for step in head_log if (match := _SWITCH.fullmatch(step.message))), None)
-    if not (worktree and name and name in repo.branches and agent_tools.is_tools_branch(name)):
+    if not (worktree and name and name in repo.branches and is_tools_branch(name)):
         return None
     if repo.is_trunk(name) or matches(name, repo.settings.protect) or name in repo.notes.held_branches:
         return None

@@ -9,18 +9,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from cleanupd.config.schema import RepoSettings
+from cleanupd.config.settings import RepoSettings
 from cleanupd.git.files import read_checkout_status, staged_changes
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small_file
 from cleanupd.git.objects import has_unpushed_commits
 from cleanupd.git.refs import fetched_objects, head_commit
 from cleanupd.git.run import Git
-from cleanupd.model import agent_tools
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
+from cleanupd.observe.agent_tools import is_stray
 from cleanupd.paths import CaseInsensitiveSet, real_path
-from cleanupd.system.disk import is_real_directory, parents_of, walk
-from cleanupd.system.usage import written_at
+from cleanupd.system.disk import is_real_directory, parents_of, walk, written_at
 
 
 @dataclass
@@ -193,7 +192,7 @@ def _is_stray(tree: Path, path: str, caches: Sequence[str]) -> bool:
         return False
     if stat.S_ISLNK(about.st_mode):  # which a rule such as `node_modules/` does not ignore
         return matches(os.path.basename(path), [glob.strip("/") for glob in caches])
-    return agent_tools.is_stray(path, is_empty_file=stat.S_ISREG(about.st_mode) and about.st_size == 0)
+    return is_stray(path, is_empty_file=stat.S_ISREG(about.st_mode) and about.st_size == 0)
 
 
 def _fingerprint(tree: Path, listing: FileListing) -> str:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from cleanupd.model.agent_tools import EXTENSION_DIRECTORIES
 from cleanupd.model.build_tools import ENVIRONMENT_MARKS
 from cleanupd.model.facts import Dependent
 from cleanupd.model.repo import Repo
+from cleanupd.observe.agent_tools import EXTENSION_DIRECTORIES
 from cleanupd.paths import PathIndex, real_path
 from cleanupd.system.disk import read_first_bytes
 

@@ -18,7 +18,7 @@ from cleanupd.model.facts import Candidate, Contents, Dependent, Fact, ProcessSc
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.report import Reason
 from cleanupd.model.state import Memos
-from cleanupd.observe.agent_records import AgentRecords, last_transcript_time
+from cleanupd.observe.agent_tools import AgentRecords, last_transcript_time
 from cleanupd.observe.caches import find_caches, find_ignored_work
 from cleanupd.observe.candidates import read_each
 from cleanupd.observe.contents import FileListing, read_contents, read_remains
@@ -26,10 +26,9 @@ from cleanupd.observe.dependents import find_dependents
 from cleanupd.paths import real_path
 from cleanupd.policy.worktree_rules import may_go, needed_facts
 from cleanupd.session import Session
-from cleanupd.system.disk import parents_of, paths_within, read_mounts, walk
-from cleanupd.system.parallel import map_parallel
+from cleanupd.system.concurrency import map_parallel
+from cleanupd.system.disk import measure, parents_of, paths_within, read_mounts, walk
 from cleanupd.system.processes import find_processes
-from cleanupd.system.usage import measure
 
 GIT_NAMES = frozenset({".git", "HEAD"})  # a tree with neither holds no repo
 

@@ -1,26 +1,34 @@
-"""The facts about lineage folders."""
+"""Gathers the facts about lineage folders: their issue, their last write, and what git has to say about moving them."""
 
 import json
 import os
+import re
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from msgspec import structs
 
 from cleanupd.forges.hosts import Hosts
+from cleanupd.git.commits import tracked_files
+from cleanupd.git.layout import Checkout, checkout_around, paused_operation
+from cleanupd.git.run import Git
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.report import Reason
 from cleanupd.model.state import RepoMarks
-from cleanupd.observe.front_matter import read_front_matter
+from cleanupd.observe.archive_branch import read_outlook
+from cleanupd.observe.moves import put_back_by_git
 from cleanupd.policy.issue_proof import issue_tracker
 from cleanupd.summary.artifacts import issue_number, list_artifacts
-from cleanupd.system.disk import walk
-from cleanupd.system.usage import written_at
+from cleanupd.system.disk import walk, written_at
 from cleanupd.trash.notes import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
 _NO_FORGE = "unknown-host"
+
+_FENCED = re.compile(r"\s*---[ \t]*(?=\n)(.*?)(?:\n(?:---|\.\.\.)|\Z)", re.DOTALL)
+_START_OF_A_FIELD = re.compile(r"\n(?=[^\s#])")
 
 
 def name_folder(repo: Repo, checkout: Worktree, path: Path, marks: RepoMarks) -> Folder:
@@ -67,3 +75,96 @@ def _named_repo(issue_file: Path, hosts: Hosts, usual_host: str) -> RepoName | N
         host = _NO_FORGE if "url" in fields else usual_host
         named = hosts.repo_from_url(fields["repo"]) or hosts.repo(named.host if named else host, fields["repo"])
     return named or RepoName(_NO_FORGE, "?", "?")
+
+
+def read_front_matter(text: str, keys: Container[str]) -> dict[str, str]:
+    """The first word of each of these fields that has a value.
+
+    Each is parsed alone: pipelines write a title unquoted, and one colon in that makes the whole block invalid YAML.
+    """
+    fenced = _FENCED.match(re.sub(r"\r\n?", "\n", text))
+    if not fenced:
+        return {}
+    fields = {}
+    for field in _START_OF_A_FIELD.split(fenced[1]):
+        name, _, source = field.partition(":")
+        key = name.rstrip().strip("\"'").lower()
+        if key in keys and (value := _first_word(source)):
+            fields[key] = value
+    return fields
+
+
+def _first_word(source: str) -> str | None:
+    import yaml
+
+    try:
+        document = yaml.compose(f"key: {source.expandtabs()}", yaml.SafeLoader)
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):  # such as a quote that is never closed
+        word = re.search(r"""[^\s"']+""", source)
+        return word[0] if word else "?"
+    assert document
+    _, node = document.value[0]
+    if not isinstance(node, yaml.ScalarNode):
+        return "?"  # a list or a mapping, which must not pass for no value
+    if node.tag.startswith("!"):
+        return "?"
+    words = node.value.split()
+    return words[0] if words and not node.tag.endswith(":null") else None
+
+
+def tracked_names(git: Git, worktree: Worktree, active: Path) -> set[str]:
+    """The names in `active` below which git tracks a file."""
+    checkout = checkout_around(active, within=worktree)
+    prefix = checkout.name_of(active)
+    has_head = checkout == Checkout.of(worktree) and worktree.tip is not None
+    paths = tracked_files(git.at(checkout.admin, checkout.top), prefix, has_head=has_head)
+    return {path.removeprefix(f"{prefix}/").partition("/")[0] for path in paths}
+
+
+def add_tracking(git: Git, folders: Sequence[Folder], warnings: list[str]) -> list[Folder]:
+    """For folders of one directory."""
+    repo = folders[0].repo
+    worktree = folders[0].checkout
+    active = folders[0].path.parent
+    names = tracked_names(git, worktree, active)
+    tracked = [structs.replace(folder, tracked=True) for folder in folders if folder.path.name in names]
+    checkout = checkout_around(active, within=worktree)
+    # A folder in a linked worktree is only copied, which disturbs no checkout.
+    if tracked and worktree == repo.primary and repo.settings.lineage.tracked != "skip":
+        if checkout != Checkout.of(worktree):
+            tracked = [
+                structs.replace(it, objection=f"it belongs to the inner repo {checkout.top.name}") for it in tracked
+            ]
+        elif repo.settings.lineage.tracked == "branch":
+            tracked = _for_the_branch(git, checkout, tracked, warnings)
+        else:
+            tracked = _for_a_move(git, checkout, tracked)
+    return [*tracked, *(folder for folder in folders if folder.path.name not in names)]
+
+
+def _for_a_move(git: Git, checkout: Checkout, folders: list[Folder]) -> list[Folder]:
+    sources = {checkout.name_of(folder.path) for folder in folders}
+    earlier = [move for move in folders[0].repo.notes.moves.values() if move.source in sources and not move.released]
+    has_head = folders[0].checkout.tip is not None
+    back = put_back_by_git(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
+    operation = paused_operation(git, checkout.admin)
+    return [
+        structs.replace(it, operation=operation, returned_by_git=checkout.name_of(it.path) in back) for it in folders
+    ]
+
+
+def _for_the_branch(git: Git, checkout: Checkout, folders: list[Folder], warnings: list[str]) -> list[Folder]:
+    repo = folders[0].repo
+    outlook = read_outlook(git, repo, checkout)
+    if outlook is None:
+        return [structs.replace(folder, objection="the repo has no trunk to build on") for folder in folders]
+    found = []
+    for folder in folders:
+        source = checkout.name_of(folder.path)
+        awaiting = outlook.awaiting(source)
+        found.append(
+            structs.replace(folder, awaiting=awaiting, objection=None if awaiting else outlook.objection(source))
+        )
+    if outlook.branch.objection and any(it.objection == outlook.branch.objection for it in found):
+        warnings.append(f"in {repo.path}, {outlook.branch.objection}.")
+    return found

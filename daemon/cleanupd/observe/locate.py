@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cleanupd.config.schema import Config, RepoSettings
+from cleanupd.config.settings import Config, RepoSettings
 from cleanupd.errors import UsageError
 from cleanupd.git.layout import common_git_dir, enclosing_top, is_git_dir
 from cleanupd.ledger.database import Ledger
 from cleanupd.ledger.state import known_repos
-from cleanupd.locations import absolute, possible_paths
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import RepoLocation, repo_path
+from cleanupd.paths import absolute, possible_paths
 from cleanupd.trash.store import TrashCache
 
 if TYPE_CHECKING:

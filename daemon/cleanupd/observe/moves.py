@@ -11,10 +11,9 @@ from cleanupd.git.commits import tracked_files, untracked_files
 from cleanupd.git.objects import list_tree
 from cleanupd.git.refs import head_commit
 from cleanupd.git.run import Git
-from cleanupd.locations import cleanupd_command
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.repo import Move, repo_path
-from cleanupd.paths import real_path
+from cleanupd.paths import cleanupd_command, real_path
 from cleanupd.system.disk import parents_of
 
 

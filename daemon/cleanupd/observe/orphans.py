@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from cleanupd.git.layout import pointer_target, read_small_file
-from cleanupd.model.agent_tools import usual_places
 from cleanupd.model.repo import Repo, repo_path
+from cleanupd.observe.agent_tools import usual_places
 from cleanupd.paths import real_path
 from cleanupd.system.disk import is_gone
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from cleanupd.config.schema import Config
+from cleanupd.config.settings import Config
 from cleanupd.errors import ErrorBoundary
 from cleanupd.forges.hosts import Hosts, resolve_ssh_alias
 from cleanupd.git.config import read_config
@@ -20,7 +20,7 @@ from cleanupd.model.entry import HIDDEN_PREFIX
 from cleanupd.model.repo import Repo, RepoLocation, Worktree
 from cleanupd.observe.locate import RepoFinder
 from cleanupd.paths import real_path
-from cleanupd.system.parallel import map_parallel
+from cleanupd.system.concurrency import map_parallel
 from cleanupd.trash.notes import read_notes
 
 if TYPE_CHECKING:

@@ -12,12 +12,12 @@ from cleanupd.git.blobs import Blobs
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item
+from cleanupd.observe.compactable import find_compactable, with_caches_searched
 from cleanupd.observe.hand_edits import find_hand_edits
-from cleanupd.observe.surplus import find_surplus, with_caches_searched
-from cleanupd.policy.chores import DueChore
+from cleanupd.policy.maintenance import DueMaintenance
 from cleanupd.policy.plan import Decision, Plan, with_ignored_work, with_set_aside
 from cleanupd.session import Session
-from cleanupd.system.usage import DeletionForecast, disk_of, measure
+from cleanupd.system.disk import DeletionForecast, disk_of, measure
 from cleanupd.trash.store import parts_of
 
 
@@ -25,7 +25,7 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
     """And without the trims that `min_free` would not get to."""
     session.setup.progress("Measuring")
     forecast = DeletionForecast()
-    chores = tuple(_sized_chore(session, forecast, due) for due in plan.chores)
+    tasks = tuple(_sized_maintenance(session, forecast, due) for due in plan.tasks)
     removals = tuple(_sized_removal(session, decision) for decision in plan.removals)
     gains = Counter[int]()
 
@@ -33,7 +33,7 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
         if item.bytes and (disk := disk_of(place)):
             gains[disk.device] += item.bytes
 
-    for due in chores:
+    for due in tasks:
         gain(due.entry.bulk_location, due.item)
     for removal in removals:  # which a full disk has compacted at once
         gain(Path(removal.item.target), removal.item)
@@ -50,16 +50,18 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
             trim = structs.replace(trim, item=item)
             gain(tree, trim.item)
         trims.append(trim)
-    return structs.replace(plan, chores=chores, removals=removals, trims=tuple(trims))
+    return structs.replace(plan, tasks=tasks, removals=removals, trims=tuple(trims))
 
 
-def _sized_chore(session: Session, forecast: DeletionForecast, due: DueChore) -> DueChore:
-    if not (due.chore == "compacted" and isinstance(due.entry, WorktreeEntry)):
+def _sized_maintenance(session: Session, forecast: DeletionForecast, due: DueMaintenance) -> DueMaintenance:
+    if not (due.task == "compacted" and isinstance(due.entry, WorktreeEntry)):
         return structs.replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
     with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
         entry = with_caches_searched(due.entry)
-        surplus = find_surplus(session.git, Blobs(session.git, entry.git_dir), entry)
-        freed = forecast.freed_by(due.entry.tree / it for it in (*surplus.caches, *surplus.files, *surplus.large_files))
+        compactable = find_compactable(session.git, Blobs(session.git, entry.git_dir), entry)
+        freed = forecast.freed_by(
+            due.entry.tree / it for it in (*compactable.caches, *compactable.files, *compactable.large_files)
+        )
         return structs.replace(due, item=with_set_aside(replace(due.item, bytes=freed), entry.set_aside))
     return due
 

@@ -16,7 +16,7 @@ from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.ledger.state import load_memos
 from cleanupd.model.entry import BaseEntry, Entry
 from cleanupd.session import Session
-from cleanupd.system.parallel import map_parallel
+from cleanupd.system.concurrency import map_parallel
 from cleanupd.trash import store
 
 

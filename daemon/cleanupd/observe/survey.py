@@ -22,14 +22,13 @@ from cleanupd.observe.inspection import (
     with_newest_write,
     with_remembered_write,
 )
-from cleanupd.observe.last_check import with_last_checks
-from cleanupd.observe.lineage import name_folder, newest_write, read_folder
+from cleanupd.observe.lineage import add_tracking, name_folder, newest_write, read_folder
 from cleanupd.observe.locate import RepoFinder
+from cleanupd.observe.low_disk import compactable_for_room
 from cleanupd.observe.proofs import add_proofs
+from cleanupd.observe.purge_check import with_purge_checks
 from cleanupd.observe.repos import active_folders, observe_repos
-from cleanupd.observe.room import compactable_for_room
 from cleanupd.observe.targets import resolve_target
-from cleanupd.observe.tracking import add_tracking
 from cleanupd.observe.trimming import due_for_trimming
 from cleanupd.paths import real_path
 from cleanupd.policy import lineage_rules
@@ -170,7 +169,7 @@ def _with_trash(session: Session, facts: Facts) -> Facts:
     # Recovery sees to a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
     facts = replace(facts, entries=entries, is_partial=False, being_compacted=begun, on_full_disks=on_full_disks)
-    return with_last_checks(session, replace(facts, uptime=platform.read_uptime()))
+    return with_purge_checks(session, replace(facts, uptime=platform.read_uptime()))
 
 
 def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Folder]:

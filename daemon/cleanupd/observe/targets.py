@@ -10,13 +10,12 @@ from msgspec import Struct
 from cleanupd.errors import UsageError
 from cleanupd.ledger.audit import names_like
 from cleanupd.ledger.database import Ledger
-from cleanupd.locations import possible_paths
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.locate import top_around
 from cleanupd.observe.orphans import as_orphan
 from cleanupd.observe.repos import active_folders
-from cleanupd.paths import CaseInsensitiveSet
+from cleanupd.paths import CaseInsensitiveSet, possible_paths
 from cleanupd.text import format_list, shell_quote
 
 T = TypeVar("T")

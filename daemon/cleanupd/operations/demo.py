@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from cleanupd.config.schema import Config, Duration, RepoEntry
+from cleanupd.config.settings import Config, Duration, RepoEntry
 from cleanupd.git import demo_repo
 
 _TEST_RUN = """\

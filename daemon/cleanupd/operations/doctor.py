@@ -11,10 +11,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cleanupd import locations
 from cleanupd.actions.kinds.lookup import check_is_sound
-from cleanupd.config.load import load_config
-from cleanupd.config.schema import NEVER, Config
+from cleanupd.config.settings import NEVER, Config, load_config
 from cleanupd.errors import CleanupdError, LedgerError, describe
 from cleanupd.forges.registry import Forges
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
@@ -27,14 +25,14 @@ from cleanupd.model.state import Memos
 from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.stuck import find_troubles
+from cleanupd.paths import LEDGER, config_path, state_directory
 from cleanupd.policy.answers import not_found
 from cleanupd.service.environment import env_file_path, read_env_file
 from cleanupd.service.manager import current_manager
 from cleanupd.service.presence import read_presence
-from cleanupd.system.disk import mount_point
+from cleanupd.system.concurrency import Deadline
+from cleanupd.system.disk import disk_of, mount_point
 from cleanupd.system.processes import find_processes
-from cleanupd.system.signals import Deadline
-from cleanupd.system.usage import disk_of
 from cleanupd.text import count, format_size
 
 
@@ -45,8 +43,8 @@ class Finding(Struct, frozen=True):
 
 
 def examine(config_option: str | None) -> Iterator[Finding]:
-    state = locations.state_directory()
-    path = locations.config_path(config_option)
+    state = state_directory()
+    path = config_path(config_option)
     config = None
     joined = list[Path]()
     memos = Memos()
@@ -64,8 +62,8 @@ def examine(config_option: str | None) -> Iterator[Finding]:
     except CleanupdError as error:
         yield Finding("FAULT", "config", str(error))
     try:
-        joined, memos = _check_ledger(state / locations.LEDGER)
-        yield Finding("ok", "ledger", str(state / locations.LEDGER))
+        joined, memos = _check_ledger(state / LEDGER)
+        yield Finding("ok", "ledger", str(state / LEDGER))
     except CleanupdError as error:
         yield Finding("FAULT", "ledger", str(error))
     if blindness := find_processes([state])[state].incomplete:

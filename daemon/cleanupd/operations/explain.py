@@ -15,9 +15,9 @@ from cleanupd.model.sweep import Request
 from cleanupd.observe.locate import locate_repos
 from cleanupd.observe.survey import observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
-from cleanupd.operations.trash_lookup import entry_named
+from cleanupd.operations.lookups import entry_named
 from cleanupd.policy import lineage_rules, worktree_rules
-from cleanupd.policy.chores import retention_start
+from cleanupd.policy.maintenance import retention_start
 from cleanupd.policy.plan import Plan, decide
 from cleanupd.policy.rules import FORGE_UNKNOWN, Rule, Subject
 from cleanupd.policy.worktree_rules import rules_for

@@ -9,17 +9,16 @@ from pathlib import Path
 import tomli_w
 from msgspec import Struct
 
-from cleanupd.config.schema import Config
+from cleanupd.config.settings import Config
 from cleanupd.errors import CleanupdError, UsageError, describe
 from cleanupd.forges.hosts import Hosts
 from cleanupd.git.layout import common_git_dir
 from cleanupd.git.run import Git
-from cleanupd.locations import absolute
 from cleanupd.model.repo import Repo
+from cleanupd.observe.lineage import tracked_names
 from cleanupd.observe.locate import ROOT_DEPTH, RepoFinder, search_root, top_around
 from cleanupd.observe.repos import active_folders, read_repos
-from cleanupd.observe.tracking import tracked_names
-from cleanupd.paths import real_path
+from cleanupd.paths import absolute, real_path
 from cleanupd.text import is_utf8, printable
 
 # What a new config sets otherwise than the defaults, which must never start to take unmerged work.

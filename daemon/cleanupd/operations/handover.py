@@ -9,10 +9,9 @@ from msgspec import Struct
 
 from cleanupd.actions.hooks import run_after_sweep
 from cleanupd.actions.lineage.copies import archived_as
-from cleanupd.config.load import load_config
+from cleanupd.config.settings import load_config
 from cleanupd.errors import UsageError
 from cleanupd.forges import Forge
-from cleanupd.locations import absolute
 from cleanupd.model.facts import PullRef
 from cleanupd.model.questions import PullNumbered
 from cleanupd.model.repo import Repo
@@ -21,12 +20,12 @@ from cleanupd.model.sweep import Handover, Request
 from cleanupd.observe.locate import locate_repos, top_around
 from cleanupd.observe.repos import observe_repos
 from cleanupd.operations.marking import parse_pull, record_registration
-from cleanupd.paths import real_path
+from cleanupd.paths import absolute, real_path
 from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
 from cleanupd.session import Session, Setup, open_session
 from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.sweeper import sweep
-from cleanupd.system.signals import Deadline
+from cleanupd.system.concurrency import Deadline
 
 # The node returns within 30 s. The lock and the forge share the first part; after the second no action is begun.
 _SECONDS_FOR_WAITING = 12

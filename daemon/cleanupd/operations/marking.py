@@ -8,7 +8,6 @@ from cleanupd.actions.carry_out import adopt_holds
 from cleanupd.actions.lineage.commit import let_move_again
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.ledger.state import change_marks, read_marks, remember_repos
-from cleanupd.locations import possible_paths
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.state import Mark
@@ -16,6 +15,7 @@ from cleanupd.observe.candidates import marks_by_repo
 from cleanupd.observe.locate import locate_repos
 from cleanupd.observe.repos import observe_repos
 from cleanupd.observe.targets import Target, UnknownTarget, resolve_target
+from cleanupd.paths import possible_paths
 from cleanupd.session import Session, lock_repo
 from cleanupd.trash.notes import list_holds, set_hold
 

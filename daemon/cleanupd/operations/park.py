@@ -10,15 +10,13 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from cleanupd.actions.hooks import run_after_sweep
-from cleanupd.actions.jobs import in_planned_order
+from cleanupd.actions.jobs import in_planned_order, write_owed_summaries
 from cleanupd.actions.kinds.trim import trim_all
-from cleanupd.actions.lineage.summaries import write_owed_summaries
 from cleanupd.actions.recover import recover
-from cleanupd.actions.removal.remove import remove_all
+from cleanupd.actions.remove import remove_all
 from cleanupd.errors import UsageError
 from cleanupd.ledger import journal
 from cleanupd.ledger.state import record_seen
-from cleanupd.locations import possible_paths
 from cleanupd.model.entry import parked_on
 from cleanupd.model.facts import Candidate, Requested
 from cleanupd.model.repo import Repo
@@ -38,6 +36,7 @@ from cleanupd.observe.sizes import with_sizes
 from cleanupd.observe.survey import look_inside
 from cleanupd.observe.targets import Target, resolve_target
 from cleanupd.observe.trimming import cache_paths, inspect_for_trim, with_dated_files
+from cleanupd.paths import possible_paths
 from cleanupd.policy.plan import Plan, decide_removals
 from cleanupd.policy.trims import decide_trims
 from cleanupd.policy.worktree_rules import RULES

@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from cleanupd import locations
-from cleanupd.config.schema import Config
+from cleanupd.config.settings import Config
 from cleanupd.errors import CleanupdError, ErrorBoundary
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import admin_directories, born_at
@@ -20,8 +19,9 @@ from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
 from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
 from cleanupd.observe.stuck import find_troubles
+from cleanupd.paths import LOCK, state_directory
 from cleanupd.service.presence import Presence, read_presence
-from cleanupd.system import locks
+from cleanupd.system.concurrency import is_locked
 from cleanupd.trash.notes import list_holds, read_notes
 
 
@@ -48,7 +48,7 @@ class Status(Struct, frozen=True):
 
 
 def read_status(config: Config) -> Status:
-    state = locations.state_directory()
+    state = state_directory()
     problems: list[str] = []
     with read_ledger() as ledger:
         sites = locate_all_repos(config, ledger)
@@ -60,7 +60,7 @@ def read_status(config: Config) -> Status:
         memos = load_memos(ledger)
         return Status(
             daemon=read_presence(state),
-            sweeping=locks.is_held(state / locations.LOCK),
+            sweeping=is_locked(state / LOCK),
             last_sweep=last_sweep(ledger),
             kept=[kept for kept in read_kept_items(ledger) if kept.item.repo in present],
             held=held,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from cleanupd.actions.kinds.base import hold
-from cleanupd.actions.maintenance import do_chores
+from cleanupd.actions.maintenance import run_maintenance
 from cleanupd.actions.recover import recover
 from cleanupd.actions.retention import renew_set_aside
 from cleanupd.actions.undo import undo
@@ -14,8 +14,8 @@ from cleanupd.ledger.audit import last_event, read_events
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.observe.locate import all_entries, locate_all_repos
-from cleanupd.operations.trash_lookup import CANNOT_UNDO_TRIM
-from cleanupd.policy.chores import Chore, retention_start, without_parked
+from cleanupd.operations.lookups import CANNOT_UNDO_TRIM
+from cleanupd.policy.maintenance import Maintenance, retention_start, without_parked
 from cleanupd.session import Session, lock_repo
 from cleanupd.system.platforms import current as platform
 from cleanupd.text import format_list
@@ -27,11 +27,11 @@ def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
     return all_entries(locate_all_repos(session.config, session.ledger, repos), session.warnings, session.trash)
 
 
-def tidy(session: Session, entries: Sequence[Entry], chore: Chore) -> list[Item]:
+def tidy(session: Session, entries: Sequence[Entry], task: Maintenance) -> list[Item]:
     items = []
     for git_dir in dict.fromkeys(entry.git_dir for entry in entries):
         with session.reporting_errors(str(git_dir)), lock_repo(session, git_dir):
-            items += do_chores(session, None, [entry for entry in entries if entry.git_dir == git_dir], chore)
+            items += run_maintenance(session, None, [entry for entry in entries if entry.git_dir == git_dir], task)
     session.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
     return items
 

@@ -27,8 +27,7 @@ from cleanupd.model.questions import (
 from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
 from cleanupd.policy.history_proof import own_tip, own_tips, prove_from_history
-from cleanupd.policy.pull_proof import judge
-from cleanupd.policy.stack_proof import Nomination, Nominee, nominees
+from cleanupd.policy.pull_proof import Nomination, Nominee, judge, nominees
 from cleanupd.text import is_utf8
 
 _MOST_OTHER_NAMES = 5

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 from msgspec import Struct
 
-from cleanupd.config.schema import TrashSettings
+from cleanupd.config.settings import TrashSettings
 from cleanupd.errors import ErrorBoundary
 from cleanupd.model.facts import Candidate, Dependent, Folder, Process, ProcessScan
 from cleanupd.model.repo import Repo
@@ -15,8 +15,8 @@ from cleanupd.model.report import Ground, Item, Kind, Outcome, Reason, Upcoming
 from cleanupd.model.sweep import Facts
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.advice import with_advice
-from cleanupd.policy.chores import DueChore, chores_due
 from cleanupd.policy.idle import due_times
+from cleanupd.policy.maintenance import DueMaintenance, maintenance_due
 from cleanupd.policy.rules import STUCK, Judgement, Obstacle, Rule, Subject, apply_rules
 from cleanupd.policy.trims import Trim, decide_trims
 from cleanupd.policy.worktree_rules import judge_on, open_grounds, rules_for
@@ -36,7 +36,7 @@ class Decision(Struct, Generic[Subject], frozen=True):
 
 
 class Plan(Struct, frozen=True):
-    chores: tuple[DueChore, ...] = ()
+    tasks: tuple[DueMaintenance, ...] = ()
     folders: tuple[Decision[Folder], ...] = ()
     removals: tuple[Decision[Candidate], ...] = ()
     trims: tuple[Trim, ...] = ()
@@ -48,11 +48,11 @@ class Plan(Struct, frozen=True):
 
     @property
     def items(self) -> list[Item]:
-        return [it.item for part in (self.chores, self.trims, self.folders, self.removals) for it in part]
+        return [it.item for part in (self.tasks, self.trims, self.folders, self.removals) for it in part]
 
     def for_repo(self, repo: Repo) -> "Plan":
         return Plan(
-            tuple(chore for chore in self.chores if chore.entry.git_dir == repo.git_dir),
+            tuple(task for task in self.tasks if task.entry.git_dir == repo.git_dir),
             tuple(decision for decision in self.folders if decision.subject.repo is repo),
             tuple(decision for decision in self.removals if decision.subject.repo is repo),
             tuple(trim for trim in self.trims if trim.subject.repo is repo),
@@ -62,7 +62,7 @@ class Plan(Struct, frozen=True):
 def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> Plan:
     now = facts.now
     return Plan(
-        tuple(chores_due(facts, trash)),
+        tuple(maintenance_due(facts, trash)),
         tuple(_or_failed(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
         tuple(decide_removals(facts.candidates, now, stop_processes)),
         tuple(decide_trims(facts.to_trim, now)),

@@ -5,15 +5,14 @@ from dataclasses import asdict
 
 import structlog
 
-from cleanupd.config.load import load_config
+from cleanupd.config.settings import load_config
 from cleanupd.errors import CleanupdError
 from cleanupd.logs import configure_logging
 from cleanupd.model.report import Item, Reason, Report
 from cleanupd.model.sweep import Request
-from cleanupd.session import Setup
+from cleanupd.session import Setup, tune_for_one_run
 from cleanupd.sweeper import run_sweep
-from cleanupd.system.signals import Interrupted, Interrupts
-from cleanupd.system.startup import tune_for_one_run
+from cleanupd.system.concurrency import Interrupted, Interrupts
 from cleanupd.text import count, printable
 
 _log = structlog.get_logger()

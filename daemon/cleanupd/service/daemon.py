@@ -16,13 +16,14 @@ from typing import Literal
 
 import structlog
 
-from cleanupd import __version__, locations
-from cleanupd.config.load import load_config
+from cleanupd import __version__
+from cleanupd.config.settings import load_config
 from cleanupd.errors import LockTimeout, UsageError, describe
+from cleanupd.paths import absolute, explicit_config_path, state_directory
 from cleanupd.service import sd_notify
 from cleanupd.service.presence import DAEMON_LOCK, publish_presence
 from cleanupd.service.schedule import Schedule
-from cleanupd.system import locks
+from cleanupd.system.concurrency import lock_file
 from cleanupd.system.processes import DAEMON_PID_VARIABLE
 from cleanupd.text import to_iso
 
@@ -43,14 +44,14 @@ class _Child:
 
 class Daemon:
     def __init__(self, config_option: str | None, repos: tuple[str, ...], verbose: bool) -> None:
-        named = locations.explicit_config_path(config_option)
+        named = explicit_config_path(config_option)
         self._config_option = str(named) if named else None
         self._config = load_config(self._config_option)
-        self._state = locations.state_directory()
+        self._state = state_directory()
         arguments = [
             self._config_option or "",
             "verbose" if verbose else "",
-            *(str(locations.absolute(repo)) for repo in repos),
+            *(str(absolute(repo)) for repo in repos),
         ]
         self._command = [sys.executable, "-P", "-m", "cleanupd.service.child", *arguments]
         self._events: SimpleQueue[_Event] = SimpleQueue()  # unlike Queue, this is safe in a signal handler
@@ -59,7 +60,7 @@ class Daemon:
     def run(self) -> None:
         try:
             with (
-                locks.exclusive(self._state / DAEMON_LOCK, timeout=1),
+                lock_file(self._state / DAEMON_LOCK, timeout=1),
                 closing(Schedule(lambda: self._events.put("due"))) as schedule,
             ):
                 os.chdir("/")  # or a worktree that the daemon was started in would count as in use for ever

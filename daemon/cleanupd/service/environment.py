@@ -5,9 +5,9 @@ import re
 import shlex
 from pathlib import Path
 
-from cleanupd import locations
-from cleanupd.config.schema import Config
+from cleanupd.config.settings import Config
 from cleanupd.errors import UsageError
+from cleanupd.paths import cleanupd_command, config_directory, explicit_config_path
 
 ENV_FILE_VARIABLE = "CLEANUPD_ENV_FILE"  # names the env file, for a service manager that cannot read it itself
 
@@ -16,9 +16,9 @@ _USUAL_PATH = ("~/.local/bin", "~/.cargo/bin", "~/go/bin", "~/bin", "/usr/local/
 
 
 def service_command(config_option: str | None) -> list[str]:
-    named = locations.explicit_config_path(config_option)
+    named = explicit_config_path(config_option)
     options = ["--config", str(named)] if named else []
-    return [*locations.cleanupd_command(), *options, "sweep"]
+    return [*cleanupd_command(), *options, "sweep"]
 
 
 def service_variables() -> dict[str, str]:
@@ -32,7 +32,7 @@ def service_variables() -> dict[str, str]:
 
 
 def env_file_path() -> Path:
-    return locations.config_directory() / "env"
+    return config_directory() / "env"
 
 
 def write_env_file(config: Config, copy: bool) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cleanupd.system import locks
+from cleanupd.system.concurrency import is_locked
 from cleanupd.system.durable import write_atomically
 
 DAEMON_LOCK = "daemon.lock"
@@ -26,7 +26,7 @@ def publish_presence(state: Path, next_sweep: float | None) -> None:
 
 def read_presence(state: Path) -> Presence | None:
     """Returns the running daemon's details, or None. The lock decides, since unlike a pid it cannot be stale."""
-    if not locks.is_held(state / DAEMON_LOCK):
+    if not is_locked(state / DAEMON_LOCK):
         return None
     try:
         return Presence(*json.loads((state / _FILE).read_bytes()))

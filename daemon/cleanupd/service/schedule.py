@@ -8,7 +8,7 @@ from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
 
 from cleanupd.config.cron import next_match
-from cleanupd.config.schema import Config
+from cleanupd.config.settings import Config
 
 _JOB = "sweep"
 

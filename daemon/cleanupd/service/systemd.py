@@ -7,8 +7,8 @@ from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-from cleanupd import locations
 from cleanupd.errors import StepError
+from cleanupd.paths import config_directory
 from cleanupd.service.definition import OWNER_MARK, NoUserSession, run_manager_command
 from cleanupd.service.environment import env_file_path
 
@@ -23,7 +23,7 @@ _systemctl = partial(run_manager_command, "systemctl", "--user")
 
 
 def definition_path() -> Path:
-    return locations.config_directory().parent / "systemd/user" / _UNIT
+    return config_directory().parent / "systemd/user" / _UNIT
 
 
 def definition(command: list[str], variables: dict[str, str]) -> bytes:

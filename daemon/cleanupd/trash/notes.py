@@ -6,6 +6,7 @@ A writer holds the lock on the repo. A worktree's hold is a file in its admin di
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -86,3 +87,10 @@ def set_hold(git_dir: Path, kind: str, target: str, held: bool) -> None:
 
 def _with(names: tuple[str, ...], name: str, present: bool) -> tuple[str, ...]:
     return tuple(sorted({*names, name} if present else {*names} - {name}))
+
+
+def was_committing(git_dir: Path) -> bool:
+    """Tells whether a run was cut off while it committed moves of lineage."""
+    with suppress(StepError, OSError):  # observing reports notes that cannot be read
+        return any(move.state == "committing" for move in read_notes(git_dir).moves.values())
+    return False

@@ -31,8 +31,7 @@ from cleanupd.model.report import Reason
 from cleanupd.model.usage import Usage
 from cleanupd.paths import real_path
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_or_raise, is_gone
-from cleanupd.system.usage import measure
+from cleanupd.system.disk import delete_or_raise, is_gone, measure
 
 E = TypeVar("E", bound=BaseEntry)
 

@@ -5,7 +5,20 @@ from collections.abc import Container
 from pathlib import Path
 
 from cleanupd.actions.kinds.base import Handler
-from cleanupd.actions.removal import branches, pins
+from cleanupd.actions.saved_refs import (
+    NameReused,
+    branch_in_the_way,
+    delete_branches_again,
+    drop_broken_history,
+    drop_draft_branch,
+    existing_branch_tips,
+    is_pinned,
+    replace_keep_commit,
+    restore_branch,
+    restore_unused_branch,
+    unpin,
+    would_lose_commits_to,
+)
 from cleanupd.errors import StepError
 from cleanupd.git import lfs
 from cleanupd.git.config import read_config
@@ -24,30 +37,30 @@ class BranchHandler(Handler[BranchEntry]):
 
     def check_can_undo(self, session: Session, entry: BranchEntry) -> None:
         check_commits_can_return(session.git, entry)
-        if taken := branches.branch_in_the_way(session.git, entry):
-            raise branches.NameReused(taken)
+        if taken := branch_in_the_way(session.git, entry):
+            raise NameReused(taken)
 
     def put_back(self, session: Session, entry: BranchEntry) -> BranchEntry:
         git = session.git
-        entry = pins.replace_keep_commit(git, entry)
+        entry = replace_keep_commit(git, entry)
         bring_back_commits(git, entry)
-        if not _is_untouched(git, entry) and (name := branches.would_lose_commits_to(git, entry)):
-            raise branches.NameReused(name)
+        if not _is_untouched(git, entry) and (name := would_lose_commits_to(git, entry)):
+            raise NameReused(name)
         mend_reflogs(session, entry, None)
         return entry
 
     def drop(self, session: Session, entry: BranchEntry) -> None:
-        pins.unpin(session.git, entry)
+        unpin(session.git, entry)
         super().drop(session, entry)
 
     def existing_branches(self, git: Git, entry: BranchEntry) -> Container[str]:
-        return branches.existing(git, entry)
+        return existing_branch_tips(git, entry)
 
     def is_back(self, git: Git, entry: BranchEntry) -> bool:
-        return bool(branches.existing(git, entry))
+        return bool(existing_branch_tips(git, entry))
 
     def revert_undo(self, git: Git, entry: BranchEntry, had_branches: Container[str]) -> None:
-        branches.delete_again(git, entry, had_branches)
+        delete_branches_again(git, entry, had_branches)
 
     def lock_files(self, entry: BranchEntry) -> list[Path]:
         return entry_ref_locks(entry)
@@ -55,12 +68,12 @@ class BranchHandler(Handler[BranchEntry]):
     def recover(self, session: Session, begun: BranchEntry) -> Item:
         try:
             return super().recover(session, begun)
-        except branches.NameReused:
+        except NameReused:
             # The branch was deleted, which is all there was to do. `undo` has it once the name is free.
             return store.mark_done(self.reload(begun) or begun).item("done")
 
     def follow_up(self, session: Session, entry: BranchEntry) -> None:
-        pins.replace_keep_commit(session.git, entry)
+        replace_keep_commit(session.git, entry)
 
     def check_is_sound(self, git: Git, entry: BranchEntry) -> None:
         super().check_is_sound(git, entry)
@@ -68,7 +81,7 @@ class BranchHandler(Handler[BranchEntry]):
 
     def delete_contents(self, session: Session, entry: BranchEntry) -> Deletion:
         deletion = super().delete_contents(session, entry)
-        pins.unpin(session.git, entry)
+        unpin(session.git, entry)
         return deletion
 
 
@@ -99,7 +112,7 @@ def bring_back_commits(git: Git, entry: Removal) -> None:
 
 
 def mend_reflogs(session: Session, entry: Removal, admin: Path | None) -> None:
-    if entry.state == "restoring" and pins.drop_broken_history(session.git, entry, admin):
+    if entry.state == "restoring" and drop_broken_history(session.git, entry, admin):
         session.warnings.append(f"the reflogs of {entry.target} have lost the commits that were on a rewritten trunk.")
 
 
@@ -113,18 +126,18 @@ def take_in_objects(git: Git, entry: Removal) -> None:
 
 def bring_back_branch(git: Git, entry: Removal) -> bool:
     """Returns whether its name is taken."""
-    taken = branches.branch_in_the_way(git, entry) is not None
-    branches.drop_draft_branch(git, entry)
+    taken = branch_in_the_way(git, entry) is not None
+    drop_draft_branch(git, entry)
     if entry.branch and not taken and not _is_untouched(git, entry):
-        branches.restore_branch(git, entry, entry.branch, entry.tip)
+        restore_branch(git, entry, entry.branch, entry.tip)
     if isinstance(entry, WorktreeEntry) and entry.unused_branch and not _is_untouched(git, entry):
-        branches.restore_unused_branch(git, entry)
+        restore_unused_branch(git, entry)
     return taken
 
 
 def _is_untouched(git: Git, entry: Removal) -> bool:
     """Nothing is touched before it is pinned. Whatever has gone without a pin, the user dropped."""
-    return entry.state == "acting" and not os.path.lexists(entry.path / "admin") and not pins.is_pinned(git, entry)
+    return entry.state == "acting" and not os.path.lexists(entry.path / "admin") and not is_pinned(git, entry)
 
 
 def check_history(git: Git, entry: Removal) -> None:

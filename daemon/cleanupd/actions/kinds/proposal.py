@@ -28,8 +28,8 @@ from cleanupd.model.report import Item, Reason
 from cleanupd.observe.archive_branch import REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
 from cleanupd.policy.plan import Decision, kept_for
 from cleanupd.session import Session
+from cleanupd.system.concurrency import map_parallel_io
 from cleanupd.system.disk import parents_of, walk
-from cleanupd.system.parallel import map_parallel_io
 from cleanupd.trash import store
 from cleanupd.trash.notes import change_notes, folder_is_held, read_notes, set_hold
 

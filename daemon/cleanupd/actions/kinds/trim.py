@@ -42,8 +42,7 @@ from cleanupd.system import durable
 from cleanupd.system.disk import Deletion, delete, is_real_directory, paths_within, read_mounts, refuse_mounts
 from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
-from cleanupd.trash.moved_caches import flush_moves, move_away, move_back, moved_aside, moved_caches
-from cleanupd.trash.set_aside import delete_caches
+from cleanupd.trash.caches import delete_caches, flush_moves, move_away, move_back, moved_aside, moved_caches
 
 _TRIMS_AT_ONCE = 16  # a signal waits for the whole batch
 _NOT_BEGUN = "it was cut off before it began"

@@ -10,6 +10,7 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
+from cleanupd.actions.compaction import compact, expand
 from cleanupd.actions.kinds.base import DirectoryHandler
 from cleanupd.actions.kinds.branch import (
     bring_back_branch,
@@ -22,8 +23,15 @@ from cleanupd.actions.kinds.branch import (
 )
 from cleanupd.actions.lineage.copies import drop_unfinished_copy
 from cleanupd.actions.lineage.summaries import write_summaries
-from cleanupd.actions.removal import branches, pins
-from cleanupd.actions.removal.compaction import compact, expand
+from cleanupd.actions.saved_refs import (
+    NameReused,
+    branch_exists,
+    branch_in_the_way,
+    delete_branches_again,
+    existing_branch_tips,
+    replace_keep_commit,
+    unpin,
+)
 from cleanupd.errors import StepError
 from cleanupd.git import config
 from cleanupd.git.blobs import Blobs
@@ -61,7 +69,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
     def check_can_undo(self, session: Session, entry: WorktreeEntry) -> None:
         super().check_can_undo(session, entry)
         check_commits_can_return(session.git, entry)
-        taken = branches.branch_in_the_way(session.git, entry)
+        taken = branch_in_the_way(session.git, entry)
         if not _has_lost_its_files(entry):
             _check_can_return(session.registry, entry)
             _check_not_inside_a_trashed_one(session.trash, entry)
@@ -71,7 +79,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         elif entry.branch is None:
             raise StepError(f"{directories.describe_loss(entry)} Its commit is still there: {entry.tip}.")
         if taken:
-            raise branches.NameReused(taken)
+            raise NameReused(taken)
 
     def undo(self, session: Session, entry: WorktreeEntry) -> Item:
         if entry.state == "done" and _has_lost_its_files(entry):
@@ -90,11 +98,11 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         return _restore(session, entry)
 
     def drop(self, session: Session, entry: WorktreeEntry) -> None:
-        pins.unpin(session.git, entry)
+        unpin(session.git, entry)
         super().drop(session, entry)
 
     def existing_branches(self, git: Git, entry: WorktreeEntry) -> Container[str]:
-        return branches.existing(git, entry)
+        return existing_branch_tips(git, entry)
 
     def is_back(self, git: Git, entry: WorktreeEntry) -> bool:
         return not os.path.lexists(entry.admin if entry.was_missing else entry.tree)
@@ -105,7 +113,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         if os.path.lexists(entry.tree):
             directories.cut_off_from_git(entry)
         super().revert_undo(git, entry, had_branches)
-        branches.delete_again(git, entry, had_branches)
+        delete_branches_again(git, entry, had_branches)
 
     def lock_files(self, entry: WorktreeEntry) -> list[Path]:
         admin = _locked_admin(entry)
@@ -115,7 +123,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         ]  # that one is the user's
 
     def follow_up(self, session: Session, entry: WorktreeEntry) -> None:
-        pins.replace_keep_commit(session.git, write_summaries(session, entry, quietly=True))
+        replace_keep_commit(session.git, write_summaries(session, entry, quietly=True))
 
     def check_is_sound(self, git: Git, entry: WorktreeEntry) -> None:
         super().check_is_sound(git, entry)
@@ -130,7 +138,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         deletion = super().delete_contents(session, entry)
         if may_be_half_done:
             _unlock(entry)
-        pins.unpin(session.git, entry)
+        unpin(session.git, entry)
         return deletion
 
 
@@ -169,12 +177,12 @@ def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     """What takes space, and so may fail, comes before what the user can see."""
     git = session.git
     _check_can_return(session.registry, entry)
-    entry = pins.replace_keep_commit(git, entry)
+    entry = replace_keep_commit(git, entry)
     take_in_objects(git, entry)
     if os.path.lexists(entry.tree):
         make_writable(entry.tree)
         entry = expand(git, entry, session.warnings)
-    had_gone = not (entry.branch_stayed or branches.is_there(git, entry))
+    had_gone = not (entry.branch_stayed or branch_exists(git, entry))
     taken = bring_back_branch(git, entry) or _is_checked_out_anew(session, entry, had_gone)
     entry = _move_directories_back(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":

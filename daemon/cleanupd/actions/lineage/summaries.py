@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,16 +9,14 @@ from msgspec import structs
 
 from cleanupd.errors import ErrorBoundary
 from cleanupd.git.run import Git
-from cleanupd.model.entry import DirectoryEntry, Entry, OwedSummary
+from cleanupd.model.entry import DirectoryEntry, OwedSummary
 from cleanupd.model.facts import Proof
-from cleanupd.model.repo import Repo
 from cleanupd.observe.ignored import withheld_from_summary
 from cleanupd.observe.stuck import record_trouble
 from cleanupd.session import Session
 from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, writable
-from cleanupd.system.parallel import map_parallel_io
 from cleanupd.text import to_iso
 from cleanupd.trash import store
 
@@ -38,16 +34,6 @@ def summary_to_write(
 
     completed = to_iso(why.at) if why.at else None
     return OwedSummary(str(destination), free_stem(source), why.reason, why.detail, completed, target, withheld)
-
-
-def write_owed_summaries(session: Session, repo: Repo) -> Sequence[Entry]:
-    """Writes the summaries that a repo's done actions owe. Returns the entries that are new or were unfinished."""
-    settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not entry.is_unfinished}
-    others = store.read_entries(repo.git_dir, [], skip=settled)  # this sweep's are not in the snapshot
-    done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
-    owing = [entry for entry in done if entry.owed_summaries]
-    entries = map_parallel_io(partial(write_summaries, session), owing)
-    return entries + [entry for entry in done if not entry.owed_summaries]
 
 
 def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:

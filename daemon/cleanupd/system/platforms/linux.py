@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cleanupd.system.platforms import SANDBOXED, BindMount, CommandLine, Scan
+from cleanupd.system.platforms.records import SANDBOXED, BindMount, CommandLine, Scan
 
 # Every login session has these two processes, and even their owner may not read them.
 _ALWAYS_HIDDEN = ("systemd", "(sd-pam)")

@@ -16,7 +16,7 @@ from collections.abc import Container
 import psutil
 
 from cleanupd.paths import real_path
-from cleanupd.system.platforms import SANDBOXED, BindMount, CommandLine, Scan
+from cleanupd.system.platforms.records import SANDBOXED, BindMount, CommandLine, Scan
 
 _LSOF = ["lsof", "-n", "-P", "-w", "-F", "fn"]
 _LSOF_TIMEOUT = 60

@@ -40,20 +40,26 @@ from cleanupd.actions.jobs import (
     run_together,
 )
 from cleanupd.actions.kinds.lookup import handler_for
-from cleanupd.actions.lineage.rescue import rescue_lineage
+from cleanupd.actions.lineage.copies import rescue_lineage
 from cleanupd.actions.recheck import check_in_place, check_in_trash, commits_visited
-from cleanupd.actions.removal import branches, pins
-from cleanupd.actions.retention import remember_parked
+from cleanupd.actions.recover import remember_parked
+from cleanupd.actions.saved_refs import (
+    configs_by_branch,
+    delete_branch_configs,
+    delete_branches,
+    pin_commits,
+    stand_in_for_tip,
+)
 from cleanupd.errors import StepError
 from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small_file
 from cleanupd.git.refs import read_refs
 from cleanupd.git.worktrees import branches_in_use_now, move_admin_out
-from cleanupd.model import agent_tools
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, TrunkProof, WorktreeEntry
 from cleanupd.model.facts import Candidate, Dependent
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
+from cleanupd.observe.agent_tools import has_parent_of_its_own
 from cleanupd.observe.candidates import read_reflogs, unused_branch
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.paths import CaseInsensitiveSet, real_path
@@ -85,7 +91,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     going, items = prepare_each(not_interrupted, partial(_run_hook_and_stop_processes, session))
     if not going:
         return items
-    configs = branches.configs_by_branch(session.git, repo.git_dir)
+    configs = configs_by_branch(session.git, repo.git_dir)
     dependents = find_dependents(repo) if any(decision.subject.worktree for decision in going) else {}
     drafts, failed = prepare_each(going, lambda decision: _draft(session, sweep, decision, configs))
     candidates = {decision.item.target: decision.subject for decision in going}
@@ -143,7 +149,7 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
     worktree = decision.subject.worktree
     fields = draft_fields(session, sweep, candidate.repo, decision.item)
     fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
-    fields["pinned_instead"] = pins.stand_in_for_tip(candidate.repo)
+    fields["pinned_instead"] = stand_in_for_tip(candidate.repo)
     if candidate.proof and candidate.proof.found_in_trunk and decision.item.reason in (Reason.MERGED, Reason.EMPTY):
         trunk_tips = tuple(tip for _, tip in candidate.repo.all_trunks)
         fields["trunk_proof"] = TrunkProof(candidate.proof.found_in_trunk, trunk_tips)
@@ -192,7 +198,7 @@ def _pin(session: Session, repo: Repo, batch: list[_Job]) -> None:
     dirty = {
         job.entry.path for job in batch if job.candidate.inspected.contents and job.candidate.inspected.contents.changed
     }
-    pins.pin(session.git, repo, [job.entry for job in batch], dirty)
+    pin_commits(session.git, repo, [job.entry for job in batch], dirty)
 
 
 def _lock(job: _Job) -> None:
@@ -261,8 +267,8 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
     parked = CaseInsensitiveSet(job.candidate.branch or "" for job in batch if job.entry.is_parked)
     doomed = {name: tip for name, tip in doomed.items() if name not in parked}
     tips = {name: tip for name, tip in doomed.items() if f"refs/heads/{name}" in present}
-    branches.delete_branches(session.git, repo.git_dir, tips)
-    branches.delete_configs(session.git, repo.git_dir, doomed)
+    delete_branches(session.git, repo.git_dir, tips)
+    delete_branch_configs(session.git, repo.git_dir, doomed)
 
 
 def _spare_branch(job: _Job) -> None:
@@ -302,7 +308,7 @@ def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
 
 
 def _remove_own_parent(job: _Job) -> None:
-    if isinstance(job.entry, WorktreeEntry) and agent_tools.has_parent_of_its_own(job.entry.home):
+    if isinstance(job.entry, WorktreeEntry) and has_parent_of_its_own(job.entry.home):
         with suppress(OSError):  # it holds something else
             if os.listdir(job.entry.home.parent) == [".DS_Store"]:  # Finder's note of how it showed the folder
                 os.unlink(job.entry.home.parent / ".DS_Store")

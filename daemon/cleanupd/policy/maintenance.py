@@ -6,32 +6,32 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cleanupd.config.schema import TrashSettings
+from cleanupd.config.settings import TrashSettings
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.model.sweep import Facts
 
-Chore = Literal["compacted", "purged"]
+Maintenance = Literal["compacted", "purged"]
 
 _CLOCK_TOLERANCE = 86400
 
 
-class DueChore(Struct, frozen=True):
+class DueMaintenance(Struct, frozen=True):
     entry: Entry
-    chore: Chore
+    task: Maintenance
     item: Item
 
 
-def chores_due(facts: Facts, settings: TrashSettings) -> Iterator[DueChore]:
+def maintenance_due(facts: Facts, settings: TrashSettings) -> Iterator[DueMaintenance]:
     expired = {entry.path for entry in past_retention(facts, settings)}
     expired &= {entry.path for entry in without_parked(facts.entries, also=facts.to_park)} - facts.unannounced.keys()
     for entry in facts.entries:
         age = facts.now - true_time(entry, facts.now, facts.uptime)
         is_time = age >= settings.compact_after or entry.path in facts.on_full_disks
         if entry.path in expired:
-            yield DueChore(entry, "purged", chore_item(entry, "purged"))
+            yield DueMaintenance(entry, "purged", maintenance_item(entry, "purged"))
         elif entry.can_compact and is_time and entry.path not in facts.being_compacted:
-            yield DueChore(entry, "compacted", chore_item(entry, "compacted"))
+            yield DueMaintenance(entry, "compacted", maintenance_item(entry, "compacted"))
 
 
 def past_retention(facts: Facts, settings: TrashSettings) -> list[Entry]:
@@ -65,6 +65,6 @@ def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> flo
     return now if is_impossible else entry.time
 
 
-def chore_item(entry: Entry, chore: Chore) -> Item:
+def maintenance_item(entry: Entry, task: Maintenance) -> Item:
     detail = f"the {entry.kind} of action {entry.action}"
-    return Item(entry.repo, "trash", entry.target, "planned", chore, detail, entry.pr, entry.issue)
+    return Item(entry.repo, "trash", entry.target, "planned", task, detail, entry.pr, entry.issue)

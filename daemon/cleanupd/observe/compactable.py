@@ -26,7 +26,7 @@ Restorable = tuple[Blob, os.stat_result]
 
 
 @dataclass
-class Surplus:
+class Compactable:
     caches: list[str] = field(default_factory=list)
     files: dict[str, Restorable] = field(default_factory=dict)
     large_files: dict[str, Restorable] = field(default_factory=dict)  # each by its name in `lfs_store`
@@ -50,18 +50,18 @@ def with_caches_searched(entry: WorktreeEntry) -> WorktreeEntry:
     return structs.replace(entry, caches=caches, set_aside=edits, caches_searched=True)
 
 
-def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
+def find_compactable(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Compactable:
     # The repo that an alternate belongs to may drop any of its blobs.
     borrowed = entry.pinned_instead or has_alternates(entry.git_dir)
     in_git = {} if borrowed else blobs.of(entry.tip)
-    surplus = Surplus()
+    compactable = Compactable()
     cache_paths = set(entry.caches)
     behind_pointers = {}
     for path, found in walk(entry.tree, cache_paths, skip_unreadable=True):
         if path in cache_paths:
-            surplus.caches.append(path)
+            compactable.caches.append(path)
         elif not found.is_dir(follow_symlinks=False):
-            surplus.others += 1
+            compactable.others += 1
             if path not in in_git:
                 continue
             blob = in_git[path]
@@ -69,19 +69,19 @@ def find_surplus(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Surplus:
             if not _is_ours(about):
                 continue
             if about.st_size == blob.size and file_matches_blob(found.path, blob.id, blob.size):
-                surplus.files[path] = blob, about
+                compactable.files[path] = blob, about
             elif blob.size < lfs.LARGEST_POINTER:
                 behind_pointers[path] = about
-    if not blobs.are_intact({blob.id for blob, _ in surplus.files.values()}):
-        surplus.files.clear()
+    if not blobs.are_intact({blob.id for blob, _ in compactable.files.values()}):
+        compactable.files.clear()
     if behind_pointers and (store := lfs.find_store(entry.git_dir, read_config(git.at(entry.git_dir)))):
-        surplus.lfs_store = store
+        compactable.lfs_store = store
         for path, about in behind_pointers.items():
             oid = lfs.oid_of(entry.tree / path)
             if _is_intact(lfs.object_path(store, oid)):
-                surplus.large_files[path] = Blob(oid, about.st_size), about
-    surplus.others -= len(surplus.files) + len(surplus.large_files)
-    return surplus
+                compactable.large_files[path] = Blob(oid, about.st_size), about
+    compactable.others -= len(compactable.files) + len(compactable.large_files)
+    return compactable
 
 
 def _is_ours(about: os.stat_result) -> bool:

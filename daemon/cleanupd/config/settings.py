@@ -1,22 +1,49 @@
-"""Reads and checks the config file. Any fault is a UsageError that names the file and the key."""
+"""Defines the config's keys, and reads and checks the config file. Start at `Config` and `load_config`."""
 
 import glob
+import ipaddress
 import json
+import math
 import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import inspect, structs
+from msgspec import Meta, Struct, inspect, structs
 
-from cleanupd import locations
-from cleanupd.config.schema import NEVER, Config, IdleSettings, RepoSettings, Retention, Size, Timeout, Wait
 from cleanupd.errors import UsageError
-from cleanupd.paths import real_path
+from cleanupd.paths import config_path, explicit_config_path, real_path
 from cleanupd.text import parse_duration, parse_size
+
+ForgeName = Literal["github", "gitea", "gitlab"]  # each has a row in `cleanupd.forges.kinds`
+Text = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
+
+DEFAULT_CACHES = (
+    "node_modules",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".angular",
+    ".turbo",
+    ".parcel-cache",
+    ".venv",
+    "__pycache__",
+    "*.pyc",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".tox",
+    ".nox",
+    ".gradle",
+    ".dart_tool",
+    ".zig-cache",
+    ".stack-work",
+    "dist-newstyle",
+)
 
 _MAX_FILE_BYTES = 1_000_000
 
@@ -32,10 +59,154 @@ _TYPE_NAMES = {
 }
 
 
+class Duration(float):
+    """Holds a number of seconds."""
+
+
+class Timeout(Duration):
+    """Holds a duration above zero."""
+
+
+class Retention(Duration):
+    """Holds a duration, or infinity for "forever"."""
+
+
+class Wait(Duration):
+    """Holds a duration, or infinity for "never"."""
+
+
+class Size(int):
+    """Holds a number of bytes."""
+
+
+NEVER = Wait(math.inf)
+
+
+class IdleSettings(Struct, frozen=True):
+    empty: Wait = NEVER
+    trim: Wait = NEVER
+    park: Wait = NEVER
+    min_free: Size = Size(0)
+    spare: tuple[Text, ...] = ()
+
+    @property
+    def removes_empty(self) -> bool:
+        return self.empty != NEVER
+
+    @property
+    def removes_any(self) -> bool:
+        return self.removes_empty or self.park != NEVER
+
+
+class LineageSettings(Struct, frozen=True):
+    dir: Text = "docs/lineage"
+    tracked: Literal["move", "commit", "branch", "skip"] = "move"
+
+    def __post_init__(self) -> None:
+        path = PurePosixPath(self.dir)
+        if path.is_absolute() or not path.parts or {"..", ".git", "~"} & set(path.parts):
+            raise ValueError(f'dir = "{self.dir}" is not inside the repo. Write a path like "docs/lineage"')
+
+    @property
+    def stages(self) -> tuple[str, str]:
+        """Returns the paths of `active` and `done`, relative to the repo."""
+        return self.stage("active"), self.stage("done")
+
+    def stage(self, name: Literal["active", "done"]) -> str:
+        return str(PurePosixPath(self.dir, name))
+
+
+class TrashSettings(Struct, frozen=True):
+    compact_after: Duration = Duration(600)
+    retention: Retention = Retention(30 * 86400)
+    caches: tuple[Text, ...] = DEFAULT_CACHES
+    detect_caches: bool = True
+
+
+class HookSettings(Struct, frozen=True):
+    before_remove: tuple[Annotated[str, Meta(pattern=r"^[^\x00]*\Z")], ...] = ()
+    after_sweep: tuple[Annotated[str, Meta(pattern=r"^[^\x00]*\Z")], ...] = ()
+    timeout: Timeout = Timeout(60)
+
+
+class ForgeSettings(Struct, frozen=True):
+    host: str
+    kind: ForgeName
+    api_url: str | None = None
+    token_env: str | None = None
+    timeout: Timeout = Timeout(30)
+    ca_file: Text | None = None
+
+    def __post_init__(self) -> None:
+        # These messages quote no value: it may be a token that was pasted in the wrong place.
+        if not re.fullmatch(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?", self.host):
+            raise ValueError('host is not a host name. Write one like "git.example.com"')
+        if self.token_env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]{1,30}", self.token_env):
+            raise ValueError('token_env must be the name of a variable, like "EXAMPLE_TOKEN", never a token')
+        if self.api_url is not None:
+            _check_api_url(self.api_url, carries_token=self.kind != "gitea" or self.token_env is not None)
+
+    @property
+    def hostname(self) -> str:
+        """Returns `host` in lower case and without its port."""
+        return urlsplit(f"//{self.host}").hostname or ""
+
+
+class RepoSettings(Struct, frozen=True, kw_only=True):
+    """Holds the settings that a [[repo]] may override."""
+
+    grace: Duration = Duration(3600)
+    trunks: tuple[Text, ...] = ("main", "master", "develop", "trunk", "release/*")
+    protect: tuple[Text, ...] = ()
+    disposable: tuple[Text, ...] = ()
+    prune_branches: bool = False
+    proof: Literal["forge", "git", "any"] = "forge"
+    strays: bool = True
+    idle: IdleSettings = IdleSettings()
+    lineage: LineageSettings = LineageSettings()
+    hooks: HookSettings = HookSettings()
+
+
+class RepoEntry(RepoSettings, frozen=True, kw_only=True):
+    path: Text
+
+
+class Config(RepoSettings, frozen=True, kw_only=True):
+    interval: Duration = Duration(600)
+    cron: str | None = None
+    missing_grace: Duration = Duration(14 * 86400)
+    lock_timeout: Duration = Duration(60)
+    git_timeout: Timeout = Timeout(120)
+    sweep_timeout: Timeout = Timeout(3600)
+    roots: tuple[Text, ...] = ()
+    trash: TrashSettings = TrashSettings()
+    forge: tuple[ForgeSettings, ...] = ()
+    repo: tuple[RepoEntry, ...] = ()
+
+
+def _check_api_url(url: str, carries_token: bool) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.port != 0 and re.fullmatch(r"[!-~]+", url)
+    except ValueError:
+        valid = False
+    if not valid or not parts.hostname or "@" in parts.netloc or parts.query:
+        raise ValueError('api_url must be a URL with no credentials, like "https://git.example.com/api/v1"')
+    if parts.scheme == "http" and carries_token and not _is_loopback(parts.hostname):
+        raise ValueError("api_url would send the token over plain HTTP. Use https")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
 def load_config(option: str | os.PathLike[str] | None = None) -> Config:
     """Returns the config from the named file or the default path. Only the default file may be missing."""
-    path = locations.config_path(option)
-    if not locations.explicit_config_path(option) and not os.path.lexists(path):
+    path = config_path(option)
+    if not explicit_config_path(option) and not os.path.lexists(path):
         return Config()
     try:
         return _parse(_read(path), path.parent)

@@ -14,14 +14,14 @@ from cleanupd.model.report import Reason
 from cleanupd.model.sweep import Facts
 from cleanupd.observe.caches import find_ignored_work
 from cleanupd.observe.contents import FileListing
-from cleanupd.policy.chores import past_retention
+from cleanupd.policy.maintenance import past_retention
 from cleanupd.policy.plan import MOST_PATHS_REPORTED, describe_ignored_work
 from cleanupd.session import Session
 from cleanupd.system.disk import is_real_directory
 from cleanupd.text import format_list
 
 
-def with_last_checks(session: Session, facts: Facts) -> Facts:
+def with_purge_checks(session: Session, facts: Facts) -> Facts:
     """Adds which of the entries that are due for the purge must stay, and warns of each."""
     repos = {repo.git_dir: repo for repo in facts.repos}
     to_park, unannounced = {}, {}

@@ -18,15 +18,14 @@ from cleanupd.git.blobs import Blob, Blobs, stream_blob, write_blobs
 from cleanupd.git.files import check_out, deleted_files, file_matches_blob
 from cleanupd.git.run import Git, GitError
 from cleanupd.model.entry import WorktreeEntry
-from cleanupd.observe.surplus import Surplus, find_surplus, with_caches_searched
+from cleanupd.observe.compactable import Compactable, find_compactable, with_caches_searched
 from cleanupd.system import disk, durable
-from cleanupd.system.disk import Deletion
+from cleanupd.system.disk import Deletion, freed_by_unlinking
 from cleanupd.system.sparse import create_sparse, is_sparse
-from cleanupd.system.usage import freed_by_unlinking
 from cleanupd.text import count, format_list
 from cleanupd.trash import directories, store
+from cleanupd.trash.caches import delete_caches
 from cleanupd.trash.compacted import Deleted, DeletedFile, read_deleted, write_deleted
-from cleanupd.trash.set_aside import delete_caches
 
 # On a full disk the list is written in growing parts: each file that goes makes room for the names of many.
 _PARTS_ON_A_FULL_DISK = (16, 256, 4096, 65536)
@@ -36,21 +35,23 @@ def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> tuple[WorktreeEntry
     """It may be cut off and run again. The caller has found the entry sound, and flushed the repo's new objects."""
     directories.claim(entry)
     entry = _search_caches(entry)
-    surplus = find_surplus(git, blobs, entry)
+    compactable = find_compactable(git, blobs, entry)
     caches = Deletion()
     files = 0
     try:
-        files += _delete_files(entry, surplus, list(surplus.files))
+        files += _delete_files(entry, compactable, list(compactable.files))
     except OSError as error:
         if not is_disk_full(error):
             raise
-        caches.freed += _delete_caches(entry, surplus).freed
-        largest = sorted(surplus.files, key=lambda path: -surplus.files[path][0].size)
+        caches.freed += _delete_caches(entry, compactable).freed
+        largest = sorted(compactable.files, key=lambda path: -compactable.files[path][0].size)
         for at_once in (*_PARTS_ON_A_FULL_DISK, len(largest)):
-            files += _delete_files(entry, surplus, largest[:at_once])
-    caches += _delete_caches(entry, surplus)
-    files += _delete_large_files(entry, surplus)
-    for path in sorted(disk.parents_of((*surplus.files, *surplus.large_files, *surplus.caches)), reverse=True):
+            files += _delete_files(entry, compactable, largest[:at_once])
+    caches += _delete_caches(entry, compactable)
+    files += _delete_large_files(entry, compactable)
+    for path in sorted(
+        disk.parents_of((*compactable.files, *compactable.large_files, *compactable.caches)), reverse=True
+    ):
         files += _remove_if_empty(entry.tree / path)
     entry = store.amend(entry, compacted=True, bytes=store.usage_of(entry).bytes)
     return entry, caches + Deletion(freed=files)
@@ -69,23 +70,23 @@ def _search_caches(entry: WorktreeEntry) -> WorktreeEntry:
     return searched
 
 
-def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) -> int:
+def _delete_files(entry: WorktreeEntry, compactable: Compactable, paths: Sequence[str]) -> int:
     earlier = read_deleted(entry)
     tree = entry.tree
-    chosen = {path: surplus.files.get(path) or surplus.large_files[path] for path in paths}
+    chosen = {path: compactable.files.get(path) or compactable.large_files[path] for path in paths}
     files = {
         path: DeletedFile(
             *blob,
             stat.S_IMODE(about.st_mode),
             about.st_mtime_ns,
-            path in surplus.large_files,
+            path in compactable.large_files,
             is_sparse(f"{tree}/{path}", about),
         )
         for path, (blob, about) in chosen.items()
     }
-    modes = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *surplus.caches)))}
+    modes = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *compactable.caches)))}
     write_deleted(
-        entry, Deleted(earlier.files | files, modes | earlier.directories, max(earlier.others, surplus.others))
+        entry, Deleted(earlier.files | files, modes | earlier.directories, max(earlier.others, compactable.others))
     )
     for path in modes:
         with contextlib.suppress(PermissionError):  # another user's: what is in it then stays
@@ -93,24 +94,26 @@ def _delete_files(entry: WorktreeEntry, surplus: Surplus, paths: Sequence[str]) 
     return sum(_unlink_unchanged(f"{tree}/{path}", about) for path, (_, about) in chosen.items())
 
 
-def _delete_large_files(entry: WorktreeEntry, surplus: Surplus) -> int:
+def _delete_large_files(entry: WorktreeEntry, compactable: Compactable) -> int:
     """Only those that the entry could get a link to."""
-    if not (surplus.lfs_store and surplus.large_files):
+    if not (compactable.lfs_store and compactable.large_files):
         return 0
-    oids = {path: blob.id for path, (blob, _) in surplus.large_files.items()}
-    lfs.link_from_store(surplus.lfs_store, set(oids.values()), entry.large_files)
+    oids = {path: blob.id for path, (blob, _) in compactable.large_files.items()}
+    lfs.link_from_store(compactable.lfs_store, set(oids.values()), entry.large_files)
     linked = [
-        path for path, oid in oids.items() if _is_same(entry.large_files / oid, lfs.object_path(surplus.lfs_store, oid))
+        path
+        for path, oid in oids.items()
+        if _is_same(entry.large_files / oid, lfs.object_path(compactable.lfs_store, oid))
     ]
-    return _delete_files(entry, surplus, linked)
+    return _delete_files(entry, compactable, linked)
 
 
 def _is_same(link: Path, stored: Path) -> bool:
     return os.path.exists(link) and os.path.exists(stored) and os.path.samefile(link, stored)
 
 
-def _delete_caches(entry: WorktreeEntry, surplus: Surplus) -> Deletion:
-    return delete_caches(entry, {path: entry.tree / path for path in sorted(surplus.caches)})
+def _delete_caches(entry: WorktreeEntry, compactable: Compactable) -> Deletion:
+    return delete_caches(entry, {path: entry.tree / path for path in sorted(compactable.caches)})
 
 
 def _unlink_unchanged(path: str, hashed: os.stat_result) -> int:

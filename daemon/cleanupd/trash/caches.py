@@ -1,15 +1,18 @@
-"""Renames a worktree's caches away, and back. Each is wholly in its place, or wholly out of it."""
+"""Moves a worktree's caches away and back, and deletes them once the files that a person edited are set aside.
+
+Each cache is wholly in its place, or wholly out of it.
+"""
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cleanupd.errors import StepError
-from cleanupd.model.entry import TrimEntry
+from cleanupd.model.entry import BaseEntry, TrimEntry
 from cleanupd.system import durable
-from cleanupd.system.disk import is_real_directory, make_writable, parents_of
+from cleanupd.system.disk import Deletion, delete, is_real_directory, make_writable, mode_of, parents_of, paths_except
 
 
 def move_away(entry: TrimEntry) -> None:
@@ -72,3 +75,31 @@ def _keeping_idle_time(entry: TrimEntry) -> Iterator[None]:
         for folder, about in times.items():
             with suppress(OSError):  # another user's
                 os.utime(folder, (about.st_atime, max(about.st_mtime, entry.last_active)))
+
+
+def delete_caches(entry: BaseEntry, caches: Mapping[str, Path]) -> Deletion:
+    """Deletes them, once the files in `entry.set_aside` are copied. It may be cut off and run again.
+
+    `caches` has the path of each in the worktree, and where it lies now. All else in a cache goes before the copying,
+    which makes room for that on a full disk.
+    """
+    deletion = Deletion()
+    for path, place in caches.items():
+        edited = [file.removeprefix(f"{path}/") for file in entry.set_aside if file.startswith(f"{path}/")]
+        if edited:
+            deletion.freed += sum(delete(place / part).freed for part in paths_except(place, edited))
+        for file in edited:
+            _save(entry, f"{path}/{file}", place / file)
+        if path in entry.set_aside:  # a part of a cache may be a single file
+            _save(entry, path, place)
+        deletion += delete(place)
+    return deletion
+
+
+def _save(entry: BaseEntry, path: str, source: Path) -> None:
+    """Copies it, since a rename could keep a hard link into a package store, where it would change again."""
+    if os.path.lexists(source):
+        copy = entry.set_aside_directory / path
+        durable.make_directory(copy.parent)
+        durable.write_atomically(copy, source.read_bytes(), entry.scratch)
+        os.chmod(copy, mode_of(source) | 0o400)

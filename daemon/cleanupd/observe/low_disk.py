@@ -9,8 +9,7 @@ from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.usage import Disk, KnownSize, size_key
 from cleanupd.observe.inspection import Inspector
 from cleanupd.session import Session
-from cleanupd.system.disk import mount_point
-from cleanupd.system.usage import disk_of, has_less_free, measure
+from cleanupd.system.disk import disk_of, has_less_free, measure, mount_point
 from cleanupd.text import format_size
 from cleanupd.trash.store import read_entries
 

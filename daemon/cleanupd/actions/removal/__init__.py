@@ -1,1 +1,0 @@
-"""Removing worktrees and branches, and bringing them back."""

@@ -1,0 +1,172 @@
+"""Coordinates threads and processes: thread pools, file locks, signals and deadlines.
+
+A file lock ends with its last holder, so a crash leaves none behind. SIGTERM and Ctrl-C stop a sweep at once while it
+only reads, and after the current action otherwise.
+"""
+
+import fcntl
+import math
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from cleanupd.errors import LedgerError, LockTimeout, StepError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORKERS = min(8, (os.cpu_count() or 1) + 1)
+_IO_WORKERS = 8
+
+_MIN_TIMEOUT = 1.0
+_EXIT_SECONDS = 2.0
+
+
+def map_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _WORKERS) -> list[R]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    if len(items) < 2 or workers == 1:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def map_parallel_io(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Maps with more threads, for work that mostly waits for the disk. The disk can commit several flushes as one."""
+    return map_parallel(function, items, _IO_WORKERS)
+
+
+def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
+@contextmanager
+def lock_file(path: Path, timeout: float) -> Iterator[int]:
+    """Locks a file, creating it if needed, and yields the descriptor for child processes to inherit."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise LedgerError(f"cannot open {path}: {error.strerror}. Make {path.parent} writable.") from None
+    try:
+        _acquire(descriptor, path, timeout)
+        yield descriptor
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+@contextmanager
+def lock_directory(path: Path, timeout: float) -> Iterator[None]:
+    """Locks a directory without creating a file. This keeps apart cleanupds that have different state directories."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            _acquire(descriptor, path, timeout)
+        except LockTimeout as error:
+            raise StepError(str(error)) from None  # stops the work on this directory, and not the whole run
+        except OSError:
+            pass  # NFS cannot lock a directory
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _acquire(descriptor: int, path: Path, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    while not _try_lock(descriptor, fcntl.LOCK_EX):
+        if time.monotonic() >= deadline:
+            raise LockTimeout(f"another cleanupd still holds the lock on {path}. Try again, or raise lock_timeout.")
+        time.sleep(0.02)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class Interrupted(BaseException):
+    """Is raised in the main thread when SIGINT or SIGTERM arrives and is not deferred."""
+
+
+class Interrupts:
+    """Handles SIGINT and SIGTERM, and keeps the number of the last such signal in `received`."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        self._deferring = False
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        before = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Keeps a signal from raising inside the block. The block must check `received` between its actions."""
+        was_deferring = self._deferring
+        self._deferring = True
+        try:
+            yield
+        finally:
+            self._deferring = was_deferring
+
+    def _handle(self, number: int, frame: object) -> None:
+        self.received = number
+        if not self._deferring:
+            raise Interrupted
+
+
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    """Holds the time, on the monotonic clock, by which a whole run should be over."""
+
+    at: float = math.inf
+
+    @classmethod
+    def after(cls, seconds: float) -> "Deadline":
+        return cls(time.monotonic() + seconds)
+
+    @property
+    def passed(self) -> bool:
+        return time.monotonic() >= self.at
+
+    def limit(self, timeout: float) -> float:
+        """Shortens a timeout to the time that is left, but still allows a second, so that a rollback can run."""
+        return min(timeout, max(self.at - time.monotonic(), _MIN_TIMEOUT))
+
+
+def terminate_process_group(process: "subprocess.Popen[bytes]", grace: float = _EXIT_SECONDS) -> None:
+    """Sends a process group SIGTERM, and SIGKILL after at most `grace`. Git removes its lock files only on SIGTERM."""
+    # For a group with nothing left but zombies, macOS gives EPERM.
+    with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGTERM)
+        process.wait(grace)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(_EXIT_SECONDS)
