@@ -55,7 +55,10 @@ def app(box):
 
 @pytest.fixture
 def other_filesystem(box):
-    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == box.root.stat().st_dev:
-        pytest.skip("/dev/shm is not a second filesystem here")
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as path:
+    """A directory in memory if the box is on the disk, and the other way round."""
+    places = (it for it in ("/dev/shm", tempfile.gettempdir()) if os.access(it, os.W_OK))
+    place = next((it for it in places if os.stat(it).st_dev != box.root.stat().st_dev), None)
+    if place is None:
+        pytest.skip("there is no second filesystem")
+    with tempfile.TemporaryDirectory(dir=place) as path:
         yield Path(path).resolve()
