@@ -1,4 +1,8 @@
-"""Lets a proof be written as if every answer were at hand. Observing asks what is missing and runs it again."""
+"""Lets a proof ask the forge and git's history as if every answer were already known.
+
+Reading an answer that is missing raises `NotAsked`. `observe/proofs.py` then asks the missing questions of all proofs
+together, and runs each proof again from its start. So a proof does no I/O, and many proofs share one request.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,12 +14,14 @@ T = TypeVar("T")
 
 
 class NotAsked(Exception):
+    """Is raised to stop a proof until `questions` have been asked."""
+
     def __init__(self, questions: Sequence[Question[Any]]) -> None:
         self.questions = questions
 
 
 class Untrustworthy(Exception):
-    """An answer that the proof needs did not come."""
+    """Is raised when a proof needs an answer that the forge or git failed to give."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,16 +30,16 @@ class Answers:
     expected: dict[Question[Any], None] = field(default_factory=dict)
 
     def expect(self, questions: Sequence[Question[Any]]) -> None:
-        """Name those that will be needed later, so that they share the next request."""
+        """Adds questions to the next request without stopping the proof, which will need them later."""
         self.expected.update(dict.fromkeys(questions))
 
     def require(self, questions: Sequence[Question[Any]]) -> None:
-        """Name together the questions that should share a request."""
+        """Raises `NotAsked` for all unasked questions at once, so that they share a request."""
         if missing := [question for question in questions if question not in self.known]:
             raise NotAsked(missing)
 
     def find(self, question: Question[T]) -> Found[T] | None:
-        """None if the forge knows no such repo."""
+        """Returns the answer, or None if the forge knows no such repo."""
         self.require([question])
         answer = self.known[question]
         if isinstance(answer, Unanswered):
@@ -41,6 +47,7 @@ class Answers:
         return answer if isinstance(answer, Found) else None
 
     def value(self, question: Question[T]) -> T:
+        """Returns the answer's value. Unlike `find`, it raises `Untrustworthy` for an unknown repo."""
         if found := self.find(question):
             return found.value
         raise Untrustworthy(not_found(getattr(question, "repo")))  # noqa: B009

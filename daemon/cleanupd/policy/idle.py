@@ -1,4 +1,4 @@
-"""When the `[idle]` policies come due for a worktree."""
+"""Works out when the `[idle]` policies come due for a worktree."""
 
 from pathlib import Path
 
@@ -9,43 +9,41 @@ from cleanupd.model.report import Ground, Reason
 _NEVER_IDLE = (Reason.PR_OPEN, Reason.FORGE_UNKNOWN, Reason.PROTECTED)
 
 
-def due_times(it: Candidate) -> dict[Ground, float]:
-    """For each policy that covers it, as far as is known. They can only get later, as more activity is found."""
-    settings = it.repo.settings
-    worktree = it.worktree
-    proof = it.proof
-    # One that is missing may only have been moved, and be in use there.
-    if worktree is None or it.is_missing or it.repo.forge_is_unknown:
+def due_times(candidate: Candidate) -> dict[Ground, float]:
+    """Returns when each idle policy that covers the worktree comes due, keyed by its ground (basis for removal).
+
+    The times can only get later, as more activity is found.
+    """
+    idle, proof, grace = candidate.repo.settings.idle, candidate.proof, candidate.requested.grace
+    # A missing worktree may only have been moved, and be in use at its new place.
+    if candidate.worktree is None or candidate.is_missing or candidate.repo.forge_is_unknown:
         return {}
-    if proof and (proof.reason in _NEVER_IDLE or proof.under_review_in):
+    if (proof and (proof.reason in _NEVER_IDLE or proof.under_review_in)) or _matches_spare(candidate):
         return {}
-    if _is_spared(it):
-        return {}
-    waits = {Ground.EMPTY: settings.idle.empty, Ground.IDLE: settings.idle.park}
+    waits = {Ground.EMPTY: idle.empty, Ground.IDLE: idle.park}
     if proof and proof.work != "none":
         del waits[Ground.EMPTY]
-    return {
-        ground: it.last_active + max(wait, it.requested.grace) for ground, wait in waits.items() if wait < float("inf")
-    }
+    return {ground: candidate.last_active + max(wait, grace) for ground, wait in waits.items() if wait < float("inf")}
 
 
-def is_due(moment: float, it: Candidate, now: float) -> bool:
-    """With no wait at all, a clock that is ahead does not matter."""
-    return moment <= now or moment == it.last_active
+def is_due(moment: float, candidate: Candidate, now: float) -> bool:
+    """Tells whether `moment` has come. A wait of zero is always over, even if the last activity is dated ahead."""
+    return moment <= now or moment == candidate.last_active
 
 
-def wait_before_trim(it: Candidate, on_full_disk: bool) -> float:
-    """Infinite if no policy covers it."""
-    if it.worktree is None or it.is_missing or _is_spared(it):
+def wait_before_trim(candidate: Candidate, on_full_disk: bool) -> float:
+    """Returns how long a worktree must be idle before it is trimmed, or infinity if no policy covers it."""
+    if candidate.worktree is None or candidate.is_missing or _matches_spare(candidate):
         return float("inf")
-    return it.requested.grace if on_full_disk else max(it.repo.settings.idle.trim, it.requested.grace)
+    grace = candidate.requested.grace
+    return grace if on_full_disk else max(candidate.repo.settings.idle.trim, grace)
 
 
-def has_been_idle(it: Candidate, wait: float, now: float) -> bool:
-    return is_due(it.last_active + wait, it, now)
+def has_been_idle(candidate: Candidate, wait: float, now: float) -> bool:
+    return is_due(candidate.last_active + wait, candidate, now)
 
 
-def _is_spared(it: Candidate) -> bool:
-    path = Path(it.target)
-    globs = it.repo.settings.idle.spare
+def _matches_spare(candidate: Candidate) -> bool:
+    path = Path(candidate.target)
+    globs = candidate.repo.settings.idle.spare
     return bool(globs) and any(matches(name, globs) for name in (path.name, *map(str, (path, *path.parents))))

@@ -1,4 +1,4 @@
-"""Proof that a lineage folder is complete."""
+"""Proves that a lineage folder is complete, from its own files, its issue on the forge, or git's history."""
 
 from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.questions import IssueNumbered, IssuesClosedBy, PullNumbered, RepoName
@@ -21,54 +21,55 @@ def prove_complete(folder: Folder, answers: Answers) -> Proof:
 
 
 def issue_tracker(repo: Repo) -> Remote | None:
-    """The remote behind `upstream`, else `origin`, else the only one."""
+    """Returns the remote that has the repo's issues: `upstream`, or else `origin`, or else the only one."""
     for name in ("upstream", "origin"):
         if f"remote.{name}.url" in repo.git_config:
             return next((remote for remote in repo.remotes if remote.name == name), None)
     return repo.remotes[0] if len({remote.repo for remote in repo.remotes}) == 1 else None
 
 
-def _home(folder: Folder) -> RepoName | None:
-    named = folder.named_repo
-    tracker = issue_tracker(folder.repo)
-    if named:
+def _issue_repo(folder: Folder) -> RepoName | None:
+    """Returns the repo that has the folder's issue, or None if that repo is on no known forge."""
+    if named := folder.named_repo:
         return named if named.host else None
+    tracker = issue_tracker(folder.repo)
     return tracker.repo if tracker and tracker.on_known_forge else None
 
 
 def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
-    home = _home(folder)
-    if home is None:
+    """Counts the folder as complete if the issue is closed or a registered PR is merged, and no PR for it is open."""
+    issue_repo = _issue_repo(folder)
+    if issue_repo is None:
         return Proof(False, Reason.NO_ISSUE, "its repo is on no known forge")
-    question = IssueNumbered(home, number)
+    question = IssueNumbered(issue_repo, number)
     registered = [PullNumbered(pull.repo, pull.number) for pull in folder.registered]
     answers.require([question, *registered])
     found = answers.find(question)
     if found is None and folder.named_repo is None:
-        raise Untrustworthy(not_found(home))
+        raise Untrustworthy(not_found(issue_repo))
     if found is None:
-        return Proof(False, Reason.NO_ISSUE, f"its front matter names {home}, which no known forge has")
-    pulls = [pull for question in registered for pull in answers.value(question)]
+        return Proof(False, Reason.NO_ISSUE, f"its front matter names {issue_repo}, which no known forge has")
+    pulls = [pull for lookup in registered for pull in answers.value(lookup)]
     issue = found.value
     if issue is None:
-        return Proof(False, Reason.NO_ISSUE, f"{home.path} has no issue #{number}")
+        return Proof(False, Reason.NO_ISSUE, f"{issue_repo.path} has no issue #{number}")
     if still_open := [*issue.open_closers, *(pull.number for pull in pulls if pull.state == "open")]:
         return Proof(False, Reason.PR_OPEN, f"PR #{still_open[0]} for issue #{number} is open", still_open[0])
     if issue.closed_at is not None:
         return Proof(True, Reason.ISSUE_CLOSED, f"issue #{number} was closed", at=issue.closed_at)
     if merged := [pull for pull in pulls if pull.state == "merged"]:
         last = max(merged, key=lambda pull: pull.merged_at)
-        return Proof(
-            True, Reason.PR_MERGED, f"PR #{last.number} for issue #{number} merged", last.number, last.merged_at
-        )
+        detail = f"PR #{last.number} for issue #{number} merged"
+        return Proof(True, Reason.PR_MERGED, detail, last.number, last.merged_at)
     return Proof(False, Reason.ISSUE_OPEN, f"issue #{number} is open")
 
 
 def _from_history(folder: Folder, number: int, answers: Answers) -> Proof:
+    """Counts the folder as complete if a trunk commit closes the issue with a keyword, as in `Closes #12`."""
     repo = folder.repo
     named = folder.named_repo
-    ours = {remote.repo.path for remote in repo.remotes}
-    if named and ours and named.path not in ours:
+    remote_paths = {remote.repo.path for remote in repo.remotes}
+    if named and remote_paths and named.path not in remote_paths:
         return Proof(False, Reason.NO_ISSUE, f"its front matter names another repo, {named.path}")
     closed = answers.value(IssuesClosedBy(repo.git_dir, tuple(tip for _, tip in repo.all_trunks)))
     if number in closed:

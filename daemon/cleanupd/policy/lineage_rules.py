@@ -1,4 +1,4 @@
-"""What keeps a lineage folder in `active`."""
+"""Defines the rules that keep a lineage folder in `active`. `rules.py` says what a rule returns."""
 
 from cleanupd.model.facts import Folder
 from cleanupd.model.repo import ARCHIVE_BRANCH, Repo, Worktree
@@ -68,32 +68,22 @@ def tracked(folder: Folder, now: float) -> Verdict:
         return 'git tracks it, and lineage.tracked is "skip"'
     if folder.returned_by_git:
         return "it is back after its move, as by a stash or reset; `cleanupd release TARGET...` lets it move again"
-    # A folder in a linked worktree is only copied, and the branch disturbs no checkout either.
+    # A folder in a linked worktree is only copied, and a commit on the archive branch changes no checkout.
     moves = folder.checkout == folder.repo.primary and not folder.goes_by_branch
     problem = folder.objection or (moves and why_not_movable(folder.repo, folder.checkout, folder.operation))
     return f"git tracks it, and {problem}" if problem else None
 
 
-# In the order in which they are reported.
+# The first rule that keeps the folder gives the reason.
 RULES: tuple[Rule[Folder], ...] = (
-    held,
-    unreadable,
-    FORGE_UNKNOWN,
-    no_issue,
-    pr_open,
-    issue_open,
-    IS_FINISHED,
-    recent,
-    in_use,
-    nested_repo,
-    mount,
-    awaiting_merge,
-    tracked,
+    *(held, unreadable),
+    *(FORGE_UNKNOWN, no_issue, pr_open, issue_open, IS_FINISHED),
+    *(recent, in_use, nested_repo, mount, awaiting_merge, tracked),
 )
 
 
 def why_not_movable(repo: Repo, checkout: Worktree, operation: str | None) -> str | None:
-    """Why tracked files should not be moved or committed in this checkout now."""
+    """Returns why tracked files should not be moved or committed in this checkout now, or None if they may be."""
     if operation:
         return operation
     return None if checkout.branch and repo.is_trunk(checkout.branch) else "the checkout is off its trunk"

@@ -1,4 +1,4 @@
-"""When a trash entry is compacted or purged."""
+"""Decides which trash entries are due for compacting or purging."""
 
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from cleanupd.model.sweep import Facts
 
 Maintenance = Literal["compacted", "purged"]
 
-_CLOCK_TOLERANCE = 86400
+_CLOCK_TOLERANCE = 86400  # seconds by which the clock may be off before it counts as wrong
 
 
 class DueMaintenance(Struct, frozen=True):
@@ -27,14 +27,15 @@ def maintenance_due(facts: Facts, settings: TrashSettings) -> Iterator[DueMainte
     expired &= {entry.path for entry in without_parked(facts.entries, also=facts.to_park)} - facts.unannounced.keys()
     for entry in facts.entries:
         age = facts.now - true_time(entry, facts.now, facts.uptime)
-        is_time = age >= settings.compact_after or entry.path in facts.on_full_disks
+        wants_compacting = age >= settings.compact_after or entry.path in facts.on_full_disks
         if entry.path in expired:
             yield DueMaintenance(entry, "purged", maintenance_item(entry, "purged"))
-        elif entry.can_compact and is_time and entry.path not in facts.being_compacted:
+        elif entry.can_compact and wants_compacting and entry.path not in facts.being_compacted:
             yield DueMaintenance(entry, "compacted", maintenance_item(entry, "compacted"))
 
 
 def past_retention(facts: Facts, settings: TrashSettings) -> list[Entry]:
+    """Returns the finished entries that are older than `retention`, except the parked ones."""
     finished = (entry for entry in facts.entries if entry.state == "done" and not entry.is_parked)
     return [it for it in finished if facts.now - retention_start(it, facts.now, facts.uptime) >= settings.retention]
 
@@ -44,15 +45,15 @@ def retention_start(entry: Entry, now: float, uptime: tuple[str, float] | None) 
 
 
 def without_parked(entries: Sequence[Entry], also: Container[Path] = ()) -> list[Entry]:
-    """Leaves out what is parked or in `also`, and the files that a trim set aside from such a worktree."""
+    """Leaves out the entries that are parked or in `also`, and those with set-aside files of the same worktrees."""
     parked = {entry.path: entry.target for entry in entries if entry.is_parked or entry.path in also}
     targets = set(parked.values())
     return [it for it in entries if it.path not in parked and not (it.set_aside and it.target in targets)]
 
 
 def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> float:
-    """Returns when an entry was made by today's clock. That is later than its `time` if the clock was behind then."""
-    if uptime and entry.uptime and uptime[0] == entry.uptime[0]:
+    """Returns when an entry was made by today's clock, which is later than `entry.time` if the clock was behind."""
+    if uptime and entry.uptime and uptime[0] == entry.uptime[0]:  # the same boot, so the uptime gives the true age
         made = now - (uptime[1] - entry.uptime[1])
         if made < entry.time + _CLOCK_TOLERANCE:
             return entry.time
@@ -60,7 +61,7 @@ def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> flo
         return known if abs(made - known) < _CLOCK_TOLERANCE else made
     if entry.corrected_time:
         return entry.corrected_time
-    # After a reboot, the only sign is that it claims to be older than its own worktree or branch.
+    # After a reboot, the only sign of a wrong clock is an entry that is dated before its own worktree or branch.
     is_impossible = any(entry.time + _CLOCK_TOLERANCE < earlier <= now for earlier in entry.earlier_times)
     return now if is_impossible else entry.time
 

@@ -1,21 +1,25 @@
-"""Proof that a worktree's commits are merged.
+"""Proves that the commits of a worktree or branch are merged.
 
-A name only nominates a PR. The proof is that a merged PR which reached a trunk holds the tip, or that git finds the
-changes in a trunk: a remote one if the branch's PR is merged, and any if the config trusts git's history.
+A branch's name only helps to find PRs, and proves nothing. With a forge, the proof tries these steps in order:
+
+1. Look up the PRs of the branch. An open PR keeps the branch.
+2. Look among them for a merged PR that has the tip and reached a trunk (`pull_proof.py`). This is the usual case.
+3. Do the same with PRs that are found by the tip, in case the work was pushed under another name.
+4. If the PR was merged without the tip, as after a rebase on the forge, look for the changes in a remote trunk.
+5. Ask git's history (`history_proof.py`), which counts as proof only with `proof = "any"`.
+
+Even a merged branch stays while an open PR targets it.
 """
 
 import re
-from collections.abc import Sequence
 
 from msgspec import structs
 
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.questions import (
     ChangesInTrunk,
-    Found,
     HasCommitsBeyond,
     OpenPullInto,
-    Pull,
     PullNumbered,
     PullsAtCommit,
     PullsOfBranch,
@@ -26,21 +30,20 @@ from cleanupd.model.questions import (
 )
 from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers, Untrustworthy, not_found
-from cleanupd.policy.history_proof import own_tip, own_tips, prove_from_history
-from cleanupd.policy.pull_proof import Nomination, Nominee, judge, nominees
+from cleanupd.policy.history_proof import last_own_commit, own_commits, prove_from_history
+from cleanupd.policy.pull_proof import FoundPull, PullLookup, Replies, look_up, prove_from_pulls, pulls_in
 from cleanupd.text import is_utf8
 
-_MOST_OTHER_NAMES = 5
-
-_Replies = list[tuple[Nomination, Found[tuple[Pull, ...]]]]
+_MAX_OTHER_BRANCHES = 5
 
 
 def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
+    """Returns a proof that the candidate is merged, or an unfinished `Proof` that says why it is not."""
     repo = candidate.repo
     tip = candidate.tip
     if tip is None:
         return Proof(False, Reason.NO_PR, "it has no commits")
-    if candidate.on_trunk:  # which has no PR of its own, so only its commit is looked up
+    if candidate.on_trunk:  # a trunk has no PR of its own, so treat the tip as a detached commit
         candidate = structs.replace(candidate, branch=None).with_listed(reflog=())
     try:
         if repo.asks_no_forge:
@@ -51,153 +54,154 @@ def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
 
 
 def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof:
-    questions = _nominations(candidate, tip)
-    if not candidate.repo.forge_repos and not questions:
-        unasked = Proof(False, Reason.NO_PR, 'no remote is on a known forge; add a [[forge]], or set proof = "git"')
-        return _with_work_from_history(candidate, tip, unasked, answers, may_prove=False)
-    replies = _ask(questions, answers)
-    if questions and not replies:
-        raise Untrustworthy(not_found(*dict.fromkeys(question.repo for question in questions)))
+    lookups = _first_lookups(candidate, tip)
+    if not candidate.repo.forge_repos and not lookups:
+        no_forge = Proof(False, Reason.NO_PR, 'no remote is on a known forge; add a [[forge]], or set proof = "git"')
+        return _consult_history(candidate, tip, no_forge, answers, may_prove=False)
+    replies = look_up(lookups, answers)
+    if lookups and not replies:
+        raise Untrustworthy(not_found(*dict.fromkeys(lookup.repo for lookup in lookups)))
     if candidate.branch and any(found.default_branch == candidate.branch for _, found in replies):
         return Proof(False, Reason.PROTECTED, f"{candidate.branch} is a default branch")
-    repos = list(dict.fromkeys(question.repo for question, _ in replies))
-    ours = {None, *(found.repo_id for _, found in replies)}
-    replies = _without_trunks(replies)
-    if still_open := _open_pull(replies, ours, tip):
+    repos = list(dict.fromkeys(lookup.repo for lookup, _ in replies))
+    our_ids = {None, *(found.repo_id for _, found in replies)}  # None is a deleted fork, which may have been ours
+    replies = _without_default_branches(replies)
+    if still_open := _open_pull(replies, our_ids, tip):
         return still_open
 
     targeting = [OpenPullInto(name, q.branch) for name in repos for q, _ in replies if isinstance(q, PullsOfBranch)]
     answers.expect(targeting)
-    proof = judge(candidate, tip, nominees(replies), answers)
+    proof = prove_from_pulls(candidate, tip, pulls_in(replies), answers)
     if not proof.finished:
-        proof = _under_another_name(candidate, tip, repos, ours, answers, proof)
+        proof = _prove_under_another_name(candidate, tip, repos, our_ids, answers, proof)
     if proof.reason == Reason.UNMERGED_COMMITS:
-        proof = _rebased(candidate, tip, nominees(replies), answers) or proof
+        proof = _prove_rebased(candidate, tip, pulls_in(replies), answers) or proof
     if not proof.finished and proof.reason != Reason.PR_OPEN:
-        proof = _with_work_from_history(candidate, tip, proof, answers, candidate.repo.settings.proof == "any")
+        proof = _consult_history(candidate, tip, proof, answers, may_prove=candidate.repo.settings.proof == "any")
     for question in targeting:
         if proof.reason != Reason.PR_OPEN and (number := answers.value(question)):
             return Proof(False, Reason.PROTECTED, f"the open PR #{number} targets {question.branch}", number)
     return proof
 
 
-def _nominations(candidate: Candidate, tip: str) -> list[Nomination]:
-    repo = candidate.repo
-    branch = candidate.branch
-    questions: list[Nomination] = []
-    if candidate.listed.registered:
-        questions.append(PullNumbered(candidate.listed.registered.repo, candidate.listed.registered.number))
+def _first_lookups(candidate: Candidate, tip: str) -> list[PullLookup]:
+    """Returns the lookups of step 1: by registered PR, branch name and upstream, or by commit if HEAD is detached."""
+    repo, branch = candidate.repo, candidate.branch
+    registered = candidate.listed.registered
+    lookups: list[PullLookup] = [PullNumbered(registered.repo, registered.number)] if registered else []
     if branch is None:
-        return [*questions, *(PullsAtCommit(name, tip) for name in repo.forge_repos)]
+        return [*lookups, *(PullsAtCommit(name, tip) for name in repo.forge_repos)]
 
     branches = [branch]
     upstream = repo.setting(f"branch.{branch}.merge") or ""
-    if numbered := re.fullmatch(r"(refs/(?!heads/).+)/([1-9][0-9]{0,8})/head", upstream):
-        fitting = [it for it in repo.remotes if it.on_known_forge and it.pull_refs == numbered[1]]
-        homes = [it for it in fitting if it.name == repo.setting(f"branch.{branch}.remote")] or fitting
-        questions += dict.fromkeys(PullNumbered(home.repo, int(numbered[2])) for home in homes)
-    elif upstream.startswith("refs/heads/") and own_tip(candidate.listed.reflog):
-        # With no commits of its own, a branch that was just cut from a merged one would pass for it.
+    if pull_ref := re.fullmatch(r"(refs/(?!heads/).+)/([1-9][0-9]{0,8})/head", upstream):  # as in refs/pull/12/head
+        possible = [it for it in repo.remotes if it.on_known_forge and it.pull_refs == pull_ref[1]]
+        remotes = [it for it in possible if it.name == repo.setting(f"branch.{branch}.remote")] or possible
+        lookups += dict.fromkeys(PullNumbered(remote.repo, int(pull_ref[2])) for remote in remotes)
+    elif upstream.startswith("refs/heads/") and last_own_commit(candidate.listed.reflog):
+        # A new branch that tracks a merged branch must not pass for merged, so it needs a commit of its own.
         pushed_as = upstream.removeprefix("refs/heads/")
         if pushed_as != branch and not repo.is_trunk(pushed_as):
             branches.append(pushed_as)
-    return [*questions, *(PullsOfBranch(name, b) for name in repo.forge_repos for b in branches if is_utf8(b))]
+    return [*lookups, *(PullsOfBranch(name, b) for name in repo.forge_repos for b in branches if is_utf8(b))]
 
 
-def _ask(questions: Sequence[Nomination], answers: Answers) -> _Replies:
-    answers.require(questions)
-    return [(question, found) for question in questions if (found := answers.find(question))]
+def _without_default_branches(replies: Replies) -> Replies:
+    """Drops the lookups by a name that turns out to be the forge's default branch, which git may not have known."""
+    return [(q, it) for q, it in replies if not (isinstance(q, PullsOfBranch) and q.branch == it.default_branch)]
 
 
-def _without_trunks(replies: _Replies) -> _Replies:
-    """A name can turn out to be a trunk that git has no record of."""
-    return [
-        (q, found) for q, found in replies if not (isinstance(q, PullsOfBranch) and q.branch == found.default_branch)
-    ]
-
-
-def _open_pull(replies: _Replies, ours: set[str | None], tip: str) -> Proof | None:
-    for question, found in replies:
+def _open_pull(replies: Replies, our_ids: set[str | None], tip: str) -> Proof | None:
+    """Returns `pr-open` for the first open PR, unless that is from a stranger's fork and shares only the name."""
+    for lookup, found in replies:
         for pull in found.value:
-            is_a_strangers = isinstance(question, PullsOfBranch) and pull.head_repo not in ours and pull.head != tip
-            if pull.state == "open" and not is_a_strangers:
+            is_unrelated = isinstance(lookup, PullsOfBranch) and pull.head_repo not in our_ids and pull.head != tip
+            if pull.state == "open" and not is_unrelated:
                 return Proof(False, Reason.PR_OPEN, f"PR #{pull.number} is open", pull.number)
     return None
 
 
-def _under_another_name(
-    candidate: Candidate, tip: str, repos: list[RepoName], ours: set[str | None], answers: Answers, so_far: Proof
+def _prove_under_another_name(
+    candidate: Candidate, tip: str, repos: list[RepoName], our_ids: set[str | None], answers: Answers, so_far: Proof
 ) -> Proof:
-    """As after `push origin HEAD:other`, or for a helper's branch that was merged into the PR's."""
+    """Returns a proof from the PRs that are found by the tip, or `so_far` if they tell nothing better.
+
+    This finds work that was pushed with `git push origin HEAD:other`, or merged locally into another PR's branch.
+    """
     repo = candidate.repo
-    own = own_tip(candidate.listed.reflog)
+    own = last_own_commit(candidate.listed.reflog)
     has_own_commits = own == tip or (own and not answers.value(HasCommitsBeyond(repo.git_dir, own, (tip,))))
-    # Otherwise no PR that is found so is its own, and only the idle policies care what has become of its tip.
+    # A branch without commits of its own only sits on someone else's PR, and `not-on-trunk` means that its PR is known.
+    # A PR that is found by the tip then proves no merge. It only tells the idle policies whether there is work here.
     may_be_its_pr = has_own_commits and so_far.reason != Reason.NOT_ON_TRUNK
     if not (may_be_its_pr or repo.settings.idle.removes_any):
         return so_far
-    replies = _pulls_by_tip(candidate, tip, repos, answers)
-    if still_open := _open_pull(replies, ours, tip):
+    replies = _look_up_by_tip(candidate, tip, repos, answers)
+    pulls = pulls_in(replies)
+    states_at_tip = {it.pull.state for it in pulls if it.pull.head == tip}
+    if still_open := _open_pull(replies, our_ids, tip):
         if may_be_its_pr:
             return still_open
-        at_its_head = any(it.pull.state == "open" and it.pull.head == tip for it in nominees(replies))
-        if has_own_commits or at_its_head:
+        if has_own_commits or "open" in states_at_tip:
             return structs.replace(so_far, under_review_in=still_open.pr)
-    # No reflog, as having once been at another PR's head proves nothing.
-    proof = judge(candidate.with_listed(reflog=()), tip, nominees(replies), answers)
+    # The reflog is left out, because having once been at the head of another branch's PR proves nothing.
+    proof = prove_from_pulls(candidate.with_listed(reflog=()), tip, pulls, answers)
     if not may_be_its_pr:
         return structs.replace(so_far, work="none") if proof.finished else so_far
-    closed_at_tip = any(it.pull.state == "closed" and it.pull.head == tip for it in nominees(replies))
-    found = proof.finished or proof.reason == Reason.NOT_ON_TRUNK or (closed_at_tip and so_far.reason == Reason.NO_PR)
-    return proof if found else so_far
+    was_closed = "closed" in states_at_tip and so_far.reason == Reason.NO_PR
+    return proof if proof.finished or proof.reason == Reason.NOT_ON_TRUNK or was_closed else so_far
 
 
-def _pulls_by_tip(candidate: Candidate, tip: str, repos: list[RepoName], answers: Answers) -> _Replies:
-    """By its id, and by the remote-tracking branches that hold it."""
+def _look_up_by_tip(candidate: Candidate, tip: str, repos: list[RepoName], answers: Answers) -> Replies:
+    """Looks up PRs by the tip's commit id, and by the names of the remote-tracking branches that contain the tip."""
     repo = candidate.repo
-    which = RemoteBranchesWith(repo.git_dir, tip, tuple(repo.remote_trunks.values()), repo.remote_state)
-    holders = answers.value(which) if repo.remote_branches else ()
-    names = dict.fromkeys(repo.name_on_its_remote(name) for name in holders if name not in repo.remote_trunks)
-    others = [name for name in names if name not in (candidate.branch, "HEAD") and is_utf8(name)][:_MOST_OTHER_NAMES]
-    former = tuple(commit for commit in own_tips(candidate.listed.reflog) if commit != tip)
-    questions: list[Nomination] = [PullsWithCommit(name, tip, former) for name in repos]
-    return _without_trunks(_ask([*questions, *(PullsOfBranch(name, b) for name in repos for b in others)], answers))
+    question = RemoteBranchesWith(repo.git_dir, tip, tuple(repo.remote_trunks.values()), repo.remote_state)
+    containing = answers.value(question) if repo.remote_branches else ()
+    names = dict.fromkeys(repo.name_on_its_remote(name) for name in containing if name not in repo.remote_trunks)
+    others = [name for name in names if name not in (candidate.branch, "HEAD") and is_utf8(name)][:_MAX_OTHER_BRANCHES]
+    former_tips = tuple(commit for commit in own_commits(candidate.listed.reflog) if commit != tip)
+    lookups: list[PullLookup] = [PullsWithCommit(name, tip, former_tips) for name in repos]
+    lookups += [PullsOfBranch(name, branch) for name in repos for branch in others]
+    return _without_default_branches(look_up(lookups, answers))
 
 
-def _rebased(candidate: Candidate, tip: str, nominated: list[Nominee], answers: Answers) -> Proof | None:
-    """Its PR was merged with other commits than these, as after a rebase on the forge."""
+def _prove_rebased(candidate: Candidate, tip: str, pulls: list[FoundPull], answers: Answers) -> Proof | None:
+    """Returns a proof if the PR was merged with other commit ids, and a remote trunk has the branch's changes."""
     repo = candidate.repo
-    trunks = tuple(candidate.repo.remote_trunks.items())
-    merged = [nominee.pull for nominee in nominated if nominee.pull.state == "merged"]
+    trunks = tuple(repo.remote_trunks.items())
+    merged = [it.pull for it in pulls if it.pull.state == "merged"]
     if not (merged and trunks):
         return None
     pull = max(merged, key=lambda it: it.merged_at)
-    # A reviewer may have added to it, so that its changes are only a part of what landed. But if the PR's head was
-    # made here, it is the user who has since taken the rest out.
-    may_be_a_part = all(step.new != pull.head for step in candidate.listed.reflog)
-    as_a_part = ChangesInTrunk(repo.git_dir, tip, (), trunks, pull.merged_at)
+    # A reviewer may have added to the PR, so the branch may be only a part of what landed. But if the branch was once
+    # at the PR's head, the user has since taken the rest out. That is new work, so only an exact match counts then.
+    part_is_enough = all(entry.new != pull.head for entry in candidate.listed.reflog)
+    landed_as_part = ChangesInTrunk(repo.git_dir, tip, (), trunks, pull.merged_at)
     try:
-        whole = prove_from_history(candidate, tip, trunks, answers)
-        if not (whole.finished or (may_be_a_part and whole.work == "own" and answers.value(as_a_part))):
+        exact = prove_from_history(candidate, tip, trunks, answers)
+        if not (exact.finished or (part_is_enough and exact.work == "own" and answers.value(landed_as_part))):
             return None
-    except Untrustworthy:  # as in a partial clone. The forge's word stands.
+    except Untrustworthy:  # git cannot tell, as in a partial clone, so the forge's answer stands
         return None
     detail = f"PR #{pull.number} merged with other commit ids, and git finds all of its changes in a remote trunk"
-    return Proof(True, Reason.MERGED, detail, pull.number, max(pull.merged_at, whole.at or 0))
+    return Proof(True, Reason.MERGED, detail, pull.number, max(pull.merged_at, exact.at or 0))
 
 
-def _with_work_from_history(candidate: Candidate, tip: str, proof: Proof, answers: Answers, may_prove: bool) -> Proof:
-    """What git knows of it goes into the advice, and tells `empty` whether it holds any work."""
-    settings = candidate.repo.settings
-    if not (may_prove or proof.reason == Reason.NO_PR or settings.idle.removes_empty):
+def _consult_history(candidate: Candidate, tip: str, proof: Proof, answers: Answers, may_prove: bool) -> Proof:
+    """Returns the proof from git's history if `may_prove` allows it, or else `proof` with `work` filled in.
+
+    Only the advice for `no-pr` and the `empty` policy need `work`, so git is not asked otherwise.
+    """
+    repo = candidate.repo
+    if not (may_prove or proof.reason == Reason.NO_PR or repo.settings.idle.removes_empty):
         return proof
     try:
-        local = prove_from_history(candidate, tip, candidate.repo.all_trunks, answers)
+        from_history = prove_from_history(candidate, tip, repo.all_trunks, answers)
     except Untrustworthy:
         return proof
-    if local.finished and may_prove and not proof.under_review_in:
-        return local
-    landing = answers.value(WhereLanded(candidate.repo.git_dir, tip, candidate.repo.all_trunks))
+    if from_history.finished and may_prove and not proof.under_review_in:
+        return from_history
+    landing = answers.value(WhereLanded(repo.git_dir, tip, repo.all_trunks))
     if landing and landing.by_ancestry:
         return structs.replace(proof, work="none", found_in_trunk=(tip,))
     return structs.replace(proof, work="landed") if landing and proof.work == "own" else proof

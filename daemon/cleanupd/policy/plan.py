@@ -1,4 +1,7 @@
-"""The plan of a sweep. A dry run prints it, and a real one carries it out."""
+"""Builds the plan of a sweep from the observed facts. A dry run prints the plan, and a real sweep carries it out.
+
+Start at `decide`. A worktree or branch goes on a `Ground`, the basis for its removal, such as being merged or idle.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -27,8 +30,8 @@ MOST_PATHS_REPORTED = 20
 
 class Decision(Struct, Generic[Subject], frozen=True):
     subject: Subject
-    item: Item  # `planned`, `kept` or `failed`
-    stops: tuple[Process, ...] = ()  # to be ended first
+    item: Item  # its outcome is `planned`, `kept` or `failed`
+    stops: tuple[Process, ...] = ()  # the processes to end before the removal
 
     @property
     def goes(self) -> bool:
@@ -42,7 +45,7 @@ class Plan(Struct, frozen=True):
     trims: tuple[Trim, ...] = ()
 
     def upcoming(self, repo: Repo, now: float) -> list[Upcoming]:
-        """What the `[idle]` policies will take next, if nothing happens in it meanwhile."""
+        """Returns the kept worktrees that an `[idle]` policy will take if they stay untouched."""
         kept = (it.subject for it in self.for_repo(repo).removals if not it.goes)
         return list(filter(None, (_upcoming(candidate, now) for candidate in kept)))
 
@@ -63,7 +66,7 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
     now = facts.now
     return Plan(
         tuple(maintenance_due(facts, trash)),
-        tuple(_or_failed(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
+        tuple(_decide_or_fail(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
         tuple(decide_removals(facts.candidates, now, stop_processes)),
         tuple(decide_trims(facts.to_trim, now)),
     )
@@ -72,29 +75,31 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
 def decide_removals(
     candidates: Sequence[Candidate], now: float, stop_processes: bool = False
 ) -> list[Decision[Candidate]]:
-    """Decides on candidates together, as one that stays can keep another. Those that others need come last."""
+    """Decides on all candidates together, since a worktree that stays keeps the worktrees that it depends on.
+
+    Candidates that have dependents come last in the result.
+    """
 
     def decide_on(candidate: Candidate) -> Decision[Candidate]:
-        return _or_failed(candidate, lambda it: decide_removal(it, now, stop_processes))
+        return _decide_or_fail(candidate, lambda it: decide_removal(it, now, stop_processes))
 
+    # First judge each as if nothing depended on it. Then judge again those with dependents, knowing which stay.
     alone = [(candidate, decide_on(without_dependents(candidate))) for candidate in candidates]
-    needs = {it.worktree.path: it.inspected.dependents or () for it, decision in alone if it.worktree and decision.goes}
-    going = free_to_go(needs)
+    removable = (candidate for candidate, decision in alone if decision.goes)
+    dependents_of = {it.worktree.path: it.inspected.dependents or () for it in removable if it.worktree}
+    going = free_to_go(dependents_of)
     # A repo with no primary checkout keeps its oldest worktree, if all would go.
-    last = set()
-    for checkouts in {candidate.repo.only_checkouts for candidate in candidates}:
-        if checkouts and going.issuperset(checkouts):
-            last.add(checkouts[0])
-    going = free_to_go({path: needs[path] for path in going - last})
+    all_checkouts = {candidate.repo.only_checkouts for candidate in candidates}
+    oldest = {checkouts[0] for checkouts in all_checkouts if checkouts and going.issuperset(checkouts)}
+    going = free_to_go({path: dependents_of[path] for path in going - oldest})
 
     decisions = []
     for candidate, decision in sorted(alone, key=lambda pair: bool(pair[0].inspected.dependents)):
         dependents = candidate.inspected.dependents or ()
-        if candidate.worktree and (dependents or candidate.worktree.path in last):
+        if candidate.worktree and (dependents or candidate.worktree.path in oldest):
             staying = tuple(dependent for dependent in dependents if dependent.owner not in going)
-            decision = decide_on(
-                candidate.with_inspected(dependents=staying, last_to_stay=candidate.worktree.path in last)
-            )
+            is_last = candidate.worktree.path in oldest
+            decision = decide_on(candidate.with_inspected(dependents=staying, last_to_stay=is_last))
         decisions.append(decision)
     return decisions
 
@@ -104,14 +109,14 @@ def without_dependents(candidate: Candidate) -> Candidate:
 
 
 def free_to_go(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
-    """Of worktrees that would all go, those that no checkout which stays needs, not even through another."""
+    """Returns the worktrees in `dependents` that nothing which stays depends on, directly or through another."""
     going = set(dependents)
     while needed := {path for path in going if any(it.owner not in going for it in dependents[path])}:
         going -= needed
     return going
 
 
-def _or_failed(subject: Subject, decide_on: Callable[[Subject], Decision[Subject]]) -> Decision[Subject]:
+def _decide_or_fail(subject: Subject, decide_on: Callable[[Subject], Decision[Subject]]) -> Decision[Subject]:
     with ErrorBoundary() as boundary:
         return decide_on(subject)
     return Decision(subject, _item(subject, "failed", Reason.UNREADABLE, boundary.error))
@@ -122,17 +127,17 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
     to_stop = _processes_to_stop(candidate.inspected.processes) if stop_processes else ()
     obstacles = []
     for ground in open_grounds(candidate, now):
-        # Processes are ended only if they alone keep it. One that is spared may end with them, as a parent shell does.
+        # Processes are ended only if nothing else keeps the worktree. An unstoppable one may exit with the others.
         rules = [each for each in rules_for(ground, candidate) if not (to_stop and each is worktree_rules.in_use)]
         judgement = apply_rules(rules, candidate, now)
         if judgement.obstacle:
             obstacles.append(judgement.obstacle)
             continue
         _check_is_complete(candidate, judgement)
-        going = _going_on(ground, candidate)
+        going = _prepare_for_recheck(ground, candidate)
         return Decision(going, _item(going, "planned", ground.reason, _why_it_goes(going, now)), to_stop)
 
-    # The most lenient ground gives the reason, unless that is `dirty`, which there only says that it is not empty.
+    # The most lenient ground gives the reason. But `dirty` on an idle ground is skipped: it only means "not empty".
     lenient = [obstacle for obstacle in obstacles[1:] if obstacle.reason != Reason.DIRTY]
     return Decision(candidate, _kept(candidate, lenient[-1] if lenient else obstacles[0], now))
 
@@ -157,7 +162,7 @@ def failure(planned: Item, error: str) -> Item:
 
 
 def kept_for(planned: Item, reason: Reason, detail: str) -> Item:
-    """For what only acting finds out."""
+    """Turns a planned item into a kept one, for an obstacle that shows up only while acting."""
     return replace(planned, outcome="kept", reason=str(reason), detail=detail, bytes=None)
 
 
@@ -172,38 +177,37 @@ def _check_is_complete(subject: Candidate | Folder, judgement: Judgement) -> Non
         raise AssertionError(f"{subject.target} was not fully observed")
 
 
-def _upcoming(it: Candidate, now: float) -> Upcoming | None:
-    past_its_grace = it.with_requested(grace=0)
-    due = []
-    for ground, moment in due_times(it).items():
-        if not judge_on(ground, past_its_grace, now).obstacle:
-            due.append((moment, str(ground.reason)))
-    if not (due and it.proof):
+def _upcoming(candidate: Candidate, now: float) -> Upcoming | None:
+    without_grace = candidate.with_requested(grace=0)
+    times = due_times(candidate).items()
+    due = [(at, str(ground.reason)) for ground, at in times if not judge_on(ground, without_grace, now).obstacle]
+    if not (due and candidate.proof):
         return None
     moment, reason = min(due)
-    return Upcoming(it.target, reason, moment)
+    return Upcoming(candidate.target, reason, moment)
 
 
-def _going_on(ground: Ground, candidate: Candidate) -> Candidate:
-    """Fixes the ground for the second check, and notes the contents that it must find unchanged."""
+def _prepare_for_recheck(ground: Ground, candidate: Candidate) -> Candidate:
+    """Records the chosen ground for the second check, and the contents that this check must find unchanged."""
     contents = candidate.inspected.contents
     fingerprint = contents.fingerprint if contents and ground.takes_unfinished_work else ""
     return candidate.with_requested(ground=ground).with_inspected(first_fingerprint=fingerprint)
 
 
-def _why_it_goes(it: Candidate, now: float) -> str:
-    if it.requested.ground is Ground.MERGED and it.proof:
-        return it.proof.detail
-    idle = f"idle for {format_duration(now - it.last_active)}"
-    if it.requested.ground is Ground.EMPTY:
+def _why_it_goes(candidate: Candidate, now: float) -> str:
+    if candidate.requested.ground is Ground.MERGED and candidate.proof:
+        return candidate.proof.detail
+    idle = f"idle for {format_duration(now - candidate.last_active)}"
+    if candidate.requested.ground is Ground.EMPTY:
         return f"it held no work, and was {idle}"
-    changes = len(it.inspected.contents.changed) + len(it.inspected.contents.untracked) if it.inspected.contents else 0
-    parts = [] if it.requested.ground is Ground.IDLE else ["by hand"]
-    if it.inspected.files_dated:
+    contents = candidate.inspected.contents
+    changes = len(contents.changed) + len(contents.untracked) if contents else 0
+    parts = [] if candidate.requested.ground is Ground.IDLE else ["by hand"]
+    if candidate.inspected.files_dated:
         parts.append(idle)
     if changes:
         parts.append(f"with {count(changes, 'uncommitted change')}")
-    return ", ".join(parts) + (f"; {it.proof.detail}" if it.proof else "")
+    return ", ".join(parts) + (f"; {candidate.proof.detail}" if candidate.proof else "")
 
 
 def _kept(subject: Candidate | Folder, obstacle: Obstacle, now: float) -> Item:
@@ -225,15 +229,14 @@ def _item(subject: Candidate | Folder, outcome: Outcome, reason: Reason, detail:
 
 
 def with_ignored_work(item: Item, removed: Candidate, time: float, settings: TrashSettings) -> Item:
-    """Adds a removed worktree's ignored work to its item, with the day on which the purge takes that."""
-    if not removed.inspected.ignored_work:
+    """Adds a removed worktree's ignored work to its item, with the day on which the purge deletes those files."""
+    paths = removed.inspected.ignored_work
+    if not paths:
         return item
-    item = replace(item, ignored_work=removed.inspected.ignored_work[:MOST_PATHS_REPORTED])
+    item = replace(item, ignored_work=paths[:MOST_PATHS_REPORTED])
     if item.reason == Reason.PARKED:
         return item
-    return replace(
-        item, detail=f"{item.detail}; {describe_ignored_work(removed.inspected.ignored_work, time, settings)}"
-    )
+    return replace(item, detail=f"{item.detail}; {describe_ignored_work(paths, time, settings)}")
 
 
 def describe_ignored_work(paths: Sequence[str], kept_from: float, settings: TrashSettings) -> str:

@@ -3,7 +3,7 @@
 A rule looks at a worktree, branch or lineage folder and gives a verdict, which is one of three things:
 
 - a text: keep it, and this is why
-- None: this rule has nothing against its going
+- None: this rule does not keep it
 - a `Fact`: the rule cannot tell until that fact is gathered
 """
 
@@ -24,7 +24,7 @@ Check = Callable[[Subject, float], Verdict]  # the float is the present time
 class Rule(Struct, Generic[Subject], frozen=True, eq=False):
     reason: Reason
     passes: str  # what `why` says when the rule does not apply
-    advice: str  # what would unblock it
+    advice: str  # tells the user how to get past the rule
     needs_person: bool  # waiting will not help
     check: Check[Subject]
 
@@ -37,21 +37,22 @@ class Obstacle(Struct, frozen=True):
 class Judgement(Struct, frozen=True):
     """Holds the verdicts of a list of rules. The subject may go only if there is no obstacle and nothing is needed."""
 
-    obstacle: Obstacle | None  # from the first rule that keeps it
-    needs: Set[Fact]  # what the rules before that one asked for
+    obstacle: Obstacle | None  # from the first rule that keeps the subject
+    needs: Set[Fact]  # the facts that the earlier rules asked for
 
 
 def rule(
     reason: Reason, passes: str, advice: str, *, needs_person: bool = False
 ) -> Callable[[Check[Subject]], Rule[Subject]]:
+    """Returns a decorator that turns a check function into a `Rule`."""
     return lambda check: Rule(reason, passes, advice, needs_person, check)
 
 
 def unproved(reason: Reason, advice: str, *, needs_person: bool = False) -> Rule[Any]:
-    """For one way in which the proof can fail."""
+    """Returns a rule that keeps a subject whose proof has failed with `reason`."""
 
-    def check(it: Candidate | Folder, now: float) -> str | None:
-        return it.proof.detail if it.proof and it.proof.reason == reason else None
+    def check(subject: Candidate | Folder, now: float) -> str | None:
+        return subject.proof.detail if subject.proof and subject.proof.reason == reason else None
 
     return Rule[Any](reason, "", advice, needs_person, check)
 
@@ -79,11 +80,12 @@ UNREADABLE_ADVICE = "Mend the cause; the next sweep tries again."
 FORGE_UNKNOWN = unproved(Reason.FORGE_UNKNOWN, "The next sweep asks again; `cleanupd doctor` checks the forge.")
 HAS_PROOF = Rule[Any](Reason.FORGE_UNKNOWN, "", "", False, lambda subject, now: None if subject.proof else Fact.PROOF)
 IS_FINISHED = Rule[Any](Reason.FORGE_UNKNOWN, "", "", False, _needs_finished_proof)
-# Only acting finds this one out.
-STUCK = Rule[Any](Reason.STUCK, "", "`cleanupd verify` gives the remedy.", True, lambda it, now: None)
+# This rule only supplies the advice, because a stuck action shows up while acting.
+STUCK = Rule[Any](Reason.STUCK, "", "`cleanupd verify` gives the remedy.", True, lambda subject, now: None)
 
 
 def within_grace(events: list[tuple[float, str]], grace: float, now: float) -> str | None:
+    """Describes the newest of `events`, each a time and what happened, if it is more recent than the grace allows."""
     moment, what = max(events, default=(0, ""))
     if grace and now - moment < grace:
         return f"{what} {ago(moment, now)}; the grace is {format_duration(grace)}"

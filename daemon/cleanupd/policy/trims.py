@@ -1,4 +1,4 @@
-"""Decides whose caches are deleted. A trim removes no worktree, so few of the rules apply to it."""
+"""Decides which worktrees have their caches deleted. A trim removes no worktree, so few of the rules apply."""
 
 from collections.abc import Iterable
 
@@ -18,10 +18,10 @@ class Trim(Struct, frozen=True):
     """Holds the decision on one worktree's caches."""
 
     subject: Candidate
-    item: Item  # `planned` or `kept`
+    item: Item  # its outcome is `planned` or `kept`
     cause: str = ""
     by_hand: bool = False
-    for_room: bool = False  # then it is done only while its filesystem has less than `min_free`
+    for_room: bool = False  # it is carried out only while its filesystem has less than `min_free`
 
     @property
     def goes(self) -> bool:
@@ -39,7 +39,7 @@ def trim_obstacle(candidate: Candidate, now: float, by_hand: bool = False) -> Ob
 
 
 def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = False) -> list[Trim]:
-    """Decides on each, the longest idle first. A policy passes over what it may not trim, without a word."""
+    """Decides on each worktree, the longest idle first. Kept worktrees are reported only for a trim by hand."""
     trims = []
     for candidate in sorted(candidates, key=lambda it: it.last_active):
         idle = f"idle for {format_duration(now - candidate.last_active)}"
@@ -56,21 +56,23 @@ def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = Fa
 
 
 def trim_item(candidate: Candidate, cause: str, by_hand: bool, now: float) -> Item | None:
-    """Says whether a worktree's caches go or stay. Returns None if it has none."""
-    found = candidate.inspected
+    """Returns the item that says whether a worktree's caches go or stay, or None if it has no caches."""
+    inspected = candidate.inspected
     if obstacle := trim_obstacle(candidate, now, by_hand):
         return _item(candidate, "kept", obstacle.reason, obstacle.detail)
-    if found.moved_since:
-        return _item(candidate, "kept", Reason.RECENT, found.moved_since)
-    if found.caches is None and not candidate.is_missing:
-        return _item(candidate, "kept", Reason.UNREADABLE, _why_caches_are_unknown(found))
-    if not (found.caches and found.caches.paths):
+    if inspected.moved_since:
+        return _item(candidate, "kept", Reason.RECENT, inspected.moved_since)
+    if inspected.caches is None and not candidate.is_missing:
+        return _item(candidate, "kept", Reason.UNREADABLE, _why_caches_are_unknown(inspected))
+    if not (inspected.caches and inspected.caches.paths):
         return None
-    if found.processes is None:
+    if inspected.processes is None:
         return _item(candidate, "kept", Reason.UNREADABLE, "its processes were not looked for")
-    nearest = sorted(found.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/")))
-    left = f"; what a person put in {format_list(found.caches.in_parts)} stays" if found.caches.in_parts else ""
-    return _item(candidate, "planned", Reason.TRIMMED, f"{format_list(nearest)}{left}; {cause}")
+    main_first = sorted(
+        inspected.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/"))
+    )
+    note = f"; what a person put in {format_list(inspected.caches.in_parts)} stays" if inspected.caches.in_parts else ""
+    return _item(candidate, "planned", Reason.TRIMMED, f"{format_list(main_first)}{note}; {cause}")
 
 
 def _why_caches_are_unknown(found: Inspected) -> str:

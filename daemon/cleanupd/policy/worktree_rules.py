@@ -1,6 +1,7 @@
-"""Defines the rules that keep a worktree or branch, and which of them each ground for removal waives.
+"""Defines the rules that keep a worktree or branch, and which of them each ground waives.
 
-A new reason to keep is one more rule here, listed in `RULES`. `rules.py` says what a rule returns.
+A `Ground` is the basis for a removal: merged, empty, idle, parked or discarded. To add a reason to keep, write a rule
+here and list it in `RULES`. `rules.py` says what a rule returns.
 """
 
 import re
@@ -28,7 +29,7 @@ from cleanupd.policy.rules import (
 )
 from cleanupd.text import ago, count, format_duration, format_list
 
-# Protected, though no trunks: a merge into one proves nothing.
+# Branches with these names are protected. They are not trunks, so a merge into them proves nothing.
 LONG_LIVED = frozenset(
     {"main", "master", "trunk", "develop", "dev", "devel", "development", "integration", "next", "nightly"}
     | {"qa", "uat", "stage", "staging", "preprod", "pre-production", "prod", "production"}
@@ -57,30 +58,26 @@ def on_trunk(candidate: Candidate, now: float) -> Verdict:
 
 @rule(Reason.PROTECTED, "no trunk, and not protected", _LEFT_ALONE)
 def protected(candidate: Candidate, now: float) -> Verdict:
-    if candidate.branch and matches(candidate.branch, candidate.repo.settings.protect):
-        return f"{candidate.branch} matches `protect`"
-    if (
-        candidate.branch
-        and not candidate.on_trunk
-        and (candidate.branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(candidate.branch))
-    ):
-        return f"{candidate.branch} is the name of a long-lived branch"
-    if candidate.worktree and (
-        candidate.inspected.last_to_stay or candidate.repo.only_checkouts == (candidate.worktree.path,)
-    ):
+    branch, worktree, repo = candidate.branch, candidate.worktree, candidate.repo
+    if branch and matches(branch, repo.settings.protect):
+        return f"{branch} matches `protect`"
+    is_long_lived = branch and (branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(branch))
+    if is_long_lived and not candidate.on_trunk:
+        return f"{branch} is the name of a long-lived branch"
+    if worktree and (candidate.inspected.last_to_stay or repo.only_checkouts == (worktree.path,)):
         return "it is the last worktree of its bare repo"
     return candidate.proof.detail if candidate.proof and candidate.proof.reason == Reason.PROTECTED else None
 
 
 @rule(Reason.PROTECTED, "", _LEFT_ALONE)
-def branch_alone(candidate: Candidate, now: float) -> Verdict:
+def no_worktree(candidate: Candidate, now: float) -> Verdict:
     if candidate.worktree is None and not candidate.repo.settings.prune_branches:
         return "it has no worktree, and `prune_branches` is off"
     return None
 
 
 @rule(Reason.PROTECTED, "", _LEFT_ALONE)
-def trunks_directory(candidate: Candidate, now: float) -> Verdict:
+def trunk_named_directory(candidate: Candidate, now: float) -> Verdict:
     name = candidate.worktree and _named_like_a_trunk(candidate.repo, candidate.worktree)
     return f"its directory is named like the trunk {name}" if name else None
 
@@ -90,7 +87,7 @@ def _named_like_a_trunk(repo: Repo, worktree: Worktree) -> str | None:
     with_parent = f"{worktree.path.parent.name}/{worktree.path.name}"
     if repo.is_trunk(name):
         return name
-    # Only a glob with a slash, as `*` matches one too: `main*` must not take all that lies in `main-worktrees/`.
+    # Only globs with a slash are tried. `*` matches a slash too, so `main*` would match all of `main-worktrees/`.
     grouped = [glob for glob in (*repo.settings.trunks, *repo.default_branches) if "/" in glob]
     return with_parent if matches(with_parent, grouped) else None
 
@@ -128,13 +125,13 @@ not_on_trunk = unproved(
 
 @rule(Reason.NO_PR, "", "")
 def unborn(candidate: Candidate, now: float) -> Verdict:
-    return (
-        None if candidate.tip else "it has no commit to keep it by. Make one, if only with `git commit --allow-empty`"
-    )
+    if candidate.tip:
+        return None
+    return "it has no commit to keep it by. Make one, if only with `git commit --allow-empty`"
 
 
 @rule(Reason.UNMERGED_COMMITS, "", "")
-def moved(candidate: Candidate, now: float) -> Verdict:
+def moved_since_check(candidate: Candidate, now: float) -> Verdict:
     return candidate.inspected.moved_since or None
 
 
@@ -214,7 +211,7 @@ def dirty(candidate: Candidate, now: float) -> Verdict:
 
 @rule(Reason.DIRTY, "", "")
 def not_empty(candidate: Candidate, now: float) -> Verdict:
-    """Names the work that git cannot see, in a worktree that git takes for empty."""
+    """Keeps a worktree that looks empty to git, but has ignored work or an agent's session."""
     if not (candidate.proof and candidate.proof.work == "none"):
         return None
     ignored_work = candidate.inspected.ignored_work
@@ -232,7 +229,7 @@ def immovable(candidate: Candidate, now: float) -> Verdict:
 
 
 @rule(Reason.DIRTY, "", "")
-def edited(candidate: Candidate, now: float) -> Verdict:
+def edited_since_check(candidate: Candidate, now: float) -> Verdict:
     before, contents = candidate.inspected.first_fingerprint, candidate.inspected.contents
     if contents is None:
         return Fact.CONTENTS
@@ -260,28 +257,28 @@ def hook_failed(candidate: Candidate, now: float) -> Verdict:
 
 
 @rule(Reason.RECENT, "", "")
-def undated(candidate: Candidate, now: float) -> Verdict:
-    """Asks for the time of every file before a worktree counts as idle. A recent one then closes that ground."""
+def needs_write_times(candidate: Candidate, now: float) -> Verdict:
+    """Asks for the time of every file before a worktree counts as idle. `open_grounds` then notices a recent write."""
     return None if candidate.inspected.files_dated else Fact.WRITE_TIMES
 
 
 # The first rule that keeps gives the reason. Cheap rules come first, so that costly facts are seldom needed.
 RULES: tuple[Rule[Candidate], ...] = (
-    *(held, on_trunk, protected, trunks_directory, branch_alone, locked, claimed, busy, unreadable),
-    *(FORGE_UNKNOWN, HAS_PROOF, pr_open, no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED, unborn, moved),
-    *(missing, recent, in_use),
-    *(needed, nested_repo, mount, dirty, not_empty, immovable, edited, unsaved_lineage, hook_failed, undated),
+    *(held, on_trunk, protected, trunk_named_directory, no_worktree, locked, claimed, busy, unreadable),
+    *(FORGE_UNKNOWN, HAS_PROOF, pr_open, no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED),
+    *(unborn, moved_since_check, missing, recent, in_use, needed, nested_repo, mount),
+    *(dirty, not_empty, immovable, edited_since_check, unsaved_lineage, hook_failed, needs_write_times),
 )
 
-_UNMERGED = {no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED}
-_BY_HAND = {*_UNMERGED, FORGE_UNKNOWN, pr_open, missing, recent, dirty, not_empty, undated}
+_NEED_A_MERGE = {no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED}
+_WAIVED_BY_HAND = {*_NEED_A_MERGE, FORGE_UNKNOWN, pr_open, missing, recent, dirty, not_empty, needs_write_times}
 # A rule that is not named here keeps on every ground.
 _WAIVED: dict[Ground, set[Rule[Candidate]]] = {
-    Ground.MERGED: {not_empty, undated},
-    Ground.EMPTY: _UNMERGED,
-    Ground.IDLE: {*_UNMERGED, dirty, not_empty},
-    Ground.PARKED: _BY_HAND,
-    Ground.DISCARDED: {*_BY_HAND, branch_alone},
+    Ground.MERGED: {not_empty, needs_write_times},
+    Ground.EMPTY: _NEED_A_MERGE,
+    Ground.IDLE: {*_NEED_A_MERGE, dirty, not_empty},
+    Ground.PARKED: _WAIVED_BY_HAND,
+    Ground.DISCARDED: {*_WAIVED_BY_HAND, no_worktree},
 }
 
 
@@ -293,7 +290,7 @@ def rules_for(ground: Ground, candidate: Candidate) -> list[Rule[Candidate]]:
         waived |= {claimed, HAS_PROOF}
     if candidate.worktree and candidate.on_trunk:  # only the worktree goes, and the trunk stays
         if by_name:
-            waived |= {on_trunk, trunks_directory}
+            waived |= {on_trunk, trunk_named_directory}
         elif ground is Ground.EMPTY and candidate.listed.left_on_trunk and not candidate.repo.is_bare:
             waived.add(on_trunk)
     return [each for each in RULES if each not in waived]
