@@ -1,4 +1,4 @@
-"""What build tools leave in a worktree. To teach cleanupd another tool, add a row or a name here."""
+"""Lists what build tools leave in a worktree. To teach cleanupd another tool, add a row or a name here."""
 
 from typing import Literal
 
@@ -9,16 +9,16 @@ CACHE_TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"
 
 
 class CacheLayout(Struct, frozen=True):
-    """How to recognise one tool's cache, and what in it is the tool's own."""
+    """Says how to recognise one tool's cache, and which files in the cache the tool made."""
 
-    names: tuple[str, ...] = ()  # of the directory
-    marks: tuple[str, ...] = ()  # any of these at its top identifies it
-    tag_word: str | None = None  # and so does this word in its CACHEDIR.TAG
-    makes: tuple[str, ...] = ("*",)  # globs for its own names at its top. All else there stays in place.
-    stays_too: tuple[str, ...] = ()  # its own files that must stay if anything else does
-    output_suffixes: tuple[str, ...] = ()  # NAME plus one of these is its own, where it has written NAME.d
-    nests: bool = False  # a directory that it does not make by name may hold more of its output
-    packages: Literal["node", "python", "python-below"] | None = None  # which are searched for edits
+    names: tuple[str, ...] = ()  # a directory with one of these names is such a cache
+    marks: tuple[str, ...] = ()  # so is a directory with one of these files at its top
+    tag_word: str | None = None  # so is a directory with this word in its CACHEDIR.TAG
+    makes: tuple[str, ...] = ("*",)  # globs for what the tool makes at the top. Everything else there stays.
+    stays_too: tuple[str, ...] = ()  # the tool's files that must stay if anything else does
+    output_suffixes: tuple[str, ...] = ()  # NAME plus one of these is the tool's, if NAME.d exists
+    nests: bool = False  # a subdirectory that is not in `makes` may hold more of the tool's output
+    packages: Literal["node", "python", "python-below"] | None = None  # the kind to search for edits
 
 
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -30,7 +30,7 @@ CARGO_TARGET = CacheLayout(
     marks=(".rustc_info.json",),
     tag_word="cargo",
     makes=(".rust*.json", ".future-incompat-report.json", "doc", "package", "cargo-timings", "flycheck[0-9]*"),
-    stays_too=(CACHE_TAG,),  # Cargo never writes it again, and the next build would be no cache without it
+    stays_too=(CACHE_TAG,),  # Cargo never rewrites the tag, and the next build needs it to count as a cache
     nests=True,
 )
 CARGO_PROFILE = CacheLayout(
@@ -39,7 +39,7 @@ CARGO_PROFILE = CacheLayout(
     output_suffixes=("", ".d", ".rlib", ".rmeta", ".a", ".so", ".dylib", ".dll", ".exe", ".wasm", ".dSYM", ".dwp"),
 )
 
-# The first row that fits a cache applies. One that none fits is the tool's as a whole.
+# The first row that fits a cache applies. If no row fits, everything in the cache counts as the tool's.
 LAYOUTS = (
     CacheLayout(names=("node_modules",), packages="node"),
     CacheLayout(
@@ -60,7 +60,7 @@ LAYOUTS = (
     CARGO_PROFILE,
 )
 
-LARGEST_EDIT = 1 << 20  # bytes. A larger file among installed packages is taken for a tool's.
+LARGEST_EDIT = 1 << 20  # bytes. A larger file among installed packages is assumed to come from a tool.
 
 # Each is written near the end of an install, at the top of node_modules.
 NODE_INSTALL_MARKS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
@@ -70,7 +70,7 @@ NODE_TOOL_FILES = (*NODE_INSTALL_MARKS, ".pnpm-*", ".pnpm/lock.yaml", ".yarn-*",
 ACTIVATE_SCRIPTS = tuple(
     f"bin/activate{end}" for end in ("", ".bat", ".csh", ".fish", ".nu", ".ps1", ".xsh", "_this.py")
 )
-# What makes an environment writes these, and lists them in no RECORD.
+# The tools that create a Python environment write these files, but no package's RECORD lists them.
 PYTHON_TOOL_FILES = (
     *("pyvenv.cfg", CACHE_TAG, ".gitignore", "lib64", *_ENVIRONMENT_EXTRAS),
     *(*ACTIVATE_SCRIPTS, "bin/Activate.ps1", "bin/deactivate.bat", "bin/pydoc.bat", "conda-meta/*"),
@@ -83,7 +83,7 @@ SCRATCH_DIRECTORIES = frozenset(
     {".cache", ".tmp", ".vite", ".vite-temp", ".vitest", ".prisma", ".astro", ".nitro", ".mf", "__pycache__"}
 )
 
-# Ignored files and directories with these names are output that is no cache, but no work either.
+# Ignored files and directories with these names are build output: neither a cache nor ignored work.
 USUAL_OUTPUT = (
     *("dist", "build", "coverage", "htmlcov", ".nyc_output", "playwright-report", "test-results", "storybook-static"),
     *(".cache", ".eggs", ".hypothesis", "*.egg-info", ".coverage", ".coverage.*", "coverage.xml", "lcov.info"),

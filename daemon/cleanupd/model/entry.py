@@ -1,6 +1,7 @@
-"""The record of one action in the trash: enough to list it and take it back without the ledger.
+"""Defines trash entries and the manifests that store them. An entry is enough to undo an action without the ledger.
 
-Entries are immutable, and only `trash.store` changes their state. A field that is added needs a default.
+Entries are immutable, and only `trash.store` changes their state. Fields are stored under their names, so a field is
+never renamed, and a new field needs a default.
 """
 
 import json
@@ -14,7 +15,7 @@ from msgspec import Struct
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.model.report import Item, Outcome, Reason
 
-HIDDEN_PREFIX = ".cleanupd-"  # of what an action keeps outside the trash
+HIDDEN_PREFIX = ".cleanupd-"  # starts the name of every directory that an action keeps outside the trash
 
 State = Literal["acting", "done", "restoring", "purging"]
 ArchiveMethod = Literal["rename", "trash", "copy"]
@@ -36,20 +37,22 @@ class SavedSubmodule(Struct, frozen=True):
 
 
 class OwedSummary(Struct, frozen=True):
+    """Describes a learning summary that the action has yet to write."""
+
     folder: str
-    stem: str
+    stem: str  # the summary's file name, without `.md` or `.json`
     reason: str
     detail: str
     completed_at: str | None
     coverage_target: float | None = None
-    withheld: tuple[str, ...] = ()  # files that it must take no text from
+    withheld: tuple[str, ...] = ()  # ignored files, which the summary must not quote
 
 
 class TrunkProof(Struct, frozen=True):
-    """Says that a removal rests on git's history alone, which a reset of the trunk can take back."""
+    """Records that only git's history proved a removal safe. A reset of the trunk can make that proof false."""
 
-    commits: tuple[str, ...]  # that a trunk had
-    trunk_tips: tuple[str, ...] = ()  # at that time
+    commits: tuple[str, ...]  # the commits that were found in a trunk
+    trunk_tips: tuple[str, ...] = ()  # at the time of the removal
 
 
 class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -68,10 +71,10 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     issue: int | None = None
     bytes: int = 0
     uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it, at `time`
-    corrected_time: float | None = None  # its retention starts here, as the clock has turned out to be wrong
-    renewed_at: float = 0.0  # its retention began anew then
+    corrected_time: float | None = None  # replaces `time` if the clock has turned out to be wrong
+    renewed_at: float = 0.0  # when its retention was last restarted
     trunk_proof: TrunkProof | None = None
-    ignored_work: tuple[str, ...] | None = ()  # the first paths; None if its version did not look for any
+    ignored_work: tuple[str, ...] | None = ()  # the first few paths; None if an older version did not look
     set_aside: tuple[str, ...] = ()  # files saved from its caches, by their path in the worktree
 
     @property
@@ -84,16 +87,17 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
 
     @property
     def pin(self) -> str:
+        """Returns the ref that keeps the entry's commits from git's garbage collection."""
         return f"refs/cleanupd/{self.path.name}"
 
     @property
     def objects(self) -> Path:
-        """A git object directory, with what its reflogs need and its pin does not keep."""
+        """Returns the object directory with the git objects that undo needs and the pin does not keep."""
         return self.path / "objects"
 
     @property
     def large_files(self) -> Path:
-        """Hard links into the repo's LFS store, each named by its hash."""
+        """Returns the directory of hard links into the repo's LFS store, each named by its hash."""
         return self.path / "lfs"
 
     @property
@@ -102,12 +106,12 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
 
     @property
     def scratch(self) -> Path:
-        """For writing a file whole before it is renamed into the entry or the git directory."""
+        """Returns the temporary path for atomic writes into the entry or the git directory."""
         return self.path / "scratch"
 
     @property
     def signature(self) -> str:
-        """Marks what this action writes in git: its worktree lock, and its reflog entries."""
+        """Returns the text that identifies this action in a worktree lock and in reflog messages."""
         return f"cleanupd action {self.path.name}"
 
     @property
@@ -164,12 +168,12 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
 
     @property
     def is_unfinished(self) -> bool:
-        """Tells whether recovery has work on this entry. A done one may still lack a summary, a note or a new pin."""
+        """Tells whether recovery has work here. Even a done entry may lack a summary, a note or an up-to-date pin."""
         return self.state != "done" or self.owes_summaries
 
     @property
     def earlier_times(self) -> Iterable[float]:
-        """Returns times that must lie before the action, which show whether the clock was wrong."""
+        """Returns the times of events before the action. If one is later than `time`, the clock was wrong."""
         return ()
 
     @property
@@ -202,13 +206,13 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
 
 
 class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
-    """Of an action that moves a directory, and may put lineage in `done`."""
+    """Records an action that moves a directory, and may put lineage in `done`."""
 
-    mode: int | None = None  # that the directory had
-    aside: bool = False  # it is kept beside its old place, as the trash is on another filesystem
-    lineage_home: str | None = None
+    mode: int | None = None  # the directory's permissions before the move
+    aside: bool = False  # the directory is in the fallback trash. This has nothing to do with `set_aside`.
+    lineage_home: str | None = None  # the `done` directory
     owed_summaries: tuple[OwedSummary, ...] = ()
-    summary_digests: dict[str, str] = {}  # by path: undo removes only a summary that nobody has edited
+    summary_digests: dict[str, str] = {}  # by path, so that undo removes only a summary that nobody has edited
 
     @property
     def home(self) -> Path:
@@ -216,7 +220,7 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
 
     @property
     def fallback_trash(self) -> Path:
-        """Holds the directory instead, if it cannot be renamed into the trash."""
+        """Returns the hidden directory beside the target, which is used if the trash is on another filesystem."""
         return self.home.parent / self.hidden_name
 
     @property
@@ -237,7 +241,7 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
 
     @property
     def tree_scratch(self) -> Path:
-        """For writing a file whole before it is renamed into the tree."""
+        """Returns the temporary path for atomic writes into `tree`."""
         return self.tree.with_name("scratch")
 
 
@@ -245,22 +249,22 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     kind = "worktree"
 
     tip: str
-    visited: tuple[str, ...] = ()  # all that its reflogs and private refs name
-    pinned_instead: str | None = None  # the trunk commit that its pin is on, if not on its tip
-    keep_commit: bool = False  # its pin is still that of format 1
+    visited: tuple[str, ...] = ()  # every commit that its reflogs and per-worktree refs name
+    pinned_instead: str | None = None  # in a repo with alternates, the trunk commit that is pinned instead of `tip`
+    keep_commit: bool = False  # the pin is still format 1's: a made-up commit with the kept commits as parents
     branch: SavedBranch | None = None
-    branch_stayed: bool = False  # it was parked, on a trunk, or checked out elsewhere
-    unused_branch: SavedBranch | None = None  # that a tool made with it, and that went too
-    dead_lock: tuple[str, int] | None = None  # the text and time of the lock that ours took the place of
+    branch_stayed: bool = False  # the branch was not deleted: it is parked, a trunk, or checked out elsewhere
+    unused_branch: SavedBranch | None = None  # a branch that a tool made with the worktree, deleted along with it
+    dead_lock: tuple[str, int] | None = None  # the text and time of a stale worktree lock that cleanupd replaced
     deleted: tuple[str, ...] = ()  # files that the index has and the user had deleted
-    branch_shared: bool = False  # with another checkout, which may have gone too
+    branch_shared: bool = False  # another checkout was on the same branch, and may have been removed too
     admin_name: str
     born_ns: int | None = None  # tells its admin directory from that of a later worktree at the same path
     pointer: str | None = None  # the text of its .git file
-    was_missing: bool = False  # then only its registration and branch went
+    was_missing: bool = False  # the directory was already gone, so only the admin directory and branch were removed
     submodules: tuple[SavedSubmodule, ...] = ()
     caches: tuple[str, ...] = ()
-    caches_searched: bool = False  # for what a person made. `caches` and `set_aside` are then final.
+    caches_searched: bool = False  # the caches were searched for edits, so `caches` and `set_aside` are final
     compacted: bool = False
 
     @property
@@ -297,7 +301,7 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
 
     @property
     def refs_scratch(self) -> Path:
-        """A free path for copying or converting the worktree's own refs."""
+        """Returns the temporary path for copying or converting the per-worktree refs."""
         return self.path / "refs-scratch"
 
 
@@ -305,9 +309,9 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
     kind = "branch"
 
     tip: str
-    visited: tuple[str, ...] = ()  # all that its reflogs and private refs name
-    pinned_instead: str | None = None  # the trunk commit that its pin is on, if not on its tip
-    keep_commit: bool = False  # its pin is still that of format 1
+    visited: tuple[str, ...] = ()  # this field and the next two are explained in `WorktreeEntry`
+    pinned_instead: str | None = None
+    keep_commit: bool = False
     branch: SavedBranch
 
     @property
@@ -330,12 +334,12 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
 class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
     kind = "lineage"
 
-    method: ArchiveMethod
+    method: ArchiveMethod  # `trash` is for a folder that `done` already has
     destination: str
-    inode: int | None = None
-    uncommitted_in: str | None = None  # the checkout in which git tracked the folder, until the move is noted
-    screened: bool = True  # for ignored files, which format 1 was not
-    ignore_rules: tuple[str, ...] = ()  # that it added to the `info/exclude` around its destination
+    inode: int | None = None  # the folder's, by which recovery recognises it at the destination
+    uncommitted_in: str | None = None  # the checkout that tracked the folder, until the repo's notes have the move
+    screened: bool = True  # ignored files were kept out of the summary, which format 1 did not do
+    ignore_rules: tuple[str, ...] = ()  # the lines added to `info/exclude` to keep its ignored files ignored
 
     @property
     def holds_files(self) -> bool:
@@ -359,13 +363,13 @@ class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
 
 
 class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
-    """Of a folder that is archived on the archive branch, and is still in place in the checkout."""
+    """Records a lineage folder whose move is committed on the archive branch, but not yet in the checkout."""
 
     kind = "lineage"
 
-    source: str  # from the top of the checkout
-    destination: str  # where it is once the checkout has that commit
-    base_ref: str
+    source: str  # relative to the top of the checkout
+    destination: str  # where the folder will be once the checkout has that commit
+    base_ref: str  # the trunk that the archive branch is built on
 
     @property
     def condition(self) -> str:
@@ -377,17 +381,17 @@ class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
 
 
 class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
-    """Records the deleting of a worktree's caches, which cannot be undone.
+    """Records the deletion of a worktree's caches, which cannot be undone.
 
-    It usually lasts no longer than that. One that is `done` holds files that were set aside.
+    The entry is dropped afterwards, unless it holds files that were set aside.
     """
 
     kind = "caches"
 
     caches: tuple[str, ...]
-    in_parts: bool = False  # some of `caches` are parts of one cache, and so go together or not at all
-    branch_name: str | None = None  # of the worktree
-    last_active: float = 0  # of the worktree, which may show only in those
+    in_parts: bool = False  # some of `caches` are parts of one cache, so all must go or none
+    branch_name: str | None = None  # the worktree's branch
+    last_active: float = 0  # the worktree's last activity, of which the caches may be the only sign
 
     @property
     def home(self) -> Path:
@@ -410,7 +414,7 @@ class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
         return "set-aside"
 
     def places_for(self, number: int) -> tuple[Path, Path]:
-        """Where that cache is renamed to: into the trash or, from another filesystem, beside the worktree."""
+        """Returns the two places to which `caches[number]` may be moved: in the trash, and beside the worktree."""
         return self.path / "tree" / str(number), self.home.with_name(f"{self.hidden_name}-{number}")
 
 
@@ -433,7 +437,7 @@ def decode_manifest(
 ) -> Entry:
     """Parses a manifest, and raises ValueError if it is damaged or from a newer version.
 
-    `find_move` is given the repo's recorded path. If that has moved, it returns the old and new path of what did.
+    `find_move` takes the repo's recorded path. If the repo has moved, it returns the old and new path of what moved.
     """
     fields = json.loads(text)
     if not isinstance(fields, dict) or fields.get("format") not in (1, 2, MANIFEST_FORMAT):
@@ -444,7 +448,7 @@ def decode_manifest(
         if fields["format"] <= 2:
             fields = _from_format_2(fields)
         if move := find_move(fields["repo"]):
-            fields = _after_move(fields, *move)
+            fields = _with_moved_paths(fields, *move)
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"a part of it is missing or malformed ({error})") from None
     entry: Entry = msgspec.convert(fields | {"path": path}, Entry)
@@ -452,7 +456,7 @@ def decode_manifest(
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """It had one shape for every kind, with null for what did not apply."""
+    """Upgrades format 1, which had one shape for every kind of entry, with null for what did not apply."""
     if fields["kind"] == "lineage":
         return fields | {"type": "archive", "screened": False}
     fields = fields | {"keep_commit": True}
@@ -462,7 +466,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
-    """Adds what its version did not record, so that it is checked before the purge."""
+    """Upgrades format 2, which had neither ignored work nor trunk proofs, so that the purge checks both."""
     if fields["type"] not in ("worktree", "branch"):
         return fields
     fields = fields | {"ignored_work": None}
@@ -471,7 +475,7 @@ def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _after_move(fields: dict[str, Any], old: str, new: str) -> dict[str, Any]:
+def _with_moved_paths(fields: dict[str, Any], old: str, new: str) -> dict[str, Any]:
     """Rewrites the paths that lay inside a directory that has moved."""
 
     def moved(path: str) -> str:

@@ -34,8 +34,8 @@ class Process(Struct, frozen=True):
     pid: int
     name: str
     ours: bool = False  # cleanupd itself or an ancestor, such as the user's shell: never to be signalled
-    how: str = ""  # in words, unless it has its working directory, its program or an open file there
-    stoppable: bool = True  # by `--stop-processes`
+    how: str = ""  # how it uses the directory, unless by its working directory, its program or an open file
+    stoppable: bool = True  # `--stop-processes` may end it
 
     def __str__(self) -> str:
         if self.ours:
@@ -44,17 +44,17 @@ class Process(Struct, frozen=True):
 
 
 class ProcessScan(Struct, frozen=True):
-    """The processes that use a directory."""
+    """Holds the processes that use a directory."""
 
     processes: tuple[Process, ...] = ()
-    incomplete: str = ""  # why they cannot be seen, if so
+    incomplete: str = ""  # why processes could not be seen, if they could not
 
 
 class Dependent(Struct, frozen=True):
-    """A checkout, hook, service or link that would break if a worktree went."""
+    """Describes a checkout, hook, service or link that would break if a worktree were removed."""
 
     owner: Path  # the checkout that has the file, or else the file itself
-    file: str  # that leads into the worktree
+    file: str  # the file that points into the worktree
     kind: str  # in words, such as "symlink"
 
     def __str__(self) -> str:
@@ -62,17 +62,18 @@ class Dependent(Struct, frozen=True):
 
 
 class Proof(Struct, frozen=True):
-    """Whether work is finished, as the forge or git's history tells it."""
+    """Says whether work is finished, according to the forge or git's history, and why."""
 
     finished: bool
     reason: Reason
     detail: str
     pr: int | None = None
     at: float | None = None  # when it was merged or closed
-    # If not finished. `none`: HEAD is merged all the same. `landed`: git finds its changes in a trunk. `own`: neither.
+    # What an unfinished branch holds. `none`: nothing, as its tip is in a trunk or a merged PR. `landed`: commits whose
+    # changes git finds in a trunk. `own`: work that may exist nowhere else.
     work: Literal["none", "landed", "own"] = "own"
-    under_review_in: int | None = None  # an open PR that has its tip, but is not its own
-    found_in_trunk: tuple[str, ...] = ()  # the commits that it rests on, if only git's history vouches for them
+    under_review_in: int | None = None  # an open PR that contains the tip, but is not the branch's own
+    found_in_trunk: tuple[str, ...] = ()  # the commits that only git's history, and no forge, shows to be merged
 
 
 class Submodule(Struct, frozen=True):
@@ -81,22 +82,22 @@ class Submodule(Struct, frozen=True):
 
 
 class Contents(Struct, frozen=True):
-    """What git says about the files of a worktree. Paths are relative to it."""
+    """Holds what git says about the files of a worktree. Paths are relative to the worktree."""
 
     changed: tuple[str, ...] = ()
     untracked: tuple[str, ...] = ()  # without lineage and disposable files
-    faults: tuple[str, ...] = ()  # other signs of work that exists only here, in words
-    immovable: tuple[str, ...] = ()  # what a move would break, in words
-    lineage: tuple[str, ...] = ()  # folders that would be lost with it
-    ignored_lineage: tuple[str, ...] = ()  # the files in those that git ignores
+    faults: tuple[str, ...] = ()  # describes other work that exists only here, such as a submodule's stash
+    immovable: tuple[str, ...] = ()  # describes what moving the worktree would break
+    lineage: tuple[str, ...] = ()  # the lineage folders that would be lost with the worktree
+    ignored_lineage: tuple[str, ...] = ()  # the files in those folders that git ignores
     submodules: tuple[Submodule, ...] = ()
     newest: tuple[float, str] | None = None  # the last write to a file that is lineage or not ignored
-    is_checkout: bool = True  # if not, something else lies at its path, and git was not asked
-    fingerprint: str = ""  # of the index and of all that differs from it
+    is_checkout: bool = True  # False if something else is at the worktree's path, so that git was not asked
+    fingerprint: str = ""  # a digest of the index and of all that differs from the index
 
 
 class TreeScan(Struct, frozen=True):
-    """What a walk through a whole directory finds, ignored parts too."""
+    """Holds what a walk through a whole directory finds, including its ignored parts."""
 
     repos: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
@@ -104,11 +105,11 @@ class TreeScan(Struct, frozen=True):
 
 
 class Caches(Struct, frozen=True):
-    """What a build can make again. Paths are relative to the worktree."""
+    """Lists the files and directories that a build can make again. Paths are relative to the worktree."""
 
     paths: tuple[str, ...] = ()
-    in_parts: tuple[str, ...] = ()  # the caches of which `paths` has only the tool's parts, as a person added to them
-    spared: tuple[str, ...] = ()  # in words: what looks like one, and why it is not
+    in_parts: tuple[str, ...] = ()  # caches that a person added files to, so `paths` has only the tool's parts
+    spared: tuple[str, ...] = ()  # describes each thing that looks like a cache but stays, and why
 
 
 class Fact(Enum):
@@ -129,7 +130,7 @@ class Requested(Struct, frozen=True):
     grace: float
     missing_grace: float
     named: bool = False  # by the user, on the command line
-    ground: Ground | None = None  # the only one that counts, once the user or the plan has chosen it
+    ground: Ground | None = None  # the only basis for removal to try, once the user or the plan has chosen it
 
 
 class Listed(Struct, frozen=True):
@@ -145,7 +146,7 @@ class Listed(Struct, frozen=True):
     operation: str | None = None  # describes a paused merge, rebase or the like
     missing_since: float | None = None
     reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
-    last_moved: float = 0  # the newest entry of either reflog
+    last_moved: float = 0  # the time of the newest entry in the branch's or HEAD's reflog
     last_active: float = 0
     dead_lock: str | None = None  # the text of a lock whose process has ended
     left_on_trunk: bool = False  # it was switched from its own branch to a trunk
@@ -161,13 +162,13 @@ class Inspected(Struct, frozen=True):
     tree_scan: TreeScan | None = None
     dependents: tuple[Dependent, ...] | None = None
     caches: Caches | None = None
-    files_dated: bool = False  # `last_active` takes in the time of every file
+    files_dated: bool = False  # `last_active` includes the write time of every file
     last_active: float = 0
     error: str = ""  # why the candidate could not be read
 
     # The plan and the second check fill these in.
     last_to_stay: bool = False  # every other worktree of its bare repo is going
-    first_fingerprint: str = ""  # of its contents at the first check
+    first_fingerprint: str = ""  # `Contents.fingerprint` at the first check
     hook_refusal: str = ""
     moved_since: str = ""  # how its commits or its place have changed since the first check
 
@@ -223,7 +224,7 @@ class Candidate(Struct, frozen=True):
 
 
 class Folder(Struct, frozen=True):
-    """A lineage folder in `active`."""
+    """Holds the facts about a lineage folder in `active`."""
 
     repo: Repo
     checkout: Worktree
@@ -232,26 +233,27 @@ class Folder(Struct, frozen=True):
     grace: float
     held: bool = False
     unreadable: str | None = None  # why its facts are incomplete
-    finished: Proof | None = None  # by its own artifacts, or by the word of its pipeline
-    named_repo: "RepoName | None" = None  # by its front matter; the host may be empty
+    finished: Proof | None = None  # set if its own files or its pipeline say so; no forge is asked then
+    named_repo: "RepoName | None" = None  # the repo that its front matter names; the host may be empty
     registered: tuple[PullRef, ...] = ()
-    handed_over: bool = False  # by its pipeline's last step
+    handed_over: bool = False  # the pipeline node asked for it to be archived
     coverage_target: float | None = None
     proof: Proof | None = None
     processes: ProcessScan | None = None
     tree_scan: TreeScan | None = None
-    newest: float = 0
+    newest: float = 0  # the time of the last write
     tracked: bool = False
-    operation: str | None = None  # paused in its checkout
-    returned_by_git: bool = False  # after we had moved it
-    objection: str | None = None  # anything else for which git is in the way
-    awaiting: str | None = None  # where its move is, which the checkout does not have yet
+    operation: str | None = None  # describes a git operation that is paused in its checkout
+    returned_by_git: bool = False  # cleanupd moved it once, and a stash, reset or the like put it back
+    objection: str | None = None  # any other reason why git's state forbids the move
+    awaiting: str | None = None  # describes where its move is committed, while the checkout lacks that commit
 
     def as_unreadable(self, error: str) -> Self:
         return structs.replace(self, unreadable=error)
 
     @property
     def goes_by_branch(self) -> bool:
+        """Tells whether the folder is archived by a commit on the archive branch, and not by moving it."""
         return self.tracked and self.checkout == self.repo.primary and self.repo.settings.lineage.tracked == "branch"
 
     @property

@@ -1,4 +1,4 @@
-"""The questions that deciding can put to a forge or to git's history, and the answers that can come back."""
+"""Defines the questions that a proof can put to a forge or to git's history, and their answers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class RepoName:
-    """A repo on a forge, in lower case: forges ignore case."""
+    """Names a repo on a forge. The parts are in lower case, because forges ignore case."""
 
     host: str
     owner: str  # with any subgroups
@@ -26,11 +26,13 @@ class RepoName:
 
 @dataclass(frozen=True, slots=True)
 class Pull:
+    """Describes a pull request, or a merge request on GitLab."""
+
     number: int
     state: Literal["open", "merged", "closed"]
     head: str  # for a merged PR, the commit that was merged
     head_repo: str | None  # comparable with `Found.repo_id`; None for a deleted fork
-    base: str
+    base: str  # the branch that it targets
     merged_at: float = 0
 
 
@@ -42,13 +44,15 @@ class Issue:
 
 @dataclass(frozen=True, slots=True)
 class Landing:
+    """Says which trunk took in a branch's work, and when."""
+
     trunk: str
     at: float
-    by_ancestry: bool
+    by_ancestry: bool  # the trunk has the commit itself, and not just its changes from a squash or rebase
 
 
 class Question(Generic[T]):
-    """`T` is the value of its answer."""
+    """Is the base of all questions. `T` is the type of the answer's value."""
 
 
 @dataclass(frozen=True)
@@ -58,28 +62,28 @@ class ForgeQuestion(Question[T]):
 
 @dataclass(frozen=True)
 class PullsOfBranch(ForgeQuestion[tuple[Pull, ...]]):
-    """Every PR whose head branch has this name, also those from forks."""
+    """Asks for every PR whose head branch has this name, including PRs from forks."""
 
     branch: str
 
 
 @dataclass(frozen=True)
 class PullsAtCommit(ForgeQuestion[tuple[Pull, ...]]):
-    """The PRs whose head is exactly this commit."""
+    """Asks for the PRs whose head is exactly this commit."""
 
     commit: str
 
 
 @dataclass(frozen=True)
 class PullNumbered(ForgeQuestion[tuple[Pull, ...]]):
-    """That PR, or nothing."""
+    """Asks for one PR. The answer is empty if there is no such PR."""
 
     number: int
 
 
 @dataclass(frozen=True)
 class CommitsOfPull(ForgeQuestion[tuple[str, ...]]):
-    """The own commits of a PR that was merged at `head`."""
+    """Asks for the commits of a PR that was merged at `head`."""
 
     number: int
     head: str
@@ -87,28 +91,28 @@ class CommitsOfPull(ForgeQuestion[tuple[str, ...]]):
 
 @dataclass(frozen=True)
 class IssueNumbered(ForgeQuestion[Issue | None]):
-    """None if there is no such issue, or the number is a PR's."""
+    """Asks for one issue. The answer is None if there is no such issue, or the number is a PR's."""
 
     number: int
 
 
 @dataclass(frozen=True)
 class OpenPullInto(ForgeQuestion[int | None]):
-    """The number of an open PR that targets this branch."""
+    """Asks for the number of an open PR that targets this branch."""
 
     branch: str
 
 
 @dataclass(frozen=True)
 class PullsWithCommit(PullsAtCommit):
-    """Those PRs, any that the forge knows to have it further down, and open ones with no branch at a former tip."""
+    """Asks for the PRs known to contain this commit, and for open PRs with no branch whose head is a former tip."""
 
     former_tips: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class MergeCommitOf(ForgeQuestion[str | None]):
-    """The commit at which merging a PR at `head` left its base, if the forge knows it."""
+    """Asks for the commit that the base branch was at just after this PR was merged, if the forge knows it."""
 
     number: int
     head: str
@@ -121,33 +125,37 @@ class HistoryQuestion(Question[T]):
 
 @dataclass(frozen=True)
 class HasCommitsBeyond(HistoryQuestion[bool]):
+    """Asks whether `tip` reaches a commit that none of `known` reaches."""
+
     tip: str
     known: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class RemoteBranchesWith(HistoryQuestion[tuple[str, ...]]):
-    """The remote-tracking branches that hold this commit, those with the oldest tips first.
+    """Asks for the remote-tracking branches that contain this commit, those with the oldest tips first.
 
-    If a trunk has it, so does every branch that was cut since. Then only those count that are at it.
+    A trunk's commit is in every branch that was started since, so for such a commit only branches exactly at it count.
     """
 
     commit: str
     trunks: tuple[str, ...]
-    state: str  # of those branches, so that the answer can be remembered
+    state: str  # `Repo.remote_state`, which tells whether a remembered answer still holds
 
 
 @dataclass(frozen=True)
 class WhereLanded(HistoryQuestion[Landing | None]):
+    """Asks which trunk `tip` was merged, squashed or rebased into."""
+
     tip: str
     trunks: tuple[tuple[str, str], ...]  # name and commit
 
 
 @dataclass(frozen=True)
 class ChangesInTrunk(HistoryQuestion[bool]):
-    """Whether a trunk has had all that a PR's own commits changed up to `tip`, at some time since `since`.
+    """Asks whether, at some time after `since`, a trunk had all the changes of the commits `own` up to `tip`.
 
-    With no `own` commits given, they are those that no trunk has.
+    If `own` is empty, it stands for the commits of `tip` that no trunk has.
     """
 
     tip: str
@@ -158,7 +166,7 @@ class ChangesInTrunk(HistoryQuestion[bool]):
 
 @dataclass(frozen=True)
 class IssuesClosedBy(HistoryQuestion[Mapping[int, float]]):
-    """When each issue was closed by a keyword in one of these commits or their ancestors."""
+    """Asks when each issue was closed by a keyword in one of these commits or their ancestors."""
 
     commits: tuple[str, ...]
 
@@ -172,14 +180,14 @@ class Found(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Unanswered:
-    """No trustworthy answer."""
+    """Says that the forge or git gave no answer that can be trusted."""
 
     why: str
 
 
 @dataclass(frozen=True, slots=True)
 class NoSuchRepo:
-    """The forge knows no such repo, or hides it from this token."""
+    """Says that the forge knows no such repo, or hides it from this token."""
 
 
 Answer = Found[Any] | Unanswered | NoSuchRepo

@@ -20,25 +20,25 @@ ARCHIVE_BRANCH = "cleanupd/archive-lineage"
 
 
 class Move(Struct, frozen=True, omit_defaults=True):
-    """Of a lineage folder that git tracks. It is remembered for good, as git can put the folder back at any time."""
+    """Records the move of a tracked lineage folder. It is kept for good, as git can put the folder back at any time."""
 
-    checkout: str  # from the git directory
-    source: str  # this and the next from the checkout
+    checkout: str  # relative to the git directory
+    source: str  # relative to the checkout, as is `destination`
     destination: str
     state: Literal["moved", "committing", "committed"] = "moved"
-    released: bool = False  # a folder at its old place may move again
-    summaries: tuple[str, ...] = ()  # the names of those that we wrote
-    screened: bool = True  # its summary has no text from ignored files, which version 0.1 did not see to
+    released: bool = False  # `release` has allowed a folder at the old place to move again
+    summaries: tuple[str, ...] = ()  # the names of the summary files that cleanupd wrote
+    screened: bool = True  # ignored files were kept out of the summary, which version 0.1 did not do
 
 
 class Proposal(Struct, frozen=True):
-    """The archiving of one folder, as a part of the commit on the archive branch."""
+    """Describes one folder's move within the commit on the archive branch."""
 
     source: str
     destination: str
-    tree: str  # the folder's id, when it was summarised
-    summaries: dict[str, str]  # the blob of each, by its name
-    duplicate: bool = False  # the destination has all of it already
+    tree: str  # the id of the folder's git tree when it was summarised
+    summaries: dict[str, str]  # the blob id of each summary file, by its name
+    duplicate: bool = False  # the destination already has every file
 
 
 class ArchiveCommit(Struct, frozen=True):
@@ -47,25 +47,27 @@ class ArchiveCommit(Struct, frozen=True):
 
 
 class Notes(Struct, frozen=True, omit_defaults=True):
+    """Holds what cleanupd stores in a repo besides trash entries. `trash/notes.py` reads and writes it."""
+
     held_branches: tuple[str, ...] = ()
-    held_folders: tuple[str, ...] = ()  # from the git directory
+    held_folders: tuple[str, ...] = ()  # relative to the git directory
     moves: dict[str, Move] = {}  # by destination
-    archive_commits: dict[str, ArchiveCommit] = {}  # by id: the latest, and while the branch moves the one before
+    archive_commits: dict[str, ArchiveCommit] = {}  # by id: the latest, and its predecessor while the branch moves
 
 
 @dataclass(frozen=True)
 class RepoLocation:
-    """Where a repo is, and the settings that apply to it."""
+    """Says where a repo is, and which settings apply to it."""
 
     path: Path  # its name in reports: the primary checkout, or the git directory of a bare repo
-    git_dir: Path  # the common one
+    git_dir: Path  # the common git directory, which all worktrees share
     settings: RepoSettings
     found_at: Path
 
 
 class Worktree(Struct, frozen=True):
     path: Path
-    admin: Path  # its own git directory
+    admin: Path  # its admin directory, or the common git directory for the primary checkout
     tip: str | None  # None before the first commit
     branch: str | None
     lock: str | None
@@ -76,7 +78,7 @@ class Remote(Struct, frozen=True):
     name: str
     repo: "RepoName"
     on_known_forge: bool
-    pull_refs: str  # the PR N is at `{pull_refs}/N/head`
+    pull_refs: str  # PR N is at `{pull_refs}/N/head`
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Repo(RepoLocation):
     remotes: tuple[Remote, ...]
     git_config: Mapping[str, tuple[str, ...]]
     lineage_home: Path | None  # the `done` directory that lineage can be archived in
-    only_checkouts: tuple[Path, ...] = ()  # of a bare repo with no primary one: those that are there, oldest first
+    only_checkouts: tuple[Path, ...] = ()  # in a bare repo with no primary checkout, its worktrees, oldest first
     is_bare: bool = False
     notes: Notes = field(default_factory=Notes)
 
@@ -96,6 +98,7 @@ class Repo(RepoLocation):
         return branch in self.default_branches or matches(branch, self.settings.trunks)
 
     def setting(self, key: str) -> str | None:
+        """Returns the value of a key in git's config."""
         return self.git_config[key][-1] if key in self.git_config else None
 
     @property
@@ -104,7 +107,7 @@ class Repo(RepoLocation):
 
     @cached_property
     def shared_branches(self) -> frozenset[str]:
-        """Those that more than one checkout is on."""
+        """Returns the branches that more than one checkout is on."""
         checkouts = Counter(tree.branch for tree in self.checkouts)
         return frozenset(name for name, number in checkouts.items() if name and number > 1)
 
@@ -114,11 +117,11 @@ class Repo(RepoLocation):
 
     @cached_property
     def branches(self) -> Mapping[str, str]:
-        return _below("refs/heads/", self.refs)
+        return _refs_under("refs/heads/", self.refs)
 
     @property
     def forge_is_unknown(self) -> bool:
-        """It has a host, which may have open PRs that we cannot see."""
+        """Tells whether the repo is hosted only on unknown forges, which may have open PRs that cleanupd cannot see."""
         hosted = any(remote.repo.host for remote in self.remotes)
         return hosted and not self.forge_repos and self.settings.proof != "git"
 
@@ -129,11 +132,11 @@ class Repo(RepoLocation):
 
     @cached_property
     def remote_branches(self) -> Mapping[str, str]:
-        return _below("refs/remotes/", self.refs)
+        return _refs_under("refs/remotes/", self.refs)
 
     @cached_property
     def remote_state(self) -> str:
-        """Changes whenever a remote-tracking branch does."""
+        """Returns a digest that changes whenever a remote-tracking branch does."""
         return hashlib.sha256(ascii(self.remote_branches).encode()).hexdigest()
 
     @cached_property
@@ -145,7 +148,7 @@ class Repo(RepoLocation):
 
     @cached_property
     def base_candidates(self) -> tuple[str, ...]:
-        """The refs that may be the main trunk, likeliest first: a remote's before a local one."""
+        """Returns the refs that may be the main trunk, likeliest first. Remote refs come before local ones."""
         names = [*sorted(self.default_branches), *(name for name in self.settings.trunks if "*" not in name)]
         others = sorted({name.partition("/")[0] for name in self.remote_trunks})
         remote = (f"refs/remotes/{remote}/{name}" for remote in ("upstream", "origin", *others) for name in names)
@@ -153,7 +156,7 @@ class Repo(RepoLocation):
 
     @cached_property
     def all_trunks(self) -> tuple[tuple[str, str], ...]:
-        """Name and tip of each trunk, local ones first, each tip once."""
+        """Returns the name and tip of each trunk, local ones first. Each tip is listed only once."""
         local = [(name, tip) for name, tip in self.branches.items() if self.is_trunk(name)]
         names: dict[str, str] = {}
         for name, tip in (*local, *self.remote_trunks.items()):
@@ -169,5 +172,5 @@ def matches(name: str, globs: Iterable[str]) -> bool:
     return any(name == glob or fnmatchcase(name, glob) for glob in globs)
 
 
-def _below(prefix: str, refs: Mapping[str, str]) -> dict[str, str]:
+def _refs_under(prefix: str, refs: Mapping[str, str]) -> dict[str, str]:
     return {name.removeprefix(prefix): tip for name, tip in refs.items() if name.startswith(prefix)}

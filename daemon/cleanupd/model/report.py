@@ -9,7 +9,7 @@ Outcome = Literal["done", "planned", "kept", "failed", "undone", "rolled-back"]
 
 
 class Reason(StrEnum):
-    # To go
+    # Why something goes
     MERGED = "merged"
     EMPTY = "empty"
     PARKED = "parked"
@@ -20,7 +20,7 @@ class Reason(StrEnum):
     PR_MERGED = "pr-merged"
     RESCUED = "rescued"
 
-    # To stay
+    # Why something stays
     HELD = "held"
     PROTECTED = "protected"
     LOCKED = "locked"
@@ -73,7 +73,7 @@ class Ground(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """What became of one worktree, branch, lineage folder, trash entry or worktree's caches, and why."""
+    """Says what became of one worktree, branch, lineage folder, trash entry or worktree's caches, and why."""
 
     repo: str
     kind: Kind
@@ -86,7 +86,7 @@ class Item:
     action: int | None = None
     bytes: int | None = None  # moved to the trash; or freed, for `trash` and `caches`
     destination: str | None = None  # where a lineage folder went
-    ignored_work: tuple[str, ...] = ()  # the first paths of a removed worktree's
+    ignored_work: tuple[str, ...] = ()  # the first few paths of a removed worktree's ignored work
     set_aside: tuple[str, ...] = ()  # the files that were saved from its caches
 
     @property
@@ -98,13 +98,13 @@ class Item:
         return self.kind in ("trash", "caches")
 
     def as_dict(self) -> dict[str, Any]:
-        """Returns it as it is printed in JSON."""
+        """Returns the item as it is printed in JSON."""
         return asdict(self) | {"ignored_work": list(self.ignored_work), "set_aside": list(self.set_aside)}
 
 
 @dataclass(frozen=True, slots=True)
 class Upcoming:
-    """A worktree that an `[idle]` policy will take, at `time` or later."""
+    """Names a worktree that an `[idle]` policy will take, at `time` or later."""
 
     target: str
     reason: str
@@ -117,7 +117,7 @@ class Upcoming:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """The result of one sweep. `sweep` is None for a dry run."""
+    """Holds the result of one sweep. `sweep` is its number, or None for a dry run."""
 
     sweep: int | None
     dry_run: bool
@@ -133,7 +133,7 @@ class Report:
         return not self.errors
 
     def as_dict(self) -> dict[str, Any]:
-        """What `sweep --json` prints."""
+        """Returns what `sweep --json` prints."""
         return {
             "sweep": self.sweep,
             "dry_run": self.dry_run,

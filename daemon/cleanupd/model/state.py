@@ -15,6 +15,7 @@ from msgspec import Struct
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 
+# `missing` dates when a worktree's directory was first found gone, and `seen` when a process was last found using it.
 MarkType = Literal["hold", "registration", "missing", "seen"]
 
 T = TypeVar("T")
@@ -32,22 +33,22 @@ class Mark(Struct, frozen=True):
 
 
 class RepoMarks:
-    """The marks of one repo, by what they are on now."""
+    """Looks up one repo's marks by their present target. `orphans` has the marks whose worktree no longer exists."""
 
     def __init__(self, repo: Repo, marks: Iterable[Mark]) -> None:
         self._on: dict[tuple[MarkType, str, str], Mark] = {}
         self._pulls: dict[int, dict[PullRef, None]] = defaultdict(dict)
         self.orphans: list[Mark] = []
-        born: dict[int, list[Worktree]] = defaultdict(list)
+        by_birth: dict[int, list[Worktree]] = defaultdict(list)
         for worktree in repo.checkouts:
-            born[worktree.born_ns].append(worktree)
+            by_birth[worktree.born_ns].append(worktree)
         for mark in marks:
             if mark.pull and mark.issue:
                 self._pulls[mark.issue][mark.pull] = None
             targets = [mark.target]
             if mark.kind == "worktree":
                 # A mark follows its worktree through `git worktree move`.
-                paths = [str(worktree.path) for worktree in born[mark.born_ns]]
+                paths = [str(worktree.path) for worktree in by_birth[mark.born_ns]]
                 targets = targets if mark.target in paths else paths
             self._on.update({(mark.type, mark.kind, target): mark for target in targets})
             if not targets:
@@ -58,7 +59,7 @@ class RepoMarks:
 
     @property
     def holds(self) -> list[tuple[str, Mark]]:
-        """Each with its present target."""
+        """Returns each hold, after the present name of its target."""
         return [(target, mark) for (type_, _, target), mark in self._on.items() if type_ == "hold"]
 
     def pulls_for(self, issue: int | None) -> tuple[PullRef, ...]:
@@ -71,6 +72,8 @@ def upcoming_key(repo: object) -> str:
 
 @dataclass
 class Memos:
+    """Holds the memos during a run, and tracks which keys were read and written."""
+
     stored: dict[str, str] = field(default_factory=dict)  # as JSON
     read: set[str] = field(default_factory=set)
     written: set[str] = field(default_factory=set)

@@ -13,7 +13,7 @@ from cleanupd.model.state import RepoMarks
 
 
 class Handover(Struct, frozen=True):
-    """A pipeline's word that it has finished with an issue. No grace applies."""
+    """Holds a pipeline's notice that it has finished with an issue. No grace applies."""
 
     checkout: Path
     folder_name: str
@@ -27,7 +27,7 @@ class Request(Struct, frozen=True):
     repos: tuple[str, ...] = ()
     dry_run: bool = False
     stop_processes: bool = False
-    use_cwd: bool = True  # if no repo is named or configured
+    use_cwd: bool = True  # sweep the repo around the working directory if no repo is named or configured
     thorough: bool = False  # gather every fact, even about what is already known to stay
     handover: Handover | None = None
 
@@ -38,16 +38,16 @@ class Request(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    now: float  # deciding uses this moment too, or a grace could end after observing has stopped for it
+    now: float  # deciding uses this time too, or a grace could end for an item that was not fully observed
     repos: Sequence[Repo]
     marks: Mapping[Path, RepoMarks]
     candidates: Sequence[Candidate] = ()
     folders: Sequence[Folder] = ()
     entries: Sequence[Entry] = ()
-    is_partial: bool = True  # it took in only some targets, and so not the trash
+    is_partial: bool = True  # only some targets were observed, and the trash was not
     being_compacted: Container[Path] = ()
     on_full_disks: Container[Path] = ()  # the entries whose filesystem has less than `min_free`
-    to_park: Mapping[Path, str] = field(default_factory=dict)  # entries that a purge would lose work with, and why
-    unannounced: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # ignored work that no report has named
+    to_park: Mapping[Path, str] = field(default_factory=dict)  # entries whose purge would lose work, and why
+    unannounced: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # ignored work not yet reported
     uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it
-    to_trim: Sequence[Candidate] = ()  # those that were named, or that a policy has come due for
+    to_trim: Sequence[Candidate] = ()  # the worktrees that were named, or that a trim policy has come due for

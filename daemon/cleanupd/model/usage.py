@@ -1,4 +1,4 @@
-"""How much disk something takes."""
+"""Defines the records of how much disk space something takes, and how much is free."""
 
 from pathlib import Path
 
@@ -6,13 +6,13 @@ from msgspec import Struct
 
 
 class Usage(Struct, frozen=True):
-    bytes: int = 0  # that deleting all of it would free
-    cache_bytes: int = 0  # that deleting its caches alone would free
-    shared_bytes: int = 0  # in files that are also linked from outside, and so in neither figure
+    bytes: int = 0  # what deleting everything would free
+    cache_bytes: int = 0  # what deleting only the caches would free
+    shared_bytes: int = 0  # in files that are also hard-linked from outside, which count in neither figure
     newest: float = 0  # the last write to a file or directory
     unreadable: tuple[str, ...] = ()  # directories that could not be counted
     largest: tuple[int, str] = (0, "")  # the bytes and name of its largest top directory, without the caches in it
-    noticed_a_name: bool = False  # of those in `names_to_notice`
+    noticed_a_name: bool = False  # the walk came across one of the `names_to_notice` given to `measure`
 
 
 class Disk(Struct, frozen=True):
@@ -21,12 +21,12 @@ class Disk(Struct, frozen=True):
     size: int
 
     def has_less_free(self, wanted: int) -> bool:
-        """Tells whether it is short of that much. One that could never have so much free is not."""
+        """Tells whether less than `wanted` is free. Returns False for a disk too small to ever have that much free."""
         return self.free < wanted <= self.size
 
 
 class KnownSize(Struct, frozen=True):
-    """Of a worktree, when it was last measured."""
+    """Holds a worktree's size as it was last measured."""
 
     time: float
     bytes: int
@@ -34,5 +34,5 @@ class KnownSize(Struct, frozen=True):
 
 
 def size_key(admin: Path, born_ns: int) -> str:
-    """Of the memo that has a worktree's `KnownSize`."""
+    """Returns the key of the memo that has a worktree's `KnownSize`."""
     return f"size {admin} {born_ns}"
