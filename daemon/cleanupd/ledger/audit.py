@@ -54,9 +54,9 @@ def names_like(ledger: Ledger, text: str, paths: Sequence[str]) -> list[tuple[st
         "WHERE json_extract(manifest, '$.branch.name') = ?",
         text,
     )
-    end = f"/{text.rstrip('/')}"
-    by_end = ledger.execute("SELECT DISTINCT target FROM events WHERE substr(target, ?) = ?", -len(end), end)
-    return [*found, *((name, text) for (name,) in on_branch), *((name, None) for (name,) in by_end)]
+    suffix = f"/{text.rstrip('/')}"
+    by_suffix = ledger.execute("SELECT DISTINCT target FROM events WHERE substr(target, ?) = ?", -len(suffix), suffix)
+    return [*found, *((name, text) for (name,) in on_branch), *((name, None) for (name,) in by_suffix)]
 
 
 def bytes_freed(ledger: Ledger) -> int:

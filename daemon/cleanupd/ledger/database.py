@@ -17,10 +17,10 @@ from cleanupd.text import is_utf8
 
 VERSION = 1
 
-_LONGEST_WAIT = 10.0
+_MAX_WAIT_SECONDS = 10.0
 _REPLACE = "Move it aside: a new one is started, without its history and holds. `undo` works from the trash alone."
 _ALLOW_WRITES = "Make it, its directory and the files beside it writable."
-_WHEN_FULL = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+_DISK_FULL_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 _REMEDIES = {
     sqlite3.SQLITE_CORRUPT: f"It is corrupt. {_REPLACE}",
     sqlite3.SQLITE_NOTADB: f"It is corrupt. {_REPLACE}",
@@ -35,16 +35,16 @@ _REMEDIES = {
 
 
 class OutOfSpace(LedgerError):
-    """Or so it seems: SQLite reports most failures to grow a file as I/O errors."""
+    """Is raised when the disk seems to be full. SQLite reports most failures to grow a file only as I/O errors."""
 
 
 class Ledger:
     def __init__(
-        self, path: Path, timeout: float = _LONGEST_WAIT, *, read_only: bool = False, frozen: bool = False
+        self, path: Path, timeout: float = _MAX_WAIT_SECONDS, *, read_only: bool = False, frozen: bool = False
     ) -> None:
-        """A reader creates nothing: where there is no ledger yet, it sees an empty one.
+        """Opens the ledger. With `read_only`, a missing ledger is not created, and reads as empty.
 
-        One that is `frozen` does without SQLite's side files, and so sees no later write.
+        With `frozen`, SQLite needs no `-wal` or `-shm` file, which suits a full disk, but sees no later write.
         """
         self.path = path
         blank = read_only and not (os.path.exists(path) and os.path.getsize(path))
@@ -52,11 +52,11 @@ class Ledger:
             if not read_only:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             address = ":memory:" if blank else path.absolute().as_uri() + ("?immutable=1" if frozen else "")
-            # The driver's own transactions would skip DDL.
+            # Transactions are explicit, because those that the driver starts would leave out CREATE statements.
             self._sqlite = sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
         try:
             with self._explained():
-                self._prepare(min(timeout, _LONGEST_WAIT), writes=not read_only)
+                self._prepare(min(timeout, _MAX_WAIT_SECONDS), writes=not read_only)
         except BaseException:
             self.close()
             raise
@@ -94,7 +94,7 @@ class Ledger:
                 self._sqlite.rollback()  # does nothing after a commit
 
     def check(self) -> None:
-        """Reads every page, which opening does not."""
+        """Raises if the file is corrupt. This reads every page, which opening the ledger does not."""
         if self.execute("PRAGMA quick_check(1)") != [("ok",)]:
             raise LedgerError(f"the ledger {self.path} is corrupt. {_REPLACE}")
 
@@ -111,8 +111,8 @@ class Ledger:
         if writes:
             self.execute("PRAGMA journal_mode = WAL")
             self.execute("PRAGMA synchronous = FULL")  # an intent must be durable before its action
-            self.execute("PRAGMA fullfsync = ON")  # which that takes on macOS
-            self.execute("DELETE FROM unfinished WHERE 0")  # so that not even recovery acts with nowhere to record it
+            self.execute("PRAGMA fullfsync = ON")  # macOS needs this too for a durable write
+            self.execute("DELETE FROM unfinished WHERE 0")  # a read-only ledger must fail here, before any action
 
     def _create(self) -> None:
         from cleanupd.ledger.schema import create_statements
@@ -138,19 +138,19 @@ class Ledger:
     def _explain(self, error: sqlite3.Error) -> LedgerError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         remedy = _REMEDIES.get(code, "Try again. `cleanupd doctor` tells whether the file is sound.")
-        kind = OutOfSpace if code in _WHEN_FULL else LedgerError
+        kind = OutOfSpace if code in _DISK_FULL_CODES else LedgerError
         return kind(f"cannot use the ledger {self.path}: {error}. {remedy}")
 
 
 @contextmanager
 def read_ledger(state: Path | None = None) -> Iterator[Ledger]:
-    """Needs no lock."""
+    """Opens the ledger for reading, without cleanupd's lock, and even on a full disk."""
     path = (state or state_directory()) / LEDGER
     try:
         ledger = Ledger(path, read_only=True)
     except OutOfSpace:
-        log = path.with_name(f"{path.name}-wal")
-        if log.exists() and log.stat().st_size:  # then the file itself lacks the latest writes
+        wal = path.with_name(f"{path.name}-wal")
+        if wal.exists() and wal.stat().st_size:  # a frozen ledger would miss the writes that are still in this file
             raise
         ledger = Ledger(path, read_only=True, frozen=True)
     with closing(ledger):

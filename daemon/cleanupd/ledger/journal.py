@@ -14,19 +14,8 @@ from cleanupd.text import to_iso
 
 Verb = Literal["remove", "archive", "undo", "compact", "purge", "trim"]
 
-_ITEM_COLUMNS = (
-    "repo",
-    "kind",
-    "target",
-    "outcome",
-    "reason",
-    "detail",
-    "pr",
-    "issue",
-    "action",
-    "bytes",
-    "destination",
-)
+KEPT_COLUMNS = ("repo", "kind", "target", "outcome", "reason", "detail", "pr", "issue")
+_ITEM_COLUMNS = (*KEPT_COLUMNS, "action", "bytes", "destination")
 AUDIT_COLUMNS = ("time", "sweep", *_ITEM_COLUMNS)
 
 
@@ -67,7 +56,7 @@ def next_intent(ledger: Ledger) -> int:
 
 
 def begin(ledger: Ledger, batch: Sequence[Intent], now: float) -> None:
-    """Commits intents. Each replaces any unfinished intent on the same entry, as the purge of a stuck entry does."""
+    """Records intents. Each replaces any unfinished intent on the same entry, as when a stuck entry is purged."""
     rows = [
         {
             "id": intent.id,
@@ -98,10 +87,9 @@ def finish(ledger: Ledger, results: Sequence[tuple[Intent, Item]], now: float) -
 
 
 def record(ledger: Ledger, item: Item, now: float, sweep: int | None = None) -> None:
-    """Adds one event."""
-    ledger.insert(
-        "events", [{"time": to_iso(now), "sweep": sweep} | {name: getattr(item, name) for name in _ITEM_COLUMNS}]
-    )
+    """Adds an item to the history as one event."""
+    fields = {name: getattr(item, name) for name in _ITEM_COLUMNS}
+    ledger.insert("events", [{"time": to_iso(now), "sweep": sweep} | fields])
 
 
 def unfinished_intents(ledger: Ledger) -> list[Intent]:

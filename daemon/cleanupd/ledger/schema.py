@@ -1,4 +1,4 @@
-"""The tables. `intents` and `events` are append-only; the others hold present state."""
+"""Defines the ledger's tables. `intents` and `events` are append-only, and the others hold present state."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +8,11 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 
-def _about(primary_key: bool = False) -> list[Column[str]]:
+def _target_columns(primary_key: bool = False) -> list[Column[str]]:
     return [Column(name, Text, nullable=False, primary_key=primary_key) for name in ("repo", "kind", "target")]
 
 
-def _result() -> list[Column[Any]]:
+def _result_columns() -> list[Column[Any]]:
     words = [Column(name, Text, nullable=False) for name in ("outcome", "reason", "detail")]
     return [*words, Column("pr", Integer), Column("issue", Integer)]
 
@@ -49,22 +49,24 @@ events = Table(
     Column("id", Integer, primary_key=True),
     Column("time", Text, nullable=False, index=True),
     Column("sweep", Integer, index=True),
-    *_about(),
-    *_result(),
+    *_target_columns(),
+    *_result_columns(),
     Column("action", Integer, index=True),
     Column("bytes", Integer),
     Column("destination", Text),
     *(Index(f"events_by_{name}", name, "time") for name in ("repo", "kind", "outcome", "target", "pr", "issue")),
 )
 
-# The kept items: what the last sweep left in place.
-standing = Table("standing", metadata, *_about(True), *_result(), Column("since", Float, nullable=False))
+# This table has what the last sweep left in place.
+kept_items = Table(
+    "standing", metadata, *_target_columns(True), *_result_columns(), Column("since", Float, nullable=False)
+)
 
 marks = Table(
     "marks",
     metadata,
     Column("type", Text, primary_key=True),
-    *_about(True),
+    *_target_columns(True),
     Column("born_ns", Integer, primary_key=True),
     Column("time", Float, nullable=False),
     Column("pull", Text),

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger
+from cleanupd.ledger.journal import KEPT_COLUMNS, record
 from cleanupd.model.facts import Candidate, PullRef
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
@@ -16,14 +16,12 @@ from cleanupd.model.state import Mark, Memos, RepoMarks
 
 _DAY = 86400
 
-_KEPT_COLUMNS = ("repo", "kind", "target", "outcome", "reason", "detail", "pr", "issue")
-
 
 class KnownRepo(Struct, frozen=True):
     path: Path
     git_dir: Path
-    joined: bool  # swept although the config does not name it
-    unknown_hosts: tuple[str, ...]
+    joined: bool  # `register` added it, so it is swept even if the config does not name it
+    unknown_hosts: tuple[str, ...]  # the hosts of its remotes that are on no known forge
 
 
 def known_repos(ledger: Ledger) -> list[KnownRepo]:
@@ -34,6 +32,7 @@ def known_repos(ledger: Ledger) -> list[KnownRepo]:
 
 
 def remember_repos(ledger: Ledger, seen: Sequence[Repo], joined: bool | None = None) -> None:
+    """Adds or updates the rows of these repos. If `joined` is None, each repo keeps its earlier value."""
     before = {known.path: known for known in known_repos(ledger)}
     rows = []
     for repo in seen:
@@ -70,7 +69,6 @@ def change_marks(ledger: Ledger, add: Sequence[Mark] = (), drop: Sequence[Mark] 
 
 
 def _decode_pull(text: str | None) -> PullRef | None:
-
     from cleanupd.model.questions import RepoName
 
     if text is None:
@@ -99,7 +97,7 @@ class KeptItem(Struct, frozen=True):
 
 
 def read_kept_items(ledger: Ledger) -> list[KeptItem]:
-    rows = ledger.execute(f"SELECT since, {', '.join(_KEPT_COLUMNS)} FROM standing")
+    rows = ledger.execute(f"SELECT since, {', '.join(KEPT_COLUMNS)} FROM standing")
     return [KeptItem(Item(*fields), since) for since, *fields in rows]
 
 
@@ -112,7 +110,7 @@ def update_kept_items(
     """
     before = {old.item.key: old for old in read_kept_items(ledger)}
     gone = {key for key in before if key[0] in whole_repos} | ({item.key for item in items} & before.keys())
-    rows, news = [], []
+    rows, new_events = [], []
     for item in items:
         if item.outcome not in ("kept", "failed"):
             continue
@@ -121,14 +119,14 @@ def update_kept_items(
         if old and (old.item.outcome, old.item.reason) != (item.outcome, item.reason):
             old = None
         if old is None and item.action is None:  # the journal has the result of an action already
-            news.append(item)
+            new_events.append(item)
         if old is None or old.item.detail != item.detail:
-            rows.append({name: getattr(item, name) for name in _KEPT_COLUMNS} | {"since": old.since if old else now})
+            rows.append({name: getattr(item, name) for name in KEPT_COLUMNS} | {"since": old.since if old else now})
     if not (rows or gone):
         return
     with ledger.transaction():
-        for item in news:
-            journal.record(ledger, item, now, sweep)
+        for item in new_events:
+            record(ledger, item, now, sweep)
         for key in gone:
             ledger.execute("DELETE FROM standing WHERE (repo, kind, target) = (?, ?, ?)", *key)
         ledger.insert("standing", rows, or_replace=True)
@@ -137,24 +135,19 @@ def update_kept_items(
 def record_seen(
     ledger: Ledger, repos: Sequence[Repo], marks: Mapping[Path, RepoMarks], candidates: Sequence[Candidate], now: float
 ) -> None:
-    """Which repos there are, which directories are missing or in use, and which marks ended with their worktree."""
+    """Records the repos, marks the worktrees that are missing or in use, and drops the marks of those that are gone."""
     remember_repos(ledger, repos)
     # A registration also ties a PR to its issue, and that outlives the worktree.
     drop = [mark for of_repo in marks.values() for mark in of_repo.orphans if mark.issue is None]
     add = []
-    for it in candidates:
-        missed = marks[it.repo.path].on("missing", it.kind, it.target)
-        if it.worktree and it.listed.missing_since is not None and missed is None:
-            add.append(
-                Mark("missing", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, it.listed.missing_since)
-            )
-        elif missed and not it.is_missing:
-            drop.append(missed)
-        if (
-            it.worktree
-            and it.inspected.processes
-            and it.inspected.processes.processes
-            and not (it.requested.ground and it.requested.ground.by_hand)
-        ):
-            add.append(Mark("seen", str(it.repo.path), it.kind, it.target, it.worktree.born_ns, now))
+    for candidate in candidates:
+        repo, kind, target, worktree = candidate.repo.path, candidate.kind, candidate.target, candidate.worktree
+        missing_mark = marks[repo].on("missing", kind, target)
+        if worktree and candidate.listed.missing_since is not None and missing_mark is None:
+            add.append(Mark("missing", str(repo), kind, target, worktree.born_ns, candidate.listed.missing_since))
+        elif missing_mark and not candidate.is_missing:
+            drop.append(missing_mark)
+        scan, ground = candidate.inspected.processes, candidate.requested.ground
+        if worktree and scan and scan.processes and not (ground and ground.by_hand):
+            add.append(Mark("seen", str(repo), kind, target, worktree.born_ns, now))
     change_marks(ledger, add, drop)

@@ -1,6 +1,6 @@
 """Moves a worktree's caches away and back, and deletes them once the files that a person edited are set aside.
 
-Each cache is wholly in its place, or wholly out of it.
+A cache moves by one rename, so a crash never leaves half of it in the worktree.
 """
 
 import errno
@@ -16,7 +16,10 @@ from cleanupd.system.disk import Deletion, delete, is_real_directory, make_writa
 
 
 def move_away(entry: TrimEntry) -> None:
-    """Beside the worktree no directory is made for them, as its filesystem may be full."""
+    """Moves the caches into the trash, or beside the worktree if the trash is on another filesystem.
+
+    Beside the worktree they get no parent directory, because that filesystem may be too full to make one.
+    """
     _refuse_symlinks(entry)
     durable.make_directory(entry.path / "tree")
     present = {n: entry.home / path for n, path in enumerate(entry.caches) if os.path.lexists(entry.home / path)}
@@ -32,27 +35,27 @@ def move_away(entry: TrimEntry) -> None:
 
 
 def moved_caches(entry: TrimEntry) -> dict[str, Path]:
-    """Where each one is that has been moved, and not yet deleted."""
+    """Returns where each moved cache is now, by its path in the worktree. Deleted caches are left out."""
     places = ((path, place) for number, path in enumerate(entry.caches) for place in entry.places_for(number))
     return {path: place for path, place in places if os.path.lexists(place)}
 
 
 def moved_aside(entry: TrimEntry) -> list[Path]:
-    """Those that are beside the worktree."""
+    """Returns the moved caches that are beside the worktree, and not in the trash."""
     return [place for place in moved_caches(entry).values() if entry.path not in place.parents]
 
 
 def flush_moves(entry: TrimEntry) -> None:
-    """For those of a run that was killed before it could."""
+    """Flushes the renames to disk, in case the run that made them was killed before it could."""
     durable.flush(it.parent for path, place in moved_caches(entry).items() for it in (place, entry.home / path))
 
 
 def move_back(entry: TrimEntry) -> dict[str, Path]:
-    """Returns those that cannot go back."""
+    """Moves the caches back into the worktree, and returns those whose place is taken or whose parent is gone."""
     moved = moved_caches(entry)
-    free = [path for path in moved if is_real_directory((entry.home / path).parent)]
+    movable = [path for path in moved if is_real_directory((entry.home / path).parent)]
     with _keeping_idle_time(entry):
-        durable.move_all((moved[path], entry.home / path) for path in free if not os.path.lexists(entry.home / path))
+        durable.move_all((moved[path], entry.home / path) for path in movable if not os.path.lexists(entry.home / path))
     with suppress(OSError):  # it was never made, or is not empty
         os.rmdir(entry.path / "tree")
     return moved_caches(entry)
@@ -66,22 +69,22 @@ def _refuse_symlinks(entry: TrimEntry) -> None:
 
 @contextmanager
 def _keeping_idle_time(entry: TrimEntry) -> Iterator[None]:
-    """The move must not pass for the user's activity, nor take the last sign of that away."""
+    """Resets the times of the caches' parents after a move, so that the worktree looks exactly as idle as before."""
     folders = {(entry.home / path).parent for path in entry.caches}
     times = {folder: os.stat(folder) for folder in folders if os.path.isdir(folder)}
     try:
         yield
     finally:
-        for folder, about in times.items():
-            with suppress(OSError):  # another user's
-                os.utime(folder, (about.st_atime, max(about.st_mtime, entry.last_active)))
+        for folder, stat in times.items():
+            with suppress(OSError):  # the directory may belong to another user
+                os.utime(folder, (stat.st_atime, max(stat.st_mtime, entry.last_active)))
 
 
 def delete_caches(entry: BaseEntry, caches: Mapping[str, Path]) -> Deletion:
-    """Deletes them, once the files in `entry.set_aside` are copied. It may be cut off and run again.
+    """Deletes caches, after saving the files in `entry.set_aside`. It is safe to run again after a crash.
 
-    `caches` has the path of each in the worktree, and where it lies now. All else in a cache goes before the copying,
-    which makes room for that on a full disk.
+    `caches` maps each cache's path in the worktree to where it is now. The rest of a cache is deleted before its edited
+    files are copied, which makes room for the copies on a full disk.
     """
     deletion = Deletion()
     for path, place in caches.items():
@@ -89,15 +92,15 @@ def delete_caches(entry: BaseEntry, caches: Mapping[str, Path]) -> Deletion:
         if edited:
             deletion.freed += sum(delete(place / part).freed for part in paths_except(place, edited))
         for file in edited:
-            _save(entry, f"{path}/{file}", place / file)
+            _set_aside(entry, f"{path}/{file}", place / file)
         if path in entry.set_aside:  # a part of a cache may be a single file
-            _save(entry, path, place)
+            _set_aside(entry, path, place)
         deletion += delete(place)
     return deletion
 
 
-def _save(entry: BaseEntry, path: str, source: Path) -> None:
-    """Copies it, since a rename could keep a hard link into a package store, where it would change again."""
+def _set_aside(entry: BaseEntry, path: str, source: Path) -> None:
+    """Copies a file into the entry. A rename could keep a hard link into a package store, which may change it."""
     if os.path.lexists(source):
         copy = entry.set_aside_directory / path
         durable.make_directory(copy.parent)

@@ -1,4 +1,7 @@
-"""The list of what compacting has deleted from an entry's tree. It is on disk before anything on it is deleted."""
+"""Reads and writes the list of files that compacting deleted from an entry, which undo needs to restore them.
+
+The list is on disk before any file on it is deleted.
+"""
 
 import json
 from typing import NamedTuple
@@ -18,13 +21,13 @@ class DeletedFile(NamedTuple):
     size: int
     mode: int
     mtime_ns: int
-    in_lfs: bool = False  # then `blob` is its name in the entry's `large_files`
+    in_lfs: bool = False  # if so, `blob` is the file's name in the entry's `large_files`
     sparse: bool = False
 
 
 class Deleted(Struct):
     files: dict[str, DeletedFile] = {}
-    directories: dict[str, int] = {}  # their modes
+    directories: dict[str, int] = {}  # the mode of each, by its path
     others: int = 0  # how many files stayed in the tree
 
 

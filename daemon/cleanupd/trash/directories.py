@@ -1,7 +1,7 @@
 """Moves a directory into the trash and out again, by one rename.
 
-Where the trash is on another filesystem, the directory goes to an annex beside its old place instead. A copy of the
-repo has the same entries, and so names the same annex. The manifest in the annex says which repo it belongs to.
+If the trash is on another filesystem, the directory goes to a fallback trash beside its old place. A copy of the repo
+has the same entries, and so points to the same fallback trash. A manifest there says which repo owns it.
 """
 
 import errno
@@ -22,7 +22,7 @@ from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)
 # With no `.git` file at all, a late git command in the trash would climb up and act on the primary checkout.
-_DEAD_POINTER = b"gitdir: /dev/null/removed-by-cleanupd\n"
+_DEAD_GIT_FILE = b"gitdir: /dev/null/removed-by-cleanupd\n"
 
 
 def check_movable(path: Path) -> None:
@@ -50,6 +50,7 @@ def check_path_is_free(entry: DirectoryEntry) -> None:
 
 
 def move_home(entry: D, source: Path) -> D:
+    """Moves the directory at `source` back to its original path, and returns the updated entry."""
     check_path_is_free(entry)
     durable.make_directory(entry.home.parent)
     make_writable(source)
@@ -64,14 +65,14 @@ def move_home(entry: D, source: Path) -> D:
 
 
 def restore_mode(entry: DirectoryEntry, directory: Path) -> None:
-    """A directory has to be writable for its move."""
+    """Gives the directory its original permissions back, since it was made writable for the move."""
     if entry.mode is not None and is_real_directory(directory) and mode_of(directory) != entry.mode:
         os.chmod(directory, entry.mode)
         durable.flush([directory])
 
 
 def has_lost_fallback_trash(entry: BaseEntry) -> bool:
-    """A reboot may have emptied its filesystem, or that may only be unmounted. The two look alike."""
+    """Tells whether the files in the fallback trash are gone. An unmounted filesystem looks just like a wiped one."""
     return entry.is_outside_repo and not os.path.lexists(entry.tree)
 
 
@@ -80,18 +81,15 @@ def describe_loss(entry: BaseEntry) -> str:
 
 
 def other_owner(entry: DirectoryEntry) -> str | None:
-    """The repo that the annex belongs to, if that is not this entry's."""
+    """Returns the repo that owns the entry's fallback trash, if that is another copy of this repo."""
     owner = _recorded_owner(entry)
     git_dir = common_git_dir(Path(owner)) if owner else None
     if git_dir is None or os.path.samefile(git_dir, entry.git_dir):
         return None
     theirs = store.load(git_dir / entry.path.relative_to(entry.git_dir))
-    shared = (
-        isinstance(theirs, DirectoryEntry)
-        and os.path.isdir(theirs.fallback_trash)
-        and theirs.fallback_trash.samefile(entry.fallback_trash)
-    )
-    return owner if shared else None
+    if isinstance(theirs, DirectoryEntry) and os.path.isdir(theirs.fallback_trash):
+        return owner if theirs.fallback_trash.samefile(entry.fallback_trash) else None
+    return None
 
 
 def check_is_ours(entry: DirectoryEntry) -> None:
@@ -100,18 +98,21 @@ def check_is_ours(entry: DirectoryEntry) -> None:
 
 
 def claim(entry: DirectoryEntry) -> None:
-    """Before the tree is changed. After a repo has moved, the first to come takes the annex over."""
+    """Takes ownership of the fallback trash before its files are changed, or raises if another repo owns it.
+
+    If the recorded owner has moved away, the first repo to claim the fallback trash gets it.
+    """
     check_is_ours(entry)
     if entry.aside and os.path.lexists(entry.tree) and _recorded_owner(entry) not in (None, entry.repo):
         try:
-            _sign_fallback_trash(entry)
+            _record_owner(entry)
         except OSError as error:
-            if not is_disk_full(error):  # which the caller may be about to mend
+            if not is_disk_full(error):  # the caller may be about to free space
                 raise
 
 
 def drop_fallback_trash(entry: DirectoryEntry) -> None:
-    """Unless it holds the tree, or belongs to a copy of the repo."""
+    """Deletes the fallback trash, unless another repo owns it. Raises if it still holds the entry's files."""
     if not is_real_directory(entry.fallback_trash) or other_owner(entry):
         return
     if entry.aside and os.path.lexists(entry.tree):
@@ -124,7 +125,7 @@ def drop_fallback_trash(entry: DirectoryEntry) -> None:
 
 
 def drop_original(entry: DirectoryEntry) -> None:
-    """The tree in the entry itself, once a copy in the annex has taken its place."""
+    """Deletes the tree inside the entry, if a copy in the fallback trash has replaced it."""
     if entry.aside:
         delete_or_raise(entry.path / "tree")
 
@@ -132,12 +133,12 @@ def drop_original(entry: DirectoryEntry) -> None:
 def _make_fallback_trash(entry: DirectoryEntry) -> None:
     durable.make_directory(entry.fallback_trash, 0o700)
     durable.write_atomically(entry.fallback_trash / ".gitignore", b"*\n", entry.fallback_trash / "scratch")
-    _sign_fallback_trash(entry)
+    _record_owner(entry)
     guard_fallback_trash(entry)
 
 
 def guard_fallback_trash(entry: DirectoryEntry) -> None:
-    """Makes an annex inside a checkout look like a repo, which `git clean -xfd` spares just as it does a worktree."""
+    """Makes a fallback trash inside a checkout look like a repo, so that `git clean -xfd` leaves it alone."""
     stub = entry.fallback_trash / ".git"
     if os.path.exists(stub / "HEAD") or not os.path.isfile(entry.fallback_trash / store.MANIFEST):
         return
@@ -148,10 +149,9 @@ def guard_fallback_trash(entry: DirectoryEntry) -> None:
         durable.write_atomically(stub / "HEAD", b"ref: refs/heads/trash\n", entry.fallback_trash / "scratch")
 
 
-def _sign_fallback_trash(entry: DirectoryEntry) -> None:
-    durable.write_atomically(
-        entry.fallback_trash / store.MANIFEST, encode_manifest(entry).encode(), entry.fallback_trash / "scratch"
-    )
+def _record_owner(entry: DirectoryEntry) -> None:
+    manifest = encode_manifest(entry).encode()
+    durable.write_atomically(entry.fallback_trash / store.MANIFEST, manifest, entry.fallback_trash / "scratch")
 
 
 def _recorded_owner(entry: DirectoryEntry) -> str | None:
@@ -161,7 +161,7 @@ def _recorded_owner(entry: DirectoryEntry) -> str | None:
 
 
 def _copy_to_fallback_trash(entry: D) -> D:
-    """The repo has moved to another filesystem, and taken the trash along."""
+    """Copies the tree next to its original path, for when the repo and its trash have moved to another filesystem."""
     drop_fallback_trash(entry)
     if os.path.lexists(entry.fallback_trash):
         raise StepError(f"{entry.fallback_trash} is in the way. Move it away first.")
@@ -178,4 +178,5 @@ def _copy_to_fallback_trash(entry: D) -> D:
 
 
 def cut_off_from_git(entry: WorktreeEntry) -> None:
-    durable.write_atomically(entry.tree / ".git", _DEAD_POINTER, entry.tree_scratch)
+    """Overwrites the trashed worktree's `.git` file, so that any git command in there fails."""
+    durable.write_atomically(entry.tree / ".git", _DEAD_GIT_FILE, entry.tree_scratch)

@@ -21,7 +21,6 @@ from cleanupd.system import durable
 FORMAT = 1
 
 _NOTES_FILE = "cleanupd/notes.json"
-
 _HOLD_FILE = "cleanupd-hold"
 
 
@@ -63,7 +62,7 @@ def folder_is_held(git_dir: Path, notes: Notes, folder: Path) -> bool:
 
 
 def list_holds(git_dir: Path) -> list[tuple[str, str]]:
-    """The kind and target of each."""
+    """Returns the kind and the target of each hold in the repo."""
     notes = read_notes(git_dir)
     return [
         *(("worktree", str(tree)) for tree, admin in admin_directories(git_dir).items() if worktree_is_held(admin)),
@@ -74,9 +73,9 @@ def list_holds(git_dir: Path) -> list[tuple[str, str]]:
 
 def set_hold(git_dir: Path, kind: str, target: str, held: bool) -> None:
     if kind == "branch":
-        change_notes(git_dir, held_branches=_with(read_notes(git_dir).held_branches, target, held))
+        change_notes(git_dir, held_branches=_add_or_remove(read_notes(git_dir).held_branches, target, held))
     elif kind == "lineage":
-        folders = _with(read_notes(git_dir).held_folders, os.path.relpath(target, git_dir), held)
+        folders = _add_or_remove(read_notes(git_dir).held_folders, os.path.relpath(target, git_dir), held)
         change_notes(git_dir, held_folders=folders)
     elif admin := admin_of(git_dir, Path(target)):
         if held:
@@ -85,7 +84,7 @@ def set_hold(git_dir: Path, kind: str, target: str, held: bool) -> None:
             durable.remove(admin / _HOLD_FILE)
 
 
-def _with(names: tuple[str, ...], name: str, present: bool) -> tuple[str, ...]:
+def _add_or_remove(names: tuple[str, ...], name: str, present: bool) -> tuple[str, ...]:
     return tuple(sorted({*names, name} if present else {*names} - {name}))
 
 

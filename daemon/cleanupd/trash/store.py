@@ -1,4 +1,4 @@
-"""Reads and writes trash entries, and takes them from state to state. Only a directory with our manifest is one.
+"""Reads and writes trash entries, and changes their state. An entry is a directory with a manifest.
 
 acting <-> done <-> restoring
    `-----> purging <-----'
@@ -18,14 +18,7 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from cleanupd.errors import ErrorBoundary, StepError, describe
-from cleanupd.model.entry import (
-    BaseEntry,
-    Entry,
-    State,
-    TrimEntry,
-    decode_manifest,
-    encode_manifest,
-)
+from cleanupd.model.entry import BaseEntry, Entry, State, TrimEntry, decode_manifest, encode_manifest
 from cleanupd.model.repo import repo_path
 from cleanupd.model.report import Reason
 from cleanupd.model.usage import Usage
@@ -37,12 +30,12 @@ E = TypeVar("E", bound=BaseEntry)
 
 MANIFEST = "manifest.json"
 
-_PURGING = "purging.json"  # the manifest, under the name that says so
+_PURGING = "purging.json"  # the manifest is renamed to this when a purge begins
 _ENTRY_NAME = re.compile(r"([0-9]{1,15})-[0-9a-f]{8}")
 
 
 def new_path(git_dir: Path, action: int) -> Path:
-    """The random part keeps names apart after a lost ledger has restarted the numbers."""
+    """Returns the path for a new entry. Its random part keeps it unique even if a new ledger restarts the numbers."""
     return git_dir / "cleanupd" / f"{action}-{os.urandom(4).hex()}"
 
 
@@ -56,17 +49,18 @@ def create(entry: BaseEntry) -> None:
 
 
 def amend(entry: E, **changes: Any) -> E:
+    """Saves the entry with these fields changed, and returns the new entry."""
     assert "state" not in changes
     return _save(structs.replace(entry, **changes))
 
 
 def mark_done(entry: E) -> E:
-    """Of an action, or of an undo that has retreated."""
+    """Marks the entry as done, after its action has finished or its undo was given up."""
     return _change_state(entry, ("acting", "restoring"), "done")
 
 
 def mark_acting_again(entry: E) -> E:
-    """For the rollback of an action that failed at its very end."""
+    """Reopens an action that failed at its very end, so that it can be rolled back."""
     return _change_state(entry, ("done",), "acting")
 
 
@@ -75,7 +69,7 @@ def mark_restoring(entry: E) -> E:
 
 
 def mark_purging(entry: E) -> E:
-    """From here on undo refuses it, so a part is never taken for the whole. A rename works on a full disk too."""
+    """Marks the entry as being purged, so that undo never restores it in part. This rename works on a full disk."""
     if entry.state != "purging":
         durable.move(entry.path / MANIFEST, entry.path / _PURGING)
     return structs.replace(entry, state="purging")
@@ -122,7 +116,7 @@ def _has_moved(old: Path, new: Path) -> bool:
 
 
 def read_entries(git_dir: Path, problems: list[str], skip: Container[Path] = ()) -> list[Entry]:
-    """Oldest first."""
+    """Returns a repo's entries, oldest first. A message for each unreadable entry is added to `problems`."""
     try:
         paths = _entry_paths(git_dir)
     except OSError as error:
@@ -154,7 +148,7 @@ def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
 
 def drop_empty(entry: BaseEntry) -> None:
     """Removes an entry that holds nothing of the user's any more."""
-    _refuse_if_holding(entry, "tree", "admin", entry.set_aside_directory.name)
+    _require_absent(entry, "tree", "admin", entry.set_aside_directory.name)
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         for name in sorted(os.listdir(entry.path), key=lambda name: name in (MANIFEST, _PURGING)):
             delete_or_raise(entry.path / name)
@@ -164,7 +158,7 @@ def drop_empty(entry: BaseEntry) -> None:
 
 def reduce_to_set_aside(entry: Entry, now: float, uptime: tuple[str, float] | None) -> None:
     """Turns the entry of a worktree that is back into one that holds only its set-aside files, for a new retention."""
-    _refuse_if_holding(entry, "tree", "admin")
+    _require_absent(entry, "tree", "admin")
     for name in set(os.listdir(entry.path)) - {MANIFEST, entry.set_aside_directory.name}:
         delete_or_raise(entry.path / name)
     _save(
@@ -188,7 +182,7 @@ def reduce_to_set_aside(entry: Entry, now: float, uptime: tuple[str, float] | No
     )
 
 
-def _refuse_if_holding(entry: BaseEntry, *names: str) -> None:
+def _require_absent(entry: BaseEntry, *names: str) -> None:
     if any(os.path.lexists(entry.path / name) for name in names):
         raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
 
@@ -215,13 +209,12 @@ def _entry_paths(git_dir: Path) -> list[tuple[int, Path]]:
 
 
 class TrashCache:
-    """For planning. An action loads its entry afresh, under the lock on the repo."""
+    """Reads each repo's entries only once, for planning. An action loads its entry afresh, under the repo's lock."""
 
     def __init__(self) -> None:
         self._read: dict[Path, tuple[list[Entry], list[str]]] = {}
 
     def entries(self, git_dir: Path, problems: list[str]) -> list[Entry]:
-        """Oldest first."""
         if git_dir not in self._read:
             found: list[str] = []
             self._read[git_dir] = read_entries(git_dir, found), found
