@@ -1,1 +1,4 @@
-"""Observing: repos, worktrees, lineage folders and processes become immutable facts. Nothing here changes a repo."""
+"""Gathers immutable facts about repos, worktrees, lineage folders and processes. Nothing here changes a repo.
+
+Read `survey.py` first: its `observe` calls the other modules in order, cheapest first. `policy` decides on the facts.
+"""

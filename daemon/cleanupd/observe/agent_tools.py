@@ -1,6 +1,6 @@
-"""Knows what coding agents' tools leave in and around a worktree, and reads their records of it.
+"""Recognises the worktrees, locks and stray files of coding agents' tools, and reads the tools' session records.
 
-None of these formats is documented. So a record that cannot be understood is never an error, and none is ever written.
+None of the formats is documented, so a record that cannot be understood is never an error, and none is ever written.
 """
 
 import json
@@ -22,7 +22,7 @@ from cleanupd.model.repo import Worktree
 from cleanupd.paths import fold, follow_symlinks, real_path
 from cleanupd.system.disk import is_gone, parents_of, read_first_bytes
 
-# Sandboxes make these, empty, to mount something over them.
+# Sandboxes create these as empty files, to use as mount points.
 _PLACEHOLDERS = frozenset(
     {".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile", ".ripgreprc", ".idea", ".vscode"}
     | {".gitconfig", ".gitmodules", "HEAD", "config", "hooks", "objects", "refs"}
@@ -30,19 +30,19 @@ _PLACEHOLDERS = frozenset(
     | {".claude/skills", ".claude/hooks", ".claude/workflows", ".claude/output-styles", ".claude/routines"}
     | {".claude/launch.json", ".claude/loop.md", ".claude/.mcp.json"}
 )
-_LOCK = re.compile(r"claude (?:agent|session) .+ \(pid ([0-9]{1,9})(?: start [^)]*)?\)|hermes pid=([0-9]{1,9})")
+_LOCK_REASON = re.compile(r"claude (?:agent|session) .+ \(pid ([0-9]{1,9})(?: start [^)]*)?\)|hermes pid=([0-9]{1,9})")
 _BRANCH_PREFIXES = ("worktree-", "claude/", "vk/")
 _BRANCH_TOOLS = {"claude/": "claude-code", "vk/": "vibe-kanban"}
-_OWN_PARENTS = ((".codex", "worktrees"), ("vibe-kanban", "worktrees"))
+_PRIVATE_PARENT_ROOTS = ((".codex", "worktrees"), ("vibe-kanban", "worktrees"))
 
-# Where each tool puts its worktrees: in a repo, beside one, or in a place of its own.
-_IN_A_REPO = {
+# Where each tool puts its worktrees.
+_PATTERNS_IN_REPO = {
     ".claude/worktrees/*": "claude-code",
     ".gemini/worktrees/*": "gemini",
     ".kilo/worktrees/*": "kilo",
     ".worktrees/hermes-*": "hermes",
 }
-_ELSEWHERE = (  # the usual parent, the part of the path that tells the tool, and the tool
+_TOOL_DIRECTORIES = (  # the usual parent, the part of the path that identifies the tool, and the tool
     ("~", ".claude-worktrees", "claude-code"),
     ("~", ".codex/worktrees", "codex"),
     ("~", ".cursor/worktrees", "cursor"),
@@ -50,6 +50,8 @@ _ELSEWHERE = (  # the usual parent, the part of the path that tells the tool, an
     ("~/.local/share", "opencode/worktree", "opencode"),
     ("/var/tmp", "vibe-kanban/worktrees", "vibe-kanban"),
 )
+_PATTERNS_OUTSIDE_REPO = {f"{place}/*/*": tool for _, place, tool in _TOOL_DIRECTORIES}
+
 KEEP_FILE = ".worktree-keep"
 # Where the tools look for a user's own skills, commands and hooks, which are often links into a checkout.
 EXTENSION_DIRECTORIES = tuple(
@@ -58,19 +60,17 @@ EXTENSION_DIRECTORIES = tuple(
     for name in ("skills", "commands", "prompts", "agents", "hooks")
 )
 
-_IN_ITS_OWN_PLACE = {f"{place}/*/*": tool for _, place, tool in _ELSEWHERE}
-
 T = TypeVar("T")
 
-_LARGEST_RECORD = 64 << 20
-_SECONDS_FOR_A_LOCK = 0.2
-_UNREADABLE = (OSError, ValueError, RecursionError, sqlite3.Error)
-_LATEST_SECOND = 1e11  # a later time is in milliseconds
+_MAX_RECORD_BYTES = 64 << 20
+_SQLITE_TIMEOUT = 0.2
+_READ_ERRORS = (OSError, ValueError, RecursionError, sqlite3.Error)
+_MAX_TIME_IN_SECONDS = 1e11  # a later time is in milliseconds
 
 
 def tool_of(worktree: Path, branch: str | None) -> str | None:
-    """The one that made it, as far as its place or its branch tells."""
-    for pattern, tool in (_IN_A_REPO | _IN_ITS_OWN_PLACE).items():
+    """Guesses which tool made a worktree, from its path or its branch name."""
+    for pattern, tool in (_PATTERNS_IN_REPO | _PATTERNS_OUTSIDE_REPO).items():
         if worktree.match(pattern):
             return tool
     for prefix, tool in _BRANCH_TOOLS.items():
@@ -79,33 +79,42 @@ def tool_of(worktree: Path, branch: str | None) -> str | None:
     return "vscode" if worktree.match("?*.worktrees/*") else None
 
 
-def usual_places(repos: Iterable[Path]) -> list[tuple[Path, int]]:
-    """Each with how deep in it the worktrees lie. A `~` is left to the caller."""
-    near = {os.path.dirname(pattern) for pattern in _IN_A_REPO}
-    places = [place for repo in repos for place in (*(repo / it for it in near), Path(f"{repo}.worktrees"))]
-    return [*((place, 1) for place in places), *((Path(parent, place), 2) for parent, place, _ in _ELSEWHERE)]
+def usual_worktree_directories(repos: Iterable[Path]) -> list[tuple[Path, int]]:
+    """Lists where tools put worktrees, as (directory, depth of the worktrees in it). The caller must expand `~`."""
+    subdirs = {os.path.dirname(pattern) for pattern in _PATTERNS_IN_REPO}
+    places = [place for repo in repos for place in (*(repo / subdir for subdir in subdirs), Path(f"{repo}.worktrees"))]
+    return [*((place, 1) for place in places), *((Path(parent, place), 2) for parent, place, _ in _TOOL_DIRECTORIES)]
 
 
 def is_stray(path: str, is_empty_file: bool) -> bool:
-    """`path` is untracked, and relative to the top of the worktree."""
+    """Tells whether an untracked file is a tool's leftover, not work. `path` is relative to the worktree."""
     return f"/{path}".endswith(("/.DS_Store", "/.claude/settings.local.json")) or (
         is_empty_file and path in _PLACEHOLDERS
     )
 
 
 def pid_of_lock(reason: str) -> int | None:
-    """None unless a known tool wrote it."""
-    match = _LOCK.fullmatch(reason.strip())
+    """Returns the pid in the reason of a worktree lock, or None if no known tool wrote the reason."""
+    match = _LOCK_REASON.fullmatch(reason.strip())
     return int(match[1] or match[2]) if match else None
 
 
-def is_tools_branch(name: str) -> bool:
+def is_agent_branch(name: str) -> bool:
     return name.startswith(_BRANCH_PREFIXES)
 
 
 def has_parent_of_its_own(worktree: Path) -> bool:
-    """As in `~/.codex/worktrees/ID/app`."""
-    return worktree.parts[-4:-2] in _OWN_PARENTS
+    """Tells whether a tool made the parent directory just for this worktree, as in `~/.codex/worktrees/ID/app`."""
+    return worktree.parts[-4:-2] in _PRIVATE_PARENT_ROOTS
+
+
+def last_transcript_time(worktree: Path) -> float:
+    """Returns when Claude Code last wrote to a transcript for this worktree, or 0. No transcript is opened."""
+    home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    folder = Path(home, "projects", re.sub(r"[^A-Za-z0-9]", "-", str(worktree)))
+    with suppress(OSError):
+        return max((os.lstat(file).st_mtime for file in folder.glob("*.jsonl")), default=0)
+    return 0
 
 
 class _CodexOwner(Struct):
@@ -134,8 +143,8 @@ class _ClaudePool(Struct, rename="camel"):
     worktrees: dict[str, _ClaudeWorktree]
 
 
-class _Codex(Struct, frozen=True):
-    """What one Codex home has recorded."""
+class _CodexRecords(Struct, frozen=True):
+    """Holds the threads that are recorded in one Codex home directory."""
 
     pinned: frozenset[str]
     by_id: dict[str, _CodexThread]
@@ -144,14 +153,14 @@ class _Codex(Struct, frozen=True):
 
 
 class AgentRecords:
-    """Reads each app's records at most once, and only when a worktree is asked about."""
+    """Finds the Codex and Claude sessions of worktrees. Each app's records are read at most once, on first use."""
 
     def __init__(self) -> None:
         self._read_codex = cache(_read_codex)
         self._codex_home = Path(real_path(os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")))
 
     def add_to(self, candidate: Candidate, tree: Path) -> Candidate:
-        """Returns it with its claim, its session, and that session's last update. `tree` is where its files are now."""
+        """Adds any request to keep the worktree, and its session and last update. `tree` is where its files are now."""
         worktree = candidate.worktree
         assert worktree
         claim, session, updated = self._ask_codex(worktree)
@@ -163,7 +172,7 @@ class AgentRecords:
         )
 
     def _ask_codex(self, worktree: Worktree) -> tuple[str | None, str | None, float]:
-        """Returns the claim, the session and the time of its last update."""
+        """Returns Codex's claim on a worktree, a description of its open thread, and that thread's last update."""
         owner_file = worktree.admin / "codex-thread.json"
         has_owner = os.path.lexists(owner_file)
         owner = _owner_thread(owner_file) if has_owner else None
@@ -178,7 +187,7 @@ class AgentRecords:
         is_pinned = not codex.pinned.isdisjoint([owner, *(thread.id for thread in threads)])
         claim = "its Codex thread is pinned" if is_pinned else None
         if times := [thread.updated_at or 0 for thread in threads if not thread.archived]:
-            newest = max(time / 1000 if time > _LATEST_SECOND else time for time in times)
+            newest = max(time / 1000 if time > _MAX_TIME_IN_SECONDS else time for time in times)
             return claim, "a Codex thread that is not archived", newest
         codex_made_it = has_owner or worktree.path.parent.parent == home / "worktrees"
         if (has_owner and owner not in codex.by_id) or (codex_made_it and codex.is_unreadable):
@@ -193,7 +202,7 @@ class AgentRecords:
 
     @cached_property
     def _claude_leases(self) -> set[str] | None:
-        """The folded paths that the desktop app has leased to a session, or None if its record cannot be read."""
+        """Returns the folded paths that the desktop app has leased to sessions, or None if its record is unreadable."""
         homes = (os.environ.get("XDG_CONFIG_HOME") or "~/.config", "~/Library/Application Support")
         leased = set()
         for file in (Path(os.path.expanduser(home), "Claude/git-worktrees.json") for home in homes):
@@ -202,30 +211,21 @@ class AgentRecords:
             try:
                 pool = _read_json(file, _ClaudePool)
                 leased |= {fold(real_path(it.path)) for it in pool.worktrees.values() if it.leased_by}
-            except _UNREADABLE:
+            except _READ_ERRORS:
                 return None
             if pool.schema_version != 2:
                 return None
         return leased
 
 
-def last_transcript_time(worktree: Path) -> float:
-    """Returns when Claude Code last added to a transcript of a session there, or 0. It opens none of them."""
-    home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-    folder = Path(home, "projects", re.sub(r"[^A-Za-z0-9]", "-", str(worktree)))
-    with suppress(OSError):
-        return max((os.lstat(file).st_mtime for file in folder.glob("*.jsonl")), default=0)
-    return 0
-
-
 def _owner_thread(file: Path) -> str | None:
-    with suppress(*_UNREADABLE):
+    with suppress(*_READ_ERRORS):
         owner = _read_json(file, _CodexOwner)
         return owner.thread if owner.version == 1 else None
     return None
 
 
-def _read_codex(home: Path) -> _Codex:
+def _read_codex(home: Path) -> _CodexRecords:
     pinned = frozenset[str]()
     by_id = {}
     by_directory = defaultdict(list)
@@ -234,7 +234,7 @@ def _read_codex(home: Path) -> _Codex:
     try:
         if not is_gone(state := home / ".codex-global-state.json"):
             pinned = _read_json(state, _CodexState).pinned
-    except _UNREADABLE:
+    except _READ_ERRORS:
         is_unreadable = True
     try:
         for thread in _read_threads(home):
@@ -242,9 +242,9 @@ def _read_codex(home: Path) -> _Codex:
             # A thread may have been started in a directory below the top of its worktree.
             for folder in parents_of([f"{fold(resolve(thread.cwd))}/"] if thread.cwd else []):
                 by_directory[folder].append(thread)
-    except _UNREADABLE:
+    except _READ_ERRORS:
         is_unreadable = True
-    return _Codex(pinned, by_id, by_directory, is_unreadable)
+    return _CodexRecords(pinned, by_id, by_directory, is_unreadable)
 
 
 def _thread_databases(home: Path) -> list[Path]:
@@ -263,10 +263,10 @@ def _read_threads(home: Path) -> list[_CodexThread]:
     # Even a reader creates or changes the side files of a database in WAL mode, unless it is opened in these ways.
     is_closed_wal = read_first_bytes(file, 19)[18:] == b"\2" and not os.path.exists(f"{file}-wal")
     address = f"{file.as_uri()}?{'immutable=1' if is_closed_wal else 'mode=ro&readonly_shm=1'}"
-    with closing(sqlite3.connect(address, _SECONDS_FOR_A_LOCK, uri=True)) as database:
+    with closing(sqlite3.connect(address, _SQLITE_TIMEOUT, uri=True)) as database:
         rows = database.execute("SELECT id, cwd, updated_at, archived FROM threads").fetchall()
     return msgspec.convert(rows, list[_CodexThread])
 
 
 def _read_json(file: Path, shape: type[T]) -> T:
-    return msgspec.convert(json.loads(read_first_bytes(file, _LARGEST_RECORD)), shape)
+    return msgspec.convert(json.loads(read_first_bytes(file, _MAX_RECORD_BYTES)), shape)

@@ -1,4 +1,4 @@
-"""`tracked = "branch"`: the branch on which moves of tracked lineage wait to be merged, and what may join them."""
+"""Reads the archive branch, on which archived lineage waits to be merged if `tracked = "branch"` is set."""
 
 import os
 from collections.abc import Iterable
@@ -21,8 +21,8 @@ REF = f"refs/heads/{ARCHIVE_BRANCH}"
 
 class ArchiveBranch(Struct, frozen=True):
     tip: str | None
-    commit: ArchiveCommit | None  # ours, at the tip or below it
-    objection: str | None  # why it has to be left as it is
+    commit: ArchiveCommit | None  # cleanupd's commit: the tip, or an ancestor of it
+    objection: str | None  # why cleanupd must not change the branch
 
     @property
     def proposals(self) -> dict[str, Proposal]:
@@ -30,16 +30,16 @@ class ArchiveBranch(Struct, frozen=True):
 
 
 class Outlook(Struct, frozen=True):
-    """How the tracked folders of a checkout stand to the trunk that the branch builds on. Paths are from its top."""
+    """Compares a checkout's tracked lineage with the archive branch's base, a trunk. Paths are relative to its top."""
 
     branch: ArchiveBranch
     base_ref: str
     base: str
-    in_base: dict[str, str]  # the id of each folder in `active` and `done`
+    in_base: dict[str, str]  # the tree id of each folder in `active` and `done`
     in_head: dict[str, str]
-    in_common: dict[str, str]  # where those two part
+    in_merge_base: dict[str, str]  # of the base and HEAD
     changed: set[str]  # the directories above each file that differs from HEAD
-    reverted: set[str]  # proposals that the base has taken, and then taken back
+    reverted: set[str]  # folders whose move was merged into the base and then reverted
 
     @property
     def trunk(self) -> str:
@@ -47,7 +47,7 @@ class Outlook(Struct, frozen=True):
 
     @property
     def current(self) -> dict[str, Proposal]:
-        """The proposals that still apply to the base."""
+        """Returns the proposals that still apply to the base."""
         return {
             source: proposal
             for source, proposal in self.branch.proposals.items()
@@ -57,13 +57,15 @@ class Outlook(Struct, frozen=True):
         }
 
     def awaiting(self, source: str) -> str | None:
+        """Describes a folder's move if that is already made, but has not reached this checkout."""
         if source in self.current:
             return f"it is archived on the branch {ARCHIVE_BRANCH}"
-        if source in self.in_common and source not in self.in_base:
+        if source in self.in_merge_base and source not in self.in_base:
             return f"it has left {self.trunk}, and the checkout has not caught up"
         return None
 
     def objection(self, source: str) -> str | None:
+        """Returns why a folder cannot be archived on the branch, or None if it can."""
         if source in self.reverted:
             return (
                 f"its move was merged and then reverted. Delete the branch {ARCHIVE_BRANCH} to have it proposed again"
@@ -76,7 +78,7 @@ class Outlook(Struct, frozen=True):
 
 
 def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> ArchiveBranch:
-    """Other people's commits on it are no objection once `base` has them."""
+    """Reads the branch. Other people's commits on it stop cleanupd from changing it, until `base` has them."""
     git = git.at(git_dir)
     refs, _ = read_refs(git, "refs/heads/cleanupd")
     tip = refs.get(REF)
@@ -93,20 +95,8 @@ def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> Arc
     return ArchiveBranch(tip, commit, objection)
 
 
-def names_spoken_for(git: Git, repo: Repo, coming: Iterable[str] = ()) -> set[Path]:
-    """In `done`, by the archive branch or by one of these commits. A folder there would make git refuse their merge."""
-    if repo.primary is None or repo.lineage_home is None:
-        return set()
-    commits = read_notes(repo.git_dir).archive_commits.values()
-    paths = [proposal.destination for commit in commits for proposal in commit.proposals]
-    done = Checkout.of(repo.primary).name_of(repo.lineage_home)
-    for commit in coming:
-        paths += list_tree(git.at(repo.git_dir), commit, f"{done}/", recursive=False)
-    return {repo.lineage_home / os.path.basename(path) for path in paths}
-
-
 def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
-    """None if the repo has no trunk."""
+    """Compares a checkout's tracked lineage with the trunk. Returns None if the repo has no trunk."""
     refs, _ = read_refs(git.at(repo.git_dir), *repo.base_candidates)
     base_ref = next((ref for ref in repo.base_candidates if ref in refs), None)
     if base_ref is None:
@@ -130,7 +120,19 @@ def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
         base=base,
         in_base=in_base,
         in_head=folders_at(head),
-        in_common=folders_at(head and merge_base(in_checkout, head, base)),
+        in_merge_base=folders_at(head and merge_base(in_checkout, head, base)),
         changed=parents_of(read_checkout_status(git, checkout.admin, checkout.top, stages[0]).changed),
         reverted=unchanged & parents_of(deleted),
     )
+
+
+def names_spoken_for(git: Git, repo: Repo, commits: Iterable[str] = ()) -> set[Path]:
+    """Returns the paths in `done` that the archive branch or the `commits` use. A folder there would block a merge."""
+    if repo.primary is None or repo.lineage_home is None:
+        return set()
+    archive_commits = read_notes(repo.git_dir).archive_commits.values()
+    paths = [proposal.destination for commit in archive_commits for proposal in commit.proposals]
+    done = Checkout.of(repo.primary).name_of(repo.lineage_home)
+    for commit in commits:
+        paths += list_tree(git.at(repo.git_dir), commit, f"{done}/", recursive=False)
+    return {repo.lineage_home / os.path.basename(path) for path in paths}

@@ -16,7 +16,7 @@ from cleanupd.ledger.state import read_marks
 from cleanupd.model.facts import Candidate, Contents, Inspected, Listed, ProcessScan, ReflogEntry, Requested, TreeScan
 from cleanupd.model.repo import Repo, Worktree, matches
 from cleanupd.model.state import Mark, RepoMarks
-from cleanupd.observe.agent_tools import AgentRecords, is_tools_branch, pid_of_lock
+from cleanupd.observe.agent_tools import AgentRecords, is_agent_branch, pid_of_lock
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone
@@ -26,10 +26,10 @@ from cleanupd.trash.notes import worktree_is_held
 _NOTHING_ON_DISK = Inspected(
     processes=ProcessScan(), contents=Contents(), ignored_work=(), tree_scan=TreeScan(), dependents=()
 )
-ABANDONED_AFTER = 86400
+ABANDONED_AFTER = 86400  # seconds until a paused git operation, or a dead process's lock, counts as abandoned
 
-_SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
-_SECONDS_TO_ADD = 120  # between the making of a branch and of its worktree
+_BRANCH_SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
+_MAX_SECONDS_TO_ADD_WORKTREE = 120  # between creating a branch and adding its worktree
 
 
 def list_candidates(repo: Repo, requested: Requested, with_branches: bool) -> Iterator[Candidate]:
@@ -46,7 +46,7 @@ def list_candidates(repo: Repo, requested: Requested, with_branches: bool) -> It
 def read_candidates(
     session: Session, candidates: Sequence[Candidate], marks: Mapping[Path, RepoMarks], now: float
 ) -> list[Candidate]:
-    """Adds the cheap facts to each."""
+    """Adds the cheap facts to each candidate, from git's metadata, the ledger and agents' records."""
     records = AgentRecords()
 
     def read(candidate: Candidate) -> Candidate:
@@ -56,30 +56,19 @@ def read_candidates(
     return read_each(session, read, candidates)
 
 
-def read_each(session: Session, read: Callable[[Subject], Subject], subjects: Sequence[Subject]) -> list[Subject]:
-    """Adds facts to each subject. One that cannot be read is reported and marked, and does not stop the others."""
-    results = []
-    for subject in subjects:
-        with session.reporting_errors(f"cannot read {subject.target}") as boundary:
-            results.append(read(subject))
-        if boundary.error:
-            results.append(subject.as_unreadable(boundary.error))
-    return results
-
-
 def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float) -> Candidate:
     kind = candidate.kind
     target = candidate.target
     worktree = candidate.worktree
     registration = marks.on("registration", kind, target)
-    missed = marks.on("missing", kind, target)
+    missing_mark = marks.on("missing", kind, target)
     head_log, branch_log = read_reflogs(git, candidate)
     held = candidate.branch in candidate.repo.notes.held_branches or bool(worktree and worktree_is_held(worktree.admin))
     last_moved = max((entry.time for entry in (*head_log, *branch_log)), default=0)
-    seen = marks.on("seen", kind, target)
+    seen_mark = marks.on("seen", kind, target)
     missing_since = None
     if worktree and is_gone(worktree.path):
-        missing_since = missed.time if missed else now
+        missing_since = missing_mark.time if missing_mark else now
     listed = Listed(
         held=held or marks.on("hold", kind, target) is not None,
         registered=registration.pull if registration else None,
@@ -87,7 +76,7 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
         missing_since=missing_since,
         reflog=branch_log if candidate.branch else head_log,
         last_moved=last_moved,
-        last_active=max(last_moved, worktree.born_ns / 1e9 if worktree else 0, seen.time if seen else 0),
+        last_active=max(last_moved, worktree.born_ns / 1e9 if worktree else 0, seen_mark.time if seen_mark else 0),
         dead_lock=dead_lock(worktree, now) if worktree else None,
         left_on_trunk=candidate.on_trunk and was_left_on_a_trunk(candidate.repo, head_log),
     )
@@ -95,7 +84,7 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
 
 
 def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...], tuple[ReflogEntry, ...]]:
-    """HEAD's and the branch's."""
+    """Returns the reflogs of the worktree's HEAD and of the branch."""
     repo = candidate.repo
     worktree = candidate.worktree
     branch = candidate.branch
@@ -106,7 +95,7 @@ def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...
 
 
 def dead_lock(worktree: Worktree, now: float) -> str | None:
-    """Its lock, if a known tool wrote that over a day ago for a process that has ended."""
+    """Returns the reason of a worktree's lock, if a known tool wrote it over a day ago and its process has ended."""
     pid = pid_of_lock(worktree.lock or "")
     if pid is None or is_running(pid):
         return None
@@ -114,36 +103,48 @@ def dead_lock(worktree: Worktree, now: float) -> str | None:
 
 
 def was_left_on_a_trunk(repo: Repo, head_log: Sequence[ReflogEntry]) -> bool:
-    """As `gh pr merge --delete-branch` leaves it. One that has only ever been on trunks is meant to be there."""
-    return any(not repo.is_trunk(match[1]) for step in head_log if (match := _SWITCH.fullmatch(step.message)))
+    """Tells whether a worktree that is on a trunk came from another branch, as after `gh pr merge --delete-branch`."""
+    return any(not repo.is_trunk(match[1]) for step in head_log if (match := _BRANCH_SWITCH.fullmatch(step.message)))
 
 
 def unused_branch(git: Git, candidate: Candidate) -> tuple[str, tuple[ReflogEntry, ...]] | None:
-    """The branch that a tool made with the worktree, and its reflog, if the agent left it without a commit."""
+    """Returns the branch that a tool made with the worktree, and its reflog, if the agent never committed to it."""
     repo = candidate.repo
     worktree = candidate.worktree
     head_log = read_reflog(git, worktree.admin, "HEAD") if worktree else ()
-    name = next((match[1] for step in head_log if (match := _SWITCH.fullmatch(step.message))), None)
-    if not (worktree and name and name in repo.branches and is_tools_branch(name)):
+    name = next((match[1] for step in head_log if (match := _BRANCH_SWITCH.fullmatch(step.message))), None)
+    if not (worktree and name and name in repo.branches and is_agent_branch(name)):
         return None
     if repo.is_trunk(name) or matches(name, repo.settings.protect) or name in repo.notes.held_branches:
         return None
-    # One that was pushed may have a PR, or be the target of one.
+    # A pushed branch may have a PR, or be a PR's target.
     if name == candidate.branch or any(repo.name_on_its_remote(it) == name for it in repo.remote_branches):
         return None
     log = read_reflog(git, repo.git_dir, f"refs/heads/{name}")
-    made_with_it = bool(log) and abs(log[0].time - head_log[0].time) <= _SECONDS_TO_ADD
-    return (name, log) if made_with_it and {step.new for step in log} == {repo.branches[name]} else None
+    made_with_worktree = bool(log) and abs(log[0].time - head_log[0].time) <= _MAX_SECONDS_TO_ADD_WORKTREE
+    return (name, log) if made_with_worktree and {step.new for step in log} == {repo.branches[name]} else None
 
 
 def marks_by_repo(session: Session, repos: list[Repo]) -> dict[Path, RepoMarks]:
+    """Returns the ledger's marks, such as holds and registered PRs, by the path of each repo."""
     stored: dict[str, list[Mark]] = defaultdict(list)
     for mark in read_marks(session.ledger):
         stored[mark.repo].append(mark)
-    # A hold in the ledger names its repo by path. Once that is renamed, only its worktree's birth tells whose it is.
+    # The ledger names a repo by path. After the repo is renamed, only a worktree's creation time identifies its hold.
     gone = [marks for path, marks in stored.items() if not os.path.exists(path)]
-    if homeless := [mark for marks in gone for mark in marks if (mark.type, mark.kind) == ("hold", "worktree")]:
+    if holds := [mark for marks in gone for mark in marks if (mark.type, mark.kind) == ("hold", "worktree")]:
         for repo in repos:
-            births = {worktree.born_ns for worktree in repo.linked}
-            stored[str(repo.path)] += [mark for mark in homeless if mark.born_ns in births]
+            creation_times = {worktree.born_ns for worktree in repo.linked}
+            stored[str(repo.path)] += [mark for mark in holds if mark.born_ns in creation_times]
     return {repo.path: RepoMarks(repo, stored[str(repo.path)]) for repo in repos}
+
+
+def read_each(session: Session, read: Callable[[Subject], Subject], subjects: Sequence[Subject]) -> list[Subject]:
+    """Calls `read` on each subject. A subject that fails is reported and marked unreadable, and the rest go on."""
+    results = []
+    for subject in subjects:
+        with session.reporting_errors(f"cannot read {subject.target}") as boundary:
+            results.append(read(subject))
+        if boundary.error:
+            results.append(subject.as_unreadable(boundary.error))
+    return results

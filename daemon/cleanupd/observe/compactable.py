@@ -1,7 +1,7 @@
-"""What a removed worktree holds that undo can do without: its caches, and files that git can give back.
+"""Finds what compacting may delete from a removed worktree: its caches, and the files that git can give back.
 
-Those are the files whose raw bytes are a blob of the pinned tip, or are in the LFS store. A clean status is not that
-proof: filters and line-end conversion hide differences.
+Git can give a file back if its raw bytes are a blob of the pinned tip, or are in the LFS store. A clean `git status`
+does not prove that, because filters and line-end conversion hide differences.
 """
 
 import os
@@ -29,20 +29,20 @@ Restorable = tuple[Blob, os.stat_result]
 class Compactable:
     caches: list[str] = field(default_factory=list)
     files: dict[str, Restorable] = field(default_factory=dict)
-    large_files: dict[str, Restorable] = field(default_factory=dict)  # each by its name in `lfs_store`
+    large_files: dict[str, Restorable] = field(default_factory=dict)  # each blob id is a name in `lfs_store`
     lfs_store: Path | None = None
     others: int = 0  # how many files have to stay
 
 
 def deletable_caches(entry: WorktreeEntry) -> tuple[str, ...]:
-    """Returns an entry's caches without what a person put there, which the version that made it may not have known."""
+    """Returns an entry's caches without what a person put there. An older version may not have searched them."""
     if entry.caches_searched:
         return entry.caches
     return tuple(part for path in entry.caches for part in parts_made_by_tool(path, entry.tree / path))
 
 
 def with_caches_searched(entry: WorktreeEntry) -> WorktreeEntry:
-    """Returns an entry with its final caches, and the files to set aside from them. It saves nothing."""
+    """Returns the entry with its final list of caches, and the files to set aside from them. Nothing is saved."""
     if entry.caches_searched or not entry.caches:
         return entry
     caches = deletable_caches(entry)
@@ -51,42 +51,42 @@ def with_caches_searched(entry: WorktreeEntry) -> WorktreeEntry:
 
 
 def find_compactable(git: Git, blobs: Blobs, entry: WorktreeEntry) -> Compactable:
-    # The repo that an alternate belongs to may drop any of its blobs.
-    borrowed = entry.pinned_instead or has_alternates(entry.git_dir)
-    in_git = {} if borrowed else blobs.of(entry.tip)
+    # Git may lose the blobs of a tip that is not pinned, and those that it borrows from an alternate.
+    may_lose_blobs = entry.pinned_instead or has_alternates(entry.git_dir)
+    in_git = {} if may_lose_blobs else blobs.of(entry.tip)
     compactable = Compactable()
     cache_paths = set(entry.caches)
-    behind_pointers = {}
-    for path, found in walk(entry.tree, cache_paths, skip_unreadable=True):
+    maybe_in_lfs = {}
+    for path, child in walk(entry.tree, cache_paths, skip_unreadable=True):
         if path in cache_paths:
             compactable.caches.append(path)
-        elif not found.is_dir(follow_symlinks=False):
+        elif not child.is_dir(follow_symlinks=False):
             compactable.others += 1
             if path not in in_git:
                 continue
             blob = in_git[path]
-            about = found.stat(follow_symlinks=False)
-            if not _is_ours(about):
+            info = child.stat(follow_symlinks=False)
+            if not _is_own_readable_file(info):
                 continue
-            if about.st_size == blob.size and file_matches_blob(found.path, blob.id, blob.size):
-                compactable.files[path] = blob, about
+            if info.st_size == blob.size and file_matches_blob(child.path, blob.id, blob.size):
+                compactable.files[path] = blob, info
             elif blob.size < lfs.LARGEST_POINTER:
-                behind_pointers[path] = about
+                maybe_in_lfs[path] = info
     if not blobs.are_intact({blob.id for blob, _ in compactable.files.values()}):
         compactable.files.clear()
-    if behind_pointers and (store := lfs.find_store(entry.git_dir, read_config(git.at(entry.git_dir)))):
+    if maybe_in_lfs and (store := lfs.find_store(entry.git_dir, read_config(git.at(entry.git_dir)))):
         compactable.lfs_store = store
-        for path, about in behind_pointers.items():
+        for path, info in maybe_in_lfs.items():
             oid = lfs.oid_of(entry.tree / path)
             if _is_intact(lfs.object_path(store, oid)):
-                compactable.large_files[path] = Blob(oid, about.st_size), about
+                compactable.large_files[path] = Blob(oid, info.st_size), info
     compactable.others -= len(compactable.files) + len(compactable.large_files)
     return compactable
 
 
-def _is_ours(about: os.stat_result) -> bool:
-    """Another user's file could not be given back to them."""
-    return stat.S_ISREG(about.st_mode) and about.st_uid == os.geteuid() and bool(about.st_mode & stat.S_IRUSR)
+def _is_own_readable_file(info: os.stat_result) -> bool:
+    """Tells whether this user owns a regular file and can read it. Undo could not restore another user's file."""
+    return stat.S_ISREG(info.st_mode) and info.st_uid == os.geteuid() and bool(info.st_mode & stat.S_IRUSR)
 
 
 def _is_intact(stored: Path) -> bool:

@@ -24,7 +24,7 @@ from cleanupd.system.disk import is_real_directory, parents_of, walk, written_at
 
 @dataclass
 class FileListing:
-    """The files of a worktree and of its submodules, relative to the worktree."""
+    """Lists the files of a worktree and of its submodules. Paths are relative to the worktree."""
 
     tracked: set[str] = field(default_factory=set)
     changed: list[str] = field(default_factory=list)
@@ -32,31 +32,30 @@ class FileListing:
     faults: list[str] = field(default_factory=list)
     immovable: list[str] = field(default_factory=list)
     submodules: list[Submodule] = field(default_factory=list)
-    indexes: list[str] = field(default_factory=list)  # their digests
-    lineage: list[str] = field(default_factory=list)  # its stages, and each folder where it really is
-    unlisted: list[str] = field(default_factory=list)  # submodules of whose files git tells nothing
+    indexes: list[str] = field(default_factory=list)  # a digest of each checkout's index
+    lineage: list[str] = field(default_factory=list)  # the stage directories, and each folder's real path
+    uninitialised: list[str] = field(default_factory=list)  # submodules whose files git cannot list
 
     @property
-    def pointers(self) -> list[str]:
-        """The `.git` of each."""
+    def dot_git_paths(self) -> list[str]:
         return [".git", *(f"{module.path}/.git" for module in self.submodules)]
 
     @cached_property
-    def tracked_places(self) -> CaseInsensitiveSet:
-        """Each file that the index or HEAD has, and each directory above one. Ask only once the listing is whole."""
+    def tracked_paths(self) -> CaseInsensitiveSet:
+        """Returns the files in the index or HEAD, and their parents. It is cached, so finish the listing first."""
         files = (*self.tracked, *self.changed)
         return CaseInsensitiveSet((*files, *parents_of(files)))
 
     @cached_property
-    def untracked_places(self) -> CaseInsensitiveSet:
-        """The same for the files that git neither tracks nor ignores."""
+    def untracked_paths(self) -> CaseInsensitiveSet:
+        """Returns the files that git neither tracks nor ignores, and their parents."""
         return CaseInsensitiveSet((*self.untracked, *parents_of(self.untracked)))
 
 
 def read_contents(
     git: Git, candidate: Candidate, worktree: Worktree, tree: Path, caches: Sequence[str]
 ) -> tuple[Contents, FileListing]:
-    """`tree` is where the worktree's directory is now, which may be in the trash."""
+    """Reads a worktree's changes, submodules and lineage. `tree` is where its files are now, perhaps in the trash."""
     listing = FileListing()
     settings = candidate.repo.settings
     _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
@@ -66,13 +65,13 @@ def read_contents(
     listing.lineage = [*settings.lineage.stages, *lineage]
     edited = parents_of(listing.changed)
     unsaved = tuple(name for name, files in lineage.items() if name in edited or not listing.tracked.issuperset(files))
-    saved = tuple(f"{folder}/" for folder in unsaved)
+    rescued_prefixes = tuple(f"{folder}/" for folder in unsaved)
 
     def is_work(path: str) -> bool:
-        return not (path.startswith(saved) or is_dispensable(tree, path, settings, caches))
+        return not (path.startswith(rescued_prefixes) or is_dispensable(tree, path, settings, caches))
 
     watched = {*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files)}
-    dated = candidate.requested.grace or not (candidate.proof and candidate.proof.finished)
+    needs_times = candidate.requested.grace or not (candidate.proof and candidate.proof.finished)
     visible = listing.tracked.union(listing.untracked)
     contents = Contents(
         changed=tuple(listing.changed),
@@ -82,14 +81,14 @@ def read_contents(
         lineage=unsaved,
         ignored_lineage=tuple(file for folder in unsaved for file in lineage[folder] if file not in visible),
         submodules=tuple(listing.submodules),
-        newest=_newest(tree, watched - {module.path for module in listing.submodules}) if dated else None,
+        newest=_newest_file(tree, watched - {module.path for module in listing.submodules}) if needs_times else None,
         fingerprint=_fingerprint(tree, listing),
     )
     return contents, listing
 
 
-def read_remains(git: Git, worktree: Worktree) -> Contents:
-    """With its directory gone, a worktree still has an index and the repos of its submodules."""
+def read_missing_worktree(git: Git, worktree: Worktree) -> Contents:
+    """Reads what is left of a worktree whose directory has gone: its index and the repos of its submodules."""
     listing = FileListing()
     _add_submodule_work(git, worktree.admin, [], listing)
     if os.path.exists(worktree.admin / "index"):
@@ -115,12 +114,12 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
         path = prefix + name
         if not (is_real_directory(tree / path) and os.listdir(tree / path)):
             continue
-        # A relative pointer leads nowhere from the trash, so it is read as from the worktree's own place.
+        # A relative path in a `.git` file is broken in the trash, so resolve it from the worktree's original path.
         pointed = pointer_target(read_small_file(tree / path / ".git"), worktree.path / path)
-        git_dir = _as_moved(pointed, worktree, tree) if pointed else tree / path / ".git"
+        git_dir = _relocated(pointed, worktree, tree) if pointed else tree / path / ".git"
         if not (is_git_dir(git_dir) and (worktree.admin in git_dir.parents or tree in git_dir.parents)):
             listing.faults.append(f"it has files in {path}, a submodule that is not initialised")
-            listing.unlisted.append(path)
+            listing.uninitialised.append(path)
             continue
         listing.submodules.append(Submodule(path, git_dir))
         if head_commit(git.at(git_dir, tree / path)) != commit and path not in listing.changed:
@@ -128,8 +127,8 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
         _list_checkout(git, worktree, tree, listing.submodules[-1], listing)
 
 
-def _as_moved(real: Path, worktree: Worktree, tree: Path) -> Path:
-    """A path that lies in the worktree is given below `tree`, wherever that is now."""
+def _relocated(real: Path, worktree: Worktree, tree: Path) -> Path:
+    """Maps a real path inside the worktree to the same path below `tree`. Any other path is returned unchanged."""
     for top in map(real_path, (tree, worktree.path)):
         if real.is_relative_to(top):
             return tree / real.relative_to(top)
@@ -137,16 +136,16 @@ def _as_moved(real: Path, worktree: Worktree, tree: Path) -> Path:
 
 
 def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: FileListing) -> None:
-    """Also in submodules that are no longer checked out: their repos go with the worktree all the same."""
+    """Notes the work in submodules' repos. A repo goes with the worktree even if it is no longer checked out."""
     git_dirs = list(embedded)
     for top in (admin, *embedded):
-        git_dirs += _module_repos(top)
+        git_dirs += _submodule_git_dirs(top)
     for git_dir in git_dirs:
         name = git_dir.parent.name if git_dir.name == ".git" else git_dir.name
-        inside = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
-        if has_unpushed_commits(inside, fetched_objects(git_dir)):
+        in_submodule = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
+        if has_unpushed_commits(in_submodule, fetched_objects(git_dir)):
             listing.faults.append(f"submodule {name} has unpushed commits or a stash")
-        elif operation := paused_operation(inside, git_dir):
+        elif operation := paused_operation(in_submodule, git_dir):
             listing.faults.append(f"in submodule {name}, {operation}")
         if os.path.isdir(git_dir / "worktrees") and os.listdir(git_dir / "worktrees"):
             listing.immovable.append(f"submodule {name} has worktrees of its own")
@@ -154,7 +153,7 @@ def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: Fi
             listing.immovable.append(f"submodule {name} has a trash of its own; undo or purge what is in it")
 
 
-def _module_repos(git_dir: Path) -> Iterator[Path]:
+def _submodule_git_dirs(git_dir: Path) -> Iterator[Path]:
     for parent, folders, _ in os.walk(git_dir / "modules"):
         if is_git_dir(Path(parent)):
             folders[:] = ["modules"]
@@ -162,12 +161,12 @@ def _module_repos(git_dir: Path) -> Iterator[Path]:
 
 
 def _lineage_files(worktree: Worktree, tree: Path, stages: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
-    for named in stages:
-        place = _as_moved(Path(real_path(tree / named)), worktree, tree)
-        # What a symlink shows of the world outside does not go with the worktree.
-        if tree not in place.parents or not os.path.isdir(place):
+    for configured in stages:
+        real = _relocated(Path(real_path(tree / configured)), worktree, tree)
+        # If a symlink leads out of the worktree, its target is not removed with the worktree.
+        if tree not in real.parents or not os.path.isdir(real):
             continue
-        stage = str(place.relative_to(tree))
+        stage = str(real.relative_to(tree))
         for name in sorted(os.listdir(tree / stage)):
             if is_real_directory(tree / stage / name):
                 entries = walk(tree / stage / name)
@@ -176,7 +175,7 @@ def _lineage_files(worktree: Worktree, tree: Path, stages: Iterable[str]) -> Ite
 
 
 def is_dispensable(tree: Path, path: str, settings: RepoSettings, caches: Sequence[str]) -> bool:
-    """Tells whether a file that git does not track is a stray, or `disposable` by the config."""
+    """Tells whether a file that git does not track is a tool's stray file, or is `disposable` by the config."""
     return _is_disposable(path, settings.disposable) or (settings.strays and _is_stray(tree, path, caches))
 
 
@@ -187,30 +186,30 @@ def _is_disposable(path: str, globs: tuple[str, ...]) -> bool:
 
 def _is_stray(tree: Path, path: str, caches: Sequence[str]) -> bool:
     try:
-        about = os.lstat(f"{tree}/{path}")
+        info = os.lstat(f"{tree}/{path}")
     except OSError:
         return False
-    if stat.S_ISLNK(about.st_mode):  # which a rule such as `node_modules/` does not ignore
+    if stat.S_ISLNK(info.st_mode):  # an ignore rule such as `node_modules/` does not match a symlink
         return matches(os.path.basename(path), [glob.strip("/") for glob in caches])
-    return is_stray(path, is_empty_file=stat.S_ISREG(about.st_mode) and about.st_size == 0)
+    return is_stray(path, is_empty_file=stat.S_ISREG(info.st_mode) and info.st_size == 0)
 
 
 def _fingerprint(tree: Path, listing: FileListing) -> str:
-    marks: list[object] = [listing.indexes, listing.faults]
+    state: list[object] = [listing.indexes, listing.faults]
     for path in (*listing.changed, *listing.untracked):
-        marks.append(path)
+        state.append(path)
         with suppress(OSError):
-            about = os.lstat(f"{tree}/{path}")
-            marks.append((about.st_ino, about.st_mode, about.st_size, about.st_mtime_ns, about.st_ctime_ns))
-    return hashlib.sha256(ascii(marks).encode()).hexdigest()
+            info = os.lstat(f"{tree}/{path}")
+            state.append((info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns))
+    return hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
-def _newest(tree: Path, paths: Iterable[str]) -> tuple[float, str] | None:
+def _newest_file(tree: Path, paths: Iterable[str]) -> tuple[float, str] | None:
     times = []
     for path in paths:
         try:
-            about = os.lstat(f"{tree}/{path}")
-            times.append((max(about.st_mtime, written_at(about)), path))
+            info = os.lstat(f"{tree}/{path}")
+            times.append((max(info.st_mtime, written_at(info)), path))
         except (FileNotFoundError, NotADirectoryError):
             continue  # left out by a sparse checkout, or deleted, which status reports
     return max(times, default=None)

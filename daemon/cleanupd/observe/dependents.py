@@ -18,12 +18,12 @@ from cleanupd.observe.agent_tools import EXTENSION_DIRECTORIES
 from cleanupd.paths import PathIndex, real_path
 from cleanupd.system.disk import read_first_bytes
 
-_DEPTH = 3  # as in `apps/web/node_modules`
-_MOST_HOPS = 40  # as in the kernel
-_LONGEST_FILE = 1 << 20
+_CHECKOUT_DEPTH = 3  # how deep to search a checkout: enough for `apps/web/node_modules`
+_MAX_SYMLINK_HOPS = 40  # as in the kernel
+_MAX_FILE_BYTES = 1 << 20
 _QUOTED_PATH = re.compile(r"""(['"])(/.+?)\1""")
 
-_OUTSIDE_DEPTH = 3  # as in `skills/NAME/scripts/run.sh`
+_OUTSIDE_DEPTH = 3  # how deep to search other directories: enough for `skills/NAME/scripts/run.sh`
 _SERVICE_DIRECTORIES = {
     "~/.config/systemd/user": "systemd unit",
     "$XDG_CONFIG_HOME/systemd/user": "systemd unit",
@@ -45,33 +45,33 @@ _WORKING_DIRECTORY = re.compile(r"""WorkingDirectory(?:\s*=\s*-?|': ')(/[^'\n]*)
 
 
 class Reference(NamedTuple):
-    """A path that a file names or links to. If it is relative, it starts from the file's directory."""
+    """Holds a path that a file mentions or links to. A relative path starts from the file's directory."""
 
     file: str
     path: str
-    kind: str  # of the file, in words
-    must_exist: bool = True  # a link that dangles is broken already
+    kind: str  # what the file is, such as "symlink"
+    must_exist: bool = True  # a dangling link is broken already
 
 
 def find_dependents(repo: Repo) -> dict[Path, tuple[Dependent, ...]]:
-    """Returns the dependents by the worktree that they need. A checkout is named once, with the first of its links."""
+    """Returns the dependents of each worktree. A dependent checkout is listed once, with its first link."""
     tops = {real_path(checkout.path): checkout.path for checkout in repo.checkouts}
     index = PathIndex(tops)
-    owned = [(checkout, link) for top, checkout in tops.items() for link in _links(top, tops)]
+    owned = [(checkout, link) for top, checkout in tops.items() for link in _references_in_checkout(top, tops)]
     outside = list(references_from_outside(repo))
     outside += [install for environment in _environments_run_by(outside) for install in _editable_installs(environment)]
     owned += [(Path(reference.file), reference) for reference in outside]
     found: dict[Path, dict[Path, Dependent]] = defaultdict(dict)
     for owner, reference in owned:
         folder = os.path.dirname(reference.file)
-        for top in filter(None, map(index.find, _passes_through(folder, reference.path))):
+        for top in filter(None, map(index.find, _paths_traversed(folder, reference.path))):
             needed = os.path.join(folder, reference.path) if reference.must_exist else top
             if tops[top] != owner and os.path.exists(needed):
                 found[tops[top]].setdefault(owner, Dependent(owner, reference.file, reference.kind))
     return {worktree: tuple(dependents.values()) for worktree, dependents in found.items()}
 
 
-def _links(top: str, checkouts: Container[str]) -> Iterator[Reference]:
+def _references_in_checkout(top: str, checkouts: Container[str]) -> Iterator[Reference]:
     """Yields the symlinks and editable installs near the top of a checkout, the nearest first."""
     pending = deque([(top, 1)])
     while pending:
@@ -91,9 +91,9 @@ def _links(top: str, checkouts: Container[str]) -> Iterator[Reference]:
 def _is_worth_entering(entry: os.DirEntry[str], depth: int) -> bool:
     if entry.path.endswith(f"/node_modules/{entry.name}"):
         return entry.name.startswith("@")  # a linked package is at the top, or in its scope
-    # One level deeper for what is named like an environment, as `services/api/.venv` and `.pixi/envs/default` are.
-    deeper = depth == _DEPTH and any("env" in name for name in entry.path.split("/")[-2:])
-    return entry.name == "node_modules" or deeper or (entry.name != ".git" and depth < _DEPTH)
+    # Go one level deeper for names that suggest an environment, such as `services/api/.venv` or `.pixi/envs/default`.
+    deeper = depth == _CHECKOUT_DEPTH and any("env" in name for name in entry.path.split("/")[-2:])
+    return entry.name == "node_modules" or deeper or (entry.name != ".git" and depth < _CHECKOUT_DEPTH)
 
 
 def _is_environment(folder: str) -> bool:
@@ -101,15 +101,15 @@ def _is_environment(folder: str) -> bool:
 
 
 def _environments_run_by(references: Iterable[Reference]) -> list[str]:
-    """Lists the environments whose commands these run, as a link that `uv tool install` or pipx made does."""
-    places = (place for it in references for place in _passes_through(os.path.dirname(it.file), it.path))
-    return sorted(filter(_is_environment, {os.path.dirname(place) for place in places if place.endswith("/bin")}))
+    """Lists the Python environments whose commands the references run, as links from pipx or `uv tool` do."""
+    paths = (path for ref in references for path in _paths_traversed(os.path.dirname(ref.file), ref.path))
+    return sorted(filter(_is_environment, {os.path.dirname(path) for path in paths if path.endswith("/bin")}))
 
 
 def _editable_installs(environment: str) -> Iterator[Reference]:
     for packages in Path(environment).glob("lib*/*/site-packages"):
         for name in sorted(os.listdir(packages)):
-            with suppress(OSError, ValueError, LookupError, TypeError):  # what Python could not use either
+            with suppress(OSError, ValueError, LookupError, TypeError):  # Python could not use such a file either
                 for path in _sources_named_in(packages / name):
                     yield Reference(str(packages / name), path, "editable install")
 
@@ -127,33 +127,34 @@ def _sources_named_in(file: Path) -> list[str]:
 
 
 def _read(file: Path) -> str:
-    return os.fsdecode(read_first_bytes(file, _LONGEST_FILE)).replace("\0", "")
+    return os.fsdecode(read_first_bytes(file, _MAX_FILE_BYTES)).replace("\0", "")
 
 
-def _passes_through(folder: str, path: str) -> Iterator[str]:
-    """Each place that is entered on the way. The end alone would miss a link that leads on through a worktree's own."""
-    place = "/" if path.startswith("/") else folder
+def _paths_traversed(folder: str, path: str) -> Iterator[str]:
+    """Yields each path visited while resolving `path`. The final target alone would miss a link inside a worktree."""
+    current = "/" if path.startswith("/") else folder
     parts = deque(path.split("/"))
     hops = 0
-    while parts and hops <= _MOST_HOPS:
+    while parts and hops <= _MAX_SYMLINK_HOPS:
         part = parts.popleft()
         if part == "..":
-            place = os.path.dirname(place)
+            current = os.path.dirname(current)
         elif part not in ("", "."):
-            entered = os.path.join(place, part)
+            entered = os.path.join(current, part)
             yield entered
             try:
-                onward = os.readlink(entered)
+                link_target = os.readlink(entered)
             except OSError:
-                place = entered
+                current = entered
             else:
                 hops += 1
-                if onward.startswith("/"):
-                    place = "/"
-                parts.extendleft(reversed(onward.split("/")))
+                if link_target.startswith("/"):
+                    current = "/"
+                parts.extendleft(reversed(link_target.split("/")))
 
 
 def references_from_outside(repo: Repo) -> Iterator[Reference]:
+    """Yields the paths that git hooks, user services, and links to commands or agents' extensions refer to."""
     yield from _from_hooks(repo)
     for pattern, kind in _SERVICE_DIRECTORIES.items():
         for file in _files_in(_expand(pattern)):
@@ -183,13 +184,13 @@ def _from_file(file: str, kind: str, runs_in: str) -> Iterator[Reference]:
         if os.path.islink(file):
             yield Reference(file, file, kind)
         if os.path.isfile(file):
-            content = read_first_bytes(file, _LONGEST_FILE)
+            content = read_first_bytes(file, _MAX_FILE_BYTES)
             text = _text_of_plist(content) if file.endswith(".plist") else os.fsdecode(content)
             yield from (Reference(file, path, kind, must_exist=False) for path in _paths_in(text, runs_in))
 
 
 def _text_of_plist(content: bytes) -> str:
-    """Returns its values as text, with each string in quotes. A property list may be binary."""
+    """Returns the values of a property list, which may be binary, as text with each string in quotes."""
     try:
         return repr(plistlib.loads(content))
     except Exception:  # plistlib passes on whatever its parsers raise
@@ -197,9 +198,9 @@ def _text_of_plist(content: bytes) -> str:
 
 
 def _paths_in(text: str, runs_in: str) -> set[str]:
-    """Returns all that could be a path in a script or a unit, but for its comment lines.
+    """Returns everything that could be a path in a script or a unit file, outside its comment lines.
 
-    A relative one starts from the working directory that the text sets, or else from `runs_in`.
+    A relative path starts from the working directory that the text sets, or else from `runs_in`.
     """
     text = _COMMENT.sub("", text.replace("\0", "\n"))
     text = _HOME.sub(lambda _: os.path.expanduser("~"), text)
@@ -214,7 +215,7 @@ def _expand(pattern: str) -> str:
 
 def _files_in(top: str, depth: int = _OUTSIDE_DEPTH) -> Iterator[str]:
     """Yields a directory and what is in it. It enters `top` even if that is a symlink, but no symlink below."""
-    if not (os.path.isabs(top) and os.path.lexists(top)):  # its variable may not be set
+    if not (os.path.isabs(top) and os.path.lexists(top)):  # an unset variable leaves the path relative
         return
     yield top
     with suppress(OSError), os.scandir(top) as listing:

@@ -21,7 +21,7 @@ from cleanupd.model.state import Memos
 from cleanupd.observe.agent_tools import AgentRecords, last_transcript_time
 from cleanupd.observe.caches import find_caches, find_ignored_work
 from cleanupd.observe.candidates import read_each
-from cleanupd.observe.contents import FileListing, read_contents, read_remains
+from cleanupd.observe.contents import FileListing, read_contents, read_missing_worktree
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.paths import real_path
 from cleanupd.policy.worktree_rules import may_go, needed_facts
@@ -32,85 +32,12 @@ from cleanupd.system.processes import find_processes
 
 GIT_NAMES = frozenset({".git", "HEAD"})  # a tree with neither holds no repo
 
-_IGNORED_FILES_WORTH_A_MEMO = 1000
-_MEMO_LASTS = 86400
-
-
-def add_processes(
-    session: Session, candidates: Sequence[Candidate], scans: Mapping[Path, ProcessScan], now: float
-) -> list[Candidate]:
-    """Adds the processes that use each worktree, and the newest write that an earlier run found in it."""
-    results = []
-    for candidate in candidates:
-        if candidate.worktree:
-            scan = scans[candidate.worktree.path]
-            candidate = candidate.with_inspected(
-                processes=scan, last_active=max(candidate.last_active, now if scan.processes else 0)
-            )
-        results.append(with_remembered_write(candidate, session.memos))
-    return results
-
-
-def scan_for_processes(session: Session, directories: Iterable[Path]) -> dict[Path, ProcessScan]:
-    """Finds the processes that use each directory, and warns if they cannot be seen.
-
-    Call it before any git of ours runs in those directories.
-    """
-    scans = find_processes(directories)
-    if why := max((scan.incomplete for scan in scans.values()), default=""):
-        session.warnings.append(f"{why}, so nothing is known to be unused.")
-    return scans
-
-
-def inspect_worktrees(session: Session, inspector: "Inspector", candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Adds what is in each worktree, and what depends on it."""
-
-    def is_needed(fact: Fact, candidate: Candidate) -> bool:
-        return inspector.thorough or fact in needed_facts(candidate, inspector.now)
-
-    def with_contents(candidate: Candidate) -> Candidate:
-        if candidate.worktree is None:
-            return candidate
-        needed = is_needed(Fact.CONTENTS, candidate)
-        # The advice for a worktree without a PR depends on what it holds.
-        if not (needed or (candidate.tip and candidate.proof and candidate.proof.reason == Reason.NO_PR)):
-            return candidate
-        session.setup.progress(f"Checking {candidate.worktree.path.name}")
-        return inspector.inspect(candidate, only_advice=not needed)
-
-    by_repo: dict[Path, dict[Path, tuple[Dependent, ...]]] = {}
-
-    def with_dependents(candidate: Candidate) -> Candidate:
-        if not (candidate.worktree and is_needed(Fact.DEPENDENTS, candidate)):
-            return candidate
-        if candidate.repo.path not in by_repo:
-            by_repo[candidate.repo.path] = find_dependents(candidate.repo)
-        return candidate.with_inspected(dependents=by_repo[candidate.repo.path].get(candidate.worktree.path, ()))
-
-    # Dependents come second and must not end the inspection, as they keep a worktree only if they stay themselves.
-    return read_each(session, with_dependents, map_parallel(with_contents, candidates))
-
-
-def with_remembered_write(candidate: Candidate, memos: Memos) -> Candidate:
-    """Adds the newest write that `with_newest_write` found earlier, so a busy worktree is not walked at each sweep."""
-    written = memos.get(_write_key(candidate.worktree), float) if candidate.worktree else None
-    return candidate.with_inspected(last_active=max(candidate.last_active, written)) if written else candidate
-
-
-def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
-    """Walks a worktree to find its newest write, and remembers that."""
-    worktree = candidate.worktree
-    if worktree and not candidate.is_missing and not os.path.islink(worktree.path):
-        memos.put(_write_key(worktree), max(measure(worktree.path).newest, last_transcript_time(worktree.path)))
-    return with_remembered_write(candidate, memos).with_inspected(files_dated=True)
-
-
-def _write_key(worktree: Worktree) -> str:
-    return f"written {worktree.admin} {worktree.born_ns}"
+_MIN_IGNORED_FILES_FOR_MEMO = 1000
+_MEMO_SECONDS = 86400
 
 
 class Inspector:
-    """Unless `thorough`, it stops as soon as the rest could not change the reason to keep, as judged at `now`."""
+    """Reads what is in worktrees. Unless `thorough`, it stops once more facts could not change a decision at `now`."""
 
     def __init__(
         self,
@@ -121,7 +48,7 @@ class Inspector:
         also: Iterable[Path] = (),
         for_trim: bool = False,
     ) -> None:
-        """What is in `also` counts as a checkout too."""
+        """Notes where the mounts and checkouts are. The paths in `also` count as checkouts too."""
         self.now = now
         self.thorough = thorough
         self.agent_records = AgentRecords()
@@ -143,8 +70,8 @@ class Inspector:
     ) -> Candidate:
         """Reads a worktree's contents anew, and scans its whole tree if a rule still needs that.
 
-        If `thorough` or `moved_to` is set, it also finds the caches and trusts no earlier scan. `assumed` takes the
-        place of the scan. With `only_advice` an error is passed over, as the worktree stays in any case.
+        If `thorough` or `moved_to` is set, it also finds the caches and uses no memo. It then scans the tree unless
+        `assumed` gives the result. With `only_advice` errors are ignored, as the worktree stays in any case.
         """
         candidate = candidate.with_inspected(contents=None, tree_scan=None, caches=None, ignored_work=None)
         assert candidate.worktree
@@ -153,15 +80,15 @@ class Inspector:
             return self._inspect(candidate, candidate.worktree, moved_to, assumed)
         return candidate if only_advice else candidate.as_unreadable(f"it cannot be inspected: {boundary.error}")
 
-    def known_inside(self, home: Path, directory: Path) -> TreeScan:
-        """The mounts and registered checkouts in a directory, which git believes to be at `home`."""
+    def known_repos_and_mounts(self, home: Path, directory: Path) -> TreeScan:
+        """Returns the registered checkouts and the mounts in `directory`, which git believes to be at `home`."""
         checkouts = [os.path.relpath(path, home) for path in self._checkouts_below.get(str(home), ())]
         mounts = [f"{'it' if mount == '.' else mount} is a mount" for mount in self.mounts_in(directory)]
         return TreeScan(tuple(path for path in checkouts if os.path.lexists(directory / path)), tuple(mounts))
 
     def not_its_own(self, directory: Path) -> list[str]:
-        """The checkouts and mounts inside it, relative to it."""
-        return [*self.known_inside(directory, directory).repos, *self.mounts_in(directory)]
+        """Lists the other checkouts and the mounts inside a directory, relative to it."""
+        return [*self.known_repos_and_mounts(directory, directory).repos, *self.mounts_in(directory)]
 
     def _inspect(
         self, candidate: Candidate, worktree: Worktree, moved_to: Path | None, assumed: TreeScan | None
@@ -170,16 +97,16 @@ class Inspector:
         tree = moved_to or worktree.path
         if candidate.is_missing:
             return candidate.with_inspected(
-                contents=read_remains(session.git, worktree), tree_scan=TreeScan(), ignored_work=()
+                contents=read_missing_worktree(session.git, worktree), tree_scan=TreeScan(), ignored_work=()
             )
         if os.path.islink(tree):
             return _as_replaced(candidate, TreeScan(mounts=("its path has become a symlink",)))
-        known = self.known_inside(worktree.path, tree)
+        known = self.known_repos_and_mounts(worktree.path, tree)
         if moved_to is None and (git_dir := own_git_dir(tree)) != Path(real_path(worktree.admin)):
             if git_dir:
                 return _as_replaced(candidate, TreeScan(repos=("it has taken the worktree's place",)))
             with suppress(NotADirectoryError):
-                os.listdir(tree)  # says so if the cause is a permission
+                os.listdir(tree)  # raises if the real cause is a missing permission
             stale = "its .git file is gone or stale; run `git worktree repair` in the primary checkout"
             return candidate.with_inspected(contents=Contents(immovable=(stale,)), tree_scan=known)
 
@@ -193,7 +120,7 @@ class Inspector:
         if not self.thorough and Fact.TREE_SCAN not in needed_facts(candidate, self.now):
             return candidate
         if afresh:
-            scan = assumed or scan_tree(tree, listing.tracked, [*mounts, *listing.pointers])[0]
+            scan = assumed or scan_tree(tree, listing.tracked, [*mounts, *listing.dot_git_paths])[0]
         else:
             scan = scan_tree_cached(tree, listing, mounts, session.memos, self.now)
         scan = structs.replace(scan, repos=tuple(dict.fromkeys((*known.repos, *scan.repos))), mounts=known.mounts)
@@ -201,7 +128,7 @@ class Inspector:
         return candidate.with_inspected(tree_scan=scan, caches=caches)
 
     def _wants_ignored_work(self, candidate: Candidate, afresh: bool) -> bool:
-        """Tells whether it is needed: for the report of one that goes, or before one is taken for empty."""
+        """Tells whether to look for ignored work: to report it on removal, or before a worktree counts as empty."""
         if self._for_trim:
             return False
         if afresh or (self._session.is_read_only and may_go(candidate, self.now)):
@@ -215,12 +142,85 @@ class Inspector:
 
 
 def _as_replaced(candidate: Candidate, scan: TreeScan) -> Candidate:
-    """Marks a worktree at whose path something else lies."""
+    """Marks a worktree whose path now holds something else."""
     return candidate.with_inspected(contents=Contents(is_checkout=False), tree_scan=scan)
 
 
+def scan_for_processes(session: Session, directories: Iterable[Path]) -> dict[Path, ProcessScan]:
+    """Finds the processes that use each directory, and warns if they cannot be seen.
+
+    Call it before cleanupd runs git in those directories, or git would be among the processes.
+    """
+    scans = find_processes(directories)
+    if why := max((scan.incomplete for scan in scans.values()), default=""):
+        session.warnings.append(f"{why}, so nothing is known to be unused.")
+    return scans
+
+
+def add_processes(
+    session: Session, candidates: Sequence[Candidate], scans: Mapping[Path, ProcessScan], now: float
+) -> list[Candidate]:
+    """Adds the processes that use each worktree, and the newest write that an earlier run found in it."""
+    results = []
+    for candidate in candidates:
+        if candidate.worktree:
+            scan = scans[candidate.worktree.path]
+            candidate = candidate.with_inspected(
+                processes=scan, last_active=max(candidate.last_active, now if scan.processes else 0)
+            )
+        results.append(with_remembered_write(candidate, session.memos))
+    return results
+
+
+def inspect_worktrees(session: Session, inspector: Inspector, candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Adds what is in each worktree, and what depends on it."""
+
+    def is_needed(fact: Fact, candidate: Candidate) -> bool:
+        return inspector.thorough or fact in needed_facts(candidate, inspector.now)
+
+    def with_contents(candidate: Candidate) -> Candidate:
+        if candidate.worktree is None:
+            return candidate
+        needed = is_needed(Fact.CONTENTS, candidate)
+        # The advice for a worktree without a PR depends on its contents.
+        if not (needed or (candidate.tip and candidate.proof and candidate.proof.reason == Reason.NO_PR)):
+            return candidate
+        session.setup.progress(f"Checking {candidate.worktree.path.name}")
+        return inspector.inspect(candidate, only_advice=not needed)
+
+    by_repo: dict[Path, dict[Path, tuple[Dependent, ...]]] = {}
+
+    def with_dependents(candidate: Candidate) -> Candidate:
+        if not (candidate.worktree and is_needed(Fact.DEPENDENTS, candidate)):
+            return candidate
+        if candidate.repo.path not in by_repo:
+            by_repo[candidate.repo.path] = find_dependents(candidate.repo)
+        return candidate.with_inspected(dependents=by_repo[candidate.repo.path].get(candidate.worktree.path, ()))
+
+    # Dependents come last so that they cannot cut the inspection short: they keep a worktree only if they stay too.
+    return read_each(session, with_dependents, map_parallel(with_contents, candidates))
+
+
+def with_remembered_write(candidate: Candidate, memos: Memos) -> Candidate:
+    """Adds the newest write that `with_newest_write` found earlier, so a busy worktree is not walked at each sweep."""
+    written = memos.get(_newest_write_key(candidate.worktree), float) if candidate.worktree else None
+    return candidate.with_inspected(last_active=max(candidate.last_active, written)) if written else candidate
+
+
+def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
+    """Walks a worktree to find the time of its newest write, and saves the time as a memo."""
+    worktree = candidate.worktree
+    if worktree and not candidate.is_missing and not os.path.islink(worktree.path):
+        memos.put(_newest_write_key(worktree), max(measure(worktree.path).newest, last_transcript_time(worktree.path)))
+    return with_remembered_write(candidate, memos).with_inspected(files_dated=True)
+
+
+def _newest_write_key(worktree: Worktree) -> str:
+    return f"written {worktree.admin} {worktree.born_ns}"
+
+
 def scan_tree(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple[TreeScan, int]:
-    """Also returns the number of entries seen. Paths are relative."""
+    """Finds the nested repos and unreadable directories of a tree, and counts its entries. Paths are relative."""
     repos = []
     unreadable = []
     seen = 0
@@ -239,17 +239,17 @@ def scan_tree(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple
 
 
 def scan_tree_cached(tree: Path, listing: FileListing, mounts: Collection[str], memos: Memos, now: float) -> TreeScan:
-    """A large worktree that stays blocked is walked once a day. Removal never rests on this: it walks again."""
+    """Scans a tree, but a large unchanged tree only once a day. A removal never relies on this: it scans again."""
     key = f"walk {tree}"
     signature = _signature(tree, listing, mounts)
     if remembered := memos.get(key, tuple[str, float, TreeScan]):
-        signed, walked, scan = remembered
+        old_signature, scanned_at, scan = remembered
         still_there = all(os.path.lexists(tree / repo / ".git") or is_git_dir(tree / repo) for repo in scan.repos)
-        still_shut = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in scan.unreadable)
-        if signed == signature and 0 <= now - walked < _MEMO_LASTS and still_there and still_shut:
+        still_unreadable = not any(os.access(tree / path, os.R_OK | os.X_OK) for path in scan.unreadable)
+        if old_signature == signature and 0 <= now - scanned_at < _MEMO_SECONDS and still_there and still_unreadable:
             return scan
-    scan, seen = scan_tree(tree, listing.tracked, [*mounts, *listing.pointers])
-    if seen - len(listing.tracked) > _IGNORED_FILES_WORTH_A_MEMO:
+    scan, seen = scan_tree(tree, listing.tracked, [*mounts, *listing.dot_git_paths])
+    if seen - len(listing.tracked) > _MIN_IGNORED_FILES_FOR_MEMO:
         memos.put(key, (signature, now, scan))
     return scan
 

@@ -1,4 +1,4 @@
-"""Gathers the facts about lineage folders: their issue, their last write, and what git has to say about moving them."""
+"""Gathers the facts about lineage folders: their issue, their last write, and whether git lets them be moved."""
 
 import json
 import os
@@ -27,17 +27,18 @@ from cleanupd.trash.notes import folder_is_held
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")
 _NO_FORGE = "unknown-host"
 
-_FENCED = re.compile(r"\s*---[ \t]*(?=\n)(.*?)(?:\n(?:---|\.\.\.)|\Z)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*(?=\n)(.*?)(?:\n(?:---|\.\.\.)|\Z)", re.DOTALL)
 _START_OF_A_FIELD = re.compile(r"\n(?=[^\s#])")
 
 
-def name_folder(repo: Repo, checkout: Worktree, path: Path, marks: RepoMarks) -> Folder:
+def folder_at(repo: Repo, checkout: Worktree, path: Path, marks: RepoMarks) -> Folder:
     issue = issue_number(path.name)
     held = folder_is_held(repo.git_dir, repo.notes, path) or marks.on("hold", "lineage", path) is not None
     return Folder(repo, checkout, path, issue, repo.settings.grace, held, registered=marks.pulls_for(issue))
 
 
 def read_folder(folder: Folder, hosts: Hosts) -> Folder:
+    """Adds what a folder's files tell: that its last run finished, or else which repo has its issue."""
     path = folder.path
     artifacts = [artifact for artifact in list_artifacts(path) if artifact.kind]
     for artifact in artifacts:
@@ -52,13 +53,6 @@ def read_folder(folder: Folder, hosts: Hosts) -> Folder:
         if artifact.kind == "issue.md" and (named := _named_repo(path / artifact.path, hosts, usual_host)):
             return structs.replace(folder, named_repo=named)
     return folder
-
-
-def newest_write(folder: Path) -> float:
-    """Of a file or an empty directory, such as a run that has just begun. Undo touches the others."""
-    files = (entry for _, entry in walk(folder) if not (entry.is_dir(follow_symlinks=False) and os.listdir(entry)))
-    stats = (entry.stat(follow_symlinks=False) for entry in files)
-    return max((max(it.st_mtime, written_at(it)) for it in stats), default=os.lstat(folder).st_mtime)
 
 
 def _named_repo(issue_file: Path, hosts: Hosts, usual_host: str) -> RepoName | None:
@@ -78,11 +72,11 @@ def _named_repo(issue_file: Path, hosts: Hosts, usual_host: str) -> RepoName | N
 
 
 def read_front_matter(text: str, keys: Container[str]) -> dict[str, str]:
-    """The first word of each of these fields that has a value.
+    """Returns the first word of each front matter field in `keys` that has a value.
 
-    Each is parsed alone: pipelines write a title unquoted, and one colon in that makes the whole block invalid YAML.
+    Each field is parsed alone: pipelines write titles unquoted, and a colon there makes the whole block invalid YAML.
     """
-    fenced = _FENCED.match(re.sub(r"\r\n?", "\n", text))
+    fenced = _FRONT_MATTER.match(re.sub(r"\r\n?", "\n", text))
     if not fenced:
         return {}
     fields = {}
@@ -104,16 +98,21 @@ def _first_word(source: str) -> str | None:
         return word[0] if word else "?"
     assert document
     _, node = document.value[0]
-    if not isinstance(node, yaml.ScalarNode):
-        return "?"  # a list or a mapping, which must not pass for no value
-    if node.tag.startswith("!"):
-        return "?"
+    if not isinstance(node, yaml.ScalarNode) or node.tag.startswith("!"):
+        return "?"  # a list, a mapping or a custom tag must not count as a missing value
     words = node.value.split()
     return words[0] if words and not node.tag.endswith(":null") else None
 
 
+def newest_write(folder: Path) -> float:
+    """Returns when a file or an empty directory (a new run) was last written. Undo touches the other directories."""
+    files = (entry for _, entry in walk(folder) if not (entry.is_dir(follow_symlinks=False) and os.listdir(entry)))
+    stats = (entry.stat(follow_symlinks=False) for entry in files)
+    return max((max(info.st_mtime, written_at(info)) for info in stats), default=os.lstat(folder).st_mtime)
+
+
 def tracked_names(git: Git, worktree: Worktree, active: Path) -> set[str]:
-    """The names in `active` below which git tracks a file."""
+    """Returns the names in `active` below which git tracks a file."""
     checkout = checkout_around(active, within=worktree)
     prefix = checkout.name_of(active)
     has_head = checkout == Checkout.of(worktree) and worktree.tip is not None
@@ -122,7 +121,7 @@ def tracked_names(git: Git, worktree: Worktree, active: Path) -> set[str]:
 
 
 def add_tracking(git: Git, folders: Sequence[Folder], warnings: list[str]) -> list[Folder]:
-    """For folders of one directory."""
+    """Adds whether git tracks each folder, and what would block its move. All the folders must share one parent."""
     repo = folders[0].repo
     worktree = folders[0].checkout
     active = folders[0].path.parent
@@ -132,39 +131,37 @@ def add_tracking(git: Git, folders: Sequence[Folder], warnings: list[str]) -> li
     # A folder in a linked worktree is only copied, which disturbs no checkout.
     if tracked and worktree == repo.primary and repo.settings.lineage.tracked != "skip":
         if checkout != Checkout.of(worktree):
-            tracked = [
-                structs.replace(it, objection=f"it belongs to the inner repo {checkout.top.name}") for it in tracked
-            ]
+            objection = f"it belongs to the inner repo {checkout.top.name}"
+            tracked = [structs.replace(folder, objection=objection) for folder in tracked]
         elif repo.settings.lineage.tracked == "branch":
-            tracked = _for_the_branch(git, checkout, tracked, warnings)
+            tracked = _add_branch_facts(git, checkout, tracked, warnings)
         else:
-            tracked = _for_a_move(git, checkout, tracked)
+            tracked = _add_move_facts(git, checkout, tracked)
     return [*tracked, *(folder for folder in folders if folder.path.name not in names)]
 
 
-def _for_a_move(git: Git, checkout: Checkout, folders: list[Folder]) -> list[Folder]:
+def _add_move_facts(git: Git, checkout: Checkout, folders: list[Folder]) -> list[Folder]:
     sources = {checkout.name_of(folder.path) for folder in folders}
     earlier = [move for move in folders[0].repo.notes.moves.values() if move.source in sources and not move.released]
     has_head = folders[0].checkout.tip is not None
-    back = put_back_by_git(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
+    undone = put_back_by_git(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
     operation = paused_operation(git, checkout.admin)
     return [
-        structs.replace(it, operation=operation, returned_by_git=checkout.name_of(it.path) in back) for it in folders
+        structs.replace(it, operation=operation, returned_by_git=checkout.name_of(it.path) in undone) for it in folders
     ]
 
 
-def _for_the_branch(git: Git, checkout: Checkout, folders: list[Folder], warnings: list[str]) -> list[Folder]:
+def _add_branch_facts(git: Git, checkout: Checkout, folders: list[Folder], warnings: list[str]) -> list[Folder]:
     repo = folders[0].repo
-    outlook = read_outlook(git, repo, checkout)
-    if outlook is None:
+    comparison = read_outlook(git, repo, checkout)
+    if comparison is None:
         return [structs.replace(folder, objection="the repo has no trunk to build on") for folder in folders]
-    found = []
+    results = []
     for folder in folders:
         source = checkout.name_of(folder.path)
-        awaiting = outlook.awaiting(source)
-        found.append(
-            structs.replace(folder, awaiting=awaiting, objection=None if awaiting else outlook.objection(source))
-        )
-    if outlook.branch.objection and any(it.objection == outlook.branch.objection for it in found):
-        warnings.append(f"in {repo.path}, {outlook.branch.objection}.")
-    return found
+        awaiting = comparison.awaiting(source)
+        objection = None if awaiting else comparison.objection(source)
+        results.append(structs.replace(folder, awaiting=awaiting, objection=objection))
+    if comparison.branch.objection and any(it.objection == comparison.branch.objection for it in results):
+        warnings.append(f"in {repo.path}, {comparison.branch.objection}.")
+    return results

@@ -24,7 +24,7 @@ ROOT_DEPTH = 4
 
 @dataclass
 class RepoFinder:
-    """Each repo once, however many of its worktrees or spellings lead to it."""
+    """Collects repo locations. A repo is listed once, however many worktrees or spellings of its path lead to it."""
 
     config: Config
     found: dict[Path, RepoLocation] = field(default_factory=dict)
@@ -40,11 +40,11 @@ class RepoFinder:
         return bool(self.found)
 
     def add_top(self, top: Path | None) -> bool:
+        """Adds the repo whose checkout or bare directory is `top`, and tells whether there is such a repo."""
         git_dir = top and common_git_dir(top)
         if top and git_dir and git_dir not in self.found:
-            self.found[git_dir] = RepoLocation(
-                repo_path(git_dir), git_dir, self._settings.get(git_dir, self.config), top
-            )
+            settings = self._settings.get(git_dir, self.config)
+            self.found[git_dir] = RepoLocation(repo_path(git_dir), git_dir, settings, top)
         return git_dir is not None
 
     def add_around(self, path: str | Path) -> bool:
@@ -66,12 +66,12 @@ class RepoFinder:
             for top in search_root(Path(root)):
                 self.add_top(top)
 
-    def add_usual(self, joined: Sequence[Path], use_cwd: bool) -> None:
-        """What a sweep covers when no repo is named."""
+    def add_usual(self, from_ledger: Sequence[Path], use_cwd: bool) -> None:
+        """Adds the repos that a sweep covers when none is named: the configured repos and those in `from_ledger`."""
         self.add_configured()
         if use_cwd and not (self.config.repo or self.config.roots):
             self.add_around(".")
-        for path in joined:
+        for path in from_ledger:
             self.add_top(path)
 
 
@@ -83,9 +83,9 @@ def locate_repos(
     finder.add_named(repos)
     if repos:
         return finder
-    # A target's path tells its repo. Only a bare name has to be looked for in all of them.
-    placed = [finder.add_around(target) for target in targets]
-    if not (placed and all(placed)):
+    # A target's path identifies its repo. Only a plain name has to be looked up in every repo.
+    located = [finder.add_around(target) for target in targets]
+    if not (located and all(located)):
         finder.add_usual([known.path for known in known_repos(session.ledger) if known.joined], use_cwd)
         if targets:
             finder.add_around(".")
@@ -96,8 +96,33 @@ def locate_repos(
     return finder
 
 
+def locate_all_repos(config: Config, ledger: Ledger, named: Sequence[str] = ()) -> RepoFinder:
+    """Finds the named repos, or else all that are configured, were ever swept, or contain the current directory."""
+    finder = RepoFinder(config)
+    finder.add_named(named)
+    if not named:
+        finder.add_usual([known.git_dir for known in known_repos(ledger)], use_cwd=False)
+        finder.add_around(".")
+    return finder
+
+
+def found_by_name(config: Config, ledger: Ledger) -> Set[Path]:
+    """Returns the git directories of the repos in which commands look up a target that is given by name, not path."""
+    finder = RepoFinder(config)
+    finder.add_usual([known.path for known in known_repos(ledger) if known.joined], use_cwd=False)
+    finder.add_around(".")
+    return finder.found.keys()
+
+
+def all_entries(finder: RepoFinder, problems: list[str], trash: TrashCache | None = None) -> list[Entry]:
+    """Returns the repos' trash entries, oldest first. A caller that has a session passes its snapshot as `trash`."""
+    trash = trash or TrashCache()
+    entries = [entry for location in finder for entry in trash.entries(location.git_dir, problems)]
+    return sorted(entries, key=lambda entry: (entry.time, entry.action))
+
+
 def top_around(path: str | Path) -> Path | None:
-    """The top of the checkout or bare repo that an existing path lies in."""
+    """Returns the top of the checkout or bare repo that contains an existing path."""
     try:
         return enclosing_top(absolute(path)) if os.path.exists(os.path.expanduser(path)) else None
     except FileNotFoundError:  # the working directory has been deleted
@@ -105,14 +130,14 @@ def top_around(path: str | Path) -> Path | None:
 
 
 def repo_spellings(text: str) -> list[str]:
-    """The names under which the repo at this path may be recorded, even if it has gone."""
+    """Returns the paths under which the ledger may have recorded the repo at this path, even if the repo has gone."""
     top = top_around(text)
     git_dir = top and common_git_dir(top)
     return [str(repo_path(git_dir))] if git_dir else possible_paths(text)
 
 
 def search_root(folder: Path, depth: int = ROOT_DEPTH) -> Iterator[Path]:
-    """Stops at a repo, and enters no symlink, hidden directory or node_modules."""
+    """Yields the repos at or below a directory. It enters no repo, symlink, hidden directory or node_modules."""
     if os.path.lexists(folder / ".git") or is_git_dir(folder):
         yield folder
         return
@@ -124,28 +149,3 @@ def search_root(folder: Path, depth: int = ROOT_DEPTH) -> Iterator[Path]:
     for name in names:
         if not name.startswith(".") and name != "node_modules":
             yield from search_root(folder / name, depth - 1)
-
-
-def locate_all_repos(config: Config, ledger: Ledger, named: Sequence[str] = ()) -> RepoFinder:
-    """The named repos. If none, the configured ones, any that was ever swept, and the current directory's."""
-    sites = RepoFinder(config)
-    sites.add_named(named)
-    if not named:
-        sites.add_usual([known.git_dir for known in known_repos(ledger)], use_cwd=False)
-        sites.add_around(".")
-    return sites
-
-
-def found_by_name(config: Config, ledger: Ledger) -> Set[Path]:
-    """The git directories of the repos in which a command looks for a target that is no path."""
-    sites = RepoFinder(config)
-    sites.add_usual([known.path for known in known_repos(ledger) if known.joined], use_cwd=False)
-    sites.add_around(".")
-    return sites.found.keys()
-
-
-def all_entries(sites: RepoFinder, problems: list[str], trash: TrashCache | None = None) -> list[Entry]:
-    """Oldest first. A caller that has a session gives its snapshot."""
-    trash = trash or TrashCache()
-    entries = [entry for site in sites for entry in trash.entries(site.git_dir, problems)]
-    return sorted(entries, key=lambda entry: (entry.time, entry.action))

@@ -1,4 +1,4 @@
-"""Filesystems that have less than `min_free`, and what is on them."""
+"""Finds the filesystems that have less than `min_free`, and what takes the space on them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from cleanupd.system.disk import disk_of, has_less_free, measure, mount_point
 from cleanupd.text import format_size
 from cleanupd.trash.store import read_entries
 
-_SIZE_LASTS = 86400
+_SIZE_MEMO_SECONDS = 86400
 _MOST_NAMED = 3
 
 
@@ -22,39 +22,39 @@ def compactable_for_room(repo: Repo, entries: Iterable[Entry]) -> list[Entry]:
 
 
 def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]:
-    """A line for each filesystem that is still short, with the largest things on it."""
+    """Yields a warning for each filesystem that is still under `min_free`, which names the largest things on it."""
     disks: dict[int, tuple[Disk, Path]] = {}
-    things: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    sizes: dict[int, list[tuple[int, str]]] = defaultdict(list)
     inspector = Inspector(session, repos, session.now())
     for repo in repos:
-        wanted = repo.settings.idle.min_free
-        if not wanted:
+        min_free = repo.settings.idle.min_free
+        if not min_free:
             continue
         for tree in repo.linked:
-            if (disk := disk_of(tree.path)) and disk.has_less_free(wanted):
+            if (disk := disk_of(tree.path)) and disk.has_less_free(min_free):
                 disks[disk.device] = disk, tree.path
-                things[disk.device].append((_size_of(session, inspector, tree), str(tree.path)))
-        if not (things or has_less_free(repo.git_dir, wanted)):
+                sizes[disk.device].append((_size_of(session, inspector, tree), str(tree.path)))
+        if not (sizes or has_less_free(repo.git_dir, min_free)):
             continue
         for entry in read_entries(repo.git_dir, []):  # afresh, as the sweep has changed them
-            if (disk := disk_of(entry.bulk_location)) and disk.has_less_free(wanted):
+            if (disk := disk_of(entry.bulk_location)) and disk.has_less_free(min_free):
                 disks[disk.device] = disk, entry.bulk_location
-                things[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
-    for device, (disk, place) in disks.items():
-        largest = sorted(things[device], reverse=True)[:_MOST_NAMED]
-        named = ", ".join(f"{name} ({format_size(taken)})" for taken, name in largest)
+                sizes[disk.device].append((entry.bytes, f"the trash of {entry.target}"))
+    for device, (disk, path) in disks.items():
+        largest = sorted(sizes[device], reverse=True)[:_MOST_NAMED]
+        named = ", ".join(f"{name} ({format_size(size)})" for size, name in largest)
         yield (
-            f"{mount_point(place)} has {format_size(disk.free)} free, under `min_free`, and no more can be "
+            f"{mount_point(path)} has {format_size(disk.free)} free, under `min_free`, and no more can be "
             f"trimmed now. The largest things left are {named}. `cleanupd du` says what would free each, or what is "
             "in the way."
         )
 
 
 def _size_of(session: Session, inspector: Inspector, tree: Worktree) -> int:
-    """It is walked at most once a day."""
+    """Returns a worktree's size in bytes, which is measured at most once a day."""
     key = size_key(tree.admin, tree.born_ns)
     known = session.memos.get(key, KnownSize)
-    if known is None or not 0 <= inspector.now - known.time < _SIZE_LASTS:
+    if known is None or not 0 <= inspector.now - known.time < _SIZE_MEMO_SECONDS:
         usage = measure(tree.path, skip=inspector.not_its_own(tree.path), also_deleted=[tree.admin])
         known = KnownSize(inspector.now, usage.bytes, min(known.cache_bytes, usage.bytes) if known else 0)
         session.memos.put(key, known)

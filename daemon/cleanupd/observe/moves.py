@@ -1,4 +1,4 @@
-"""Moves of tracked lineage: which await their commit, and which git has taken back."""
+"""Follows the moves of tracked lineage folders: which still need a commit, and which git has reverted."""
 
 import os
 import shlex
@@ -26,6 +26,7 @@ def move_of(entry: ArchiveEntry, checkout: str) -> Move:
 
 
 def moves_not_yet_noted(entries: Iterable[Entry]) -> dict[str, Move]:
+    """Returns, by destination, the moves that only a trash entry records so far, and not yet the repo's notes."""
     archives = (entry for entry in entries if isinstance(entry, ArchiveEntry) and entry.state == "done")
     moves = (move_of(entry, entry.uncommitted_in) for entry in archives if entry.uncommitted_in)
     return {move.destination: move for move in moves}
@@ -36,35 +37,36 @@ def checkout_of(git_dir: Path, move: Move) -> Path:
 
 
 @dataclass
-class Progress:
-    waiting: dict[Move, list[str]]  # for their commit, each with what HEAD or the index still has at its old place
+class MoveProgress:
+    waiting: dict[Move, list[str]]  # uncommitted moves, each with the files that git still tracks at its source
     committed: list[Move]
 
 
-def read_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> Progress:
-    progress = Progress({}, [])
+def read_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> MoveProgress:
+    """Sorts moves into uncommitted and committed. Moves that are neither, such as reverted ones, are left out."""
+    progress = MoveProgress({}, [])
     by_checkout = dict[Path, list[Move]]()
     for move in moves:
         if os.path.isdir(checkout_of(git_dir, move) / move.destination):
             by_checkout.setdefault(checkout_of(git_dir, move), []).append(move)
-    for top, here in by_checkout.items():
+    for top, checkout_moves in by_checkout.items():
         in_checkout = git.within(top)
-        stages = stages_of(here)
+        stages = stages_of(checkout_moves)
         if head_commit(in_checkout) is None:
             continue
         in_head = list_tree(in_checkout, "HEAD", *stages)
         tracked = tracked_files(in_checkout, *stages)
         committed = parents_of(in_head)
         visible = parents_of((*tracked, *untracked_files(in_checkout, *stages)))
-        left_behind = files_by_folder(tracked, {move.source for move in here})
-        for move in here:
+        left_behind = files_by_folder(tracked, {move.source for move in checkout_moves})
+        for move in checkout_moves:
             if move.source in left_behind:
                 if not os.path.lexists(top / move.source):
                     progress.waiting[move] = left_behind[move.source]
             elif move.destination in committed:
                 progress.committed.append(move)
             elif move.destination in visible and move.state != "committed":
-                progress.waiting[move] = []  # as after `git commit -a`, which takes only the deletions
+                progress.waiting[move] = []  # as after `git commit -a`, which commits only the deletions
     return progress
 
 
@@ -78,14 +80,14 @@ def files_by_folder(paths: Iterable[str], folders: Container[str]) -> dict[str, 
 
 
 def stages_of(moves: Iterable[Move]) -> list[str]:
-    """The directories that they are in. These stand in for thousands of folders on a command line."""
+    """Lists the parent directories of the moved folders. On a command line they replace thousands of folder names."""
     return sorted({os.path.dirname(path) or "." for move in moves for path in (move.source, move.destination)})
 
 
 def put_back_by_git(git: Git, moves: Sequence[Move]) -> set[str]:
-    """The sources of those moves that git has taken back. Each is there again, and tracked.
+    """Returns the sources of the moves that git has reverted. Pass only moves whose source is back and tracked.
 
-    It is new work only if HEAD has the move, and the folder has a file that the archive lacks.
+    Such a folder counts as new work instead if HEAD has the move, and the folder has a file that the archive lacks.
     """
     in_head = list_tree(git, "HEAD", *stages_of(moves))
     files = files_by_folder(in_head, {folder for move in moves for folder in (move.source, move.destination)})

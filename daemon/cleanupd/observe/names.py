@@ -1,4 +1,4 @@
-"""Short names for targets. Each one that is shown means just that target to every command."""
+"""Shortens the paths of targets for display. Every command reads a short name as just that target."""
 
 import os
 from collections import defaultdict
@@ -16,9 +16,9 @@ _MOST_PARTS = 3
 def short_names(
     targets: Iterable[str], repos: Sequence[Repo] = (), entries: Sequence[Entry] = (), by_name: Container[Path] = ()
 ) -> dict[str, str]:
-    """The shortest end of each path that nothing else goes by, in the repos or in the trash. Failing that, the path.
+    """Maps each target to the shortest end of its path that is unique in the repos and the trash, else to its path.
 
-    What is in a repo gets one only if its git directory is in `by_name`.
+    A target in a repo gets a short name only if the repo's git directory is in `by_name`.
     """
     wanted = set(targets)
     meanings = defaultdict[str, set[str]](set)
@@ -32,7 +32,7 @@ def short_names(
         if repo.primary:
             named.append((str(repo.primary.path), repo.primary.branch))
     for target, branch in named:
-        for name in filter(None, (*_ends_of(target), branch)):
+        for name in filter(None, (*_path_suffixes(target), branch)):
             meanings[name].add(target)
 
     def means_only(name: str, target: str) -> bool:
@@ -42,7 +42,7 @@ def short_names(
         # `undo` reads a number as an action, and a dash starts an option.
         return meanings[name] == {target} and not (name.isdigit() or name.startswith(("-", "~")) or is_another_path)
 
-    return {it: next((name for name in _ends_of(it) if means_only(name, it)), with_tilde(it)) for it in wanted}
+    return {it: next((name for name in _path_suffixes(it) if means_only(name, it)), with_tilde(it)) for it in wanted}
 
 
 def with_tilde(path: str) -> str:
@@ -50,7 +50,7 @@ def with_tilde(path: str) -> str:
     return "~" + path.removeprefix(home) if home and path.startswith(f"{home}/") else path
 
 
-def _ends_of(target: str) -> list[str]:
+def _path_suffixes(target: str) -> list[str]:
     if not target.startswith("/"):
         return [target]  # a branch
     parts = PurePosixPath(target).parts[1:]

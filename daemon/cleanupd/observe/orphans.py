@@ -1,4 +1,4 @@
-"""Directories that were worktrees, and that git has forgotten. They are only ever reported."""
+"""Finds orphans: directories that were worktrees until git lost track of them. They are only ever reported."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,21 +9,21 @@ from msgspec import Struct
 
 from cleanupd.git.layout import pointer_target, read_small_file
 from cleanupd.model.repo import Repo, repo_path
-from cleanupd.observe.agent_tools import usual_places
+from cleanupd.observe.agent_tools import usual_worktree_directories
 from cleanupd.paths import real_path
 from cleanupd.system.disk import is_gone
 
 
 class Orphan(Struct, frozen=True):
     path: Path
-    repo: Path  # as its `.git` file has it
+    repo: Path  # according to the orphan's `.git` file
 
 
 def find_orphans(repos: Sequence[Repo]) -> list[Orphan]:
-    """Beside the checkouts of these repos, and where tools put worktrees. They may be of any repo."""
+    """Finds the orphans of any repo that lie beside these repos' checkouts, or where tools put worktrees."""
     checkouts = {Path(real_path(tree.path)) for repo in repos for tree in repo.checkouts}
-    places = {*usual_places(repo.path for repo in repos), *((path.parent, 1) for path in checkouts)}
-    folders = {it for place, depth in places for it in _folders(real_path(os.path.expanduser(place)), depth)}
+    places = {*usual_worktree_directories(repo.path for repo in repos), *((path.parent, 1) for path in checkouts)}
+    folders = {it for top, depth in places for it in _directories_at_depth(real_path(os.path.expanduser(top)), depth)}
     return list(filter(None, map(as_orphan, sorted(folders - checkouts))))
 
 
@@ -34,12 +34,12 @@ def as_orphan(folder: Path) -> Orphan | None:
     return None
 
 
-def _folders(place: str, depth: int) -> Iterator[Path]:
-    with suppress(OSError), os.scandir(place) as listing:
+def _directories_at_depth(top: str, depth: int) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(top) as listing:
         for entry in listing:
             if not entry.is_dir(follow_symlinks=False):
                 continue
             if depth > 1:
-                yield from _folders(entry.path, depth - 1)
+                yield from _directories_at_depth(entry.path, depth - 1)
             else:
                 yield Path(entry.path)

@@ -1,4 +1,4 @@
-"""Asks the forges and git's history whether work is finished, for whatever nothing cheaper keeps."""
+"""Asks the forges and git's history whether work is finished, unless a cheaper fact already keeps the item."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
@@ -27,7 +27,7 @@ def add_proofs(
     also_ask: Iterable[Question[Any]] = (),
     thorough: bool = False,
 ) -> tuple[list[Candidate], list[Folder]]:
-    """Adds a proof to each that needs one. It works in rounds, so that the questions of all repos share requests."""
+    """Adds a proof to each candidate and folder that needs one. It asks in rounds, so that all repos share requests."""
     now = session.now()
     answers = Answers(session.forges.answers)
     pending: dict[int, Callable[[], Proof]] = {}
@@ -47,12 +47,12 @@ def add_proofs(
                 proofs[key] = proof
                 del pending[key]
         session.setup.progress(f"Asking about {count(len(pending), 'item')}")
-        # What git can answer comes first, as that may raise more questions for the same request.
+        # Ask git first: its answers may raise more questions, which can then share the request to the forge.
         local = [question for question in questions if isinstance(question, HistoryQuestion)]
         session.forges.ask(local or [*questions, *answers.expected])
 
     session.errors += [proof.detail for proof in proofs.values() if proof.reason == Reason.FORGE_UNKNOWN]
-    _warn_of_lost_remotes(session, {name for candidate in candidates for name in candidate.repo.forge_repos})
+    _warn_of_missing_repos(session, {name for candidate in candidates for name in candidate.repo.forge_repos})
     return (
         [candidate.with_inspected(proof=proofs.get(id(candidate))) for candidate in candidates],
         [structs.replace(folder, proof=proofs.get(id(folder))) for folder in folders],
@@ -60,7 +60,7 @@ def add_proofs(
 
 
 def _try_proof(prove: Callable[[], Proof], questions: list[Question[Any]]) -> Proof | None:
-    """Runs a proof. If it lacks an answer, adds what it asks to `questions` and returns None."""
+    """Runs a proof. If an answer is missing, appends the open questions to `questions` and returns None."""
     with ErrorBoundary() as boundary:
         try:
             return prove()
@@ -70,8 +70,8 @@ def _try_proof(prove: Callable[[], Proof], questions: list[Question[Any]]) -> Pr
     return Proof(False, Reason.FORGE_UNKNOWN, f"its proof failed: {boundary.error}")
 
 
-def _warn_of_lost_remotes(session: Session, remotes: Collection[object]) -> None:
-    lost = (q for q, answer in session.forges.answers.items() if isinstance(answer, NoSuchRepo))
-    for name in dict.fromkeys(question.repo for question in lost if isinstance(question, ForgeQuestion)):
+def _warn_of_missing_repos(session: Session, remotes: Collection[object]) -> None:
+    missing = (q for q, answer in session.forges.answers.items() if isinstance(answer, NoSuchRepo))
+    for name in dict.fromkeys(question.repo for question in missing if isinstance(question, ForgeQuestion)):
         if name in remotes and not any(str(name) in error for error in session.errors):
             session.warnings.append(not_found(name))

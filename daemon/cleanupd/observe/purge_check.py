@@ -1,4 +1,4 @@
-"""The last check before a purge on schedule: whether an entry has turned out to hold the only copy of some work."""
+"""Checks each trash entry before its scheduled purge, in case the entry holds the only copy of some work."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -22,24 +22,24 @@ from cleanupd.text import format_list
 
 
 def with_purge_checks(session: Session, facts: Facts) -> Facts:
-    """Adds which of the entries that are due for the purge must stay, and warns of each."""
+    """Adds to the facts which expired entries must stay in the trash, and warns of each."""
     repos = {repo.git_dir: repo for repo in facts.repos}
     to_park, unannounced = {}, {}
     for entry in past_retention(facts, session.config.trash):
         why, work = _check(session, repos[entry.git_dir], entry)
-        way_back = f"`cleanupd undo {entry.action}` brings it back."
+        undo_hint = f"`cleanupd undo {entry.action}` brings it back."
         if why:
             to_park[entry.path] = why
-            session.warnings.append(f"{entry.target} is parked instead of purged, as {why}. {way_back}")
+            session.warnings.append(f"{entry.target} is parked instead of purged, as {why}. {undo_hint}")
         elif work:
             unannounced[entry.path] = work[:MOST_PATHS_REPORTED]
             fate = describe_ignored_work(work, facts.now, session.config.trash)
-            session.warnings.append(f"{entry.target} stays in the trash a while longer: {fate}. {way_back}")
+            session.warnings.append(f"{entry.target} stays in the trash a while longer: {fate}. {undo_hint}")
     return replace(facts, to_park=to_park, unannounced=unannounced)
 
 
 def _check(session: Session, repo: Repo, entry: Entry) -> tuple[str | None, tuple[str, ...]]:
-    """Returns why an entry must be parked, if it must, and its overlooked work. A check that fails is such a reason."""
+    """Returns why an entry must be parked, or None, and its overlooked ignored work. A failed check parks it too."""
     try:
         if entry.trunk_proof and (commit := _commit_in_no_trunk(session, repo, entry.trunk_proof)):
             return f"no trunk has its commit {commit[:8]} any more", ()
@@ -52,7 +52,6 @@ def _check(session: Session, repo: Repo, entry: Entry) -> tuple[str | None, tupl
 
 
 def _commit_in_no_trunk(session: Session, repo: Repo, proof: TrunkProof) -> str | None:
-
     from cleanupd.forges.landings import Landings
 
     git = session.git.at(repo.git_dir)
@@ -68,7 +67,7 @@ def _commit_in_no_trunk(session: Session, repo: Repo, proof: TrunkProof) -> str 
 
 
 def _overlooked_work(session: Session, repo: Repo, entry: WorktreeEntry) -> tuple[str, ...]:
-    """Searches an entry that version 0.2 took as merged or empty, as that version did not look for ignored work."""
+    """Finds the ignored work in an entry that version 0.2 removed as merged or empty without looking for any."""
     if entry.may_hold_unfinished_work or entry.ignored_work is not None or not is_real_directory(entry.tree):
         return ()
     listing = FileListing(tracked=set(list_tree(session.git.at(entry.git_dir), entry.tip)))

@@ -1,4 +1,4 @@
-"""Gives a plan its bytes. A real sweep does without: it counts what it moves and deletes."""
+"""Measures the bytes that a plan would move or free. A real sweep skips this, and counts as it moves and deletes."""
 
 from collections import Counter
 from contextlib import suppress
@@ -22,33 +22,33 @@ from cleanupd.trash.store import parts_of
 
 
 def with_sizes(session: Session, plan: Plan) -> Plan:
-    """And without the trims that `min_free` would not get to."""
+    """Returns the plan with sizes, and without the trims that are not needed once `min_free` is reached."""
     session.setup.progress("Measuring")
     forecast = DeletionForecast()
     tasks = tuple(_sized_maintenance(session, forecast, due) for due in plan.tasks)
     removals = tuple(_sized_removal(session, decision) for decision in plan.removals)
-    gains = Counter[int]()
+    freed_by_device = Counter[int]()
 
-    def gain(place: Path, item: Item) -> None:
-        if item.bytes and (disk := disk_of(place)):
-            gains[disk.device] += item.bytes
+    def count_freed(path_on_disk: Path, item: Item) -> None:
+        if item.bytes and (disk := disk_of(path_on_disk)):
+            freed_by_device[disk.device] += item.bytes
 
     for due in tasks:
-        gain(due.entry.bulk_location, due.item)
-    for removal in removals:  # which a full disk has compacted at once
-        gain(Path(removal.item.target), removal.item)
+        count_freed(due.entry.bulk_location, due.item)
+    for removal in removals:  # on a full disk, a removed worktree is compacted at once
+        count_freed(Path(removal.item.target), removal.item)
     trims = []
     for trim in sorted(plan.trims, key=lambda trim: trim.for_room):
         tree = Path(trim.subject.target)
         caches = trim.subject.inspected.caches
-        if trim.for_room and (disk := disk_of(tree)) and disk.free + gains[disk.device] >= trim.min_free:
+        if trim.for_room and (disk := disk_of(tree)) and disk.free + freed_by_device[disk.device] >= trim.min_free:
             continue
         if trim.goes and caches:
             item = replace(trim.item, bytes=forecast.freed_by(tree / it for it in caches.paths))
-            with suppress(OSError):  # a build is at work
+            with suppress(OSError):  # a running build is changing the files
                 item = with_set_aside(item, find_hand_edits({path: tree / path for path in caches.paths}))
             trim = structs.replace(trim, item=item)
-            gain(tree, trim.item)
+            count_freed(tree, trim.item)
         trims.append(trim)
     return structs.replace(plan, tasks=tasks, removals=removals, trims=tuple(trims))
 
@@ -56,12 +56,11 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
 def _sized_maintenance(session: Session, forecast: DeletionForecast, due: DueMaintenance) -> DueMaintenance:
     if not (due.task == "compacted" and isinstance(due.entry, WorktreeEntry)):
         return structs.replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
-    with suppress(CleanupdError, OSError):  # it is stuck, which a real sweep reports
+    with suppress(CleanupdError, OSError):  # the entry is stuck, which a real sweep reports
         entry = with_caches_searched(due.entry)
         compactable = find_compactable(session.git, Blobs(session.git, entry.git_dir), entry)
-        freed = forecast.freed_by(
-            due.entry.tree / it for it in (*compactable.caches, *compactable.files, *compactable.large_files)
-        )
+        paths = (*compactable.caches, *compactable.files, *compactable.large_files)
+        freed = forecast.freed_by(due.entry.tree / path for path in paths)
         return structs.replace(due, item=with_set_aside(replace(due.item, bytes=freed), entry.set_aside))
     return due
 
@@ -71,6 +70,5 @@ def _sized_removal(session: Session, decision: Decision[Candidate]) -> Decision[
     if not (decision.goes and worktree):
         return decision
     item = with_ignored_work(decision.item, decision.subject, session.now(), session.config.trash)
-    return structs.replace(
-        decision, item=replace(item, bytes=measure(worktree.path, also_deleted=[worktree.admin]).bytes)
-    )
+    usage = measure(worktree.path, also_deleted=[worktree.admin])
+    return structs.replace(decision, item=replace(item, bytes=usage.bytes))

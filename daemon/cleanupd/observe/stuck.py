@@ -20,26 +20,9 @@ from cleanupd.system.concurrency import map_parallel
 from cleanupd.trash import store
 
 
-def trouble_key(entry: BaseEntry) -> str:
-    """Of the memo that has why the last attempt on it failed."""
-    return f"stuck {entry.path}"
-
-
-def describe_trouble(entry: Entry, cause: str | None) -> str:
-    about = f"action {entry.action} on {entry.target}"
-    is_moving = entry.state in ("acting", "restoring")
-    if is_moving and entry.moved_to and os.path.lexists(entry.moved_to) and os.path.lexists(entry.target):
-        cause = f"its path is taken; move that away to get it back from {entry.moved_to}"
-    if cause is None:
-        return f"{about} is half done: the next sweep settles it."
-    purge = shlex.join(["cleanupd", "trash", "purge", str(entry.action), "--repo", entry.repo])
-    remedy = "" if entry.state == "purging" else f" To give it up for good: `{purge}`."
-    return f"{about} is {'stuck' if entry.state == 'done' else 'half done'}: {cause.rstrip('.')}.{remedy}"
-
-
 class Troubles(Struct, frozen=True):
     half_done: list[str]
-    stuck: list[str]  # what no sweep will mend unaided
+    stuck: list[str]  # entries that no sweep can fix without the user
 
 
 def find_troubles(ledger: Ledger, entries: Sequence[Entry], check: Callable[[Entry], None] | None = None) -> Troubles:
@@ -59,11 +42,7 @@ def find_troubles(ledger: Ledger, entries: Sequence[Entry], check: Callable[[Ent
         with ErrorBoundary() as boundary:
             if check:
                 check(entry)
-        if boundary.error:
-            return boundary.error
-        if entry.owes_summaries:
-            return memos.get(trouble_key(entry), str)
-        return None
+        return boundary.error or (memos.get(trouble_key(entry), str) if entry.owes_summaries else None)
 
     finished = [entry for entry in entries if entry.path not in unfinished]
     faults = map_parallel(fault, finished) if check else map(fault, finished)
@@ -71,6 +50,18 @@ def find_troubles(ledger: Ledger, entries: Sequence[Entry], check: Callable[[Ent
         if cause:
             troubles.stuck.append(describe_trouble(entry, cause))
     return troubles
+
+
+def describe_trouble(entry: Entry, cause: str | None) -> str:
+    action = f"action {entry.action} on {entry.target}"
+    is_moving = entry.state in ("acting", "restoring")
+    if is_moving and entry.moved_to and os.path.lexists(entry.moved_to) and os.path.lexists(entry.target):
+        cause = f"its path is taken; move that away to get it back from {entry.moved_to}"
+    if cause is None:
+        return f"{action} is half done: the next sweep settles it."
+    purge = shlex.join(["cleanupd", "trash", "purge", str(entry.action), "--repo", entry.repo])
+    remedy = "" if entry.state == "purging" else f" To give it up for good: `{purge}`."
+    return f"{action} is {'stuck' if entry.state == 'done' else 'half done'}: {cause.rstrip('.')}.{remedy}"
 
 
 def note_stuck(session: Session, entry: Entry, cause: str, warn: bool = True) -> None:
@@ -82,7 +73,12 @@ def note_stuck(session: Session, entry: Entry, cause: str, warn: bool = True) ->
 
 
 def record_trouble(session: Session, entry: BaseEntry, cause: str) -> bool:
-    """Returns whether the cause is a new one."""
+    """Remembers why an attempt on an entry failed, and tells whether the cause is new."""
     known = session.memos.get(trouble_key(entry), str)
     session.memos.put(trouble_key(entry), cause)
     return known != cause
+
+
+def trouble_key(entry: BaseEntry) -> str:
+    """Returns the key of the memo that says why the last attempt on an entry failed."""
+    return f"stuck {entry.path}"

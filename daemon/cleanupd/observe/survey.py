@@ -22,7 +22,7 @@ from cleanupd.observe.inspection import (
     with_newest_write,
     with_remembered_write,
 )
-from cleanupd.observe.lineage import add_tracking, name_folder, newest_write, read_folder
+from cleanupd.observe.lineage import add_tracking, folder_at, newest_write, read_folder
 from cleanupd.observe.locate import RepoFinder
 from cleanupd.observe.low_disk import compactable_for_room
 from cleanupd.observe.proofs import add_proofs
@@ -49,9 +49,9 @@ def observe(session: Session, finder: RepoFinder, request: Request) -> Facts:
     marks = marks_by_repo(session, repos)
     handover = request.handover
     if handover:
-        candidates, folders = _handed_over(session, repos, marks, handover)
+        candidates, folders = _list_handed_over(session, repos, marks, handover)
     else:
-        candidates, folders = _selected(session, repos, marks, request.targets)
+        candidates, folders = _list_requested(session, repos, marks, request.targets)
 
     now = session.now()
     candidates = read_candidates(session, candidates, marks, now)
@@ -67,59 +67,10 @@ def observe(session: Session, finder: RepoFinder, request: Request) -> Facts:
     return facts if request.narrowed else _with_trash(session, facts)
 
 
-def look_inside(
-    session: Session, inspector: Inspector, candidates: Sequence[Candidate], folders: Sequence[Folder]
+def _list_requested(
+    session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], targets: Sequence[str]
 ) -> _Subjects:
-    """Adds the facts that take a look at processes and files, wherever the proof has not settled the matter."""
-    now = inspector.now
-    finished = {
-        it.path for it in folders if inspector.thorough or not apply_rules(lineage_rules.RULES, it, now).obstacle
-    }
-    worktrees = [candidate for candidate in candidates if candidate.worktree]
-    directories = [*(Path(candidate.target) for candidate in worktrees), *finished]
-    if finished or any(may_go(with_remembered_write(it, session.memos), now) for it in worktrees):
-        scans = scan_for_processes(session, directories)
-    else:  # nothing can go, so the scan only shows what is active
-        scans = find_processes(directories, open_files_only=not inspector.thorough)
-
-    def inside_folder(folder: Folder) -> Folder:
-        if folder.path not in finished:
-            return folder
-        known = inspector.known_inside(Path(real_path(folder.path)), folder.path)
-        return structs.replace(folder, processes=scans[folder.path], tree_scan=known, newest=newest_write(folder.path))
-
-    candidates = inspect_worktrees(session, inspector, add_processes(session, candidates, scans, now))
-    folders = read_each(session, inside_folder, folders)
-    return _add_write_times(session, candidates, now), _add_tracking(session, folders, finished)
-
-
-def _add_write_times(session: Session, candidates: Sequence[Candidate], now: float) -> list[Candidate]:
-    """Dates the files of worktrees that look idle. It comes last, so that none which stays anyway is walked."""
-    alone = {it.worktree.path: (it, without_dependents(it)) for it in candidates if it.worktree}
-    going = free_to_go({path: it.inspected.dependents or () for path, (it, free) in alone.items() if may_go(free, now)})
-    undated = {str(path) for path in going if Fact.WRITE_TIMES in needed_facts(alone[path][1], now)}
-    return read_each(
-        session, lambda it: with_newest_write(it, session.memos) if it.target in undated else it, candidates
-    )
-
-
-def _add_tracking(session: Session, folders: Sequence[Folder], finished: Container[Path]) -> list[Folder]:
-    """Adds what git has to say about moving each finished folder."""
-    by_directory: dict[Path, list[Folder]] = {}
-    for folder in folders:
-        if folder.path in finished:
-            by_directory.setdefault(folder.path.parent, []).append(folder)
-    found: dict[Path, Folder] = {}
-    for directory, group in by_directory.items():
-        with session.reporting_errors(f"cannot read {directory}") as boundary:
-            found |= {folder.path: folder for folder in add_tracking(session.git, group, session.warnings)}
-        if boundary.error:
-            found |= {folder.path: folder.as_unreadable(boundary.error) for folder in group}
-    return [found.get(folder.path, folder) for folder in folders]
-
-
-def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], targets: Sequence[str]) -> _Subjects:
-    """Lists all that the repos have, or only the targets if there are any."""
+    """Lists the candidates and lineage folders of the repos, or only the targets if there are any."""
     named = [resolve_target(text, repos) for text in targets] if repos or not session.errors else []
     candidates: list[Candidate] = []
     folders: list[Folder] = []
@@ -136,7 +87,22 @@ def _selected(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks],
     )
 
 
-def _handed_over(session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], handover: Handover) -> _Subjects:
+def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Folder]:
+    if repo.primary is None:
+        return
+    if repo.lineage_home is None:
+        session.warnings.append(
+            f"the lineage of {repo.path} is left alone: `active` and `done` must be two directories inside a known "
+            "checkout. Check `lineage.dir`, and any symlink on the way."
+        )
+    with session.reporting_errors(f"cannot read the lineage of {repo.path}"):
+        yield from (folder_at(repo, repo.primary, path, marks) for path in active_folders(repo))
+
+
+def _list_handed_over(
+    session: Session, repos: list[Repo], marks: dict[Path, RepoMarks], handover: Handover
+) -> _Subjects:
+    """Lists the worktree and the lineage folder that a pipeline says it has finished with. No grace applies."""
     candidates, folders = [], []
     without_grace = Requested(0, session.config.missing_grace)
     for repo in repos:
@@ -151,34 +117,72 @@ def _handed_over(session: Session, repos: list[Repo], marks: dict[Path, RepoMark
                 session.errors.append(f"{path} is left in place: there is no primary checkout to archive it in.")
                 continue
             finished = Proof(True, Reason.FINISHED, "its pipeline has finished", at=session.now())
-            folder = name_folder(repo, checkout, path, marks[repo.path])
-            target = handover.coverage_target
-            folders.append(
-                structs.replace(folder, grace=0, finished=finished, handed_over=True, coverage_target=target)
-            )
+            folder = folder_at(repo, checkout, path, marks[repo.path])
+            folder = structs.replace(folder, grace=0, finished=finished, handed_over=True)
+            folders.append(structs.replace(folder, coverage_target=handover.coverage_target))
     return candidates, folders
+
+
+def look_inside(
+    session: Session, inspector: Inspector, candidates: Sequence[Candidate], folders: Sequence[Folder]
+) -> _Subjects:
+    """Adds the facts about processes and files, for the items that the proof has not already kept."""
+    now = inspector.now
+    finished = {
+        it.path for it in folders if inspector.thorough or not apply_rules(lineage_rules.RULES, it, now).obstacle
+    }
+    worktrees = [candidate for candidate in candidates if candidate.worktree]
+    directories = [*(Path(candidate.target) for candidate in worktrees), *finished]
+    if finished or any(may_go(with_remembered_write(it, session.memos), now) for it in worktrees):
+        scans = scan_for_processes(session, directories)
+    else:  # nothing can go, so the scan only shows what is active
+        scans = find_processes(directories, open_files_only=not inspector.thorough)
+
+    def inspect_folder(folder: Folder) -> Folder:
+        if folder.path not in finished:
+            return folder
+        known = inspector.known_repos_and_mounts(Path(real_path(folder.path)), folder.path)
+        return structs.replace(folder, processes=scans[folder.path], tree_scan=known, newest=newest_write(folder.path))
+
+    candidates = inspect_worktrees(session, inspector, add_processes(session, candidates, scans, now))
+    folders = read_each(session, inspect_folder, folders)
+    return _add_write_times(session, candidates, now), _add_tracking(session, folders, finished)
+
+
+def _add_write_times(session: Session, candidates: Sequence[Candidate], now: float) -> list[Candidate]:
+    """Finds the newest write in worktrees that look idle. It runs last, so no worktree that stays anyway is walked."""
+    dependents = {it.worktree.path: it.inspected.dependents or () for it in candidates if it.worktree}
+    alone = {it.worktree.path: without_dependents(it) for it in candidates if it.worktree}
+    going = free_to_go({path: dependents[path] for path in alone if may_go(alone[path], now)})
+    undated = {str(path) for path in going if Fact.WRITE_TIMES in needed_facts(alone[path], now)}
+    return read_each(
+        session, lambda it: with_newest_write(it, session.memos) if it.target in undated else it, candidates
+    )
+
+
+def _add_tracking(session: Session, folders: Sequence[Folder], finished: Container[Path]) -> list[Folder]:
+    """Adds whether git tracks each finished folder, and what would block its move."""
+    by_directory: dict[Path, list[Folder]] = {}
+    for folder in folders:
+        if folder.path in finished:
+            by_directory.setdefault(folder.path.parent, []).append(folder)
+    found: dict[Path, Folder] = {}
+    for directory, group in by_directory.items():
+        with session.reporting_errors(f"cannot read {directory}") as boundary:
+            found |= {folder.path: folder for folder in add_tracking(session.git, group, session.warnings)}
+        if boundary.error:
+            found |= {folder.path: folder.as_unreadable(boundary.error) for folder in group}
+    return [found.get(folder.path, folder) for folder in folders]
 
 
 def _with_trash(session: Session, facts: Facts) -> Facts:
     entries = []
     on_full_disks = set()
     for repo in facts.repos:
-        mine = session.trash.entries(repo.git_dir, session.warnings)
-        entries += mine
-        on_full_disks |= {entry.path for entry in compactable_for_room(repo, mine)}
-    # Recovery sees to a compaction that has begun.
+        repo_entries = session.trash.entries(repo.git_dir, session.warnings)
+        entries += repo_entries
+        on_full_disks |= {entry.path for entry in compactable_for_room(repo, repo_entries)}
+    # Recovery finishes a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
     facts = replace(facts, entries=entries, is_partial=False, being_compacted=begun, on_full_disks=on_full_disks)
     return with_purge_checks(session, replace(facts, uptime=platform.read_uptime()))
-
-
-def _folders_of(session: Session, repo: Repo, marks: RepoMarks) -> Iterator[Folder]:
-    if repo.primary is None:
-        return
-    if repo.lineage_home is None:
-        session.warnings.append(
-            f"the lineage of {repo.path} is left alone: `active` and `done` must be two directories inside a known "
-            "checkout. Check `lineage.dir`, and any symlink on the way."
-        )
-    with session.reporting_errors(f"cannot read the lineage of {repo.path}"):
-        yield from (name_folder(repo, repo.primary, path, marks) for path in active_folders(repo))

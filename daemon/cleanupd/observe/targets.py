@@ -1,4 +1,4 @@
-"""What a TARGET on the command line names: among what is there, in the trash, or in the ledger."""
+"""Resolves a TARGET from the command line to a worktree, branch or lineage folder, a trash entry, or a ledger name."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -20,11 +20,11 @@ from cleanupd.text import format_list, shell_quote
 
 T = TypeVar("T")
 _ACTION_PREFIX = "action:"
-Names = tuple[Sequence[str], str | None]  # its paths, and its branch
+Names = tuple[Sequence[str], str | None]  # the paths and the branch by which something can be named
 
 
 class AmbiguousEntry(UsageError):
-    pass
+    """Is raised when a target could mean more than one trash entry."""
 
 
 class UnknownTarget(UsageError):
@@ -48,7 +48,7 @@ class Target(Struct, frozen=True):
 
 
 def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) -> list[T]:
-    """Those that have it as their path. Failing that, as their branch; and then as the end of their path."""
+    """Returns the things whose path is `text`, else those whose branch is `text`, else those whose path ends in it."""
     named = [(thing, *names(thing)) for thing in things]
     end = f"/{text.rstrip('/')}"
     paths_meant = possible_paths(text) if text else []
@@ -84,7 +84,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
 
 
 def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
-    """Finds a trash entry by its action, or else the newest one of that target. `entries` are oldest first."""
+    """Finds a trash entry by its action number, or else a target's newest entry. `entries` must be oldest first."""
     numbered = [entry for entry in entries if entry.action == as_action(text)]
     named = best_matches(text, entries, lambda entry: ((entry.target, entry.went_to or ""), entry.on_branch))
     if numbered and (others := [entry for entry in named if entry not in numbered]):
@@ -121,6 +121,6 @@ def targets_in(repo: Repo) -> Iterator[Target]:
 
 
 def recorded_targets(ledger: Ledger, text: str) -> list[str]:
-    """All that it has ever meant. If nothing, the text itself."""
+    """Returns every target in the ledger that `text` matches, or `text` itself if there is none."""
     recorded = names_like(ledger, text, possible_paths(text))
     return [target for target, _ in best_matches(text, recorded, lambda it: (it[:1], it[1]))] or [text]

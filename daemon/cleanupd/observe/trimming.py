@@ -1,4 +1,4 @@
-"""The facts for trimming. They are costly, so a policy gathers them only once it has come due."""
+"""Gathers the facts for trimming. They are costly, so a sweep gathers them only for worktrees that are due."""
 
 import os
 import stat
@@ -32,7 +32,7 @@ _MOST_NAMED = 3
 def due_for_trimming(
     session: Session, repos: Sequence[Repo], candidates: Sequence[Candidate], now: float, for_room: bool
 ) -> list[Candidate]:
-    """Returns the worktrees that stay and that a policy may trim, inspected. With `for_room`, `min_free` applies."""
+    """Inspects and returns the worktrees that stay but are due for a trim. With `for_room`, `min_free` applies too."""
 
     def is_due(candidate: Candidate) -> bool:
         min_free = candidate.repo.settings.idle.min_free
@@ -40,25 +40,25 @@ def due_for_trimming(
         wait = wait_before_trim(candidate, on_full_disk)
         if not has_been_idle(candidate, wait, now) or trim_obstacle(candidate, now) or may_go(candidate, now):
             return False
-        # A cache that was built after the last look cannot have been idle for the whole wait yet.
-        looked = session.memos.get(_key(session, candidate), float)
-        return looked is None or not 0 <= now - looked < wait
+        # A cache that was built after the last check cannot have been idle for the whole wait yet.
+        checked_at = session.memos.get(_last_check_key(session, candidate), float)
+        return checked_at is None or not 0 <= now - checked_at < wait
 
     due = read_each(session, partial(with_dated_files, session), list(filter(is_due, candidates)))
     if not (due := list(filter(is_due, due))):
         return []
     scans = scan_for_processes(session, [Path(candidate.target) for candidate in due])
-    found = inspect_for_trim(session, repos, add_processes(session, due, scans, now), now, by_hand=False)
-    for candidate in found:
+    inspected = inspect_for_trim(session, repos, add_processes(session, due, scans, now), now, by_hand=False)
+    for candidate in inspected:
         if not cache_paths(candidate) or trim_obstacle(candidate, now):
             note_look(session, candidate, now)
-    return found
+    return inspected
 
 
 def inspect_for_trim(
     session: Session, repos: Sequence[Repo], candidates: Sequence[Candidate], now: float, by_hand: bool
 ) -> list[Candidate]:
-    """Adds the caches of each worktree, and all that could keep them."""
+    """Adds each worktree's caches, and every fact that could prevent a trim."""
     inspector = Inspector(session, repos, now, thorough=True, for_trim=True)
     found = ready_to_trim(inspect_worktrees(session, inspector, candidates))
     _warn_of_spared(session, found, by_hand)
@@ -70,60 +70,49 @@ def with_dated_files(session: Session, candidate: Candidate) -> Candidate:
 
 
 def _warn_of_spared(session: Session, candidates: Sequence[Candidate], by_hand: bool) -> None:
-    """Of what looks like a cache but stays. A policy gives each warning once."""
-    for it in candidates:
-        if it.inspected.caches and it.inspected.caches.spared:
-            text = f"in {it.target}, {'; '.join(it.inspected.caches.spared[:_MOST_NAMED])}."
-            key = f"spared {it.target}"
+    """Warns of what looks like a cache but stays. Unless the trim is `by_hand`, each warning is given only once."""
+    for candidate in candidates:
+        if (caches := candidate.inspected.caches) and caches.spared:
+            text = f"in {candidate.target}, {'; '.join(caches.spared[:_MOST_NAMED])}."
+            key = f"spared {candidate.target}"
             if by_hand or session.memos.get(key, str) != text:
                 session.warnings.append(text)
             if not session.is_read_only:
                 session.memos.put(key, text)
 
 
-def note_look(session: Session, candidate: Candidate, now: float) -> None:
-    """No policy looks at its files again until it has had time to be idle anew."""
-    session.memos.put(_key(session, candidate), now)
-
-
 def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Without the caches that cannot be moved, and with the programs that run from the others."""
+    """Drops the caches that cannot be moved, and adds the processes that run from the other caches."""
     movable = list(map(with_movable_caches, candidates))
-    users = find_processes((path for it in movable for path in cache_paths(it)), include_mapped=True)
+    scans = find_processes((path for it in movable for path in cache_paths(it)), include_mapped=True)
 
-    def with_more_users(it: Candidate, known: ProcessScan) -> Candidate:
-        more = (process for path in cache_paths(it) for process in users[path].processes)
-        return it.with_inspected(
-            processes=structs.replace(known, processes=tuple(dict.fromkeys((*known.processes, *more))))
-        )
+    def with_cache_processes(candidate: Candidate, known: ProcessScan) -> Candidate:
+        more = (process for path in cache_paths(candidate) for process in scans[path].processes)
+        processes = tuple(dict.fromkeys((*known.processes, *more)))
+        return candidate.with_inspected(processes=structs.replace(known, processes=processes))
 
-    return [with_more_users(it, it.inspected.processes) if it.inspected.processes else it for it in movable]
+    return [with_cache_processes(it, it.inspected.processes) if it.inspected.processes else it for it in movable]
 
 
 def cache_paths(candidate: Candidate) -> list[Path]:
-    return (
-        [Path(candidate.target, path) for path in candidate.inspected.caches.paths]
-        if candidate.inspected.caches
-        else []
-    )
+    caches = candidate.inspected.caches
+    return [Path(candidate.target, path) for path in caches.paths] if caches else []
 
 
-def with_movable_caches(it: Candidate) -> Candidate:
-    if it.inspected.caches is None:
-        return it
-    tree = Path(it.target)
-    if it.inspected.caches.paths and not _has_somewhere_to_go(tree, it.repo.git_dir):
+def with_movable_caches(candidate: Candidate) -> Candidate:
+    if (caches := candidate.inspected.caches) is None:
+        return candidate
+    tree = Path(candidate.target)
+    if caches.paths and not _can_rename_out_of(tree, candidate.repo.git_dir):
         why = f"its caches stay, as they can be renamed neither into the trash nor into {tree.parent}"
-        return it.with_inspected(caches=Caches(spared=(why,)))
-    fixed = {path for path in it.inspected.caches.paths if not _may_move(tree / path)}
-    spared = (f"{path} stays, as this user may not move it (a container may have made it)" for path in sorted(fixed))
-    movable = tuple(sorted({*it.inspected.caches.paths} - fixed))
-    return it.with_inspected(
-        caches=structs.replace(it.inspected.caches, paths=movable, spared=(*it.inspected.caches.spared, *spared))
-    )
+        return candidate.with_inspected(caches=Caches(spared=(why,)))
+    immovable = {path for path in caches.paths if not _may_move(tree / path)}
+    spared = (f"{it} stays, as this user may not move it (a container may have made it)" for it in sorted(immovable))
+    movable = tuple(sorted({*caches.paths} - immovable))
+    return candidate.with_inspected(caches=structs.replace(caches, paths=movable, spared=(*caches.spared, *spared)))
 
 
-def _has_somewhere_to_go(tree: Path, git_dir: Path) -> bool:
+def _can_rename_out_of(tree: Path, git_dir: Path) -> bool:
     try:
         device = os.stat(tree).st_dev
         beside = os.stat(tree.parent).st_dev == device and os.access(tree.parent, os.W_OK | os.X_OK)
@@ -133,16 +122,21 @@ def _has_somewhere_to_go(tree: Path, git_dir: Path) -> bool:
 
 
 def _may_move(path: Path) -> bool:
-    """A directory must itself be writable to get another parent. Its owner can make it so."""
+    """Tells whether this user can rename a path. A directory must itself be writable, which its owner can arrange."""
     try:
-        about = os.lstat(path)
+        info = os.lstat(path)
     except OSError:
         return False
-    is_free = not stat.S_ISDIR(about.st_mode) or about.st_uid == os.geteuid() or os.access(path, os.W_OK)
-    return is_free and os.access(path.parent, os.W_OK | os.X_OK)
+    is_writable = not stat.S_ISDIR(info.st_mode) or info.st_uid == os.geteuid() or os.access(path, os.W_OK)
+    return is_writable and os.access(path.parent, os.W_OK | os.X_OK)
 
 
-def _key(session: Session, it: Candidate) -> str:
-    assert it.worktree
-    what_counts = zlib.crc32(repr((session.config.trash.caches, session.config.trash.detect_caches)).encode())
-    return f"untrimmable {it.worktree.admin} {it.worktree.born_ns} {what_counts}"
+def note_look(session: Session, candidate: Candidate, now: float) -> None:
+    """Remembers this check, so that sweeps skip the worktree's caches until its idle time has passed again."""
+    session.memos.put(_last_check_key(session, candidate), now)
+
+
+def _last_check_key(session: Session, candidate: Candidate) -> str:
+    assert candidate.worktree
+    settings_hash = zlib.crc32(repr((session.config.trash.caches, session.config.trash.detect_caches)).encode())
+    return f"untrimmable {candidate.worktree.admin} {candidate.worktree.born_ns} {settings_hash}"
