@@ -1,4 +1,7 @@
-"""Removes merged git worktrees and archives finished lineage, reversibly."""
+"""Removes merged git worktrees and archives finished lineage, reversibly.
+
+This file is the public Python API. To learn how a sweep works, read `sweeper.py` first.
+"""
 
 import os
 from collections.abc import Iterable
@@ -33,16 +36,18 @@ def sweep(
     dry_run: bool = False,
     stop_processes: bool = False,
 ) -> Report:
-    """One sweep, as `cleanupd sweep --once` makes it. It prints nothing.
+    """Runs one sweep, like `cleanupd sweep --once`, and prints nothing.
 
-    A step that fails is in the report's `errors`. Only what stops the whole sweep is raised, as a CleanupdError.
+    A step that fails is in the report's `errors`. CleanupdError is raised only if the whole sweep cannot run.
     """
     from cleanupd.config.settings import load_config
     from cleanupd.model.sweep import Request
     from cleanupd.session import Setup
     from cleanupd.sweeper import run_sweep
 
-    return run_sweep(Setup(load_config(config)), Request(_texts(targets), _texts(repos), dry_run, stop_processes))
+    return run_sweep(
+        Setup(load_config(config)), Request(_as_strings(targets), _as_strings(repos), dry_run, stop_processes)
+    )
 
 
 def park(
@@ -54,7 +59,7 @@ def park(
     config: _Path | None = None,
     dry_run: bool = False,
 ) -> Report:
-    """As `cleanupd park --yes`. A named target that has to stay is in the report's `errors`."""
+    """Parks worktrees, like `cleanupd park --yes`. A named target that is refused is in the report's `errors`."""
     return _run_command("park", targets, reasons, idle, repos, config, dry_run)
 
 
@@ -67,7 +72,7 @@ def discard(
     config: _Path | None = None,
     dry_run: bool = False,
 ) -> Report:
-    """As `cleanupd discard --yes`. A named target that has to stay is in the report's `errors`."""
+    """Discards work, like `cleanupd discard --yes`. A named target that is refused is in the report's `errors`."""
     return _run_command("discard", targets, reasons, idle, repos, config, dry_run)
 
 
@@ -80,7 +85,7 @@ def trim(
     config: _Path | None = None,
     dry_run: bool = False,
 ) -> Report:
-    """As `cleanupd trim --yes`. It cannot be undone. A named target that is refused is in the report's `errors`."""
+    """Deletes caches for good, like `cleanupd trim --yes`. A refused named target is in the report's `errors`."""
     return _run_command("trim", targets, reasons, idle, repos, config, dry_run)
 
 
@@ -102,9 +107,9 @@ def _run_command(
         seconds = None if idle is None else parse_duration(str(idle))
     except ValueError as error:
         raise UsageError(f"idle: {error}.") from None
-    selection = Selection(_texts(targets), _texts(reasons), seconds, _texts(repos))
+    selection = Selection(_as_strings(targets), _as_strings(reasons), seconds, _as_strings(repos))
     return run_command(Setup(load_config(config)), command, selection, dry_run)
 
 
-def _texts(paths: _Path | Iterable[_Path]) -> tuple[str, ...]:
-    return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(os.fspath(path) for path in paths)
+def _as_strings(values: _Path | Iterable[_Path]) -> tuple[str, ...]:
+    return (os.fspath(values),) if isinstance(values, str | os.PathLike) else tuple(os.fspath(it) for it in values)

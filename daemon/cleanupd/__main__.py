@@ -1,15 +1,15 @@
-"""Where the `cleanupd` process starts."""
+"""Starts the `cleanupd` command."""
 
 import gc
 
 
 def run() -> None:
-    # What these imports make lasts until the exit, so looking through it for garbage only slows each command.
+    # Imported objects live until the exit, so collecting garbage during the imports only slows each command.
     gc.disable()
     from cleanupd.cli.main import main
 
     gc.freeze()
-    gc.set_threshold(50_000)  # the imports of a command make many more such objects
+    gc.set_threshold(50_000)  # each command imports more, so keep collections rare
     gc.enable()
     main(prog_name="cleanupd")
 

@@ -10,32 +10,33 @@ from typing import Self
 
 
 class CleanupdError(Exception):
-    """Something could not be done."""
+    """Is raised when cleanupd cannot do what was asked. It is the base of the other errors."""
 
     exit_code = 1
 
 
 class UsageError(CleanupdError):
-    """A bad argument or config. Nothing was touched."""
+    """Is raised for a bad argument or config, before anything is changed."""
 
     exit_code = 2
 
 
 class LockTimeout(CleanupdError):
-    """Another cleanupd still held the lock after `lock_timeout`."""
+    """Is raised when another cleanupd still holds the lock after `lock_timeout`."""
 
     exit_code = 3
 
 
 class LedgerError(CleanupdError):
-    """The ledger cannot be used. This ends a sweep, because no action may go unrecorded."""
+    """Is raised when the ledger cannot be used. This ends a sweep, because no action may go unrecorded."""
 
 
 class StepError(CleanupdError):
-    """One step on one item or repo failed. The others go on, as they do after any exception but a LedgerError."""
+    """Is raised when one step fails for one item or repo. The run goes on with the other items."""
 
 
 def describe(error: BaseException) -> str:
+    """Returns the message to show the user for any exception."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, CleanupdError | OSError):
@@ -49,7 +50,7 @@ def is_disk_full(error: OSError) -> bool:
 
 
 class ErrorBoundary:
-    """Keeps an error to one item, so that the run goes on with the others. Code below a boundary just raises.
+    """Catches the error of one item, so that the run goes on with the others. Code inside a boundary just raises.
 
     A LedgerError passes through, since no action may go unrecorded. Use it like this:
 
@@ -65,7 +66,7 @@ class ErrorBoundary:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+    def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> bool:
         if not isinstance(error, Exception) or isinstance(error, LedgerError):
             return False
         log_traceback(error)
@@ -75,7 +76,7 @@ class ErrorBoundary:
 
 
 def log_traceback(error: BaseException) -> None:
-    """Logs where an error was raised: as an error if it is a bug, and else for `--verbose`.
+    """Logs where an error was raised: at ERROR level for a bug, and otherwise at DEBUG, for `--verbose`.
 
     The error's own message is left out, as a forge may have echoed a token in it.
     """
@@ -83,7 +84,7 @@ def log_traceback(error: BaseException) -> None:
     import traceback
 
     log = logging.getLogger("cleanupd")
-    if log.hasHandlers():  # or Python would print it, which a library must not
+    if log.hasHandlers():  # with no handler Python prints to stderr, which a library must not do
         level = logging.DEBUG if isinstance(error, CleanupdError | OSError) else logging.ERROR
         frames = "".join(traceback.format_tb(error.__traceback__))
         with suppress(OSError):  # the log's disk may be full

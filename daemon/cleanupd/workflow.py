@@ -1,4 +1,4 @@
-"""The last step of an agent pipeline, as a LangGraph node. This module does not import LangGraph."""
+"""Provides the last step of an agent pipeline as a LangGraph node, without importing LangGraph."""
 
 import operator
 import os
@@ -37,6 +37,7 @@ class _Node(Protocol):
 
 
 def route_after_document(state: Mapping[str, Any]) -> Literal["N9_cleanup", "end"]:
+    """Returns the next node's name: the cleanup node if the state has a valid issue number."""
     return "N9_cleanup" if _issue_number(state) else "end"
 
 
@@ -46,7 +47,7 @@ def cleanup(state: Mapping[str, Any]) -> CleanupResult:
 
 
 def make_cleanup_node(config: str | os.PathLike[str] | None = None, forge: "Forge | None" = None) -> _Node:
-    """`config` is the path of a config file. `forge` is asked in place of every real forge."""
+    """Builds a `cleanup` node that reads the config file at `config`, and asks `forge` in place of every real forge."""
 
     def cleanup(state: Mapping[str, Any]) -> CleanupResult:
         result = CleanupResult(pr_merged=False, learning_summary_path="", cleanup_errors=[])
