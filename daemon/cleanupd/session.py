@@ -1,6 +1,6 @@
-"""Holds what one run of cleanupd works with: the config, ledger, git and forges.
+"""Opens the session of one run of cleanupd, which holds its config, ledger, git and forges.
 
-A run that changes anything has the lock.
+A run that changes anything holds the global lock (`open_session`), and also locks each repo it changes (`lock_repo`).
 """
 
 import atexit
@@ -41,7 +41,7 @@ _REPO_RESERVE_BYTES = 256 << 10
 
 @dataclass(frozen=True)
 class Setup:
-    """What the caller provides."""
+    """Holds what the caller provides for a run: the config, clock, deadlines and so on."""
 
     config: Config
     clock: Callable[[], float] = lambda: time.time()
@@ -56,16 +56,18 @@ class Setup:
 
 @dataclass
 class Session:
+    """Holds the collaborators of one run, and collects its errors and warnings."""
+
     setup: Setup
     ledger: Ledger
     git: Git
     memos: Memos
     trash: TrashCache = field(default_factory=TrashCache)
-    registry: WorktreeIndex = field(default_factory=WorktreeIndex)
+    worktree_index: WorktreeIndex = field(default_factory=WorktreeIndex)
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
-    connected_forges: "Forges | None" = None  # until a question is asked, there are none
+    connected_forges: "Forges | None" = None  # None until `forges` is first used
 
     @property
     def config(self) -> Config:
@@ -77,7 +79,7 @@ class Session:
 
     @property
     def should_stop(self) -> bool:
-        """No further action is to be begun."""
+        """Tells whether a signal or the deadline forbids beginning another action."""
         return self.setup.interrupts.received is not None or self.setup.deadline.passed
 
     @property
@@ -111,7 +113,7 @@ class Session:
     def finish(
         self, number: int, items: Sequence[Item], to_commit: Iterable[str] = (), whole_repos: Collection[str] = ()
     ) -> Report:
-        """Records the end of a run that has acted, and returns its report. `items` has all of `whole_repos`."""
+        """Records the end of a run that has acted, and returns its report. `items` covers all of `whole_repos`."""
         self.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
         update_kept_items(self.ledger, number, [it for it in items if it.kind != "caches"], whole_repos, self.now())
         report = self.report(number, items, to_commit)
@@ -128,10 +130,11 @@ class Session:
 
 @contextmanager
 def open_session(setup: Setup) -> Iterator[Session]:
+    """Waits for the global lock, and yields a session that may change things."""
     version()
     setup.progress("Waiting for the lock")
-    with _locked(setup, setup.wait_deadline.limit(setup.config.lock_timeout)) as (lock, ledger):
-        with _session(setup, ledger, lock) as session:
+    with _lock_and_open_ledger(setup, setup.wait_deadline.limit(setup.config.lock_timeout)) as (lock, ledger):
+        with _new_session(setup, ledger, lock) as session:
             yield session
         with suppress(LedgerError):  # memos are safe to lose, and all else is recorded by now
             save_memos(ledger, session.memos, setup.clock())
@@ -139,19 +142,42 @@ def open_session(setup: Setup) -> Iterator[Session]:
 
 @contextmanager
 def open_read_only(setup: Setup) -> Iterator[Session]:
-    """It waits for no sweep. What it has learnt is remembered only if none is running."""
+    """Yields a session that only looks, without waiting for the lock. Its memos are saved only if the lock is free."""
     version()
-    with read_ledger(setup.state) as ledger, _session(setup, ledger, None) as session:
+    with read_ledger(setup.state) as ledger, _new_session(setup, ledger, None) as session:
         if is_locked(setup.state / LOCK):
             session.warnings.append("another cleanupd is at work, so some of this may be out of date.")
         yield session
     if session.memos.written:
-        with suppress(LedgerError, LockTimeout), _locked(setup, 0) as (_, ledger):
+        with suppress(LedgerError, LockTimeout), _lock_and_open_ledger(setup, 0) as (_, ledger):
             save_memos(ledger, session.memos, setup.clock())
 
 
 @contextmanager
-def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
+def lock_repo(session: Session, git_dir: Path) -> Iterator[None]:
+    """Locks a repo while it is changed. A repo on another filesystem than the ledger gets a disk reserve of its own."""
+    reserve = git_dir / "cleanupd/reserve"
+    with lock_directory(git_dir, session.config.lock_timeout), ExitStack() as stack:
+        if os.stat(git_dir).st_dev != os.stat(session.setup.state).st_dev and _has_space_to_free(git_dir):
+            stack.enter_context(disk_reserve(reserve, _REPO_RESERVE_BYTES))
+        yield
+        stack.close()
+        if not _has_space_to_free(git_dir):
+            free_reserve(reserve)
+
+
+@cache
+def tune_for_one_run() -> None:
+    """Speeds up a process that does one job and exits. As a library, cleanupd does none of this."""
+    # Imports make many objects and no garbage, so collect rarely, and skip the collection at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # Block httpx's optional command line, which would import rich and pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _lock_and_open_ledger(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
     with (
         lock_file(setup.state / LOCK, timeout) as lock,
         disk_reserve(setup.state / RESERVE, _RESERVE_BYTES),
@@ -161,7 +187,7 @@ def _locked(setup: Setup, timeout: float) -> Iterator[tuple[int, Ledger]]:
 
 
 @contextmanager
-def _session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session]:
+def _new_session(setup: Setup, ledger: Ledger, lock: int | None) -> Iterator[Session]:
     session = Session(setup, ledger, Git(setup.config.git_timeout, setup.deadline, lock), load_memos(ledger))
     try:
         yield session
@@ -174,32 +200,9 @@ def _open_ledger(state: Path, timeout: float) -> Ledger:
     try:
         return Ledger(state / LEDGER, timeout)
     except OutOfSpace:
-        free_reserve(state / RESERVE)  # under a quota, the filesystem itself has room
+        free_reserve(state / RESERVE)  # a quota can be used up while the filesystem still has room
         return Ledger(state / LEDGER, timeout)
-
-
-@contextmanager
-def lock_repo(session: Session, git_dir: Path) -> Iterator[None]:
-    """Locks a repo while it is changed. A repo on another filesystem than the ledger gets a disk reserve of its own."""
-    folder = git_dir / "cleanupd/reserve"
-    with lock_directory(git_dir, session.config.lock_timeout), ExitStack() as stack:
-        if os.stat(git_dir).st_dev != os.stat(session.setup.state).st_dev and _has_space_to_free(git_dir):
-            stack.enter_context(disk_reserve(folder, _REPO_RESERVE_BYTES))
-        yield
-        stack.close()
-        if not _has_space_to_free(git_dir):
-            free_reserve(folder)
 
 
 def _has_space_to_free(git_dir: Path) -> bool:
     return any(git_dir.glob("worktrees/*")) or store.highest_action(git_dir) > 0
-
-
-@cache
-def tune_for_one_run() -> None:
-    """Speeds up a process that does one job and exits. As a library, cleanupd does none of this."""
-    # Imports make many objects and no garbage, so collect rarely, and skip the collection at exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-    # Block httpx's optional command line, which would import rich and pygments.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
-"""A sweep: recover, observe, decide, act. Each action verifies its own result before it counts as done."""
+"""Runs a sweep: recover, observe, decide, act. Each action verifies its own result before it counts as done."""
 
-from cleanupd.actions.carry_out import carry_out
+from cleanupd.actions.carry_out import execute_plan
 from cleanupd.actions.hooks import run_after_sweep
 from cleanupd.actions.recover import recover
 from cleanupd.errors import UsageError
@@ -27,6 +27,7 @@ def run_sweep(setup: Setup, request: Request) -> Report:
 
 
 def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
+    """Runs the steps of a sweep in an open session. A dry run stops after deciding, and reports the plan."""
     if not request.dry_run:
         with session.setup.interrupts.deferred():
             recover(session, [location.git_dir for location in finder])
@@ -41,7 +42,7 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
     with session.setup.interrupts.deferred():
         number = journal.start_sweep(session.ledger, session.now())
         record_seen(session.ledger, facts.repos, facts.marks, facts.candidates, facts.now)
-        results = carry_out(session, number, facts, plan)
+        results = execute_plan(session, number, facts, plan)
         whole_repos = [] if request.narrowed else facts.repos
         if not session.should_stop:
             session.warnings += describe_shortages(session, whole_repos)

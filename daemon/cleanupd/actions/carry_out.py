@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cleanupd.actions.jobs import in_planned_order, run_in_batches, write_owed_summaries
-from cleanupd.actions.lineage.commit import note_moves, settle_moves
+from cleanupd.actions.lineage.commit import auto_commit_moves, note_moves
 from cleanupd.actions.recover import warn_of_lost_parked
 from cleanupd.actions.retention import protect_entries
 from cleanupd.ledger.state import change_marks
@@ -34,43 +34,43 @@ class Results:
     to_commit: list[str] = field(default_factory=list)
 
 
-def carry_out(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results:
-    """What a signal leaves no time for stays `planned`."""
+def execute_plan(session: Session, sweep: int, facts: Facts, plan: Plan) -> Results:
+    """Carries out a plan, and returns what became of each item. Items that a signal cuts off stay `planned`."""
     results = Results()
-    # The trash of every repo first: on a full disk, that makes room for the rest.
+    # Tidy every repo's trash first: on a full disk, that makes room for the other actions.
     for repo in facts.repos:
         if tasks := plan.for_repo(repo).tasks:
-            results.items += _maintain(session, sweep, repo, [(it.entry, it.task) for it in tasks])
+            results.items += _tidy_trash(session, sweep, repo, [(it.entry, it.task) for it in tasks])
 
     outcomes: list[Item] = []
     for repo in facts.repos:
         with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
             adopt_holds(session, repo, facts.marks[repo.path])
             protect_entries(session, repo, facts)
-            outcomes += _clean(session, sweep, repo, plan.for_repo(repo))
-            results.to_commit += _follow_up(session, sweep, repo)
+            outcomes += _clean_repo(session, sweep, repo, plan.for_repo(repo))
+            results.to_commit += _summarize_and_commit(session, sweep, repo)
 
-    results.items += _compact_for_room(session, sweep, facts)
-    outcomes += _trim_for_room(session, sweep, plan)
+    results.items += _compact_for_min_free(session, sweep, facts)
+    outcomes += _trim_for_min_free(session, sweep, plan)
     results.items += in_planned_order(session, plan.items, outcomes)
     if not facts.is_partial:
         warn_of_lost_parked(session, facts)
     return results
 
 
-def _maintain(session: Session, sweep: int, repo: Repo, due: Sequence[tuple[Entry, Maintenance]]) -> list[Item]:
-    """Purges, and then compacts, entries of one repo."""
+def _tidy_trash(session: Session, sweep: int, repo: Repo, due: Sequence[tuple[Entry, Maintenance]]) -> list[Item]:
+    """Purges and then compacts trash entries of one repo."""
     from cleanupd.actions.maintenance import run_maintenance
 
     items: list[Item] = []
     with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
-        for wanted in ("purged", "compacted"):
-            items += run_maintenance(session, sweep, [entry for entry, task in due if task == wanted], wanted)
+        for step in ("purged", "compacted"):
+            items += run_maintenance(session, sweep, [entry for entry, task in due if task == step], step)
     return items
 
 
-def _clean(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Item]:
-    """It yields as it goes, so that what is done is reported even if a later part raises."""
+def _clean_repo(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Item]:
+    """Trims, archives and removes in one repo. It yields as it goes, so an error cannot hide finished work."""
     if not any(item.outcome == "planned" for item in plan.items):
         return
     from cleanupd.actions.kinds.archive import archive
@@ -86,20 +86,20 @@ def _clean(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterator[Ite
     yield from remove_all(session, sweep, repo, plan.removals)
 
 
-def _compact_for_room(session: Session, sweep: int, facts: Facts) -> list[Item]:
-    """What this sweep has put in the trash of a full disk."""
+def _compact_for_min_free(session: Session, sweep: int, facts: Facts) -> list[Item]:
+    """Compacts the entries that this sweep has made on filesystems with less than `min_free`."""
     items: list[Item] = []
     earlier = {entry.path for entry in facts.entries}
     for repo in facts.repos:
         if facts.is_partial or not repo.settings.idle.min_free:
             continue
         if entries := compactable_for_room(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
-            items += _maintain(session, sweep, repo, [(entry, "compacted") for entry in entries])
+            items += _tidy_trash(session, sweep, repo, [(entry, "compacted") for entry in entries])
     return items
 
 
-def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
-    """One at a time, across all repos, and no more than it takes."""
+def _trim_for_min_free(session: Session, sweep: int, plan: Plan) -> list[Item]:
+    """Trims worktrees one at a time, across all repos, until their filesystems have `min_free` again."""
     items: list[Item] = []
     for planned in plan.trims:
         repo = planned.subject.repo
@@ -111,19 +111,19 @@ def _trim_for_room(session: Session, sweep: int, plan: Plan) -> list[Item]:
     return items
 
 
-def _follow_up(session: Session, sweep: int, repo: Repo) -> list[str]:
-    """What finished actions still owe: summaries, and commits. Returns the command for a commit that is the user's."""
+def _summarize_and_commit(session: Session, sweep: int, repo: Repo) -> list[str]:
+    """Writes missing summaries and commits moved lineage. Returns the command to run if the user has to commit."""
     entries = write_owed_summaries(session, repo)
-    new = moves_not_yet_noted(entries)
+    new_moves = moves_not_yet_noted(entries)
     with session.reporting_errors(f"the lineage that moved in {repo.path} is not committed yet"):
         note_moves(repo.git_dir, entries)
-        waiting = settle_moves(session.git, repo)
-        return [commit_command(repo.git_dir)] if any(move.destination in new for move in waiting) else []
+        waiting = auto_commit_moves(session.git, repo)
+        return [commit_command(repo.git_dir)] if any(move.destination in new_moves for move in waiting) else []
     return []
 
 
 def adopt_holds(session: Session, repo: Repo, marks: RepoMarks) -> None:
-    """Version 0.1 kept holds in the ledger. They count there until they have been moved into their repo."""
+    """Moves holds from the ledger, where version 0.1 kept them, into their repo. They stay in force meanwhile."""
     with suppress(OSError):  # they stay in the ledger, and the next sweep tries again
         for target, mark in marks.holds:
             set_hold(repo.git_dir, mark.kind, target, True)

@@ -4,7 +4,6 @@ Compacting deletes caches, and the files that git can give back. Each such file 
 Both directions can be cut off and run again.
 """
 
-import contextlib
 import os
 import shutil
 import stat
@@ -27,38 +26,37 @@ from cleanupd.trash import directories, store
 from cleanupd.trash.caches import delete_caches
 from cleanupd.trash.compacted import Deleted, DeletedFile, read_deleted, write_deleted
 
-# On a full disk the list is written in growing parts: each file that goes makes room for the names of many.
-_PARTS_ON_A_FULL_DISK = (16, 256, 4096, 65536)
+# On a full disk, files are listed and deleted in growing batches: each deleted file makes room to list many more.
+_FULL_DISK_BATCH_SIZES = (16, 256, 4096, 65536)
 
 
 def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> tuple[WorktreeEntry, Deletion]:
-    """It may be cut off and run again. The caller has found the entry sound, and flushed the repo's new objects."""
+    """Compacts an entry. The caller must have checked that it is intact, and flushed the repo's new objects."""
     directories.claim(entry)
     entry = _search_caches(entry)
     compactable = find_compactable(git, blobs, entry)
     caches = Deletion()
-    files = 0
+    freed = 0
     try:
-        files += _delete_files(entry, compactable, list(compactable.files))
+        freed += _delete_files(entry, compactable, list(compactable.files))
     except OSError as error:
         if not is_disk_full(error):
             raise
         caches.freed += _delete_caches(entry, compactable).freed
         largest = sorted(compactable.files, key=lambda path: -compactable.files[path][0].size)
-        for at_once in (*_PARTS_ON_A_FULL_DISK, len(largest)):
-            files += _delete_files(entry, compactable, largest[:at_once])
+        for batch_size in (*_FULL_DISK_BATCH_SIZES, len(largest)):
+            freed += _delete_files(entry, compactable, largest[:batch_size])
     caches += _delete_caches(entry, compactable)
-    files += _delete_large_files(entry, compactable)
-    for path in sorted(
-        disk.parents_of((*compactable.files, *compactable.large_files, *compactable.caches)), reverse=True
-    ):
-        files += _remove_if_empty(entry.tree / path)
+    freed += _delete_large_files(entry, compactable)
+    parents = disk.parents_of((*compactable.files, *compactable.large_files, *compactable.caches))
+    for path in sorted(parents, reverse=True):
+        freed += _remove_if_empty(entry.tree / path)
     entry = store.amend(entry, compacted=True, bytes=store.usage_of(entry).bytes)
-    return entry, caches + Deletion(freed=files)
+    return entry, caches + Deletion(freed=freed)
 
 
 def _search_caches(entry: WorktreeEntry) -> WorktreeEntry:
-    """Finds what a person made in its caches, and records that first: half a cache can no longer tell."""
+    """Finds the user's own files in the caches, and records them first: a half-deleted cache cannot be searched."""
     searched = with_caches_searched(entry)
     if searched != entry:
         try:
@@ -71,31 +69,31 @@ def _search_caches(entry: WorktreeEntry) -> WorktreeEntry:
 
 
 def _delete_files(entry: WorktreeEntry, compactable: Compactable, paths: Sequence[str]) -> int:
+    """Adds files to the entry's list of deleted files, and then deletes them. Returns the bytes freed."""
     earlier = read_deleted(entry)
     tree = entry.tree
     chosen = {path: compactable.files.get(path) or compactable.large_files[path] for path in paths}
     files = {
         path: DeletedFile(
             *blob,
-            stat.S_IMODE(about.st_mode),
-            about.st_mtime_ns,
+            stat.S_IMODE(info.st_mode),
+            info.st_mtime_ns,
             path in compactable.large_files,
-            is_sparse(f"{tree}/{path}", about),
+            is_sparse(f"{tree}/{path}", info),
         )
-        for path, (blob, about) in chosen.items()
+        for path, (blob, info) in chosen.items()
     }
     modes = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *compactable.caches)))}
-    write_deleted(
-        entry, Deleted(earlier.files | files, modes | earlier.directories, max(earlier.others, compactable.others))
-    )
+    staying = max(earlier.others, compactable.others)
+    write_deleted(entry, Deleted(earlier.files | files, modes | earlier.directories, staying))
     for path in modes:
-        with contextlib.suppress(PermissionError):  # another user's: what is in it then stays
+        with suppress(PermissionError):  # another user's directory, whose files then stay
             disk.make_writable(tree / path)
-    return sum(_unlink_unchanged(f"{tree}/{path}", about) for path, (_, about) in chosen.items())
+    return sum(_unlink_if_unchanged(f"{tree}/{path}", info) for path, (_, info) in chosen.items())
 
 
 def _delete_large_files(entry: WorktreeEntry, compactable: Compactable) -> int:
-    """Only those that the entry could get a link to."""
+    """Deletes the LFS files whose objects could be hard-linked into the entry. Returns the bytes freed."""
     if not (compactable.lfs_store and compactable.large_files):
         return 0
     oids = {path: blob.id for path, (blob, _) in compactable.large_files.items()}
@@ -103,12 +101,12 @@ def _delete_large_files(entry: WorktreeEntry, compactable: Compactable) -> int:
     linked = [
         path
         for path, oid in oids.items()
-        if _is_same(entry.large_files / oid, lfs.object_path(compactable.lfs_store, oid))
+        if _is_same_file(entry.large_files / oid, lfs.object_path(compactable.lfs_store, oid))
     ]
     return _delete_files(entry, compactable, linked)
 
 
-def _is_same(link: Path, stored: Path) -> bool:
+def _is_same_file(link: Path, stored: Path) -> bool:
     return os.path.exists(link) and os.path.exists(stored) and os.path.samefile(link, stored)
 
 
@@ -116,19 +114,23 @@ def _delete_caches(entry: WorktreeEntry, compactable: Compactable) -> Deletion:
     return delete_caches(entry, {path: entry.tree / path for path in sorted(compactable.caches)})
 
 
-def _unlink_unchanged(path: str, hashed: os.stat_result) -> int:
+def _unlink_if_unchanged(path: str, when_hashed: os.stat_result) -> int:
     try:
-        now = os.lstat(path)
-        if (now.st_ino, now.st_size, now.st_ctime_ns) != (hashed.st_ino, hashed.st_size, hashed.st_ctime_ns):
+        current = os.lstat(path)
+        if (current.st_ino, current.st_size, current.st_ctime_ns) != (
+            when_hashed.st_ino,
+            when_hashed.st_size,
+            when_hashed.st_ctime_ns,
+        ):
             return 0
         os.unlink(path)
     except (FileNotFoundError, PermissionError):
         return 0
-    return freed_by_unlinking(now)
+    return freed_by_unlinking(current)
 
 
 def _remove_if_empty(directory: Path) -> int:
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         size = freed_by_unlinking(os.lstat(directory))
         os.rmdir(directory)
         return size
@@ -136,22 +138,22 @@ def _remove_if_empty(directory: Path) -> int:
 
 
 def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry:
-    """Writes back what compacting deleted, and the tracked files that anything else has, such as a cleaner of /tmp."""
+    """Restores the files that compacting deleted, and tracked files lost in other ways, as to a cleaner of /tmp."""
     deleted = read_deleted(entry)
     tree = entry.tree
     staging = entry.tree.with_name("staging")
-    present = _count_files(tree) if deleted.others else 0
-    wanted = {path: file for path, file in deleted.files.items() if _is_absent(tree / path, file)}
+    files_present = _count_files(tree) if deleted.others else 0
+    wanted = {path: file for path, file in deleted.files.items() if _needs_restoring(tree / path, file)}
     lost = []
-    # Before an action is done, a file that is gone may be the user's own last change.
+    # Only an undo looks for lost files. In a rollback, the user may just have deleted the file on purpose.
     if entry.state == "restoring" and os.path.isdir(entry.admin):
-        accounted_for = {*wanted, *entry.deleted, *deleted.directories}  # a submodule's may be among the last
+        accounted_for = {*wanted, *entry.deleted, *deleted.directories}  # the directories cover submodules
         with suppress(GitError):  # an index that git cannot read is no reason to hold the files back
             lost = sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - accounted_for)
     try:
         disk.delete_or_raise(staging)
         if wanted or lost:
-            _stage(git, entry, staging, wanted, lost)
+            _write_to_staging(git, entry, staging, wanted, lost)
             entry = store.amend(entry, compacted=False)
         _make_directories(tree, {*deleted.directories, *disk.parents_of(lost)})
         for path in wanted:
@@ -168,8 +170,8 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
             f"{count(len(lost), 'file')} of {entry.target} had gone from the trash ({format_list(lost)}). Git has "
             "given those back, but any that it ignores may be lost."
         )
-    elif present < deleted.others:
-        gone = count(deleted.others - present, "file")
+    elif files_present < deleted.others:
+        gone = count(deleted.others - files_present, "file")
         warnings.append(f"{gone} of {entry.target} that git cannot give back had gone from the trash.")
     return entry
 
@@ -178,17 +180,19 @@ def _count_files(tree: Path) -> int:
     return sum(not found.is_dir(follow_symlinks=False) for _, found in disk.walk(tree, skip_unreadable=True))
 
 
-def _is_absent(path: Path, file: DeletedFile) -> bool:
-    """Version 0.1 did not flush what it wrote back, so after a power cut a file can be there without its bytes."""
+def _needs_restoring(path: Path, file: DeletedFile) -> bool:
+    """Tells whether a file is missing, or was left empty by a power cut, as version 0.1 did not flush it."""
     try:
-        about = os.lstat(path)
+        info = os.lstat(path)
     except FileNotFoundError:
         return True
-    return about.st_size == 0 and file.size > 0 and about.st_mtime_ns == file.mtime_ns
+    return info.st_size == 0 and file.size > 0 and info.st_mtime_ns == file.mtime_ns
 
 
-def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, DeletedFile], lost: list[str]) -> None:
-    """Nothing gets its place in the tree until all is on disk."""
+def _write_to_staging(
+    git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, DeletedFile], lost: list[str]
+) -> None:
+    """Writes, verifies and flushes the files in `staging`, so that no partial file ever appears in the worktree."""
     for folder in ("", *sorted(disk.parents_of(wanted))):
         (staging / folder).mkdir()
     plain = {path: file for path, file in wanted.items() if not (file.in_lfs or file.sparse)}
@@ -198,10 +202,10 @@ def _stage(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, Dele
         if path not in plain:
             _write_large_or_sparse(git, entry, file, staged)
         if file.in_lfs:
-            is_whole = lfs.oid_of(staged) == file.blob
+            is_intact = lfs.oid_of(staged) == file.blob
         else:
-            is_whole = file_matches_blob(staged, file.blob, os.lstat(staged).st_size)
-        if not is_whole:
+            is_intact = file_matches_blob(staged, file.blob, os.lstat(staged).st_size)
+        if not is_intact:
             raise StepError(f"git's copy of {path} is damaged")
         os.chmod(staged, file.mode)
         os.utime(staged, ns=(file.mtime_ns, file.mtime_ns))
@@ -224,5 +228,5 @@ def _make_directories(tree: Path, paths: Iterable[str]) -> None:
         (tree / path).mkdir(exist_ok=True)
         if os.path.islink(tree / path):
             raise StepError(f"{tree / path} has become a symlink. Move it away first.")
-        with suppress(PermissionError):  # another user's, from which nothing was deleted
+        with suppress(PermissionError):  # another user's directory, from which nothing was deleted
             disk.make_writable(tree / path)

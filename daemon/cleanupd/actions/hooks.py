@@ -1,4 +1,4 @@
-"""Runs the user's hooks: no shell, no token, and a time limit."""
+"""Runs the user's hooks, without a shell or forge tokens, and with a time limit."""
 
 import json
 import os
@@ -24,7 +24,7 @@ from cleanupd.system.concurrency import terminate_process_group
 
 
 def before_remove(session: Session, candidate: Candidate) -> str | None:
-    """Why the hook said no, if it did."""
+    """Runs the `before_remove` hook, if there is one. Returns why it refused the removal, or None."""
     hooks = candidate.repo.settings.hooks
     if not (hooks.before_remove and candidate.worktree and not candidate.is_missing):
         return None
@@ -48,24 +48,24 @@ def run_after_sweep(session: Session, locations: Iterable[RepoLocation], report:
     setup = session.setup
     if report.dry_run or setup.interrupts.received:
         return report
-    failures = _after_sweep(session, [it.settings.hooks for it in locations] or [setup.config.hooks], report)
+    failures = _run_sweep_hooks(session, [it.settings.hooks for it in locations] or [setup.config.hooks], report)
     report = replace(report, errors=(*report.errors, *failures))
     if failures and report.sweep:
-        with suppress(LedgerError), closing(Ledger(setup.state / LEDGER)) as ledger:  # the report has them anyway
+        with suppress(LedgerError), closing(Ledger(setup.state / LEDGER)) as ledger:  # the report has the errors
             journal.set_errors(ledger, report.sweep, report.errors)
     return report
 
 
-def _after_sweep(session: Session, settings: Sequence[HookSettings], report: Report) -> list[str]:
-    """Each distinct command runs once. Returns what went wrong."""
+def _run_sweep_hooks(session: Session, settings: Sequence[HookSettings], report: Report) -> list[str]:
+    """Runs each distinct `after_sweep` command once, and returns the error messages."""
     commands = {hooks.after_sweep: hooks.timeout for hooks in settings if hooks.after_sweep}
     if not commands:
         return []
     details = {"SWEEP": str(report.sweep), "SUCCESS": str(report.success).lower()}
-    text = json.dumps(report.as_dict()).encode()
+    report_json = json.dumps(report.as_dict()).encode()
     env = _environment(session, "after_sweep", details)
     home = Path(os.path.expanduser("~"))
-    failures = (_run(session.setup, argv, timeout, home, env, text) for argv, timeout in commands.items())
+    failures = (_run(session.setup, argv, timeout, home, env, report_json) for argv, timeout in commands.items())
     return list(filter(None, failures))
 
 
@@ -76,6 +76,7 @@ def _environment(session: Session, name: str, details: Mapping[str, str]) -> dic
 
 
 def _run(setup: Setup, argv: Sequence[str], timeout: float, cwd: Path, env: dict[str, str], stdin: bytes) -> str | None:
+    """Runs one hook. Returns an error message, or None if it succeeded."""
     name = env["CLEANUPD_HOOK"]
     timeout = setup.deadline.limit(timeout)
     try:
@@ -95,10 +96,10 @@ def _run(setup: Setup, argv: Sequence[str], timeout: float, cwd: Path, env: dict
                 if hook.returncode is None:
                     terminate_process_group(hook)
             output.seek(max(0, output.seek(0, os.SEEK_END) - 200))
-            last_words = output.read(200).decode(errors="replace").strip().rpartition("\n")[2]
+            last_line = output.read(200).decode(errors="replace").strip().rpartition("\n")[2]
     except OSError as error:
         return f"the {name} hook could not be run: {describe(error)}"
     if hook.returncode == 0:
         return None
     failure = f"the {name} hook exited {hook.returncode}"
-    return f"{failure}: {last_words}" if last_words else failure
+    return f"{failure}: {last_line}" if last_line else failure

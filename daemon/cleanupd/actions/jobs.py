@@ -1,6 +1,7 @@
 """Begins actions, and takes a batch of them through their steps.
 
-Every action begins with its intent in the ledger. A job whose step fails drops out of its batch, and the others go on.
+Every action begins by recording an intent in the ledger, from which recovery learns of it after a crash.
+A job whose step fails drops out of its batch, and the others go on.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,15 +40,15 @@ class Job(Generic[E]):
     """Tracks one action while it is under way."""
 
     intent: Intent
-    entry: E  # may be ahead of its manifest on disk
+    entry: E  # may have changes that its manifest on disk lacks
     stopped: Item | None = None  # why it dropped out of its batch
 
 
 def draft_fields(session: Session, sweep: int, repo: Repo, item: Item) -> dict[str, Any]:
-    """What every kind of entry has. `begin_new` gives it its number and its path."""
-    about = {name: getattr(item, name) for name in ("repo", "target", "reason", "detail", "pr", "issue")}
+    """Returns the fields that every kind of entry has. `begin_actions` fills in the action's number and path later."""
+    from_item = {name: getattr(item, name) for name in ("repo", "target", "reason", "detail", "pr", "issue")}
     when = {"sweep": sweep, "time": session.now(), "uptime": platform.read_uptime()}
-    return about | when | {"path": store.new_path(repo.git_dir, 0), "action": 0}
+    return from_item | when | {"path": store.new_path(repo.git_dir, 0), "action": 0}
 
 
 def prepare_each(decisions: Iterable[D], prepare: Callable[[D], T | Item]) -> tuple[list[T], list[Item]]:
@@ -65,8 +66,8 @@ def prepare_each(decisions: Iterable[D], prepare: Callable[[D], T | Item]) -> tu
     return prepared, left_out
 
 
-def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[E]) -> list[Job[E]]:
-    """Numbers new actions and commits their intents. The numbers exceed any in the trash, as a ledger can be lost."""
+def begin_actions(session: Session, verb: Verb, repo: Repo, drafts: Sequence[E]) -> list[Job[E]]:
+    """Numbers new actions and records their intents. The numbers exceed any in the trash, as a ledger can be lost."""
     first = max(journal.next_intent(session.ledger), store.highest_action(repo.git_dir) + 1)
     batch = []
     for number, draft in enumerate(drafts, first):
@@ -76,15 +77,8 @@ def begin_new(session: Session, verb: Verb, repo: Repo, drafts: Sequence[E]) -> 
     return batch
 
 
-def unsettled_targets(session: Session, repo: Repo) -> set[str | None]:
-    """No new action may begin on these: settling the old one later would pull the ground from under it."""
-    intents = journal.unfinished_intents(session.ledger)
-    entries = [intent.entry for intent in intents if intent.verb not in ("compact", "purge")]
-    return {name for entry in entries if entry.git_dir == repo.git_dir for name in (entry.target, entry.on_branch)}
-
-
-def begin_on(session: Session, verb: Verb, entries: Sequence[Entry], sweep: int | None = None) -> list[Intent]:
-    """For an action on entries that are already in the trash."""
+def begin_on_entries(session: Session, verb: Verb, entries: Sequence[Entry], sweep: int | None = None) -> list[Intent]:
+    """Records the intents to undo, compact, purge or recover entries that are already in the trash."""
     first = journal.next_intent(session.ledger)
     intents = [Intent(number, sweep, verb, entry) for number, entry in enumerate(entries, first)]
     journal.begin(session.ledger, intents, session.now())
@@ -131,17 +125,17 @@ def run_in_batches(
     act: Callable[[Session, int, Repo, Sequence[P]], list[Item]],
     batch_size: int = BATCH_SIZE,
 ) -> list[Item]:
-    """Carries out the decisions that say "go", a batch at a time, until all are done or a signal comes."""
+    """Carries out the decisions whose `goes` is true, a batch at a time, until all are done or a signal comes."""
     planned = [decision for decision in decisions if decision.goes]
-    unsettled = unsettled_targets(session, repo) if planned else set()
+    half_done = _half_done_targets(session, repo) if planned else set()
     items: list[Item] = []
-    free = []
+    ready = []
     for decision in planned:
-        if decision.item.target in unsettled:
+        if decision.item.target in half_done:
             items.append(kept_for(decision.item, Reason.STUCK, "an earlier action on it is half done"))
         else:
-            free.append(decision)
-    for batch in batches(free, batch_size):
+            ready.append(decision)
+    for batch in batches(ready, batch_size):
         if session.should_stop:
             break
         session.setup.progress(f"Cleaning {repo.path.name}: {len(items)} of {len(planned)} done")
@@ -152,8 +146,15 @@ def run_in_batches(
     return items
 
 
+def _half_done_targets(session: Session, repo: Repo) -> set[str | None]:
+    """Returns the targets and branches of half-done actions. Recovering those would wreck a new action on them."""
+    intents = journal.unfinished_intents(session.ledger)
+    entries = [intent.entry for intent in intents if intent.verb not in ("compact", "purge")]
+    return {name for entry in entries if entry.git_dir == repo.git_dir for name in (entry.target, entry.on_branch)}
+
+
 def in_planned_order(session: Session, plan: Iterable[Item], outcomes: list[Item]) -> Iterator[Item]:
-    """Yields what became of each item of a plan. One that a signal left no time for stays `planned`."""
+    """Yields what became of each item of a plan. Items that a signal cuts off stay `planned`."""
     by_key = {item.key: item for item in outcomes}
     for planned in plan:
         if planned.kind == "trash":
@@ -161,14 +162,14 @@ def in_planned_order(session: Session, plan: Iterable[Item], outcomes: list[Item
         item = by_key.get(planned.key, planned)
         if item.outcome != "planned" or session.should_stop:
             yield item
-        elif item.kind != "caches":  # for a trim, there was room enough without it, or its caches have gone
+        elif item.kind != "caches":  # a skipped trim is no failure: it was not needed, or its caches have gone
             yield failure(item, "the work on its repo could not go on")
 
 
 def write_owed_summaries(session: Session, repo: Repo) -> Sequence[Entry]:
-    """Writes the summaries that a repo's done actions owe. Returns the entries that are new or were unfinished."""
-    settled = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not entry.is_unfinished}
-    others = store.read_entries(repo.git_dir, [], skip=settled)  # this sweep's are not in the snapshot
+    """Writes the summaries that a repo's done actions lack. Returns the entries that are new or were unfinished."""
+    finished = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not entry.is_unfinished}
+    others = store.read_entries(repo.git_dir, [], skip=finished)  # the snapshot lacks this sweep's entries
     done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
     owing = [entry for entry in done if entry.owed_summaries]
     entries = map_parallel_io(partial(write_summaries, session), owing)

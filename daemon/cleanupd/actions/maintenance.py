@@ -1,13 +1,13 @@
-"""Compacts and purges trash entries, with the intent before and the result after.
+"""Compacts and purges trash entries, recording the intent before and the result after.
 
-A chore that fails part-way keeps its intent, and so is tried again by each recovery.
+If compacting or purging fails part-way, its intent stays in the ledger, so each recovery tries it again.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from cleanupd.actions.jobs import begin_on
+from cleanupd.actions.jobs import begin_on_entries
 from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.errors import ErrorBoundary, StepError
 from cleanupd.git.blobs import Blobs
@@ -24,42 +24,43 @@ from cleanupd.system.concurrency import batches, map_parallel, map_parallel_io
 from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
 
-_AT_ONCE = 64
+_BATCH_SIZE = 64
 
 
 def run_maintenance(session: Session, sweep: int | None, entries: Sequence[Entry], task: Maintenance) -> list[Item]:
-    """For entries of one repo. In a sweep, one that fails is `stuck`, which is a warning and no error."""
+    """Compacts or purges entries of one repo. In a sweep, a failure is reported as `stuck`, which is only a warning."""
     items: list[Item] = []
     if entries and task == "compacted":
         flush_new_objects(entries[0].git_dir)
-    for batch in batches(entries, _AT_ONCE):
+    for batch in batches(entries, _BATCH_SIZE):
         if session.should_stop:
             break
         session.setup.progress(f"Tidying the trash: {len(items)} of {len(entries)}")
-        free = []
-        refusals = map_parallel(lambda entry: refusal(session, entry, task), batch)
-        for entry, users, why in zip(batch, late_writers(batch), refusals, strict=True):
+        ready = []
+        refusals = map_parallel(lambda entry: why_refused(session, entry, task), batch)
+        for entry, processes, why in zip(batch, processes_in_entries(batch), refusals, strict=True):
             if why:
-                items.append(_left_stuck(session, sweep, entry, why, task))
-            elif users:
-                items.append(kept_for(maintenance_item(entry, task), Reason.IN_USE, users))
+                items.append(_report_stuck(session, sweep, entry, why, task))
+            elif processes:
+                items.append(kept_for(maintenance_item(entry, task), Reason.IN_USE, processes))
             else:
-                free.append(entry)
-        begun = begin_on(session, "purge" if task == "purged" else "compact", free, sweep)
+                ready.append(entry)
+        intents = begin_on_entries(session, "purge" if task == "purged" else "compact", ready, sweep)
         finish = partial(_finish_or_fail, session, Blobs(session.git, batch[0].git_dir))
-        if task == "purged":  # which deletes refs, for which git takes one lock
-            results = [(intent, finish(intent)) for intent in begun]
+        if task == "purged":  # not in parallel: purging deletes refs, and git has one lock for that
+            results = [(intent, finish(intent)) for intent in intents]
         else:
-            results = list(zip(begun, map_parallel_io(finish, begun), strict=True))
-        journal.finish(session.ledger, [(it, item) for it, item in results if item.outcome == "done"], session.now())
+            results = list(zip(intents, map_parallel_io(finish, intents), strict=True))
+        done = [(intent, item) for intent, item in results if item.outcome == "done"]
+        journal.finish(session.ledger, done, session.now())
         for intent, item in results:
             if item.outcome != "done":
-                item = _left_stuck(session, sweep, intent.entry, item.detail, task)
+                item = _report_stuck(session, sweep, intent.entry, item.detail, task)
             items.append(item)
     return items
 
 
-def refusal(session: Session, entry: Entry, task: Maintenance) -> str | None:
+def why_refused(session: Session, entry: Entry, task: Maintenance) -> str | None:
     """Returns why an entry must not be compacted or purged now, if there is a reason."""
     with ErrorBoundary() as boundary:
         if task == "compacted":
@@ -69,14 +70,14 @@ def refusal(session: Session, entry: Entry, task: Maintenance) -> str | None:
     return boundary.error or None
 
 
-def late_writers(entries: Sequence[Entry]) -> list[str | None]:
-    """Describes, for each entry, the processes that are still at work in it."""
+def processes_in_entries(entries: Sequence[Entry]) -> list[str | None]:
+    """Describes, for each entry, the processes that still use its files, or gives None if there are none."""
     scans = find_processes(entry.tree for entry in entries if entry.holds_files)
     return [describe_processes(scans.get(entry.tree)) for entry in entries]
 
 
 def finish_maintenance(session: Session, blobs: Blobs, intent: journal.Intent) -> Item:
-    """Compacts or purges an entry whose intent is recorded. Both only go forward, so recovery calls this too."""
+    """Compacts or purges an entry whose intent is recorded. Recovery calls this too, as neither is rolled back."""
     item = replace(maintenance_item(intent.entry, "purged" if intent.verb == "purge" else "compacted"), outcome="done")
     entry = store.load(intent.entry.path)
     if entry is None:
@@ -87,9 +88,9 @@ def finish_maintenance(session: Session, blobs: Blobs, intent: journal.Intent) -
     if intent.verb == "purge":
         return replace(item, bytes=handler_for(entry).purge(session, entry).freed)
     entry, deletion = handler_for(entry).compact(session, blobs, entry)
-    if left := deletion.describe_undeleted():
-        session.warnings.append(f"in the trash of {entry.target}, {left}")
-        item = replace(item, detail=f"{item.detail}; {left}")
+    if undeleted := deletion.describe_undeleted():
+        session.warnings.append(f"in the trash of {entry.target}, {undeleted}")
+        item = replace(item, detail=f"{item.detail}; {undeleted}")
     return with_set_aside(replace(item, bytes=deletion.freed), entry.set_aside)
 
 
@@ -99,7 +100,8 @@ def _finish_or_fail(session: Session, blobs: Blobs, intent: journal.Intent) -> I
     return intent.entry.item("failed", boundary.error)
 
 
-def _left_stuck(session: Session, sweep: int | None, entry: Entry, why: str, task: Maintenance) -> Item:
+def _report_stuck(session: Session, sweep: int | None, entry: Entry, why: str, task: Maintenance) -> Item:
+    """Remembers why an entry is stuck, and returns its item: `kept` in a sweep, and `failed` in a trash command."""
     note_stuck(session, entry, why, warn=sweep is not None)
     if sweep is not None:
         return kept_for(maintenance_item(entry, task), Reason.STUCK, why)

@@ -1,6 +1,7 @@
-"""Checks a planned removal or trim again: on the same ground, with fresh facts, and without the grace it has passed.
+"""Checks a planned removal or trim again, with fresh facts, and without the grace that it has already passed.
 
-A ground that takes unfinished work asks instead whether that has changed since the first check.
+The check keeps the plan's `Ground`, which is the basis for the removal, such as merged or parked. If that ground allows
+unfinished work, the check asks instead whether the work has changed since the first check.
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,17 +32,9 @@ from cleanupd.trash.notes import read_notes, worktree_is_held
 _MOVED = "it has new commits, or another branch or place, since the check"
 
 
-def commits_visited(git: Git, candidate: Candidate) -> set[str]:
-    """Every commit that could only be found again through this worktree or branch."""
-    head_log, branch_log = read_reflogs(git, candidate)
-    commits = {commit for entry in (*head_log, *branch_log) for commit in (entry.old, entry.new) if commit.strip("0")}
-    if candidate.worktree:
-        commits |= worktree_ref_targets(git, candidate.worktree.admin)
-    return commits
-
-
 def check_in_place(session: Session, candidate: Candidate, stop_processes: bool = False) -> Decision[Candidate]:
-    worktree = _unmoved(candidate.worktree, _linked_now(session.git, candidate.repo))
+    """Decides on a removal again before the worktree is moved, as a hook or a stopped process may have changed it."""
+    worktree = _if_unchanged(candidate.worktree, _read_worktrees(session.git, candidate.repo))
     inspector = Inspector(session, [candidate.repo], session.now(), thorough=stop_processes)
     if worktree is None:
         return decide_removal(candidate.with_inspected(moved_since=_MOVED), inspector.now)
@@ -53,21 +46,21 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
 def check_in_trash(
     session: Session, repo: Repo, batch: Sequence[tuple[Candidate, Removal]]
 ) -> list[Decision[Candidate]]:
-    """The last check, once no new work can arrive by its path."""
+    """Decides on each removal for the last time, once its directory is in the trash and no new work can arrive."""
     git = session.git
-    homes = {entry.tree: entry.home for _, entry in batch if isinstance(entry, WorktreeEntry)}
-    processes = find_processes(homes, former_paths=homes)
-    linked = _linked_now(git, repo)
+    old_paths = {entry.tree: entry.home for _, entry in batch if isinstance(entry, WorktreeEntry)}
+    processes = find_processes(old_paths, former_paths=old_paths)
+    linked = _read_worktrees(git, repo)
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
     inspector = Inspector(session, [replace(repo, linked=tuple(linked.values()))], session.now())
     notes = read_notes(repo.git_dir)
 
-    def look(job: tuple[Candidate, Removal]) -> Candidate:
-        planned, entry = job
+    def refresh(pair: tuple[Candidate, Removal]) -> Candidate:
+        planned, entry = pair
         candidate = _with_hold(planned, notes)
         worktree = candidate.worktree
         if worktree:
-            unmoved = _unmoved(worktree, linked) is not None
+            unmoved = _if_unchanged(worktree, linked) is not None
         else:
             unmoved = tips.get(f"refs/heads/{candidate.branch}") == candidate.tip
         if not (unmoved and commits_visited(git, candidate) <= set(entry.visited)):
@@ -78,25 +71,25 @@ def check_in_trash(
             return candidate.with_inspected(moved_since="its directory has just come back")
         return _refreshed(session, inspector, candidate, worktree, processes.get(entry.tree, ProcessScan()), entry.tree)
 
-    return [decide_removal(candidate, inspector.now) for candidate in map_parallel(look, batch)]
+    return [decide_removal(candidate, inspector.now) for candidate in map_parallel(refresh, batch)]
 
 
 def check_trims(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[Trim]:
-    """Decides on each trim again, with fresh facts. The walk through the caches is left until they have been moved."""
-    linked = _linked_now(session.git, repo)
+    """Decides on each trim again, with fresh facts. The caches are only searched later, once they have been moved."""
+    linked = _read_worktrees(session.git, repo)
     repo = replace(repo, linked=tuple(linked.values()))
     inspector = Inspector(session, [repo], session.now(), thorough=True, for_trim=True)
     dependents = find_dependents(repo)
     scans = find_processes(Path(trim.item.target) for trim in planned)
     notes = read_notes(repo.git_dir)
 
-    def look(trim: Trim) -> Candidate:
-        worktree = _unmoved(trim.subject.worktree, linked)
+    def refresh(trim: Trim) -> Candidate:
+        worktree = _if_unchanged(trim.subject.worktree, linked)
         if worktree is None:
             return trim.subject.with_inspected(moved_since=_MOVED)
         old = trim.subject.inspected
         candidate = _with_hold(trim.subject, notes).with_inspected(dependents=dependents.get(worktree.path, ()))
-        candidate = _refreshed(session, inspector, candidate, worktree, scans[worktree.path], assumed=old.tree_scan)
+        candidate = _refreshed(session, inspector, candidate, worktree, scans[worktree.path], known_scan=old.tree_scan)
         new = candidate.inspected
         if not (old.caches and old.contents and new.caches and new.contents):
             return candidate
@@ -106,36 +99,45 @@ def check_trims(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[T
         return candidate.with_inspected(caches=structs.replace(new.caches, paths=paths, spared=()))
 
     trims = []
-    for trim, candidate in zip(planned, ready_to_trim(map_parallel(look, planned)), strict=True):
+    for trim, candidate in zip(planned, ready_to_trim(map_parallel(refresh, planned)), strict=True):
         if item := trim_item(candidate, trim.cause, trim.by_hand, session.now()):
             trims.append(structs.replace(trim, subject=candidate, item=item))
     return trims
 
 
+def commits_visited(git: Git, candidate: Candidate) -> set[str]:
+    """Returns the commits that the reflogs and private refs of a worktree or branch name, which may be nowhere else."""
+    head_log, branch_log = read_reflogs(git, candidate)
+    commits = {commit for entry in (*head_log, *branch_log) for commit in (entry.old, entry.new) if commit.strip("0")}
+    if candidate.worktree:
+        commits |= worktree_ref_targets(git, candidate.worktree.admin)
+    return commits
+
+
 def _still_planned(planned: Caches, found: Caches) -> tuple[str, ...]:
-    """Returns the caches that were planned and are still there, or their parts if a person has added to one since."""
+    """Returns the planned caches that are still there, or their parts if the user has since added a file to one."""
     before = set(planned.paths)
     return tuple(path for path in found.paths if not before.isdisjoint((path, *parents_of([path]))))
 
 
 def _with_hold(candidate: Candidate, notes: Notes) -> Candidate:
-    """A cleanupd with another ledger does not wait for our lock, so a hold can come while we observe."""
-    its_own = candidate.worktree is not None and worktree_is_held(candidate.worktree.admin)
-    return candidate.with_listed(held=its_own or candidate.branch in notes.held_branches)
+    """Reads the hold again. A cleanupd with another ledger does not share our lock, and can set a hold at any time."""
+    worktree_held = candidate.worktree is not None and worktree_is_held(candidate.worktree.admin)
+    return candidate.with_listed(held=worktree_held or candidate.branch in notes.held_branches)
 
 
-def _linked_now(git: Git, repo: Repo) -> dict[Path, Worktree]:
-    """By admin directory."""
+def _read_worktrees(git: Git, repo: Repo) -> dict[Path, Worktree]:
+    """Returns the repo's linked worktrees as they are now, by admin directory."""
     _, linked = list_worktrees(git, repo.git_dir)
     return {tree.admin: tree for tree in linked}
 
 
-def _unmoved(before: Worktree | None, linked: Mapping[Path, Worktree]) -> Worktree | None:
-    """The worktree as it is now, if nothing but its lock differs."""
+def _if_unchanged(before: Worktree | None, linked: Mapping[Path, Worktree]) -> Worktree | None:
+    """Returns the worktree as it is now, or None if anything but its lock has changed."""
     if before is None or before.admin not in linked:
         return None
-    now = linked[before.admin]
-    return now if structs.replace(now, lock=before.lock) == before else None
+    current = linked[before.admin]
+    return current if structs.replace(current, lock=before.lock) == before else None
 
 
 def _refreshed(
@@ -145,9 +147,9 @@ def _refreshed(
     worktree: Worktree,
     processes: ProcessScan,
     moved_to: Path | None = None,
-    assumed: TreeScan | None = None,
+    known_scan: TreeScan | None = None,
 ) -> Candidate:
     operation = paused_operation(session.git, worktree.admin, inspector.now - ABANDONED_AFTER)
     old = inspector.agent_records.add_to(old, moved_to or worktree.path)
     fresh = structs.replace(old, worktree=worktree).with_requested(grace=0).with_listed(operation=operation)
-    return inspector.inspect(fresh.with_inspected(processes=processes), moved_to, assumed=assumed)
+    return inspector.inspect(fresh.with_inspected(processes=processes), moved_to, assumed=known_scan)

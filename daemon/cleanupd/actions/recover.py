@@ -19,27 +19,28 @@ class _Parked(NamedTuple):
     path: str
     repo: str
     target: str
-    files: str | None  # where they lie, if that is outside the repo
+    files: str | None  # the path of its files, if they are outside the repo
 
 
 def recover(session: Session, git_dirs: Iterable[Path]) -> None:
+    """Finishes or rolls back the actions that were cut off, in these repos and in any that an intent names."""
     recorded = journal.unfinished_intents(session.ledger)
     for git_dir in dict.fromkeys((*(intent.entry.git_dir for intent in recorded), *git_dirs)):
-        unsettled = [intent for intent in recorded if intent.entry.git_dir == git_dir]
+        intents = [intent for intent in recorded if intent.entry.git_dir == git_dir]
         if not os.path.isdir(git_dir):
             # Should the repo come back, its manifests say what is unfinished.
-            gone = [(it, it.entry.item("failed", "its repo went away while this was unfinished")) for it in unsettled]
-            journal.finish(session.ledger, gone, session.now())
-        elif unsettled or any(it.is_unfinished for it in session.trash.entries(git_dir, [])) or was_committing(git_dir):
-            from cleanupd.actions.settle import settle_repo  # which loads every kind of action
+            failed = [(it, it.entry.item("failed", "its repo went away while this was unfinished")) for it in intents]
+            journal.finish(session.ledger, failed, session.now())
+        elif intents or any(it.is_unfinished for it in session.trash.entries(git_dir, [])) or was_committing(git_dir):
+            from cleanupd.actions.recover_repo import recover_repo  # slow, as it imports every handler
 
             with session.reporting_errors(f"cannot recover in {git_dir}"), lock_repo(session, git_dir):
-                settle_repo(session, git_dir, unsettled)
+                recover_repo(session, git_dir, intents)
             session.trash.forget(git_dir)
 
 
 def remember_parked(session: Session, entries: Iterable[Entry]) -> None:
-    """Notes the parked ones outside their repo, which is all that is left of them if the repo is deleted."""
+    """Lists parked entries in the ledger's memos, so that their loss is noticed even if their repo is deleted."""
     if parked := [entry for entry in entries if entry.is_parked]:
         known = _known_parked(session)
         for entry in parked:
@@ -59,12 +60,11 @@ def warn_of_lost_parked(session: Session, facts: Facts) -> None:
     session.memos.put(_PARKED_MEMO, {name: it for name, it in known.items() if name not in gone})
     for name in sorted(gone.keys() - journal.entries_undone_or_purged(session.ledger)):
         lost = gone[name]
-        rest = (
-            f" Its files that git did not have are in {lost.files}." if lost.files and os.path.isdir(lost.files) else ""
-        )
+        has_files = lost.files and os.path.isdir(lost.files)
+        hint = f" Its files that git did not have are in {lost.files}." if has_files else ""
         session.warnings.append(
             f"the parked work of {lost.target} is gone from {lost.repo}, as when a repo is deleted or cloned anew. If "
-            f"the repo was only moved or unmounted, the work is still in it.{rest}"
+            f"the repo was only moved or unmounted, the work is still in it.{hint}"
         )
 
 

@@ -1,24 +1,24 @@
-"""Removes worktrees and branches so that it can always be taken back.
+"""Removes worktrees and branches in a way that can always be undone.
 
-First the user's hook runs, and processes are ended if the plan says so. Then come these steps.
+First the user's hook runs, and processes are stopped if the plan says so. Then come these steps.
 Each is done for a whole batch, and is on disk before the next begins:
 
 1. Commit the intent to the ledger, and write the manifest.
-2. Pin the tip, and pack every other commit that the worktree or branch has been at.
+2. Pin the tip with a ref, and pack every other commit that the worktree or branch has been at.
 3. Lock the worktree, so that a user's `git worktree prune` cannot take its admin directory.
 4. Rename its directory into the trash, and point its `.git` file at nothing.
 5. Check everything again, now that no new work can arrive. Copy out its lineage.
 6. Rename its admin directory into the trash.
 7. Delete the branch, if it is to go, is still at the tip, and no other worktree uses it.
-8. Verify, see that nothing which needs it has dropped out, and record `done`.
+8. Verify the entry, check that no checkout which stays depends on the worktree, and record `done`.
 
-One that fails or has changed drops out of its batch and is rolled back. `git worktree remove`, `git worktree prune`
-and `git branch -d` are never used: each destroys something in ordinary situations.
+A removal that fails, or whose target has changed, drops out of its batch and is rolled back. `git worktree remove`,
+`git worktree prune` and `git branch -d` are never used: each destroys something in ordinary situations.
 """
 
 import itertools
 import os
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -26,30 +26,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.actions import hooks
-from cleanupd.actions.jobs import (
-    BATCH_SIZE,
-    Job,
-    begin_new,
-    draft_fields,
-    prepare_each,
-    record_done,
-    run_each,
-    run_in_batches,
-    run_parallel,
-    run_together,
-)
+from cleanupd.actions import hooks, jobs, saved_refs
 from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.actions.lineage.copies import rescue_lineage
 from cleanupd.actions.recheck import check_in_place, check_in_trash, commits_visited
 from cleanupd.actions.recover import remember_parked
-from cleanupd.actions.saved_refs import (
-    configs_by_branch,
-    delete_branch_configs,
-    delete_branches,
-    pin_commits,
-    stand_in_for_tip,
-)
 from cleanupd.errors import StepError
 from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small_file
@@ -72,62 +53,63 @@ from cleanupd.trash import directories, store
 from cleanupd.trash.directories import cut_off_from_git
 
 # Each batch looks at all checkouts again, so the time stays linear only if the number of batches is bounded.
-_MOST_BATCHES = 8
+_MAX_BATCHES = 8
 
 
 @dataclass(kw_only=True)
-class _Job(Job[Removal]):
+class _Job(jobs.Job[Removal]):
     candidate: Candidate
 
 
 def remove_all(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     """Removes those of a repo's worktrees and branches that are to go, and returns what became of each."""
-    return run_in_batches(session, sweep, repo, decisions, remove, max(BATCH_SIZE, len(decisions) // _MOST_BATCHES))
+    batch_size = max(jobs.BATCH_SIZE, len(decisions) // _MAX_BATCHES)
+    return jobs.run_in_batches(session, sweep, repo, decisions, remove, batch_size)
 
 
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     """Removes a batch of one repo's worktrees and branches, and returns what became of each."""
     not_interrupted = itertools.takewhile(lambda _: not session.should_stop, decisions)
-    going, items = prepare_each(not_interrupted, partial(_run_hook_and_stop_processes, session))
+    going, items = jobs.prepare_each(not_interrupted, partial(_prepare, session))
     if not going:
         return items
-    configs = configs_by_branch(session.git, repo.git_dir)
+    configs = saved_refs.configs_by_branch(session.git, repo.git_dir)
     dependents = find_dependents(repo) if any(decision.subject.worktree for decision in going) else {}
-    drafts, failed = prepare_each(going, lambda decision: _draft(session, sweep, decision, configs))
+    drafts, failed = jobs.prepare_each(going, lambda decision: _draft(session, sweep, decision, configs))
     candidates = {decision.item.target: decision.subject for decision in going}
-    begun = begin_new(session, "remove", repo, drafts)
+    begun = jobs.begin_actions(session, "remove", repo, drafts)
     batch = [_Job(job.intent, job.entry, candidate=candidates[job.entry.target]) for job in begun]
 
-    run_parallel(batch, lambda job: store.create(job.entry))
-    _stop_needed(session, batch, dependents)
-    run_together(batch, partial(_pin, session, repo))
-    run_parallel(batch, _lock)
-    run_parallel(batch, _move_directory)
-    run_together(batch, partial(_check_again, session, repo))
-    run_each(batch, partial(_rescue, session))
-    run_parallel(batch, _move_admin)
-    run_each(batch, _measure)
-    run_together(batch, partial(_delete_branches, session, repo))
-    run_together(batch, partial(_verify, session, repo))
-    _stop_needed(session, batch, dependents)
-    run_each(batch, _remove_own_parent)
-    run_parallel(batch, _mark_done)
+    jobs.run_parallel(batch, lambda job: store.create(job.entry))
+    _keep_if_depended_on(session, batch, dependents)
+    jobs.run_together(batch, partial(_pin, session, repo))
+    jobs.run_parallel(batch, _lock)
+    jobs.run_parallel(batch, _move_directory)
+    jobs.run_together(batch, partial(_check_again, session, repo))
+    jobs.run_each(batch, partial(_rescue, session))
+    jobs.run_parallel(batch, _move_admin)
+    jobs.run_each(batch, _measure)
+    jobs.run_together(batch, partial(_delete_branches, session, repo))
+    jobs.run_together(batch, partial(_verify, session, repo))
+    _keep_if_depended_on(session, batch, dependents)
+    jobs.run_each(batch, _remove_empty_parent)
+    jobs.run_parallel(batch, _mark_done)
 
-    done = record_done(session, batch)
+    done = jobs.record_done(session, batch)
     remember_parked(session, (job.entry for job in batch if not job.stopped))
     rolled_back = [handler_for(job.entry).roll_back(session, job) for job in batch if job.stopped]
     return [*items, *failed, *done, *rolled_back]
 
 
-def _run_hook_and_stop_processes(session: Session, planned: Decision[Candidate]) -> Decision[Candidate] | Item:
-    decision = _clear_the_way(session, planned)
+def _prepare(session: Session, planned: Decision[Candidate]) -> Decision[Candidate] | Item:
+    decision = _run_hook_and_stop_processes(session, planned)
     return decision if decision.goes else decision.item
 
 
-def _clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
-    """Both can change things, so after either the worktree is checked again."""
+def _run_hook_and_stop_processes(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
+    """Runs the hook and stops processes. Either can change the worktree, so the decision is then made again."""
     candidate = decision.subject
-    worktree = decision.subject.worktree
+    worktree = candidate.worktree
     if worktree is None or candidate.is_missing:
         return decision
     directories.check_movable(worktree.path)
@@ -135,7 +117,7 @@ def _clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[
         return decide_removal(candidate.with_inspected(hook_refusal=refusal), session.now(), stop_processes=True)
     if not decision.stops:
         return check_in_place(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
-    # A signal cannot be taken back, so the processes must be all that keeps it now, and not just when it was planned.
+    # A signal cannot be taken back, so first check that the processes are still all that keeps the worktree.
     fresh = check_in_place(session, candidate, stop_processes=True)
     if not fresh.stops:
         return fresh
@@ -145,11 +127,12 @@ def _clear_the_way(session: Session, decision: Decision[Candidate]) -> Decision[
 
 
 def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs: dict[str, Settings]) -> Removal:
+    """Builds the trash entry for a removal, with all that an undo needs. Nothing is written yet."""
     candidate = decision.subject
-    worktree = decision.subject.worktree
-    fields = draft_fields(session, sweep, candidate.repo, decision.item)
+    worktree = candidate.worktree
+    fields = jobs.draft_fields(session, sweep, candidate.repo, decision.item)
     fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
-    fields["pinned_instead"] = stand_in_for_tip(candidate.repo)
+    fields["pinned_instead"] = saved_refs.trunk_to_pin_instead(candidate.repo)
     if candidate.proof and candidate.proof.found_in_trunk and decision.item.reason in (Reason.MERGED, Reason.EMPTY):
         trunk_tips = tuple(tip for _, tip in candidate.repo.all_trunks)
         fields["trunk_proof"] = TrunkProof(candidate.proof.found_in_trunk, trunk_tips)
@@ -184,30 +167,28 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
     )
 
 
-def _stop_needed(session: Session, batch: list[_Job], dependents: Mapping[Path, Sequence[Dependent]]) -> None:
-    """Checkouts that go together do not keep each other. But one that has dropped out stays, and so keeps others."""
-    live = {job.candidate.worktree.path: job for job in batch if job.candidate.worktree and not job.stopped}
-    going = free_to_go({path: dependents.get(path, ()) for path in live})
-    for path in live.keys() - going:
+def _keep_if_depended_on(session: Session, batch: list[_Job], dependents: Mapping[Path, Sequence[Dependent]]) -> None:
+    """Stops the jobs whose worktree another checkout depends on, unless that checkout is still being removed too."""
+    running = {job.candidate.worktree.path: job for job in batch if job.candidate.worktree and not job.stopped}
+    going = free_to_go({path: dependents.get(path, ()) for path in running})
+    for path in running.keys() - going:
         staying = tuple(it for it in dependents[path] if it.owner not in going)
-        needed = live[path].candidate.with_inspected(dependents=staying).with_requested(grace=0)
-        live[path].stopped = decide_removal(needed, session.now()).item
+        needed = running[path].candidate.with_inspected(dependents=staying).with_requested(grace=0)
+        running[path].stopped = decide_removal(needed, session.now()).item
 
 
 def _pin(session: Session, repo: Repo, batch: list[_Job]) -> None:
-    dirty = {
-        job.entry.path for job in batch if job.candidate.inspected.contents and job.candidate.inspected.contents.changed
-    }
-    pin_commits(session.git, repo, [job.entry for job in batch], dirty)
+    dirty = {job.entry.path for job in batch if _changed_files(job.candidate)}
+    saved_refs.pin_commits(session.git, repo, [job.entry for job in batch], dirty)
 
 
 def _lock(job: _Job) -> None:
     if not (job.candidate.worktree and isinstance(job.entry, WorktreeEntry)):
         return
-    # Written aside first: an empty lock file, left by a crash, would pass for the user's own.
+    # Write atomically: an empty lock file, left by a crash, would look like the user's own lock.
     lock = job.candidate.worktree.admin / "locked"
-    dead = job.entry.dead_lock
-    write = durable.write_atomically if dead and read_small_file(lock) == dead[0] else durable.write_new
+    dead_lock = job.entry.dead_lock
+    write = durable.write_atomically if dead_lock and read_small_file(lock) == dead_lock[0] else durable.write_new
     try:
         write(lock, job.entry.signature.encode(), job.entry.path / "lock")
     except FileExistsError:
@@ -229,17 +210,19 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
         job.candidate = decision.subject
         job.stopped = None if decision.goes else decision.item
         if (caches := decision.subject.inspected.caches) and isinstance(job.entry, WorktreeEntry):
-            changed = decision.subject.inspected.contents.changed if decision.subject.inspected.contents else ()
-            deleted = tuple(path for path in changed if not _holds_file(job.entry.tree, path))
-            told = with_ignored_work(
-                job.intent.entry.item("done"), decision.subject, job.entry.time, session.config.trash
-            )
+            deleted = tuple(path for path in _changed_files(job.candidate) if not _has_file(job.entry.tree, path))
+            item = with_ignored_work(job.intent.entry.item("done"), job.candidate, job.entry.time, session.config.trash)
             job.entry = structs.replace(
-                job.entry, caches=caches.paths, deleted=deleted, ignored_work=told.ignored_work, detail=told.detail
+                job.entry, caches=caches.paths, deleted=deleted, ignored_work=item.ignored_work, detail=item.detail
             )
 
 
-def _holds_file(tree: Path, path: str) -> bool:
+def _changed_files(candidate: Candidate) -> Collection[str]:
+    return candidate.inspected.contents.changed if candidate.inspected.contents else ()
+
+
+def _has_file(tree: Path, path: str) -> bool:
+    """Tells whether `path` in `tree` is a file or symlink that is reached through no symlink."""
     parents_are_real = all(is_real_directory(tree / parent) for parent in parents_of([path]))
     return parents_are_real and os.path.lexists(tree / path) and not is_real_directory(tree / path)
 
@@ -254,25 +237,30 @@ def _move_admin(job: _Job) -> None:
         move_admin_out(worktree.admin, job.entry.admin, job.entry.refs_scratch)
 
 
+def _measure(job: _Job) -> None:
+    if isinstance(job.entry, WorktreeEntry):
+        job.entry = structs.replace(job.entry, bytes=store.usage_of(job.entry).bytes)
+
+
 def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
     in_use = branches_in_use_now(session.git, repo.git_dir)
     present, _ = read_refs(session.git.at(repo.git_dir), "refs/heads")
-    doomed: dict[str, str] = {}
+    to_delete: dict[str, str] = {}
     for job in batch:
         if job.candidate.branch in in_use:
-            _spare_branch(job)
+            _keep_branch(job)
         if not job.stopped:
-            doomed |= _branches_to_delete(job.entry, in_use, present)
-    # Two worktrees may have had one branch, and if one of them is parked, it stays.
+            to_delete |= _branches_to_delete(job.entry, in_use, present)
+    # Two worktrees may have had one branch, and the branch stays if either of them is parked.
     parked = CaseInsensitiveSet(job.candidate.branch or "" for job in batch if job.entry.is_parked)
-    doomed = {name: tip for name, tip in doomed.items() if name not in parked}
-    tips = {name: tip for name, tip in doomed.items() if f"refs/heads/{name}" in present}
-    delete_branches(session.git, repo.git_dir, tips)
-    delete_branch_configs(session.git, repo.git_dir, doomed)
+    to_delete = {name: tip for name, tip in to_delete.items() if name not in parked}
+    tips = {name: tip for name, tip in to_delete.items() if f"refs/heads/{name}" in present}
+    saved_refs.delete_branches(session.git, repo.git_dir, tips)
+    saved_refs.delete_branch_configs(session.git, repo.git_dir, to_delete)
 
 
-def _spare_branch(job: _Job) -> None:
-    """Another checkout has it."""
+def _keep_branch(job: _Job) -> None:
+    """Keeps a branch that another checkout uses. A worktree's removal goes on, and a branch's removal stops."""
     if not isinstance(job.entry, WorktreeEntry):
         job.stopped = kept_for(job.entry.item("kept"), Reason.IN_USE, "it was checked out just now")
     elif not job.entry.branch_stayed:
@@ -281,7 +269,7 @@ def _spare_branch(job: _Job) -> None:
 
 
 def _branches_to_delete(entry: Removal, in_use: Container[str], present: Mapping[str, str]) -> dict[str, str]:
-    """Each with the tip that it must still have."""
+    """Returns the branches to delete with an entry, each with the tip that it must still have."""
     tips = {}
     if isinstance(entry, WorktreeEntry):
         unused = entry.unused_branch
@@ -307,17 +295,13 @@ def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
             raise StepError("its trash entry is not complete")
 
 
-def _remove_own_parent(job: _Job) -> None:
+def _remove_empty_parent(job: _Job) -> None:
+    """Removes the directory that an agent tool made just for this worktree, if it is now empty."""
     if isinstance(job.entry, WorktreeEntry) and has_parent_of_its_own(job.entry.home):
-        with suppress(OSError):  # it holds something else
-            if os.listdir(job.entry.home.parent) == [".DS_Store"]:  # Finder's note of how it showed the folder
+        with suppress(OSError):  # the directory is not empty
+            if os.listdir(job.entry.home.parent) == [".DS_Store"]:  # only Finder's view settings
                 os.unlink(job.entry.home.parent / ".DS_Store")
             os.rmdir(job.entry.home.parent)
-
-
-def _measure(job: _Job) -> None:
-    if isinstance(job.entry, WorktreeEntry):
-        job.entry = structs.replace(job.entry, bytes=store.usage_of(job.entry).bytes)
 
 
 def _mark_done(job: _Job) -> None:

@@ -1,4 +1,4 @@
-"""Keeps trash entries from going too early, and notices when parked ones have gone behind cleanupd's back."""
+"""Keeps trash entries from being purged too early."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,10 +16,13 @@ from cleanupd.trash.directories import guard_fallback_trash
 
 
 def protect_entries(session: Session, repo: Repo, facts: Facts) -> None:
-    """Parks a repo's entries that failed their last check, corrects wrong times, and guards those beside a worktree."""
+    """Keeps a repo's done entries safe from an early purge and from `git clean`.
+
+    It corrects times from a wrong clock, renews entries with unreported ignored work, and parks those that hold work.
+    """
     for seen in (entry for entry in facts.entries if entry.git_dir == repo.git_dir and entry.state == "done"):
         time = true_time(seen, facts.now, facts.uptime)
-        with suppress(OSError):  # as on a full disk. Nothing is purged meanwhile, and the next sweep tries again.
+        with suppress(OSError):  # such as a full disk. Nothing is purged meanwhile, and the next sweep tries again.
             if isinstance(seen, DirectoryEntry) and seen.aside:
                 guard_fallback_trash(seen)
             if time != (seen.corrected_time or seen.time) and (entry := store.load(seen.path)):
@@ -30,19 +33,19 @@ def protect_entries(session: Session, repo: Repo, facts: Facts) -> None:
                 _park(session, entry, facts.to_park[entry.path])
 
 
-def _park(session: Session, entry: Entry, why: str) -> None:
-    store.amend(entry, reason=str(Reason.PARKED), detail=why)
-    item = replace(maintenance_item(entry, "purged"), outcome="kept", reason=str(Reason.PARKED), detail=why)
-    journal.record(session.ledger, item, session.now())
-
-
 def renew_set_aside(session: Session, parked: Entry, others: Iterable[Entry]) -> list[str]:
-    """Starts the retention anew for what trims set aside from a parked worktree, and returns those files.
+    """Restarts the retention of the files that trims set aside from a parked worktree, and returns their paths.
 
-    They were kept only because it was parked, and would go at the first sweep after its undo.
+    The files were kept only because the worktree was parked, so the first sweep after its undo would purge them.
     """
     paths: list[str] = []
     for seen in others:
         if seen.target == parked.target and isinstance(entry := store.load(seen.path), TrimEntry):
             paths += store.amend(entry, renewed_at=session.now()).set_aside
     return paths
+
+
+def _park(session: Session, entry: Entry, why: str) -> None:
+    store.amend(entry, reason=str(Reason.PARKED), detail=why)
+    item = replace(maintenance_item(entry, "purged"), outcome="kept", reason=str(Reason.PARKED), detail=why)
+    journal.record(session.ledger, item, session.now())

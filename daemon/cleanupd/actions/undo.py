@@ -1,12 +1,12 @@
-"""Takes an action back, and holds what it restores so that the next sweep leaves it.
+"""Undoes an action, and holds what it restores so that the next sweep leaves that alone.
 
-It restores, or refuses and changes nothing: all that can be foreseen is checked first, and an undo that fails even so
-retreats into the trash. Only one that was cut off stays half done, for recovery to carry through.
+An undo either succeeds or changes nothing: every foreseeable obstacle is checked first, and an undo that still fails is
+reverted. If it is cut off or cannot be reverted, it stays half done, and recovery finishes it.
 """
 
 from collections.abc import Container
 
-from cleanupd.actions.jobs import begin_on
+from cleanupd.actions.jobs import begin_on_entries
 from cleanupd.actions.kinds.base import hold, undone_item
 from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.errors import ErrorBoundary, StepError, describe
@@ -29,18 +29,18 @@ def undo(session: Session, entry: Entry) -> Item:
     if entry.state != "done":
         raise StepError(describe_trouble(entry, session.memos.get(trouble_key(entry), str)))
     _check_can_undo(session, entry)
-    had_branches = handler_for(entry).existing_branches(session.git, entry)
-    (intent,) = begin_on(session, "undo", [entry])
+    prior_branches = handler_for(entry).existing_branches(session.git, entry)
+    (intent,) = begin_on_entries(session, "undo", [entry])
     with ErrorBoundary() as boundary:
-        return _carry_through(session, intent, entry)
-    if not _revert(session.git, entry, had_branches):
+        return _undo_and_record(session, intent, entry)
+    if not _revert(session.git, entry, prior_branches):
         raise StepError(f"it is half done, and the next sweep carries on: {boundary.error}")
     _record_failure(session, intent, boundary.error)
     raise StepError(boundary.error)
 
 
 def finish_undo(session: Session, intent: Intent) -> None:
-    """Carries through an undo that was cut off. If this raises, the intent stays."""
+    """Finishes an undo that was cut off. If this raises, the intent stays for the next recovery."""
     entry = store.load(intent.entry.path)
     if entry and entry.state == "done" and entry.can_undo:
         try:
@@ -49,15 +49,15 @@ def finish_undo(session: Session, intent: Intent) -> None:
             _record_failure(session, intent, describe(error))
             session.warnings.append(f"the undo of action {entry.action} was cut off, and now {describe(error)}")
             return
-    _carry_through(session, intent, entry)
+    _undo_and_record(session, intent, entry)
 
 
 def _check_can_undo(session: Session, entry: Entry) -> None:
-    read_notes(entry.git_dir)  # where the hold may have to go
+    read_notes(entry.git_dir)  # raises if the notes, where the hold may go, cannot be read
     handler_for(entry).check_can_undo(session, entry)
 
 
-def _carry_through(session: Session, intent: Intent, entry: Entry | None) -> Item:
+def _undo_and_record(session: Session, intent: Intent, entry: Entry | None) -> Item:
     if entry and entry.can_undo:
         item = handler_for(entry).undo(session, entry)
     else:  # the target is back, and at most the entry's set-aside files are left
@@ -69,16 +69,16 @@ def _carry_through(session: Session, intent: Intent, entry: Entry | None) -> Ite
     return item
 
 
-def _revert(git: Git, begun: Entry, had_branches: Container[str]) -> bool:
+def _revert(git: Git, original: Entry, prior_branches: Container[str]) -> bool:
     """Makes the entry as it was before a failed undo. Returns False if it is too late for that, or that fails too."""
     with ErrorBoundary():
-        entry = store.load(begun.path)
+        entry = store.load(original.path)
         if entry is None or not entry.can_undo:
             return False
         handler = handler_for(entry)
         if entry.state != "done" and handler.is_back(git, entry):
             return False
-        handler.revert_undo(git, entry, had_branches)
+        handler.revert_undo(git, entry, prior_branches)
         if entry.state == "restoring":
             store.mark_done(entry)
         return True

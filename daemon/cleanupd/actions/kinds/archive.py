@@ -1,7 +1,7 @@
-"""Archives complete lineage folders.
+"""Archives complete lineage folders, and handles their trash entries.
 
-A folder moves to `done` by one rename. If `done` already holds all of it, or lies on another filesystem and has been
-given a copy, the folder goes to the trash instead. One that git tracks in a linked worktree is only copied, since
+A folder moves to `done` by one rename. It goes to the trash instead if `done` already has all its files, or if `done`
+is on another filesystem and has been given a copy. A folder that git tracks in a linked worktree is only copied, since
 moving it would leave that worktree dirty for ever.
 """
 
@@ -13,11 +13,17 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.actions.jobs import Job, begin_new, draft_fields, prepare_each, record_done, run_each, run_parallel
+from cleanupd.actions.jobs import Job, begin_actions, draft_fields, prepare_each, record_done, run_each, run_parallel
 from cleanupd.actions.kinds.base import DirectoryHandler
 from cleanupd.actions.kinds.proposal import propose
 from cleanupd.actions.lineage.commit import forget_move, note_moves
-from cleanupd.actions.lineage.copies import copy_whole, drop_unfinished_copy, find_twin, free_name, holds_all
+from cleanupd.actions.lineage.copies import (
+    contains_all_files,
+    copy_whole,
+    drop_unfinished_copy,
+    find_duplicate,
+    free_name,
+)
 from cleanupd.actions.lineage.summaries import has_summary, remove_summaries, summary_to_write, write_summaries
 from cleanupd.errors import StepError
 from cleanupd.git.ignores import add_rules, remove_rules
@@ -40,7 +46,7 @@ from cleanupd.trash.notes import folder_is_held, read_notes
 
 
 def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
-    """Checks folders of one directory again, and archives them. Either all of them go by the branch, or none does."""
+    """Checks folders of one directory again, and archives them: either all on the archive branch, or all in place."""
     scans = find_processes(decision.subject.path for decision in decisions)
     notes = read_notes(repo.git_dir)
 
@@ -66,9 +72,9 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
     ignored = ignored_in(session.git, checkout_around(first.path.parent, within=first.checkout), paths)
     taken = names_spoken_for(session.git, repo)
     drafts, items = prepare_each(decisions, lambda it: _draft(session, sweep, it, ignored[it.subject.path], taken))
-    drafts = _screened(session.git, checkout, drafts, ignored)
+    drafts = _protect_ignored_files(session.git, checkout, drafts, ignored)
 
-    batch = begin_new(session, "archive", repo, drafts)
+    batch = begin_actions(session, "archive", repo, drafts)
     add_rules(checkout.git_dir, [rule for draft in drafts for rule in draft.ignore_rules])
     run_parallel(batch, _rename)
     for job in batch:  # one at a time, so that a copy which fills the disk fails alone
@@ -82,36 +88,37 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
 def _draft(
     session: Session, sweep: int, decision: Decision[Folder], ignored: Sequence[str], taken: set[Path]
 ) -> ArchiveEntry | Item:
+    """Builds the entry for archiving a folder, or returns the item that says why it stays. Adds its name to `taken`."""
     folder = decision.subject
-    home = decision.subject.repo.lineage_home
-    assert home and folder.proof
+    done_dir = folder.repo.lineage_home
+    assert done_dir and folder.proof
     only_copy = folder.tracked and folder.checkout != folder.repo.primary
-    twin = find_twin(home, folder.path)
-    if twin and only_copy:
+    duplicate = find_duplicate(done_dir, folder.path)
+    if duplicate and only_copy:
         detail = "git tracks it in this worktree, and it is archived already"
-        return replace(kept_for(decision.item, Reason.TRACKED, detail), destination=str(twin))
+        return replace(kept_for(decision.item, Reason.TRACKED, detail), destination=str(duplicate))
     directories.check_movable(folder.path)
-    destination = twin or free_name(home, folder.path.name, taken)
+    destination = duplicate or free_name(done_dir, folder.path.name, taken)
     taken.add(destination)
     detail = decision.item.detail
     owed = []
     method: ArchiveMethod
-    if twin is None:
+    if duplicate is None:
         method = "copy" if only_copy else "rename"
         if destination.name != folder.path.name:
             detail += f"; archived as {destination.name}"
         owed.append(summary_to_write(folder.path, destination, folder.proof, folder.coverage_target))
     else:
         method = "trash"
-        detail += f"; {twin.name} in done holds all of it already, so this copy went to the trash"
-        if folder.handed_over and not has_summary(twin):
-            withheld = withheld_from_summary(session.git, twin, ignored)
-            owed.append(summary_to_write(twin, twin, folder.proof, folder.coverage_target, withheld))
+        detail += f"; {duplicate.name} in done holds all of it already, so this copy went to the trash"
+        if folder.handed_over and not has_summary(duplicate):
+            withheld = withheld_from_summary(session.git, duplicate, ignored)
+            owed.append(summary_to_write(duplicate, duplicate, folder.proof, folder.coverage_target, withheld))
     return ArchiveEntry(
         **draft_fields(session, sweep, folder.repo, replace(decision.item, detail=detail)),
         method=method,
         destination=str(destination),
-        lineage_home=str(home),
+        lineage_home=str(done_dir),
         mode=mode_of(folder.path),
         inode=os.lstat(folder.path).st_ino,
         uncommitted_in=str(folder.checkout.path) if folder.tracked and not only_copy else None,
@@ -119,19 +126,19 @@ def _draft(
     )
 
 
-def _screened(
+def _protect_ignored_files(
     git: Git, checkout: Checkout, drafts: list[ArchiveEntry], ignored: Mapping[Path, Sequence[str]]
 ) -> list[ArchiveEntry]:
-    """A duplicate brings nothing new into `done`."""
+    """Returns the drafts with what keeps ignored files out of git and the summary. A duplicate needs nothing."""
     destinations = {draft.home: Path(draft.destination) for draft in drafts if draft.method != "trash"}
-    screenings = screen(git, checkout, destinations, ignored)
-    screened = []
+    protections = screen(git, checkout, destinations, ignored)
+    result = []
     for draft in drafts:
-        if found := screenings.get(draft.home):
+        if found := protections.get(draft.home):
             owed = tuple(structs.replace(summary, withheld=found.withheld) for summary in draft.owed_summaries)
             draft = structs.replace(draft, owed_summaries=owed, ignore_rules=found.rules)
-        screened.append(draft)
-    return screened
+        result.append(draft)
+    return result
 
 
 def _rename(job: Job[ArchiveEntry]) -> None:
@@ -154,18 +161,19 @@ def _rename(job: Job[ArchiveEntry]) -> None:
 
 
 def _copy_or_trash(job: Job[ArchiveEntry]) -> None:
+    """Finishes a job that a rename could not: copies the folder to `done`, moves it to the trash, or both."""
     entry = job.entry
     destination = Path(entry.destination)
-    has_twin = entry.method == "trash"
+    is_duplicate = entry.method == "trash"
     if entry.method == "rename":
         entry = store.amend(entry, method="trash")
-    if has_twin:
-        durable.flush_tree(destination)  # it may be as new as the last `git pull`
+    if is_duplicate:
+        durable.flush_tree(destination)  # a recent `git pull` may have written it without flushing
     else:
         copy_whole(entry, entry.home, destination)
     if entry.method == "trash":
         entry = directories.move_to_trash(entry)
-        if not holds_all(destination, entry.tree):
+        if not contains_all_files(destination, entry.tree):
             raise StepError("it changed while it was being archived")
         entry = structs.replace(entry, bytes=measure(entry.tree).bytes)
     if not os.path.isdir(destination):
@@ -201,8 +209,8 @@ class ArchiveHandler(DirectoryHandler[ArchiveEntry]):
         _drop_ignore_rules(entry)
         return entry
 
-    def drop_unbegun(self, entry: ArchiveEntry) -> None:
-        super().drop_unbegun(entry)
+    def drop_without_manifest(self, entry: ArchiveEntry) -> None:
+        super().drop_without_manifest(entry)
         _drop_ignore_rules(entry)
 
     def is_back(self, git: Git, entry: ArchiveEntry) -> bool:
@@ -213,7 +221,7 @@ class ArchiveHandler(DirectoryHandler[ArchiveEntry]):
 
 
 def _moved_folder(entry: ArchiveEntry) -> Path | None:
-    """Where a lineage folder is now, if it has left its place."""
+    """Returns where a lineage folder is now, or None if it has not been moved or cannot be found."""
     destination = Path(entry.destination)
     if entry.method != "rename":
         return entry.tree if os.path.lexists(entry.tree) else None
@@ -224,7 +232,7 @@ def _moved_folder(entry: ArchiveEntry) -> Path | None:
 
 
 def _drop_ignore_rules(entry: ArchiveEntry) -> None:
-    """Unless a copy has stayed in `done`."""
+    """Removes the ignore rules that the action added, unless a copy that needs them has stayed in `done`."""
     destination = Path(entry.destination)
     if entry.ignore_rules and not os.path.lexists(destination):
         checkout = find_checkout(destination)

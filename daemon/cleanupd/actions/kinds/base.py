@@ -28,12 +28,12 @@ D = TypeVar("D", bound=WorktreeEntry | ArchiveEntry)
 class Handler(Generic[E]):
     """Undoes, recovers, compacts and purges the entries of one kind. Every step can be cut off and run again."""
 
-    verb: ClassVar[Verb]  # of the action that makes such an entry
+    verb: ClassVar[Verb]  # the ledger's name for the action that makes such an entry
 
     # Undo and rollback
 
     def check_can_undo(self, session: Session, entry: E) -> None:
-        """Raises StepError if anything that can be foreseen is in the way of an undo."""
+        """Raises StepError if a foreseeable obstacle is in the way of an undo."""
 
     def undo(self, session: Session, entry: E) -> Item:
         """Puts the target back, holds it so that the next sweep leaves it alone, and drops the entry."""
@@ -47,10 +47,10 @@ class Handler(Generic[E]):
         raise NotImplementedError
 
     def drop(self, session: Session, entry: E) -> None:
-        """Deletes the entry, once all that it held is back and on disk."""
+        """Deletes the entry, once all that it held is back in place and flushed to disk."""
         store.drop_empty(entry)
 
-    def drop_unbegun(self, entry: E) -> None:
+    def drop_without_manifest(self, entry: E) -> None:
         """Cleans up after an action that did not get as far as writing its manifest."""
         store.drop_empty(entry)
 
@@ -62,25 +62,25 @@ class Handler(Generic[E]):
         """Tells whether an undo has got so far that the user can see the target again."""
         raise NotImplementedError
 
-    def revert_undo(self, git: Git, entry: E, had_branches: Container[str]) -> None:
+    def revert_undo(self, git: Git, entry: E, prior_branches: Container[str]) -> None:
         """Takes back the steps of an undo that failed before the target was back."""
 
     def roll_back(self, session: Session, job: Job[E]) -> Item:
-        """Ends a job that has stopped, and returns its item. If that fails, its intent stays for the next sweep."""
-        why = job.stopped
-        assert why
+        """Rolls back a stopped job, and returns its item. If that fails, the intent stays for the next sweep."""
+        stopped = job.stopped
+        assert stopped
         with ErrorBoundary() as boundary:
             if saved := self.reload(job.entry):
                 saved = store.mark_acting_again(saved) if saved.state == "done" else saved
                 self.drop(session, self.put_back(session, saved))
             else:
-                self.drop_unbegun(job.entry)
+                self.drop_without_manifest(job.entry)
         if boundary.error:
-            detail = f"{why.detail}; it is not back in place yet: {boundary.error}"
-            return replace(why, outcome="failed", detail=detail, action=job.intent.id)
-        result = why if why.outcome == "failed" else job.intent.entry.item("rolled-back", why.detail)
+            detail = f"{stopped.detail}; it is not back in place yet: {boundary.error}"
+            return replace(stopped, outcome="failed", detail=detail, action=job.intent.id)
+        result = stopped if stopped.outcome == "failed" else job.intent.entry.item("rolled-back", stopped.detail)
         journal.finish(session.ledger, [(job.intent, result)], session.now())
-        return why if why.outcome == "failed" else replace(why, action=None)
+        return stopped if stopped.outcome == "failed" else replace(stopped, action=None)
 
     # Recovery
 
@@ -89,10 +89,10 @@ class Handler(Generic[E]):
         return []
 
     def recover(self, session: Session, begun: E) -> Item:
-        """Settles an action that was cut off, which `begun` shows as it was at the start. By default, rolls it back."""
+        """Recovers an action that was cut off, by default by rolling it back. `begun` is the entry from its intent."""
         entry = self.reload(begun)
         if entry is None:
-            self.drop_unbegun(begun)
+            self.drop_without_manifest(begun)
         elif entry.state != "acting":
             return entry.item("done")
         else:
@@ -117,14 +117,14 @@ class Handler(Generic[E]):
         raise NotImplementedError
 
     def purge(self, session: Session, entry: E) -> Deletion:
-        """Deletes the entry for good. If it raises for files that this user may not delete, all the others are gone."""
+        """Deletes the entry for good. If some files may not be deleted, it deletes all the others and then raises."""
         deletion = self.delete_contents(session, store.mark_purging(entry))
         deletion.raise_if_incomplete()
         self.drop_purged(entry)
         return deletion
 
     def delete_contents(self, session: Session, entry: E) -> Deletion:
-        """Deletes all of the user's that the entry holds, once it is marked as being purged."""
+        """Deletes the user's data in an entry that is already marked as being purged."""
         parts = [entry.path / "tree", entry.path / "admin", entry.objects, entry.large_files, entry.set_aside_directory]
         return sum(map(disk.delete, parts), Deletion())
 
@@ -132,7 +132,7 @@ class Handler(Generic[E]):
         store.drop_empty(entry)
 
     def reload(self, entry: E) -> E | None:
-        """Reads the entry from disk, which is the truth: the copy in memory may be ahead of it."""
+        """Reads the entry from its manifest. The copy in memory may have changes that never reached the disk."""
         return cast("E | None", store.load(entry.path))
 
 
@@ -150,7 +150,7 @@ class DirectoryHandler(Handler[D]):
         else:
             store.drop_empty(entry)
 
-    def revert_undo(self, git: Git, entry: D, had_branches: Container[str]) -> None:
+    def revert_undo(self, git: Git, entry: D, prior_branches: Container[str]) -> None:
         if not entry.aside:
             directories.drop_fallback_trash(entry)
 

@@ -1,24 +1,11 @@
-"""Handles the entry of a deleted branch. A worktree's entry has commits and a branch too, and shares the functions."""
+"""Handles the entry of a deleted branch. The handler of worktrees uses the functions here for its branch too."""
 
 import os
 from collections.abc import Container
 from pathlib import Path
 
+from cleanupd.actions import saved_refs
 from cleanupd.actions.kinds.base import Handler
-from cleanupd.actions.saved_refs import (
-    NameReused,
-    branch_in_the_way,
-    delete_branches_again,
-    drop_broken_history,
-    drop_draft_branch,
-    existing_branch_tips,
-    is_pinned,
-    replace_keep_commit,
-    restore_branch,
-    restore_unused_branch,
-    unpin,
-    would_lose_commits_to,
-)
 from cleanupd.errors import StepError
 from cleanupd.git import lfs
 from cleanupd.git.config import read_config
@@ -36,31 +23,31 @@ class BranchHandler(Handler[BranchEntry]):
     verb = "remove"
 
     def check_can_undo(self, session: Session, entry: BranchEntry) -> None:
-        check_commits_can_return(session.git, entry)
-        if taken := branch_in_the_way(session.git, entry):
-            raise NameReused(taken)
+        check_can_restore_commits(session.git, entry)
+        if taken := saved_refs.branch_in_the_way(session.git, entry):
+            raise saved_refs.NameReused(taken)
 
     def put_back(self, session: Session, entry: BranchEntry) -> BranchEntry:
         git = session.git
-        entry = replace_keep_commit(git, entry)
-        bring_back_commits(git, entry)
-        if not _is_untouched(git, entry) and (name := would_lose_commits_to(git, entry)):
-            raise NameReused(name)
-        mend_reflogs(session, entry, None)
+        entry = saved_refs.upgrade_old_pin(git, entry)
+        restore_objects_and_branches(git, entry)
+        if not _stopped_before_pin(git, entry) and (name := saved_refs.branch_with_other_work(git, entry)):
+            raise saved_refs.NameReused(name)
+        repair_reflogs(session, entry, None)
         return entry
 
     def drop(self, session: Session, entry: BranchEntry) -> None:
-        unpin(session.git, entry)
+        saved_refs.unpin(session.git, entry)
         super().drop(session, entry)
 
     def existing_branches(self, git: Git, entry: BranchEntry) -> Container[str]:
-        return existing_branch_tips(git, entry)
+        return saved_refs.existing_branch_tips(git, entry)
 
     def is_back(self, git: Git, entry: BranchEntry) -> bool:
-        return bool(existing_branch_tips(git, entry))
+        return bool(saved_refs.existing_branch_tips(git, entry))
 
-    def revert_undo(self, git: Git, entry: BranchEntry, had_branches: Container[str]) -> None:
-        delete_branches_again(git, entry, had_branches)
+    def revert_undo(self, git: Git, entry: BranchEntry, prior_branches: Container[str]) -> None:
+        saved_refs.delete_restored_branches(git, entry, prior_branches)
 
     def lock_files(self, entry: BranchEntry) -> list[Path]:
         return entry_ref_locks(entry)
@@ -68,12 +55,12 @@ class BranchHandler(Handler[BranchEntry]):
     def recover(self, session: Session, begun: BranchEntry) -> Item:
         try:
             return super().recover(session, begun)
-        except NameReused:
-            # The branch was deleted, which is all there was to do. `undo` has it once the name is free.
+        except saved_refs.NameReused:
+            # The branch was deleted, so the removal is complete. `undo` can restore it once the name is free.
             return store.mark_done(self.reload(begun) or begun).item("done")
 
     def follow_up(self, session: Session, entry: BranchEntry) -> None:
-        replace_keep_commit(session.git, entry)
+        saved_refs.upgrade_old_pin(session.git, entry)
 
     def check_is_sound(self, git: Git, entry: BranchEntry) -> None:
         super().check_is_sound(git, entry)
@@ -81,20 +68,34 @@ class BranchHandler(Handler[BranchEntry]):
 
     def delete_contents(self, session: Session, entry: BranchEntry) -> Deletion:
         deletion = super().delete_contents(session, entry)
-        unpin(session.git, entry)
+        saved_refs.unpin(session.git, entry)
         return deletion
 
 
-def check_commits_can_return(git: Git, entry: Removal) -> None:
+def check_can_restore_commits(git: Git, entry: Removal) -> None:
     """Raises StepError if git has lost the entry's commits, or if a lock file blocks one of its branches."""
-    check_history(git, entry)
+    _check_history(git, entry)
     require_unlocked(ref_locks(entry.git_dir, [f"refs/heads/{branch.name}" for branch in entry.saved_branches]))
+
+
+def _check_history(git: Git, entry: Removal) -> None:
+    """Raises StepError if git no longer has the entry's tip with all its history."""
+    if has_history(git, entry.git_dir, [entry.tip], entry.objects):
+        return
+    message = f"git no longer has commit {entry.tip[:8]} whole; was the history rewritten?"
+    pinned = read_parents(git, entry.git_dir, [entry.pin])
+    if pinned and entry.tip not in pinned and not entry.pinned_instead:
+        message += f" Its rewritten form is {entry.pin}."
+    if entry.holds_files:
+        subject = "What git did not track is" if entry.condition == "compacted" else "Its files are"
+        message += f" {subject} in {entry.tree}."
+    raise StepError(message)
 
 
 def check_pin(git: Git, entry: Removal) -> None:
     """Raises StepError unless the entry's pin still keeps its commits from git's garbage collection."""
-    if not _pins_its_tip(git, entry):
-        check_history(git, entry)
+    if not _pin_is_unchanged(git, entry):
+        _check_history(git, entry)
         raise StepError(
             f"{entry.pin} was deleted or rewritten, so git may drop its commits. `cleanupd undo` still works."
         )
@@ -105,57 +106,46 @@ def entry_ref_locks(entry: Removal) -> list[Path]:
     return ref_locks(entry.git_dir, [entry.pin, *(f"refs/heads/{branch.name}" for branch in entry.saved_branches)])
 
 
-def bring_back_commits(git: Git, entry: Removal) -> None:
-    """With its branch, unless that name is taken."""
-    take_in_objects(git, entry)
-    bring_back_branch(git, entry)
+def restore_objects_and_branches(git: Git, entry: Removal) -> None:
+    """Restores the entry's git objects, and its branch unless that name is taken."""
+    restore_objects(git, entry)
+    restore_branches(git, entry)
 
 
-def mend_reflogs(session: Session, entry: Removal, admin: Path | None) -> None:
-    if entry.state == "restoring" and drop_broken_history(session.git, entry, admin):
-        session.warnings.append(f"the reflogs of {entry.target} have lost the commits that were on a rewritten trunk.")
-
-
-def take_in_objects(git: Git, entry: Removal) -> None:
-    if not _is_untouched(git, entry):
-        check_history(git, entry)
+def restore_objects(git: Git, entry: Removal) -> None:
+    if not _stopped_before_pin(git, entry):
+        _check_history(git, entry)
         import_packs(git, entry.git_dir, entry.objects)
         if os.path.isdir(entry.large_files):
             lfs.link_into_store(entry.large_files, entry.git_dir, read_config(git.at(entry.git_dir)))
 
 
-def bring_back_branch(git: Git, entry: Removal) -> bool:
-    """Returns whether its name is taken."""
-    taken = branch_in_the_way(git, entry) is not None
-    drop_draft_branch(git, entry)
-    if entry.branch and not taken and not _is_untouched(git, entry):
-        restore_branch(git, entry, entry.branch, entry.tip)
-    if isinstance(entry, WorktreeEntry) and entry.unused_branch and not _is_untouched(git, entry):
-        restore_unused_branch(git, entry)
+def restore_branches(git: Git, entry: Removal) -> bool:
+    """Restores the entry's branches where their names are free. Returns True if its own branch's name is taken."""
+    taken = saved_refs.branch_in_the_way(git, entry) is not None
+    saved_refs.delete_temporary_branch(git, entry)
+    if entry.branch and not taken and not _stopped_before_pin(git, entry):
+        saved_refs.restore_branch(git, entry, entry.branch, entry.tip)
+    if isinstance(entry, WorktreeEntry) and entry.unused_branch and not _stopped_before_pin(git, entry):
+        saved_refs.restore_unused_branch(git, entry)
     return taken
 
 
-def _is_untouched(git: Git, entry: Removal) -> bool:
-    """Nothing is touched before it is pinned. Whatever has gone without a pin, the user dropped."""
-    return entry.state == "acting" and not os.path.lexists(entry.path / "admin") and not is_pinned(git, entry)
+def repair_reflogs(session: Session, entry: Removal, admin: Path | None) -> None:
+    """Drops reflog lines that a rewritten trunk has broken, and warns of that. A rollback skips this."""
+    if entry.state == "restoring" and saved_refs.drop_broken_history(session.git, entry, admin):
+        session.warnings.append(f"the reflogs of {entry.target} have lost the commits that were on a rewritten trunk.")
 
 
-def check_history(git: Git, entry: Removal) -> None:
-    if has_history(git, entry.git_dir, [entry.tip], entry.objects):
-        return
-    message = f"git no longer has commit {entry.tip[:8]} whole; was the history rewritten?"
-    pinned = read_parents(git, entry.git_dir, [entry.pin])
-    if pinned and entry.tip not in pinned and not entry.pinned_instead:
-        message += f" Its rewritten form is {entry.pin}."
-    if entry.holds_files:
-        message += (
-            f" {'What git did not track is' if entry.condition == 'compacted' else 'Its files are'} in {entry.tree}."
-        )
-    raise StepError(message)
+def _stopped_before_pin(git: Git, entry: Removal) -> bool:
+    """Tells whether the removal stopped before making its pin. If so, whatever is missing, the user deleted."""
+    return (
+        entry.state == "acting" and not os.path.lexists(entry.path / "admin") and not saved_refs.is_pinned(git, entry)
+    )
 
 
-def _pins_its_tip(git: Git, entry: Removal) -> bool:
-    """Rewriting a repo's history moves our pins too."""
+def _pin_is_unchanged(git: Git, entry: Removal) -> bool:
+    """Tells whether the pin is still where it was put. A tool that rewrites a repo's history moves pins too."""
     pinned = read_parents(git, entry.git_dir, [entry.pin])
     return (entry.pinned_instead or entry.tip) in pinned or (
         entry.keep_commit and any(entry.tip in parents for parents in pinned.values())

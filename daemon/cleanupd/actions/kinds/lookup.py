@@ -27,5 +27,4 @@ def handler_for(entry: E) -> Handler[E]:
 
 
 def check_is_sound(git: Git, entry: Entry) -> None:
-    """Raises StepError if a part of a done entry has gone, or is no longer safe."""
     handler_for(entry).check_is_sound(git, entry)

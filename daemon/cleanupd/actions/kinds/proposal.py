@@ -1,7 +1,7 @@
-"""`tracked = "branch"`: archives tracked lineage in one commit on a branch of ours, and touches no checkout.
+"""Archives tracked lineage in one commit on the archive branch, for `tracked = "branch"`. No checkout is touched.
 
-The commit moves what the trunk has and adds summaries of just that, so it publishes nothing that is not there already.
-Each change builds it anew.
+A proposal is one folder's move in that commit, which the user then merges. The commit moves only files that the trunk
+has, and summarizes only those, so it publishes nothing new. It is rebuilt whenever a proposal is added or undone.
 """
 
 import os
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.actions.jobs import begin_new, draft_fields, prepare_each, record_done
+from cleanupd.actions.jobs import begin_actions, draft_fields, prepare_each, record_done
 from cleanupd.actions.kinds.base import Handler
 from cleanupd.actions.lineage.commit import COMMIT_MESSAGE
 from cleanupd.actions.lineage.copies import free_name
@@ -35,57 +35,57 @@ from cleanupd.trash.notes import change_notes, folder_is_held, read_notes, set_h
 
 
 def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Folder]]) -> list[Item]:
-    """If this raises after the intents are recorded, recovery settles each by what the branch has."""
+    """Adds folders to the archive branch. If this raises part-way, recovery goes by which folders the branch has."""
     assert repo.primary
     checkout = Checkout.of(repo.primary)
-    outlook = read_outlook(session.git, repo, checkout)
-    if outlook is None:
+    state = read_outlook(session.git, repo, checkout)
+    if state is None:
         raise StepError("its trunk has just gone")
     notes = read_notes(repo.git_dir)
     proposals = {
-        name: it for name, it in outlook.current.items() if not folder_is_held(repo.git_dir, notes, checkout.top / name)
+        name: it for name, it in state.current.items() if not folder_is_held(repo.git_dir, notes, checkout.top / name)
     }
 
     def draft(decision: Decision[Folder]) -> ProposalEntry | Item:
         source = checkout.name_of(decision.subject.path)
-        if objection := outlook.objection(source):
+        if objection := state.objection(source):
             return kept_for(decision.item, Reason.TRACKED, f"git tracks it, and {objection}")
-        proposals[source] = _proposal(session.git, decision.subject, checkout, outlook, list(proposals.values()))
-        item = replace(
-            decision.item, detail=f"{decision.item.detail}; archived on the branch {ARCHIVE_BRANCH}, for you to merge"
-        )
+        proposals[source] = _make_proposal(session.git, decision.subject, checkout, state, list(proposals.values()))
+        detail = f"{decision.item.detail}; archived on the branch {ARCHIVE_BRANCH}, for you to merge"
+        item = replace(decision.item, detail=detail)
         destination = str(checkout.top / proposals[source].destination)
         fields = draft_fields(session, sweep, repo, item)
-        return ProposalEntry(**fields, source=source, destination=destination, base_ref=outlook.base_ref)
+        return ProposalEntry(**fields, source=source, destination=destination, base_ref=state.base_ref)
 
     drafts, items = prepare_each(decisions, draft)
     if not drafts:
         return items
 
-    commit = ArchiveCommit(outlook.base, tuple(proposals.values()))
-    tip = _build(session.git, repo.git_dir, commit)  # what is likely to fail, before anything needs taking back
-    batch = begin_new(session, "archive", repo, drafts)
-    for source in outlook.reverted:  # which the new commit would otherwise forget
+    commit = ArchiveCommit(state.base, tuple(proposals.values()))
+    tip = _write_archive_commit(session.git, repo.git_dir, commit)  # first, so a failure leaves nothing to roll back
+    batch = begin_actions(session, "archive", repo, drafts)
+    for source in state.reverted:  # the user reverted these moves, and the new commit has no record of that
         set_hold(repo.git_dir, "lineage", str(checkout.top / source), True)
     map_parallel_io(store.create, [job.entry for job in batch])
-    _move_branch(session.git, repo.git_dir, outlook.branch, tip, commit)
+    _move_branch(session.git, repo.git_dir, state.branch, tip, commit)
     map_parallel_io(store.mark_done, [job.entry for job in batch])
     return items + record_done(session, batch)
 
 
-def _proposal(git: Git, folder: Folder, checkout: Checkout, outlook: Outlook, others: list[Proposal]) -> Proposal:
+def _make_proposal(git: Git, folder: Folder, checkout: Checkout, state: Outlook, others: list[Proposal]) -> Proposal:
+    """Chooses a folder's place in `done`, and stores its summaries as blobs. A duplicate gets no summary."""
     assert folder.proof and folder.repo.lineage_home
     git = git.at(checkout.admin, checkout.top)
     source = checkout.name_of(folder.path)
-    home = checkout.top / checkout.name_of(folder.repo.lineage_home)
-    tree = outlook.in_base[source]
+    done_dir = checkout.top / checkout.name_of(folder.repo.lineage_home)
+    tree = state.in_base[source]
     files = list_tree(git, tree)
-    namesake = checkout.name_of(home / folder.path.name)
-    if namesake in outlook.in_base and files.items() <= list_tree(git, outlook.in_base[namesake]).items():
-        return Proposal(source, namesake, tree, {}, duplicate=True)
+    same_name = checkout.name_of(done_dir / folder.path.name)
+    if same_name in state.in_base and files.items() <= list_tree(git, state.in_base[same_name]).items():
+        return Proposal(source, same_name, tree, {}, duplicate=True)
 
-    taken = {checkout.top / path for path in (*outlook.in_base, *(proposal.destination for proposal in others))}
-    destination = checkout.name_of(free_name(home, folder.path.name, taken))
+    taken = {checkout.top / path for path in (*state.in_base, *(proposal.destination for proposal in others))}
+    destination = checkout.name_of(free_name(done_dir, folder.path.name, taken))
     untracked = tuple(path for path, found in walk(folder.path) if path not in files and not found.is_dir())
     owed = summary_to_write(folder.path, folder.path, folder.proof, folder.coverage_target, untracked)
     rendered = {path.name: content for path, content in render_summary(owed).items()}
@@ -93,7 +93,7 @@ def _proposal(git: Git, folder: Folder, checkout: Checkout, outlook: Outlook, ot
     return Proposal(source, destination, tree, summaries)
 
 
-def _build(git: Git, git_dir: Path, commit: ArchiveCommit) -> str:
+def _write_archive_commit(git: Git, git_dir: Path, commit: ArchiveCommit) -> str:
     by_source = {proposal.source: proposal for proposal in commit.proposals}
     stages = {os.path.dirname(source) for source in by_source}
     changes: dict[str, tuple[str, str] | None] = {}
@@ -107,7 +107,7 @@ def _build(git: Git, git_dir: Path, commit: ArchiveCommit) -> str:
 
 
 def _move_branch(git: Git, git_dir: Path, branch: ArchiveBranch, tip: str, commit: ArchiveCommit) -> None:
-    """Both commits are noted as ours until the branch has moved, so a crash cannot make either look like the user's."""
+    """Moves the archive branch. Both tips are noted as ours first, so after a crash neither looks like the user's."""
     old = {branch.tip: branch.commit} if branch.tip and branch.commit else {}
     change_notes(git_dir, archive_commits=old | {tip: commit})
     update_refs(git, git_dir, [RefChange("update" if branch.tip else "create", REF, tip, expected=branch.tip)])
@@ -128,9 +128,8 @@ class ProposalHandler(Handler[ProposalEntry]):
         head = head_commit(git.at(checkout.admin)) if checkout else None
         destination = checkout.name_of(Path(entry.destination)) if checkout else entry.source
         for commit in filter(None, (base, head)):
-            if set(list_tree(git.at(entry.git_dir), commit, entry.source, destination, recursive=False)) == {
-                destination
-            }:
+            present = list_tree(git.at(entry.git_dir), commit, entry.source, destination, recursive=False)
+            if set(present) == {destination}:
                 raise StepError("its move has been merged. Take it back with `git mv`, or revert that commit.")
 
     def put_back(self, session: Session, entry: ProposalEntry) -> ProposalEntry:
@@ -144,7 +143,7 @@ class ProposalHandler(Handler[ProposalEntry]):
         others = tuple(proposal for proposal in branch.commit.proposals if proposal.source != entry.source)
         if others:
             commit = ArchiveCommit(branch.commit.parent, others)
-            _move_branch(git, entry.git_dir, branch, _build(git, entry.git_dir, commit), commit)
+            _move_branch(git, entry.git_dir, branch, _write_archive_commit(git, entry.git_dir, commit), commit)
         else:
             update_refs(git, entry.git_dir, [RefChange("delete", REF, expected=branch.tip)])
             change_notes(entry.git_dir, archive_commits={})

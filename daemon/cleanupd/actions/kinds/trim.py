@@ -1,15 +1,15 @@
-"""Deletes the caches of worktrees that stay. It cannot be undone.
+"""Deletes the caches of worktrees that stay. A trim cannot be undone.
 
-The order, each step done for a whole batch and on disk before the next:
+Each of these steps is done for a whole batch, and is on disk before the next begins:
 
 1. Check everything again, and find the caches anew.
 2. Commit the intent to the ledger, and write the manifest.
 3. Rename each cache away, so that neither a crash nor a late build leaves a part of it in place.
-4. See that no process has come, and that no repo or person's file lies in what was moved. Else put it back.
-5. Note the files in them that a person has edited, and copy those into the entry.
+4. Put the caches back if a process now uses the worktree, or if a repo or a user's own file is inside them.
+5. Record the cached files that the user has edited, and copy those into the entry.
 6. Delete the caches, and the entry unless it holds such files. Record `done`.
 
-Recovery takes up at the fourth step, with whatever was moved.
+Recovery resumes at step 4, with whatever was moved.
 """
 
 import os
@@ -19,7 +19,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.actions.jobs import Job, begin_new, draft_fields, run_each, run_in_batches, run_parallel
+from cleanupd.actions.jobs import Job, begin_actions, draft_fields, run_each, run_in_batches, run_parallel
 from cleanupd.actions.kinds.base import Handler
 from cleanupd.actions.recheck import check_trims
 from cleanupd.errors import ErrorBoundary, StepError, describe
@@ -44,37 +44,37 @@ from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
 from cleanupd.trash.caches import delete_caches, flush_moves, move_away, move_back, moved_aside, moved_caches
 
-_TRIMS_AT_ONCE = 16  # a signal waits for the whole batch
+_BATCH_SIZE = 16  # a signal waits for the whole batch
 _NOT_BEGUN = "it was cut off before it began"
 
 
 def trim_all(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> list[Item]:
     """Carries out those of a repo's trims that are to be done, and returns what became of each."""
-    return run_in_batches(session, sweep, repo, planned, trim, _TRIMS_AT_ONCE)
+    return run_in_batches(session, sweep, repo, planned, trim, _BATCH_SIZE)
 
 
 def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> list[Item]:
     fresh = check_trims(session, repo, planned)
-    going = {it.item.target: it for it in fresh if it.goes}
+    going = {plan.item.target: plan for plan in fresh if plan.goes}
     drafts = [
         TrimEntry(
-            **draft_fields(session, sweep, repo, it.item),
-            caches=it.subject.inspected.caches.paths,
-            in_parts=bool(it.subject.inspected.caches.in_parts),
-            branch_name=it.subject.branch,
-            last_active=it.subject.last_active,
+            **draft_fields(session, sweep, repo, plan.item),
+            caches=plan.subject.inspected.caches.paths,
+            in_parts=bool(plan.subject.inspected.caches.in_parts),
+            branch_name=plan.subject.branch,
+            last_active=plan.subject.last_active,
         )
-        for it in going.values()
-        if it.subject.inspected.caches
+        for plan in going.values()
+        if plan.subject.inspected.caches
     ]
-    batch = begin_new(session, "trim", repo, drafts)
+    batch = begin_actions(session, "trim", repo, drafts)
 
     run_each(batch, _move_caches)
     moved = [job for job in batch if not job.stopped]
     for job, obstacle in zip(moved, _find_obstacles([job.entry for job in moved], whole_worktree=True), strict=True):
         if obstacle:
             job.stopped = kept_for(job.entry.item("kept"), obstacle.reason, obstacle.detail)
-    run_each(batch, _note_hand_edits)  # not in threads, which make this search three times as slow
+    run_each(batch, _record_hand_edits)  # not in threads, which make this search three times as slow
     results = {job.intent.id: TrimHandler().roll_back(session, job) for job in batch if job.stopped}
 
     def delete_for_good(job: Job[TrimEntry]) -> None:
@@ -90,7 +90,7 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
         assert item
         items.append(replace(item, action=None))
         if item.outcome != "kept":
-            _remember(session, going[item.target].subject, item)
+            _update_memos(session, going[item.target].subject, item)
     return items
 
 
@@ -101,21 +101,23 @@ class TrimHandler(Handler[TrimEntry]):
 
     def roll_back(self, session: Session, job: Job[TrimEntry]) -> Item:
         assert job.stopped
-        why = replace(job.stopped, action=None)
+        stopped = replace(job.stopped, action=None)
         with ErrorBoundary() as boundary:
-            rolled_back = _put_back(job.entry, why.detail)
+            rolled_back = _put_back(job.entry, stopped.detail)
         if boundary.error:
-            return failure(why, boundary.error)
-        journal.finish(session.ledger, [(job.intent, why if why.outcome == "failed" else rolled_back)], session.now())
-        return why
+            return failure(stopped, boundary.error)
+        journal.finish(
+            session.ledger, [(job.intent, stopped if stopped.outcome == "failed" else rolled_back)], session.now()
+        )
+        return stopped
 
     def recover(self, session: Session, begun: TrimEntry) -> Item:
-        """Carries a trim through with whatever caches it had moved, unless one of them must go back."""
+        """Finishes a trim with whatever caches it had moved, unless one of them must go back."""
         entry = self.reload(begun)
         if entry is None:
             store.drop_empty(begun)
-            is_whole = all(os.path.lexists(begun.home / path) for path in begun.caches)
-            return _item(begun, "rolled-back", _NOT_BEGUN) if is_whole else _item(begun, "done")
+            has_all_caches = all(os.path.lexists(begun.home / path) for path in begun.caches)
+            return _item(begun, "rolled-back", _NOT_BEGUN) if has_all_caches else _item(begun, "done")
         if entry.state == "done":
             return _item(entry, "done")
         if entry.state == "purging" or entry.set_aside:
@@ -136,7 +138,7 @@ class TrimHandler(Handler[TrimEntry]):
     def delete_contents(self, session: Session, entry: TrimEntry) -> Deletion:
         beside_worktree = moved_aside(entry)
         deletion = sum(map(delete, beside_worktree), super().delete_contents(session, entry))
-        durable.flush([entry.home.parent])  # or a power cut could bring those back, with no entry
+        durable.flush([entry.home.parent])  # or a power cut could bring back caches that no entry lists
         return deletion
 
 
@@ -145,26 +147,27 @@ def _move_caches(job: Job[TrimEntry]) -> None:
     move_away(job.entry)
 
 
-def _note_hand_edits(job: Job[TrimEntry]) -> None:
+def _record_hand_edits(job: Job[TrimEntry]) -> None:
     job.entry = _with_hand_edits(job.entry)
 
 
 def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[Obstacle | None]:
+    """Returns, for each entry, why its moved caches must go back, or None if they may be deleted."""
     moved = [moved_caches(entry) for entry in entries]
     watched = [list(caches.values()) for caches in moved]
     if whole_worktree:
         for entry, places in zip(entries, watched, strict=True):
             places.append(entry.home)
-    users = find_processes(place for places in watched for place in places)
+    processes = find_processes(place for places in watched for place in places)
     obstacles = []
     mounts = read_mounts()
     for caches, places in zip(moved, watched, strict=True):
-        used = next(filter(None, (describe_processes(users[place]) for place in places)), None)
-        obstacles.append(Obstacle(Reason.IN_USE, used) if used else _find_inside(caches, mounts))
+        in_use = next(filter(None, (describe_processes(processes[place]) for place in places)), None)
+        obstacles.append(Obstacle(Reason.IN_USE, in_use) if in_use else _find_obstacle_inside(caches, mounts))
     return obstacles
 
 
-def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle | None:
+def _find_obstacle_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle | None:
     for path, place in caches.items():
         if not is_real_directory(place):
             continue
@@ -172,14 +175,14 @@ def _find_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle 
             return Obstacle(Reason.MOUNT, f"a mount has appeared in {path}")
         try:
             scan, _ = scan_tree(place, tracked=(), skip=())
-            is_all_tools = parts_made_by_tool(path, place) == [path]
+            is_all_generated = parts_made_by_tool(path, place) == [path]
         except OSError as error:
             return Obstacle(Reason.UNREADABLE, f"{path} cannot be read: {describe(error)}")
         if scan.repos:
             return Obstacle(Reason.NESTED_REPO, f"a repo has appeared in {path}")
         if scan.unreadable:
             return Obstacle(Reason.UNREADABLE, f"a part of {path} cannot be read")
-        if not is_all_tools:
+        if not is_all_generated:
             return Obstacle(Reason.RECENT, f"a file that its tool did not make has appeared in {path}")
     return None
 
@@ -198,13 +201,13 @@ def _with_hand_edits(entry: TrimEntry) -> TrimEntry:
 
 
 def _delete(session: Session, entry: TrimEntry) -> Item:
-    """Another user's files stay in the entry, which is then a purge that waits for them."""
+    """Deletes the moved caches. If another user's files remain, the entry stays as an unfinished purge."""
     if entry.state == "acting" and entry.set_aside:
         return _delete_and_set_aside(session, entry)
     entry = store.mark_purging(entry)
     deletion = TrimHandler().delete_contents(session, entry)
-    if rest := deletion.describe_undeleted():
-        note_stuck(session, entry, rest)
+    if undeleted := deletion.describe_undeleted():
+        note_stuck(session, entry, undeleted)
     else:
         store.drop_empty(entry)
     return replace(_item(entry, "done"), bytes=deletion.freed)
@@ -212,22 +215,23 @@ def _delete(session: Session, entry: TrimEntry) -> Item:
 
 def _delete_and_set_aside(session: Session, entry: TrimEntry) -> Item:
     deletion = delete_caches(entry, moved_caches(entry))
-    if rest := deletion.describe_undeleted():
-        session.warnings.append(f"of the caches of {entry.target}, {rest}")
+    if undeleted := deletion.describe_undeleted():
+        session.warnings.append(f"of the caches of {entry.target}, {undeleted}")
     else:
         delete(entry.path / "tree")
-    durable.flush([entry.home.parent])  # or a power cut could bring back what lay beside the worktree
+    durable.flush([entry.home.parent])  # or a power cut could bring back the caches beside the worktree
     entry = store.mark_done(structs.replace(entry, bytes=store.usage_of(entry).bytes))
     return replace(_item(entry, "done"), bytes=max(deletion.freed - entry.bytes, 0))
 
 
 def _item(entry: TrimEntry, outcome: Outcome, detail: str | None = None) -> Item:
-    """With no action, as there is nothing for `undo` to take."""
+    """Returns the entry's item without an action number, as `undo` cannot take a trim back."""
     item = replace(entry.item(outcome, detail), action=None)
     return with_set_aside(item, item.set_aside)
 
 
-def _remember(session: Session, candidate: Candidate, result: Item) -> None:
+def _update_memos(session: Session, candidate: Candidate, result: Item) -> None:
+    """Notes that the worktree was just examined, and lowers its remembered size by what was freed."""
     assert candidate.worktree
     note_look(session, candidate, session.now())
     key = size_key(candidate.worktree.admin, candidate.worktree.born_ns)

@@ -10,30 +10,14 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
+from cleanupd.actions import saved_refs
 from cleanupd.actions.compaction import compact, expand
+from cleanupd.actions.kinds import branch
 from cleanupd.actions.kinds.base import DirectoryHandler
-from cleanupd.actions.kinds.branch import (
-    bring_back_branch,
-    bring_back_commits,
-    check_commits_can_return,
-    check_pin,
-    entry_ref_locks,
-    mend_reflogs,
-    take_in_objects,
-)
 from cleanupd.actions.lineage.copies import drop_unfinished_copy
 from cleanupd.actions.lineage.summaries import write_summaries
-from cleanupd.actions.saved_refs import (
-    NameReused,
-    branch_exists,
-    branch_in_the_way,
-    delete_branches_again,
-    existing_branch_tips,
-    replace_keep_commit,
-    unpin,
-)
 from cleanupd.errors import StepError
-from cleanupd.git import config
+from cleanupd.git import config, worktrees
 from cleanupd.git.blobs import Blobs
 from cleanupd.git.files import reset_index
 from cleanupd.git.layout import own_git_dir, pointer_target, read_small_file
@@ -41,16 +25,6 @@ from cleanupd.git.lock_files import checkout_locks
 from cleanupd.git.objects import read_parents
 from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
-from cleanupd.git.worktrees import (
-    WorktreeIndex,
-    add_locked,
-    admin_of,
-    born_at,
-    drop_ref_copies,
-    move_admin_back,
-    move_admin_out,
-    points_back_to,
-)
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.paths import real_path
@@ -68,67 +42,66 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
 
     def check_can_undo(self, session: Session, entry: WorktreeEntry) -> None:
         super().check_can_undo(session, entry)
-        check_commits_can_return(session.git, entry)
-        taken = branch_in_the_way(session.git, entry)
+        branch.check_can_restore_commits(session.git, entry)
+        taken = saved_refs.branch_in_the_way(session.git, entry)
         if not _has_lost_its_files(entry):
-            _check_can_return(session.registry, entry)
-            _check_not_inside_a_trashed_one(session.trash, entry)
+            _check_can_move_back(session.worktree_index, entry)
+            _check_parent_not_in_trash(session.trash, entry)
             read_deleted(entry)
-            if entry.branch_stayed:  # and may well have moved on. The worktree then comes back detached.
+            if entry.branch_stayed:  # if the branch has moved on since, the worktree comes back detached
                 return
         elif entry.branch is None:
             raise StepError(f"{directories.describe_loss(entry)} Its commit is still there: {entry.tip}.")
         if taken:
-            raise NameReused(taken)
+            raise saved_refs.NameReused(taken)
 
     def undo(self, session: Session, entry: WorktreeEntry) -> Item:
         if entry.state == "done" and _has_lost_its_files(entry):
-            return _bring_back_branch_alone(session, entry)
+            return _restore_branch_only(session, entry)
         return super().undo(session, entry)
 
     def put_back(self, session: Session, entry: WorktreeEntry) -> WorktreeEntry:
         directories.claim(entry)
         drop_unfinished_copy(entry)
         if directories.has_lost_fallback_trash(entry) and not _is_in_place(entry):
-            marker = entry.path / "branch-is-back"  # once only, or the user could never delete that branch
+            marker = entry.path / "branch-is-back"  # restore it only once, or the user could never delete the branch
             if not marker.exists():
-                bring_back_commits(session.git, entry)
+                branch.restore_objects_and_branches(session.git, entry)
                 durable.make_empty_file(marker)
             raise StepError(directories.describe_loss(entry))
         return _restore(session, entry)
 
     def drop(self, session: Session, entry: WorktreeEntry) -> None:
-        unpin(session.git, entry)
+        saved_refs.unpin(session.git, entry)
         super().drop(session, entry)
 
     def existing_branches(self, git: Git, entry: WorktreeEntry) -> Container[str]:
-        return existing_branch_tips(git, entry)
+        return saved_refs.existing_branch_tips(git, entry)
 
     def is_back(self, git: Git, entry: WorktreeEntry) -> bool:
         return not os.path.lexists(entry.admin if entry.was_missing else entry.tree)
 
-    def revert_undo(self, git: Git, entry: WorktreeEntry, had_branches: Container[str]) -> None:
+    def revert_undo(self, git: Git, entry: WorktreeEntry, prior_branches: Container[str]) -> None:
         if admin := _locked_admin(entry):
-            move_admin_out(admin, entry.admin, entry.refs_scratch)
+            worktrees.move_admin_out(admin, entry.admin, entry.refs_scratch)
         if os.path.lexists(entry.tree):
             directories.cut_off_from_git(entry)
-        super().revert_undo(git, entry, had_branches)
-        delete_branches_again(git, entry, had_branches)
+        super().revert_undo(git, entry, prior_branches)
+        saved_refs.delete_restored_branches(git, entry, prior_branches)
 
     def lock_files(self, entry: WorktreeEntry) -> list[Path]:
         admin = _locked_admin(entry)
         in_admin = checkout_locks(admin) if admin else []
-        return entry_ref_locks(entry) + [
-            lock for lock in in_admin if lock.name != "index.lock"
-        ]  # that one is the user's
+        ours = [lock for lock in in_admin if lock.name != "index.lock"]  # an index.lock is the user's
+        return branch.entry_ref_locks(entry) + ours
 
     def follow_up(self, session: Session, entry: WorktreeEntry) -> None:
-        replace_keep_commit(session.git, write_summaries(session, entry, quietly=True))
+        saved_refs.upgrade_old_pin(session.git, write_summaries(session, entry, quietly=True))
 
     def check_is_sound(self, git: Git, entry: WorktreeEntry) -> None:
         super().check_is_sound(git, entry)
         read_deleted(entry)
-        check_pin(git, entry)
+        branch.check_pin(git, entry)
 
     def compact(self, session: Session, blobs: Blobs, entry: WorktreeEntry) -> tuple[WorktreeEntry, Deletion]:
         return compact(session.git, blobs, entry)
@@ -138,7 +111,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         deletion = super().delete_contents(session, entry)
         if may_be_half_done:
             _unlock(entry)
-        unpin(session.git, entry)
+        saved_refs.unpin(session.git, entry)
         return deletion
 
 
@@ -146,18 +119,18 @@ def _has_lost_its_files(entry: WorktreeEntry) -> bool:
     return entry.holds_files and not os.path.lexists(entry.tree)
 
 
-def _bring_back_branch_alone(session: Session, entry: WorktreeEntry) -> Item:
-    """The entry stays as it is, since its files may come back with their filesystem."""
+def _restore_branch_only(session: Session, entry: WorktreeEntry) -> Item:
+    """Restores only the branch. The entry stays, since its files may come back when their filesystem is mounted."""
     assert entry.branch
-    bring_back_commits(session.git, entry)
+    branch.restore_objects_and_branches(session.git, entry)
     set_hold(entry.git_dir, "branch", entry.branch.name, True)
     return replace(
         entry.item("undone", "only its branch was put back, and held"), kind="branch", target=entry.branch.name
     )
 
 
-def _check_not_inside_a_trashed_one(trash: TrashCache, entry: WorktreeEntry) -> None:
-    """The directories made for it would take that one's place."""
+def _check_parent_not_in_trash(trash: TrashCache, entry: WorktreeEntry) -> None:
+    """Raises StepError if the worktree lay inside one that is still in the trash, whose path an undo would occupy."""
     if os.path.lexists(entry.home.parent):
         return
     for outer in reversed(trash.entries(entry.git_dir, [])):
@@ -168,134 +141,95 @@ def _check_not_inside_a_trashed_one(trash: TrashCache, entry: WorktreeEntry) -> 
 
 
 def _is_in_place(entry: WorktreeEntry) -> bool:
-    """Tells whether the directory at the old path is this very worktree, and not just anything."""
-    admin = admin_of(entry.git_dir, entry.home)
+    """Tells whether the directory at the old path is this worktree, and not something else of the same name."""
+    admin = worktrees.admin_of(entry.git_dir, entry.home)
     return admin is not None and own_git_dir(entry.home) == Path(real_path(admin)) and not os.path.lexists(entry.admin)
 
 
 def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
-    """What takes space, and so may fail, comes before what the user can see."""
+    """Restores a worktree. The steps that need disk space, and so may fail, come before any that the user can see."""
     git = session.git
-    _check_can_return(session.registry, entry)
-    entry = replace_keep_commit(git, entry)
-    take_in_objects(git, entry)
+    _check_can_move_back(session.worktree_index, entry)
+    entry = saved_refs.upgrade_old_pin(git, entry)
+    branch.restore_objects(git, entry)
     if os.path.lexists(entry.tree):
         make_writable(entry.tree)
         entry = expand(git, entry, session.warnings)
-    had_gone = not (entry.branch_stayed or branch_exists(git, entry))
-    taken = bring_back_branch(git, entry) or _is_checked_out_anew(session, entry, had_gone)
+    branch_was_gone = not (entry.branch_stayed or saved_refs.branch_exists(git, entry))
+    taken = branch.restore_branches(git, entry) or _is_branch_in_use(session, entry, branch_was_gone)
     entry = _move_directories_back(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":
         session.warnings.append(f"{entry.target} is back detached, as {entry.branch.name} has moved on or is in use.")
-    mend_reflogs(session, entry, admin_of(entry.git_dir, entry.home))
+    branch.repair_reflogs(session, entry, worktrees.admin_of(entry.git_dir, entry.home))
     return entry
 
 
-def _is_checked_out_anew(session: Session, entry: WorktreeEntry, had_gone: bool) -> bool:
-    """A commit in either of two checkouts of one branch would look like a change that undoes it in the other."""
-    if entry.branch is None or entry.branch_shared or not os.path.lexists(entry.admin):
+def _is_branch_in_use(session: Session, entry: WorktreeEntry, branch_was_gone: bool) -> bool:
+    """Tells whether an undo finds the branch in use by another checkout. A commit in one would make the other dirty."""
+    if entry.branch is None or entry.branch_shared or not os.path.lexists(entry.admin) or entry.state != "restoring":
         return False
-    if entry.state != "restoring":
-        return False
-    return session.registry.is_in_use(session.git, entry.git_dir, entry.branch.name, had_gone)
+    return session.worktree_index.is_in_use(session.git, entry.git_dir, entry.branch.name, branch_was_gone)
 
 
-def _check_can_return(registry: WorktreeIndex, entry: WorktreeEntry) -> None:
+def _check_can_move_back(index: worktrees.WorktreeIndex, entry: WorktreeEntry) -> None:
+    """Raises StepError if the worktree's old path is taken, is not writable, or is registered to another worktree."""
     if os.path.lexists(entry.tree):
         directories.check_path_is_free(entry)
         directories.check_movable(entry.home)
-    admin = registry.admin_of(entry.git_dir, entry.home)
-    if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_its_own(entry, admin))):
+    admin = index.admin_of(entry.git_dir, entry.home)
+    if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.home}. Move or remove that one first.")
 
 
 def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
-    away = os.path.lexists(entry.tree)
-    detach = entry.path / "detach"
+    """Moves the admin directory and then the files back, links the two, and unlocks the worktree."""
+    is_in_trash = os.path.lexists(entry.tree)
+    detach_marker = entry.path / "detach"
     if os.path.lexists(entry.admin):
-        if branch_is_taken:  # the name now means other work, which this worktree must not seem to have undone
-            durable.make_empty_file(detach)
-        _renew_lock(entry, entry.admin)
-        free = _free_admin(entry.git_dir, entry.admin_name)
-        move_admin_back(git, entry.admin, free, entry.tip, entry.refs_scratch)  # still locked, so safe from prune
+        if branch_is_taken:  # on a branch with other commits, this worktree would seem to revert them
+            durable.make_empty_file(detach_marker)
+        _rewrite_empty_lock(entry, entry.admin)
+        new_admin = _free_admin_path(entry.git_dir, entry.admin_name)
+        worktrees.move_admin_back(git, entry.admin, new_admin, entry.tip, entry.refs_scratch)  # locked against a prune
     admin = _locked_admin(entry)
-    if away:
-        admin = _repaired_admin(git, entry, admin, branch_is_taken)
+    if is_in_trash:
+        admin = _find_or_rebuild_admin(git, entry, admin, branch_is_taken)
     if admin is None:
         return entry
-    drop_ref_copies(admin, entry.refs_scratch)
-    if detach.exists():
+    worktrees.drop_ref_copies(admin, entry.refs_scratch)
+    if detach_marker.exists():
         _detach(git, entry, admin)
-        durable.remove(detach)
+        durable.remove(detach_marker)
 
-    if away:
-        if not points_back_to(entry.git_dir, admin, entry.home):  # the repo was renamed
+    if is_in_trash:
+        if not worktrees.points_back_to(entry.git_dir, admin, entry.home):  # the repo was renamed
             durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
-        _point(entry, entry.tree, "", admin, entry.pointer)
+        _fix_git_file(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
-            _point(entry, entry.tree, module.path, admin / module.git_dir, None)
-            _point_back(git, admin / module.git_dir, entry.home / module.path)
+            _fix_git_file(entry, entry.tree, module.path, admin / module.git_dir, None)
+            _fix_core_worktree(git, admin / module.git_dir, entry.home / module.path)
         entry = directories.move_home(entry, entry.tree)
     elif pointer_target(read_small_file(entry.home / ".git"), entry.home) == admin.with_name(entry.admin_name):
-        _point(entry, entry.home, "", admin, None)  # a missing directory has come back
+        _fix_git_file(entry, entry.home, "", admin, None)  # a missing directory has come back
     directories.restore_mode(entry, entry.home)
     _unlock(entry)
     return entry
 
 
-def _locked_admin(entry: WorktreeEntry) -> Path | None:
-    admins = itertools.chain([entry.git_dir / "worktrees" / entry.admin_name], entry.git_dir.glob("worktrees/*"))
-    return next((admin for admin in admins if _is_locked_for(entry, admin)), None)
-
-
-def _unlock(entry: WorktreeEntry) -> None:
-    """A dead lock that ours took the place of is put back."""
-    if (admin := _locked_admin(entry)) and entry.dead_lock:
-        draft = entry.scratch
-        (text, written_ns) = entry.dead_lock
-        draft.write_bytes(os.fsencode(text))
-        os.utime(draft, ns=(written_ns, written_ns))
-        durable.flush([draft])
-        durable.replace(draft, admin / "locked")
-    elif admin:
-        durable.remove(admin / "locked")
-
-
-def _renew_lock(entry: WorktreeEntry, admin: Path) -> None:
-    """Version 0.1 did not flush it, so a power cut may have emptied it."""
-    if read_small_file(admin / "locked") == "":
-        durable.write_atomically(admin / "locked", entry.signature.encode(), entry.scratch)
-
-
-def _free_admin(git_dir: Path, name: str) -> Path:
+def _free_admin_path(git_dir: Path, name: str) -> Path:
     durable.make_directory(git_dir / "worktrees")
     paths = (git_dir / "worktrees" / f"{name}{suffix or ''}" for suffix in itertools.count())
     return next(path for path in paths if not os.path.lexists(path))
 
 
-def _is_locked_for(entry: WorktreeEntry, admin: Path) -> bool:
-    return (read_small_file(admin / "locked") or "").strip() == entry.signature
-
-
-def _is_its_own(entry: WorktreeEntry, admin: Path) -> bool:
-    return _is_locked_for(entry, admin) or entry.born_ns in (None, born_at(admin))
-
-
-def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
-    """At the tip, by way of each of its commits that HEAD's reflog lacks, since the reflog that had it is gone."""
-    logged = {step.new for step in read_reflog(git, admin, "HEAD")}
-    unlogged = [commit for commit in read_parents(git, entry.git_dir, entry.visited) if commit not in logged]
-    detach_head(git, admin, (*unlogged, entry.tip), entry.signature)
-
-
-def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
-    """Between a crash and its recovery, the user may have unlocked the admin directory, or pruned it too."""
-    admin = admin or admin_of(entry.git_dir, entry.home)
+def _find_or_rebuild_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
+    """Returns the admin directory, which the user may have unlocked after a crash. If it was pruned, it is rebuilt."""
+    admin = admin or worktrees.admin_of(entry.git_dir, entry.home)
     scaffold = entry.path / "scaffold"
     tip = entry.tip
     if admin is None:
         delete(scaffold)
-        admin = add_locked(git, entry.git_dir, scaffold, tip, entry.signature)
+        admin = worktrees.add_locked(git, entry.git_dir, scaffold, tip, entry.signature)
     if os.path.lexists(scaffold):
         reset_index(git, admin, entry.tree, tip)
         _detach(git, entry, admin)
@@ -305,33 +239,73 @@ def _repaired_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_i
         durable.flush_tree(admin)
         durable.flush([admin.parent])
         delete(scaffold)
-    _renew_lock(entry, admin)
+    _rewrite_empty_lock(entry, admin)
     return admin
 
 
-def _point(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
-    """Makes the `.git` file in `folder` lead to `git_dir` once the tree is home, in its original words if they do."""
+def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
+    """Detaches HEAD at the tip, via each visited commit that HEAD's reflog lacks, so that the reflog has them all."""
+    logged = {step.new for step in read_reflog(git, admin, "HEAD")}
+    unlogged = [commit for commit in read_parents(git, entry.git_dir, entry.visited) if commit not in logged]
+    detach_head(git, admin, (*unlogged, entry.tip), entry.signature)
+
+
+def _fix_git_file(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
+    """Points the `.git` file in `folder` at `git_dir`, as seen from the old path. Keeps `original` if it works."""
     file = tree / folder / ".git"
-    home = entry.home / folder
-    present = read_small_file(file)
-    text = original or present
+    final_folder = entry.home / folder
+    current = read_small_file(file)
+    text = original or current
     if text is None:
         return
-    if pointer_target(text, home) != Path(real_path(git_dir)):
+    if pointer_target(text, final_folder) != Path(real_path(git_dir)):
         relative = not text.startswith("gitdir: /")
-        text = f"gitdir: {os.path.relpath(git_dir, real_path(home)) if relative else git_dir}\n"
-    if text != present:
+        text = f"gitdir: {os.path.relpath(git_dir, real_path(final_folder)) if relative else git_dir}\n"
+    if text != current:
         with writable(file.parent):
             durable.write_atomically(
                 file, os.fsencode(text), entry.tree_scratch if tree == entry.tree else tree / entry.hidden_name
             )
 
 
-def _point_back(git: Git, module_git_dir: Path, checkout: Path) -> None:
-    """A submodule's repo names its checkout by a relative path, which is wrong once the repo has moved."""
+def _fix_core_worktree(git: Git, module_git_dir: Path, checkout: Path) -> None:
+    """Corrects a submodule's `core.worktree`, a relative path that is wrong once the repo has moved."""
     if not os.path.isdir(module_git_dir):
         return
-    named = config.read_config_file(git, module_git_dir / "config").get("core.worktree")
-    if named and real_path(module_git_dir / named[-1]) != real_path(checkout):
+    configured = config.read_config_file(git, module_git_dir / "config").get("core.worktree")
+    if configured and real_path(module_git_dir / configured[-1]) != real_path(checkout):
         path = os.path.relpath(real_path(checkout), module_git_dir)
         config.replace_setting(git, module_git_dir, "core.worktree", path)
+
+
+def _locked_admin(entry: WorktreeEntry) -> Path | None:
+    """Returns the admin directory in the repo that has this entry's lock, if there is one."""
+    admins = itertools.chain([entry.git_dir / "worktrees" / entry.admin_name], entry.git_dir.glob("worktrees/*"))
+    return next((admin for admin in admins if _is_locked_for(entry, admin)), None)
+
+
+def _unlock(entry: WorktreeEntry) -> None:
+    """Removes the entry's lock from the worktree, and puts back a dead process's lock if it had replaced one."""
+    if (admin := _locked_admin(entry)) and entry.dead_lock:
+        scratch = entry.scratch
+        text, written_ns = entry.dead_lock
+        scratch.write_bytes(os.fsencode(text))
+        os.utime(scratch, ns=(written_ns, written_ns))
+        durable.flush([scratch])
+        durable.replace(scratch, admin / "locked")
+    elif admin:
+        durable.remove(admin / "locked")
+
+
+def _rewrite_empty_lock(entry: WorktreeEntry, admin: Path) -> None:
+    """Writes the lock again if it is empty, as after a power cut: version 0.1 did not flush it."""
+    if read_small_file(admin / "locked") == "":
+        durable.write_atomically(admin / "locked", entry.signature.encode(), entry.scratch)
+
+
+def _is_locked_for(entry: WorktreeEntry, admin: Path) -> bool:
+    return (read_small_file(admin / "locked") or "").strip() == entry.signature
+
+
+def _is_same_admin(entry: WorktreeEntry, admin: Path) -> bool:
+    return _is_locked_for(entry, admin) or entry.born_ns in (None, worktrees.born_at(admin))

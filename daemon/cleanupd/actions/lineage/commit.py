@@ -26,13 +26,15 @@ from cleanupd.trash.notes import change_notes, read_notes
 COMMIT_MESSAGE = "Archive finished lineage"
 
 
-class Commit(Struct, frozen=True):
+class CommittedMoves(Struct, frozen=True):
+    """Holds the moves that were committed, and the files that kept others out of the commit."""
+
     moves: list[Move]
-    staged: list[str]  # files that kept their folders out: the index has their only copy of some version
+    staged: list[str]  # files with a version that exists only in the index
 
 
 def note_moves(git_dir: Path, entries: Sequence[Entry]) -> None:
-    """From the entries to the repo's notes, where they outlast a purge."""
+    """Transfers uncommitted moves from trash entries to the repo's notes, where they outlast a purge."""
     if new := moves_not_yet_noted(entries):
         change_notes(git_dir, moves=read_notes(git_dir).moves | new)
     for entry in entries:
@@ -42,29 +44,29 @@ def note_moves(git_dir: Path, entries: Sequence[Entry]) -> None:
 
 def forget_move(entry: ArchiveEntry) -> None:
     moves = read_notes(entry.git_dir).moves
-    real = real_path(entry.destination)
-    others = {name: move for name, move in moves.items() if str(checkout_of(entry.git_dir, move) / name) != real}
+    destination = real_path(entry.destination)
+    others = {name: move for name, move in moves.items() if str(checkout_of(entry.git_dir, move) / name) != destination}
     change_notes(entry.git_dir, moves=others)
 
 
 def let_move_again(git_dir: Path, folder: Path) -> bool:
-    """Whether a folder at this path had been moved."""
+    """Lets a folder that is back at its old path be archived again. Tells whether an earlier move was blocking that."""
     moves = read_notes(git_dir).moves.values()
-    real = real_path(folder)
-    earlier = [move for move in moves if str(checkout_of(git_dir, move) / move.source) == real and not move.released]
-    _change(git_dir, earlier, released=True)
+    source = real_path(folder)
+    earlier = [move for move in moves if str(checkout_of(git_dir, move) / move.source) == source and not move.released]
+    _update_moves(git_dir, earlier, released=True)
     return bool(earlier)
 
 
-def settle_moves(git: Git, repo: Repo) -> list[Move]:
-    """Commits them if the mode is `commit`, and returns those that still wait.
+def auto_commit_moves(git: Git, repo: Repo) -> list[Move]:
+    """Commits the noted moves if `tracked = "commit"`, and returns those that still wait for a commit.
 
-    A move is committed once: if the user takes that commit back, it stays so.
+    A move is committed only once: if the user takes that commit back, cleanupd does not repeat it.
     """
     moves = [move for move in read_notes(repo.git_dir).moves.values() if move.state != "committed"]
     progress = read_progress(git, repo.git_dir, moves)
-    _change(repo.git_dir, progress.committed, state="committed")
-    checkout = _primary_now(git, repo) if progress.waiting and repo.settings.lineage.tracked == "commit" else None
+    _update_moves(repo.git_dir, progress.committed, state="committed")
+    checkout = _read_primary(git, repo) if progress.waiting and repo.settings.lineage.tracked == "commit" else None
     if checkout is None or why_not_movable(repo, checkout, paused_operation(git, checkout.admin)):
         return list(progress.waiting)
     summarised = {
@@ -75,18 +77,18 @@ def settle_moves(git: Git, repo: Repo) -> list[Move]:
     return list(progress.waiting.keys() - _commit(git, repo, checkout, summarised).moves)
 
 
-def commit_now(git: Git, repo: Repo) -> Commit:
-    """On whatever branch the checkout is on."""
+def commit_now(git: Git, repo: Repo) -> CommittedMoves:
+    """Commits the waiting moves on whatever branch the primary checkout is on."""
     waiting = read_progress(git, repo.git_dir, read_notes(repo.git_dir).moves.values()).waiting
-    if not (waiting and (checkout := _primary_now(git, repo))):
-        return Commit([], [])
+    if not (waiting and (checkout := _read_primary(git, repo))):
+        return CommittedMoves([], [])
     if operation := paused_operation(git, checkout.admin):
         raise StepError(f"in {checkout.path}, {operation}. Finish or abort that first.")
     return _commit(git, repo, checkout, waiting)
 
 
-def settle_cut_off_commit(git: Git, git_dir: Path) -> None:
-    """Its locks would block the user's own git."""
+def recover_commit(git: Git, git_dir: Path) -> None:
+    """Deletes the lock files of a commit that was cut off, which would block the user's git, and resets its moves."""
     cut_off = [move for move in read_notes(git_dir).moves.values() if move.state == "committing"]
     for top in dict.fromkeys(checkout_of(git_dir, move) for move in cut_off):
         admin = own_git_dir(top) or git_dir
@@ -95,10 +97,10 @@ def settle_cut_off_commit(git: Git, git_dir: Path) -> None:
         delete_stale_locks(git_dir, locks)
         if any(map(os.path.lexists, locks)):
             return
-    _change(git_dir, cut_off, state="moved")
+    _update_moves(git_dir, cut_off, state="moved")
 
 
-def _primary_now(git: Git, repo: Repo) -> Worktree | None:
+def _read_primary(git: Git, repo: Repo) -> Worktree | None:
     if repo.primary is None:
         return None
     primary, linked = list_worktrees(git, repo.git_dir)
@@ -108,40 +110,40 @@ def _primary_now(git: Git, repo: Repo) -> Worktree | None:
     return None
 
 
-def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, list[str]]) -> Commit:
+def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, list[str]]) -> CommittedMoves:
     top = Path(real_path(checkout.path))
     in_checkout = git.at(checkout.admin, checkout.path)
-    here = [move for move in waiting if checkout_of(repo.git_dir, move) == top]
-    staged = staged_blobs(in_checkout, *stages_of(here)) if here else {}
-    only_staged = _only_staged(in_checkout, here, staged)
-    ready = {move: waiting[move] for move in here if move.source not in only_staged}
+    in_this_checkout = [move for move in waiting if checkout_of(repo.git_dir, move) == top]
+    staged = staged_blobs(in_checkout, *stages_of(in_this_checkout)) if in_this_checkout else {}
+    only_staged = _only_staged(in_checkout, in_this_checkout, staged)
+    ready = {move: waiting[move] for move in in_this_checkout if move.source not in only_staged}
     if ready:
         paths = _paths_to_commit(in_checkout, top, ready, staged)
-        _change(repo.git_dir, ready, state="committing")
+        _update_moves(repo.git_dir, ready, state="committing")
         try:
             commit_only(git, repo.git_dir, checkout, paths, COMMIT_MESSAGE)
         except StepError:  # git has ended by itself, and so has left no lock
-            _change(repo.git_dir, ready, state="moved")
+            _update_moves(repo.git_dir, ready, state="moved")
             raise
-        _change(repo.git_dir, ready, state="committed")
-    return Commit(list(ready), sorted(only_staged.values()))
+        _update_moves(repo.git_dir, ready, state="committed")
+    return CommittedMoves(list(ready), sorted(only_staged.values()))
 
 
 def _only_staged(git: Git, moves: Sequence[Move], staged: Mapping[str, str]) -> dict[str, str]:
-    """By source, a file of which the index has a version that is neither committed nor on disk."""
+    """Finds files whose staged version is neither committed nor on disk. Returns one for each move, by its source."""
     files = files_by_folder(staged, {folder for move in moves for folder in (move.source, move.destination)})
     sources = {}
-    saved = set()
+    on_disk = set()
     for move in moves:
         for path in (*files.get(move.source, ()), *files.get(move.destination, ())):
             sources[path] = move.source
             if blob_id_of_file(git, _at_destination(move, path)) == staged[path]:
-                saved.add(path)
-    return {source: path for path, source in sources.items() if path not in saved}
+                on_disk.add(path)
+    return {source: path for path, source in sources.items() if path not in on_disk}
 
 
 def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]], staged: Iterable[str]) -> set[str]:
-    """What was tracked stays tracked, even where its new place is ignored. What was ignored stays out."""
+    """Returns the paths to commit. A file stays tracked or ignored as it was, whatever the rules at its new place."""
     paths = {path for files in ready.values() for path in files}
     moved = {_at_destination(move, path) for move, files in ready.items() for path in files}
     paths |= {path for path in moved if os.path.lexists(top / path)}
@@ -164,6 +166,6 @@ def _at_destination(move: Move, path: str) -> str:
     return move.destination + path.removeprefix(move.source) if path.startswith(f"{move.source}/") else path
 
 
-def _change(git_dir: Path, moves: Iterable[Move], **changes: Any) -> None:
+def _update_moves(git_dir: Path, moves: Iterable[Move], **changes: Any) -> None:
     if changed := {move.destination: structs.replace(move, **changes) for move in moves}:
         change_notes(git_dir, moves=read_notes(git_dir).moves | changed)

@@ -1,4 +1,7 @@
-"""Writes the summaries that an action owes, after it is done. One that fails stays owed for a later sweep."""
+"""Writes the learning summaries of archived folders, once the action that archived them is done.
+
+Until a summary is written, its entry lists it in `owed_summaries`, so a later sweep retries one that fails.
+"""
 
 import hashlib
 import os
@@ -28,21 +31,22 @@ def has_summary(folder: Path) -> bool:
 
 
 def summary_to_write(
-    source: Path, destination: Path, why: Proof, target: float | None = None, withheld: tuple[str, ...] = ()
+    source: Path, destination: Path, proof: Proof, coverage_target: float | None = None, withheld: tuple[str, ...] = ()
 ) -> OwedSummary:
     from cleanupd.summary.stored import free_stem
 
-    completed = to_iso(why.at) if why.at else None
-    return OwedSummary(str(destination), free_stem(source), why.reason, why.detail, completed, target, withheld)
+    completed = to_iso(proof.at) if proof.at else None
+    stem = free_stem(source)
+    return OwedSummary(str(destination), stem, proof.reason, proof.detail, completed, coverage_target, withheld)
 
 
 def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:
-    """One that keeps failing in the same way is an error only the first time."""
+    """Writes an entry's owed summaries. A failure that repeats is reported as an error only the first time."""
     problems = []
     for owed in entry.owed_summaries:
-        with ErrorBoundary() as boundary:  # artifacts can hold anything, and none of it may harm the archive
+        with ErrorBoundary() as boundary:  # no malformed artifact may make the archiving fail
             if is_real_directory(Path(owed.folder)):
-                files = render_summary(_rescreened(session.git, owed))
+                files = render_summary(_recheck_withheld(session.git, owed))
                 digests = {str(path): _digest(content) for path, content in files.items()}
                 entry = store.amend(entry, summary_digests=entry.summary_digests | digests)
                 _write(entry, Path(owed.folder), files)
@@ -55,7 +59,7 @@ def write_summaries(session: Session, entry: D, quietly: bool = False) -> D:
 
 
 def remove_summaries(entry: DirectoryEntry, folder: Path) -> None:
-    """Only those that this action wrote and nobody has edited since."""
+    """Deletes the summaries that this action wrote, unless they have been edited since."""
     (folder / entry.hidden_name).unlink(missing_ok=True)
     for written_as, digest in entry.summary_digests.items():
         path = folder / os.path.basename(written_as)
@@ -63,24 +67,24 @@ def remove_summaries(entry: DirectoryEntry, folder: Path) -> None:
             durable.remove(path)
 
 
-def _rescreened(git: Git, owed: OwedSummary) -> OwedSummary:
-    """By now, a rule of ours may have the summary ignored along with the rest."""
-    if not owed.withheld:
-        return owed
-    still = withheld_from_summary(git, Path(owed.folder), owed.withheld)
-    return owed if still else structs.replace(owed, withheld=())
-
-
 def render_summary(owed: OwedSummary) -> dict[Path, bytes]:
+    """Returns the content of each summary file by its path, leaving out files that exist already."""
     from cleanupd.summary.model import ArchiveNote
     from cleanupd.summary.stored import render
 
     folder = Path(owed.folder)
-    rendered = render(
-        folder, ArchiveNote(owed.reason, owed.detail, owed.completed_at), owed.coverage_target, owed.withheld
-    )
+    note = ArchiveNote(owed.reason, owed.detail, owed.completed_at)
+    rendered = render(folder, note, owed.coverage_target, owed.withheld)
     files = {folder / (owed.stem + suffix): content for suffix, content in rendered.items()}
     return {path: content for path, content in files.items() if not os.path.lexists(path)}
+
+
+def _recheck_withheld(git: Git, owed: OwedSummary) -> OwedSummary:
+    """Lets a summary use ignored files if git now ignores the summary too, as a rule that cleanupd added can cause."""
+    if not owed.withheld:
+        return owed
+    still_withheld = withheld_from_summary(git, Path(owed.folder), owed.withheld)
+    return owed if still_withheld else structs.replace(owed, withheld=())
 
 
 def _write(entry: DirectoryEntry, folder: Path, files: dict[Path, bytes]) -> None:
@@ -91,7 +95,7 @@ def _write(entry: DirectoryEntry, folder: Path, files: dict[Path, bytes]) -> Non
                 durable.write_new(path, content, scratch)
         finally:
             scratch.unlink(missing_ok=True)
-    durable.flush([folder])  # its mode
+    durable.flush([folder])  # `writable` has just restored its mode
 
 
 def _digest(content: bytes) -> str:
