@@ -1,4 +1,4 @@
-"""What is said about a worktree is true of it, and what is shown can be typed."""
+"""Tests that the advice about a worktree is true, and that the names and commands shown work when typed."""
 
 import re
 import shlex

@@ -1,3 +1,5 @@
+"""Tests `du`: its sizes, its chart, and that the commands it suggests work."""
+
 import json
 import re
 import shlex
@@ -21,7 +23,7 @@ def fill(box, tree, **mebibytes):
 
 
 def listed(box, *options):
-    """Apart from orphans that this machine really has."""
+    """Returns the items of `du --json` by path, leaving out any real orphans outside the test's directory."""
     return {
         Path(it["target"]): it for it in box.json("du", *options)["items"] if it["target"].startswith(str(box.root))
     }
@@ -89,7 +91,7 @@ def test_every_command_that_it_gives_works(box, app):
         ("home/conductor/workspaces/app/x", "conductor"),
     ],
 )
-def test_tool_is_known_by_its_place_where_orphans_are_found_too(box, app, place, tool):
+def test_path_identifies_the_tool_of_a_worktree_and_of_an_orphan(box, app, place, tool):
     tree = app.worktree("a", at=box.root / place)
     assert [(it["kind"], it["tool"]) for it in listed(box).values()] == [("worktree", tool)]
     app.sh("rm -r .git/worktrees")
@@ -98,12 +100,10 @@ def test_tool_is_known_by_its_place_where_orphans_are_found_too(box, app, place,
     assert list(listed(box, "--repo", app.path)) == [tree] and listed(box, "--repo", box.project("other").path) == {}
 
 
-def test_moved_worktree_and_submodule_are_no_orphans(box, app):
+def test_moved_worktree_and_submodule_are_not_orphans(box, app):
     tree = app.worktree("a")
-    (
-        app.worktree("b"),
-        box.sh(f"mv {tree} trees/moved; mkdir trees/module; echo 'gitdir: ../modules/x' > trees/module/.git"),
-    )
+    app.worktree("b")
+    box.sh(f"mv {tree} trees/moved; mkdir trees/module; echo 'gitdir: ../modules/x' > trees/module/.git")
     assert [it["kind"] for it in listed(box).values()] == ["worktree"] * 2
 
 
@@ -116,7 +116,7 @@ def test_directory_that_cannot_be_read_is_flagged_and_the_rest_counted(box, app)
     assert "larger than shown" in done.stderr
 
 
-def test_many_worktrees_fit_a_narrow_terminal_and_their_names_stay_text(box, app):
+def test_many_worktrees_fit_a_narrow_terminal_and_their_names_are_escaped(box, app):
     for number in range(14):
         app.worktree(f"worktree-agent-{number}", at=app.path / f".claude/worktrees/agent-{number}")
     fill(box, app.worktree("a", at=box.root / "trees/red\x1b[31m"), node_modules=1, vendor=1)
@@ -144,7 +144,7 @@ def test_status_has_the_last_known_totals(box, app):
     assert known() == (1, 1, 0) and "Freed       4.0 MiB so far" in box.cli("status").stdout
 
 
-def test_dry_runs_foresee_the_bytes_of_a_removal_a_compaction_and_a_purge(box, app):
+def test_dry_runs_predict_the_bytes_of_a_removal_a_compaction_and_a_purge(box, app):
     tree = fill(box, app.merged("a"), node_modules=2, vendor=1)
     box.sh(f"head -c 8M /dev/zero > store; ln store {tree}/node_modules")
     for settings, expected in (("", 3), ('compact_after = "0s"', 2), ('retention = "0s"', 1)):
@@ -153,7 +153,7 @@ def test_dry_runs_foresee_the_bytes_of_a_removal_a_compaction_and_a_purge(box, a
         assert planned.bytes // MIB == expected and abs(planned.bytes - done.bytes) <= 16384
 
 
-def test_looking_waits_for_no_sweep(box, app):
+def test_read_only_commands_do_not_wait_for_a_sweep(box, app):
     tree = app.open_pr("a")
     app.merged("b"), box.sweep()
     box.configure('lock_timeout = "0s"')
@@ -184,7 +184,7 @@ def test_without_a_config_it_says_what_it_left_out_and_takes_a_directory(box, ap
     assert [(it / "node_modules").exists() for it in (tree, other)] == [False, True]
 
 
-def test_purge_of_parked_work_is_no_line_to_paste_and_its_question_names_the_work(box, app):
+def test_du_suggests_no_purge_of_parked_work_and_the_purge_prompt_names_it(box, app):
     box.cli("park", tree := app.worktree("a")), box.cli("trash", "compact")
     assert listed(box)[tree]["command"] is None and "for good" in listed(box)[tree]["obstacle"]
     assert f"unmerged commits of {tree}?" in on_terminal("trash", "purge", "a", typed="n\n")

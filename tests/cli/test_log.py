@@ -1,3 +1,5 @@
+"""Tests the filters and output formats of `log`."""
+
 import csv
 import io
 import os
@@ -46,7 +48,7 @@ def test_bad_filter_gets_one_line(box, args):
     assert len(box.cli("log", *args.split(), code=2).stderr.splitlines()) == 1
 
 
-def test_names_stay_text(box, app):
+def test_control_characters_and_formulas_in_names_are_escaped(box, app):
     app.sh("git branch =SUM; git branch @cmd")
     app.lineage("7-[bold]\x1b]0;x\x07\n" + os.fsdecode(b"\xff"), "open")
     box.configure("prune_branches = true")
@@ -57,7 +59,7 @@ def test_names_stay_text(box, app):
     assert os.fsencode(box.json("log", "--kind", "lineage")[0]["target"]).endswith(b"\n\xff")
 
 
-def test_people_see_the_newest_and_are_told_of_the_rest(box, app):
+def test_text_output_shows_the_newest_50_and_mentions_the_rest(box, app):
     assert "Nothing is logged" in box.cli("log").stdout
     for number in range(60):
         app.lineage(f"notes-{number}")

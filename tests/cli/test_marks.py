@@ -1,3 +1,5 @@
+"""Tests `hold`, `release`, `register` and `unregister`."""
+
 import shutil
 
 import pytest
@@ -29,7 +31,7 @@ def test_hold_follows_a_move_and_ends_with_the_worktree(box, app):
     assert box.reason(tree) == "merged" and box.json("status")["held"] == []
 
 
-def test_hold_on_a_folder_that_is_away_can_be_released(box, app):
+def test_hold_on_a_folder_that_is_missing_can_be_released(box, app):
     folder = app.lineage("7-lld", "closed")
     box.cli("hold", folder)
     shutil.rmtree(folder)
@@ -83,7 +85,7 @@ def test_repo_that_cannot_be_read_is_named(box, app):
         assert f"cannot read {app.path}" in box.cli(command, tree, code=1).stderr
 
 
-def test_holds_survive_a_renamed_repo_and_bind_another_ledger(box, app, monkeypatch):
+def test_holds_survive_a_renamed_repo_and_apply_with_another_ledger(box, app, monkeypatch):
     app.merged("a", at=app.path / "vendor/a"), app.lineage("7-lld", "closed")
     app.sh(f"git worktree remove {app.merged('b')}")
     for target in ("a", "b", "7-lld"):

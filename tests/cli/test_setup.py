@@ -1,3 +1,5 @@
+"""Tests `demo`, `init`, `doctor`, `completion` and `learnings`."""
+
 import os
 import re
 import subprocess

@@ -1,3 +1,5 @@
+"""Tests `status`, `why` and `verify`."""
+
 import subprocess
 import threading
 from contextlib import ExitStack
@@ -68,7 +70,7 @@ def test_why_shows_every_check_that_fails_and_changes_nothing(box, app):
     assert contents(app.path / ".git") == before and box.json("log") == []
 
 
-def test_why_of_what_would_go_and_then_has_gone(box, app):
+def test_why_explains_a_target_before_and_after_its_removal(box, app):
     tree, folder = app.merged("a"), app.lineage("7-lld", "closed")
     assert "the next sweep removes it" in box.cli("why", tree).stdout
     assert "the next sweep archives it" in box.cli("why", folder).stdout

@@ -1,3 +1,5 @@
+"""Tests `sweep --once`, and what all commands share: output, signals, help and errors."""
+
 import json
 import re
 import signal

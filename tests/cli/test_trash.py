@@ -1,3 +1,5 @@
+"""Tests `undo`, and `trash list`, `compact` and `purge`."""
+
 import pytest
 
 from tests.observe.scenes import later
@@ -24,7 +26,7 @@ def test_list_and_compact_report_the_space(box, app):
     assert box.json("trash", "compact") == []
 
 
-def test_compact_names_a_late_writer(box, app):
+def test_compact_names_a_process_that_still_uses_the_entry(box, app):
     app.merged("a")
     box.sweep()
     writer = box.spawn(["sleep", "60"], box.json("trash", "list")[0]["path"] + "/tree")
@@ -40,7 +42,7 @@ def test_purge_asks_first(box, app):
     assert "purged" in box.cli("undo", tree, code=1).stderr
 
 
-def test_purge_older_than_leaves_the_young(box, app):
+def test_purge_older_than_leaves_newer_entries(box, app):
     app.merged("a")
     box.sweep()
     young = app.merged("b")

@@ -1,3 +1,5 @@
+"""Tests `trash get`."""
+
 import pytest
 
 from tests.support.box import contents
@@ -16,7 +18,7 @@ def parked(box, app):
     return tree
 
 
-def test_one_file_comes_out_exactly_whole_or_compacted_and_nothing_changes(box, app, parked):
+def test_get_prints_the_exact_bytes_before_and_after_compacting_and_changes_nothing(box, app, parked):
     expected = {".env": b"KEY=\xff\x1b[31m\r\n", "./README": b"edited\n", f"{parked}/lib/core.py": b"ANSWER = 42\n"}
     for _ in range(2):
         trash, log = contents(app.path / ".git/cleanupd"), box.json("log")
@@ -26,7 +28,7 @@ def test_one_file_comes_out_exactly_whole_or_compacted_and_nothing_changes(box, 
     assert on_terminal("trash", "get", "a", ".env") == "KEY=\\xff\\x1b[31m\n"
 
 
-def test_what_cannot_be_had_is_said_in_one_line(box, app, parked):
+def test_unavailable_file_gets_a_one_line_error(box, app, parked):
     app.sh("git branch bare"), box.cli("discard", "bare"), box.cli("trash", "compact")
     for target, path, code, cause in [
         ("a", "../manifest.json", 2, "is not a file in"),

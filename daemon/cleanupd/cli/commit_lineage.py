@@ -1,3 +1,5 @@
+"""Defines `cleanupd commit-lineage`, which commits the moves of archived lineage that git tracks."""
+
 import click
 
 from cleanupd.cli import context

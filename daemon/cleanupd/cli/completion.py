@@ -1,3 +1,5 @@
+"""Defines `cleanupd completion`, and completes the TARGET arguments of the other commands."""
+
 from typing import TYPE_CHECKING
 
 import click
@@ -28,15 +30,16 @@ def completion(shell: str) -> None:
     )
 
 
-def kept_targets(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:
+def complete_kept(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:
     return _complete(typed, trashed=False)
 
 
-def trashed_targets(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:
+def complete_trashed(ctx: click.Context, argument: click.Parameter, typed: str) -> list["CompletionItem"]:
     return _complete(typed, trashed=True)
 
 
 def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
+    """Returns the short names of trashed or kept targets that start with `typed`, or else completes directories."""
     from click.shell_completion import CompletionItem
 
     from cleanupd.config.settings import Config

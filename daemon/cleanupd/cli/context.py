@@ -1,9 +1,10 @@
-"""What the commands share: options, the config, and a session with progress and signals."""
+"""Provides what the commands share: options, the config, a session with a spinner and signals, and the exit code."""
 
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -24,32 +25,24 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def global_options(hidden: bool) -> list[click.Parameter]:
-    def keep(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    """Returns `--config` and `--verbose`. They store their values in click's `ctx.meta`, where commands read them."""
+
+    def remember(ctx: click.Context, option: click.Parameter, value: object) -> None:
         if value:
             ctx.meta[f"cleanupd.{option.name}"] = value
 
-    def log_more(ctx: click.Context, option: click.Parameter, value: object) -> None:
-        keep(ctx, option, value)
+    def enable_verbose(ctx: click.Context, option: click.Parameter, value: object) -> None:
+        remember(ctx, option, value)
         if value:
             from cleanupd.logs import configure_logging
 
             configure_logging(verbose=True)
 
+    option = partial(click.Option, hidden=hidden, expose_value=False)
     about_config = "The config. Default: $CLEANUPD_CONFIG, else ~/.config/cleanupd/config.toml."
-    about_verbose = "Log each git command and request."
     return [
-        click.Option(
-            ["--config"],
-            metavar="FILE",
-            type=click.Path(readable=False),
-            help=about_config,
-            hidden=hidden,
-            expose_value=False,
-            callback=keep,
-        ),
-        click.Option(
-            ["-v", "--verbose"], count=True, help=about_verbose, hidden=hidden, expose_value=False, callback=log_more
-        ),
+        option(["--config"], metavar="FILE", type=click.Path(readable=False), help=about_config, callback=remember),
+        option(["-v", "--verbose"], count=True, help="Log each git command and request.", callback=enable_verbose),
     ]
 
 
@@ -63,7 +56,8 @@ def config() -> "Config":
     return load_config(config_option())
 
 
-def duration(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
+def to_seconds(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    """Parses a duration such as "14d", as the callback of an option."""
     from cleanupd.text import parse_duration
 
     try:
@@ -74,7 +68,7 @@ def duration(ctx: click.Context, option: click.Parameter, text: str | None) -> f
 
 @contextmanager
 def setup() -> Iterator["Setup"]:
-    """After a signal, the command prints what it has done and then exits as the signal would have it."""
+    """Yields the `Setup` for one run. After a signal, the command prints what it did and exits with 128 + signal."""
     from cleanupd.session import Setup, tune_for_one_run
     from cleanupd.system.concurrency import Interrupted, Interrupts
 
@@ -84,7 +78,7 @@ def setup() -> Iterator["Setup"]:
     interrupts = Interrupts()
     ctx.meta["cleanupd.interrupts"] = interrupts
     try:
-        with interrupts.caught(), _progress() as progress, _saving_tracebacks():
+        with interrupts.caught(), _spinner() as progress, _saving_tracebacks():
             yield Setup(loaded, progress=progress, interrupts=interrupts)
     except Interrupted:
         finish([], [])
@@ -92,23 +86,24 @@ def setup() -> Iterator["Setup"]:
 
 @contextmanager
 def session() -> Iterator["Session"]:
-    with setup() as provided:
+    with setup() as run_setup:
         from cleanupd.session import open_session
 
-        with open_session(provided) as opened:
+        with open_session(run_setup) as opened:
             yield opened
 
 
 @contextmanager
-def looking() -> Iterator["Session"]:
-    with setup() as provided:
+def read_only_session() -> Iterator["Session"]:
+    with setup() as run_setup:
         from cleanupd.session import open_read_only
 
-        with open_read_only(provided) as opened:
+        with open_read_only(run_setup) as opened:
             yield opened
 
 
 def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
+    """Prints each warning and error once, and exits: with 128 + signal if interrupted, with 1 on errors, or else 0."""
     ctx = click.get_current_context()
     problems = dict.fromkeys(errors)
     for label, texts in (("warning", dict.fromkeys(warnings)), ("error", problems)):
@@ -122,7 +117,7 @@ def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
 
 @contextmanager
 def _saving_tracebacks() -> Iterator[None]:
-    """Writes the tracebacks of unforeseen errors to a file, which each run that has one begins anew."""
+    """Logs the tracebacks of unexpected errors to a file. The first traceback of a run replaces the old file."""
     import logging
 
     from cleanupd.paths import TRACEBACKS, state_directory
@@ -140,7 +135,8 @@ def _saving_tracebacks() -> Iterator[None]:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
+def _spinner() -> Iterator[Callable[[str], None]]:
+    """Yields a function that sets the progress text. The spinner shows only on a terminal, and after a delay."""
     if not sys.stderr.isatty() or verbose() or os.environ.get("TERM") == "dumb":
         yield lambda _: None
         return

@@ -1,3 +1,5 @@
+"""Defines `cleanupd demo`, which runs real commands on a throwaway repo and prints them as a shell session."""
+
 import click
 
 from cleanupd.cli import context
@@ -23,21 +25,21 @@ def demo() -> None:
     from cleanupd.sweeper import run_sweep
     from cleanupd.trash.store import read_entries
 
-    with tempfile.TemporaryDirectory(prefix="cleanupd-demo-") as scratch:
-        root = Path(real_path(scratch))
+    with tempfile.TemporaryDirectory(prefix="cleanupd-demo-") as temporary:
+        root = Path(real_path(temporary))
         setup = Setup(build_demo(root), state=root / "state")
         say("A throwaway repo has three worktrees, each with a node_modules, and one lineage folder.")
         _prompt("cleanupd sweep --once")
         report = run_sweep(setup, Request())
         print_report(report, short=True)
         _prompt("cleanupd park app-billing")
-        parked = run_command(setup, "park", Selection(("app-billing",)), dry_run=False)
-        print_report(parked, short=True)
-        warnings = [*report.warnings, *parked.warnings]
-        errors = [*report.errors, *parked.errors]
+        park_report = run_command(setup, "park", Selection(("app-billing",)), dry_run=False)
+        print_report(park_report, short=True)
+        warnings = [*report.warnings, *park_report.warnings]
+        errors = [*report.errors, *park_report.errors]
         entries = read_entries(root / "app/.git", [])
-        removed = [entry for entry in entries if entry.is_parked]
-        if not removed:
+        parked_entries = [entry for entry in entries if entry.is_parked]
+        if not parked_entries:
             context.finish(warnings, [*errors, "the demo could park nothing. Run `cleanupd doctor`."])
 
         with open_session(setup) as session:
@@ -45,7 +47,7 @@ def demo() -> None:
             say(headline(tidy(session, [it for it in entries if it.can_compact], "compacted"), kept=0))
 
             _prompt("cleanupd undo app-billing")
-            for item in undo_all(session, removed):
+            for item in undo_all(session, parked_entries):
                 say(f"Put back {Path(item.target).name}")
         _prompt("cat app-billing/notes.md app-billing/.env  # git has neither")
         for path in ("app-billing/notes.md", "app-billing/.env"):

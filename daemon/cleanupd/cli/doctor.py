@@ -1,3 +1,5 @@
+"""Defines `cleanupd doctor`, which prints the result of each check of the set-up."""
+
 import click
 
 from cleanupd.cli.output import config_option, say
@@ -9,10 +11,10 @@ _COLOURS = {"hint": "yellow", "FAULT": "red"}
 @click.command(epilog="Exits 1 if it finds a fault. A hint is no fault.")
 def doctor() -> None:
     """Check git, the config, repos, tokens, forges, the ledger, the trash and the service."""
-    from cleanupd.operations.doctor import examine
+    from cleanupd.operations.doctor import check_setup
 
     faults = 0
-    for finding in examine(config_option()):
+    for finding in check_setup(config_option()):
         say(f"{finding.grade:5}  {finding.topic:9}  {finding.text}", colour=_COLOURS.get(finding.grade), hang=18)
         if finding.grade == "FAULT":
             faults += 1

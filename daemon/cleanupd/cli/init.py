@@ -1,3 +1,5 @@
+"""Defines `cleanupd init`, which writes a first config and says what it sets."""
+
 import click
 
 from cleanupd.cli import context
@@ -7,8 +9,8 @@ from cleanupd.text import count
 
 
 @click.command(epilog="Example: cleanupd init ~/Projects")
-@click.argument("places", nargs=-1, metavar="[DIR]...", type=click.Path(readable=False))
-def init(places: tuple[str, ...]) -> None:
+@click.argument("directories", nargs=-1, metavar="[DIR]...", type=click.Path(readable=False))
+def init(directories: tuple[str, ...]) -> None:
     """Find your repos and write a commented config.
 
     It looks in each DIR. With none, it looks around the current directory, and in your home directory for repos that
@@ -16,31 +18,29 @@ def init(places: tuple[str, ...]) -> None:
     """
     import shlex
 
-    from cleanupd.operations.first_config import POLICIES, choose_roots, find_repos, refuse_existing, write_config
+    from cleanupd.operations import first_config
 
     path = config_path(config_option())
-    refuse_existing(path)
-    found, problems = find_repos(places)
-    roots = choose_roots(places, found)
-    write_config(path, roots, found)
+    first_config.require_no_config(path)
+    found, problems = first_config.find_repos(directories)
+    roots = first_config.choose_roots(directories, found)
+    first_config.write_config(path, roots, found)
     say(f"Wrote {path} with {count(len(found), 'repo')}.", bold=True, hang=2)
-    for it in found:
-        parts = [count(len(it.repo.linked), "worktree"), count(it.folders, "lineage folder")]
-        if it.tracked_folders:
-            parts[-1] += f" ({it.tracked_folders} tracked by git)"
-        if it.repo.forge_is_unknown:
+    for entry in found:
+        parts = [count(len(entry.repo.linked), "worktree"), count(entry.folders, "lineage folder")]
+        if entry.tracked_folders:
+            parts[-1] += f" ({entry.tracked_folders} tracked by git)"
+        if entry.repo.forge_is_unknown:
             parts.append("no known forge, so its worktrees stay (see the config)")
-        say(f"  {it.repo.path}: {', '.join(parts)}", hang=4)
+        say(f"  {entry.repo.path}: {', '.join(parts)}", hang=4)
     if not (found or roots):
         say("Add yours under [[repo]], or a directory to search under `roots`.", hang=0)
     say()
     say("It sets:")
     if roots:
-        say(
-            f"  {'roots':19}  every repo in {', '.join(map(str, roots))} is swept, also one that you clone later",
-            hang=23,
-        )
-    for key, value, effect in POLICIES:
+        listed = ", ".join(map(str, roots))
+        say(f"  {'roots':19}  every repo in {listed} is swept, also one that you clone later", hang=23)
+    for key, value, effect in first_config.INITIAL_SETTINGS:
         setting = f'{key} = "{value}"'
         say(f"  {setting:19}  {effect}", hang=23)
     say()

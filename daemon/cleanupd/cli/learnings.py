@@ -1,3 +1,5 @@
+"""Defines `cleanupd learnings`, which reports on and searches the summaries of archived lineage."""
+
 import click
 
 from cleanupd.cli import context
@@ -5,7 +7,7 @@ from cleanupd.cli.output import complain, print_json, say
 from cleanupd.paths import learnings_index
 from cleanupd.session import tune_for_one_run
 
-_EXAMPLES = """\b
+_EPILOG = """\b
 Examples:
   cleanupd learnings
   cleanupd learnings why do uploads time out
@@ -14,13 +16,13 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(epilog=_EPILOG)
 @click.argument("words", metavar="[WORD]...", nargs=-1)
 @click.option("--brief", is_flag=True, help="Print the lessons that apply, as Markdown for an agent's prompt.")
 @click.option(
     "--limit", metavar="N", type=click.IntRange(min=1), help="Show the best N. By default 10, or all in JSON."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@context.json_option
 def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: bool) -> None:
     """Show patterns across all archived lineage.
 

@@ -1,3 +1,5 @@
+"""Defines `cleanupd log`, which prints the ledger's events as text, JSON or CSV."""
+
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +9,7 @@ from cleanupd.cli import context
 from cleanupd.cli.output import complain, say, terminal_width
 from cleanupd.text import printable
 
-_ROWS_FOR_PEOPLE = 50
+_DEFAULT_LIMIT = 50
 _OUTCOMES = ["done", "kept", "failed", "undone", "rolled-back"]
 _NUMBER = click.IntRange(0, 2**53)
 _EPILOG = """\b
@@ -18,7 +20,7 @@ Examples:
 """
 
 
-def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
+def _to_timestamp(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
     import time
 
     from cleanupd.text import parse_time
@@ -37,9 +39,9 @@ def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> fl
 @click.option("--pr", multiple=True, type=_NUMBER, metavar="N", help="The number of a PR.")
 @click.option("--issue", multiple=True, type=_NUMBER, metavar="N", help="The number of an issue.")
 @click.option("--sweep", multiple=True, type=_NUMBER, metavar="N", help="The number of a sweep.")
-@click.option("--since", callback=_moment, metavar="TIME", help="Such as 2h, 7d or 2031-04-05 (UTC).")
-@click.option("--until", callback=_moment, metavar="TIME", help="Likewise. A date includes that whole day.")
-@click.option("--limit", type=_NUMBER, metavar="N", help=f"Default: {_ROWS_FOR_PEOPLE}; with --json or --csv, all.")
+@click.option("--since", callback=_to_timestamp, metavar="TIME", help="Such as 2h, 7d or 2031-04-05 (UTC).")
+@click.option("--until", callback=_to_timestamp, metavar="TIME", help="Likewise. A date includes that whole day.")
+@click.option("--limit", type=_NUMBER, metavar="N", help=f"Default: {_DEFAULT_LIMIT}; with --json or --csv, all.")
 @context.json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 def log(
@@ -63,8 +65,8 @@ def log(
     capped = limit is None and not (as_json or as_csv)
     with read_ledger() as ledger:
         targets = [name for text in target for name in recorded_targets(ledger, text)]
-        among = {**columns, "target": targets, "repo": [name for text in repos for name in repo_spellings(text)]}
-        rows = read_events(ledger, among, since, until, _ROWS_FOR_PEOPLE + 1 if capped else limit)
+        filters = {**columns, "target": targets, "repo": [name for text in repos for name in repo_spellings(text)]}
+        rows = read_events(ledger, filters, since, until, _DEFAULT_LIMIT + 1 if capped else limit)
         if as_json:
             _print_json(rows)
             return
@@ -72,9 +74,9 @@ def log(
             _print_csv(rows)
             return
         listed = list(rows)
-    _print_lines(listed[:_ROWS_FOR_PEOPLE] if capped else listed)
-    if capped and len(listed) > _ROWS_FOR_PEOPLE:
-        complain("note", f"these are the newest {_ROWS_FOR_PEOPLE}. Use --limit for more.")
+    _print_lines(listed[:_DEFAULT_LIMIT] if capped else listed)
+    if capped and len(listed) > _DEFAULT_LIMIT:
+        complain("note", f"these are the newest {_DEFAULT_LIMIT}. Use --limit for more.")
 
 
 def _print_json(rows: Iterable[dict[str, Any]]) -> None:
@@ -97,7 +99,7 @@ def _print_csv(rows: Iterable[dict[str, Any]]) -> None:
     writer.writerow(AUDIT_COLUMNS)
     for row in rows:
         cells = ("" if row[name] is None else printable(str(row[name])) for name in AUDIT_COLUMNS)
-        # A spreadsheet would run these as formulas.
+        # The quote stops a spreadsheet from running the cell as a formula.
         writer.writerow(f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell for cell in cells)
 
 
@@ -109,9 +111,9 @@ def _print_lines(rows: list[dict[str, Any]]) -> None:
     for row in rows:
         action = f" (action {row['action']})" if row["action"] else ""
         why = f"{row['reason']}: {row['detail']}{action}"
-        lead = f"{row['time']}  {row['outcome']:6}  {row['kind']:8}"
+        prefix = f"{row['time']}  {row['outcome']:6}  {row['kind']:8}"
         if terminal_width():
-            say(f"{lead}  {with_tilde(row['target'])}", bold=row["outcome"] != "kept")
+            say(f"{prefix}  {with_tilde(row['target'])}", bold=row["outcome"] != "kept")
             say(f"    {why}", hang=4)
         else:
-            say(f"{lead}  {row['target']}  {why}")
+            say(f"{prefix}  {row['target']}  {why}")

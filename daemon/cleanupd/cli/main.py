@@ -1,4 +1,7 @@
-"""The commands. A user's mistake, an interrupt and a bug each end differently; only a bug shows a traceback."""
+"""Defines the `cleanupd` command group, which loads each command by name and turns errors into exit codes.
+
+A user's mistake gets one line, an interrupt exits quietly, and only a bug shows a traceback.
+"""
 
 import os
 import sys
@@ -50,7 +53,7 @@ Exit codes:
 
 
 class _Cleanupd(click.Group):
-    """Loads a command's module only when that command is used, and is the boundary for the errors of a whole run."""
+    """Imports a command's module only when it is needed, and handles the errors that end a whole run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(name for names in _SECTIONS.values() for name in names)
@@ -66,7 +69,7 @@ class _Cleanupd(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if self.get_command(ctx, args[0]) is None:  # click suggests a near miss among the commands that are loaded
+        if self.get_command(ctx, args[0]) is None:  # load them all, so that click can suggest the closest name
             for name in self.list_commands(ctx):
                 self.get_command(ctx, name)
         return super().resolve_command(ctx, args)
@@ -84,7 +87,7 @@ class _Cleanupd(click.Group):
             complain("error", str(error))
             ctx.exit(error.exit_code)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # otherwise the flush at exit fails too
             ctx.exit(141)
         except OSError as error:
             log_traceback(error)
@@ -112,7 +115,7 @@ def main() -> None:
 
 
 def _accept_global_options(command: click.Command) -> None:
-    """People put them after the command too."""
+    """Lets `--config` and `--verbose` come after the command's name too."""
     if isinstance(command, click.Group):
         for subcommand in command.commands.values():
             _accept_global_options(subcommand)

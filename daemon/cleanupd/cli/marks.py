@@ -1,12 +1,14 @@
+"""Defines `hold`, `release`, `register` and `unregister`, the commands that change how sweeps treat a target."""
+
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.completion import kept_targets
+from cleanupd.cli.completion import complete_kept
 from cleanupd.cli.output import say
 
 
 @click.command(epilog="Example: cleanupd hold ../app-180")
-@click.argument("target", shell_complete=kept_targets)
+@click.argument("target", shell_complete=complete_kept)
 @context.repo_option
 def hold(target: str, repos: tuple[str, ...]) -> None:
     """Keep one worktree, branch or lineage folder out of sweeps."""
@@ -19,7 +21,7 @@ def hold(target: str, repos: tuple[str, ...]) -> None:
 
 
 @click.command(epilog="Example: cleanupd release ../app-180")
-@click.argument("targets", nargs=-1, required=True, metavar="TARGET...", shell_complete=kept_targets)
+@click.argument("targets", nargs=-1, required=True, metavar="TARGET...", shell_complete=complete_kept)
 @context.repo_option
 def release(targets: tuple[str, ...], repos: tuple[str, ...]) -> None:
     """End holds, and let lineage that git put back move again."""

@@ -1,7 +1,7 @@
 """Prints lines, tables and the report of a run.
 
-`say` and `complain` escape control characters; other output must call `printable` itself. On a terminal names are short
-and long lists are folded. Piped output is never wrapped or cut.
+`say` and `complain` escape control characters; other output must call `printable` itself. On a terminal, names are
+shortened and long lists are truncated. Piped output is never wrapped or cut.
 """
 
 import os
@@ -19,8 +19,8 @@ from cleanupd.errors import CleanupdError
 from cleanupd.model.report import Item, Reason, Report
 from cleanupd.text import count, format_size, printable, shell_quote
 
-_MOST_FILES_NAMED = 20
-_DEEDS = {
+_MAX_FILES_LISTED = 20
+_WORDS = {  # for the headline, by an item's reason or kind: verb, past tense, singular, plural
     "worktree": ("remove", "removed", "worktree", "worktrees"),
     "parked": ("park", "parked", "worktree", "worktrees"),
     "discarded": ("discard", "discarded", "worktree", "worktrees"),
@@ -31,23 +31,29 @@ _DEEDS = {
     "purged": ("purge", "purged", "trash entry", "trash entries"),
 }
 
-_WIDEST_NAME = 30
-_ROWS_UNFOLDED = {"urgent": 20, "planned": sys.maxsize, "done": 20, "routine": 5}
+_MAX_NAME_WIDTH = 30
+_MAX_ROWS = {"urgent": 20, "planned": sys.maxsize, "done": 20, "routine": 5}
+
+
+def config_option() -> str | None:
+    """Returns the value of `--config`, if it was given."""
+    return click.get_current_context().meta.get("cleanupd.config")
 
 
 def terminal_width() -> int | None:
-    """None when piped: that output is never wrapped or cut."""
+    """Returns the terminal's width, or None if stdout is not a terminal."""
     import shutil
 
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
 def can_print(text: str) -> bool:
+    """Tells whether stdout's encoding has any of the characters of `text`."""
     return text.encode(sys.stdout.encoding or "ascii", "ignore") != b""
 
 
 def say(text: str = "", *, colour: str | None = None, bold: bool = False, hang: int | None = None) -> None:
-    """Print one line. On a terminal it wraps between words if `hang` gives the indent of the following lines."""
+    """Prints one line. If `hang` is given, a terminal wraps the line between words and indents the rest by `hang`."""
     lines = [printable(text)]
     if hang is not None and (width := terminal_width()):
         import textwrap
@@ -59,6 +65,7 @@ def say(text: str = "", *, colour: str | None = None, bold: bool = False, hang: 
 
 
 def complain(label: str, text: str) -> None:
+    """Prints a line to stderr, after a label such as "error", "warning" or "note"."""
     colour = {"error": "red", "warning": "yellow"}.get(label)
     click.echo(f"{journald.prefix(label)}{_styled(label + ':', colour, bold=True)} {printable(text)}", err=True)
 
@@ -71,7 +78,7 @@ def print_json(value: object) -> None:
 
 @contextmanager
 def file_output() -> Iterator[IO[bytes]]:
-    """For the bytes of a file. They are exact unless stdout is a terminal, where control characters are spelled out."""
+    """Yields a stream to stdout for a file's bytes. They are unchanged, but a terminal gets control codes escaped."""
     if not sys.stdout.isatty():
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -92,58 +99,59 @@ def _styled(text: str, colour: str | None, bold: bool) -> str:
 
 
 def print_report(report: Report, *, show_all: bool = False, short: bool = False) -> None:
-    rest_by = "them with --all" if report.dry_run else "`cleanupd status --all`"
-    table = Table(report.items, rest_by=None if show_all else rest_by, short=short)
+    more_hint = "them with --all" if report.dry_run else "`cleanupd status --all`"
+    table = Table(report.items, more_hint=None if show_all else more_hint, short=short)
     acted = [item for item in report.items if item.outcome == ("planned" if report.dry_run else "done")]
-    left = [item for item in report.items if item.outcome in ("kept", "failed")]
-    say(headline(acted, len(left), report.dry_run), bold=True, hang=0)
+    remaining = [item for item in report.items if item.outcome in ("kept", "failed")]
+    say(headline(acted, len(remaining), report.dry_run), bold=True, hang=0)
     if any(item.action for item in acted):
-        but = ", but for the caches" if any(item.kind == "caches" for item in acted) else ""
-        say(f"To take it back{but}: cleanupd undo --sweep {report.sweep}")
-    table.by_reason("Needs you", [item for item in left if needs_person(item)])
+        caveat = ", but for the caches" if any(item.kind == "caches" for item in acted) else ""
+        say(f"To take it back{caveat}: cleanupd undo --sweep {report.sweep}")
+    table.by_reason("Needs you", [item for item in remaining if needs_attention(item)])
     if cleaned := [item for item in acted if item.kind != "trash"]:
         say()
         say("Would go" if report.dry_run else "Done", bold=True)
-        logged = "" if report.dry_run else f"`cleanupd log --sweep {report.sweep} --outcome done`"
-        # A dry run is read for the worktrees that it names, so those are never folded.
-        work = [item for item in cleaned if item.kind != "lineage"]
-        lineage = [item for item in cleaned if item.kind == "lineage"]
-        table.rows([(item, _done(item)) for item in work], "planned" if report.dry_run else "done", rest_by=logged)
-        table.rows([(item, _done(item)) for item in lineage], "done", rest_by=logged)
+        log_hint = "" if report.dry_run else f"`cleanupd log --sweep {report.sweep} --outcome done`"
+        # A dry run is read for the worktrees that it names, so that list is never truncated.
+        worktrees = [(item, _describe_action(item)) for item in cleaned if item.kind != "lineage"]
+        lineage = [(item, _describe_action(item)) for item in cleaned if item.kind == "lineage"]
+        table.rows(worktrees, "planned" if report.dry_run else "done", more_hint=log_hint)
+        table.rows(lineage, "done", more_hint=log_hint)
     print_set_aside(acted, table.name)
     for command in report.to_commit:
         say()
         say("Git tracks lineage that has moved. To commit the move:")
         say(f"  {command}")
-    table.by_reason("Kept", [item for item in left if not needs_person(item)])
+    table.by_reason("Kept", [item for item in remaining if not needs_attention(item)])
 
 
 def print_set_aside(items: list[Item], name_of: Callable[[Item], str] = lambda item: item.target) -> None:
-    """Names the files that were saved from caches, and the command that gives them."""
+    """Lists the files that were saved from caches, and the command that prints them."""
     for item in items:
         if item.set_aside:
             say()
             say(f"Edited in a cache, and so set aside: `cleanupd trash get {shell_quote(name_of(item))} PATH`", hang=0)
-            for path in item.set_aside[:_MOST_FILES_NAMED]:
+            for path in item.set_aside[:_MAX_FILES_LISTED]:
                 say(f"  {path}")
-            if rest := item.set_aside[_MOST_FILES_NAMED:]:
+            if rest := item.set_aside[_MAX_FILES_LISTED:]:
                 say(f"  ... and {len(rest)} more; see `cleanupd trash list --json`")
 
 
 def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
-    tally = Counter(item.reason if item.kind != "branch" and item.reason in _DEEDS else item.kind for item in acted)
-    deeds = [
+    """Returns a report's first line, such as `Removed 1 worktree (8.1 MiB to the trash); kept 2.`"""
+    tally = Counter(item.reason if item.kind != "branch" and item.reason in _WORDS else item.kind for item in acted)
+    phrases = [
         f"{verb if dry_run else past} {count(tally[key], *nouns)}"
-        for key, (verb, past, *nouns) in _DEEDS.items()
+        for key, (verb, past, *nouns) in _WORDS.items()
         if tally[key]
     ]
     trashed = sum(item.bytes or 0 for item in acted if not item.frees_disk)
     freed = sum(item.bytes or 0 for item in acted if item.frees_disk)
     amounts = {"to the trash": trashed, "to free" if dry_run else "freed": freed}
-    space = [f"{format_size(amount)} {fate}" for fate, amount in amounts.items() if amount]
-    text = ", ".join(deeds) or "nothing to clean"
+    space = [f"{format_size(amount)} {label}" for label, amount in amounts.items() if amount]
+    text = ", ".join(phrases) or "nothing to clean"
     keeps = "kept"
-    if dry_run and deeds:
+    if dry_run and phrases:
         text = f"would {text}"
         keeps = "would keep"
     if space:
@@ -153,7 +161,7 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
     return f"Dry run: {text}." if dry_run else f"{text[0].upper()}{text[1:]}."
 
 
-def _done(item: Item) -> str:
+def _describe_action(item: Item) -> str:
     detail = item.detail if item.reason in item.detail.split() else f"{item.reason}: {item.detail}"
     if item.bytes and (item.outcome == "planned" or item.frees_disk):
         detail += f" ({format_size(item.bytes)})"
@@ -161,19 +169,20 @@ def _done(item: Item) -> str:
 
 
 class Table:
-    def __init__(self, items: Iterable[Item], *, rest_by: str | None = None, short: bool = False) -> None:
-        """`rest_by` is the way to see what a folded list leaves out. Without one, nothing is folded."""
-        self._rest_by = rest_by
+    """Prints items in aligned rows. A terminal truncates long lists only if `more_hint` says how to see the rest."""
+
+    def __init__(self, items: Iterable[Item], *, more_hint: str | None = None, short: bool = False) -> None:
+        self._more_hint = more_hint
         self._width = terminal_width()
-        self._folds = bool(self._width and rest_by)
+        self._truncates = bool(self._width and more_hint)
         targets = {item.target for item in items}
-        self._names: dict[str, str] = {}
+        self._names: dict[str, str] = {}  # by target; empty if targets are printed in full
         if short:
             from cleanupd.observe.names import short_names
 
             self._names = short_names(targets)
         elif self._width and targets:
-            self._names = _typeable_names(targets)
+            self._names = _load_short_names(targets)
 
     def name(self, item: Item) -> str:
         return printable(self._names.get(item.target, item.target))
@@ -183,22 +192,22 @@ class Table:
         typed = shell_quote(self._names.get(item.target, item.target))
         return text.replace(f" {shlex.quote(item.target)}`", f" {typed}`")
 
-    def rows(self, rows: Sequence[tuple[Item, str]], weight: str, indent: int = 2, rest_by: str = "") -> None:
-        most = _ROWS_UNFOLDED[weight]
-        shown = rows[:most] if self._folds and len(rows) > most + 1 else rows
-        widest = _WIDEST_NAME if self._width else 1000
+    def rows(self, rows: Sequence[tuple[Item, str]], section: str, indent: int = 2, more_hint: str = "") -> None:
+        max_rows = _MAX_ROWS[section]
+        shown = rows[:max_rows] if self._truncates and len(rows) > max_rows + 1 else rows
+        widest = _MAX_NAME_WIDTH if self._width else 1000
         column = max((length for item, _ in shown if (length := len(self.name(item))) <= widest), default=0)
         for item, text in shown:
-            lead = " " * indent + self.name(item).ljust(column)
-            if len(lead) > indent + column:
-                say(lead)
-                lead = " " * (indent + column)
-            say(f"{lead}  {self._with_short_name(item, text)}", hang=indent + column + 2)
+            prefix = " " * indent + self.name(item).ljust(column)
+            if len(prefix) > indent + column:
+                say(prefix)
+                prefix = " " * (indent + column)
+            say(f"{prefix}  {self._with_short_name(item, text)}", hang=indent + column + 2)
         if len(shown) < len(rows):
-            say(f"{' ' * indent}... and {len(rows) - len(shown)} more; see {rest_by or self._rest_by}")
+            say(f"{' ' * indent}... and {len(rows) - len(shown)} more; see {more_hint or self._more_hint}")
 
     def by_reason(self, title: str, items: Sequence[Item], notes: Mapping[Item, str] | None = None) -> None:
-        """Each reason once, with what would unblock it."""
+        """Prints the items grouped by reason, each group with advice on what would unblock it."""
         groups: dict[tuple[str, str], list[Item]] = {}
         for item in items:
             groups.setdefault(_reason_and_advice(item), []).append(item)
@@ -206,14 +215,13 @@ class Table:
             say()
             say(title, bold=True)
         for (reason, advice), members in groups.items():
-            urgent = needs_person(members[0])
+            urgent = needs_attention(members[0])
             say(f"  {reason} ({len(members)}): {advice}", colour="yellow" if urgent else None, hang=4)
             rows = [(item, item.detail + (notes or {}).get(item, "")) for item in members]
             self.rows(rows, "urgent" if urgent else "routine", indent=4)
 
 
 def _reason_and_advice(item: Item) -> tuple[str, str]:
-
     from cleanupd.policy.plan import rule_for
 
     if item.outcome == "failed":
@@ -222,8 +230,8 @@ def _reason_and_advice(item: Item) -> tuple[str, str]:
     return item.reason, rule.advice if rule else ""
 
 
-def needs_person(item: Item) -> bool:
-
+def needs_attention(item: Item) -> bool:
+    """Tells whether an item belongs under "Needs you": it failed, or it stays until the user acts."""
     from cleanupd.policy.plan import rule_for
 
     rule = rule_for(item.kind, item.reason)
@@ -232,15 +240,11 @@ def needs_person(item: Item) -> bool:
     return item.outcome == "failed" or (item.outcome == "kept" and bool(rule and rule.needs_person) and not in_progress)
 
 
-def _typeable_names(targets: set[str]) -> dict[str, str]:
+def _load_short_names(targets: set[str]) -> dict[str, str]:
     from cleanupd.config.settings import load_config
-    from cleanupd.operations.lookups import names_for
+    from cleanupd.operations.lookups import short_target_names
 
     try:
-        return names_for(load_config(config_option()), targets)
+        return short_target_names(load_config(config_option()), targets)
     except CleanupdError:
         return {}
-
-
-def config_option() -> str | None:
-    return click.get_current_context().meta.get("cleanupd.config")

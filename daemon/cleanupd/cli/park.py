@@ -1,3 +1,5 @@
+"""Defines `park`, `discard` and `trim`, which share their options and their confirmation prompt."""
+
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -6,7 +8,7 @@ from typing import Any, Literal
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.completion import kept_targets
+from cleanupd.cli.completion import complete_kept
 from cleanupd.cli.output import print_json
 
 _EPILOG = """\b
@@ -17,14 +19,14 @@ Examples:
 Without targets it lists what matches and asks; off a terminal, add --yes. Exits 1 if a named target is refused, as one
 is that is {stops}.
 """
-_STOPS = "held, protected, locked, busy, in use or needed"
+_REFUSED_WHEN = "held, protected, locked, busy, in use or needed"
 
 
-def _options(command: Callable[..., None]) -> Callable[..., None]:
+def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
-        click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=kept_targets),
+        click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=complete_kept),
         click.option("--reason", "reasons", multiple=True, metavar="R", help="All that is kept as R. May be repeated."),
-        click.option("--idle", callback=context.duration, metavar="DURATION", help="Only what has been idle so long."),
+        click.option("--idle", callback=context.to_seconds, metavar="DURATION", help="Only if idle this long."),
         click.option("--yes", is_flag=True, help="Do not ask."),
         click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing."),
         context.repo_option,
@@ -35,8 +37,8 @@ def _options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.command(epilog=_EPILOG.format(verb="park", reason="no-pr", stops=_STOPS))
-@_options
+@click.command(epilog=_EPILOG.format(verb="park", reason="no-pr", stops=_REFUSED_WHEN))
+@_shared_options
 def park(**arguments: Any) -> None:
     """Put worktrees away until you want them back.
 
@@ -46,8 +48,8 @@ def park(**arguments: Any) -> None:
     _run("park", **arguments)
 
 
-@click.command(epilog=_EPILOG.format(verb="discard", reason="pr-closed", stops=_STOPS))
-@_options
+@click.command(epilog=_EPILOG.format(verb="discard", reason="pr-closed", stops=_REFUSED_WHEN))
+@_shared_options
 def discard(**arguments: Any) -> None:
     """Give up worktrees or branches, merged or not.
 
@@ -57,8 +59,8 @@ def discard(**arguments: Any) -> None:
     _run("discard", **arguments)
 
 
-@click.command(epilog=_EPILOG.format(verb="trim", reason="pr-open", stops=_STOPS.replace("protected, ", "")))
-@_options
+@click.command(epilog=_EPILOG.format(verb="trim", reason="pr-open", stops=_REFUSED_WHEN.replace("protected, ", "")))
+@_shared_options
 def trim(**arguments: Any) -> None:
     """Delete the caches of worktrees, and leave all else.
 
@@ -91,11 +93,13 @@ def _run(
     else:
         with context.setup() as setup:
             report, chosen = preview(setup, verb, selection)
-        if chosen.among:
+        if chosen.limited_to:
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 print_report(report, show_all=True)
             total = format_size(sum(item.bytes or 0 for item in report.items))
-            click.confirm(f"\n{verb.capitalize()} {count(len(chosen.among), 'item')} ({total})?", abort=True, err=True)
+            click.confirm(
+                f"\n{verb.capitalize()} {count(len(chosen.limited_to), 'item')} ({total})?", abort=True, err=True
+            )
             with context.setup() as setup:
                 report = carry_out_preview(setup, verb, report, chosen)
     if as_json:

@@ -1,3 +1,5 @@
+"""Defines `cleanupd service install` and `uninstall`, for systemd and launchd."""
+
 import click
 
 from cleanupd.cli import context
@@ -28,11 +30,13 @@ def install(copy_env: bool) -> None:
     manager = current_manager()
     command = environment.service_command(config_option())
     write_definition(manager.definition_path(), manager.definition(command, environment.service_variables()))
-    absent = environment.write_env_file(config, copy_env)
+    not_copied = environment.write_env_file(config, copy_env)
     say(f"Wrote {manager.definition_path()}")
     say(f"Tokens for the service go in {environment.env_file_path()} (mode 600), unless gh or glab has them.", hang=2)
-    if absent:
-        complain("note", f"the service will not see {', '.join(absent)} from this shell. Add --copy-env to copy them.")
+    if not_copied:
+        complain(
+            "note", f"the service will not see {', '.join(not_copied)} from this shell. Add --copy-env to copy them."
+        )
     if not (config.repo or config.roots):
         complain("note", "no repo is configured, so it will sweep only registered ones. Run `cleanupd init`.")
     try:

@@ -1,3 +1,5 @@
+"""Defines `cleanupd status`, which prints the state of the daemon, the trash and the kept items."""
+
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -34,15 +36,14 @@ def status(show_all: bool, as_json: bool) -> None:
     context.finish(found.problems, [])
 
 
-def _as_dict(found: "Status") -> dict[str, Any]:
+def _as_dict(status: "Status") -> dict[str, Any]:
     from dataclasses import asdict
 
     from cleanupd.text import to_iso
 
-    daemon = found.daemon
-    last = found.last_sweep
+    daemon = status.daemon
     last_sweep = None
-    if last:
+    if last := status.last_sweep:
         last_sweep = {
             "sweep": last.id,
             "time": to_iso(last.started),
@@ -51,44 +52,44 @@ def _as_dict(found: "Status") -> dict[str, Any]:
         }
     return {
         "daemon": {"running": daemon is not None, "pid": daemon.pid if daemon else None},
-        "sweeping": found.sweeping,
+        "sweeping": status.sweeping,
         "last_sweep": last_sweep,
         "next_sweep": to_iso(daemon.next_sweep) if daemon and daemon.next_sweep else None,
-        "kept": [asdict(kept.item) | {"since": to_iso(kept.since)} for kept in found.kept],
-        "held": found.held,
-        "half_done": found.half_done,
-        "stuck": found.stuck,
-        "awaiting_commit": [structs.asdict(move) for move in found.awaiting_commit],
+        "kept": [asdict(kept.item) | {"since": to_iso(kept.since)} for kept in status.kept],
+        "held": status.held,
+        "half_done": status.half_done,
+        "stuck": status.stuck,
+        "awaiting_commit": [structs.asdict(move) for move in status.awaiting_commit],
         "parked": [
             {"action": it.action, "repo": it.repo, "target": it.target, "time": to_iso(it.time), "bytes": it.bytes}
-            for it in found.entries
+            for it in status.entries
             if it.is_parked
         ],
-        "upcoming": [asdict(it) | {"time": to_iso(it.time)} for it in found.upcoming],
-        "unknown_hosts": found.unknown_hosts,
-        "trash": {"entries": len(found.entries), "bytes": sum(entry.bytes for entry in found.entries)},
+        "upcoming": [asdict(it) | {"time": to_iso(it.time)} for it in status.upcoming],
+        "unknown_hosts": status.unknown_hosts,
+        "trash": {"entries": len(status.entries), "bytes": sum(entry.bytes for entry in status.entries)},
         "worktrees": {
-            "measured": len(found.sizes),
-            "bytes": sum(it.bytes for it in found.sizes),
-            "cache_bytes": sum(it.cache_bytes for it in found.sizes),
-            "time": to_iso(min(it.time for it in found.sizes)) if found.sizes else None,
+            "measured": len(status.sizes),
+            "bytes": sum(it.bytes for it in status.sizes),
+            "cache_bytes": sum(it.cache_bytes for it in status.sizes),
+            "time": to_iso(min(it.time for it in status.sizes)) if status.sizes else None,
         },
-        "freed_bytes": found.freed,
+        "freed_bytes": status.freed,
     }
 
 
-def _print_overview(found: "Status", now: float) -> None:
+def _print_overview(status: "Status", now: float) -> None:
     def line(label: str, text: str, colour: str | None = None) -> None:
         say(f"{label:12}{text}", hang=12, colour=colour)
 
-    if daemon := found.daemon:
-        upcoming = f"; next sweep in {format_duration(daemon.next_sweep - now)}" if daemon.next_sweep else ""
-        line("Daemon", f"running (pid {daemon.pid}){upcoming}")
+    if daemon := status.daemon:
+        next_sweep = f"; next sweep in {format_duration(daemon.next_sweep - now)}" if daemon.next_sweep else ""
+        line("Daemon", f"running (pid {daemon.pid}){next_sweep}")
     else:
         line("Daemon", "not running; `cleanupd service install` starts it")
-    if last := found.last_sweep:
+    if last := status.last_sweep:
         if last.duration_ms is None:
-            ending = "still running" if found.sweeping else "cut off"
+            ending = "still running" if status.sweeping else "cut off"
         else:
             ending = count(len(last.errors), "error") if last.errors else "no errors"
         line("Last sweep", f"number {last.id}, {ago(last.started, now)}, {ending}")
@@ -96,57 +97,55 @@ def _print_overview(found: "Status", now: float) -> None:
             line("", error, "red")
     else:
         line("Last sweep", "none yet; try `cleanupd sweep --once --dry-run`")
-    line("Worktrees", _describe_sizes(found, now))
-    stored = sum(entry.bytes for entry in found.entries)
-    line("Trash", f"{count(len(found.entries), 'entry', 'entries')}, {format_size(stored)}")
-    line("Freed", f"{format_size(found.freed)} so far")
-    for text in found.half_done:
-        line("In progress" if found.sweeping else "Half done", text, "red")
-    for text in found.stuck:
-        if text not in found.half_done:
+    line("Worktrees", _describe_sizes(status, now))
+    stored = sum(entry.bytes for entry in status.entries)
+    line("Trash", f"{count(len(status.entries), 'entry', 'entries')}, {format_size(stored)}")
+    line("Freed", f"{format_size(status.freed)} so far")
+    for text in status.half_done:
+        line("In progress" if status.sweeping else "Half done", text, "red")
+    for text in status.stuck:
+        if text not in status.half_done:
             line("Stuck", text, "red")
-    for repo, hosts in found.unknown_hosts.items():
+    for repo, hosts in status.unknown_hosts.items():
         line("No forge", f"{repo} has a remote on {', '.join(hosts)}; add a [[forge]] to have it asked")
-    kept_as_held = {kept.item.target for kept in found.kept if kept.item.reason == Reason.HELD}
-    for target in found.held:
+    kept_as_held = {kept.item.target for kept in status.kept if kept.item.reason == Reason.HELD}
+    for target in status.held:
         if target not in kept_as_held:
             line("Held", target)
-    for move in found.awaiting_commit:
+    for move in status.awaiting_commit:
         line("To commit", f"{count(len(move.targets), 'lineage folder')} moved and git has not been told:", "yellow")
         say(f"  {move.command}")
 
 
-def _describe_sizes(found: "Status", now: float) -> str:
-    if not found.sizes:
+def _describe_sizes(status: "Status", now: float) -> str:
+    if not status.sizes:
         return "not measured; `cleanupd du` does that"
-    total = sum(it.bytes for it in found.sizes)
-    caches = sum(it.cache_bytes for it in found.sizes)
-    when = ago(min(it.time for it in found.sizes), now)
-    return f"{format_size(total)} in {len(found.sizes)}, with {format_size(caches)} of caches, as measured {when}"
+    total = sum(it.bytes for it in status.sizes)
+    caches = sum(it.cache_bytes for it in status.sizes)
+    when = ago(min(it.time for it in status.sizes), now)
+    return f"{format_size(total)} in {len(status.sizes)}, with {format_size(caches)} of caches, as measured {when}"
 
 
-def _print_kept(found: "Status", now: float, show_all: bool) -> None:
-    from cleanupd.cli.output import Table, needs_person
+def _print_kept(status: "Status", now: float, show_all: bool) -> None:
+    from cleanupd.cli.output import Table, needs_attention
 
-    items = [kept.item for kept in found.kept]
-    parked = [(entry.item("done"), entry) for entry in reversed(found.entries) if entry.is_parked]
-    table = Table([*items, *(item for item, _ in parked)], rest_by=None if show_all else "them with --all")
-    notes = {kept.item: f"; kept for {format_duration(now - kept.since)}" for kept in found.kept}
-    table.by_reason("Needs you", [item for item in items if needs_person(item)], notes)
-    table.by_reason("Kept", [item for item in items if not needs_person(item)], notes)
+    items = [kept.item for kept in status.kept]
+    parked = [(entry.item("done"), entry) for entry in reversed(status.entries) if entry.is_parked]
+    table = Table([*items, *(item for item, _ in parked)], more_hint=None if show_all else "them with --all")
+    notes = {kept.item: f"; kept for {format_duration(now - kept.since)}" for kept in status.kept}
+    table.by_reason("Needs you", [item for item in items if needs_attention(item)], notes)
+    table.by_reason("Kept", [item for item in items if not needs_attention(item)], notes)
     by_target = {item.target: item for item in items}
-    if found.upcoming:
+    if status.upcoming:
         say()
         say("Next, if they stay idle", bold=True)
-        table.rows([(by_target[it.target], _when(it, now)) for it in found.upcoming], "routine")
+        table.rows([(by_target[it.target], _describe_upcoming(it, now)) for it in status.upcoming], "routine")
     if parked:
         say()
         say("Parked: `cleanupd undo TARGET` brings one back", bold=True)
         table.rows([(item, f"{ago(entry.time, now)}, {format_size(entry.bytes)}") for item, entry in parked], "done")
 
 
-def _when(upcoming: "Upcoming", now: float) -> str:
-    deed = upcoming.deed
-    return (
-        f"{deed} in {format_duration(upcoming.time - now)}" if upcoming.time > now + 1 else f"{deed} at the next sweep"
-    )
+def _describe_upcoming(upcoming: "Upcoming", now: float) -> str:
+    when = f"in {format_duration(upcoming.time - now)}" if upcoming.time > now + 1 else "at the next sweep"
+    return f"{upcoming.deed} {when}"

@@ -1,3 +1,5 @@
+"""Defines `cleanupd summarize`, which prints or saves the learning summary of one lineage folder."""
+
 from typing import TYPE_CHECKING
 
 import click
@@ -7,7 +9,7 @@ from cleanupd.cli.output import complain, print_json, say
 if TYPE_CHECKING:
     from pathlib import Path
 
-_EXAMPLES = """\b
+_EPILOG = """\b
 Examples:
   cleanupd summarize docs/lineage/active/180-testing
   cleanupd summarize docs/lineage/done/180-testing --json
@@ -15,7 +17,7 @@ Examples:
 """
 
 
-@click.command(epilog=_EXAMPLES)
+@click.command(epilog=_EPILOG)
 @click.argument("directory", metavar="DIR", type=click.Path(readable=False))
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of Markdown.")
 @click.option("--write", is_flag=True, help="Save the summary in DIR, unless it is there already. Never overwrites.")
@@ -30,7 +32,7 @@ def summarize(directory: str, as_json: bool, write: bool) -> None:
     from cleanupd.summary.on_demand import current_summary, resolve_lineage_folder, save
 
     folder = resolve_lineage_folder(directory)
-    summary = current_summary(folder, _withheld(folder) if write else ())
+    summary = current_summary(folder, _files_to_leave_out(folder) if write else ())
     if write:
         path, written = save(folder, summary)
         report = f"wrote {path}" if written else f"{path} is up to date"
@@ -45,7 +47,8 @@ def summarize(directory: str, as_json: bool, write: bool) -> None:
             say(line)
 
 
-def _withheld(folder: "Path") -> tuple[str, ...]:
+def _files_to_leave_out(folder: "Path") -> tuple[str, ...]:
+    """Returns the git-ignored files that a saved summary must not quote, because the summary may be committed."""
     from cleanupd.git.run import Git
     from cleanupd.observe.ignored import withheld_from_summary
 

@@ -1,9 +1,11 @@
+"""Defines `cleanupd sweep`, which sweeps once or runs the daemon."""
+
 import sys
 
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.completion import kept_targets
+from cleanupd.cli.completion import complete_kept
 from cleanupd.cli.output import complain, config_option, print_json
 
 _EPILOG = """\b
@@ -18,7 +20,7 @@ and 3 if another sweep still held the lock.
 
 
 @click.command(epilog=_EPILOG)
-@click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=kept_targets)
+@click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=complete_kept)
 @click.option("--once", is_flag=True, help="Sweep once and exit.")
 @context.repo_option
 @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")

@@ -1,10 +1,12 @@
+"""Defines `cleanupd trash` and its subcommands: `list`, `get`, `compact` and `purge`."""
+
 import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.completion import trashed_targets
+from cleanupd.cli.completion import complete_trashed
 from cleanupd.cli.output import file_output, print_json, say
 from cleanupd.text import ago, count, format_list, format_size, printable
 
@@ -37,18 +39,18 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
     from cleanupd.cli.output import Table
 
     problems: list[str] = []
-    entries = _read(repos, problems)[::-1]
+    entries = _read_entries(repos, problems)[::-1]
     if as_json:
         print_json([_as_dict(entry) for entry in entries])
     else:
-        say(f"The trash holds {_measure(entries)}." if entries else "The trash is empty.", bold=True)
+        say(f"The trash holds {_count_and_size(entries)}." if entries else "The trash is empty.", bold=True)
         rows = [(it.item("done"), _describe(it, time.time())) for it in entries]
         Table(item for item, _ in rows).rows(rows, "done")
     context.finish(problems, [])
 
 
 @trash.command()
-@click.argument("target", metavar="ACTION|TARGET", shell_complete=trashed_targets)
+@click.argument("target", metavar="ACTION|TARGET", shell_complete=complete_trashed)
 @click.argument("path")
 @context.repo_option
 def get(target: str, path: str, repos: tuple[str, ...]) -> None:
@@ -57,10 +59,10 @@ def get(target: str, path: str, repos: tuple[str, ...]) -> None:
     PATH is from the top of that worktree. It changes nothing.
     """
     from cleanupd.git.run import Git
-    from cleanupd.operations.trashed_file import holders_of, write_file
+    from cleanupd.operations.trashed_file import entries_with_file, write_file
 
-    (entry,) = _named((target,), repos)
-    entry, *others = holders_of(entry, _read((entry.repo,), []), path)
+    (entry,) = _find_entries((target,), repos)
+    entry, *others = entries_with_file(entry, _read_entries((entry.repo,), []), path)
     with file_output() as sink:
         write_file(Git(context.config().git_timeout), entry, path, sink)
     context.finish([f"`cleanupd trash get action:{it.action} PATH` gives another version of it." for it in others], [])
@@ -80,8 +82,8 @@ def compact(repos: tuple[str, ...], as_json: bool) -> None:
 
 
 @trash.command()
-@click.argument("targets", nargs=-1, metavar="[ACTION|TARGET]...", shell_complete=trashed_targets)
-@click.option("--older-than", callback=context.duration, metavar="DURATION", help="Leave younger entries.")
+@click.argument("targets", nargs=-1, metavar="[ACTION|TARGET]...", shell_complete=complete_trashed)
+@click.option("--older-than", callback=context.to_seconds, metavar="DURATION", help="Leave younger entries.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @context.repo_option
 @context.json_option
@@ -92,49 +94,45 @@ def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: 
     """
     import time
 
-    from cleanupd.operations.trash import choose_to_purge, purge_chosen, with_age_over
+    from cleanupd.operations.trash import choose_to_purge, entries_older_than, purge_chosen
 
-    # Chosen before the lock is taken: a question must not hold up the daemon, nor its answer cover newer entries.
+    # Choose before locking: the prompt must not block the daemon, and a "yes" must not cover entries made since.
     if targets:
-        doomed = _named(targets, repos, for_good=True)
+        chosen = _find_entries(targets, repos, for_purge=True)
     else:
-        doomed = choose_to_purge(_read(repos, []), by_age=older_than is not None)
+        chosen = choose_to_purge(_read_entries(repos, []), by_age=older_than is not None)
     if older_than:
-        doomed = with_age_over(doomed, older_than, time.time())
-    if doomed and not yes:
+        chosen = entries_older_than(chosen, older_than, time.time())
+    if chosen and not yes:
         if not sys.stdin.isatty():
-            raise click.UsageError(f"This would delete {_measure(doomed)} for good. Add --yes.")
-        unfinished = [entry.target for entry in doomed if entry.may_hold_unfinished_work]
-        work = (
-            f", and the uncommitted work and unmerged commits of {printable(format_list(unfinished))}"
-            if unfinished
-            else ""
-        )
-        click.confirm(
-            f"Delete {_measure(doomed)} for good, with any ignored files in them{work}?", abort=True, err=True
-        )
+            raise click.UsageError(f"This would delete {_count_and_size(chosen)} for good. Add --yes.")
+        unfinished = [entry.target for entry in chosen if entry.may_hold_unfinished_work]
+        question = f"Delete {_count_and_size(chosen)} for good, with any ignored files in them"
+        if unfinished:
+            question += f", and the uncommitted work and unmerged commits of {printable(format_list(unfinished))}"
+        click.confirm(f"{question}?", abort=True, err=True)
     with context.session() as session, session.setup.interrupts.deferred():
-        items = purge_chosen(session, doomed, repos)
+        items = purge_chosen(session, chosen, repos)
     _print_result(items, "Nothing to purge.", as_json)
-    if not (targets or as_json) and (parked := [entry for entry in _read(repos, []) if entry.is_parked]):
-        say(f"Parked work stays: {_measure(parked)}. `cleanupd trash purge TARGET` takes one.", hang=0)
+    if not (targets or as_json) and (parked := [entry for entry in _read_entries(repos, []) if entry.is_parked]):
+        say(f"Parked work stays: {_count_and_size(parked)}. `cleanupd trash purge TARGET` takes one.", hang=0)
     context.finish(session.warnings, session.errors)
 
 
-def _named(targets: tuple[str, ...], repos: tuple[str, ...], for_good: bool = False) -> list["Entry"]:
+def _find_entries(targets: tuple[str, ...], repos: tuple[str, ...], for_purge: bool = False) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.operations.lookups import entry_named, refuse_name_of_live_worktree
+    from cleanupd.operations.lookups import find_entry, refuse_name_of_live_worktree
 
     config = context.config()
     with read_ledger() as ledger:
-        named = [entry_named(config, ledger, text, repos, []) for text in targets]
-        if for_good:
+        named = [find_entry(config, ledger, text, repos, []) for text in targets]
+        if for_purge:
             for text, entry in zip(targets, named, strict=True):
                 refuse_name_of_live_worktree(config, ledger, text, entry, repos)
     return list({entry.path: entry for entry in named}.values())
 
 
-def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
+def _read_entries(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
     from cleanupd.ledger.database import read_ledger
     from cleanupd.observe.locate import all_entries, locate_all_repos
 
@@ -143,7 +141,7 @@ def _read(repos: tuple[str, ...], problems: list[str]) -> list["Entry"]:
         return all_entries(locate_all_repos(config, ledger, repos), problems)
 
 
-def _measure(entries: list["Entry"]) -> str:
+def _count_and_size(entries: list["Entry"]) -> str:
     return f"{count(len(entries), 'entry', 'entries')} ({format_size(sum(entry.bytes for entry in entries))})"
 
 
@@ -178,7 +176,7 @@ def _as_dict(entry: "Entry") -> dict[str, Any]:
     }
 
 
-def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:
+def _print_result(items: list["Item"], if_empty: str, as_json: bool) -> None:
     from dataclasses import asdict
 
     from cleanupd.cli.output import headline, print_set_aside
@@ -187,7 +185,7 @@ def _print_result(items: list["Item"], nothing: str, as_json: bool) -> None:
         print_json([asdict(item) for item in items])
         return
     done = [item for item in items if item.outcome == "done"]
-    say(headline(done, len(items) - len(done)) if items else nothing)
+    say(headline(done, len(items) - len(done)) if items else if_empty)
     for item in items:
         if item.outcome == "kept":
             say(f"  {item.target}: {item.detail}", hang=4)

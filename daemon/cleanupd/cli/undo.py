@@ -1,7 +1,9 @@
+"""Defines `cleanupd undo`, which restores one trash entry, or all those of a sweep."""
+
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.completion import trashed_targets
+from cleanupd.cli.completion import complete_trashed
 from cleanupd.cli.output import say
 
 _EPILOG = """\b
@@ -15,24 +17,24 @@ Exits 1 if something is in the way, or the trash no longer has it.
 
 
 @click.command(epilog=_EPILOG)
-@click.argument("what", required=False, metavar="[ACTION|TARGET]", shell_complete=trashed_targets)
-@click.option("--sweep", "number", type=click.IntRange(1, 2**53), metavar="N", help="All that sweep N did.")
+@click.argument("target", required=False, metavar="[ACTION|TARGET]", shell_complete=complete_trashed)
+@click.option("--sweep", type=click.IntRange(1, 2**53), metavar="N", help="All that sweep N did.")
 @context.repo_option
-def undo(what: str | None, number: int | None, repos: tuple[str, ...]) -> None:
+def undo(target: str | None, sweep: int | None, repos: tuple[str, ...]) -> None:
     """Put a worktree, branch or lineage folder back, and hold it.
 
     It never overwrites. The hold keeps the next sweep from removing it again, until `cleanupd release`.
     """
-    if bool(what) == bool(number):
+    if bool(target) == bool(sweep):
         raise click.UsageError("Give either an action or target, or --sweep N.")
     with context.session() as session, session.setup.interrupts.deferred():
-        from cleanupd.operations.lookups import entry_named
+        from cleanupd.operations.lookups import find_entry
         from cleanupd.operations.trash import entries_of_sweep, undo_all
 
-        if number:
-            entries = entries_of_sweep(session, number, repos)
+        if sweep:
+            entries = entries_of_sweep(session, sweep, repos)
         else:
-            entries = [entry_named(session.config, session.ledger, str(what), repos, session.warnings)]
+            entries = [find_entry(session.config, session.ledger, str(target), repos, session.warnings)]
         items = undo_all(session, entries)
     from cleanupd.cli.output import print_set_aside
 

@@ -1,3 +1,5 @@
+"""Defines `cleanupd verify`, which checks that cleaning is complete, and with `--wait` polls until it is."""
+
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -16,7 +18,7 @@ _VERBS = {"lineage": "archive", "caches": "trim"}
 
 
 @click.command(epilog="Example: cleanupd verify --wait 2m")
-@click.option("--wait", callback=context.duration, metavar="DURATION", help="Keep checking for this long.")
+@click.option("--wait", callback=context.to_seconds, metavar="DURATION", help="Keep checking for this long.")
 @context.repo_option
 @context.json_option
 def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
@@ -27,44 +29,44 @@ def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
     """
     import time
 
-    give_up = time.monotonic() + (wait or 0)
+    deadline = time.monotonic() + (wait or 0)
     pause = _FIRST_PAUSE
     with context.setup() as setup:
         from cleanupd.operations import verify as operation
 
         while True:
             try:
-                verdict = operation.verify(setup, repos)
+                result = operation.verify(setup, repos)
             except LockTimeout:
-                if time.monotonic() >= give_up:
+                if time.monotonic() >= deadline:
                     raise
                 time.sleep(_FIRST_PAUSE)
                 continue
-            left = give_up - time.monotonic()
-            if verdict.clean or left <= 0:
+            remaining = deadline - time.monotonic()
+            if result.clean or remaining <= 0:
                 break
             setup.progress("Waiting for a sweep")
-            time.sleep(min(pause, left))
-            pause = min(pause * 1.3, _LONGEST_PAUSE)  # each check costs a request
+            time.sleep(min(pause, remaining))
+            pause = min(pause * 1.3, _LONGEST_PAUSE)  # back off, as each check asks the forge
     if as_json:
-        print_json({"clean": verdict.clean, **asdict(verdict)})
+        print_json({"clean": result.clean, **asdict(result)})
     else:
-        _print_verification(verdict)
-    if verdict.errors:
-        context.finish([], verdict.errors)
-    click.get_current_context().exit(0 if verdict.clean else 1)
+        _print_verification(result)
+    if result.errors:
+        context.finish([], result.errors)
+    click.get_current_context().exit(0 if result.clean else 1)
 
 
-def _print_verification(verdict: "Verification") -> None:
-    if verdict.clean:
+def _print_verification(result: "Verification") -> None:
+    if result.clean:
         say("Clean: nothing is half done or stuck, and a sweep now would find nothing to do.")
-    elif verdict.half_done or verdict.stuck or verdict.pending:
+    elif result.half_done or result.stuck or result.pending:
         say("Not clean.", bold=True)
     else:
         say("Not known to be clean.", bold=True)
-    for text in dict.fromkeys((*verdict.half_done, *verdict.stuck)):
+    for text in dict.fromkeys((*result.half_done, *result.stuck)):
         say(f"  {text}", hang=4)
-    for item in verdict.pending:
+    for item in result.pending:
         say(f"  a sweep would {_VERBS.get(item.kind, 'remove')} {item.target} ({item.reason})", hang=4)
-    for item in verdict.refused:
+    for item in result.refused:
         say(f"  {item.target} stayed at the last sweep: {item.detail}", hang=4)

@@ -1,37 +1,35 @@
+"""Defines `cleanupd why`, which prints each rule's result for one target."""
+
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.completion import kept_targets
+from cleanupd.cli.completion import complete_kept
 from cleanupd.cli.output import say
 
 
 @click.command(epilog="\b\nExamples:\n  cleanupd why ../app-180\n  cleanupd why fix/login")
-@click.argument("target", shell_complete=kept_targets)
+@click.argument("target", shell_complete=complete_kept)
 @context.repo_option
 def why(target: str, repos: tuple[str, ...]) -> None:
     """Show, check by check, why a target stays or went.
 
     It asks the forge and looks at the files now, and changes nothing.
     """
-    with context.looking() as session:
+    with context.read_only_session() as session:
         from cleanupd.operations.explain import explain
 
-        found = explain(session, target, repos)
-    item = found.item
-    blocking = [check for check in found.checks if not check.passed]
+        explanation = explain(session, target, repos)
+    item = explanation.item
+    blocking = [check for check in explanation.checks if not check.passed]
     say(item.target, bold=True)
-    say(found.about, hang=2)
+    say(explanation.description, hang=2)
     say()
-    for check in found.checks:
+    for check in explanation.checks:
         grade, colour = ("ok", None) if check.passed else ("KEEP", "yellow")
         say(f"  {grade:4}  {check.name:16}  {check.finding}", colour=colour, hang=26)
-    if not found.checks:
-        say(
-            f"{item.reason.capitalize()}: {item.detail}."
-            if item.outcome == "done"
-            else f"{item.outcome}, {item.reason}: {item.detail}.",
-            hang=2,
-        )
+    if not explanation.checks:
+        label = item.reason.capitalize() if item.outcome == "done" else f"{item.outcome}, {item.reason}"
+        say(f"{label}: {item.detail}.", hang=2)
     elif blocking:
         say()
         say(f"It stays: {blocking[0].name}.", bold=True)
@@ -41,6 +39,6 @@ def why(target: str, repos: tuple[str, ...]) -> None:
     else:
         say()
         say(f"Nothing keeps it: the next sweep {'archives' if item.kind == 'lineage' else 'removes'} it.", bold=True)
-    if found.afterword:
-        say(found.afterword, hang=2)
+    if explanation.next_steps:
+        say(explanation.next_steps, hang=2)
     context.finish(session.warnings, session.errors)

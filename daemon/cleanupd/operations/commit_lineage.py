@@ -1,4 +1,4 @@
-"""Committing moves of tracked lineage by hand."""
+"""Runs `commit-lineage`, which commits the moves of tracked lineage that sweeps have left uncommitted."""
 
 from pathlib import Path
 
@@ -11,11 +11,11 @@ from cleanupd.text import format_list
 
 
 def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
-    """The number of folders, for each repo that got a commit."""
-    sites = locate_repos(session, repos=repos)
+    """Commits the pending moves. Returns the number of folders for each repo that got a commit."""
+    finder = locate_repos(session, repos=repos)
     committed = {}
-    recover(session, [site.git_dir for site in sites])
-    for repo in observe_repos(session, sites):
+    recover(session, [location.git_dir for location in finder])
+    for repo in observe_repos(session, finder):
         with session.reporting_errors(f"cannot commit in {repo.path}") as boundary, lock_repo(session, repo.git_dir):
             commit = commit_now(session.git, repo)
         if boundary.error:

@@ -1,4 +1,4 @@
-"""A throwaway repo for the demo. It needs no forge, as its proof is git's history."""
+"""Builds the demo's throwaway repo. It needs no forge, because git's history proves the merges."""
 
 import os
 from pathlib import Path
@@ -17,6 +17,7 @@ _CACHE_BYTES = 8 << 20
 
 
 def build_demo(root: Path) -> Config:
+    """Creates a repo in `root` with a merged, a dirty and an unmerged worktree. Returns a config that sweeps it."""
     app = root / "app"
     demo_repo.create_repo(app)
     demo_repo.commit_file(app, ".gitignore", ".env\nnode_modules/\ndocs/lineage/\n")
@@ -25,7 +26,9 @@ def build_demo(root: Path) -> Config:
         demo_repo.add_worktree(app, branch, tree)
         demo_repo.commit_file(tree, f"{branch}.py", f'"""The {branch} page."""\n')
         (tree / "node_modules").mkdir()
-        (tree / "node_modules/bundle.js").write_bytes(os.urandom(_CACHE_BYTES))  # which no filesystem can compress
+        (tree / "node_modules/bundle.js").write_bytes(
+            os.urandom(_CACHE_BYTES)
+        )  # random, so no filesystem compresses it
         if merged_as:
             demo_repo.squash_merge(app, branch, merged_as)
     (root / "app-search/draft.py").touch()

@@ -1,4 +1,4 @@
-"""Where the disk went: worktrees, trash and orphans, each with what would free it. It asks no forge."""
+"""Measures worktrees, trash entries and orphans for `du`, and says what would free each. It asks no forge."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -35,12 +35,12 @@ from cleanupd.system.processes import find_processes
 from cleanupd.text import count, format_list
 from cleanupd.trash.store import usage_of
 
-# A process returns only the new facts about a worktree, as a whole candidate would bring its repo along.
-_Look = tuple[Usage, Inspected | None]
+# What a forked worker sends back. It is not the whole candidate, which would carry a copy of its repo.
+_Measurement = tuple[Usage, Inspected | None]
 
 
-class Holding(Struct, frozen=True):
-    """One thing that takes disk."""
+class DiskItem(Struct, frozen=True):
+    """Describes one worktree, trash entry or orphan: its size, and how to free it."""
 
     repo: str
     kind: Literal["worktree", "trash", "orphan"]
@@ -48,52 +48,50 @@ class Holding(Struct, frozen=True):
     usage: Usage
     last_active: float
     tool: str | None
-    reason: str | None = None  # for which it was last kept, or went
-    work: str | None = None  # in words: what exists only there
-    obstacle: str | None = None  # to freeing any of it
-    command: tuple[str, ...] = ()  # what follows `cleanupd`
+    reason: str | None = None  # why it was last kept, or why it was removed
+    work: str | None = None  # describes the work that exists nowhere else
+    obstacle: str | None = None  # why there is no command to suggest
+    command: tuple[str, ...] = ()  # the arguments to `cleanupd` that would free space
     action: int | None = None
 
 
 class DiskUse(Struct, frozen=True):
     now: float
-    holdings: list[Holding]  # the largest first
-    disks: dict[str, Disk]  # that they are on, by mount point
-    names: dict[str, str]  # short ones, by target
-    repos: list[str]  # that were looked at
+    items: list[DiskItem]  # the largest first
+    disks: dict[str, Disk]  # the items' filesystems, by mount point
+    names: dict[str, str]  # each target's short name
+    repos: list[str]  # the repos that were measured
 
 
 def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[str]) -> DiskUse:
-    """Of the repos that are named or lie in `roots`. With neither, of all within reach."""
+    """Measures the repos that are named or lie under `roots`. Given neither, it measures every known repo."""
     named_repos = [*named_repos, *(top for root in roots for top in _repos_in(root))]
     now = session.now()
-    sites = locate_all_repos(session.config, session.ledger, named_repos)
-    repos, problems = read_repos_offline(session.git, sites, session.config)
-    session.warnings += (*sites.problems, *problems)
+    finder = locate_all_repos(session.config, session.ledger, named_repos)
+    repos, problems = read_repos_offline(session.git, finder, session.config)
+    session.warnings += (*finder.problems, *problems)
     candidates = _linked_worktrees(session, repos, now)
     entries = [entry for repo in repos for entry in session.trash.entries(repo.git_dir, session.warnings)]
     orphans = find_orphans(repos)
     inspector = Inspector(session, repos, now, thorough=True, also=[it.path for it in orphans])
-    reasons = {
-        kept.item.target: kept.item.reason for kept in read_kept_items(session.ledger) if kept.item.kind == "worktree"
-    }
-    unpushed = {tip: number for repo in repos for tip, number in _unpushed(session, repo).items()}
+    reasons = {it.item.target: it.item.reason for it in read_kept_items(session.ledger) if it.item.kind == "worktree"}
+    unpushed = {tip: number for repo in repos for tip, number in _count_unpushed(session, repo).items()}
 
     orphans = [it for it in orphans if not named_repos or any(repo.path == it.repo for repo in repos)]
     candidates, usages = _measure_all(session, inspector, candidates, orphans, entries)
-    holdings = [
-        _of_worktree(it, usages[Path(it.target)], reasons.get(it.target), unpushed.get(it.tip or "", 0), now)
+    items = [
+        _worktree_item(it, usages[Path(it.target)], reasons.get(it.target), unpushed.get(it.tip or "", 0), now)
         for it in candidates
     ]
-    holdings += [_of_orphan(it, usages[it.path]) for it in orphans]
-    holdings += [_of_entry(it, usages[it.path]) for it in entries]
+    items += [_orphan_item(it, usages[it.path]) for it in orphans]
+    items += [_trash_item(it, usages[it.path]) for it in entries]
 
-    places = [*(Path(it.target) for it in holdings if it.kind != "trash"), *(entry.bulk_location for entry in entries)]
+    paths = [*(Path(it.target) for it in items if it.kind != "trash"), *(entry.bulk_location for entry in entries)]
     return DiskUse(
         now,
-        sorted(holdings, key=lambda it: (-it.usage.bytes, it.target)),
-        _disks(places),
-        short_names((it.target for it in holdings), repos, entries, found_by_name(session.config, session.ledger)),
+        sorted(items, key=lambda it: (-it.usage.bytes, it.target)),
+        _disks_by_mount_point(paths),
+        short_names((it.target for it in items), repos, entries, found_by_name(session.config, session.ledger)),
         [str(repo.path) for repo in repos],
     )
 
@@ -104,21 +102,87 @@ def _repos_in(root: str) -> list[str]:
     raise UsageError(f"no git repo was found in {root}. Name a repo, or a directory that holds some.")
 
 
-def _unpushed(session: Session, repo: Repo) -> dict[str, int]:
+def _linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Candidate]:
+    """Lists every linked worktree as if the user had named it, with its processes and dependents."""
+    candidates: list[Candidate] = []
+    for repo in repos:
+        requested = Requested(repo.settings.grace, session.config.missing_grace, named=True)
+        candidates += list_candidates(repo, requested, with_branches=False)
+    candidates = read_candidates(session, candidates, marks_by_repo(session, repos), now)
+    candidates = add_processes(session, candidates, find_processes(Path(it.target) for it in candidates), now)
+    dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}
+    return [it.with_inspected(dependents=dependents.get(Path(it.target), ())) for it in candidates]
+
+
+def _count_unpushed(session: Session, repo: Repo) -> dict[str, int]:
+    """Returns, for each worktree's tip, the number of commits that no remote branch or trunk has."""
     if tips := {tree.tip for tree in repo.linked if tree.tip}:
-        safe = {*repo.remote_branches.values(), *(tip for _, tip in repo.all_trunks)}
+        pushed_or_trunk = {*repo.remote_branches.values(), *(tip for _, tip in repo.all_trunks)}
         try:
-            return count_commits_not_in(session.git.at(repo.git_dir), tips, safe)
+            return count_commits_not_in(session.git.at(repo.git_dir), tips, pushed_or_trunk)
         except CleanupdError as error:
             session.warnings.append(f"cannot count the unpushed commits of {repo.path}: {describe(error)}")
     return {}
 
 
-def _of_worktree(candidate: Candidate, usage: Usage, reason: str | None, unpushed: int, now: float) -> Holding:
+def _measure_all(
+    session: Session,
+    inspector: Inspector,
+    worktrees: Sequence[Candidate],
+    orphans: Sequence[Orphan],
+    entries: Sequence[Entry],
+) -> tuple[list[Candidate], dict[Path, Usage]]:
+    """Measures in parallel, and saves the sizes for `status`. Returns the inspected worktrees, and usage by path."""
+    jobs: dict[Path, Callable[[], _Measurement]] = {
+        **{Path(it.target): partial(_measure_worktree, inspector, it) for it in worktrees},
+        **{it.path: partial(_measure_orphan, inspector, it) for it in orphans},
+        **{it.path: partial(_measure_entry, it) for it in entries},
+    }
+    usages, facts = {}, {}
+    session.setup.progress("Measuring")
+    for path, measurement in zip(jobs, run_in_forks(list(jobs.values())), strict=True):
+        usages[path], facts[path] = measurement
+        session.setup.progress(f"Measuring: {len(usages)} of {len(jobs)}")
+    for tree in filter(None, (it.worktree for it in worktrees)):
+        known = KnownSize(inspector.now, usages[tree.path].bytes, usages[tree.path].cache_bytes)
+        session.memos.put(size_key(tree.admin, tree.born_ns), known)
+    inspected = [structs.replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in worktrees]
+    return ready_to_trim(inspected), usages
+
+
+def _measure_worktree(inspector: Inspector, candidate: Candidate) -> _Measurement:
+    assert candidate.worktree
+    tree = candidate.worktree.path
+    admin = candidate.worktree.admin
+
+    def inspect_and_measure(assumed: TreeScan | None) -> _Measurement:
+        updated = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
+        caches = updated.inspected.caches.paths if updated.inspected.caches else ()
+        usage = measure(tree, caches, skip=inspector.not_its_own(tree), also_deleted=[admin], names_to_notice=GIT_NAMES)
+        return usage, updated.inspected
+
+    # Nested repos are rare, so assume none. Scan for them only if measuring saw git's files or could not read a part.
+    usage, facts = inspect_and_measure(TreeScan())
+    return inspect_and_measure(None) if usage.noticed_a_name or usage.unreadable else (usage, facts)
+
+
+def _measure_orphan(inspector: Inspector, orphan: Orphan) -> _Measurement:
+    return measure(orphan.path, skip=inspector.not_its_own(orphan.path)), None
+
+
+def _measure_entry(entry: Entry) -> _Measurement:
+    caches: Sequence[str] = ()
+    if isinstance(entry, WorktreeEntry) and not entry.compacted:
+        with suppress(OSError):  # `usage_of` reports what cannot be read
+            caches = deletable_caches(entry)
+    return usage_of(entry, caches), None
+
+
+def _worktree_item(candidate: Candidate, usage: Usage, reason: str | None, unpushed: int, now: float) -> DiskItem:
     tree = Path(candidate.target)
     candidate = candidate.with_inspected(last_active=max(candidate.last_active, usage.newest))
     verb, obstacle = way_to_free(candidate, reason, usage, now)
-    return Holding(
+    return DiskItem(
         str(candidate.repo.path),
         "worktree",
         candidate.target,
@@ -148,11 +212,33 @@ def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
     return ", ".join(parts) or None
 
 
-def _of_orphan(orphan: Orphan, usage: Usage) -> Holding:
+def _orphan_item(orphan: Orphan, usage: Usage) -> DiskItem:
     obstacle = "git has lost track of it: look inside, then delete it yourself"
-    return Holding(
+    return DiskItem(
         str(orphan.repo), "orphan", str(orphan.path), usage, usage.newest, tool_of(orphan.path, None), obstacle=obstacle
     )
+
+
+def _trash_item(entry: Entry, usage: Usage) -> DiskItem:
+    item = DiskItem(
+        entry.repo,
+        "trash",
+        entry.target,
+        usage,
+        entry.time,
+        tool=tool_of(Path(entry.target), entry.on_branch) if entry.kind in ("worktree", "caches") else None,
+        reason=entry.reason,
+        work=_describe_trashed_work(entry),
+        action=entry.action,
+    )
+    if entry.state != "done":
+        return structs.replace(item, obstacle="it is half done; see `cleanupd status`")
+    if entry.can_compact:
+        return structs.replace(item, command=("trash", "compact"))
+    if entry.is_parked:  # the user meant to keep it, so offer no purge command that is ready to paste
+        obstacle = f"it stays until you give it up for good, with `trash purge {entry.action}`"
+        return structs.replace(item, obstacle=obstacle)
+    return structs.replace(item, command=("trash", "purge", str(entry.action)))
 
 
 def _describe_trashed_work(entry: Entry) -> str | None:
@@ -166,95 +252,6 @@ def _describe_trashed_work(entry: Entry) -> str | None:
     return ", ".join(parts) or None
 
 
-def _of_entry(entry: Entry, usage: Usage) -> Holding:
-    holding = Holding(
-        entry.repo,
-        "trash",
-        entry.target,
-        usage,
-        entry.time,
-        tool=tool_of(Path(entry.target), entry.on_branch) if entry.kind in ("worktree", "caches") else None,
-        reason=entry.reason,
-        work=_describe_trashed_work(entry),
-        action=entry.action,
-    )
-    if entry.state != "done":
-        return structs.replace(holding, obstacle="it is half done; see `cleanupd status`")
-    if entry.can_compact:
-        return structs.replace(holding, command=("trash", "compact"))
-    if entry.is_parked:  # the user meant to keep it, so this is no line to paste
-        return structs.replace(
-            holding, obstacle=f"it stays until you give it up for good, with `trash purge {entry.action}`"
-        )
-    return structs.replace(holding, command=("trash", "purge", str(entry.action)))
-
-
-def _disks(places: Sequence[Path]) -> dict[str, Disk]:
-    found = {disk.device: (place, disk) for place in places if (disk := disk_of(place))}
-    return {mount_point(place): disk for place, disk in found.values()}
-
-
-def _linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Candidate]:
-    """Lists every linked worktree as if the user had named it, with its processes and dependents."""
-    candidates: list[Candidate] = []
-    for repo in repos:
-        requested = Requested(repo.settings.grace, session.config.missing_grace, named=True)
-        candidates += list_candidates(repo, requested, with_branches=False)
-    candidates = read_candidates(session, candidates, marks_by_repo(session, repos), now)
-    candidates = add_processes(session, candidates, find_processes(Path(it.target) for it in candidates), now)
-    dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}
-    return [it.with_inspected(dependents=dependents.get(Path(it.target), ())) for it in candidates]
-
-
-def _measure_all(
-    session: Session,
-    inspector: Inspector,
-    worktrees: Sequence[Candidate],
-    orphans: Sequence[Orphan],
-    entries: Sequence[Entry],
-) -> tuple[list[Candidate], dict[Path, Usage]]:
-    """The worktrees with what is in them, and the usage of each thing by its path."""
-    jobs: dict[Path, Callable[[], _Look]] = {
-        **{Path(it.target): partial(_look_at_worktree, inspector, it) for it in worktrees},
-        **{it.path: partial(_look_at_orphan, inspector, it) for it in orphans},
-        **{it.path: partial(_look_at_entry, it) for it in entries},
-    }
-    usages, facts = {}, {}
-    session.setup.progress("Measuring")
-    for path, look in zip(jobs, run_in_forks(list(jobs.values())), strict=True):
-        usages[path], facts[path] = look
-        session.setup.progress(f"Measuring: {len(usages)} of {len(jobs)}")
-    for tree in filter(None, (it.worktree for it in worktrees)):
-        known = KnownSize(inspector.now, usages[tree.path].bytes, usages[tree.path].cache_bytes)
-        session.memos.put(size_key(tree.admin, tree.born_ns), known)
-    return ready_to_trim(
-        [structs.replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in worktrees]
-    ), usages
-
-
-def _look_at_worktree(inspector: Inspector, candidate: Candidate) -> _Look:
-    assert candidate.worktree
-    tree = candidate.worktree.path
-    admin = candidate.worktree.admin
-
-    def look(assumed: TreeScan | None) -> _Look:
-        it = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
-        caches = it.inspected.caches.paths if it.inspected.caches else ()
-        usage = measure(tree, caches, skip=inspector.not_its_own(tree), also_deleted=[admin], names_to_notice=GIT_NAMES)
-        return usage, it.inspected
-
-    # Few worktrees hold a repo. The walk that looks for one is made only if measuring has come upon a sign.
-    usage, facts = look(TreeScan())
-    return look(None) if usage.noticed_a_name or usage.unreadable else (usage, facts)
-
-
-def _look_at_orphan(inspector: Inspector, orphan: Orphan) -> _Look:
-    return measure(orphan.path, skip=inspector.not_its_own(orphan.path)), None
-
-
-def _look_at_entry(entry: Entry) -> _Look:
-    caches: Sequence[str] = ()
-    if isinstance(entry, WorktreeEntry) and not entry.compacted:
-        with suppress(OSError):  # measuring names what cannot be read
-            caches = deletable_caches(entry)
-    return usage_of(entry, caches), None
+def _disks_by_mount_point(paths: Sequence[Path]) -> dict[str, Disk]:
+    found = {disk.device: (path, disk) for path in paths if (disk := disk_of(path))}
+    return {mount_point(path): disk for path, disk in found.values()}

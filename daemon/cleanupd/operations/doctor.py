@@ -1,4 +1,4 @@
-"""Checks everything that a sweep depends on."""
+"""Runs the checks of `doctor`: git, the config, the ledger, processes, repos, forges, the trash and the service."""
 
 import os
 import shutil
@@ -42,11 +42,12 @@ class Finding(Struct, frozen=True):
     text: str
 
 
-def examine(config_option: str | None) -> Iterator[Finding]:
+def check_setup(config_option: str | None) -> Iterator[Finding]:
+    """Yields the result of each check as soon as it is known. It stops early only if git does not work."""
     state = state_directory()
     path = config_path(config_option)
     config = None
-    joined = list[Path]()
+    registered = list[Path]()
     memos = Memos()
     try:
         yield Finding("ok", "git", ".".join(map(str, version())))
@@ -62,59 +63,24 @@ def examine(config_option: str | None) -> Iterator[Finding]:
     except CleanupdError as error:
         yield Finding("FAULT", "config", str(error))
     try:
-        joined, memos = _check_ledger(state / LEDGER)
+        registered, memos = _check_ledger(state / LEDGER)
         yield Finding("ok", "ledger", str(state / LEDGER))
     except CleanupdError as error:
         yield Finding("FAULT", "ledger", str(error))
-    if blindness := find_processes([state])[state].incomplete:
-        yield Finding("FAULT", "processes", f"{blindness}, so everything is kept.")
+    if problem := find_processes([state])[state].incomplete:
+        yield Finding("FAULT", "processes", f"{problem}, so everything is kept.")
     else:
         yield Finding("ok", "processes", "your other processes can be seen")
     if config:
-        yield from _repos_and_forges(config, joined, memos)
+        yield from _check_repos_and_forges(config, registered, memos)
         yield from _check_trash(config)
         if os.path.exists(path):
             yield from _hint_at_policies(config)
     yield from _check_service(state, config)
 
 
-def _check_service(state: Path, config: Config | None) -> Iterator[Finding]:
-    manager = current_manager()
-    is_installed = manager.definition_path().exists()
-    if daemon := read_presence(state):
-        yield Finding("ok", "service", f"the daemon is running (pid {daemon.pid})")
-    elif failure := manager.failure():
-        yield Finding(
-            "FAULT", "service", f"{failure}. See `{manager.LOG_COMMAND}`, then run `cleanupd service install`."
-        )
-    elif is_installed:
-        yield Finding("hint", "service", "installed, but not running; `cleanupd service install` starts it")
-    else:
-        yield Finding("hint", "service", "not installed; `cleanupd service install` does that")
-    if is_installed and manager.is_outdated():
-        yield Finding("hint", "service", "its restrictions break some hooks; `cleanupd service install` lifts them")
-    if not is_installed:
-        return
-    try:
-        path = read_env_file(env_file_path()).get("PATH") or manager.service_path()
-    except (CleanupdError, OSError) as error:
-        yield Finding("FAULT", "service", describe(error))
-        return
-    if config and path:
-        yield from _check_hooks(config, path)
-
-
-def _check_hooks(config: Config, service_path: str) -> Iterator[Finding]:
-    programs = []
-    for settings in (config, *config.repo):
-        programs += [argv[0] for argv in (settings.hooks.before_remove, settings.hooks.after_sweep) if argv]
-    for program in dict.fromkeys(programs):
-        if "/" not in program and not shutil.which(program, path=service_path):
-            remedy = "Give its whole path, or run `cleanupd service install` from a shell that finds it."
-            yield Finding("FAULT", "hook", f"{program} is not on the service's PATH. {remedy}")
-
-
 def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
+    """Raises if the ledger is damaged or not writable. Returns the registered repos and the memos."""
     with closing(Ledger(path, read_only=True)) as ledger:
         ledger.check()
         for place in (next(p for p in (path, *path.parents) if os.path.exists(p)), path.parent):
@@ -123,40 +89,14 @@ def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
         return [known.path for known in known_repos(ledger) if known.joined], load_memos(ledger)
 
 
-def _hint_at_policies(config: Config) -> Iterator[Finding]:
-    settings = [config, *config.repo]
-    if not any(it.idle.removes_any for it in settings):
-        text = 'only merged worktrees go. Under [idle], empty = "1d" and park = "14d" clear the rest, reversibly'
-        yield Finding("hint", "policy", text)
-    if all(it.idle.trim == NEVER and not it.idle.min_free for it in settings):
-        text = 'a kept worktree keeps its caches. Under [idle], trim = "3d" and min_free = "10GB" delete those'
-        yield Finding("hint", "policy", text)
-    if all(it.proof == "forge" for it in settings):
-        yield Finding("hint", "policy", 'work that was merged without a PR stays; proof = "any" takes it too')
-    if config.repo and not config.roots:
-        yield Finding("hint", "policy", "a repo that you clone later is not swept; `roots` finds those")
-
-
-def _check_trash(config: Config) -> list[Finding]:
-    faults: list[str] = []
-    try:
-        with read_ledger() as ledger:
-            entries = all_entries(locate_all_repos(config, ledger), faults)
-            faults += find_troubles(ledger, entries, partial(check_is_sound, Git(config.git_timeout))).stuck
-    except LedgerError:
-        return []  # which is reported already
-    sound = Finding("ok", "trash", f"{count(len(entries), 'entry', 'entries')}, and none is stuck")
-    return [Finding("FAULT", "trash", fault) for fault in faults] or [sound]
-
-
-def _repos_and_forges(config: Config, joined: list[Path], memos: Memos) -> Iterator[Finding]:
+def _check_repos_and_forges(config: Config, registered: list[Path], memos: Memos) -> Iterator[Finding]:
     git = Git(config.git_timeout)
-    sites = RepoFinder(config)
-    sites.add_usual(joined, use_cwd=True)
+    finder = RepoFinder(config)
+    finder.add_usual(registered, use_cwd=True)
     with closing(Forges(config, git, memos, time.time, Deadline(), retries=False, given=None)) as forges:
-        repos, problems = read_repos(git, sites, forges.hosts)
-        yield from (Finding("FAULT", "repo", problem) for problem in (*sites.problems, *problems))
-        if not sites:
+        repos, problems = read_repos(git, finder, forges.hosts)
+        yield from (Finding("FAULT", "repo", problem) for problem in (*finder.problems, *problems))
+        if not finder:
             yield Finding("hint", "repo", "none is configured, and the current directory is in none")
         yield from map(_describe_repo, repos)
         yield from _hint_at_small_filesystems(repos)
@@ -187,28 +127,30 @@ def _describe_repo(repo: Repo) -> Finding:
 def _hint_at_small_filesystems(repos: list[Repo]) -> Iterator[Finding]:
     small = {}
     for repo in repos:
-        wanted = repo.settings.idle.min_free
-        for place in (repo.git_dir, *(tree.path for tree in repo.linked)):
-            if wanted and (disk := disk_of(place)) and disk.size < wanted:
-                small[mount_point(place)] = disk.size
-    for mount, whole in small.items():
-        yield Finding(
-            "hint", "policy", f"`min_free` leaves {mount} alone, as its whole size is only {format_size(whole)}"
-        )
+        min_free = repo.settings.idle.min_free
+        for path in (repo.git_dir, *(tree.path for tree in repo.linked)):
+            if min_free and (disk := disk_of(path)) and disk.size < min_free:
+                small[mount_point(path)] = disk.size
+    for mount, size in small.items():
+        text = f"`min_free` leaves {mount} alone, as its whole size is only {format_size(size)}"
+        yield Finding("hint", "policy", text)
 
 
 def _check_host(forges: Forges, host: str, repos: list[Repo]) -> Iterator[Finding]:
+    """Checks that a forge answers questions about the PRs and issues of each repo that it hosts."""
     names: dict[RepoName, None] = {name: None for repo in repos for name in repo.forge_repos if name.host == host}
-    # Whether number 1 exists does not matter: the token must be allowed to ask.
-    forges.ask(kind(name, 1) for name in names for kind in (PullNumbered, IssueNumbered))
-    answers = {name: [forges.answers[kind(name, 1)] for kind in (PullNumbered, IssueNumbered)] for name in names}
+    # PR 1 and issue 1 need not exist. This only tests that the token may ask about them.
+    forges.ask(question(name, 1) for name in names for question in (PullNumbered, IssueNumbered))
+    answers = {
+        name: [forges.answers[question(name, 1)] for question in (PullNumbered, IssueNumbered)] for name in names
+    }
     answered = {name for name, both in answers.items() if all(isinstance(answer, Found) for answer in both)}
     for why in dict.fromkeys(a.why for both in answers.values() for a in both if isinstance(a, Unanswered)):
         yield Finding("FAULT", "forge", why)
     for name, (answer, _) in answers.items():
         if isinstance(answer, NoSuchRepo):
-            spare = all(answered & set(repo.forge_repos) for repo in repos if name in repo.forge_repos)
-            yield Finding("hint" if spare else "FAULT", "forge", not_found(name))
+            has_other_remote = all(answered & set(repo.forge_repos) for repo in repos if name in repo.forge_repos)
+            yield Finding("hint" if has_other_remote else "FAULT", "forge", not_found(name))
     for name, (answer, _) in answers.items():
         if isinstance(answer, Found) and answer.default_branch is None:
             is_pushed = any(repo.remote_branches for repo in repos if name in repo.forge_repos)
@@ -216,3 +158,64 @@ def _check_host(forges: Forges, host: str, repos: list[Repo]) -> Iterator[Findin
             yield Finding("FAULT" if is_pushed else "hint", "forge", text)
     if answered:
         yield Finding("ok", "forge", f"{host} answers for {count(len(answered), 'repo')}")
+
+
+def _check_trash(config: Config) -> list[Finding]:
+    faults: list[str] = []
+    try:
+        with read_ledger() as ledger:
+            entries = all_entries(locate_all_repos(config, ledger), faults)
+            faults += find_troubles(ledger, entries, partial(check_is_sound, Git(config.git_timeout))).stuck
+    except LedgerError:
+        return []  # the ledger check has reported this
+    all_ok = Finding("ok", "trash", f"{count(len(entries), 'entry', 'entries')}, and none is stuck")
+    return [Finding("FAULT", "trash", fault) for fault in faults] or [all_ok]
+
+
+def _hint_at_policies(config: Config) -> Iterator[Finding]:
+    settings = [config, *config.repo]
+    if not any(it.idle.removes_any for it in settings):
+        text = 'only merged worktrees go. Under [idle], empty = "1d" and park = "14d" clear the rest, reversibly'
+        yield Finding("hint", "policy", text)
+    if all(it.idle.trim == NEVER and not it.idle.min_free for it in settings):
+        text = 'a kept worktree keeps its caches. Under [idle], trim = "3d" and min_free = "10GB" delete those'
+        yield Finding("hint", "policy", text)
+    if all(it.proof == "forge" for it in settings):
+        yield Finding("hint", "policy", 'work that was merged without a PR stays; proof = "any" takes it too')
+    if config.repo and not config.roots:
+        yield Finding("hint", "policy", "a repo that you clone later is not swept; `roots` finds those")
+
+
+def _check_service(state: Path, config: Config | None) -> Iterator[Finding]:
+    manager = current_manager()
+    is_installed = manager.definition_path().exists()
+    if daemon := read_presence(state):
+        yield Finding("ok", "service", f"the daemon is running (pid {daemon.pid})")
+    elif failure := manager.failure():
+        text = f"{failure}. See `{manager.LOG_COMMAND}`, then run `cleanupd service install`."
+        yield Finding("FAULT", "service", text)
+    elif is_installed:
+        yield Finding("hint", "service", "installed, but not running; `cleanupd service install` starts it")
+    else:
+        yield Finding("hint", "service", "not installed; `cleanupd service install` does that")
+    if is_installed and manager.is_outdated():
+        yield Finding("hint", "service", "its restrictions break some hooks; `cleanupd service install` lifts them")
+    if not is_installed:
+        return
+    try:
+        path = read_env_file(env_file_path()).get("PATH") or manager.service_path()
+    except (CleanupdError, OSError) as error:
+        yield Finding("FAULT", "service", describe(error))
+        return
+    if config and path:
+        yield from _check_hooks(config, path)
+
+
+def _check_hooks(config: Config, service_path: str) -> Iterator[Finding]:
+    programs = []
+    for settings in (config, *config.repo):
+        programs += [argv[0] for argv in (settings.hooks.before_remove, settings.hooks.after_sweep) if argv]
+    for program in dict.fromkeys(programs):
+        if "/" not in program and not shutil.which(program, path=service_path):
+            remedy = "Give its whole path, or run `cleanupd service install` from a shell that finds it."
+            yield Finding("FAULT", "hook", f"{program} is not on the service's PATH. {remedy}")

@@ -1,4 +1,4 @@
-"""The live evidence for one target, rule by rule."""
+"""Explains for `why` what each rule says of one target now, or what became of a target that is gone."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from cleanupd.model.sweep import Request
 from cleanupd.observe.locate import locate_repos
 from cleanupd.observe.survey import observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
-from cleanupd.operations.lookups import entry_named
+from cleanupd.operations.lookups import find_entry
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.maintenance import retention_start
 from cleanupd.policy.plan import Plan, decide
@@ -35,38 +35,40 @@ class RuleResult(Struct, frozen=True):
 
 class Explanation(Struct, frozen=True):
     item: Item
-    about: str
+    description: str
     checks: list[RuleResult]
-    afterword: str = ""
+    next_steps: str = ""
 
 
 def explain(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
+    """Makes a dry run for the target that `text` names, and runs every rule, even after one keeps the target."""
     request = Request(targets=(text,), repos=repos, dry_run=True, thorough=True)
     try:
         facts = observe(session, locate_repos(session, request.targets, repos), request)
     except UnknownTarget:
-        return _gone(session, text, repos)
+        return _explain_gone(session, text, repos)
     now = facts.now
     plan = decide(facts, session.config.trash)
     items = [item for item in plan.items if item.kind != "caches"]
     if not items:
         raise CleanupdError(session.errors[0] if session.errors else f"{text} is in use by a paused rebase or bisect.")
     if facts.folders:
-        about = f"lineage in {facts.folders[0].repo.path}"
-        return Explanation(items[0], about, _checks(lineage_rules.RULES, facts.folders[0], now))
+        description = f"lineage in {facts.folders[0].repo.path}"
+        return Explanation(items[0], description, _run_rules(lineage_rules.RULES, facts.folders[0], now))
     candidate = facts.candidates[0]
     if candidate.worktree is None:
         entries = session.trash.entries(candidate.repo.git_dir, [])
         if parked := parked_on(entries, candidate.target):
-            return _in_trash(session, parked[-1])
+            return _explain_trashed(session, parked[-1])
     decision = plan.removals[0]
+    # The ground is the basis for a removal, such as merged or idle. It decides which rules apply.
     ground = decision.subject.requested.ground if decision.goes else None
     rules = rules_for(ground, candidate) if ground else worktree_rules.RULES
-    checks = [*_checks(rules, candidate, now), *_last_failure(session, items[0])]
-    return Explanation(items[0], _describe(candidate), checks, _afterword(plan, now))
+    checks = [*_run_rules(rules, candidate, now), *_last_failure(session, items[0])]
+    return Explanation(items[0], _describe(candidate), checks, _next_steps(plan, now))
 
 
-def _afterword(plan: Plan, now: float) -> str:
+def _next_steps(plan: Plan, now: float) -> str:
     candidate = plan.removals[0].subject
     item = plan.removals[0].item
     if item.outcome == "planned":
@@ -78,29 +80,29 @@ def _afterword(plan: Plan, now: float) -> str:
     return " ".join(sentences)
 
 
-def _in_trash(session: Session, entry: Entry) -> Explanation:
+def _explain_trashed(session: Session, entry: Entry) -> Explanation:
     retention = session.config.trash.retention
     end = retention_start(entry, session.now(), platform.read_uptime()) + retention
     until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(end)}"
-    about = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
-    way_back = f"`cleanupd undo {entry.action}` takes it back"
+    description = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
+    how_to_restore = f"`cleanupd undo {entry.action}` takes it back"
     if entry.kind == "caches":
-        about = "It is not there now, and cleanupd only trimmed it."
-        way_back = f"`cleanupd trash get {entry.action} PATH` gives the files that were set aside"
-    return Explanation(entry.item("done"), about, [], f"{way_back}{until}.")
+        description = "It is not there now, and cleanupd only trimmed it."
+        how_to_restore = f"`cleanupd trash get {entry.action} PATH` gives the files that were set aside"
+    return Explanation(entry.item("done"), description, [], f"{how_to_restore}{until}.")
 
 
-def _gone(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
-    """What the trash knows of it, or else the ledger."""
+def _explain_gone(session: Session, text: str, repos: tuple[str, ...]) -> Explanation:
+    """Explains a target that no longer exists, from its trash entry or else from the ledger."""
     try:
-        return _in_trash(session, entry_named(session.config, session.ledger, text, repos, []))
+        return _explain_trashed(session, find_entry(session.config, session.ledger, text, repos, []))
     except AmbiguousEntry:
         raise
     except CleanupdError:
-        return _last_record(session, text)
+        return _explain_from_ledger(session, text)
 
 
-def _last_record(session: Session, text: str) -> Explanation:
+def _explain_from_ledger(session: Session, text: str) -> Explanation:
     known = recorded_targets(session.ledger, text)
     last = last_event(session.ledger, {"target": known, "kind": ["worktree", "branch", "lineage"]})
     if last is None:
@@ -113,7 +115,7 @@ def _last_record(session: Session, text: str) -> Explanation:
     return Explanation(item, f"It is not there now. This is its last record, from {last['time']}.", [], fate)
 
 
-def _checks(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> list[RuleResult]:
+def _run_rules(rules: Sequence[Rule[Subject]], subject: Subject, now: float) -> list[RuleResult]:
     checks = []
     for rule in rules:
         verdict = rule.check(subject, now)
@@ -136,7 +138,7 @@ def _describe(candidate: Candidate) -> str:
 
 
 def _last_failure(session: Session, item: Item) -> list[RuleResult]:
-    """A failure or a hook's refusal at the last sweep, which a dry run cannot see."""
+    """Returns the item's failure or hook refusal from the last sweep, which a dry run cannot find by itself."""
     last = next((kept.item for kept in read_kept_items(session.ledger) if kept.item.key == item.key), None)
     if last and (last.outcome == "failed" or last.reason == Reason.HOOK_FAILED):
         name = "failed" if last.outcome == "failed" else last.reason

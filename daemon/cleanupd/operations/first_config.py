@@ -1,4 +1,4 @@
-"""Finds the user's repos, and writes a first config for them."""
+"""Finds the user's repos for `init`, and writes a first config for them."""
 
 import os
 import re
@@ -21,8 +21,9 @@ from cleanupd.observe.repos import active_folders, read_repos
 from cleanupd.paths import absolute, real_path
 from cleanupd.text import is_utf8, printable
 
-# What a new config sets otherwise than the defaults, which must never start to take unmerged work.
-POLICIES = (
+# Each key that a new config sets, with its value and effect. These are not the defaults, because the defaults must
+# never start to remove unmerged work.
+INITIAL_SETTINGS = (
     ("proof", "any", "a merged PR proves a worktree finished, and so do its changes being in a trunk"),
     ("empty", "1d", "a worktree that holds no work is removed after a day idle"),
     ("park", "14d", "any other is parked after 14 days idle, unless its PR is open; `undo` brings it back"),
@@ -38,22 +39,25 @@ class FoundRepo(Struct, frozen=True):
     tracked_folders: int
 
 
-def find_repos(places: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
-    """With no places given: all around the current directory, and those in the home directory that have work for us."""
+def find_repos(directories: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
+    """Returns the repos in or around the directories, and the problems in reading them.
+
+    Given none, it uses the current directory, and adds the repos under home that have worktrees or active lineage.
+    """
     config = Config()
     git = Git()
-    sites = RepoFinder(config)
-    for place in places or ["."]:
-        if not os.path.isdir(absolute(place)):
-            raise UsageError(f"{place} is not a directory. Name one that holds your repos.")
-        if not sites.add_around(place):
-            for top in search_root(absolute(place)):
-                sites.add_top(top)
-    asked_for = set(sites.found)
-    if not places:
+    finder = RepoFinder(config)
+    for directory in directories or ["."]:
+        if not os.path.isdir(absolute(directory)):
+            raise UsageError(f"{directory} is not a directory. Name one that holds your repos.")
+        if not finder.add_around(directory):
+            for top in search_root(absolute(directory)):
+                finder.add_top(top)
+    asked_for = set(finder.found)
+    if not directories:
         for top in search_root(absolute("~")):
-            sites.add_top(top)
-    repos, problems = read_repos(git, sites, Hosts(config))
+            finder.add_top(top)
+    repos, problems = read_repos(git, finder, Hosts(config))
     found = []
     for repo in repos:
         folders = active_folders(repo)
@@ -63,32 +67,34 @@ def find_repos(places: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
     return found, problems
 
 
-def refuse_existing(path: Path) -> None:
+def require_no_config(path: Path) -> None:
     if os.path.lexists(path):
         raise UsageError(f"{path} exists already, and is never overwritten. Edit it, or move it away first.")
 
 
-def choose_roots(places: Sequence[str], found: Sequence[FoundRepo]) -> list[Path]:
-    """The places that are not in a repo. With none given, where the repos lie, but never all of home."""
-    if places:
-        return [absolute(place) for place in dict.fromkeys(places) if not top_around(place) and is_utf8(place)]
+def choose_roots(directories: Sequence[str], found: Sequence[FoundRepo]) -> list[Path]:
+    """Returns the directories that are not in a repo. Given none, returns the repos' parents, but never all of home."""
+    if directories:
+        return [absolute(path) for path in dict.fromkeys(directories) if not top_around(path) and is_utf8(path)]
     home = Path(real_path(absolute("~")))
     roots = list[Path]()
     for parent in sorted({it.repo.path.parent for it in found}):
-        if not (home.is_relative_to(parent) or top_around(parent) or any(_reaches(it, parent / "app") for it in roots)):
+        is_covered = any(_finds_repos_in(root, parent) for root in roots)
+        if not (home.is_relative_to(parent) or top_around(parent) or is_covered):
             roots.append(parent)
     return roots
 
 
-def _reaches(root: Path, top: Path) -> bool:
-    return top.is_relative_to(root) and len(top.relative_to(root).parts) <= ROOT_DEPTH
+def _finds_repos_in(root: Path, parent: Path) -> bool:
+    return parent.is_relative_to(root) and len(parent.relative_to(root).parts) < ROOT_DEPTH
 
 
 def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) -> None:
+    """Writes the example config with `INITIAL_SETTINGS`, the roots and the repos filled in. It never overwrites."""
     text = files("cleanupd").joinpath("templates/config.example.toml").read_text()
     text = text.replace(" Each value that is set here is the default.", "")
-    values = {key: _quoted(value) for key, value, _ in POLICIES}
-    values["roots"] = "[" + ", ".join(_quoted(str(root)) for root in roots) + "]"
+    values = {key: _toml_string(value) for key, value, _ in INITIAL_SETTINGS}
+    values["roots"] = "[" + ", ".join(_toml_string(str(root)) for root in roots) + "]"
     for key, value in values.items():
         old = re.search(rf"^(# )?{key} = \S+ +", text, re.MULTILINE)
         assert old
@@ -97,14 +103,13 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
     for host in sorted({r.repo.host for it in found for r in it.repo.remotes if r.repo.host and not r.on_known_forge}):
         stub = f'# [[forge]]\n# host = "{printable(host)}"\n# kind = "gitea"\n# token_env = "FORGE_TOKEN"\n'
         parts.append(f"# A remote is on this host. If it runs GitHub, GitLab, Gitea or Forgejo, fill this in.\n{stub}")
-    # One that a root finds needs no entry, which would be an error once the repo is deleted.
+    # A repo under a root gets no [[repo]] entry, as the entry would become an error if the repo were deleted.
     in_roots = {common_git_dir(top) for root in roots for top in search_root(root)}
-    for it in found:
-        repo = it.repo
+    for repo in (it.repo for it in found):
         if repo.git_dir in in_roots:
             continue
         proof = '# proof = "git"  # it has no remote on a known forge\n' if repo.forge_is_unknown else ""
-        parts.append(f"[[repo]]\npath = {_quoted(str(repo.path))}\n{proof}")
+        parts.append(f"[[repo]]\npath = {_toml_string(str(repo.path))}\n{proof}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -113,5 +118,5 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
         raise CleanupdError(f"cannot write the config: {describe(error)}. Choose another path with --config.") from None
 
 
-def _quoted(text: str) -> str:
+def _toml_string(text: str) -> str:
     return tomli_w.dumps({"key": text}).removeprefix("key = ").rstrip("\n")

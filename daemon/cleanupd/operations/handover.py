@@ -1,4 +1,4 @@
-"""The pipeline node's work: a sweep narrowed to one issue, with a time limit."""
+"""Does the work of the pipeline node in `workflow.py`: a sweep narrowed to one issue, with a time limit."""
 
 import os
 from collections.abc import Mapping
@@ -27,9 +27,9 @@ from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.sweeper import sweep
 from cleanupd.system.concurrency import Deadline
 
-# The node returns within 30 s. The lock and the forge share the first part; after the second no action is begun.
-_SECONDS_FOR_WAITING = 12
-_SECONDS_IN_ALL = 22
+# These limits let the node return within 30 s.
+_WAIT_SECONDS = 12  # for the lock and the forge together
+_TOTAL_SECONDS = 22  # after this, no action is begun
 
 
 class HandoverResult(Struct, frozen=True):
@@ -41,9 +41,10 @@ class HandoverResult(Struct, frozen=True):
 def hand_over(
     state: Mapping[str, Any], issue: int, config: str | os.PathLike[str] | None, forge: Forge | None
 ) -> HandoverResult:
-    waiting = Deadline.after(_SECONDS_FOR_WAITING)
-    in_all = Deadline.after(_SECONDS_IN_ALL)
-    setup = Setup(load_config(config), forge=forge, retries=False, deadline=in_all, wait_deadline=waiting)
+    """Archives the issue's `-testing` folder, and removes the pipeline's worktree if its PR has merged."""
+    wait_deadline = Deadline.after(_WAIT_SECONDS)
+    deadline = Deadline.after(_TOTAL_SECONDS)
+    setup = Setup(load_config(config), forge=forge, retries=False, deadline=deadline, wait_deadline=wait_deadline)
     root = state.get("repo_root")
     checkout = top_around(root) if root else None
     if checkout is None:
@@ -51,22 +52,21 @@ def hand_over(
     name = f"{issue}-testing"
 
     with open_session(setup) as session:
-        sites = locate_repos(session, repos=[str(checkout)])
-        repos = observe_repos(session, sites)
+        finder = locate_repos(session, repos=[str(checkout)])
+        repos = observe_repos(session, finder)
         if not repos:
             return HandoverResult(False, "", session.errors)
-        pull = _pull(session, state.get("pr_url"))
+        pull = _parse_pr_url(session, state.get("pr_url"))
         worktree = _register(session, repos[0], state.get("worktree_path"), pull, issue)
         handover = Handover(checkout, name, worktree, pull, _percentage(state.get("coverage_target")))
-        report = sweep(session, sites, Request(handover=handover))
+        report = sweep(session, finder, Request(handover=handover))
         merged, problems = _is_merged(session, pull)
-    report = run_after_sweep(session, sites, report)
-    return HandoverResult(
-        merged, _summary_path(repos[0], name, report), list(dict.fromkeys((*report.errors, *problems)))
-    )
+    report = run_after_sweep(session, finder, report)
+    errors = list(dict.fromkeys((*report.errors, *problems)))
+    return HandoverResult(merged, _summary_path(repos[0], name, report), errors)
 
 
-def _pull(session: Session, url: object) -> PullRef | None:
+def _parse_pr_url(session: Session, url: object) -> PullRef | None:
     try:
         return parse_pull(session, str(url)) if url else None
     except UsageError as error:
@@ -75,7 +75,7 @@ def _pull(session: Session, url: object) -> PullRef | None:
 
 
 def _register(session: Session, repo: Repo, path: str | None, pull: PullRef | None, issue: int) -> Path | None:
-    """Before the sweep, both to nominate the PR and so that the daemon finishes whatever must be left."""
+    """Ties the worktree to the PR, so that this sweep checks that PR and the daemon can finish the job later."""
     if not (path and pull):
         return None
     real = Path(real_path(absolute(path)))
@@ -92,6 +92,7 @@ def _percentage(value: object) -> float | None:
 
 
 def _is_merged(session: Session, pull: PullRef | None) -> tuple[bool, list[str]]:
+    """Tells whether the forge told the sweep that the PR has merged. Also returns any errors."""
     if pull is None:
         return False, []
     try:
@@ -102,7 +103,7 @@ def _is_merged(session: Session, pull: PullRef | None) -> tuple[bool, list[str]]
 
 
 def _summary_path(repo: Repo, name: str, report: Report) -> str:
-    """If there was no folder to archive, a sweep, a rescue or an earlier call may have done it."""
+    """Returns the path of the folder's latest summary, or "". The folder may have been archived before this sweep."""
     archived = [item.destination for item in report.items if item.kind == "lineage"]
     folders = archived or (archived_as(repo.lineage_home, name)[-1:] if repo.lineage_home else [])
     summaries = [path for folder in folders if folder for path in Path(folder).glob(f"{SUMMARY_STEM}*.md")]

@@ -19,8 +19,28 @@ from cleanupd.paths import possible_paths
 CANNOT_UNDO_TRIM = "{} was only trimmed. That cannot be undone: build there again."
 
 
+def find_entry(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
+    """Returns the trash entry for an action number or a target. If there is none, the error says what became of it."""
+    finder = locate_all_repos(config, ledger, repos)
+    action = as_action(text)
+    if not repos:
+        finder.add_around(os.path.dirname(possible_paths(text)[0]))
+    if entry := resolve_entry(text, all_entries(finder, problems)):
+        return entry
+    if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
+        raise CleanupdError(unreadable[0])
+    event = last_event(ledger, {"action": [action]} if action else {"target": recorded_targets(ledger, text)})
+    if event is None:
+        raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
+    if event["kind"] == "caches":
+        raise CleanupdError(CANNOT_UNDO_TRIM.format(event["target"]))
+    if event["kind"] == "trash" or event["outcome"] == "done":
+        raise CleanupdError(f"{event['target']} is no longer in the trash: it was purged, or its repo has gone.")
+    raise CleanupdError(f"the trash has nothing for {event['target']}: it was {event['outcome']} at {event['time']}.")
+
+
 def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entry: Entry, repos: Sequence[str]) -> None:
-    """Refuses a number that was read as an action, if a worktree that is still in place has it as its name."""
+    """Raises if `text` was read as an action number, but is also the name or branch of an existing worktree."""
     if text != str(entry.action):
         return
     live, _ = read_repos_offline(Git(config.git_timeout), locate_all_repos(config, ledger, repos), config)
@@ -29,39 +49,19 @@ def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entr
             raise ambiguous_number(text, entry, str(worktree.path))
 
 
-def entry_named(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
-    """If the trash has none, the error says what has become of it."""
-    sites = locate_all_repos(config, ledger, repos)
-    action = as_action(text)
-    if not repos:
-        sites.add_around(os.path.dirname(possible_paths(text)[0]))
-    if entry := resolve_entry(text, all_entries(sites, problems)):
-        return entry
-    if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
-        raise CleanupdError(unreadable[0])
-    known = last_event(ledger, {"action": [action]} if action else {"target": recorded_targets(ledger, text)})
-    if known is None:
-        raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
-    if known["kind"] == "caches":
-        raise CleanupdError(CANNOT_UNDO_TRIM.format(known["target"]))
-    if known["kind"] == "trash" or known["outcome"] == "done":
-        raise CleanupdError(f"{known['target']} is no longer in the trash: it was purged, or its repo has gone.")
-    raise CleanupdError(f"the trash has nothing for {known['target']}: it was {known['outcome']} at {known['time']}.")
-
-
 def archive_directories(config: Config, problems: list[str]) -> list[Path]:
-    """The `done` directory of each."""
+    """Returns the lineage `done` directory of every known repo."""
     with read_ledger() as ledger:
-        sites = locate_all_repos(config, ledger)
-    repos, unreadable = read_repos_offline(Git(config.git_timeout), sites, config)
-    problems += (*sites.problems, *unreadable)
+        finder = locate_all_repos(config, ledger)
+    repos, unreadable = read_repos_offline(Git(config.git_timeout), finder, config)
+    problems += (*finder.problems, *unreadable)
     return [repo.lineage_home for repo in repos if repo.lineage_home]
 
 
-def names_for(config: Config, targets: set[str]) -> dict[str, str]:
-    """Short ones, that can be typed as a TARGET."""
+def short_target_names(config: Config, targets: set[str]) -> dict[str, str]:
+    """Returns a short name for each target, which the user can type as a TARGET."""
     with read_ledger() as ledger:
-        sites = locate_all_repos(config, ledger)
+        finder = locate_all_repos(config, ledger)
         by_name = found_by_name(config, ledger)
-    repos, _ = read_repos_offline(Git(config.git_timeout), sites, config)
-    return short_names(targets, repos, all_entries(sites, []), by_name)
+    repos, _ = read_repos_offline(Git(config.git_timeout), finder, config)
+    return short_names(targets, repos, all_entries(finder, []), by_name)

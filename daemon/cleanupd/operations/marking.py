@@ -1,4 +1,4 @@
-"""Holds and registrations."""
+"""Sets and ends holds, which keep a target out of sweeps, and registrations, which tie a worktree to a PR."""
 
 import os
 from collections.abc import Sequence
@@ -31,7 +31,10 @@ def hold(session: Session, target: Target) -> None:
 
 
 def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, bool]:
-    """The target's name, and whether it was held."""
+    """Ends a target's hold. Returns the target's name, and whether there was anything to release.
+
+    It also ends the hold on a worktree's branch, and lets a lineage folder that git put back be archived again.
+    """
     found = _read_repos(session, [text], repos)
     for repo, marks in zip(found, marks_by_repo(session, found).values(), strict=True):
         if marks.holds:
@@ -39,14 +42,12 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
                 adopt_holds(session, repo, marks)
     try:
         target = resolve_target(text, found)
-        repo = target.repo
-        kind = str(target.kind)
-        name = target.name
+        repo, kind, name = target.repo, str(target.kind), target.name
     except UnknownTarget:
-        away = _hold_named(text, found)
-        if away is None:
+        hold_on_missing = _find_hold(text, found)
+        if hold_on_missing is None:
             raise
-        repo, kind, name = away
+        repo, kind, name = hold_on_missing
     wanted = [(kind, name)]
     if kind == "worktree":
         wanted += [("branch", tree.branch) for tree in repo.linked if tree.branch and str(tree.path) == name]
@@ -58,8 +59,8 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
     return name, bool(ended) or was_put_back
 
 
-def _hold_named(text: str, repos: list[Repo]) -> tuple[Repo, str, str] | None:
-    """A hold on a branch or a lineage folder stays while that is away, as on a checkout of another branch."""
+def _find_hold(text: str, repos: list[Repo]) -> tuple[Repo, str, str] | None:
+    """Finds a hold by name. A hold outlasts its branch or lineage folder, which a checkout may have taken away."""
     for repo in repos:
         for kind, name in list_holds(repo.git_dir):
             if name in (text, *possible_paths(text)):
@@ -80,9 +81,8 @@ def unregister(session: Session, path: str) -> str:
     """Drops a repo's registrations, so that it is swept only if the config names it."""
     repos = _read_repos(session, [], [path])
     name = str(repos[0].path)
-    change_marks(
-        session.ledger, drop=[m for m in read_marks(session.ledger) if (m.type, m.repo) == ("registration", name)]
-    )
+    registrations = [mark for mark in read_marks(session.ledger) if (mark.type, mark.repo) == ("registration", name)]
+    change_marks(session.ledger, drop=registrations)
     remember_repos(session.ledger, repos, joined=False)
     return name
 
@@ -98,6 +98,7 @@ def parse_pull(session: Session, url: str) -> PullRef:
 
 
 def record_registration(session: Session, repo: Repo, tree: Worktree, pull: PullRef, issue: int | None) -> None:
+    """Ties a worktree to a PR in place of any earlier one, and adds its repo to the sweeps."""
     earlier = marks_by_repo(session, [repo])[repo.path].on("registration", "worktree", tree.path)
     mark = Mark("registration", str(repo.path), "worktree", str(tree.path), tree.born_ns, session.now(), pull, issue)
     remember_repos(session.ledger, [repo], joined=True)

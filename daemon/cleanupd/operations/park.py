@@ -44,17 +44,18 @@ from cleanupd.session import Session, Setup, lock_repo, open_read_only, open_ses
 
 Command = Literal["park", "discard", "trim"]
 
+# The ground is the basis for a removal. It decides which of a sweep's rules are waived.
 _GROUNDS = {"park": Ground.PARKED, "discard": Ground.DISCARDED}
 
 
 class Selection(Struct, frozen=True):
-    """Says what a command acts on: either targets, or what worktrees must match."""
+    """Says what a command acts on: either named targets, or the worktrees that match `reasons` and `idle`."""
 
     targets: tuple[str, ...] = ()
     reasons: tuple[str, ...] = ()
     idle: float | None = None
     repos: tuple[str, ...] = ()
-    among: frozenset[tuple[str, str]] | None = None  # only these, each a repo and a target
+    limited_to: frozenset[tuple[str, str]] | None = None  # pairs of a repo and a target; None sets no limit
 
     def __post_init__(self) -> None:
         known = list(dict.fromkeys(str(rule.reason) for rule in RULES))
@@ -76,13 +77,12 @@ def preview(setup: Setup, command: Command, selection: Selection) -> tuple[Repor
     """Makes a dry run for `--reason` or `--idle`. Returns its report, and the selection of just what would go."""
     errors: list[str] = []
     if selection.reasons:
-        among, errors = _kept_for_reasons(setup, selection)
-        selection = structs.replace(selection, among=among)
+        limited_to, errors = _kept_for_reasons(setup, selection)
+        selection = structs.replace(selection, limited_to=limited_to)
     report = _run(setup, command, selection, dry_run=True)
     chosen = frozenset((item.repo, item.target) for item in report.items if item.outcome == "planned")
-    return replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors)))), structs.replace(
-        selection, among=chosen
-    )
+    report = replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors))))
+    return report, structs.replace(selection, limited_to=chosen)
 
 
 def carry_out_preview(setup: Setup, command: Command, listed: Report, chosen: Selection) -> Report:
@@ -105,9 +105,8 @@ def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) ->
         candidates = _resolve(session, command, selection, repos)
 
         now = session.now()
-        candidates = _with_first_facts(
-            session, command, selection, read_candidates(session, candidates, marks, now), now
-        )
+        candidates = read_candidates(session, candidates, marks, now)
+        candidates = _add_proofs_and_processes(session, command, selection, candidates, now)
         plan = (_check_trims if command == "trim" else _check_removals)(session, repos, candidates, now)
         if dry_run:
             return session.report(None, with_sizes(session, plan).items)
@@ -128,7 +127,7 @@ def _resolve(session: Session, command: Command, selection: Selection, repos: Se
         _check_kind(command, target)
     _warn_of_parked_worktrees(session, named)
 
-    wanted = {(str(target.repo.path), target.name) for target in named} if named else selection.among
+    wanted = {(str(target.repo.path), target.name) for target in named} if named else selection.limited_to
     candidates: list[Candidate] = []
     for repo in repos:
         requested = Requested(repo.settings.grace, session.config.missing_grace, bool(named), _GROUNDS.get(command))
@@ -140,7 +139,7 @@ def _resolve(session: Session, command: Command, selection: Selection, repos: Se
     return candidates
 
 
-def _with_first_facts(
+def _add_proofs_and_processes(
     session: Session, command: Command, selection: Selection, candidates: list[Candidate], now: float
 ) -> list[Candidate]:
     """Adds the proof where the rules need one, and the processes. It leaves out what `--idle` does not match."""
@@ -165,7 +164,7 @@ def _check_removals(session: Session, repos: Sequence[Repo], candidates: list[Ca
 
 def _check_trims(session: Session, repos: Sequence[Repo], candidates: list[Candidate], now: float) -> Plan:
     candidates = inspect_for_trim(session, repos, candidates, now, by_hand=True)
-    # A cache may hold the worktree's newest file, whose time must outlast the trim.
+    # Record the newest write first: that file may be in a cache, and deleting it would make the worktree look idler.
     candidates = read_each(session, lambda it: with_dated_files(session, it) if cache_paths(it) else it, candidates)
     return Plan(trims=tuple(decide_trims(candidates, now, by_hand=True)))
 
@@ -173,18 +172,18 @@ def _check_trims(session: Session, repos: Sequence[Repo], candidates: list[Candi
 def _act(session: Session, number: int, repos: Sequence[Repo], plan: Plan) -> list[Item]:
     outcomes: list[Item] = []
     for repo in repos:
-        mine = plan.for_repo(repo)
+        repo_plan = plan.for_repo(repo)
         with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
-            if mine.trims:
-                outcomes += trim_all(session, number, repo, mine.trims)
+            if repo_plan.trims:
+                outcomes += trim_all(session, number, repo, repo_plan.trims)
             else:
-                outcomes += remove_all(session, number, repo, mine.removals)
+                outcomes += remove_all(session, number, repo, repo_plan.removals)
                 write_owed_summaries(session, repo)  # of the lineage that was rescued
     return list(in_planned_order(session, plan.items, outcomes))
 
 
 def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tuple[str, str]], list[str]]:
-    """Returns what a sweep without `[idle]` policies would keep for one of the reasons, and the errors on the way."""
+    """Returns what a sweep without `[idle]` policies would keep for one of the reasons, and any errors."""
     with open_read_only(setup) as session:
         repos = observe_repos(session, locate_repos(session, repos=selection.repos))
         now = session.now()
@@ -216,7 +215,7 @@ def _warn_of_parked_worktrees(session: Session, targets: Sequence[Target]) -> No
 
 
 def _refuse_names_of_repos(texts: Sequence[str], targets: Sequence[Target]) -> None:
-    """Codex names its worktrees after their repo, and a trim of the wrong one cannot be undone."""
+    """Raises if a name could also mean the repo. Codex names worktrees after their repo, and a trim is for good."""
     for text, target in zip(texts, targets, strict=False):
         if text.rstrip("/") == target.repo.path.name and target.name not in possible_paths(text):
             raise UsageError(f"{text} is also the name of its repo. If you mean {target.name}, give that path.")

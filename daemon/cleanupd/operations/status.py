@@ -1,4 +1,4 @@
-"""How things stand, from the ledger and the trash. It takes no lock and asks no forge."""
+"""Gathers what `status` shows, from the ledger and the trash. It takes no lock and asks no forge."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,8 +26,8 @@ from cleanupd.trash.notes import list_holds, read_notes
 
 
 class AwaitingCommit(Struct, frozen=True):
-    targets: tuple[str, ...]
-    command: str
+    targets: tuple[str, ...]  # tracked lineage folders that have moved
+    command: str  # commits the moves
 
 
 class Status(Struct, frozen=True):
@@ -43,7 +43,7 @@ class Status(Struct, frozen=True):
     entries: list[Entry]
     upcoming: list[Upcoming]  # the soonest first
     sizes: list[KnownSize]  # of the worktrees that have been measured
-    freed: int
+    freed: int  # bytes, by all actions so far
     problems: list[str]
 
 
@@ -51,12 +51,12 @@ def read_status(config: Config) -> Status:
     state = state_directory()
     problems: list[str] = []
     with read_ledger() as ledger:
-        sites = locate_all_repos(config, ledger)
-        entries = all_entries(sites, problems)
+        finder = locate_all_repos(config, ledger)
+        entries = all_entries(finder, problems)
         troubles = find_troubles(ledger, entries)
         repos = [repo for repo in known_repos(ledger) if repo.git_dir.is_dir()]
         present = {str(repo.path) for repo in repos}
-        held = _held(ledger, sites, present, problems)
+        held = _held(ledger, finder, present, problems)
         memos = load_memos(ledger)
         return Status(
             daemon=read_presence(state),
@@ -66,21 +66,21 @@ def read_status(config: Config) -> Status:
             held=held,
             half_done=troubles.half_done,
             stuck=troubles.stuck,
-            awaiting_commit=_awaiting_commit(Git(config.git_timeout), sites, entries),
+            awaiting_commit=_awaiting_commit(Git(config.git_timeout), finder, entries),
             unknown_hosts={str(repo.path): repo.unknown_hosts for repo in repos if repo.unknown_hosts},
             entries=entries,
             upcoming=[it for it in _upcoming(ledger, memos, present) if it.target not in held],
-            sizes=_known_sizes(memos, sites),
+            sizes=_known_sizes(memos, finder),
             freed=bytes_freed(ledger),
             problems=problems,
         )
 
 
-def _known_sizes(memos: Memos, sites: RepoFinder) -> list[KnownSize]:
+def _known_sizes(memos: Memos, finder: RepoFinder) -> list[KnownSize]:
     sizes = []
-    for site in sites:
-        with suppress(OSError):  # which a sweep reports
-            for admin in admin_directories(site.git_dir).values():
+    for location in finder:
+        with suppress(OSError):  # a sweep reports this error
+            for admin in admin_directories(location.git_dir).values():
                 sizes.append(memos.get(size_key(admin, born_at(admin) or 0), KnownSize))
     return list(filter(None, sizes))
 
@@ -91,19 +91,19 @@ def _upcoming(ledger: Ledger, memos: Memos, repos: set[str]) -> list[Upcoming]:
     return sorted((it for it in upcoming if it.target in still_kept), key=lambda it: (it.time, it.target))
 
 
-def _held(ledger: Ledger, sites: RepoFinder, present: set[str], problems: list[str]) -> list[str]:
+def _held(ledger: Ledger, finder: RepoFinder, present: set[str], problems: list[str]) -> list[str]:
     targets = [mark.target for mark in read_marks(ledger) if mark.type == "hold" and mark.repo in present]
-    for site in sites:
+    for location in finder:
         with ErrorBoundary(problems.append):
-            targets += [target for _, target in list_holds(site.git_dir)]
+            targets += [target for _, target in list_holds(location.git_dir)]
     return list(dict.fromkeys(targets))
 
 
-def _awaiting_commit(git: Git, sites: RepoFinder, entries: Sequence[Entry]) -> list[AwaitingCommit]:
+def _awaiting_commit(git: Git, finder: RepoFinder, entries: Sequence[Entry]) -> list[AwaitingCommit]:
     found = []
-    for site in sites:
-        git_dir = site.git_dir
-        with suppress(CleanupdError, OSError):  # a checkout that cannot be read is the sweep's to report
+    for location in finder:
+        git_dir = location.git_dir
+        with suppress(CleanupdError, OSError):  # a sweep reports a checkout that cannot be read
             moves = read_notes(git_dir).moves | moves_not_yet_noted(it for it in entries if it.git_dir == git_dir)
             if waiting := read_progress(git, git_dir, moves.values()).waiting:
                 targets = tuple(str(checkout_of(git_dir, move) / move.source) for move in waiting)

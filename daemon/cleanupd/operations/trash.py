@@ -1,4 +1,4 @@
-"""The trash of every repo that cleanupd knows, and taking things back out of it."""
+"""Chooses trash entries across all known repos, and compacts, purges or undoes them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,11 +23,12 @@ from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
 
-def entries_of(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
+def _known_entries(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
     return all_entries(locate_all_repos(session.config, session.ledger, repos), session.warnings, session.trash)
 
 
 def tidy(session: Session, entries: Sequence[Entry], task: Maintenance) -> list[Item]:
+    """Compacts or purges the entries, as `task` says, holding each repo's lock in turn."""
     items = []
     for git_dir in dict.fromkeys(entry.git_dir for entry in entries):
         with session.reporting_errors(str(git_dir)), lock_repo(session, git_dir):
@@ -37,35 +38,49 @@ def tidy(session: Session, entries: Sequence[Entry], task: Maintenance) -> list[
 
 
 def settled_entries(session: Session, repos: Sequence[str]) -> list[Entry]:
-    recover(session, {entry.git_dir for entry in entries_of(session, repos)})
-    return entries_of(session, repos)
+    """Recovers any interrupted actions, and then returns the entries of the trash."""
+    recover(session, {entry.git_dir for entry in _known_entries(session, repos)})
+    return _known_entries(session, repos)
 
 
 def choose_to_purge(entries: Sequence[Entry], by_age: bool) -> list[Entry]:
-    """Not what is parked, nor a half-done removal or archive, which may hold unsaved work.
+    """Returns the entries for a purge without targets: all but parked work and half-done removals or archives.
 
-    A half-done undo is spared by a choice by age, as on schedule: its age is that of the action that it takes back.
+    Those may hold unsaved work. A purge by age also spares a half-done undo, as a sweep does, because that entry's
+    age is the age of the original action.
     """
     spared = ("acting", "restoring") if by_age else ("acting",)
     return [entry for entry in without_parked(entries) if entry.state not in spared]
 
 
-def with_age_over(entries: Sequence[Entry], seconds: float, now: float) -> list[Entry]:
+def entries_older_than(entries: Sequence[Entry], seconds: float, now: float) -> list[Entry]:
     uptime = platform.read_uptime()
     return [entry for entry in entries if now - retention_start(entry, now, uptime) >= seconds]
 
 
 def purge_chosen(session: Session, chosen: Sequence[Entry], repos: Sequence[str]) -> list[Item]:
-    """Those that are still as they were when they were chosen."""
-    recover(session, {entry.git_dir for entry in (*entries_of(session, repos), *chosen)})
-    present = [now for entry in chosen if (now := store.load(entry.path)) and now.state in (entry.state, "purging")]
+    """Purges the chosen entries, except any whose state has changed since they were chosen."""
+    recover(session, {entry.git_dir for entry in (*_known_entries(session, repos), *chosen)})
+    present = [fresh for old in chosen if (fresh := store.load(old.path)) and fresh.state in (old.state, "purging")]
     return tidy(session, present, "purged")
 
 
+def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list[Entry]:
+    """Returns the entries of one sweep that can be undone, or raises if there are none."""
+    done = read_events(session.ledger, {"sweep": [sweep], "outcome": ["done"]})
+    actions = {row["action"] for row in done} - {None}
+    # Sweep numbers restart if the ledger is lost. So if the ledger knows this sweep, trust its list of actions.
+    entries: list[Entry] = [e for e in _known_entries(session, repos) if e.sweep == sweep and e.can_undo]
+    if entries := [e for e in entries if e.action in actions or not actions or e.state != "done"]:
+        return entries
+    raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")
+
+
 def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
-    """Newest first. One that is refused does not stop the others."""
+    """Undoes the entries, newest first. An entry that is refused does not stop the others."""
     recover(session, {entry.git_dir for entry in entries})
-    session.warnings += session.errors  # about other actions, unless they are met again below
+    # Recovery's errors become warnings. Any that concerns a chosen entry is raised again by its undo.
+    session.warnings += session.errors
     session.errors.clear()
     items: list[Item] = []
     set_aside = cache(store.read_entries_with_set_aside)
@@ -81,14 +96,12 @@ def undo_all(session: Session, entries: Sequence[Entry]) -> list[Item]:
 
 
 def _undo_chosen(session: Session, chosen: Entry) -> list[Item]:
-    """Undoes an entry as it is now. Recovery, or a cleanupd with another ledger, may have changed it since."""
+    """Reloads an entry and undoes it. Recovery, or a cleanupd with another ledger, may have changed it meanwhile."""
     if not chosen.can_undo:
-        saved = (
-            f" `cleanupd trash get {chosen.action} PATH` gives {format_list(chosen.set_aside)}."
-            if chosen.set_aside
-            else ""
-        )
-        session.errors.append(CANNOT_UNDO_TRIM.format(chosen.target) + saved)
+        message = CANNOT_UNDO_TRIM.format(chosen.target)
+        if chosen.set_aside:
+            message += f" `cleanupd trash get {chosen.action} PATH` gives {format_list(chosen.set_aside)}."
+        session.errors.append(message)
         return []
     entry = store.load(chosen.path)
     if entry and entry.can_undo:
@@ -99,24 +112,14 @@ def _undo_chosen(session: Session, chosen: Entry) -> list[Item]:
     if chosen.state == "purging":
         session.errors.append(f"{chosen.target} was purged from the trash, which cannot be undone.")
         return []
-    if chosen.state == "done" and not _is_back(session, chosen):
+    if chosen.state == "done" and not _was_restored(session, chosen):
         session.errors.append(f"{chosen.target} has just been purged or undone by another cleanupd.")
         return []
-    hold(chosen)  # a rollback sets none
+    hold(chosen)  # recovery put it back, and a rollback sets no hold
     return [chosen.item("undone", "put back by recovery")]
 
 
-def _is_back(session: Session, entry: Entry) -> bool:
+def _was_restored(session: Session, entry: Entry) -> bool:
     """Tells whether recovery has just finished an undo of this entry."""
     last = last_event(session.ledger, {"action": [entry.action], "target": [entry.target]})
     return last is not None and last["outcome"] in ("undone", "rolled-back")
-
-
-def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list[Entry]:
-    done = read_events(session.ledger, {"sweep": [sweep], "outcome": ["done"]})
-    actions = {row["action"] for row in done} - {None}
-    # Sweep numbers start again if the ledger is lost, so where it remembers this one it has the last word.
-    entries: list[Entry] = [e for e in entries_of(session, repos) if e.sweep == sweep and e.can_undo]
-    if entries := [e for e in entries if e.action in actions or not actions or e.state != "done"]:
-        return entries
-    raise CleanupdError(f"the trash holds nothing from sweep {sweep}. `cleanupd trash list` shows what can be undone.")

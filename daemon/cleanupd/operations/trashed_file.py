@@ -1,4 +1,4 @@
-"""Reads one file out of a trash entry, and changes nothing."""
+"""Reads one file out of a trash entry for `trash get`, and changes nothing."""
 
 import os
 import shutil
@@ -16,9 +16,9 @@ from cleanupd.trash.compacted import Deleted, read_deleted
 from cleanupd.trash.directories import describe_loss, has_lost_fallback_trash
 
 
-def holders_of(named: Entry, others: Sequence[Entry], text: str) -> list[Entry]:
-    """Returns the entries that have a version of a file, the one to read first. Each trim has an entry of its own."""
-    path = _inside(named, text)
+def entries_with_file(named: Entry, others: Sequence[Entry], text: str) -> list[Entry]:
+    """Returns the entries with a version of a file, best first. Each trim of a worktree makes an entry of its own."""
+    path = _relative_path(named, text)
     is_in_tree = named.holds_files and os.path.lexists(named.tree / path)
     same_worktree = (entry for entry in reversed(others) if (entry.repo, entry.target) == (named.repo, named.target))
     earlier = [entry for entry in same_worktree if path in entry.set_aside and entry.path != named.path]
@@ -26,13 +26,13 @@ def holders_of(named: Entry, others: Sequence[Entry], text: str) -> list[Entry]:
 
 
 def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
-    """`text` is relative to the top of the entry's directory, or is the absolute path that the file had."""
-    path = _inside(entry, text)
-    if path in entry.set_aside and _copy(entry.set_aside_directory / path, sink):
+    """Writes a file to `sink`. `text` is its path from the top of the worktree, or the absolute path that it had."""
+    path = _relative_path(entry, text)
+    if path in entry.set_aside and _copy_if_present(entry.set_aside_directory / path, sink):
         return
-    alike = [it for it in entry.set_aside if it.endswith(f"/{path}")]
-    if alike and path.startswith("node_modules/"):  # pnpm keeps its packages behind symlinks
-        raise CleanupdError(f"{path} was not set aside from {entry.target}, but {format_list(alike)} was.")
+    similar = [it for it in entry.set_aside if it.endswith(f"/{path}")]
+    if similar and path.startswith("node_modules/"):  # pnpm keeps its packages behind symlinks
+        raise CleanupdError(f"{path} was not set aside from {entry.target}, but {format_list(similar)} was.")
     if not entry.can_undo and entry.set_aside:
         raise CleanupdError(f"{path} was not set aside from {entry.target}. `cleanupd trash list` names what was.")
     if not entry.holds_files:
@@ -43,14 +43,14 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     for part in sorted({path, *parents_of([path])}):
         if os.path.islink(entry.tree / part):
             raise CleanupdError(f"{part} is a symlink to {os.readlink(entry.tree / part)}, which is not followed.")
-    if os.path.isfile(entry.tree / path) and _copy(entry.tree / path, sink):
+    if os.path.isfile(entry.tree / path) and _copy_if_present(entry.tree / path, sink):
         return
-    # Only now, as a compaction may be at work: it lists a file before it deletes it.
+    # Read this list only after trying the file: a compaction may be running, and it lists a file before deleting it.
     deleted = read_deleted(entry) if isinstance(entry, WorktreeEntry) else Deleted()
     if file := deleted.files.get(path):
         if not file.in_lfs:
             stream_blob(git, entry.git_dir, file.blob, sink)
-        elif not _copy(entry.large_files / file.blob, sink):
+        elif not _copy_if_present(entry.large_files / file.blob, sink):
             raise CleanupdError(f"the trash has lost its copy of {path}. `git lfs fetch` may bring it.")
     elif os.path.lexists(entry.tree / path) or path in deleted.directories:
         raise CleanupdError(f"{path} is a directory, or no ordinary file. Name one file.")
@@ -60,7 +60,7 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
         raise CleanupdError(f"{entry.target} had no file {path}. Give the path from its top.")
 
 
-def _inside(entry: Entry, text: str) -> str:
+def _relative_path(entry: Entry, text: str) -> str:
     path = PurePosixPath(text)
     if path.is_relative_to(entry.target) and path.is_absolute():
         path = path.relative_to(entry.target)
@@ -69,8 +69,7 @@ def _inside(entry: Entry, text: str) -> str:
     return str(path)
 
 
-def _copy(file: Path, sink: IO[bytes]) -> bool:
-    """False if it is not there."""
+def _copy_if_present(file: Path, sink: IO[bytes]) -> bool:
     try:
         source = open(file, "rb")  # noqa: SIM115
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Whether cleaning is complete: nothing is half done or stuck, and a sweep now would remove and archive nothing."""
+"""Checks that cleaning is complete: nothing is half done or stuck, and a sweep would find nothing to do."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -17,9 +17,9 @@ from cleanupd.sweeper import sweep
 class Verification:
     half_done: list[str]
     pending: list[Item]
-    errors: list[str]  # with these, nobody can tell
+    errors: list[str]  # if there are any, it is unknown whether cleaning is complete
     stuck: list[str]
-    refused: list[Item]  # by `before_remove` at the last sweep, so not pending
+    refused: list[Item]  # kept by the `before_remove` hook at the last sweep, so not counted as pending
 
     @property
     def clean(self) -> bool:
@@ -29,14 +29,13 @@ class Verification:
 def verify(setup: Setup, repos: tuple[str, ...]) -> Verification:
     request = Request(repos=repos, dry_run=True)
     with open_session(setup) as session:
-        sites = locate_repos(session, repos=repos)
-        report = sweep(session, sites, request)
+        finder = locate_repos(session, repos=repos)
+        report = sweep(session, finder, request)
         unreadable: list[str] = []
-        troubles = find_troubles(
-            session.ledger, all_entries(sites, unreadable, session.trash), partial(check_is_sound, session.git)
-        )
-        hooked = {str(site.path) for site in sites if site.settings.hooks.before_remove}
-        kept = [it.item for it in read_kept_items(session.ledger) if it.item.repo in hooked]
+        entries = all_entries(finder, unreadable, session.trash)
+        troubles = find_troubles(session.ledger, entries, partial(check_is_sound, session.git))
+        repos_with_hook = {str(location.path) for location in finder if location.settings.hooks.before_remove}
+        kept = [it.item for it in read_kept_items(session.ledger) if it.item.repo in repos_with_hook]
     planned = {item.key: item for item in report.items if item.outcome == "planned" and item.kind != "trash"}
     refused = {item.key: item for item in kept if item.reason == Reason.HOOK_FAILED and item.key in planned}
     pending = [item for key, item in planned.items() if key not in refused]
