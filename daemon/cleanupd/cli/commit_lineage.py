@@ -12,8 +12,8 @@ from cleanupd.text import count
 def commit_lineage(repos: tuple[str, ...]) -> None:
     """Commit the moves of tracked lineage that sweeps have made.
 
-    The commit goes on the branch that the primary checkout is on. It leaves out what you have staged and what git
-    ignored, runs no git hook, and is not pushed.
+    The commit goes on the primary checkout's current branch. It leaves out your staged changes and ignored files. No
+    git hook runs, and nothing is pushed.
     """
     with context.session() as session, session.setup.interrupts.deferred():
         from cleanupd.operations.commit_lineage import commit_moves

@@ -39,7 +39,7 @@ def global_options(hidden: bool) -> list[click.Parameter]:
             configure_logging(verbose=True)
 
     option = partial(click.Option, hidden=hidden, expose_value=False)
-    about_config = "The config. Default: $CLEANUPD_CONFIG, else ~/.config/cleanupd/config.toml."
+    about_config = "The config file. Default: $CLEANUPD_CONFIG, else ~/.config/cleanupd/config.toml."
     return [
         option(["--config"], metavar="FILE", type=click.Path(readable=False), help=about_config, callback=remember),
         option(["-v", "--verbose"], count=True, help="Log each git command and request.", callback=enable_verbose),

@@ -9,7 +9,7 @@ from cleanupd.paths import real_path
 
 @click.command()
 def demo() -> None:
-    """Watch a real sweep, park, compact and undo on a throwaway repo.
+    """Watch a sweep, park, compact and undo on a throwaway repo.
 
     It needs no config, token or network, and leaves your ledger alone.
     """

@@ -8,9 +8,12 @@ from cleanupd.text import count
 _COLOURS = {"hint": "yellow", "FAULT": "red"}
 
 
-@click.command(epilog="Exits 1 if it finds a fault. A hint is no fault.")
+@click.command(epilog="Exits 1 if it finds a fault. Hints do not affect the exit code.")
 def doctor() -> None:
-    """Check git, the config, repos, tokens, forges, the ledger, the trash and the service."""
+    """Check that cleanupd is set up correctly.
+
+    It checks git, the config, repos, tokens, forges, the ledger, the trash and the service.
+    """
     from cleanupd.operations.doctor import check_setup
 
     faults = 0

@@ -24,16 +24,16 @@ _NOUNS = {"worktree": ("worktree",), "trash": ("trash entry", "trash entries"), 
 
 @click.command(epilog="\b\nExamples:\n  cleanupd du\n  cleanupd du ~/Projects --json")
 @click.argument("roots", nargs=-1, metavar="[DIRECTORY]...", type=click.Path(readable=False))
-@click.option("--all", "show_all", is_flag=True, help="Do not fold long lists.")
+@click.option("--all", "show_all", is_flag=True, help="Show long lists in full.")
 @context.repo_option
 @context.json_option
 def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: bool) -> None:
-    """Show what takes the disk, and what would free it.
+    """Show what uses disk space, and how to free it.
 
-    It lists linked worktrees, the trash and orphans, largest first. A size is what deleting would free, so files that
-    are hard-linked from elsewhere do not count. It asks no forge, and changes nothing.
+    It lists linked worktrees, the trash and orphans (worktrees that git has lost track of), largest first. A size is
+    what deleting would free, so files hard-linked from elsewhere do not count. It asks no forge, and changes nothing.
 
-    It looks at the repos in each DIRECTORY, or else at all that are configured or were ever swept, and the current one.
+    It measures the repos in each DIRECTORY. By default: the current repo, and all that are configured or were swept.
     """
     with context.read_only_session() as session:
         from cleanupd.operations.disk_use import read_disk_use

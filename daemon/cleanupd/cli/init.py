@@ -13,8 +13,8 @@ from cleanupd.text import count
 def init(directories: tuple[str, ...]) -> None:
     """Find your repos and write a commented config.
 
-    It looks in each DIR. With none, it looks around the current directory, and in your home directory for repos that
-    have worktrees or lineage. The config switches on the policies for idle worktrees. It never overwrites one.
+    It searches each DIR. By default it searches the current directory, and your home directory for repos that have
+    worktrees or lineage. The new config turns on the policies for idle worktrees. It never overwrites a config.
     """
     import shlex
 

@@ -19,14 +19,12 @@ Examples:
 @click.command(epilog=_EPILOG)
 @click.argument("words", metavar="[WORD]...", nargs=-1)
 @click.option("--brief", is_flag=True, help="Print the lessons that apply, as Markdown for an agent's prompt.")
-@click.option(
-    "--limit", metavar="N", type=click.IntRange(min=1), help="Show the best N. By default 10, or all in JSON."
-)
+@click.option("--limit", metavar="N", type=click.IntRange(min=1), help="Show the top N. Default: 10; with --json, all.")
 @context.json_option
 def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: bool) -> None:
     """Show patterns across all archived lineage.
 
-    With words, show the folders whose summaries match, the best first.
+    Given WORDs, show the folders whose summaries match them, best match first.
     """
     if brief and as_json:
         raise click.UsageError("--brief is Markdown. Give it or --json, not both.")

@@ -38,15 +38,15 @@ _EPILOG = """\b
 Examples:
   cleanupd demo                    see it work on a throwaway repo
   cleanupd sweep --once --dry-run  see what it would do here
-  cleanupd du                      see what takes the disk
+  cleanupd du                      see what uses disk space
   cleanupd why ../app-180          see why something is still there
   cleanupd park ../app-180         put unfinished work away
-  cleanupd undo ../app-180         take a removal back
+  cleanupd undo ../app-180         restore what was removed
 
 \b
 Exit codes:
   0  done; keeping something is not an error
-  1  a step failed, a forge or repo could not be read, or a command said no
+  1  a step failed, a forge or repo could not be read, or a request was refused
   2  bad usage or config; nothing was touched
   3  another sweep still held the lock after lock_timeout
 """
@@ -110,8 +110,8 @@ class _Cleanupd(click.Group):
 @click.group(cls=_Cleanupd, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="cleanupd", message="%(prog)s %(version)s")
 def main() -> None:
-    """Removes merged git worktrees, parks idle ones and archives finished lineage. It keeps all else and says why,
-    and it can bring back all that it took but caches."""
+    """Removes merged git worktrees, parks idle ones and archives finished lineage. It keeps everything else and
+    says why. All that it removes can be restored, except caches."""
 
 
 def _accept_global_options(command: click.Command) -> None:

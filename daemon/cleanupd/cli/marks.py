@@ -24,7 +24,10 @@ def hold(target: str, repos: tuple[str, ...]) -> None:
 @click.argument("targets", nargs=-1, required=True, metavar="TARGET...", shell_complete=complete_kept)
 @context.repo_option
 def release(targets: tuple[str, ...], repos: tuple[str, ...]) -> None:
-    """End holds, and let lineage that git put back move again."""
+    """End holds, so that sweeps may take the targets again.
+
+    It also lets sweeps archive a lineage folder again after git has put it back in active/.
+    """
     with context.session() as session:
         from cleanupd.operations import marking
 
@@ -39,12 +42,12 @@ def release(targets: tuple[str, ...], repos: tuple[str, ...]) -> None:
 @click.argument("path", type=click.Path(readable=False))
 @click.option("--pr", "url", required=True, metavar="URL", help="The PR's web address.")
 @click.option(
-    "--issue", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Its lineage is complete once the PR merges."
+    "--issue", type=click.IntRange(1, 2**31 - 1), metavar="N", help="Archive this issue's lineage once the PR merges."
 )
 def register(path: str, url: str, issue: int | None) -> None:
     """Tie a worktree to a PR that its branch name would not find.
 
-    Its repo joins the swept repos. The worktree still goes only on proof that its commits were merged.
+    Its repo is swept from then on. The worktree is still removed only with proof that its commits were merged.
     """
     with context.session() as session:
         from cleanupd.operations import marking

@@ -16,8 +16,8 @@ Examples:
   cleanupd {verb} ../app-180
   cleanupd {verb} --reason {reason} --idle 14d --dry-run
 
-Without targets it lists what matches and asks; off a terminal, add --yes. Exits 1 if a named target is refused, as one
-is that is {stops}.
+Without targets, it lists what matches and asks you to confirm; in a script, add --yes. Exits 1 if a named target is
+refused, which happens if it is {stops}.
 """
 _REFUSED_WHEN = "held, protected, locked, busy, in use or needed"
 
@@ -25,9 +25,9 @@ _REFUSED_WHEN = "held, protected, locked, busy, in use or needed"
 def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         click.argument("targets", nargs=-1, metavar="[TARGET]...", shell_complete=complete_kept),
-        click.option("--reason", "reasons", multiple=True, metavar="R", help="All that is kept as R. May be repeated."),
+        click.option("--reason", "reasons", multiple=True, metavar="R", help="Those kept for reason R. Repeatable."),
         click.option("--idle", callback=context.to_seconds, metavar="DURATION", help="Only if idle this long."),
-        click.option("--yes", is_flag=True, help="Do not ask."),
+        click.option("--yes", is_flag=True, help="Do not ask for confirmation."),
         click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing."),
         context.repo_option,
         context.json_option,
@@ -42,8 +42,8 @@ def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
 def park(**arguments: Any) -> None:
     """Put worktrees away until you want them back.
 
-    They go to the trash as they are, merged or not and clean or not, and their branches stay. Only their caches are
-    freed, and files that git can give back. Nothing purges them but `cleanupd trash purge TARGET`.
+    They move to the trash as they are, even if unmerged or dirty, and their branches stay. Only their caches, and
+    files that git can restore, are later deleted. Only `cleanupd trash purge TARGET` deletes the rest.
     """
     _run("park", **arguments)
 
@@ -53,8 +53,8 @@ def park(**arguments: Any) -> None:
 def discard(**arguments: Any) -> None:
     """Give up worktrees or branches, merged or not.
 
-    They go to the trash as they are, with their branches. `cleanupd undo` brings them back until they are purged, after
-    `trash.retention`.
+    Worktrees move to the trash as they are, along with their branches. `cleanupd undo` restores them until they are
+    purged, after `trash.retention`.
     """
     _run("discard", **arguments)
 
@@ -62,10 +62,10 @@ def discard(**arguments: Any) -> None:
 @click.command(epilog=_EPILOG.format(verb="trim", reason="pr-open", stops=_REFUSED_WHEN.replace("protected, ", "")))
 @_shared_options
 def trim(**arguments: Any) -> None:
-    """Delete the caches of worktrees, and leave all else.
+    """Delete the caches of worktrees, and leave everything else.
 
-    A cache is what git ignores and a build makes again, such as node_modules, a virtual environment or Cargo's target.
-    This cannot be undone. Files that you put in those three stay, or are set aside for `cleanupd trash get`.
+    A cache is something that git ignores and a build can make again. Deleting it cannot be undone. Your own files in
+    node_modules, a virtual environment or Cargo's target directory stay, or are set aside for `cleanupd trash get`.
     """
     _run("trim", **arguments)
 

@@ -15,10 +15,10 @@ def service() -> None:
 @service.command()
 @click.option("--copy-env", is_flag=True, help="Copy this shell's token and proxy variables to the environment file.")
 def install(copy_env: bool) -> None:
-    """Write the user unit or LaunchAgent and its environment file, and start it.
+    """Install the systemd user unit or LaunchAgent, and start it.
 
-    It gets this shell's PATH. Run it again after changing that, or after moving or upgrading cleanupd. Exits 1 if the
-    service could not be started.
+    It also writes the service's environment file. The service gets this shell's PATH. Run this again after changing
+    PATH, or after moving or upgrading cleanupd. Exits 1 if the service could not be started.
     """
     import shlex
 
@@ -55,7 +55,7 @@ def install(copy_env: bool) -> None:
 
 @service.command()
 def uninstall() -> None:
-    """Stop the service and remove its definition. All else stays."""
+    """Stop and remove the service. The config, ledger and trash stay."""
     from cleanupd.service.definition import check_definition_is_ours
     from cleanupd.service.environment import env_file_path
     from cleanupd.service.manager import current_manager

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @click.command(epilog="Example: cleanupd status --json")
-@click.option("--all", "show_all", is_flag=True, help="Do not fold long lists.")
+@click.option("--all", "show_all", is_flag=True, help="Show long lists in full.")
 @context.json_option
 def status(show_all: bool, as_json: bool) -> None:
     """Show the daemon, the last sweep, and what is kept and why.

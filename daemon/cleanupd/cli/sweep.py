@@ -24,8 +24,8 @@ and 3 if another sweep still held the lock.
 @click.option("--once", is_flag=True, help="Sweep once and exit.")
 @context.repo_option
 @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
-@click.option("--stop-processes", is_flag=True, help="End the processes that alone keep the named worktrees.")
-@click.option("--all", "show_all", is_flag=True, help="Do not fold long lists.")
+@click.option("--stop-processes", is_flag=True, help="Stop the processes in a TARGET if nothing else keeps it.")
+@click.option("--all", "show_all", is_flag=True, help="Show long lists in full.")
 @context.json_option
 def sweep(
     targets: tuple[str, ...],
@@ -36,13 +36,13 @@ def sweep(
     show_all: bool,
     as_json: bool,
 ) -> None:
-    """Clean all that is finished: with --once, or as the daemon.
+    """Clean up finished work, once or as a daemon.
 
     A TARGET is the path or name of a worktree or lineage folder, or a branch. With no repo named or configured, --once
     sweeps the repo of the current directory.
 
     Without --once this is the daemon. It sweeps at start and then on schedule. SIGHUP rereads the config and sweeps
-    now; SIGTERM lets the current action finish.
+    now; SIGTERM lets the current batch of actions finish.
     """
     if not once:
         if targets or dry_run or stop_processes or show_all or as_json:

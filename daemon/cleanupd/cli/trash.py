@@ -33,7 +33,7 @@ def trash() -> None:
 @context.repo_option
 @context.json_option
 def list_(repos: tuple[str, ...], as_json: bool) -> None:
-    """Show all that can be undone or was set aside, newest first."""
+    """List what can be undone or was set aside, newest first."""
     import time
 
     from cleanupd.cli.output import Table
@@ -54,9 +54,9 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
 @click.argument("path")
 @context.repo_option
 def get(target: str, path: str, repos: tuple[str, ...]) -> None:
-    """Write one file of a removed worktree, or one that was set aside, to stdout.
+    """Print a file from a removed worktree, or a set-aside file.
 
-    PATH is from the top of that worktree. It changes nothing.
+    PATH is relative to the top of that worktree. This changes nothing.
     """
     from cleanupd.git.run import Git
     from cleanupd.operations.trashed_file import entries_with_file, write_file
@@ -72,7 +72,7 @@ def get(target: str, path: str, repos: tuple[str, ...]) -> None:
 @context.repo_option
 @context.json_option
 def compact(repos: tuple[str, ...], as_json: bool) -> None:
-    """Free the disk now. Undo still brings back all but caches."""
+    """Shrink the trash now. Undo still restores everything but caches."""
     with context.session() as session, session.setup.interrupts.deferred():
         from cleanupd.operations.trash import settled_entries, tidy
 
@@ -83,14 +83,14 @@ def compact(repos: tuple[str, ...], as_json: bool) -> None:
 
 @trash.command()
 @click.argument("targets", nargs=-1, metavar="[ACTION|TARGET]...", shell_complete=complete_trashed)
-@click.option("--older-than", callback=context.to_seconds, metavar="DURATION", help="Leave younger entries.")
-@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--older-than", callback=context.to_seconds, metavar="DURATION", help="Only entries older than this.")
+@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
 @context.repo_option
 @context.json_option
 def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: bool) -> None:
     """Delete entries for good. This cannot be undone.
 
-    Without names it takes them all, but for what is parked, and for a removal or archive that is half done.
+    Without arguments it deletes every entry, except parked worktrees and half-done removals or archives.
     """
     import time
 

@@ -18,12 +18,12 @@ Exits 1 if something is in the way, or the trash no longer has it.
 
 @click.command(epilog=_EPILOG)
 @click.argument("target", required=False, metavar="[ACTION|TARGET]", shell_complete=complete_trashed)
-@click.option("--sweep", type=click.IntRange(1, 2**53), metavar="N", help="All that sweep N did.")
+@click.option("--sweep", type=click.IntRange(1, 2**53), metavar="N", help="Undo all that sweep N did.")
 @context.repo_option
 def undo(target: str | None, sweep: int | None, repos: tuple[str, ...]) -> None:
     """Put a worktree, branch or lineage folder back, and hold it.
 
-    It never overwrites. The hold keeps the next sweep from removing it again, until `cleanupd release`.
+    Nothing is ever overwritten. The hold stops sweeps from removing it again, until `cleanupd release`.
     """
     if bool(target) == bool(sweep):
         raise click.UsageError("Give either an action or target, or --sweep N.")

@@ -22,10 +22,10 @@ _VERBS = {"lineage": "archive", "caches": "trim"}
 @context.repo_option
 @context.json_option
 def verify(wait: float | None, repos: tuple[str, ...], as_json: bool) -> None:
-    """Check that nothing is half done, stuck or waiting to be cleaned.
+    """Check that no cleaning is half done, stuck or pending.
 
-    Exits 0 only then, and 1 otherwise, also if a forge cannot tell. It changes nothing. It waits for a running sweep,
-    whose work would look half done, and exits 3 if that outlasts both lock_timeout and --wait.
+    Exits 0 if so, and 1 if not or if a forge cannot answer. It changes nothing. It waits for a running sweep, whose
+    work would look half done, and exits 3 if that sweep outlasts both lock_timeout and --wait.
     """
     import time
 

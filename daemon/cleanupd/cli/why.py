@@ -11,7 +11,7 @@ from cleanupd.cli.output import say
 @click.argument("target", shell_complete=complete_kept)
 @context.repo_option
 def why(target: str, repos: tuple[str, ...]) -> None:
-    """Show, check by check, why a target stays or went.
+    """Show, check by check, why a target stays or was removed.
 
     It asks the forge and looks at the files now, and changes nothing.
     """
