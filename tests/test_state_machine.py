@@ -193,7 +193,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @rule()
     def sweep_twice(self):
         assert self.world.sweep() == []
-        newest = {entry.home: entry.action for entry in self.world.entries()}
+        newest = {entry.original_path: entry.action for entry in self.world.entries()}
         for work in self.at_home:
             assert work.path.exists() != work.should_go, work
             if work.should_go:

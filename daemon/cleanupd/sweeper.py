@@ -1,6 +1,6 @@
 """Runs a sweep: recover, observe, decide, act. Each action verifies its own result before it counts as done."""
 
-from cleanupd.actions.carry_out import execute_plan
+from cleanupd.actions.execute import execute_plan
 from cleanupd.actions.hooks import run_after_sweep
 from cleanupd.actions.recover import recover
 from cleanupd.errors import UsageError
@@ -9,9 +9,9 @@ from cleanupd.ledger.state import record_seen
 from cleanupd.model.report import Report
 from cleanupd.model.state import upcoming_key
 from cleanupd.model.sweep import Request
+from cleanupd.observe.gather import observe
 from cleanupd.observe.locate import RepoFinder, locate_repos
-from cleanupd.observe.low_disk import describe_shortages
-from cleanupd.observe.survey import observe
+from cleanupd.observe.low_disk import describe_low_disks
 from cleanupd.policy.plan import decide
 from cleanupd.session import Session, Setup, open_read_only, open_session
 
@@ -35,7 +35,7 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
     facts = observe(session, finder, request)
     plan = decide(facts, session.config.trash, request.stop_processes)
     if request.dry_run:
-        from cleanupd.observe.sizes import with_sizes
+        from cleanupd.observe.plan_sizes import with_sizes
 
         return session.report(None, with_sizes(session, plan).items)
 
@@ -43,9 +43,9 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
         number = journal.start_sweep(session.ledger, session.now())
         record_seen(session.ledger, facts.repos, facts.marks, facts.candidates, facts.now)
         results = execute_plan(session, number, facts, plan)
-        whole_repos = [] if request.narrowed else facts.repos
+        whole_repos = [] if request.is_targeted else facts.repos
         if not session.should_stop:
-            session.warnings += describe_shortages(session, whole_repos)
+            session.warnings += describe_low_disks(session, whole_repos)
         for repo in whole_repos:  # for `status`
             session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
         return session.finish(number, results.items, results.to_commit, [str(repo.path) for repo in whole_repos])

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from cleanupd.actions.lineage.copies import copy_whole
+from cleanupd.actions.lineage.copies import copy_atomically
 from cleanupd.errors import StepError
 from cleanupd.summary import stored
 from tests.observe.scenes import entries_of, items_of, sweep_with, unshared
@@ -128,7 +128,7 @@ def test_copy_that_differs_from_its_source_never_gets_its_name(box, app):
 
     folder = app.lineage("7-lld")
     with pytest.raises(StepError, match="changed while"):
-        copy_whole(Action, Growing(folder), app.done / "7-lld")
+        copy_atomically(Action, Growing(folder), app.done / "7-lld")
     assert not (app.done / "7-lld").exists()
 
 

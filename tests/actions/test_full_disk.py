@@ -10,7 +10,7 @@ import pytest
 
 from cleanupd.actions import remove
 from cleanupd.actions.kinds import archive, worktree
-from cleanupd.observe import candidates, inspection, proofs, survey
+from cleanupd.observe import candidates, gather, inspection, proofs
 from cleanupd.policy import plan
 from tests.observe.scenes import entries_of
 from tests.support.box import Box, contents
@@ -144,7 +144,7 @@ def test_sparse_partial_clone_is_compacted_and_comes_back(box, app):
     ("module", "name"),
     [
         (candidates, "read_candidate"),
-        (survey, "read_folder"),
+        (gather, "read_folder"),
         (proofs, "prove_merged"),
         (proofs, "prove_complete"),
         (inspection, "read_contents"),

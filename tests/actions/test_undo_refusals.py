@@ -181,7 +181,7 @@ def test_lock_of_somebody_elses_is_named_and_left(box, app, lock):
     assert everything(box, app) == before and box.report().success and (app.path / ".git" / lock).exists()
 
 
-@pytest.mark.parametrize(("module", "name"), [(directories, "move_home"), (durable, "move_all")])
+@pytest.mark.parametrize(("module", "name"), [(directories, "move_to_original_path"), (durable, "move_all")])
 def test_undo_that_fails_unforeseen_retreats(box, app, monkeypatch, module, name):
     tree = app.merged("a")
     app.sh("git config branch.a.description mine")

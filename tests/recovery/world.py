@@ -13,7 +13,7 @@ from cleanupd.config.settings import load_config
 from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
 from cleanupd.model.sweep import Request
 from cleanupd.operations.park import Selection, run_command
-from cleanupd.operations.trash import purge_chosen, settled_entries, tidy, undo_all
+from cleanupd.operations.trash import compact_or_purge, entries_after_recovery, purge_chosen, undo_all
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
 from cleanupd.trash import store
@@ -232,7 +232,9 @@ class World:
         return self._in_session(lambda session: undo_all(session, [it for it in self.entries() if it.kind != "caches"]))
 
     def compact(self):
-        return self._in_session(lambda s: tidy(s, [it for it in settled_entries(s, ()) if it.can_compact], "compacted"))
+        return self._in_session(
+            lambda s: compact_or_purge(s, [it for it in entries_after_recovery(s, ()) if it.can_compact], "compacted")
+        )
 
     def purge(self):
         return self._in_session(lambda s: purge_chosen(s, [it for it in self.entries() if it.state != "acting"], ()))

@@ -24,7 +24,7 @@ from cleanupd.system.sparse import create_sparse, is_sparse
 from cleanupd.text import count, format_list
 from cleanupd.trash import directories, store
 from cleanupd.trash.caches import delete_caches
-from cleanupd.trash.compacted import Deleted, DeletedFile, read_deleted, write_deleted
+from cleanupd.trash.compacted import CompactedFiles, DeletedFile, read_deleted, write_deleted
 
 # On a full disk, files are listed and deleted in growing batches: each deleted file makes room to list many more.
 _FULL_DISK_BATCH_SIZES = (16, 256, 4096, 65536)
@@ -85,7 +85,7 @@ def _delete_files(entry: WorktreeEntry, compactable: Compactable, paths: Sequenc
     }
     modes = {path: disk.mode_of(tree / path) for path in sorted(disk.parents_of((*files, *compactable.caches)))}
     staying = max(earlier.others, compactable.others)
-    write_deleted(entry, Deleted(earlier.files | files, modes | earlier.directories, staying))
+    write_deleted(entry, CompactedFiles(earlier.files | files, modes | earlier.directories, staying))
     for path in modes:
         with suppress(PermissionError):  # another user's directory, whose files then stay
             disk.make_writable(tree / path)

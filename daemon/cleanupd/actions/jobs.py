@@ -19,7 +19,7 @@ from cleanupd.model.entry import DirectoryEntry, Entry
 from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
-from cleanupd.policy.plan import Decision, failure, kept_for
+from cleanupd.policy.plan import Decision, as_failed, as_kept
 from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
 from cleanupd.system.concurrency import batches, map_parallel_io
@@ -58,7 +58,7 @@ def prepare_each(decisions: Iterable[D], prepare: Callable[[D], T | Item]) -> tu
         with ErrorBoundary() as boundary:
             result = prepare(decision)
         if boundary.error:
-            left_out.append(failure(decision.item, boundary.error))
+            left_out.append(as_failed(decision.item, boundary.error))
         elif isinstance(result, Item):
             left_out.append(result)
         else:
@@ -132,7 +132,7 @@ def run_in_batches(
     ready = []
     for decision in planned:
         if decision.item.target in half_done:
-            items.append(kept_for(decision.item, Reason.STUCK, "an earlier action on it is half done"))
+            items.append(as_kept(decision.item, Reason.STUCK, "an earlier action on it is half done"))
         else:
             ready.append(decision)
     for batch in batches(ready, batch_size):
@@ -142,7 +142,7 @@ def run_in_batches(
         with ErrorBoundary() as boundary:
             items += act(session, sweep, repo, batch)
         if boundary.error:
-            items += [failure(decision.item, boundary.error) for decision in batch]
+            items += [as_failed(decision.item, boundary.error) for decision in batch]
     return items
 
 
@@ -153,7 +153,7 @@ def _half_done_targets(session: Session, repo: Repo) -> set[str | None]:
     return {name for entry in entries if entry.git_dir == repo.git_dir for name in (entry.target, entry.on_branch)}
 
 
-def in_planned_order(session: Session, plan: Iterable[Item], outcomes: list[Item]) -> Iterator[Item]:
+def outcomes_in_plan_order(session: Session, plan: Iterable[Item], outcomes: list[Item]) -> Iterator[Item]:
     """Yields what became of each item of a plan. Items that a signal cuts off stay `planned`."""
     by_key = {item.key: item for item in outcomes}
     for planned in plan:
@@ -163,7 +163,7 @@ def in_planned_order(session: Session, plan: Iterable[Item], outcomes: list[Item
         if item.outcome != "planned" or session.should_stop:
             yield item
         elif item.kind != "caches":  # a skipped trim is no failure: it was not needed, or its caches have gone
-            yield failure(item, "the work on its repo could not go on")
+            yield as_failed(item, "the work on its repo could not go on")
 
 
 def write_owed_summaries(session: Session, repo: Repo) -> Sequence[Entry]:

@@ -15,9 +15,9 @@ from cleanupd.git.objects import flush_new_objects
 from cleanupd.ledger import journal
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item, Reason
-from cleanupd.observe.stuck import note_stuck
+from cleanupd.observe.stuck_entries import note_stuck
 from cleanupd.policy.maintenance import Maintenance, maintenance_item
-from cleanupd.policy.plan import kept_for, with_set_aside
+from cleanupd.policy.plan import as_kept, with_set_aside
 from cleanupd.policy.rules import describe_processes
 from cleanupd.session import Session
 from cleanupd.system.concurrency import batches, map_parallel, map_parallel_io
@@ -42,7 +42,7 @@ def run_maintenance(session: Session, sweep: int | None, entries: Sequence[Entry
             if why:
                 items.append(_report_stuck(session, sweep, entry, why, task))
             elif processes:
-                items.append(kept_for(maintenance_item(entry, task), Reason.IN_USE, processes))
+                items.append(as_kept(maintenance_item(entry, task), Reason.IN_USE, processes))
             else:
                 ready.append(entry)
         intents = begin_on_entries(session, "purge" if task == "purged" else "compact", ready, sweep)
@@ -64,7 +64,7 @@ def why_refused(session: Session, entry: Entry, task: Maintenance) -> str | None
     """Returns why an entry must not be compacted or purged now, if there is a reason."""
     with ErrorBoundary() as boundary:
         if task == "compacted":
-            handler_for(entry).check_is_sound(session.git, entry)
+            handler_for(entry).check_is_intact(session.git, entry)
         else:
             handler_for(entry).check_can_delete(entry)
     return boundary.error or None
@@ -104,7 +104,7 @@ def _report_stuck(session: Session, sweep: int | None, entry: Entry, why: str, t
     """Remembers why an entry is stuck, and returns its item: `kept` in a sweep, and `failed` in a trash command."""
     note_stuck(session, entry, why, warn=sweep is not None)
     if sweep is not None:
-        return kept_for(maintenance_item(entry, task), Reason.STUCK, why)
+        return as_kept(maintenance_item(entry, task), Reason.STUCK, why)
     failed = replace(maintenance_item(entry, task), outcome="failed", detail=why)
     journal.record(session.ledger, failed, session.now())
     return failed

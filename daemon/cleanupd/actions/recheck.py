@@ -20,7 +20,7 @@ from cleanupd.model.repo import Notes, Repo, Worktree
 from cleanupd.observe.candidates import ABANDONED_AFTER, read_reflogs
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
-from cleanupd.observe.trimming import ready_to_trim
+from cleanupd.observe.trimming import add_trim_checks
 from cleanupd.policy.plan import Decision, decide_removal
 from cleanupd.policy.trims import Trim, trim_item
 from cleanupd.session import Session
@@ -48,7 +48,7 @@ def check_in_trash(
 ) -> list[Decision[Candidate]]:
     """Decides on each removal for the last time, once its directory is in the trash and no new work can arrive."""
     git = session.git
-    old_paths = {entry.tree: entry.home for _, entry in batch if isinstance(entry, WorktreeEntry)}
+    old_paths = {entry.tree: entry.original_path for _, entry in batch if isinstance(entry, WorktreeEntry)}
     processes = find_processes(old_paths, former_paths=old_paths)
     linked = _read_worktrees(git, repo)
     tips, _ = read_refs(git.at(repo.git_dir), "refs/heads")
@@ -99,7 +99,7 @@ def check_trims(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[T
         return candidate.with_inspected(caches=structs.replace(new.caches, paths=paths, spared=()))
 
     trims = []
-    for trim, candidate in zip(planned, ready_to_trim(map_parallel(refresh, planned)), strict=True):
+    for trim, candidate in zip(planned, add_trim_checks(map_parallel(refresh, planned)), strict=True):
         if item := trim_item(candidate, trim.cause, trim.by_hand, session.now()):
             trims.append(structs.replace(trim, subject=candidate, item=item))
     return trims

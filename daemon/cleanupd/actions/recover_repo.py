@@ -23,7 +23,7 @@ from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent, Verb
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
-from cleanupd.observe.stuck import note_stuck
+from cleanupd.observe.stuck_entries import note_stuck
 from cleanupd.policy.maintenance import maintenance_item
 from cleanupd.session import Session
 from cleanupd.trash import store

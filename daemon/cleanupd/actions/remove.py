@@ -40,11 +40,11 @@ from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodu
 from cleanupd.model.facts import Candidate, Dependent
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
-from cleanupd.observe.agent_tools import has_parent_of_its_own
+from cleanupd.observe.agent_tools import has_private_parent
 from cleanupd.observe.candidates import read_reflogs, unused_branch
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.paths import CaseInsensitiveSet, real_path
-from cleanupd.policy.plan import Decision, decide_removal, free_to_go, kept_for, with_ignored_work
+from cleanupd.policy.plan import Decision, as_kept, decide_removal, removable_together, with_ignored_work
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, mode_of, parents_of
@@ -115,14 +115,14 @@ def _run_hook_and_stop_processes(session: Session, decision: Decision[Candidate]
     directories.check_movable(worktree.path)
     if refusal := hooks.before_remove(session, candidate):
         return decide_removal(candidate.with_inspected(hook_refusal=refusal), session.now(), stop_processes=True)
-    if not decision.stops:
+    if not decision.processes_to_stop:
         return check_in_place(session, candidate) if candidate.repo.settings.hooks.before_remove else decision
     # A signal cannot be taken back, so first check that the processes are still all that keeps the worktree.
     fresh = check_in_place(session, candidate, stop_processes=True)
-    if not fresh.stops:
+    if not fresh.processes_to_stop:
         return fresh
 
-    stop_processes(fresh.stops)
+    stop_processes(fresh.processes_to_stop)
     return check_in_place(session, candidate)
 
 
@@ -170,7 +170,7 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
 def _keep_if_depended_on(session: Session, batch: list[_Job], dependents: Mapping[Path, Sequence[Dependent]]) -> None:
     """Stops the jobs whose worktree another checkout depends on, unless that checkout is still being removed too."""
     running = {job.candidate.worktree.path: job for job in batch if job.candidate.worktree and not job.stopped}
-    going = free_to_go({path: dependents.get(path, ()) for path in running})
+    going = removable_together({path: dependents.get(path, ()) for path in running})
     for path in running.keys() - going:
         staying = tuple(it for it in dependents[path] if it.owner not in going)
         needed = running[path].candidate.with_inspected(dependents=staying).with_requested(grace=0)
@@ -190,9 +190,9 @@ def _lock(job: _Job) -> None:
     dead_lock = job.entry.dead_lock
     write = durable.write_atomically if dead_lock and read_small_file(lock) == dead_lock[0] else durable.write_new
     try:
-        write(lock, job.entry.signature.encode(), job.entry.path / "lock")
+        write(lock, job.entry.action_label.encode(), job.entry.path / "lock")
     except FileExistsError:
-        job.stopped = kept_for(job.entry.item("kept"), Reason.LOCKED, "it was locked just now")
+        job.stopped = as_kept(job.entry.item("kept"), Reason.LOCKED, "it was locked just now")
 
 
 def _move_directory(job: _Job) -> None:
@@ -262,7 +262,7 @@ def _delete_branches(session: Session, repo: Repo, batch: list[_Job]) -> None:
 def _keep_branch(job: _Job) -> None:
     """Keeps a branch that another checkout uses. A worktree's removal goes on, and a branch's removal stops."""
     if not isinstance(job.entry, WorktreeEntry):
-        job.stopped = kept_for(job.entry.item("kept"), Reason.IN_USE, "it was checked out just now")
+        job.stopped = as_kept(job.entry.item("kept"), Reason.IN_USE, "it was checked out just now")
     elif not job.entry.branch_stayed:
         detail = f"{job.entry.detail}; its branch stays, as it is checked out elsewhere"
         job.entry = structs.replace(job.entry, detail=detail, branch_stayed=True)
@@ -297,11 +297,11 @@ def _verify(session: Session, repo: Repo, batch: list[_Job]) -> None:
 
 def _remove_empty_parent(job: _Job) -> None:
     """Removes the directory that an agent tool made just for this worktree, if it is now empty."""
-    if isinstance(job.entry, WorktreeEntry) and has_parent_of_its_own(job.entry.home):
+    if isinstance(job.entry, WorktreeEntry) and has_private_parent(job.entry.original_path):
         with suppress(OSError):  # the directory is not empty
-            if os.listdir(job.entry.home.parent) == [".DS_Store"]:  # only Finder's view settings
-                os.unlink(job.entry.home.parent / ".DS_Store")
-            os.rmdir(job.entry.home.parent)
+            if os.listdir(job.entry.original_path.parent) == [".DS_Store"]:  # only Finder's view settings
+                os.unlink(job.entry.original_path.parent / ".DS_Store")
+            os.rmdir(job.entry.original_path.parent)
 
 
 def _mark_done(job: _Job) -> None:

@@ -9,7 +9,7 @@ from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
 from cleanupd.model.sweep import Facts
-from cleanupd.policy.maintenance import maintenance_item, true_time
+from cleanupd.policy.maintenance import actual_time, maintenance_item
 from cleanupd.session import Session
 from cleanupd.trash import store
 from cleanupd.trash.directories import guard_fallback_trash
@@ -21,14 +21,14 @@ def protect_entries(session: Session, repo: Repo, facts: Facts) -> None:
     It corrects times from a wrong clock, renews entries with unreported ignored work, and parks those that hold work.
     """
     for seen in (entry for entry in facts.entries if entry.git_dir == repo.git_dir and entry.state == "done"):
-        time = true_time(seen, facts.now, facts.uptime)
+        time = actual_time(seen, facts.now, facts.uptime)
         with suppress(OSError):  # such as a full disk. Nothing is purged meanwhile, and the next sweep tries again.
             if isinstance(seen, DirectoryEntry) and seen.aside:
                 guard_fallback_trash(seen)
             if time != (seen.corrected_time or seen.time) and (entry := store.load(seen.path)):
                 store.amend(entry, corrected_time=time)
-            if seen.path in facts.unannounced and (entry := store.load(seen.path)):
-                store.amend(entry, ignored_work=facts.unannounced[entry.path], renewed_at=facts.now)
+            if seen.path in facts.unreported_work and (entry := store.load(seen.path)):
+                store.amend(entry, ignored_work=facts.unreported_work[entry.path], renewed_at=facts.now)
             if seen.path in facts.to_park and (entry := store.load(seen.path)):
                 _park(session, entry, facts.to_park[entry.path])
 

@@ -169,7 +169,7 @@ def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> N
         if reftable and branch.reflog:
             refs.create_with_reflog(git, entry.git_dir, branch.name, tip, branch.reflog, _temporary_branch_name(entry))
         else:
-            refs.update_refs(git, entry.git_dir, [refs.RefChange("create", ref, tip)], entry.signature)
+            refs.update_refs(git, entry.git_dir, [refs.RefChange("create", ref, tip)], entry.action_label)
     if not reftable:
         _restore_reflog(git, entry, ref, branch.reflog)
     present = config.read_local_config(git, entry.git_dir) if branch.config else {}
@@ -186,7 +186,7 @@ def _restore_reflog(git: Git, entry: Removal, ref: str, saved: Sequence[ReflogEn
     present = refs.read_reflog(git, entry.git_dir, ref)
     known = set(saved)
     if not known.issubset(present):
-        later = [step for step in present if step not in known and step.message != entry.signature]
+        later = [step for step in present if step not in known and step.message != entry.action_label]
         log = ref_directory(entry.git_dir) / "logs" / ref
         durable.make_directory(log.parent)
         durable.write_atomically(log, os.fsencode(refs.format_reflog([*saved, *later])), _scratch_for(log, entry))

@@ -7,7 +7,7 @@ reverted. If it is cut off or cannot be reverted, it stays half done, and recove
 from collections.abc import Container
 
 from cleanupd.actions.jobs import begin_on_entries
-from cleanupd.actions.kinds.base import hold, undone_item
+from cleanupd.actions.kinds.base import hold_target, undone_item
 from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.errors import ErrorBoundary, StepError, describe
 from cleanupd.git.run import Git
@@ -15,7 +15,7 @@ from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
-from cleanupd.observe.stuck import describe_trouble, trouble_key
+from cleanupd.observe.stuck_entries import describe_trouble, trouble_key
 from cleanupd.session import Session
 from cleanupd.trash import store
 from cleanupd.trash.notes import read_notes
@@ -62,7 +62,7 @@ def _undo_and_record(session: Session, intent: Intent, entry: Entry | None) -> I
         item = handler_for(entry).undo(session, entry)
     else:  # the target is back, and at most the entry's set-aside files are left
         item = undone_item(intent.entry)
-        hold(intent.entry)
+        hold_target(intent.entry)
         if entry is None:
             store.drop_empty(intent.entry)
     journal.finish(session.ledger, [(intent, item)], session.now())

@@ -46,7 +46,7 @@ def _complete(typed: str, trashed: bool) -> list["CompletionItem"]:
     from cleanupd.ledger.database import read_ledger
     from cleanupd.ledger.state import read_kept_items
     from cleanupd.observe.locate import all_entries, locate_all_repos
-    from cleanupd.observe.names import short_names
+    from cleanupd.observe.short_names import short_names
 
     try:
         with read_ledger() as ledger:

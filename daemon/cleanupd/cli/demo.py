@@ -20,7 +20,7 @@ def demo() -> None:
     from cleanupd.model.sweep import Request
     from cleanupd.operations.demo import build_demo
     from cleanupd.operations.park import Selection, run_command
-    from cleanupd.operations.trash import tidy, undo_all
+    from cleanupd.operations.trash import compact_or_purge, undo_all
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
     from cleanupd.trash.store import read_entries
@@ -44,7 +44,7 @@ def demo() -> None:
 
         with open_session(setup) as session:
             _prompt("cleanupd trash compact")
-            say(headline(tidy(session, [it for it in entries if it.can_compact], "compacted"), kept=0))
+            say(headline(compact_or_purge(session, [it for it in entries if it.can_compact], "compacted"), kept=0))
 
             _prompt("cleanupd undo app-billing")
             for item in undo_all(session, parked_entries):

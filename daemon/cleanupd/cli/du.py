@@ -197,7 +197,7 @@ def _bar_characters() -> tuple[str, str]:
 
 
 def _with_tilde(path: str) -> str:
-    from cleanupd.observe.names import with_tilde
+    from cleanupd.observe.short_names import with_tilde
 
     return with_tilde(path)
 

@@ -59,13 +59,13 @@ def log(
         raise click.UsageError("Choose --json or --csv.")
     from cleanupd.ledger.audit import read_events
     from cleanupd.ledger.database import read_ledger
-    from cleanupd.observe.locate import repo_spellings
+    from cleanupd.observe.locate import recorded_repo_paths
     from cleanupd.observe.targets import recorded_targets
 
     capped = limit is None and not (as_json or as_csv)
     with read_ledger() as ledger:
         targets = [name for text in target for name in recorded_targets(ledger, text)]
-        filters = {**columns, "target": targets, "repo": [name for text in repos for name in repo_spellings(text)]}
+        filters = {**columns, "target": targets, "repo": [name for text in repos for name in recorded_repo_paths(text)]}
         rows = read_events(ledger, filters, since, until, _DEFAULT_LIMIT + 1 if capped else limit)
         if as_json:
             _print_json(rows)
@@ -104,7 +104,7 @@ def _print_csv(rows: Iterable[dict[str, Any]]) -> None:
 
 
 def _print_lines(rows: list[dict[str, Any]]) -> None:
-    from cleanupd.observe.names import with_tilde
+    from cleanupd.observe.short_names import with_tilde
 
     if not rows:
         say("Nothing is logged that matches.")

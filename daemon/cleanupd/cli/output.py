@@ -178,7 +178,7 @@ class Table:
         targets = {item.target for item in items}
         self._names: dict[str, str] = {}  # by target; empty if targets are printed in full
         if short:
-            from cleanupd.observe.names import short_names
+            from cleanupd.observe.short_names import short_names
 
             self._names = short_names(targets)
         elif self._width and targets:

@@ -148,4 +148,4 @@ def _print_kept(status: "Status", now: float, show_all: bool) -> None:
 
 def _describe_upcoming(upcoming: "Upcoming", now: float) -> str:
     when = f"in {format_duration(upcoming.time - now)}" if upcoming.time > now + 1 else "at the next sweep"
-    return f"{upcoming.deed} {when}"
+    return f"{upcoming.action_phrase} {when}"

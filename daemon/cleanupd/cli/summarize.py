@@ -50,6 +50,6 @@ def summarize(directory: str, as_json: bool, write: bool) -> None:
 def _files_to_leave_out(folder: "Path") -> tuple[str, ...]:
     """Returns the git-ignored files that a saved summary must not quote, because the summary may be committed."""
     from cleanupd.git.run import Git
-    from cleanupd.observe.ignored import withheld_from_summary
+    from cleanupd.observe.ignored_lineage import withheld_from_summary
 
     return withheld_from_summary(Git(), folder)

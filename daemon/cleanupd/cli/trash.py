@@ -74,9 +74,11 @@ def get(target: str, path: str, repos: tuple[str, ...]) -> None:
 def compact(repos: tuple[str, ...], as_json: bool) -> None:
     """Shrink the trash now. Undo still restores everything but caches."""
     with context.session() as session, session.setup.interrupts.deferred():
-        from cleanupd.operations.trash import settled_entries, tidy
+        from cleanupd.operations.trash import compact_or_purge, entries_after_recovery
 
-        items = tidy(session, [it for it in settled_entries(session, repos) if it.can_compact], "compacted")
+        items = compact_or_purge(
+            session, [it for it in entries_after_recovery(session, repos) if it.can_compact], "compacted"
+        )
     _print_result(items, "Nothing to compact.", as_json)
     context.finish(session.warnings, session.errors)
 
@@ -152,7 +154,7 @@ def _describe(entry: "Entry", now: float) -> str:
 
 
 def _state(entry: "Entry") -> str:
-    return entry.condition if entry.state == "done" else "half-done"
+    return entry.display_state if entry.state == "done" else "half-done"
 
 
 def _as_dict(entry: "Entry") -> dict[str, Any]:

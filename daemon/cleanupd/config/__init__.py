@@ -1,4 +1,4 @@
 """Defines the config file and reads it.
 
-Read `schema.py` first: it has every key with its default. `load.py` reads the file and words its errors.
+Read `settings.py` first: it has every key with its default, and then the code that reads and checks the file.
 """

@@ -42,7 +42,7 @@ def last_event(ledger: Ledger, among: Mapping[str, Sequence[object]]) -> dict[st
     return next(iter(list(read_events(ledger, among, limit=1))), None)
 
 
-def names_like(ledger: Ledger, text: str, paths: Sequence[str]) -> list[tuple[str, str | None]]:
+def recorded_targets_matching(ledger: Ledger, text: str, paths: Sequence[str]) -> list[tuple[str, str | None]]:
     """Returns the recorded targets that `text` could mean, each with its branch if that is known."""
     names = [text, *paths]
     exact = ledger.execute(f"SELECT DISTINCT target FROM events WHERE target IN ({placeholders(names)})", *names)

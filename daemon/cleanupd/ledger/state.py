@@ -138,7 +138,7 @@ def record_seen(
     """Records the repos, marks the worktrees that are missing or in use, and drops the marks of those that are gone."""
     remember_repos(ledger, repos)
     # A registration also ties a PR to its issue, and that outlives the worktree.
-    drop = [mark for of_repo in marks.values() for mark in of_repo.orphans if mark.issue is None]
+    drop = [mark for of_repo in marks.values() for mark in of_repo.stale_marks if mark.issue is None]
     add = []
     for candidate in candidates:
         repo, kind, target, worktree = candidate.repo.path, candidate.kind, candidate.target, candidate.worktree

@@ -14,10 +14,10 @@ class CacheLayout(Struct, frozen=True):
     names: tuple[str, ...] = ()  # a directory with one of these names is such a cache
     marks: tuple[str, ...] = ()  # so is a directory with one of these files at its top
     tag_word: str | None = None  # so is a directory with this word in its CACHEDIR.TAG
-    makes: tuple[str, ...] = ("*",)  # globs for what the tool makes at the top. Everything else there stays.
-    stays_too: tuple[str, ...] = ()  # the tool's files that must stay if anything else does
+    tool_globs: tuple[str, ...] = ("*",)  # globs for what the tool makes at the top. Everything else there stays.
+    keep_alongside: tuple[str, ...] = ()  # the tool's files that must stay if anything else does
     output_suffixes: tuple[str, ...] = ()  # NAME plus one of these is the tool's, if NAME.d exists
-    nests: bool = False  # a subdirectory that is not in `makes` may hold more of the tool's output
+    has_nested_output: bool = False  # a subdirectory that is not in `tool_globs` may hold more of the tool's output
     packages: Literal["node", "python", "python-below"] | None = None  # the kind to search for edits
 
 
@@ -29,13 +29,13 @@ _CONDA = ("conda-meta", "ssl", "sbin", "libexec", "compiler_compat", "*-conda*-l
 CARGO_TARGET = CacheLayout(
     marks=(".rustc_info.json",),
     tag_word="cargo",
-    makes=(".rust*.json", ".future-incompat-report.json", "doc", "package", "cargo-timings", "flycheck[0-9]*"),
-    stays_too=(CACHE_TAG,),  # Cargo never rewrites the tag, and the next build needs it to count as a cache
-    nests=True,
+    tool_globs=(".rust*.json", ".future-incompat-report.json", "doc", "package", "cargo-timings", "flycheck[0-9]*"),
+    keep_alongside=(CACHE_TAG,),  # Cargo never rewrites the tag, and the next build needs it to count as a cache
+    has_nested_output=True,
 )
 CARGO_PROFILE = CacheLayout(
     marks=(".fingerprint", ".cargo-lock"),
-    makes=(".fingerprint", ".cargo-*lock", "deps", "build", "incremental", "examples"),
+    tool_globs=(".fingerprint", ".cargo-*lock", "deps", "build", "incremental", "examples"),
     output_suffixes=("", ".d", ".rlib", ".rmeta", ".a", ".so", ".dylib", ".dll", ".exe", ".wasm", ".dSYM", ".dwp"),
 )
 
@@ -44,15 +44,15 @@ LAYOUTS = (
     CacheLayout(names=("node_modules",), packages="node"),
     CacheLayout(
         marks=("conda-meta",),
-        makes=(*_ENVIRONMENT, *_ENVIRONMENT_EXTRAS, *_CONDA),
-        stays_too=(".gitignore",),
+        tool_globs=(*_ENVIRONMENT, *_ENVIRONMENT_EXTRAS, *_CONDA),
+        keep_alongside=(".gitignore",),
         packages="python",
     ),
     CacheLayout(
         names=(".venv",),
         marks=("pyvenv.cfg",),
-        makes=(*_ENVIRONMENT, *_ENVIRONMENT_EXTRAS),
-        stays_too=(".gitignore",),  # it may be what hides the other files from git
+        tool_globs=(*_ENVIRONMENT, *_ENVIRONMENT_EXTRAS),
+        keep_alongside=(".gitignore",),  # it may be what hides the other files from git
         packages="python",
     ),
     CacheLayout(names=(".tox", ".nox"), packages="python-below"),

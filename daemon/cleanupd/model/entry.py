@@ -110,7 +110,7 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return self.path / "scratch"
 
     @property
-    def signature(self) -> str:
+    def action_label(self) -> str:
         """Returns the text that identifies this action in a worktree lock and in reflog messages."""
         return f"cleanupd action {self.path.name}"
 
@@ -125,7 +125,7 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     # Each kind of entry overrides those of the following that apply to it.
 
     @property
-    def went_to(self) -> str | None:
+    def archived_to(self) -> str | None:
         """Returns the place in `done` where a lineage folder was archived."""
         return None
 
@@ -177,7 +177,7 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return ()
 
     @property
-    def condition(self) -> str:
+    def display_state(self) -> str:
         """Returns the word that `trash list` shows for a done entry."""
         return "whole"
 
@@ -199,7 +199,7 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
             self.issue,
             action=self.action,
             bytes=self.bytes if done else None,
-            destination=self.went_to if done else None,
+            destination=self.archived_to if done else None,
             ignored_work=(self.ignored_work or ()) if done else (),
             set_aside=self.set_aside if done else (),
         )
@@ -215,13 +215,13 @@ class DirectoryEntry(BaseEntry, frozen=True, kw_only=True):
     summary_digests: dict[str, str] = {}  # by path, so that undo removes only a summary that nobody has edited
 
     @property
-    def home(self) -> Path:
+    def original_path(self) -> Path:
         return Path(self.target)
 
     @property
     def fallback_trash(self) -> Path:
         """Returns the hidden directory beside the target, which is used if the trash is on another filesystem."""
-        return self.home.parent / self.hidden_name
+        return self.original_path.parent / self.hidden_name
 
     @property
     def tree(self) -> Path:
@@ -292,7 +292,7 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
         return [(self.born_ns or 0) / 1e9, *(step.time for branch in self.saved_branches for step in branch.reflog)]
 
     @property
-    def condition(self) -> str:
+    def display_state(self) -> str:
         return "compacted" if self.compacted else "whole"
 
     @property
@@ -354,11 +354,11 @@ class ArchiveEntry(DirectoryEntry, frozen=True, kw_only=True, tag="archive"):
         return super().is_unfinished or bool(self.uncommitted_in)
 
     @property
-    def condition(self) -> str:
+    def display_state(self) -> str:
         return "whole" if self.holds_files else "archived"
 
     @property
-    def went_to(self) -> str:
+    def archived_to(self) -> str:
         return self.destination
 
 
@@ -372,11 +372,11 @@ class ProposalEntry(BaseEntry, frozen=True, kw_only=True, tag="proposal"):
     base_ref: str  # the trunk that the archive branch is built on
 
     @property
-    def condition(self) -> str:
+    def display_state(self) -> str:
         return "archived"
 
     @property
-    def went_to(self) -> str:
+    def archived_to(self) -> str:
         return self.destination
 
 
@@ -394,7 +394,7 @@ class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
     last_active: float = 0  # the worktree's last activity, of which the caches may be the only sign
 
     @property
-    def home(self) -> Path:
+    def original_path(self) -> Path:
         return Path(self.target)
 
     @property
@@ -410,12 +410,12 @@ class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
         return [self.last_active]
 
     @property
-    def condition(self) -> str:
+    def display_state(self) -> str:
         return "set-aside"
 
     def places_for(self, number: int) -> tuple[Path, Path]:
         """Returns the two places to which `caches[number]` may be moved: in the trash, and beside the worktree."""
-        return self.path / "tree" / str(number), self.home.with_name(f"{self.hidden_name}-{number}")
+        return self.path / "tree" / str(number), self.original_path.with_name(f"{self.hidden_name}-{number}")
 
 
 Removal = WorktreeEntry | BranchEntry

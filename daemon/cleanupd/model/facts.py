@@ -162,7 +162,7 @@ class Inspected(Struct, frozen=True):
     tree_scan: TreeScan | None = None
     dependents: tuple[Dependent, ...] | None = None
     caches: Caches | None = None
-    files_dated: bool = False  # `last_active` includes the write time of every file
+    write_times_read: bool = False  # `last_active` includes the write time of every file
     last_active: float = 0
     error: str = ""  # why the candidate could not be read
 
@@ -252,7 +252,7 @@ class Folder(Struct, frozen=True):
         return structs.replace(self, unreadable=error)
 
     @property
-    def goes_by_branch(self) -> bool:
+    def uses_archive_branch(self) -> bool:
         """Tells whether the folder is archived by a commit on the archive branch, and not by moving it."""
         return self.tracked and self.checkout == self.repo.primary and self.repo.settings.lineage.tracked == "branch"
 

@@ -90,7 +90,7 @@ class Repo(RepoLocation):
     remotes: tuple[Remote, ...]
     git_config: Mapping[str, tuple[str, ...]]
     lineage_home: Path | None  # the `done` directory that lineage can be archived in
-    only_checkouts: tuple[Path, ...] = ()  # in a bare repo with no primary checkout, its worktrees, oldest first
+    bare_worktrees: tuple[Path, ...] = ()  # in a bare repo with no primary checkout, its worktrees, oldest first
     is_bare: bool = False
     notes: Notes = field(default_factory=Notes)
 

@@ -111,7 +111,7 @@ class Upcoming:
     time: float
 
     @property
-    def deed(self) -> str:
+    def action_phrase(self) -> str:
         return "parked" if self.reason == Reason.PARKED else f"removed as {self.reason}"
 
 

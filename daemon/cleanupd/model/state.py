@@ -33,12 +33,12 @@ class Mark(Struct, frozen=True):
 
 
 class RepoMarks:
-    """Looks up one repo's marks by their present target. `orphans` has the marks whose worktree no longer exists."""
+    """Looks up one repo's marks by their present target. `stale_marks` has the marks whose worktree is gone."""
 
     def __init__(self, repo: Repo, marks: Iterable[Mark]) -> None:
         self._on: dict[tuple[MarkType, str, str], Mark] = {}
         self._pulls: dict[int, dict[PullRef, None]] = defaultdict(dict)
-        self.orphans: list[Mark] = []
+        self.stale_marks: list[Mark] = []
         by_birth: dict[int, list[Worktree]] = defaultdict(list)
         for worktree in repo.checkouts:
             by_birth[worktree.born_ns].append(worktree)
@@ -52,7 +52,7 @@ class RepoMarks:
                 targets = targets if mark.target in paths else paths
             self._on.update({(mark.type, mark.kind, target): mark for target in targets})
             if not targets:
-                self.orphans.append(mark)
+                self.stale_marks.append(mark)
 
     def on(self, type_: MarkType, kind: str, target: object) -> Mark | None:
         return self._on.get((type_, kind, str(target)))

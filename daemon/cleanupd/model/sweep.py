@@ -32,7 +32,7 @@ class Request(Struct, frozen=True):
     handover: Handover | None = None
 
     @property
-    def narrowed(self) -> bool:
+    def is_targeted(self) -> bool:
         return bool(self.targets or self.handover)
 
 
@@ -48,6 +48,6 @@ class Facts:
     being_compacted: Container[Path] = ()
     on_full_disks: Container[Path] = ()  # the entries whose filesystem has less than `min_free`
     to_park: Mapping[Path, str] = field(default_factory=dict)  # entries whose purge would lose work, and why
-    unannounced: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # ignored work not yet reported
+    unreported_work: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # ignored work not yet reported
     uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it
     to_trim: Sequence[Candidate] = ()  # the worktrees that were named, or that a trim policy has come due for

@@ -1,4 +1,4 @@
 """Gathers immutable facts about repos, worktrees, lineage folders and processes. Nothing here changes a repo.
 
-Read `survey.py` first: its `observe` calls the other modules in order, cheapest first. `policy` decides on the facts.
+Read `gather.py` first: its `observe` calls the other modules in order, cheapest first. `policy` decides on the facts.
 """

@@ -68,7 +68,7 @@ _READ_ERRORS = (OSError, ValueError, RecursionError, sqlite3.Error)
 _MAX_TIME_IN_SECONDS = 1e11  # a later time is in milliseconds
 
 
-def tool_of(worktree: Path, branch: str | None) -> str | None:
+def guess_agent_tool(worktree: Path, branch: str | None) -> str | None:
     """Guesses which tool made a worktree, from its path or its branch name."""
     for pattern, tool in (_PATTERNS_IN_REPO | _PATTERNS_OUTSIDE_REPO).items():
         if worktree.match(pattern):
@@ -103,7 +103,7 @@ def is_agent_branch(name: str) -> bool:
     return name.startswith(_BRANCH_PREFIXES)
 
 
-def has_parent_of_its_own(worktree: Path) -> bool:
+def has_private_parent(worktree: Path) -> bool:
     """Tells whether a tool made the parent directory just for this worktree, as in `~/.codex/worktrees/ID/app`."""
     return worktree.parts[-4:-2] in _PRIVATE_PARENT_ROOTS
 
@@ -196,7 +196,7 @@ class AgentRecords:
 
     def _ask_claude(self, worktree: Worktree) -> str | None:
         if self._claude_leases is None:
-            claude_made_it = tool_of(worktree.path, worktree.branch) == "claude-code"
+            claude_made_it = guess_agent_tool(worktree.path, worktree.branch) == "claude-code"
             return "what may be a Claude session, whose record cannot be read" if claude_made_it else None
         return "a session of Claude's desktop app" if fold(str(worktree.path)) in self._claude_leases else None
 

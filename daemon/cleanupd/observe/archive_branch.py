@@ -16,7 +16,7 @@ from cleanupd.model.repo import ARCHIVE_BRANCH, ArchiveCommit, Proposal, Repo
 from cleanupd.system.disk import parents_of
 from cleanupd.trash.notes import read_notes
 
-REF = f"refs/heads/{ARCHIVE_BRANCH}"
+ARCHIVE_REF = f"refs/heads/{ARCHIVE_BRANCH}"
 
 
 class ArchiveBranch(Struct, frozen=True):
@@ -29,7 +29,7 @@ class ArchiveBranch(Struct, frozen=True):
         return {proposal.source: proposal for proposal in self.commit.proposals} if self.commit else {}
 
 
-class Outlook(Struct, frozen=True):
+class TrunkComparison(Struct, frozen=True):
     """Compares a checkout's tracked lineage with the archive branch's base, a trunk. Paths are relative to its top."""
 
     branch: ArchiveBranch
@@ -81,7 +81,7 @@ def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> Arc
     """Reads the branch. Other people's commits on it stop cleanupd from changing it, until `base` has them."""
     git = git.at(git_dir)
     refs, _ = read_refs(git, "refs/heads/cleanupd")
-    tip = refs.get(REF)
+    tip = refs.get(ARCHIVE_REF)
     ours = read_notes(git_dir).archive_commits
     objection = None
     commit = ours.get(tip or "")
@@ -95,7 +95,7 @@ def read_archive_branch(git: Git, git_dir: Path, base: str | None = None) -> Arc
     return ArchiveBranch(tip, commit, objection)
 
 
-def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
+def compare_with_trunk(git: Git, repo: Repo, checkout: Checkout) -> TrunkComparison | None:
     """Compares a checkout's tracked lineage with the trunk. Returns None if the repo has no trunk."""
     refs, _ = read_refs(git.at(repo.git_dir), *repo.base_candidates)
     base_ref = next((ref for ref in repo.base_candidates if ref in refs), None)
@@ -114,7 +114,7 @@ def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
     in_base = folders_at(base)
     unchanged = {source for source, proposal in branch.proposals.items() if in_base.get(source) == proposal.tree}
     deleted = deleted_between(in_checkout, branch.commit.parent, base, stages[0]) if branch.commit and unchanged else []
-    return Outlook(
+    return TrunkComparison(
         branch=branch,
         base_ref=base_ref,
         base=base,
@@ -126,7 +126,7 @@ def read_outlook(git: Git, repo: Repo, checkout: Checkout) -> Outlook | None:
     )
 
 
-def names_spoken_for(git: Git, repo: Repo, commits: Iterable[str] = ()) -> set[Path]:
+def reserved_done_paths(git: Git, repo: Repo, commits: Iterable[str] = ()) -> set[Path]:
     """Returns the paths in `done` that the archive branch or the `commits` use. A folder there would block a merge."""
     if repo.primary is None or repo.lineage_home is None:
         return set()

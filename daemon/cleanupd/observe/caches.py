@@ -31,7 +31,7 @@ from cleanupd.paths import CaseInsensitiveSet, fold, real_path
 from cleanupd.system.disk import is_real_directory, parents_of, paths_except, walk
 from cleanupd.text import glob_matcher
 
-MOST_FOUND = 1000  # files of ignored work in one worktree
+MAX_IGNORED_WORK_FILES = 1000  # files of ignored work in one worktree
 
 
 def find_caches(
@@ -118,16 +118,16 @@ def read_tag(directory: str | Path) -> str:
 
 def _find_kept(directory: Path, layout: CacheLayout) -> list[str]:
     """Lists what the tool did not make and, if there is any, the tool's own files that must stay with it."""
-    is_made = glob_matcher((*layout.makes, *layout.stays_too, ".DS_Store"))
+    is_made = glob_matcher((*layout.tool_globs, *layout.keep_alongside, ".DS_Store"))
     kept = []
     for name in os.listdir(directory):
         if is_made(name) or _is_build_output(directory, name, layout) or _is_empty_directory(directory / name):
             continue
-        if layout.nests and is_real_directory(directory / name):
+        if layout.has_nested_output and is_real_directory(directory / name):
             kept += _find_kept_in_subdirectory(directory, name, layout)
         else:
             kept.append(name)
-    return [*kept, *layout.stays_too] if kept else []
+    return [*kept, *layout.keep_alongside] if kept else []
 
 
 def _find_kept_in_subdirectory(parent: Path, name: str, outer: CacheLayout) -> list[str]:
@@ -164,7 +164,7 @@ def _may_hold_sources(environment: Path) -> bool:
 def _find_kept_in_environment(environment: Path, layout: CacheLayout) -> list[str]:
     """Lists what must stay, file by file: after `uv venv .` even `bin/` and `lib/` may hold a person's sources."""
     kept = set(_files_outside_site_packages(environment)) - _installed_files(environment)
-    return [*kept, *layout.stays_too] if kept else []
+    return [*kept, *layout.keep_alongside] if kept else []
 
 
 def _files_outside_site_packages(environment: Path) -> Iterator[str]:
@@ -184,13 +184,15 @@ def _installed_files(environment: Path) -> set[str]:
 def find_ignored_work(
     tree: Path, listing: FileListing, excluded: Collection[str], repo: Repo, settings: TrashSettings
 ) -> tuple[str, ...]:
-    """Returns up to `MOST_FOUND` ignored files that nothing could make again, sorted.
+    """Returns up to `MAX_IGNORED_WORK_FILES` ignored files that nothing could make again, sorted.
 
     `excluded` are the paths not to search, such as mounts and other checkouts.
     """
     files = _ignored_files(tree, listing, excluded, repo, settings)
     work = (path for path in files if not is_dispensable(tree, path, repo.settings, settings.caches))
-    return tuple(sorted(islice((path for path in work if not _primary_has_copy(repo, tree, path)), MOST_FOUND)))
+    return tuple(
+        sorted(islice((path for path in work if not _primary_has_copy(repo, tree, path)), MAX_IGNORED_WORK_FILES))
+    )
 
 
 def _ignored_files(

@@ -86,7 +86,7 @@ class Inspector:
         mounts = [f"{'it' if mount == '.' else mount} is a mount" for mount in self.mounts_in(directory)]
         return TreeScan(tuple(path for path in checkouts if os.path.lexists(directory / path)), tuple(mounts))
 
-    def not_its_own(self, directory: Path) -> list[str]:
+    def nested_checkouts_and_mounts(self, directory: Path) -> list[str]:
         """Lists the other checkouts and the mounts inside a directory, relative to it."""
         return [*self.known_repos_and_mounts(directory, directory).repos, *self.mounts_in(directory)]
 
@@ -212,7 +212,7 @@ def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
     worktree = candidate.worktree
     if worktree and not candidate.is_missing and not os.path.islink(worktree.path):
         memos.put(_newest_write_key(worktree), max(measure(worktree.path).newest, last_transcript_time(worktree.path)))
-    return with_remembered_write(candidate, memos).with_inspected(files_dated=True)
+    return with_remembered_write(candidate, memos).with_inspected(write_times_read=True)
 
 
 def _newest_write_key(worktree: Worktree) -> str:

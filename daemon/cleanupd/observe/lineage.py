@@ -17,8 +17,8 @@ from cleanupd.model.questions import RepoName
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.report import Reason
 from cleanupd.model.state import RepoMarks
-from cleanupd.observe.archive_branch import read_outlook
-from cleanupd.observe.moves import put_back_by_git
+from cleanupd.observe.archive_branch import compare_with_trunk
+from cleanupd.observe.lineage_moves import reverted_sources
 from cleanupd.policy.issue_proof import issue_tracker
 from cleanupd.summary.artifacts import issue_number, list_artifacts
 from cleanupd.system.disk import walk, written_at
@@ -111,7 +111,7 @@ def newest_write(folder: Path) -> float:
     return max((max(info.st_mtime, written_at(info)) for info in stats), default=os.lstat(folder).st_mtime)
 
 
-def tracked_names(git: Git, worktree: Worktree, active: Path) -> set[str]:
+def tracked_folder_names(git: Git, worktree: Worktree, active: Path) -> set[str]:
     """Returns the names in `active` below which git tracks a file."""
     checkout = checkout_around(active, within=worktree)
     prefix = checkout.name_of(active)
@@ -125,7 +125,7 @@ def add_tracking(git: Git, folders: Sequence[Folder], warnings: list[str]) -> li
     repo = folders[0].repo
     worktree = folders[0].checkout
     active = folders[0].path.parent
-    names = tracked_names(git, worktree, active)
+    names = tracked_folder_names(git, worktree, active)
     tracked = [structs.replace(folder, tracked=True) for folder in folders if folder.path.name in names]
     checkout = checkout_around(active, within=worktree)
     # A folder in a linked worktree is only copied, which disturbs no checkout.
@@ -144,7 +144,7 @@ def _add_move_facts(git: Git, checkout: Checkout, folders: list[Folder]) -> list
     sources = {checkout.name_of(folder.path) for folder in folders}
     earlier = [move for move in folders[0].repo.notes.moves.values() if move.source in sources and not move.released]
     has_head = folders[0].checkout.tip is not None
-    undone = put_back_by_git(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
+    undone = reverted_sources(git.at(checkout.admin, checkout.top), earlier) if earlier and has_head else set()
     operation = paused_operation(git, checkout.admin)
     return [
         structs.replace(it, operation=operation, returned_by_git=checkout.name_of(it.path) in undone) for it in folders
@@ -153,7 +153,7 @@ def _add_move_facts(git: Git, checkout: Checkout, folders: list[Folder]) -> list
 
 def _add_branch_facts(git: Git, checkout: Checkout, folders: list[Folder], warnings: list[str]) -> list[Folder]:
     repo = folders[0].repo
-    comparison = read_outlook(git, repo, checkout)
+    comparison = compare_with_trunk(git, repo, checkout)
     if comparison is None:
         return [structs.replace(folder, objection="the repo has no trunk to build on") for folder in folders]
     results = []

@@ -47,12 +47,12 @@ class RepoFinder:
             self.found[git_dir] = RepoLocation(repo_path(git_dir), git_dir, settings, top)
         return git_dir is not None
 
-    def add_around(self, path: str | Path) -> bool:
-        return self.add_top(top_around(path))
+    def add_containing(self, path: str | Path) -> bool:
+        return self.add_top(find_checkout_top(path))
 
     def add_named(self, paths: Sequence[str]) -> None:
         for path in paths:
-            if not self.add_around(path):
+            if not self.add_containing(path):
                 raise UsageError(f"{path} is not in a git repo. Give the path of a checkout.")
 
     def add_configured(self) -> None:
@@ -66,11 +66,11 @@ class RepoFinder:
             for top in search_root(Path(root)):
                 self.add_top(top)
 
-    def add_usual(self, from_ledger: Sequence[Path], use_cwd: bool) -> None:
+    def add_default_repos(self, from_ledger: Sequence[Path], use_cwd: bool) -> None:
         """Adds the repos that a sweep covers when none is named: the configured repos and those in `from_ledger`."""
         self.add_configured()
         if use_cwd and not (self.config.repo or self.config.roots):
-            self.add_around(".")
+            self.add_containing(".")
         for path in from_ledger:
             self.add_top(path)
 
@@ -84,11 +84,11 @@ def locate_repos(
     if repos:
         return finder
     # A target's path identifies its repo. Only a plain name has to be looked up in every repo.
-    located = [finder.add_around(target) for target in targets]
+    located = [finder.add_containing(target) for target in targets]
     if not (located and all(located)):
-        finder.add_usual([known.path for known in known_repos(session.ledger) if known.joined], use_cwd)
+        finder.add_default_repos([known.path for known in known_repos(session.ledger) if known.joined], use_cwd)
         if targets:
-            finder.add_around(".")
+            finder.add_containing(".")
     if use_cwd and not (finder or finder.problems or session.config.roots or targets):
         raise UsageError(
             "no repo to sweep. Run this in a git repo, pass --repo, or write a config with `cleanupd init`."
@@ -101,16 +101,16 @@ def locate_all_repos(config: Config, ledger: Ledger, named: Sequence[str] = ()) 
     finder = RepoFinder(config)
     finder.add_named(named)
     if not named:
-        finder.add_usual([known.git_dir for known in known_repos(ledger)], use_cwd=False)
-        finder.add_around(".")
+        finder.add_default_repos([known.git_dir for known in known_repos(ledger)], use_cwd=False)
+        finder.add_containing(".")
     return finder
 
 
-def found_by_name(config: Config, ledger: Ledger) -> Set[Path]:
+def repos_searched_by_name(config: Config, ledger: Ledger) -> Set[Path]:
     """Returns the git directories of the repos in which commands look up a target that is given by name, not path."""
     finder = RepoFinder(config)
-    finder.add_usual([known.path for known in known_repos(ledger) if known.joined], use_cwd=False)
-    finder.add_around(".")
+    finder.add_default_repos([known.path for known in known_repos(ledger) if known.joined], use_cwd=False)
+    finder.add_containing(".")
     return finder.found.keys()
 
 
@@ -121,7 +121,7 @@ def all_entries(finder: RepoFinder, problems: list[str], trash: TrashCache | Non
     return sorted(entries, key=lambda entry: (entry.time, entry.action))
 
 
-def top_around(path: str | Path) -> Path | None:
+def find_checkout_top(path: str | Path) -> Path | None:
     """Returns the top of the checkout or bare repo that contains an existing path."""
     try:
         return enclosing_top(absolute(path)) if os.path.exists(os.path.expanduser(path)) else None
@@ -129,9 +129,9 @@ def top_around(path: str | Path) -> Path | None:
         return None
 
 
-def repo_spellings(text: str) -> list[str]:
+def recorded_repo_paths(text: str) -> list[str]:
     """Returns the paths under which the ledger may have recorded the repo at this path, even if the repo has gone."""
-    top = top_around(text)
+    top = find_checkout_top(text)
     git_dir = top and common_git_dir(top)
     return [str(repo_path(git_dir))] if git_dir else possible_paths(text)
 

@@ -17,11 +17,11 @@ _SIZE_MEMO_SECONDS = 86400
 _MOST_NAMED = 3
 
 
-def compactable_for_room(repo: Repo, entries: Iterable[Entry]) -> list[Entry]:
+def compactable_on_low_disk(repo: Repo, entries: Iterable[Entry]) -> list[Entry]:
     return [it for it in entries if it.can_compact and has_less_free(it.bulk_location, repo.settings.idle.min_free)]
 
 
-def describe_shortages(session: Session, repos: Sequence[Repo]) -> Iterator[str]:
+def describe_low_disks(session: Session, repos: Sequence[Repo]) -> Iterator[str]:
     """Yields a warning for each filesystem that is still under `min_free`, which names the largest things on it."""
     disks: dict[int, tuple[Disk, Path]] = {}
     sizes: dict[int, list[tuple[int, str]]] = defaultdict(list)
@@ -55,7 +55,7 @@ def _size_of(session: Session, inspector: Inspector, tree: Worktree) -> int:
     key = size_key(tree.admin, tree.born_ns)
     known = session.memos.get(key, KnownSize)
     if known is None or not 0 <= inspector.now - known.time < _SIZE_MEMO_SECONDS:
-        usage = measure(tree.path, skip=inspector.not_its_own(tree.path), also_deleted=[tree.admin])
+        usage = measure(tree.path, skip=inspector.nested_checkouts_and_mounts(tree.path), also_deleted=[tree.admin])
         known = KnownSize(inspector.now, usage.bytes, min(known.cache_bytes, usage.bytes) if known else 0)
         session.memos.put(key, known)
     return known.bytes

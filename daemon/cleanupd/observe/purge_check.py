@@ -24,7 +24,7 @@ from cleanupd.text import format_list
 def with_purge_checks(session: Session, facts: Facts) -> Facts:
     """Adds to the facts which expired entries must stay in the trash, and warns of each."""
     repos = {repo.git_dir: repo for repo in facts.repos}
-    to_park, unannounced = {}, {}
+    to_park, unreported_work = {}, {}
     for entry in past_retention(facts, session.config.trash):
         why, work = _check(session, repos[entry.git_dir], entry)
         undo_hint = f"`cleanupd undo {entry.action}` brings it back."
@@ -32,10 +32,10 @@ def with_purge_checks(session: Session, facts: Facts) -> Facts:
             to_park[entry.path] = why
             session.warnings.append(f"{entry.target} is parked instead of purged, as {why}. {undo_hint}")
         elif work:
-            unannounced[entry.path] = work[:MOST_PATHS_REPORTED]
+            unreported_work[entry.path] = work[:MOST_PATHS_REPORTED]
             fate = describe_ignored_work(work, facts.now, session.config.trash)
             session.warnings.append(f"{entry.target} stays in the trash a while longer: {fate}. {undo_hint}")
-    return replace(facts, to_park=to_park, unannounced=unannounced)
+    return replace(facts, to_park=to_park, unreported_work=unreported_work)
 
 
 def _check(session: Session, repo: Repo, entry: Entry) -> tuple[str | None, tuple[str, ...]]:

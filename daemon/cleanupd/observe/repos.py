@@ -84,7 +84,7 @@ def _read_repo(git: Git, location: RepoLocation, hosts: Hosts, ssh_host: Callabl
         remotes=tuple(hosts.remotes(config, ssh_host)),
         git_config=config,
         lineage_home=_lineage_home(location, primary),
-        only_checkouts=tuple(tree.path for tree in by_age if own_git_dir(tree.path)),
+        bare_worktrees=tuple(tree.path for tree in by_age if own_git_dir(tree.path)),
         is_bare=is_bare,
         notes=read_notes(location.git_dir),
     )

@@ -8,11 +8,11 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 
 from cleanupd.errors import UsageError
-from cleanupd.ledger.audit import names_like
+from cleanupd.ledger.audit import recorded_targets_matching
 from cleanupd.ledger.database import Ledger
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
-from cleanupd.observe.locate import top_around
+from cleanupd.observe.locate import find_checkout_top
 from cleanupd.observe.orphans import as_orphan
 from cleanupd.observe.repos import active_folders
 from cleanupd.paths import CaseInsensitiveSet, possible_paths
@@ -77,7 +77,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
         raise UsageError(f"{text} is a primary checkout, which is never removed. Name one of its worktrees.")
     if paths and as_orphan(Path(paths[0])):
         raise UsageError(f"{text} is an orphan: git has lost track of it. Look inside, and then delete it yourself.")
-    top = top_around(text)
+    top = find_checkout_top(text)
     if any(target.name == str(top) for target in everything):
         raise UsageError(f"{text} is only a part of a worktree. Name {top}.")
     raise UnknownTarget(text)
@@ -85,10 +85,10 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
 
 def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     """Finds a trash entry by its action number, or else a target's newest entry. `entries` must be oldest first."""
-    numbered = [entry for entry in entries if entry.action == as_action(text)]
-    named = best_matches(text, entries, lambda entry: ((entry.target, entry.went_to or ""), entry.on_branch))
+    numbered = [entry for entry in entries if entry.action == parse_action_number(text)]
+    named = best_matches(text, entries, lambda entry: ((entry.target, entry.archived_to or ""), entry.on_branch))
     if numbered and (others := [entry for entry in named if entry not in numbered]):
-        raise ambiguous_number(text, numbered[-1], others[-1].target)
+        raise ambiguous_number_error(text, numbered[-1], others[-1].target)
     matches = numbered or named
     matches.sort(key=lambda entry: entry.kind != "caches")  # a trim must not hide what can be undone
     newest = {(entry.repo, entry.target): entry for entry in matches}
@@ -98,7 +98,7 @@ def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     return matches[-1] if matches else None
 
 
-def ambiguous_number(text: str, numbered: Entry, target: str) -> AmbiguousEntry:
+def ambiguous_number_error(text: str, numbered: Entry, target: str) -> AmbiguousEntry:
     other = target if target.startswith("/") else f"refs/heads/{target}"
     return AmbiguousEntry(
         f"{text} is both an action and a name. Write {_ACTION_PREFIX}{text} for the action on {numbered.target}, or "
@@ -106,7 +106,7 @@ def ambiguous_number(text: str, numbered: Entry, target: str) -> AmbiguousEntry:
     )
 
 
-def as_action(text: str) -> int | None:
+def parse_action_number(text: str) -> int | None:
     """Returns the number in `57` or `action:57`."""
     digits = text.removeprefix(_ACTION_PREFIX)
     return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 16 else None
@@ -122,5 +122,5 @@ def targets_in(repo: Repo) -> Iterator[Target]:
 
 def recorded_targets(ledger: Ledger, text: str) -> list[str]:
     """Returns every target in the ledger that `text` matches, or `text` itself if there is none."""
-    recorded = names_like(ledger, text, possible_paths(text))
+    recorded = recorded_targets_matching(ledger, text, possible_paths(text))
     return [target for target, _ in best_matches(text, recorded, lambda it: (it[:1], it[1]))] or [text]

@@ -30,13 +30,13 @@ _MOST_NAMED = 3
 
 
 def due_for_trimming(
-    session: Session, repos: Sequence[Repo], candidates: Sequence[Candidate], now: float, for_room: bool
+    session: Session, repos: Sequence[Repo], candidates: Sequence[Candidate], now: float, for_low_disk: bool
 ) -> list[Candidate]:
-    """Inspects and returns the worktrees that stay but are due for a trim. With `for_room`, `min_free` applies too."""
+    """Inspects and returns the worktrees that stay but are due for a trim. `for_low_disk` turns `min_free` on."""
 
     def is_due(candidate: Candidate) -> bool:
         min_free = candidate.repo.settings.idle.min_free
-        on_full_disk = bool(for_room and candidate.worktree and has_less_free(candidate.worktree.path, min_free))
+        on_full_disk = bool(for_low_disk and candidate.worktree and has_less_free(candidate.worktree.path, min_free))
         wait = wait_before_trim(candidate, on_full_disk)
         if not has_been_idle(candidate, wait, now) or trim_obstacle(candidate, now) or may_go(candidate, now):
             return False
@@ -44,14 +44,14 @@ def due_for_trimming(
         checked_at = session.memos.get(_last_check_key(session, candidate), float)
         return checked_at is None or not 0 <= now - checked_at < wait
 
-    due = read_each(session, partial(with_dated_files, session), list(filter(is_due, candidates)))
+    due = read_each(session, partial(ensure_newest_write, session), list(filter(is_due, candidates)))
     if not (due := list(filter(is_due, due))):
         return []
     scans = scan_for_processes(session, [Path(candidate.target) for candidate in due])
     inspected = inspect_for_trim(session, repos, add_processes(session, due, scans, now), now, by_hand=False)
     for candidate in inspected:
         if not cache_paths(candidate) or trim_obstacle(candidate, now):
-            note_look(session, candidate, now)
+            remember_trim_check(session, candidate, now)
     return inspected
 
 
@@ -60,13 +60,13 @@ def inspect_for_trim(
 ) -> list[Candidate]:
     """Adds each worktree's caches, and every fact that could prevent a trim."""
     inspector = Inspector(session, repos, now, thorough=True, for_trim=True)
-    found = ready_to_trim(inspect_worktrees(session, inspector, candidates))
+    found = add_trim_checks(inspect_worktrees(session, inspector, candidates))
     _warn_of_spared(session, found, by_hand)
     return found
 
 
-def with_dated_files(session: Session, candidate: Candidate) -> Candidate:
-    return candidate if candidate.inspected.files_dated else with_newest_write(candidate, session.memos)
+def ensure_newest_write(session: Session, candidate: Candidate) -> Candidate:
+    return candidate if candidate.inspected.write_times_read else with_newest_write(candidate, session.memos)
 
 
 def _warn_of_spared(session: Session, candidates: Sequence[Candidate], by_hand: bool) -> None:
@@ -81,7 +81,7 @@ def _warn_of_spared(session: Session, candidates: Sequence[Candidate], by_hand: 
                 session.memos.put(key, text)
 
 
-def ready_to_trim(candidates: Sequence[Candidate]) -> list[Candidate]:
+def add_trim_checks(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Drops the caches that cannot be moved, and adds the processes that run from the other caches."""
     movable = list(map(with_movable_caches, candidates))
     scans = find_processes((path for it in movable for path in cache_paths(it)), include_mapped=True)
@@ -131,7 +131,7 @@ def _may_move(path: Path) -> bool:
     return is_writable and os.access(path.parent, os.W_OK | os.X_OK)
 
 
-def note_look(session: Session, candidate: Candidate, now: float) -> None:
+def remember_trim_check(session: Session, candidate: Candidate, now: float) -> None:
     """Remembers this check, so that sweeps skip the worktree's caches until its idle time has passed again."""
     session.memos.put(_last_check_key(session, candidate), now)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cleanupd.actions.lineage.commit import commit_now
+from cleanupd.actions.lineage.commit import commit_waiting_moves
 from cleanupd.actions.recover import recover
 from cleanupd.observe.locate import locate_repos
 from cleanupd.observe.repos import observe_repos
@@ -17,7 +17,7 @@ def commit_moves(session: Session, repos: tuple[str, ...]) -> dict[Path, int]:
     recover(session, [location.git_dir for location in finder])
     for repo in observe_repos(session, finder):
         with session.reporting_errors(f"cannot commit in {repo.path}") as boundary, lock_repo(session, repo.git_dir):
-            commit = commit_now(session.git, repo)
+            commit = commit_waiting_moves(session.git, repo)
         if boundary.error:
             continue
         if commit.moves:

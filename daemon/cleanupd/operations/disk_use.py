@@ -15,19 +15,19 @@ from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.facts import Candidate, Inspected, Requested, TreeScan
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import Disk, KnownSize, Usage, size_key
-from cleanupd.observe.agent_tools import tool_of
-from cleanupd.observe.caches import MOST_FOUND
+from cleanupd.observe.agent_tools import guess_agent_tool
+from cleanupd.observe.caches import MAX_IGNORED_WORK_FILES
 from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates
 from cleanupd.observe.compactable import deletable_caches
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import GIT_NAMES, Inspector, add_processes
-from cleanupd.observe.locate import found_by_name, locate_all_repos, search_root, top_around
-from cleanupd.observe.names import short_names
+from cleanupd.observe.locate import find_checkout_top, locate_all_repos, repos_searched_by_name, search_root
 from cleanupd.observe.orphans import Orphan, find_orphans
 from cleanupd.observe.repos import read_repos_offline
-from cleanupd.observe.trimming import ready_to_trim, with_movable_caches
+from cleanupd.observe.short_names import short_names
+from cleanupd.observe.trimming import add_trim_checks, with_movable_caches
 from cleanupd.paths import absolute
-from cleanupd.policy.advice import way_to_free
+from cleanupd.policy.advice import command_to_free_disk
 from cleanupd.session import Session
 from cleanupd.system.disk import disk_of, measure, mount_point
 from cleanupd.system.forks import run_in_forks
@@ -91,13 +91,15 @@ def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[
         now,
         sorted(items, key=lambda it: (-it.usage.bytes, it.target)),
         _disks_by_mount_point(paths),
-        short_names((it.target for it in items), repos, entries, found_by_name(session.config, session.ledger)),
+        short_names(
+            (it.target for it in items), repos, entries, repos_searched_by_name(session.config, session.ledger)
+        ),
         [str(repo.path) for repo in repos],
     )
 
 
 def _repos_in(root: str) -> list[str]:
-    if tops := [root] if top_around(root) else list(map(str, search_root(absolute(root)))):
+    if tops := [root] if find_checkout_top(root) else list(map(str, search_root(absolute(root)))):
         return tops
     raise UsageError(f"no git repo was found in {root}. Name a repo, or a directory that holds some.")
 
@@ -147,7 +149,7 @@ def _measure_all(
         known = KnownSize(inspector.now, usages[tree.path].bytes, usages[tree.path].cache_bytes)
         session.memos.put(size_key(tree.admin, tree.born_ns), known)
     inspected = [structs.replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in worktrees]
-    return ready_to_trim(inspected), usages
+    return add_trim_checks(inspected), usages
 
 
 def _measure_worktree(inspector: Inspector, candidate: Candidate) -> _Measurement:
@@ -158,7 +160,13 @@ def _measure_worktree(inspector: Inspector, candidate: Candidate) -> _Measuremen
     def inspect_and_measure(assumed: TreeScan | None) -> _Measurement:
         updated = with_movable_caches(inspector.inspect(candidate, assumed=assumed))
         caches = updated.inspected.caches.paths if updated.inspected.caches else ()
-        usage = measure(tree, caches, skip=inspector.not_its_own(tree), also_deleted=[admin], names_to_notice=GIT_NAMES)
+        usage = measure(
+            tree,
+            caches,
+            skip=inspector.nested_checkouts_and_mounts(tree),
+            also_deleted=[admin],
+            names_to_notice=GIT_NAMES,
+        )
         return usage, updated.inspected
 
     # Nested repos are rare, so assume none. Scan for them only if measuring saw git's files or could not read a part.
@@ -167,7 +175,7 @@ def _measure_worktree(inspector: Inspector, candidate: Candidate) -> _Measuremen
 
 
 def _measure_orphan(inspector: Inspector, orphan: Orphan) -> _Measurement:
-    return measure(orphan.path, skip=inspector.not_its_own(orphan.path)), None
+    return measure(orphan.path, skip=inspector.nested_checkouts_and_mounts(orphan.path)), None
 
 
 def _measure_entry(entry: Entry) -> _Measurement:
@@ -181,14 +189,14 @@ def _measure_entry(entry: Entry) -> _Measurement:
 def _worktree_item(candidate: Candidate, usage: Usage, reason: str | None, unpushed: int, now: float) -> DiskItem:
     tree = Path(candidate.target)
     candidate = candidate.with_inspected(last_active=max(candidate.last_active, usage.newest))
-    verb, obstacle = way_to_free(candidate, reason, usage, now)
+    verb, obstacle = command_to_free_disk(candidate, reason, usage, now)
     return DiskItem(
         str(candidate.repo.path),
         "worktree",
         candidate.target,
         usage,
         candidate.last_active,
-        tool=tool_of(tree, candidate.branch),
+        tool=guess_agent_tool(tree, candidate.branch),
         reason=reason,
         work=_describe_work(candidate, unpushed),
         obstacle=obstacle,
@@ -204,7 +212,7 @@ def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
     if unpushed:
         parts.append(count(unpushed, "unpushed commit"))
     if ignored := len(candidate.inspected.ignored_work or ()):
-        parts.append(f"{'at least ' * (ignored == MOST_FOUND)}{count(ignored, 'ignored file')}")
+        parts.append(f"{'at least ' * (ignored == MAX_IGNORED_WORK_FILES)}{count(ignored, 'ignored file')}")
     if contents and contents.lineage:
         parts.append(count(len(contents.lineage), "lineage folder"))
     if contents and contents.faults:
@@ -215,7 +223,13 @@ def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
 def _orphan_item(orphan: Orphan, usage: Usage) -> DiskItem:
     obstacle = "git has lost track of it: look inside, then delete it yourself"
     return DiskItem(
-        str(orphan.repo), "orphan", str(orphan.path), usage, usage.newest, tool_of(orphan.path, None), obstacle=obstacle
+        str(orphan.repo),
+        "orphan",
+        str(orphan.path),
+        usage,
+        usage.newest,
+        guess_agent_tool(orphan.path, None),
+        obstacle=obstacle,
     )
 
 
@@ -226,7 +240,7 @@ def _trash_item(entry: Entry, usage: Usage) -> DiskItem:
         entry.target,
         usage,
         entry.time,
-        tool=tool_of(Path(entry.target), entry.on_branch) if entry.kind in ("worktree", "caches") else None,
+        tool=guess_agent_tool(Path(entry.target), entry.on_branch) if entry.kind in ("worktree", "caches") else None,
         reason=entry.reason,
         work=_describe_trashed_work(entry),
         action=entry.action,

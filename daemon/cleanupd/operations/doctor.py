@@ -11,7 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cleanupd.actions.kinds.lookup import check_is_sound
+from cleanupd.actions.kinds.lookup import check_is_intact
 from cleanupd.config.settings import NEVER, Config, load_config
 from cleanupd.errors import CleanupdError, LedgerError, describe
 from cleanupd.forges.registry import Forges
@@ -24,7 +24,7 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.state import Memos
 from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
 from cleanupd.observe.repos import read_repos
-from cleanupd.observe.stuck import find_troubles
+from cleanupd.observe.stuck_entries import find_troubles
 from cleanupd.paths import LEDGER, config_path, state_directory
 from cleanupd.policy.answers import not_found
 from cleanupd.service.environment import env_file_path, read_env_file
@@ -92,7 +92,7 @@ def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
 def _check_repos_and_forges(config: Config, registered: list[Path], memos: Memos) -> Iterator[Finding]:
     git = Git(config.git_timeout)
     finder = RepoFinder(config)
-    finder.add_usual(registered, use_cwd=True)
+    finder.add_default_repos(registered, use_cwd=True)
     with closing(Forges(config, git, memos, time.time, Deadline(), retries=False, given=None)) as forges:
         repos, problems = read_repos(git, finder, forges.hosts)
         yield from (Finding("FAULT", "repo", problem) for problem in (*finder.problems, *problems))
@@ -165,7 +165,7 @@ def _check_trash(config: Config) -> list[Finding]:
     try:
         with read_ledger() as ledger:
             entries = all_entries(locate_all_repos(config, ledger), faults)
-            faults += find_troubles(ledger, entries, partial(check_is_sound, Git(config.git_timeout))).stuck
+            faults += find_troubles(ledger, entries, partial(check_is_intact, Git(config.git_timeout))).stuck
     except LedgerError:
         return []  # the ledger check has reported this
     all_ok = Finding("ok", "trash", f"{count(len(entries), 'entry', 'entries')}, and none is stuck")

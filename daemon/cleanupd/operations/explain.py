@@ -12,8 +12,8 @@ from cleanupd.model.entry import Entry, parked_on
 from cleanupd.model.facts import Candidate
 from cleanupd.model.report import Item, Reason
 from cleanupd.model.sweep import Request
+from cleanupd.observe.gather import observe
 from cleanupd.observe.locate import locate_repos
-from cleanupd.observe.survey import observe
 from cleanupd.observe.targets import AmbiguousEntry, UnknownTarget, recorded_targets
 from cleanupd.operations.lookups import find_entry
 from cleanupd.policy import lineage_rules, worktree_rules
@@ -76,7 +76,7 @@ def _next_steps(plan: Plan, now: float) -> str:
     sentences = [f"{item.detail[0].upper()}{item.detail[1:]}."] if "`cleanupd" in item.detail else []
     sentences += [f"The next sweep trims its caches: {trim.item.detail}." for trim in plan.trims]
     for upcoming in plan.upcoming(candidate.repo, now):
-        sentences.append(f"If it stays idle, it is {upcoming.deed} in {format_duration(upcoming.time - now)}.")
+        sentences.append(f"If it stays idle, it is {upcoming.action_phrase} in {format_duration(upcoming.time - now)}.")
     return " ".join(sentences)
 
 

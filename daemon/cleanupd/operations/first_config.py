@@ -15,8 +15,8 @@ from cleanupd.forges.hosts import Hosts
 from cleanupd.git.layout import common_git_dir
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Repo
-from cleanupd.observe.lineage import tracked_names
-from cleanupd.observe.locate import ROOT_DEPTH, RepoFinder, search_root, top_around
+from cleanupd.observe.lineage import tracked_folder_names
+from cleanupd.observe.locate import ROOT_DEPTH, RepoFinder, find_checkout_top, search_root
 from cleanupd.observe.repos import active_folders, read_repos
 from cleanupd.paths import absolute, real_path
 from cleanupd.text import is_utf8, printable
@@ -50,7 +50,7 @@ def find_repos(directories: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
     for directory in directories or ["."]:
         if not os.path.isdir(absolute(directory)):
             raise UsageError(f"{directory} is not a directory. Name one that holds your repos.")
-        if not finder.add_around(directory):
+        if not finder.add_containing(directory):
             for top in search_root(absolute(directory)):
                 finder.add_top(top)
     asked_for = set(finder.found)
@@ -61,7 +61,7 @@ def find_repos(directories: Sequence[str]) -> tuple[list[FoundRepo], list[str]]:
     found = []
     for repo in repos:
         folders = active_folders(repo)
-        tracked = tracked_names(git, repo.primary, folders[0].parent) if folders and repo.primary else set()
+        tracked = tracked_folder_names(git, repo.primary, folders[0].parent) if folders and repo.primary else set()
         if is_utf8(str(repo.path)) and (repo.git_dir in asked_for or repo.linked or folders):
             found.append(FoundRepo(repo, len(folders), sum(folder.name in tracked for folder in folders)))
     return found, problems
@@ -75,12 +75,12 @@ def require_no_config(path: Path) -> None:
 def choose_roots(directories: Sequence[str], found: Sequence[FoundRepo]) -> list[Path]:
     """Returns the directories that are not in a repo. Given none, returns the repos' parents, but never all of home."""
     if directories:
-        return [absolute(path) for path in dict.fromkeys(directories) if not top_around(path) and is_utf8(path)]
+        return [absolute(path) for path in dict.fromkeys(directories) if not find_checkout_top(path) and is_utf8(path)]
     home = Path(real_path(absolute("~")))
     roots = list[Path]()
     for parent in sorted({it.repo.path.parent for it in found}):
         is_covered = any(_finds_repos_in(root, parent) for root in roots)
-        if not (home.is_relative_to(parent) or top_around(parent) or is_covered):
+        if not (home.is_relative_to(parent) or find_checkout_top(parent) or is_covered):
             roots.append(parent)
     return roots
 

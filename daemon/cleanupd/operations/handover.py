@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from cleanupd.actions.hooks import run_after_sweep
-from cleanupd.actions.lineage.copies import archived_as
+from cleanupd.actions.lineage.copies import archived_folders_named
 from cleanupd.config.settings import load_config
 from cleanupd.errors import UsageError
 from cleanupd.forges import Forge
@@ -17,11 +17,11 @@ from cleanupd.model.questions import PullNumbered
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Report
 from cleanupd.model.sweep import Handover, Request
-from cleanupd.observe.locate import locate_repos, top_around
+from cleanupd.observe.locate import find_checkout_top, locate_repos
 from cleanupd.observe.repos import observe_repos
 from cleanupd.operations.marking import parse_pull, record_registration
 from cleanupd.paths import absolute, real_path
-from cleanupd.policy.answers import Answers, NotAsked, Untrustworthy
+from cleanupd.policy.answers import Answers, NoReliableAnswer, NotAsked
 from cleanupd.session import Session, Setup, open_session
 from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.sweeper import sweep
@@ -46,7 +46,7 @@ def hand_over(
     deadline = Deadline.after(_TOTAL_SECONDS)
     setup = Setup(load_config(config), forge=forge, retries=False, deadline=deadline, wait_deadline=wait_deadline)
     root = state.get("repo_root")
-    checkout = top_around(root) if root else None
+    checkout = find_checkout_top(root) if root else None
     if checkout is None:
         raise UsageError(f"repo_root is {root!r}, which is not in a git repo.")
     name = f"{issue}-testing"
@@ -97,7 +97,7 @@ def _is_merged(session: Session, pull: PullRef | None) -> tuple[bool, list[str]]
         return False, []
     try:
         found = Answers(session.forges.answers).value(PullNumbered(pull.repo, pull.number))
-    except (Untrustworthy, NotAsked) as why:
+    except (NoReliableAnswer, NotAsked) as why:
         return False, [str(why)]
     return any(p.state == "merged" for p in found), [] if found else [f"{pull.repo} has no PR #{pull.number}."]
 
@@ -105,6 +105,6 @@ def _is_merged(session: Session, pull: PullRef | None) -> tuple[bool, list[str]]
 def _summary_path(repo: Repo, name: str, report: Report) -> str:
     """Returns the path of the folder's latest summary, or "". The folder may have been archived before this sweep."""
     archived = [item.destination for item in report.items if item.kind == "lineage"]
-    folders = archived or (archived_as(repo.lineage_home, name)[-1:] if repo.lineage_home else [])
+    folders = archived or (archived_folders_named(repo.lineage_home, name)[-1:] if repo.lineage_home else [])
     summaries = [path for folder in folders if folder for path in Path(folder).glob(f"{SUMMARY_STEM}*.md")]
     return str(max(summaries, key=lambda path: (len(path.name), path.name), default=""))

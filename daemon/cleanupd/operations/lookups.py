@@ -10,10 +10,10 @@ from cleanupd.git.run import Git
 from cleanupd.ledger.audit import last_event
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.model.entry import Entry
-from cleanupd.observe.locate import all_entries, found_by_name, locate_all_repos
-from cleanupd.observe.names import short_names
+from cleanupd.observe.locate import all_entries, locate_all_repos, repos_searched_by_name
 from cleanupd.observe.repos import read_repos_offline
-from cleanupd.observe.targets import ambiguous_number, as_action, recorded_targets, resolve_entry
+from cleanupd.observe.short_names import short_names
+from cleanupd.observe.targets import ambiguous_number_error, parse_action_number, recorded_targets, resolve_entry
 from cleanupd.paths import possible_paths
 
 CANNOT_UNDO_TRIM = "{} was only trimmed. That cannot be undone: build there again."
@@ -22,9 +22,9 @@ CANNOT_UNDO_TRIM = "{} was only trimmed. That cannot be undone: build there agai
 def find_entry(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
     """Returns the trash entry for an action number or a target. If there is none, the error says what became of it."""
     finder = locate_all_repos(config, ledger, repos)
-    action = as_action(text)
+    action = parse_action_number(text)
     if not repos:
-        finder.add_around(os.path.dirname(possible_paths(text)[0]))
+        finder.add_containing(os.path.dirname(possible_paths(text)[0]))
     if entry := resolve_entry(text, all_entries(finder, problems)):
         return entry
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
@@ -46,7 +46,7 @@ def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entr
     live, _ = read_repos_offline(Git(config.git_timeout), locate_all_repos(config, ledger, repos), config)
     for worktree in (tree for repo in live for tree in repo.linked):
         if text in (worktree.path.name, worktree.branch):
-            raise ambiguous_number(text, entry, str(worktree.path))
+            raise ambiguous_number_error(text, entry, str(worktree.path))
 
 
 def archive_directories(config: Config, problems: list[str]) -> list[Path]:
@@ -62,6 +62,6 @@ def short_target_names(config: Config, targets: set[str]) -> dict[str, str]:
     """Returns a short name for each target, which the user can type as a TARGET."""
     with read_ledger() as ledger:
         finder = locate_all_repos(config, ledger)
-        by_name = found_by_name(config, ledger)
+        by_name = repos_searched_by_name(config, ledger)
     repos, _ = read_repos_offline(Git(config.git_timeout), finder, config)
     return short_names(targets, repos, all_entries(finder, []), by_name)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from cleanupd.actions.carry_out import adopt_holds
-from cleanupd.actions.lineage.commit import let_move_again
+from cleanupd.actions.execute import migrate_ledger_holds
+from cleanupd.actions.lineage.commit import release_moved_folder
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.ledger.state import change_marks, read_marks, remember_repos
 from cleanupd.model.facts import PullRef
@@ -39,7 +39,7 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
     for repo, marks in zip(found, marks_by_repo(session, found).values(), strict=True):
         if marks.holds:
             with lock_repo(session, repo.git_dir):
-                adopt_holds(session, repo, marks)
+                migrate_ledger_holds(session, repo, marks)
     try:
         target = resolve_target(text, found)
         repo, kind, name = target.repo, str(target.kind), target.name
@@ -55,7 +55,7 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
         ended = [held for held in list_holds(repo.git_dir) if held in wanted]
         for held in ended:
             set_hold(repo.git_dir, *held, False)
-        was_put_back = kind == "lineage" and os.path.isdir(name) and let_move_again(repo.git_dir, Path(name))
+        was_put_back = kind == "lineage" and os.path.isdir(name) and release_moved_folder(repo.git_dir, Path(name))
     return name, bool(ended) or was_put_back
 
 

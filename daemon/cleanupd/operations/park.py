@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from cleanupd.actions.hooks import run_after_sweep
-from cleanupd.actions.jobs import in_planned_order, write_owed_summaries
+from cleanupd.actions.jobs import outcomes_in_plan_order, write_owed_summaries
 from cleanupd.actions.kinds.trim import trim_all
 from cleanupd.actions.recover import recover
 from cleanupd.actions.remove import remove_all
@@ -22,6 +22,7 @@ from cleanupd.model.facts import Candidate, Requested
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Ground, Item, Report
 from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates, read_each
+from cleanupd.observe.gather import add_processes_and_files
 from cleanupd.observe.inspection import (
     Inspector,
     add_processes,
@@ -30,12 +31,11 @@ from cleanupd.observe.inspection import (
     with_newest_write,
 )
 from cleanupd.observe.locate import locate_repos
+from cleanupd.observe.plan_sizes import with_sizes
 from cleanupd.observe.proofs import add_proofs
 from cleanupd.observe.repos import observe_repos
-from cleanupd.observe.sizes import with_sizes
-from cleanupd.observe.survey import look_inside
 from cleanupd.observe.targets import Target, resolve_target
-from cleanupd.observe.trimming import cache_paths, inspect_for_trim, with_dated_files
+from cleanupd.observe.trimming import cache_paths, ensure_newest_write, inspect_for_trim
 from cleanupd.paths import possible_paths
 from cleanupd.policy.plan import Plan, decide_removals
 from cleanupd.policy.trims import decide_trims
@@ -165,7 +165,7 @@ def _check_removals(session: Session, repos: Sequence[Repo], candidates: list[Ca
 def _check_trims(session: Session, repos: Sequence[Repo], candidates: list[Candidate], now: float) -> Plan:
     candidates = inspect_for_trim(session, repos, candidates, now, by_hand=True)
     # Record the newest write first: that file may be in a cache, and deleting it would make the worktree look idler.
-    candidates = read_each(session, lambda it: with_dated_files(session, it) if cache_paths(it) else it, candidates)
+    candidates = read_each(session, lambda it: ensure_newest_write(session, it) if cache_paths(it) else it, candidates)
     return Plan(trims=tuple(decide_trims(candidates, now, by_hand=True)))
 
 
@@ -179,7 +179,7 @@ def _act(session: Session, number: int, repos: Sequence[Repo], plan: Plan) -> li
             else:
                 outcomes += remove_all(session, number, repo, repo_plan.removals)
                 write_owed_summaries(session, repo)  # of the lineage that was rescued
-    return list(in_planned_order(session, plan.items, outcomes))
+    return list(outcomes_in_plan_order(session, plan.items, outcomes))
 
 
 def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tuple[str, str]], list[str]]:
@@ -192,7 +192,7 @@ def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tup
             requested = Requested(repo.settings.grace, session.config.missing_grace, ground=Ground.MERGED)
             candidates += list_candidates(repo, requested, repo.settings.prune_branches)
         candidates, _ = add_proofs(session, read_candidates(session, candidates, marks_by_repo(session, repos), now))
-        candidates, _ = look_inside(session, Inspector(session, repos, now), candidates, [])
+        candidates, _ = add_processes_and_files(session, Inspector(session, repos, now), candidates, [])
     items = [decision.item for decision in decide_removals(candidates, now)]
     return frozenset((item.repo, item.target) for item in items if item.reason in selection.reasons), session.errors
 

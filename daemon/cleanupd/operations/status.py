@@ -16,9 +16,9 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.report import Upcoming
 from cleanupd.model.state import Memos, upcoming_key
 from cleanupd.model.usage import KnownSize, size_key
+from cleanupd.observe.lineage_moves import checkout_of, commit_command, moves_not_yet_noted, read_move_progress
 from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
-from cleanupd.observe.moves import checkout_of, commit_command, moves_not_yet_noted, read_progress
-from cleanupd.observe.stuck import find_troubles
+from cleanupd.observe.stuck_entries import find_troubles
 from cleanupd.paths import LOCK, state_directory
 from cleanupd.service.presence import Presence, read_presence
 from cleanupd.system.concurrency import is_locked
@@ -105,7 +105,7 @@ def _awaiting_commit(git: Git, finder: RepoFinder, entries: Sequence[Entry]) -> 
         git_dir = location.git_dir
         with suppress(CleanupdError, OSError):  # a sweep reports a checkout that cannot be read
             moves = read_notes(git_dir).moves | moves_not_yet_noted(it for it in entries if it.git_dir == git_dir)
-            if waiting := read_progress(git, git_dir, moves.values()).waiting:
+            if waiting := read_move_progress(git, git_dir, moves.values()).waiting:
                 targets = tuple(str(checkout_of(git_dir, move) / move.source) for move in waiting)
                 found.append(AwaitingCommit(targets, commit_command(git_dir)))
     return found

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from cleanupd.actions.kinds.base import hold
+from cleanupd.actions.kinds.base import hold_target
 from cleanupd.actions.maintenance import run_maintenance
 from cleanupd.actions.recover import recover
 from cleanupd.actions.retention import renew_set_aside
@@ -27,7 +27,7 @@ def _known_entries(session: Session, repos: Sequence[str] = ()) -> list[Entry]:
     return all_entries(locate_all_repos(session.config, session.ledger, repos), session.warnings, session.trash)
 
 
-def tidy(session: Session, entries: Sequence[Entry], task: Maintenance) -> list[Item]:
+def compact_or_purge(session: Session, entries: Sequence[Entry], task: Maintenance) -> list[Item]:
     """Compacts or purges the entries, as `task` says, holding each repo's lock in turn."""
     items = []
     for git_dir in dict.fromkeys(entry.git_dir for entry in entries):
@@ -37,7 +37,7 @@ def tidy(session: Session, entries: Sequence[Entry], task: Maintenance) -> list[
     return items
 
 
-def settled_entries(session: Session, repos: Sequence[str]) -> list[Entry]:
+def entries_after_recovery(session: Session, repos: Sequence[str]) -> list[Entry]:
     """Recovers any interrupted actions, and then returns the entries of the trash."""
     recover(session, {entry.git_dir for entry in _known_entries(session, repos)})
     return _known_entries(session, repos)
@@ -62,7 +62,7 @@ def purge_chosen(session: Session, chosen: Sequence[Entry], repos: Sequence[str]
     """Purges the chosen entries, except any whose state has changed since they were chosen."""
     recover(session, {entry.git_dir for entry in (*_known_entries(session, repos), *chosen)})
     present = [fresh for old in chosen if (fresh := store.load(old.path)) and fresh.state in (old.state, "purging")]
-    return tidy(session, present, "purged")
+    return compact_or_purge(session, present, "purged")
 
 
 def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list[Entry]:
@@ -115,7 +115,7 @@ def _undo_chosen(session: Session, chosen: Entry) -> list[Item]:
     if chosen.state == "done" and not _was_restored(session, chosen):
         session.errors.append(f"{chosen.target} has just been purged or undone by another cleanupd.")
         return []
-    hold(chosen)  # recovery put it back, and a rollback sets no hold
+    hold_target(chosen)  # recovery put it back, and a rollback sets no hold
     return [chosen.item("undone", "put back by recovery")]
 
 

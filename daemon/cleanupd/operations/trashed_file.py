@@ -12,7 +12,7 @@ from cleanupd.git.run import Git
 from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.system.disk import parents_of
 from cleanupd.text import format_list
-from cleanupd.trash.compacted import Deleted, read_deleted
+from cleanupd.trash.compacted import CompactedFiles, read_deleted
 from cleanupd.trash.directories import describe_loss, has_lost_fallback_trash
 
 
@@ -36,7 +36,7 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     if not entry.can_undo and entry.set_aside:
         raise CleanupdError(f"{path} was not set aside from {entry.target}. `cleanupd trash list` names what was.")
     if not entry.holds_files:
-        where = f"They are in {entry.went_to}." if entry.went_to else "Name a worktree that was removed."
+        where = f"They are in {entry.archived_to}." if entry.archived_to else "Name a worktree that was removed."
         raise CleanupdError(f"the trash has no files of {entry.target}. {where}")
     if has_lost_fallback_trash(entry):
         raise CleanupdError(describe_loss(entry))
@@ -46,7 +46,7 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
     if os.path.isfile(entry.tree / path) and _copy_if_present(entry.tree / path, sink):
         return
     # Read this list only after trying the file: a compaction may be running, and it lists a file before deleting it.
-    deleted = read_deleted(entry) if isinstance(entry, WorktreeEntry) else Deleted()
+    deleted = read_deleted(entry) if isinstance(entry, WorktreeEntry) else CompactedFiles()
     if file := deleted.files.get(path):
         if not file.in_lfs:
             stream_blob(git, entry.git_dir, file.blob, sink)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import partial
 
-from cleanupd.actions.kinds.lookup import check_is_sound
+from cleanupd.actions.kinds.lookup import check_is_intact
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.report import Item, Reason
 from cleanupd.model.sweep import Request
 from cleanupd.observe.locate import all_entries, locate_repos
-from cleanupd.observe.stuck import find_troubles
+from cleanupd.observe.stuck_entries import find_troubles
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import sweep
 
@@ -33,7 +33,7 @@ def verify(setup: Setup, repos: tuple[str, ...]) -> Verification:
         report = sweep(session, finder, request)
         unreadable: list[str] = []
         entries = all_entries(finder, unreadable, session.trash)
-        troubles = find_troubles(session.ledger, entries, partial(check_is_sound, session.git))
+        troubles = find_troubles(session.ledger, entries, partial(check_is_intact, session.git))
         repos_with_hook = {str(location.path) for location in finder if location.settings.hooks.before_remove}
         kept = [it.item for it in read_kept_items(session.ledger) if it.item.repo in repos_with_hook]
     planned = {item.key: item for item in report.items if item.outcome == "planned" and item.kind != "trash"}

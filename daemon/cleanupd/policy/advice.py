@@ -68,7 +68,7 @@ def _describe_state(candidate: Candidate, now: float) -> tuple[str, bool]:
     return f"it looks abandoned, idle for {format_duration(now - last)}{files}", True
 
 
-def way_to_free(
+def command_to_free_disk(
     candidate: Candidate, last_reason: str | None, usage: Usage, now: float
 ) -> tuple[str | None, str | None]:
     """Returns the least disruptive command that frees a worktree's disk and None, or else None and why none works."""

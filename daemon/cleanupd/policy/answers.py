@@ -20,7 +20,7 @@ class NotAsked(Exception):
         self.questions = questions
 
 
-class Untrustworthy(Exception):
+class NoReliableAnswer(Exception):
     """Is raised when a proof needs an answer that the forge or git failed to give."""
 
 
@@ -43,14 +43,14 @@ class Answers:
         self.require([question])
         answer = self.known[question]
         if isinstance(answer, Unanswered):
-            raise Untrustworthy(answer.why)
+            raise NoReliableAnswer(answer.why)
         return answer if isinstance(answer, Found) else None
 
     def value(self, question: Question[T]) -> T:
-        """Returns the answer's value. Unlike `find`, it raises `Untrustworthy` for an unknown repo."""
+        """Returns the answer's value. Unlike `find`, it raises `NoReliableAnswer` for an unknown repo."""
         if found := self.find(question):
             return found.value
-        raise Untrustworthy(not_found(getattr(question, "repo")))  # noqa: B009
+        raise NoReliableAnswer(not_found(getattr(question, "repo")))  # noqa: B009
 
 
 def not_found(*repos: RepoName) -> str:

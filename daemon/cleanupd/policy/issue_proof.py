@@ -4,7 +4,7 @@ from cleanupd.model.facts import Folder, Proof
 from cleanupd.model.questions import IssueNumbered, IssuesClosedBy, PullNumbered, RepoName
 from cleanupd.model.repo import Remote, Repo
 from cleanupd.model.report import Reason
-from cleanupd.policy.answers import Answers, Untrustworthy, not_found
+from cleanupd.policy.answers import Answers, NoReliableAnswer, not_found
 
 
 def prove_complete(folder: Folder, answers: Answers) -> Proof:
@@ -16,7 +16,7 @@ def prove_complete(folder: Folder, answers: Answers) -> Proof:
         if folder.repo.asks_no_forge:
             return _from_history(folder, folder.issue, answers)
         return _from_forge(folder, folder.issue, answers)
-    except Untrustworthy as why:
+    except NoReliableAnswer as why:
         return Proof(False, Reason.FORGE_UNKNOWN, str(why))
 
 
@@ -46,7 +46,7 @@ def _from_forge(folder: Folder, number: int, answers: Answers) -> Proof:
     answers.require([question, *registered])
     found = answers.find(question)
     if found is None and folder.named_repo is None:
-        raise Untrustworthy(not_found(issue_repo))
+        raise NoReliableAnswer(not_found(issue_repo))
     if found is None:
         return Proof(False, Reason.NO_ISSUE, f"its front matter names {issue_repo}, which no known forge has")
     pulls = [pull for lookup in registered for pull in answers.value(lookup)]

@@ -69,7 +69,7 @@ def tracked(folder: Folder, now: float) -> Verdict:
     if folder.returned_by_git:
         return "it is back after its move, as by a stash or reset; `cleanupd release TARGET...` lets it move again"
     # A folder in a linked worktree is only copied, and a commit on the archive branch changes no checkout.
-    moves = folder.checkout == folder.repo.primary and not folder.goes_by_branch
+    moves = folder.checkout == folder.repo.primary and not folder.uses_archive_branch
     problem = folder.objection or (moves and why_not_movable(folder.repo, folder.checkout, folder.operation))
     return f"git tracks it, and {problem}" if problem else None
 

@@ -24,9 +24,11 @@ class DueMaintenance(Struct, frozen=True):
 
 def maintenance_due(facts: Facts, settings: TrashSettings) -> Iterator[DueMaintenance]:
     expired = {entry.path for entry in past_retention(facts, settings)}
-    expired &= {entry.path for entry in without_parked(facts.entries, also=facts.to_park)} - facts.unannounced.keys()
+    expired &= {
+        entry.path for entry in without_parked(facts.entries, also=facts.to_park)
+    } - facts.unreported_work.keys()
     for entry in facts.entries:
-        age = facts.now - true_time(entry, facts.now, facts.uptime)
+        age = facts.now - actual_time(entry, facts.now, facts.uptime)
         wants_compacting = age >= settings.compact_after or entry.path in facts.on_full_disks
         if entry.path in expired:
             yield DueMaintenance(entry, "purged", maintenance_item(entry, "purged"))
@@ -41,7 +43,7 @@ def past_retention(facts: Facts, settings: TrashSettings) -> list[Entry]:
 
 
 def retention_start(entry: Entry, now: float, uptime: tuple[str, float] | None) -> float:
-    return max(true_time(entry, now, uptime), entry.renewed_at)
+    return max(actual_time(entry, now, uptime), entry.renewed_at)
 
 
 def without_parked(entries: Sequence[Entry], also: Container[Path] = ()) -> list[Entry]:
@@ -51,7 +53,7 @@ def without_parked(entries: Sequence[Entry], also: Container[Path] = ()) -> list
     return [it for it in entries if it.path not in parked and not (it.set_aside and it.target in targets)]
 
 
-def true_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> float:
+def actual_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> float:
     """Returns when an entry was made by today's clock, which is later than `entry.time` if the clock was behind."""
     if uptime and entry.uptime and uptime[0] == entry.uptime[0]:  # the same boot, so the uptime gives the true age
         made = now - (uptime[1] - entry.uptime[1])

@@ -29,7 +29,7 @@ from cleanupd.model.questions import (
     WhereLanded,
 )
 from cleanupd.model.report import Reason
-from cleanupd.policy.answers import Answers, Untrustworthy, not_found
+from cleanupd.policy.answers import Answers, NoReliableAnswer, not_found
 from cleanupd.policy.history_proof import last_own_commit, own_commits, prove_from_history
 from cleanupd.policy.pull_proof import FoundPull, PullLookup, Replies, look_up, prove_from_pulls, pulls_in
 from cleanupd.text import is_utf8
@@ -49,7 +49,7 @@ def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
         if repo.asks_no_forge:
             return prove_from_history(candidate, tip, repo.all_trunks, answers)
         return _prove_from_forge(candidate, tip, answers)
-    except Untrustworthy as why:
+    except NoReliableAnswer as why:
         return Proof(False, Reason.FORGE_UNKNOWN, str(why))
 
 
@@ -60,7 +60,7 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
         return _consult_history(candidate, tip, no_forge, answers, may_prove=False)
     replies = look_up(lookups, answers)
     if lookups and not replies:
-        raise Untrustworthy(not_found(*dict.fromkeys(lookup.repo for lookup in lookups)))
+        raise NoReliableAnswer(not_found(*dict.fromkeys(lookup.repo for lookup in lookups)))
     if candidate.branch and any(found.default_branch == candidate.branch for _, found in replies):
         return Proof(False, Reason.PROTECTED, f"{candidate.branch} is a default branch")
     repos = list(dict.fromkeys(lookup.repo for lookup, _ in replies))
@@ -181,7 +181,7 @@ def _prove_rebased(candidate: Candidate, tip: str, pulls: list[FoundPull], answe
         exact = prove_from_history(candidate, tip, trunks, answers)
         if not (exact.finished or (part_is_enough and exact.work == "own" and answers.value(landed_as_part))):
             return None
-    except Untrustworthy:  # git cannot tell, as in a partial clone, so the forge's answer stands
+    except NoReliableAnswer:  # git cannot tell, as in a partial clone, so the forge's answer stands
         return None
     detail = f"PR #{pull.number} merged with other commit ids, and git finds all of its changes in a remote trunk"
     return Proof(True, Reason.MERGED, detail, pull.number, max(pull.merged_at, exact.at or 0))
@@ -197,7 +197,7 @@ def _consult_history(candidate: Candidate, tip: str, proof: Proof, answers: Answ
         return proof
     try:
         from_history = prove_from_history(candidate, tip, repo.all_trunks, answers)
-    except Untrustworthy:
+    except NoReliableAnswer:
         return proof
     if from_history.finished and may_prove and not proof.under_review_in:
         return from_history

@@ -31,7 +31,7 @@ MOST_PATHS_REPORTED = 20
 class Decision(Struct, Generic[Subject], frozen=True):
     subject: Subject
     item: Item  # its outcome is `planned`, `kept` or `failed`
-    stops: tuple[Process, ...] = ()  # the processes to end before the removal
+    processes_to_stop: tuple[Process, ...] = ()  # the processes to end before the removal
 
     @property
     def goes(self) -> bool:
@@ -87,11 +87,11 @@ def decide_removals(
     alone = [(candidate, decide_on(without_dependents(candidate))) for candidate in candidates]
     removable = (candidate for candidate, decision in alone if decision.goes)
     dependents_of = {it.worktree.path: it.inspected.dependents or () for it in removable if it.worktree}
-    going = free_to_go(dependents_of)
+    going = removable_together(dependents_of)
     # A repo with no primary checkout keeps its oldest worktree, if all would go.
-    all_checkouts = {candidate.repo.only_checkouts for candidate in candidates}
+    all_checkouts = {candidate.repo.bare_worktrees for candidate in candidates}
     oldest = {checkouts[0] for checkouts in all_checkouts if checkouts and going.issuperset(checkouts)}
-    going = free_to_go({path: dependents_of[path] for path in going - oldest})
+    going = removable_together({path: dependents_of[path] for path in going - oldest})
 
     decisions = []
     for candidate, decision in sorted(alone, key=lambda pair: bool(pair[0].inspected.dependents)):
@@ -108,7 +108,7 @@ def without_dependents(candidate: Candidate) -> Candidate:
     return candidate.with_inspected(dependents=()) if candidate.inspected.dependents else candidate
 
 
-def free_to_go(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
+def removable_together(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
     """Returns the worktrees in `dependents` that nothing which stays depends on, directly or through another."""
     going = set(dependents)
     while needed := {path for path in going if any(it.owner not in going for it in dependents[path])}:
@@ -157,11 +157,11 @@ def decide_archive(folder: Folder, now: float) -> Decision[Folder]:
     return Decision(folder, _item(folder, "planned", folder.proof.reason, folder.proof.detail))
 
 
-def failure(planned: Item, error: str) -> Item:
+def as_failed(planned: Item, error: str) -> Item:
     return replace(planned, outcome="failed", detail=error, bytes=None)
 
 
-def kept_for(planned: Item, reason: Reason, detail: str) -> Item:
+def as_kept(planned: Item, reason: Reason, detail: str) -> Item:
     """Turns a planned item into a kept one, for an obstacle that shows up only while acting."""
     return replace(planned, outcome="kept", reason=str(reason), detail=detail, bytes=None)
 
@@ -203,7 +203,7 @@ def _why_it_goes(candidate: Candidate, now: float) -> str:
     contents = candidate.inspected.contents
     changes = len(contents.changed) + len(contents.untracked) if contents else 0
     parts = [] if candidate.requested.ground is Ground.IDLE else ["by hand"]
-    if candidate.inspected.files_dated:
+    if candidate.inspected.write_times_read:
         parts.append(idle)
     if changes:
         parts.append(f"with {count(changes, 'uncommitted change')}")

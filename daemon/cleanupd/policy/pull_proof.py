@@ -23,7 +23,7 @@ from cleanupd.model.questions import (
 )
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
-from cleanupd.policy.answers import Answers, Untrustworthy
+from cleanupd.policy.answers import Answers, NoReliableAnswer
 
 PullLookup = ForgeQuestion[tuple[Pull, ...]]
 Replies = list[tuple[PullLookup, Found[tuple[Pull, ...]]]]
@@ -120,7 +120,7 @@ def _route_to_trunk(repo: Repo, found: FoundPull, commit: str, answers: Answers)
         try:
             if all(_contains(parent, child, answers) for child, parent in pairwise(stack)):
                 return _Route(stack[-1].pull)
-        except Untrustworthy as why:  # another stack, or git, may still give the proof
+        except NoReliableAnswer as why:  # another stack, or git, may still give the proof
             unanswered = why
     if earliest is None:
         return _Route(None)

@@ -21,7 +21,7 @@ class Trim(Struct, frozen=True):
     item: Item  # its outcome is `planned` or `kept`
     cause: str = ""
     by_hand: bool = False
-    for_room: bool = False  # it is carried out only while its filesystem has less than `min_free`
+    for_low_disk: bool = False  # it is carried out only while its filesystem has less than `min_free`
 
     @property
     def goes(self) -> bool:
@@ -44,14 +44,14 @@ def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = Fa
     for candidate in sorted(candidates, key=lambda it: it.last_active):
         idle = f"idle for {format_duration(now - candidate.last_active)}"
         settings = candidate.repo.settings.idle
-        for_room = not (by_hand or has_been_idle(candidate, settings.trim, now))
+        for_low_disk = not (by_hand or has_been_idle(candidate, settings.trim, now))
         if by_hand:
             cause = f"by hand, {idle}"
         else:
-            cause = f"{idle}, with under {format_size(settings.min_free)} free" if for_room else idle
+            cause = f"{idle}, with under {format_size(settings.min_free)} free" if for_low_disk else idle
         item = trim_item(candidate, cause, by_hand, now)
         if item and (by_hand or item.outcome == "planned"):
-            trims.append(Trim(candidate, item, cause, by_hand, for_room))
+            trims.append(Trim(candidate, item, cause, by_hand, for_low_disk))
     return trims
 
 

@@ -64,7 +64,7 @@ def protected(candidate: Candidate, now: float) -> Verdict:
     is_long_lived = branch and (branch.lower().removeprefix("env/") in LONG_LIVED or _VERSIONED.fullmatch(branch))
     if is_long_lived and not candidate.on_trunk:
         return f"{branch} is the name of a long-lived branch"
-    if worktree and (candidate.inspected.last_to_stay or repo.only_checkouts == (worktree.path,)):
+    if worktree and (candidate.inspected.last_to_stay or repo.bare_worktrees == (worktree.path,)):
         return "it is the last worktree of its bare repo"
     return candidate.proof.detail if candidate.proof and candidate.proof.reason == Reason.PROTECTED else None
 
@@ -259,7 +259,7 @@ def hook_failed(candidate: Candidate, now: float) -> Verdict:
 @rule(Reason.RECENT, "", "")
 def needs_write_times(candidate: Candidate, now: float) -> Verdict:
     """Asks for the time of every file before a worktree counts as idle. `open_grounds` then notices a recent write."""
-    return None if candidate.inspected.files_dated else Fact.WRITE_TIMES
+    return None if candidate.inspected.write_times_read else Fact.WRITE_TIMES
 
 
 # The first rule that keeps gives the reason. Cheap rules come first, so that costly facts are seldom needed.

@@ -22,7 +22,11 @@ def move_away(entry: TrimEntry) -> None:
     """
     _refuse_symlinks(entry)
     durable.make_directory(entry.path / "tree")
-    present = {n: entry.home / path for n, path in enumerate(entry.caches) if os.path.lexists(entry.home / path)}
+    present = {
+        n: entry.original_path / path
+        for n, path in enumerate(entry.caches)
+        if os.path.lexists(entry.original_path / path)
+    }
     for cache in filter(is_real_directory, present.values()):
         make_writable(cache)
     with _keeping_idle_time(entry):
@@ -40,22 +44,28 @@ def moved_caches(entry: TrimEntry) -> dict[str, Path]:
     return {path: place for path, place in places if os.path.lexists(place)}
 
 
-def moved_aside(entry: TrimEntry) -> list[Path]:
+def caches_beside_worktree(entry: TrimEntry) -> list[Path]:
     """Returns the moved caches that are beside the worktree, and not in the trash."""
     return [place for place in moved_caches(entry).values() if entry.path not in place.parents]
 
 
 def flush_moves(entry: TrimEntry) -> None:
     """Flushes the renames to disk, in case the run that made them was killed before it could."""
-    durable.flush(it.parent for path, place in moved_caches(entry).items() for it in (place, entry.home / path))
+    durable.flush(
+        it.parent for path, place in moved_caches(entry).items() for it in (place, entry.original_path / path)
+    )
 
 
 def move_back(entry: TrimEntry) -> dict[str, Path]:
     """Moves the caches back into the worktree, and returns those whose place is taken or whose parent is gone."""
     moved = moved_caches(entry)
-    movable = [path for path in moved if is_real_directory((entry.home / path).parent)]
+    movable = [path for path in moved if is_real_directory((entry.original_path / path).parent)]
     with _keeping_idle_time(entry):
-        durable.move_all((moved[path], entry.home / path) for path in movable if not os.path.lexists(entry.home / path))
+        durable.move_all(
+            (moved[path], entry.original_path / path)
+            for path in movable
+            if not os.path.lexists(entry.original_path / path)
+        )
     with suppress(OSError):  # it was never made, or is not empty
         os.rmdir(entry.path / "tree")
     return moved_caches(entry)
@@ -63,14 +73,14 @@ def move_back(entry: TrimEntry) -> dict[str, Path]:
 
 def _refuse_symlinks(entry: TrimEntry) -> None:
     for folder in ("", *parents_of(entry.caches)):
-        if os.path.islink(entry.home / folder):
-            raise StepError(f"{entry.home / folder} has just become a symlink")
+        if os.path.islink(entry.original_path / folder):
+            raise StepError(f"{entry.original_path / folder} has just become a symlink")
 
 
 @contextmanager
 def _keeping_idle_time(entry: TrimEntry) -> Iterator[None]:
     """Resets the times of the caches' parents after a move, so that the worktree looks exactly as idle as before."""
-    folders = {(entry.home / path).parent for path in entry.caches}
+    folders = {(entry.original_path / path).parent for path in entry.caches}
     times = {folder: os.stat(folder) for folder in folders if os.path.isdir(folder)}
     try:
         yield

@@ -25,23 +25,23 @@ class DeletedFile(NamedTuple):
     sparse: bool = False
 
 
-class Deleted(Struct):
+class CompactedFiles(Struct):
     files: dict[str, DeletedFile] = {}
     directories: dict[str, int] = {}  # the mode of each, by its path
     others: int = 0  # how many files stayed in the tree
 
 
-def read_deleted(entry: WorktreeEntry) -> Deleted:
+def read_deleted(entry: WorktreeEntry) -> CompactedFiles:
     try:
-        return msgspec.convert(json.loads((entry.path / _FILE).read_bytes()), Deleted)
+        return msgspec.convert(json.loads((entry.path / _FILE).read_bytes()), CompactedFiles)
     except FileNotFoundError:
         if not entry.compacted:
-            return Deleted()
+            return CompactedFiles()
     except ValueError:
         pass
     raise StepError(f"{entry.path / _FILE} is damaged. What git does not track is in {entry.tree}.")
 
 
-def write_deleted(entry: WorktreeEntry, deleted: Deleted) -> None:
+def write_deleted(entry: WorktreeEntry, deleted: CompactedFiles) -> None:
     text = json.dumps(msgspec.to_builtins(deleted), separators=(",", ":"))
     durable.write_atomically(entry.path / _FILE, text.encode(), entry.scratch)

@@ -32,35 +32,35 @@ def check_movable(path: Path) -> None:
 
 
 def move_to_trash(entry: D) -> D:
-    make_writable(entry.home)
+    make_writable(entry.original_path)
     try:
-        durable.move(entry.home, entry.tree)
+        durable.move(entry.original_path, entry.tree)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
         entry = store.amend(entry, aside=True)
         _make_fallback_trash(entry)
-        durable.move(entry.home, entry.tree)
+        durable.move(entry.original_path, entry.tree)
     return entry
 
 
 def check_path_is_free(entry: DirectoryEntry) -> None:
-    if os.path.lexists(entry.home):
-        raise StepError(f"{entry.home} is taken, and is never overwritten. Move it away first.")
+    if os.path.lexists(entry.original_path):
+        raise StepError(f"{entry.original_path} is taken, and is never overwritten. Move it away first.")
 
 
-def move_home(entry: D, source: Path) -> D:
+def move_to_original_path(entry: D, source: Path) -> D:
     """Moves the directory at `source` back to its original path, and returns the updated entry."""
     check_path_is_free(entry)
-    durable.make_directory(entry.home.parent)
+    durable.make_directory(entry.original_path.parent)
     make_writable(source)
     try:
-        durable.move(source, entry.home)
+        durable.move(source, entry.original_path)
     except OSError as error:
         if error.errno != errno.EXDEV or source != entry.path / "tree":
             raise
         entry = _copy_to_fallback_trash(entry)
-        durable.move(entry.tree, entry.home)
+        durable.move(entry.tree, entry.original_path)
     return entry
 
 
@@ -92,7 +92,7 @@ def other_owner(entry: DirectoryEntry) -> str | None:
     return None
 
 
-def check_is_ours(entry: DirectoryEntry) -> None:
+def check_owns_fallback_trash(entry: DirectoryEntry) -> None:
     if entry.aside and (owner := other_owner(entry)):
         raise StepError(f"this repo is a copy of {owner}, and the files in {entry.fallback_trash} belong to that one.")
 
@@ -102,7 +102,7 @@ def claim(entry: DirectoryEntry) -> None:
 
     If the recorded owner has moved away, the first repo to claim the fallback trash gets it.
     """
-    check_is_ours(entry)
+    check_owns_fallback_trash(entry)
     if entry.aside and os.path.lexists(entry.tree) and _recorded_owner(entry) not in (None, entry.repo):
         try:
             _record_owner(entry)
@@ -124,7 +124,7 @@ def drop_fallback_trash(entry: DirectoryEntry) -> None:
     durable.flush([entry.fallback_trash.parent])
 
 
-def drop_original(entry: DirectoryEntry) -> None:
+def drop_copied_tree(entry: DirectoryEntry) -> None:
     """Deletes the tree inside the entry, if a copy in the fallback trash has replaced it."""
     if entry.aside:
         delete_or_raise(entry.path / "tree")
@@ -171,7 +171,7 @@ def _copy_to_fallback_trash(entry: D) -> D:
     copied = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", start_new_session=True)
     if copied.returncode:
         cause = os.fsdecode(copied.stderr).partition("\n")[0]
-        raise StepError(f"it cannot be copied to the filesystem of {entry.home.parent} ({cause})")
+        raise StepError(f"it cannot be copied to the filesystem of {entry.original_path.parent} ({cause})")
     durable.flush_tree(entry.fallback_trash / "copy")
     durable.move(entry.fallback_trash / "copy", entry.fallback_trash / "tree")
     return store.amend(entry, aside=True)

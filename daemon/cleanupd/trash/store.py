@@ -136,13 +136,13 @@ def read_entries_with_set_aside(git_dir: Path) -> list[Entry]:
     return read_entries(git_dir, [], skip=others)
 
 
-def parts_of(entry: BaseEntry) -> list[Path]:
+def entry_directories(entry: BaseEntry) -> list[Path]:
     """Returns the directories of an entry that take disk space, its tree first."""
     return [entry.tree, entry.path / "admin", entry.objects, entry.large_files, entry.set_aside_directory]
 
 
 def usage_of(entry: Entry, caches: Collection[str] = ()) -> Usage:
-    tree, *others = parts_of(entry)
+    tree, *others = entry_directories(entry)
     return measure(tree, caches, also_deleted=others)
 
 

@@ -19,7 +19,7 @@ from cleanupd.actions.kinds.proposal import propose
 from cleanupd.actions.lineage.commit import forget_move, note_moves
 from cleanupd.actions.lineage.copies import (
     contains_all_files,
-    copy_whole,
+    copy_atomically,
     drop_unfinished_copy,
     find_duplicate,
     free_name,
@@ -33,10 +33,10 @@ from cleanupd.model.entry import ArchiveEntry, ArchiveMethod
 from cleanupd.model.facts import Folder
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
-from cleanupd.observe.archive_branch import names_spoken_for
-from cleanupd.observe.ignored import ignored_in, screen, withheld_from_summary
+from cleanupd.observe.archive_branch import reserved_done_paths
+from cleanupd.observe.ignored_lineage import ignored_files_by_folder, plan_ignore_rules, withheld_from_summary
 from cleanupd.observe.lineage import newest_write
-from cleanupd.policy.plan import Decision, decide_archive, kept_for
+from cleanupd.policy.plan import Decision, as_kept, decide_archive
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, make_writable, measure, mode_of
@@ -60,7 +60,7 @@ def archive(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     going, items = prepare_each(decisions, check_again)
     if not going:
         return items
-    act = propose if going[0].subject.goes_by_branch else _archive_in_place
+    act = propose if going[0].subject.uses_archive_branch else _archive_in_place
     return items + act(session, sweep, repo, going)
 
 
@@ -69,8 +69,8 @@ def _archive_in_place(session: Session, sweep: int, repo: Repo, decisions: Seque
     first = decisions[0].subject
     checkout = checkout_around(repo.lineage_home, within=repo.primary)
     paths = [decision.subject.path for decision in decisions]
-    ignored = ignored_in(session.git, checkout_around(first.path.parent, within=first.checkout), paths)
-    taken = names_spoken_for(session.git, repo)
+    ignored = ignored_files_by_folder(session.git, checkout_around(first.path.parent, within=first.checkout), paths)
+    taken = reserved_done_paths(session.git, repo)
     drafts, items = prepare_each(decisions, lambda it: _draft(session, sweep, it, ignored[it.subject.path], taken))
     drafts = _protect_ignored_files(session.git, checkout, drafts, ignored)
 
@@ -96,7 +96,7 @@ def _draft(
     duplicate = find_duplicate(done_dir, folder.path)
     if duplicate and only_copy:
         detail = "git tracks it in this worktree, and it is archived already"
-        return replace(kept_for(decision.item, Reason.TRACKED, detail), destination=str(duplicate))
+        return replace(as_kept(decision.item, Reason.TRACKED, detail), destination=str(duplicate))
     directories.check_movable(folder.path)
     destination = duplicate or free_name(done_dir, folder.path.name, taken)
     taken.add(destination)
@@ -130,11 +130,11 @@ def _protect_ignored_files(
     git: Git, checkout: Checkout, drafts: list[ArchiveEntry], ignored: Mapping[Path, Sequence[str]]
 ) -> list[ArchiveEntry]:
     """Returns the drafts with what keeps ignored files out of git and the summary. A duplicate needs nothing."""
-    destinations = {draft.home: Path(draft.destination) for draft in drafts if draft.method != "trash"}
-    protections = screen(git, checkout, destinations, ignored)
+    destinations = {draft.original_path: Path(draft.destination) for draft in drafts if draft.method != "trash"}
+    protections = plan_ignore_rules(git, checkout, destinations, ignored)
     result = []
     for draft in drafts:
-        if found := protections.get(draft.home):
+        if found := protections.get(draft.original_path):
             owed = tuple(structs.replace(summary, withheld=found.withheld) for summary in draft.owed_summaries)
             draft = structs.replace(draft, owed_summaries=owed, ignore_rules=found.rules)
         result.append(draft)
@@ -149,9 +149,9 @@ def _rename(job: Job[ArchiveEntry]) -> None:
         return
     destination = Path(entry.destination)
     durable.make_directory(destination.parent)
-    make_writable(entry.home)
+    make_writable(entry.original_path)
     try:
-        durable.move(entry.home, destination)
+        durable.move(entry.original_path, destination)
     except OSError as error:
         if error.errno == errno.EXDEV:
             return
@@ -170,7 +170,7 @@ def _copy_or_trash(job: Job[ArchiveEntry]) -> None:
     if is_duplicate:
         durable.flush_tree(destination)  # a recent `git pull` may have written it without flushing
     else:
-        copy_whole(entry, entry.home, destination)
+        copy_atomically(entry, entry.original_path, destination)
     if entry.method == "trash":
         entry = directories.move_to_trash(entry)
         if not contains_all_files(destination, entry.tree):
@@ -189,21 +189,21 @@ class ArchiveHandler(DirectoryHandler[ArchiveEntry]):
         if entry.method == "copy":
             return
         directories.check_path_is_free(entry)
-        directories.check_movable(entry.home)
+        directories.check_movable(entry.original_path)
         if _moved_folder(entry) is None:
             raise StepError(f"{entry.moved_to} is no longer there. Put it back, or mount its filesystem.")
 
     def put_back(self, session: Session, entry: ArchiveEntry) -> ArchiveEntry:
         directories.claim(entry)
         drop_unfinished_copy(entry)
-        if directories.has_lost_fallback_trash(entry) and not os.path.lexists(entry.home):
+        if directories.has_lost_fallback_trash(entry) and not os.path.lexists(entry.original_path):
             raise StepError(directories.describe_loss(entry))
         if source := _moved_folder(entry):
-            entry = directories.move_home(entry, source)
-        if entry.method == "rename" and entry.state == "restoring" and is_real_directory(entry.home):
-            make_writable(entry.home)
-            remove_summaries(entry, entry.home)
-        directories.restore_mode(entry, entry.home)
+            entry = directories.move_to_original_path(entry, source)
+        if entry.method == "rename" and entry.state == "restoring" and is_real_directory(entry.original_path):
+            make_writable(entry.original_path)
+            remove_summaries(entry, entry.original_path)
+        directories.restore_mode(entry, entry.original_path)
         if entry.state == "restoring" and entry.method != "copy":
             forget_move(entry)
         _drop_ignore_rules(entry)

@@ -38,7 +38,7 @@ class Handler(Generic[E]):
     def undo(self, session: Session, entry: E) -> Item:
         """Puts the target back, holds it so that the next sweep leaves it alone, and drops the entry."""
         restored = self.put_back(session, store.mark_restoring(entry) if entry.state == "done" else entry)
-        hold(restored)
+        hold_target(restored)
         self.drop(session, restored)
         return undone_item(entry)
 
@@ -104,7 +104,7 @@ class Handler(Generic[E]):
 
     # Compacting and purging
 
-    def check_is_sound(self, git: Git, entry: E) -> None:
+    def check_is_intact(self, git: Git, entry: E) -> None:
         """Raises StepError if a part of a done entry has gone, or is no longer safe."""
         self.check_can_delete(entry)
 
@@ -140,11 +140,11 @@ class DirectoryHandler(Handler[D]):
     """Adds what worktrees and lineage folders share: a moved directory, which may lie in a fallback trash."""
 
     def check_can_undo(self, session: Session, entry: D) -> None:
-        directories.check_is_ours(entry)
+        directories.check_owns_fallback_trash(entry)
 
     def drop(self, session: Session, entry: D) -> None:
         directories.drop_fallback_trash(entry)
-        directories.drop_original(entry)
+        directories.drop_copied_tree(entry)
         if os.path.isdir(entry.set_aside_directory):
             store.reduce_to_set_aside(entry, session.now(), platform.read_uptime())
         else:
@@ -154,9 +154,9 @@ class DirectoryHandler(Handler[D]):
         if not entry.aside:
             directories.drop_fallback_trash(entry)
 
-    def check_is_sound(self, git: Git, entry: D) -> None:
+    def check_is_intact(self, git: Git, entry: D) -> None:
         if entry.holds_files:
-            directories.check_is_ours(entry)
+            directories.check_owns_fallback_trash(entry)
             if not is_real_directory(entry.tree):
                 raise StepError(directories.describe_loss(entry))
         self.check_can_delete(entry)
@@ -185,7 +185,7 @@ class DirectoryHandler(Handler[D]):
         store.drop_empty(entry)
 
 
-def hold(entry: Entry) -> None:
+def hold_target(entry: Entry) -> None:
     """Holds an entry's target, so that sweeps leave it alone."""
     set_hold(entry.git_dir, entry.kind, entry.target, True)
 

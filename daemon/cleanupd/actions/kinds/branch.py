@@ -62,8 +62,8 @@ class BranchHandler(Handler[BranchEntry]):
     def follow_up(self, session: Session, entry: BranchEntry) -> None:
         saved_refs.upgrade_old_pin(session.git, entry)
 
-    def check_is_sound(self, git: Git, entry: BranchEntry) -> None:
-        super().check_is_sound(git, entry)
+    def check_is_intact(self, git: Git, entry: BranchEntry) -> None:
+        super().check_is_intact(git, entry)
         check_pin(git, entry)
 
     def delete_contents(self, session: Session, entry: BranchEntry) -> Deletion:
@@ -87,7 +87,7 @@ def _check_history(git: Git, entry: Removal) -> None:
     if pinned and entry.tip not in pinned and not entry.pinned_instead:
         message += f" Its rewritten form is {entry.pin}."
     if entry.holds_files:
-        subject = "What git did not track is" if entry.condition == "compacted" else "Its files are"
+        subject = "What git did not track is" if entry.display_state == "compacted" else "Its files are"
         message += f" {subject} in {entry.tree}."
     raise StepError(message)
 

@@ -26,5 +26,5 @@ def handler_for(entry: E) -> Handler[E]:
     return _HANDLERS[type(entry)]
 
 
-def check_is_sound(git: Git, entry: Entry) -> None:
-    handler_for(entry).check_is_sound(git, entry)
+def check_is_intact(git: Git, entry: Entry) -> None:
+    handler_for(entry).check_is_intact(git, entry)

@@ -25,8 +25,14 @@ from cleanupd.model.entry import ProposalEntry
 from cleanupd.model.facts import Folder
 from cleanupd.model.repo import ARCHIVE_BRANCH, ArchiveCommit, Proposal, Repo
 from cleanupd.model.report import Item, Reason
-from cleanupd.observe.archive_branch import REF, ArchiveBranch, Outlook, read_archive_branch, read_outlook
-from cleanupd.policy.plan import Decision, kept_for
+from cleanupd.observe.archive_branch import (
+    ARCHIVE_REF,
+    ArchiveBranch,
+    TrunkComparison,
+    compare_with_trunk,
+    read_archive_branch,
+)
+from cleanupd.policy.plan import Decision, as_kept
 from cleanupd.session import Session
 from cleanupd.system.concurrency import map_parallel_io
 from cleanupd.system.disk import parents_of, walk
@@ -38,7 +44,7 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     """Adds folders to the archive branch. If this raises part-way, recovery goes by which folders the branch has."""
     assert repo.primary
     checkout = Checkout.of(repo.primary)
-    state = read_outlook(session.git, repo, checkout)
+    state = compare_with_trunk(session.git, repo, checkout)
     if state is None:
         raise StepError("its trunk has just gone")
     notes = read_notes(repo.git_dir)
@@ -49,7 +55,7 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     def draft(decision: Decision[Folder]) -> ProposalEntry | Item:
         source = checkout.name_of(decision.subject.path)
         if objection := state.objection(source):
-            return kept_for(decision.item, Reason.TRACKED, f"git tracks it, and {objection}")
+            return as_kept(decision.item, Reason.TRACKED, f"git tracks it, and {objection}")
         proposals[source] = _make_proposal(session.git, decision.subject, checkout, state, list(proposals.values()))
         detail = f"{decision.item.detail}; archived on the branch {ARCHIVE_BRANCH}, for you to merge"
         item = replace(decision.item, detail=detail)
@@ -72,7 +78,9 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     return items + record_done(session, batch)
 
 
-def _make_proposal(git: Git, folder: Folder, checkout: Checkout, state: Outlook, others: list[Proposal]) -> Proposal:
+def _make_proposal(
+    git: Git, folder: Folder, checkout: Checkout, state: TrunkComparison, others: list[Proposal]
+) -> Proposal:
     """Chooses a folder's place in `done`, and stores its summaries as blobs. A duplicate gets no summary."""
     assert folder.proof and folder.repo.lineage_home
     git = git.at(checkout.admin, checkout.top)
@@ -110,7 +118,7 @@ def _move_branch(git: Git, git_dir: Path, branch: ArchiveBranch, tip: str, commi
     """Moves the archive branch. Both tips are noted as ours first, so after a crash neither looks like the user's."""
     old = {branch.tip: branch.commit} if branch.tip and branch.commit else {}
     change_notes(git_dir, archive_commits=old | {tip: commit})
-    update_refs(git, git_dir, [RefChange("update" if branch.tip else "create", REF, tip, expected=branch.tip)])
+    update_refs(git, git_dir, [RefChange("update" if branch.tip else "create", ARCHIVE_REF, tip, expected=branch.tip)])
     change_notes(git_dir, archive_commits={tip: commit})
 
 
@@ -145,7 +153,7 @@ class ProposalHandler(Handler[ProposalEntry]):
             commit = ArchiveCommit(branch.commit.parent, others)
             _move_branch(git, entry.git_dir, branch, _write_archive_commit(git, entry.git_dir, commit), commit)
         else:
-            update_refs(git, entry.git_dir, [RefChange("delete", REF, expected=branch.tip)])
+            update_refs(git, entry.git_dir, [RefChange("delete", ARCHIVE_REF, expected=branch.tip)])
             change_notes(entry.git_dir, archive_commits={})
         return entry
 
@@ -153,7 +161,7 @@ class ProposalHandler(Handler[ProposalEntry]):
         return entry.source not in read_archive_branch(git, entry.git_dir).proposals
 
     def lock_files(self, entry: ProposalEntry) -> list[Path]:
-        return ref_locks(entry.git_dir, [REF])
+        return ref_locks(entry.git_dir, [ARCHIVE_REF])
 
     def recover(self, session: Session, begun: ProposalEntry) -> Item:
         entry = self.reload(begun)

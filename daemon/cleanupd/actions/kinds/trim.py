@@ -32,9 +32,9 @@ from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.caches import parts_made_by_tool
 from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.inspection import scan_tree
-from cleanupd.observe.stuck import note_stuck
-from cleanupd.observe.trimming import note_look
-from cleanupd.policy.plan import failure, kept_for, with_set_aside
+from cleanupd.observe.stuck_entries import note_stuck
+from cleanupd.observe.trimming import remember_trim_check
+from cleanupd.policy.plan import as_failed, as_kept, with_set_aside
 from cleanupd.policy.rules import Obstacle, describe_processes
 from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
@@ -42,7 +42,7 @@ from cleanupd.system import durable
 from cleanupd.system.disk import Deletion, delete, is_real_directory, paths_within, read_mounts, refuse_mounts
 from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
-from cleanupd.trash.caches import delete_caches, flush_moves, move_away, move_back, moved_aside, moved_caches
+from cleanupd.trash.caches import caches_beside_worktree, delete_caches, flush_moves, move_away, move_back, moved_caches
 
 _BATCH_SIZE = 16  # a signal waits for the whole batch
 _NOT_BEGUN = "it was cut off before it began"
@@ -73,7 +73,7 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
     moved = [job for job in batch if not job.stopped]
     for job, obstacle in zip(moved, _find_obstacles([job.entry for job in moved], whole_worktree=True), strict=True):
         if obstacle:
-            job.stopped = kept_for(job.entry.item("kept"), obstacle.reason, obstacle.detail)
+            job.stopped = as_kept(job.entry.item("kept"), obstacle.reason, obstacle.detail)
     run_each(batch, _record_hand_edits)  # not in threads, which make this search three times as slow
     results = {job.intent.id: TrimHandler().roll_back(session, job) for job in batch if job.stopped}
 
@@ -105,7 +105,7 @@ class TrimHandler(Handler[TrimEntry]):
         with ErrorBoundary() as boundary:
             rolled_back = _put_back(job.entry, stopped.detail)
         if boundary.error:
-            return failure(stopped, boundary.error)
+            return as_failed(stopped, boundary.error)
         journal.finish(
             session.ledger, [(job.intent, stopped if stopped.outcome == "failed" else rolled_back)], session.now()
         )
@@ -116,7 +116,7 @@ class TrimHandler(Handler[TrimEntry]):
         entry = self.reload(begun)
         if entry is None:
             store.drop_empty(begun)
-            has_all_caches = all(os.path.lexists(begun.home / path) for path in begun.caches)
+            has_all_caches = all(os.path.lexists(begun.original_path / path) for path in begun.caches)
             return _item(begun, "rolled-back", _NOT_BEGUN) if has_all_caches else _item(begun, "done")
         if entry.state == "done":
             return _item(entry, "done")
@@ -131,14 +131,14 @@ class TrimHandler(Handler[TrimEntry]):
         return _put_back(entry, obstacle.detail) if obstacle else _delete(session, _with_hand_edits(entry))
 
     def check_can_delete(self, entry: TrimEntry) -> None:
-        for place in moved_aside(entry):
+        for place in caches_beside_worktree(entry):
             refuse_mounts(place)
         super().check_can_delete(entry)
 
     def delete_contents(self, session: Session, entry: TrimEntry) -> Deletion:
-        beside_worktree = moved_aside(entry)
+        beside_worktree = caches_beside_worktree(entry)
         deletion = sum(map(delete, beside_worktree), super().delete_contents(session, entry))
-        durable.flush([entry.home.parent])  # or a power cut could bring back caches that no entry lists
+        durable.flush([entry.original_path.parent])  # or a power cut could bring back caches that no entry lists
         return deletion
 
 
@@ -157,7 +157,7 @@ def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[
     watched = [list(caches.values()) for caches in moved]
     if whole_worktree:
         for entry, places in zip(entries, watched, strict=True):
-            places.append(entry.home)
+            places.append(entry.original_path)
     processes = find_processes(place for places in watched for place in places)
     obstacles = []
     mounts = read_mounts()
@@ -219,7 +219,7 @@ def _delete_and_set_aside(session: Session, entry: TrimEntry) -> Item:
         session.warnings.append(f"of the caches of {entry.target}, {undeleted}")
     else:
         delete(entry.path / "tree")
-    durable.flush([entry.home.parent])  # or a power cut could bring back the caches beside the worktree
+    durable.flush([entry.original_path.parent])  # or a power cut could bring back the caches beside the worktree
     entry = store.mark_done(structs.replace(entry, bytes=store.usage_of(entry).bytes))
     return replace(_item(entry, "done"), bytes=max(deletion.freed - entry.bytes, 0))
 
@@ -233,7 +233,7 @@ def _item(entry: TrimEntry, outcome: Outcome, detail: str | None = None) -> Item
 def _update_memos(session: Session, candidate: Candidate, result: Item) -> None:
     """Notes that the worktree was just examined, and lowers its remembered size by what was freed."""
     assert candidate.worktree
-    note_look(session, candidate, session.now())
+    remember_trim_check(session, candidate, session.now())
     key = size_key(candidate.worktree.admin, candidate.worktree.born_ns)
     if result.bytes and (known := session.memos.get(key, KnownSize)):
         left = known.bytes - (known.cache_bytes or min(result.bytes, known.bytes))

@@ -98,8 +98,8 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
     def follow_up(self, session: Session, entry: WorktreeEntry) -> None:
         saved_refs.upgrade_old_pin(session.git, write_summaries(session, entry, quietly=True))
 
-    def check_is_sound(self, git: Git, entry: WorktreeEntry) -> None:
-        super().check_is_sound(git, entry)
+    def check_is_intact(self, git: Git, entry: WorktreeEntry) -> None:
+        super().check_is_intact(git, entry)
         read_deleted(entry)
         branch.check_pin(git, entry)
 
@@ -131,19 +131,23 @@ def _restore_branch_only(session: Session, entry: WorktreeEntry) -> Item:
 
 def _check_parent_not_in_trash(trash: TrashCache, entry: WorktreeEntry) -> None:
     """Raises StepError if the worktree lay inside one that is still in the trash, whose path an undo would occupy."""
-    if os.path.lexists(entry.home.parent):
+    if os.path.lexists(entry.original_path.parent):
         return
     for outer in reversed(trash.entries(entry.git_dir, [])):
         if not (isinstance(outer, WorktreeEntry) and entry.target.startswith(f"{outer.target}/")):
             continue
-        if not os.path.lexists(outer.home) and os.path.lexists(outer.tree):
+        if not os.path.lexists(outer.original_path) and os.path.lexists(outer.tree):
             raise StepError(f"it lay inside {outer.target}. Bring that back first: `cleanupd undo {outer.action}`.")
 
 
 def _is_in_place(entry: WorktreeEntry) -> bool:
     """Tells whether the directory at the old path is this worktree, and not something else of the same name."""
-    admin = worktrees.admin_of(entry.git_dir, entry.home)
-    return admin is not None and own_git_dir(entry.home) == Path(real_path(admin)) and not os.path.lexists(entry.admin)
+    admin = worktrees.admin_of(entry.git_dir, entry.original_path)
+    return (
+        admin is not None
+        and own_git_dir(entry.original_path) == Path(real_path(admin))
+        and not os.path.lexists(entry.admin)
+    )
 
 
 def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
@@ -160,7 +164,7 @@ def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     entry = _move_directories_back(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":
         session.warnings.append(f"{entry.target} is back detached, as {entry.branch.name} has moved on or is in use.")
-    branch.repair_reflogs(session, entry, worktrees.admin_of(entry.git_dir, entry.home))
+    branch.repair_reflogs(session, entry, worktrees.admin_of(entry.git_dir, entry.original_path))
     return entry
 
 
@@ -175,10 +179,10 @@ def _check_can_move_back(index: worktrees.WorktreeIndex, entry: WorktreeEntry) -
     """Raises StepError if the worktree's old path is taken, is not writable, or is registered to another worktree."""
     if os.path.lexists(entry.tree):
         directories.check_path_is_free(entry)
-        directories.check_movable(entry.home)
-    admin = index.admin_of(entry.git_dir, entry.home)
+        directories.check_movable(entry.original_path)
+    admin = index.admin_of(entry.git_dir, entry.original_path)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
-        raise StepError(f"git has another worktree registered at {entry.home}. Move or remove that one first.")
+        raise StepError(f"git has another worktree registered at {entry.original_path}. Move or remove that one first.")
 
 
 def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
@@ -202,16 +206,18 @@ def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool
         durable.remove(detach_marker)
 
     if is_in_trash:
-        if not worktrees.points_back_to(entry.git_dir, admin, entry.home):  # the repo was renamed
-            durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
+        if not worktrees.points_back_to(entry.git_dir, admin, entry.original_path):  # the repo was renamed
+            durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.original_path}/.git\n"), entry.scratch)
         _fix_git_file(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
             _fix_git_file(entry, entry.tree, module.path, admin / module.git_dir, None)
-            _fix_core_worktree(git, admin / module.git_dir, entry.home / module.path)
-        entry = directories.move_home(entry, entry.tree)
-    elif pointer_target(read_small_file(entry.home / ".git"), entry.home) == admin.with_name(entry.admin_name):
-        _fix_git_file(entry, entry.home, "", admin, None)  # a missing directory has come back
-    directories.restore_mode(entry, entry.home)
+            _fix_core_worktree(git, admin / module.git_dir, entry.original_path / module.path)
+        entry = directories.move_to_original_path(entry, entry.tree)
+    elif pointer_target(read_small_file(entry.original_path / ".git"), entry.original_path) == admin.with_name(
+        entry.admin_name
+    ):
+        _fix_git_file(entry, entry.original_path, "", admin, None)  # a missing directory has come back
+    directories.restore_mode(entry, entry.original_path)
     _unlock(entry)
     return entry
 
@@ -224,18 +230,18 @@ def _free_admin_path(git_dir: Path, name: str) -> Path:
 
 def _find_or_rebuild_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
     """Returns the admin directory, which the user may have unlocked after a crash. If it was pruned, it is rebuilt."""
-    admin = admin or worktrees.admin_of(entry.git_dir, entry.home)
+    admin = admin or worktrees.admin_of(entry.git_dir, entry.original_path)
     scaffold = entry.path / "scaffold"
     tip = entry.tip
     if admin is None:
         delete(scaffold)
-        admin = worktrees.add_locked(git, entry.git_dir, scaffold, tip, entry.signature)
+        admin = worktrees.add_locked(git, entry.git_dir, scaffold, tip, entry.action_label)
     if os.path.lexists(scaffold):
         reset_index(git, admin, entry.tree, tip)
         _detach(git, entry, admin)
         if entry.branch and not branch_is_taken:
             attach_head(git, admin, entry.branch.name)
-        durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.home}/.git\n"), entry.scratch)
+        durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.original_path}/.git\n"), entry.scratch)
         durable.flush_tree(admin)
         durable.flush([admin.parent])
         delete(scaffold)
@@ -247,13 +253,13 @@ def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
     """Detaches HEAD at the tip, via each visited commit that HEAD's reflog lacks, so that the reflog has them all."""
     logged = {step.new for step in read_reflog(git, admin, "HEAD")}
     unlogged = [commit for commit in read_parents(git, entry.git_dir, entry.visited) if commit not in logged]
-    detach_head(git, admin, (*unlogged, entry.tip), entry.signature)
+    detach_head(git, admin, (*unlogged, entry.tip), entry.action_label)
 
 
 def _fix_git_file(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
     """Points the `.git` file in `folder` at `git_dir`, as seen from the old path. Keeps `original` if it works."""
     file = tree / folder / ".git"
-    final_folder = entry.home / folder
+    final_folder = entry.original_path / folder
     current = read_small_file(file)
     text = original or current
     if text is None:
@@ -300,11 +306,11 @@ def _unlock(entry: WorktreeEntry) -> None:
 def _rewrite_empty_lock(entry: WorktreeEntry, admin: Path) -> None:
     """Writes the lock again if it is empty, as after a power cut: version 0.1 did not flush it."""
     if read_small_file(admin / "locked") == "":
-        durable.write_atomically(admin / "locked", entry.signature.encode(), entry.scratch)
+        durable.write_atomically(admin / "locked", entry.action_label.encode(), entry.scratch)
 
 
 def _is_locked_for(entry: WorktreeEntry, admin: Path) -> bool:
-    return (read_small_file(admin / "locked") or "").strip() == entry.signature
+    return (read_small_file(admin / "locked") or "").strip() == entry.action_label
 
 
 def _is_same_admin(entry: WorktreeEntry, admin: Path) -> bool:

@@ -17,7 +17,13 @@ from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.repo import Move, Repo, Worktree
-from cleanupd.observe.moves import checkout_of, files_by_folder, moves_not_yet_noted, read_progress, stages_of
+from cleanupd.observe.lineage_moves import (
+    checkout_of,
+    files_by_folder,
+    moves_not_yet_noted,
+    read_move_progress,
+    stage_directories,
+)
 from cleanupd.paths import real_path
 from cleanupd.policy.lineage_rules import why_not_movable
 from cleanupd.trash import store
@@ -49,7 +55,7 @@ def forget_move(entry: ArchiveEntry) -> None:
     change_notes(entry.git_dir, moves=others)
 
 
-def let_move_again(git_dir: Path, folder: Path) -> bool:
+def release_moved_folder(git_dir: Path, folder: Path) -> bool:
     """Lets a folder that is back at its old path be archived again. Tells whether an earlier move was blocking that."""
     moves = read_notes(git_dir).moves.values()
     source = real_path(folder)
@@ -64,7 +70,7 @@ def auto_commit_moves(git: Git, repo: Repo) -> list[Move]:
     A move is committed only once: if the user takes that commit back, cleanupd does not repeat it.
     """
     moves = [move for move in read_notes(repo.git_dir).moves.values() if move.state != "committed"]
-    progress = read_progress(git, repo.git_dir, moves)
+    progress = read_move_progress(git, repo.git_dir, moves)
     _update_moves(repo.git_dir, progress.committed, state="committed")
     checkout = _read_primary(git, repo) if progress.waiting and repo.settings.lineage.tracked == "commit" else None
     if checkout is None or why_not_movable(repo, checkout, paused_operation(git, checkout.admin)):
@@ -77,9 +83,9 @@ def auto_commit_moves(git: Git, repo: Repo) -> list[Move]:
     return list(progress.waiting.keys() - _commit(git, repo, checkout, summarised).moves)
 
 
-def commit_now(git: Git, repo: Repo) -> CommittedMoves:
+def commit_waiting_moves(git: Git, repo: Repo) -> CommittedMoves:
     """Commits the waiting moves on whatever branch the primary checkout is on."""
-    waiting = read_progress(git, repo.git_dir, read_notes(repo.git_dir).moves.values()).waiting
+    waiting = read_move_progress(git, repo.git_dir, read_notes(repo.git_dir).moves.values()).waiting
     if not (waiting and (checkout := _read_primary(git, repo))):
         return CommittedMoves([], [])
     if operation := paused_operation(git, checkout.admin):
@@ -114,7 +120,7 @@ def _commit(git: Git, repo: Repo, checkout: Worktree, waiting: Mapping[Move, lis
     top = Path(real_path(checkout.path))
     in_checkout = git.at(checkout.admin, checkout.path)
     in_this_checkout = [move for move in waiting if checkout_of(repo.git_dir, move) == top]
-    staged = staged_blobs(in_checkout, *stages_of(in_this_checkout)) if in_this_checkout else {}
+    staged = staged_blobs(in_checkout, *stage_directories(in_this_checkout)) if in_this_checkout else {}
     only_staged = _only_staged(in_checkout, in_this_checkout, staged)
     ready = {move: waiting[move] for move in in_this_checkout if move.source not in only_staged}
     if ready:
@@ -148,7 +154,7 @@ def _paths_to_commit(git: Git, top: Path, ready: Mapping[Move, list[str]], stage
     moved = {_at_destination(move, path) for move, files in ready.items() for path in files}
     paths |= {path for path in moved if os.path.lexists(top / path)}
 
-    visible = (path for path in (*untracked_files(git, *stages_of(ready)), *staged) if not path.endswith("/"))
+    visible = (path for path in (*untracked_files(git, *stage_directories(ready)), *staged) if not path.endswith("/"))
     others = files_by_folder(visible, {move.destination for move in ready})
     old_names = {}
     for move in ready:

@@ -22,8 +22,8 @@ from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, OwedSummary, WorktreeEntry
 from cleanupd.model.facts import Candidate, Proof
 from cleanupd.model.report import Ground, Reason
-from cleanupd.observe.archive_branch import names_spoken_for
-from cleanupd.observe.ignored import screen, withheld_from_summary
+from cleanupd.observe.archive_branch import reserved_done_paths
+from cleanupd.observe.ignored_lineage import plan_ignore_rules, withheld_from_summary
 from cleanupd.paths import real_path
 from cleanupd.system import durable
 from cleanupd.system.disk import delete, is_real_directory, parents_of, walk
@@ -35,7 +35,7 @@ def free_name(done_dir: Path, name: str, taken: Container[Path] = ()) -> Path:
     return next(path for path in paths if path not in taken and not os.path.lexists(path))
 
 
-def archived_as(done_dir: Path, name: str) -> list[Path]:
+def archived_folders_named(done_dir: Path, name: str) -> list[Path]:
     """Returns the archived folders called `name` or `name-N`, oldest first."""
     pattern = re.compile(re.escape(name) + r"(?:-([1-9][0-9]{0,8}))?")
     found = filter(None, map(pattern.fullmatch, os.listdir(done_dir) if os.path.isdir(done_dir) else ()))
@@ -45,7 +45,9 @@ def archived_as(done_dir: Path, name: str) -> list[Path]:
 
 def find_duplicate(done_dir: Path, source: Path) -> Path | None:
     """Returns an archived folder of the same name that already has every file of `source`."""
-    return next((folder for folder in archived_as(done_dir, source.name) if contains_all_files(folder, source)), None)
+    return next(
+        (folder for folder in archived_folders_named(done_dir, source.name) if contains_all_files(folder, source)), None
+    )
 
 
 def contains_all_files(archive: Path, source: Path) -> bool:
@@ -68,7 +70,7 @@ def contains_all_files(archive: Path, source: Path) -> bool:
     return True
 
 
-def copy_whole(entry: DirectoryEntry, source: Path, destination: Path) -> None:
+def copy_atomically(entry: DirectoryEntry, source: Path, destination: Path) -> None:
     """Copies a folder under a hidden name, verifies the copy, and then renames it to `destination`."""
     staging = destination.parent / entry.hidden_name
     durable.make_directory(destination.parent)
@@ -117,7 +119,7 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
     checkout = checkout_around(done_dir, within=primary)
     names = []
     owed = dict[Path, OwedSummary]()
-    taken = names_spoken_for(git, candidate.repo, {entry.tip, *candidate.repo.remote_trunks.values()})
+    taken = reserved_done_paths(git, candidate.repo, {entry.tip, *candidate.repo.remote_trunks.values()})
     for folder in folders:
         source = entry.tree / folder
         prefix = f"{folder}/"
@@ -131,9 +133,9 @@ def rescue_lineage(git: Git, entry: WorktreeEntry, candidate: Candidate) -> Work
                 owed[duplicate] = summary_to_write(duplicate, duplicate, why, withheld=withheld)
         else:
             destination = free_name(done_dir, source.name, taken)
-            protection = screen(git, checkout, {source: destination}, {source: ignored})[source]
+            protection = plan_ignore_rules(git, checkout, {source: destination}, {source: ignored})[source]
             add_rules(checkout.git_dir, protection.rules)
-            copy_whole(entry, source, destination)
+            copy_atomically(entry, source, destination)
             owed[destination] = summary_to_write(destination, destination, why, withheld=protection.withheld)
         names.append(destination.name)
     detail = f"{entry.detail}, lineage saved as {', '.join(dict.fromkeys(names))}"

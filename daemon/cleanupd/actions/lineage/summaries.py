@@ -14,8 +14,8 @@ from cleanupd.errors import ErrorBoundary
 from cleanupd.git.run import Git
 from cleanupd.model.entry import DirectoryEntry, OwedSummary
 from cleanupd.model.facts import Proof
-from cleanupd.observe.ignored import withheld_from_summary
-from cleanupd.observe.stuck import record_trouble
+from cleanupd.observe.ignored_lineage import withheld_from_summary
+from cleanupd.observe.stuck_entries import record_trouble
 from cleanupd.session import Session
 from cleanupd.summary.artifacts import SUMMARY_STEM
 from cleanupd.system import durable

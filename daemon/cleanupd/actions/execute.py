@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cleanupd.actions.jobs import in_planned_order, run_in_batches, write_owed_summaries
+from cleanupd.actions.jobs import outcomes_in_plan_order, run_in_batches, write_owed_summaries
 from cleanupd.actions.lineage.commit import auto_commit_moves, note_moves
 from cleanupd.actions.recover import warn_of_lost_parked
 from cleanupd.actions.retention import protect_entries
@@ -18,8 +18,8 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.model.state import RepoMarks
 from cleanupd.model.sweep import Facts
-from cleanupd.observe.low_disk import compactable_for_room
-from cleanupd.observe.moves import commit_command, moves_not_yet_noted
+from cleanupd.observe.lineage_moves import commit_command, moves_not_yet_noted
+from cleanupd.observe.low_disk import compactable_on_low_disk
 from cleanupd.policy.maintenance import Maintenance
 from cleanupd.policy.plan import Plan
 from cleanupd.session import Session, lock_repo
@@ -45,14 +45,14 @@ def execute_plan(session: Session, sweep: int, facts: Facts, plan: Plan) -> Resu
     outcomes: list[Item] = []
     for repo in facts.repos:
         with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
-            adopt_holds(session, repo, facts.marks[repo.path])
+            migrate_ledger_holds(session, repo, facts.marks[repo.path])
             protect_entries(session, repo, facts)
             outcomes += _clean_repo(session, sweep, repo, plan.for_repo(repo))
             results.to_commit += _summarize_and_commit(session, sweep, repo)
 
     results.items += _compact_for_min_free(session, sweep, facts)
     outcomes += _trim_for_min_free(session, sweep, plan)
-    results.items += in_planned_order(session, plan.items, outcomes)
+    results.items += outcomes_in_plan_order(session, plan.items, outcomes)
     if not facts.is_partial:
         warn_of_lost_parked(session, facts)
     return results
@@ -77,11 +77,11 @@ def _clean_repo(session: Session, sweep: int, repo: Repo, plan: Plan) -> Iterato
     from cleanupd.actions.kinds.trim import trim_all
     from cleanupd.actions.remove import remove_all
 
-    trims = [it for it in plan.trims if not it.for_room]
+    trims = [it for it in plan.trims if not it.for_low_disk]
     yield from trim_all(session, sweep, repo, trims)
     # Lineage first, so that a folder in the primary checkout gets its plain name before a rescued one.
     for by_branch in (False, True):
-        folders = [decision for decision in plan.folders if decision.subject.goes_by_branch == by_branch]
+        folders = [decision for decision in plan.folders if decision.subject.uses_archive_branch == by_branch]
         yield from run_in_batches(session, sweep, repo, folders, archive)
     yield from remove_all(session, sweep, repo, plan.removals)
 
@@ -93,7 +93,7 @@ def _compact_for_min_free(session: Session, sweep: int, facts: Facts) -> list[It
     for repo in facts.repos:
         if facts.is_partial or not repo.settings.idle.min_free:
             continue
-        if entries := compactable_for_room(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
+        if entries := compactable_on_low_disk(repo, store.read_entries(repo.git_dir, [], skip=earlier)):
             items += _tidy_trash(session, sweep, repo, [(entry, "compacted") for entry in entries])
     return items
 
@@ -103,7 +103,7 @@ def _trim_for_min_free(session: Session, sweep: int, plan: Plan) -> list[Item]:
     items: list[Item] = []
     for planned in plan.trims:
         repo = planned.subject.repo
-        if planned.for_room and has_less_free(Path(planned.item.target), planned.min_free):
+        if planned.for_low_disk and has_less_free(Path(planned.item.target), planned.min_free):
             from cleanupd.actions.kinds.trim import trim_all
 
             with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
@@ -122,7 +122,7 @@ def _summarize_and_commit(session: Session, sweep: int, repo: Repo) -> list[str]
     return []
 
 
-def adopt_holds(session: Session, repo: Repo, marks: RepoMarks) -> None:
+def migrate_ledger_holds(session: Session, repo: Repo, marks: RepoMarks) -> None:
     """Moves holds from the ledger, where version 0.1 kept them, into their repo. They stay in force meanwhile."""
     with suppress(OSError):  # they stay in the ledger, and the next sweep tries again
         for target, mark in marks.holds:

@@ -18,7 +18,7 @@ from cleanupd.policy.maintenance import DueMaintenance
 from cleanupd.policy.plan import Decision, Plan, with_ignored_work, with_set_aside
 from cleanupd.session import Session
 from cleanupd.system.disk import DeletionForecast, disk_of, measure
-from cleanupd.trash.store import parts_of
+from cleanupd.trash.store import entry_directories
 
 
 def with_sizes(session: Session, plan: Plan) -> Plan:
@@ -38,10 +38,10 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
     for removal in removals:  # on a full disk, a removed worktree is compacted at once
         count_freed(Path(removal.item.target), removal.item)
     trims = []
-    for trim in sorted(plan.trims, key=lambda trim: trim.for_room):
+    for trim in sorted(plan.trims, key=lambda trim: trim.for_low_disk):
         tree = Path(trim.subject.target)
         caches = trim.subject.inspected.caches
-        if trim.for_room and (disk := disk_of(tree)) and disk.free + freed_by_device[disk.device] >= trim.min_free:
+        if trim.for_low_disk and (disk := disk_of(tree)) and disk.free + freed_by_device[disk.device] >= trim.min_free:
             continue
         if trim.goes and caches:
             item = replace(trim.item, bytes=forecast.freed_by(tree / it for it in caches.paths))
@@ -55,7 +55,7 @@ def with_sizes(session: Session, plan: Plan) -> Plan:
 
 def _sized_maintenance(session: Session, forecast: DeletionForecast, due: DueMaintenance) -> DueMaintenance:
     if not (due.task == "compacted" and isinstance(due.entry, WorktreeEntry)):
-        return structs.replace(due, item=replace(due.item, bytes=forecast.freed_by(parts_of(due.entry))))
+        return structs.replace(due, item=replace(due.item, bytes=forecast.freed_by(entry_directories(due.entry))))
     with suppress(CleanupdError, OSError):  # the entry is stuck, which a real sweep reports
         entry = with_caches_searched(due.entry)
         compactable = find_compactable(session.git, Blobs(session.git, entry.git_dir), entry)

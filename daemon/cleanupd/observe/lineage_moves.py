@@ -42,7 +42,7 @@ class MoveProgress:
     committed: list[Move]
 
 
-def read_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> MoveProgress:
+def read_move_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> MoveProgress:
     """Sorts moves into uncommitted and committed. Moves that are neither, such as reverted ones, are left out."""
     progress = MoveProgress({}, [])
     by_checkout = dict[Path, list[Move]]()
@@ -51,7 +51,7 @@ def read_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> MoveProgres
             by_checkout.setdefault(checkout_of(git_dir, move), []).append(move)
     for top, checkout_moves in by_checkout.items():
         in_checkout = git.within(top)
-        stages = stages_of(checkout_moves)
+        stages = stage_directories(checkout_moves)
         if head_commit(in_checkout) is None:
             continue
         in_head = list_tree(in_checkout, "HEAD", *stages)
@@ -79,17 +79,17 @@ def files_by_folder(paths: Iterable[str], folders: Container[str]) -> dict[str, 
     return found
 
 
-def stages_of(moves: Iterable[Move]) -> list[str]:
+def stage_directories(moves: Iterable[Move]) -> list[str]:
     """Lists the parent directories of the moved folders. On a command line they replace thousands of folder names."""
     return sorted({os.path.dirname(path) or "." for move in moves for path in (move.source, move.destination)})
 
 
-def put_back_by_git(git: Git, moves: Sequence[Move]) -> set[str]:
+def reverted_sources(git: Git, moves: Sequence[Move]) -> set[str]:
     """Returns the sources of the moves that git has reverted. Pass only moves whose source is back and tracked.
 
     Such a folder counts as new work instead if HEAD has the move, and the folder has a file that the archive lacks.
     """
-    in_head = list_tree(git, "HEAD", *stages_of(moves))
+    in_head = list_tree(git, "HEAD", *stage_directories(moves))
     files = files_by_folder(in_head, {folder for move in moves for folder in (move.source, move.destination)})
 
     def contents(folder: str) -> set[tuple[str, str]]:

@@ -20,7 +20,7 @@ class IgnorePlan(Struct, frozen=True):
     rules: tuple[str, ...] = ()  # exclude patterns that keep the files ignored at the destination
 
 
-def ignored_in(git: Git, checkout: Checkout, folders: Sequence[Path]) -> dict[Path, list[str]]:
+def ignored_files_by_folder(git: Git, checkout: Checkout, folders: Sequence[Path]) -> dict[Path, list[str]]:
     """Returns the ignored files of each folder, relative to that folder."""
     prefixes = {folder: f"{checkout.name_of(folder)}/" for folder in folders}
     paths = ignored_files(git.at(checkout.admin, checkout.top), *prefixes.values()) if folders else []
@@ -30,7 +30,7 @@ def ignored_in(git: Git, checkout: Checkout, folders: Sequence[Path]) -> dict[Pa
     }
 
 
-def screen(
+def plan_ignore_rules(
     git: Git, checkout: Checkout, destinations: Mapping[Path, Path], ignored: Mapping[Path, Collection[str]]
 ) -> dict[Path, IgnorePlan]:
     """Plans how to protect each folder's ignored files once it is moved or copied to its destination in `checkout`."""

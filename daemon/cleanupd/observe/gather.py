@@ -24,7 +24,7 @@ from cleanupd.observe.inspection import (
 )
 from cleanupd.observe.lineage import add_tracking, folder_at, newest_write, read_folder
 from cleanupd.observe.locate import RepoFinder
-from cleanupd.observe.low_disk import compactable_for_room
+from cleanupd.observe.low_disk import compactable_on_low_disk
 from cleanupd.observe.proofs import add_proofs
 from cleanupd.observe.purge_check import with_purge_checks
 from cleanupd.observe.repos import active_folders, observe_repos
@@ -32,7 +32,7 @@ from cleanupd.observe.targets import resolve_target
 from cleanupd.observe.trimming import due_for_trimming
 from cleanupd.paths import real_path
 from cleanupd.policy import lineage_rules
-from cleanupd.policy.plan import free_to_go, without_dependents
+from cleanupd.policy.plan import removable_together, without_dependents
 from cleanupd.policy.rules import apply_rules
 from cleanupd.policy.worktree_rules import may_go, needed_facts
 from cleanupd.session import Session
@@ -60,11 +60,13 @@ def observe(session: Session, finder: RepoFinder, request: Request) -> Facts:
     also_ask = [PullNumbered(handover.pull.repo, handover.pull.number)] if handover and handover.pull else []
     candidates, folders = add_proofs(session, candidates, folders, also_ask, request.thorough)
     inspector = Inspector(session, repos, now, thorough=request.thorough or request.stop_processes)
-    candidates, folders = look_inside(session, inspector, candidates, folders)
+    candidates, folders = add_processes_and_files(session, inspector, candidates, folders)
 
-    to_trim = [] if handover else due_for_trimming(session, repos, candidates, now, for_room=not request.narrowed)
+    to_trim = (
+        [] if handover else due_for_trimming(session, repos, candidates, now, for_low_disk=not request.is_targeted)
+    )
     facts = Facts(now, repos, marks, candidates, folders, to_trim=to_trim)
-    return facts if request.narrowed else _with_trash(session, facts)
+    return facts if request.is_targeted else _with_trash(session, facts)
 
 
 def _list_requested(
@@ -123,7 +125,7 @@ def _list_handed_over(
     return candidates, folders
 
 
-def look_inside(
+def add_processes_and_files(
     session: Session, inspector: Inspector, candidates: Sequence[Candidate], folders: Sequence[Folder]
 ) -> _Subjects:
     """Adds the facts about processes and files, for the items that the proof has not already kept."""
@@ -153,7 +155,7 @@ def _add_write_times(session: Session, candidates: Sequence[Candidate], now: flo
     """Finds the newest write in worktrees that look idle. It runs last, so no worktree that stays anyway is walked."""
     dependents = {it.worktree.path: it.inspected.dependents or () for it in candidates if it.worktree}
     alone = {it.worktree.path: without_dependents(it) for it in candidates if it.worktree}
-    going = free_to_go({path: dependents[path] for path in alone if may_go(alone[path], now)})
+    going = removable_together({path: dependents[path] for path in alone if may_go(alone[path], now)})
     undated = {str(path) for path in going if Fact.WRITE_TIMES in needed_facts(alone[path], now)}
     return read_each(
         session, lambda it: with_newest_write(it, session.memos) if it.target in undated else it, candidates
@@ -181,7 +183,7 @@ def _with_trash(session: Session, facts: Facts) -> Facts:
     for repo in facts.repos:
         repo_entries = session.trash.entries(repo.git_dir, session.warnings)
         entries += repo_entries
-        on_full_disks |= {entry.path for entry in compactable_for_room(repo, repo_entries)}
+        on_full_disks |= {entry.path for entry in compactable_on_low_disk(repo, repo_entries)}
     # Recovery finishes a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
     facts = replace(facts, entries=entries, is_partial=False, being_compacted=begun, on_full_disks=on_full_disks)
