@@ -72,7 +72,10 @@ def to_iso(timestamp: float) -> str:
 
 
 def parse_time(text: str, now: float, *, end_of_day: bool = False) -> float:
-    """Parses a duration back from `now`, or an ISO date or time, which is in UTC unless it has an offset."""
+    """Parses a duration back from `now`, or an ISO date or time, which is in UTC unless it has an offset.
+
+    With `end_of_day`, a bare date means the last second of that day.
+    """
     try:
         return now - parse_duration(text)
     except ValueError:

@@ -32,6 +32,19 @@ def test_entry_is_parked_if_its_merge_was_taken_back(box, app, how):
     assert (tree / "idea.txt").read_text() == "the only copy\n"
 
 
+def test_entry_whose_proof_cannot_be_repeated_is_parked_and_the_warning_says_so(box, app, monkeypatch):
+    merged_locally(box, app, "git merge -q --squash a; git commit -qm Squash")
+    app.sh("git commit -q --amend -m Reworded")
+
+    def broken(*args):
+        raise OSError("git is broken")
+
+    monkeypatch.setattr("cleanupd.forges.landings.find_landing", broken)
+    with later(days=31):
+        (warning,) = box.report().warnings
+    assert "parked instead of purged, as it could not be checked again" in warning and "git is broken" in warning
+
+
 @pytest.mark.parametrize("since", ["git commit -q --allow-empty -m More", "git commit -q --amend -m Reworded"])
 def test_entry_is_purged_if_the_trunk_still_has_its_work(box, app, since):
     merged_locally(box, app)

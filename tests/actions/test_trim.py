@@ -129,6 +129,14 @@ def test_process_that_comes_during_the_move_gets_its_cache_back(box, app, monkey
     assert [row["outcome"] for row in box.json("log")] == ["rolled-back"]
 
 
+def test_caches_that_must_go_back_do_not_wait_for_the_search_of_the_others(box, app, monkeypatch):
+    used, other, seen = built(app, "a"), built(app, "b"), []
+    before(monkeypatch, trim, "move_away", lambda: box.spawn(["sleep", "60"], used))
+    before(monkeypatch, trim, "find_hand_edits", lambda: seen.append(is_whole(used)))
+    box.cli("trim", used, other, code=1)
+    assert seen == [True] and not is_whole(other)
+
+
 def test_build_that_begins_after_the_move_keeps_all_that_it_makes(box, app, monkeypatch):
     tree = built(app, "a")
     before(

@@ -72,3 +72,12 @@ def test_environment_made_around_a_persons_bin_or_lib_leaves_their_files(box, ap
     assert "what a person put in vendor/large, vendor/older stays" in cleanupd.trim("a").items[0].detail
     mine = {"older/bin/activate_prod.sh", "older/lib/util.py", "large/share/data.db"}
     assert files_in(vendor) == {*mine, "older/.gitignore", "large/.gitignore"} and box.json("trash", "list") == []
+
+
+def test_large_or_older_file_stays_only_in_an_environment_that_an_installer_made(box, app, delete_caches):
+    vendor = app.open_pr("a") / "vendor"
+    write(vendor, {"bare/lib/big": "x" * (2 << 20), "bare/pyvenv.cfg": "home = /usr/bin"})
+    pip_install(vendor / "real")
+    write(vendor, {"real/lib/big": "x" * (2 << 20)})
+    delete_caches(vendor.parent)
+    assert files_in(vendor) == {"real/lib/big", "real/.gitignore"}

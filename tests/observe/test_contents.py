@@ -1,6 +1,6 @@
 import shutil
 
-from tests.observe.scenes import ADMIN, add_submodules, check_reasons, merged_and_then
+from tests.observe.scenes import ADMIN, add_submodules, backdate, check_reasons, merged_and_then
 
 SET = "git config --worktree"
 ASSUME, SKIP = "git update-index --assume-unchanged", "git update-index --skip-worktree"
@@ -163,3 +163,14 @@ def test_worktree_that_git_cannot_read_is_kept_and_reported(box, app):
     items = box.sweep(errors=True)
     assert (items[broken].reason, items[sound].outcome) == ("unreadable", "done")
     assert "cannot be inspected" in items[broken].detail
+
+
+def test_new_ctime_alone_restarts_the_grace_only_for_a_file_that_git_does_not_have(box, app):
+    trees = {"README": app.merged("tracked"), "docs/lineage/active/7-lld/001-lld.md": app.merged("lineage")}
+    app.lineage("7-lld", checkout=box.root / "trees/app-lineage")
+    box.configure(grace="1h")
+    for path, tree in trees.items():
+        backdate(box, tree, "2 hours ago")
+        box.sh(f"cp -a {path} copy; mv copy {path}", tree)
+    found = [box.cli("why", tree).stdout for tree in trees.values()]
+    assert ["README was written" in found[0], "001-lld.md was written" in found[1]] == [False, True]

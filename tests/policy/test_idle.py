@@ -196,3 +196,21 @@ def test_spare_matches_through_a_symlink(box, app, pattern):
     box.configure(f'[idle]\npark = "0s"\nspare = ["{box.root}/{pattern}"]')
     box.sweep()
     assert (tree.exists(), other.exists()) == (True, False)
+
+
+def test_empty_worktree_that_is_needed_stays_without_a_traceback(box, app, caplog):
+    (app.path / "link").symlink_to(tree := app.worktree("a"))
+    box.configure('[idle]\nempty = "0s"')
+    assert box.reason(tree) == "needed" and [it for it in caplog.records if it.levelname == "ERROR"] == []
+
+
+def test_empty_worktree_goes_with_the_one_that_needs_it_once_processes_are_stopped(box, app):
+    merged, empty = app.merged("a"), app.worktree("b")
+    (merged / ".env").symlink_to(empty / "README")
+    box.spawn(["sleep", "60"], merged), box.spawn(["sleep", "60"], empty)
+    box.configure('[idle]\nempty = "0s"')
+    items = box.sweep(merged, empty, stop_processes=True, dry_run=True)
+    assert [(items[tree].outcome, items[tree].reason) for tree in (merged, empty)] == [
+        ("planned", "merged"),
+        ("planned", "empty"),
+    ]

@@ -10,7 +10,7 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.sweep import Facts
 from cleanupd.session import Session, lock_repo
 from cleanupd.system.disk import is_gone
-from cleanupd.trash.notes import was_committing
+from cleanupd.trash.notes import lineage_commit_was_cut_off
 
 _PARKED_MEMO = "parked entries"
 
@@ -31,7 +31,11 @@ def recover(session: Session, git_dirs: Iterable[Path]) -> None:
             # Should the repo come back, its manifests say what is unfinished.
             failed = [(it, it.entry.item("failed", "its repo went away while this was unfinished")) for it in intents]
             journal.finish(session.ledger, failed, session.now())
-        elif intents or any(it.is_unfinished for it in session.trash.entries(git_dir, [])) or was_committing(git_dir):
+        elif (
+            intents
+            or any(it.is_unfinished for it in session.trash.entries(git_dir, []))
+            or lineage_commit_was_cut_off(git_dir)
+        ):
             from cleanupd.actions.recover_repo import recover_repo  # slow, as it imports every handler
 
             with session.reporting_errors(f"cannot recover in {git_dir}"), lock_repo(session, git_dir):

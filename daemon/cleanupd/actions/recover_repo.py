@@ -1,5 +1,6 @@
 """Finishes or rolls back whatever an earlier run left unfinished in one repo, before anything new is planned.
 
+An intent is the ledger's record that an action began, and a manifest is a trash entry's record of its state.
 A removal or archive is rolled back, unless its manifest says that it was done. An undo, a compaction or a trim is
 finished, and so is a purge that may have deleted something. Missing summaries are written.
 An action that cannot be recovered gives one warning, and each later run tries it again.
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from cleanupd.actions.jobs import begin_on_entries
 from cleanupd.actions.kinds.lookup import handler_for
-from cleanupd.actions.lineage.commit import recover_commit
+from cleanupd.actions.lineage.commit import recover_lineage_commit
 from cleanupd.actions.maintenance import finish_maintenance, processes_in_entries, why_refused
 from cleanupd.actions.undo import finish_undo
 from cleanupd.errors import ErrorBoundary, StepError
@@ -27,10 +28,11 @@ from cleanupd.observe.stuck_entries import note_stuck
 from cleanupd.policy.maintenance import maintenance_item
 from cleanupd.session import Session
 from cleanupd.trash import store
-from cleanupd.trash.notes import was_committing
+from cleanupd.trash.notes import lineage_commit_was_cut_off
 
 
 def recover_repo(session: Session, git_dir: Path, intents: list[Intent]) -> None:
+    """Recovers the unfinished `intents`, and the entries that are half done or still lack a summary or the like."""
     entries = [it for it in store.read_entries(git_dir, []) if it.is_unfinished]  # read again, under the lock
     for entry in entries:
         # If the ledger was lost, make the intent again from the manifest.
@@ -39,8 +41,8 @@ def recover_repo(session: Session, git_dir: Path, intents: list[Intent]) -> None
     for intent in intents:
         if intent.verb != "compact" and (lock_files := handler_for(intent.entry).lock_files(intent.entry)):
             delete_stale_locks(git_dir, lock_files, _first_noticed(session, intent))
-    if was_committing(git_dir):
-        recover_commit(session.git, git_dir)
+    if lineage_commit_was_cut_off(git_dir):
+        recover_lineage_commit(session.git, git_dir)
     for entry in entries:
         if entry.state == "done":
             # Do this first, as an undo or purge below would delete the entry. The next run retries a failure.

@@ -18,7 +18,8 @@ def doctor() -> None:
 
     faults = 0
     for finding in check_setup(config_option()):
-        say(f"{finding.grade:5}  {finding.topic:9}  {finding.text}", colour=_COLOURS.get(finding.grade), hang=18)
+        columns = f"{finding.grade:5}  {finding.topic:9}  "
+        say(columns + finding.text, colour=_COLOURS.get(finding.grade), hang=len(columns))
         if finding.grade == "FAULT":
             faults += 1
     say()

@@ -20,18 +20,20 @@ _DAY = 86400
 class KnownRepo(Struct, frozen=True):
     path: Path
     git_dir: Path
-    joined: bool  # `register` added it, so it is swept even if the config does not name it
+    is_registered: bool  # `register` added it, so it is swept even if the config does not name it
     unknown_hosts: tuple[str, ...]  # the hosts of its remotes that are on no known forge
 
 
 def known_repos(ledger: Ledger) -> list[KnownRepo]:
     return [
-        KnownRepo(Path(path), Path(git_dir), bool(joined), tuple(json.loads(hosts)))
-        for path, git_dir, joined, hosts in ledger.execute("SELECT path, git_dir, joined, unknown_hosts FROM repos")
+        KnownRepo(Path(path), Path(git_dir), bool(is_registered), tuple(json.loads(hosts)))
+        for path, git_dir, is_registered, hosts in ledger.execute(
+            "SELECT path, git_dir, joined, unknown_hosts FROM repos"
+        )
     ]
 
 
-def remember_repos(ledger: Ledger, seen: Sequence[Repo], joined: bool | None = None) -> None:
+def remember_repos(ledger: Ledger, seen: Sequence[Repo], is_registered: bool | None = None) -> None:
     """Adds or updates the rows of these repos. If `joined` is None, each repo keeps its earlier value."""
     before = {known.path: known for known in known_repos(ledger)}
     rows = []
@@ -39,10 +41,10 @@ def remember_repos(ledger: Ledger, seen: Sequence[Repo], joined: bool | None = N
         old = before.get(repo.path)
         hosts = {r.repo.host for r in repo.remotes if r.repo.host and not r.on_known_forge}
         unknown = tuple(sorted(hosts)) if repo.settings.proof != "git" else ()
-        now_joined = bool(old and old.joined) if joined is None else joined
-        if old != KnownRepo(repo.path, repo.git_dir, now_joined, unknown):
+        registered = bool(old and old.is_registered) if is_registered is None else is_registered
+        if old != KnownRepo(repo.path, repo.git_dir, registered, unknown):
             place = {"path": str(repo.path), "git_dir": str(repo.git_dir)}
-            rows.append(place | {"joined": now_joined, "unknown_hosts": json.dumps(unknown)})
+            rows.append(place | {"joined": registered, "unknown_hosts": json.dumps(unknown)})
     if rows:
         with ledger.transaction():
             ledger.insert("repos", rows, or_replace=True)

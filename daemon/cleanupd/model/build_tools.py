@@ -1,4 +1,7 @@
-"""Lists what build tools leave in a worktree. To teach cleanupd another tool, add a row or a name here."""
+"""Lists what build tools leave in a worktree. A row here says which files in a tool's cache are the tool's own.
+
+A row does not make a directory a cache. `looks_like_cache` in `observe/caches.py` decides that first.
+"""
 
 from typing import Literal
 
@@ -11,9 +14,9 @@ CACHE_TAG_SIGNATURE = "Signature: 8a477f597d28d172789f06886806bc55"
 class CacheLayout(Struct, frozen=True):
     """Says how to recognise one tool's cache, and which files in the cache the tool made."""
 
-    names: tuple[str, ...] = ()  # a directory with one of these names is such a cache
-    marks: tuple[str, ...] = ()  # so is a directory with one of these files at its top
-    tag_word: str | None = None  # so is a directory with this word in its CACHEDIR.TAG
+    names: tuple[str, ...] = ()  # the row applies to a cache with one of these names
+    marks: tuple[str, ...] = ()  # and to a cache with one of these files at its top
+    tag_word: str | None = None  # and to a cache with this word in its CACHEDIR.TAG
     tool_globs: tuple[str, ...] = ("*",)  # globs for what the tool makes at the top. Everything else there stays.
     keep_alongside: tuple[str, ...] = ()  # the tool's files that must stay if anything else does
     output_suffixes: tuple[str, ...] = ()  # NAME plus one of these is the tool's, if NAME.d exists

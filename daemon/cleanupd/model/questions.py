@@ -105,7 +105,10 @@ class OpenPullInto(ForgeQuestion[int | None]):
 
 @dataclass(frozen=True)
 class PullsWithCommit(PullsAtCommit):
-    """Asks for the PRs known to contain this commit, and for open PRs with no branch whose head is a former tip."""
+    """Asks for the PRs that the forge knows to contain this commit, at their head or further down.
+
+    A PR can be opened without a branch, as Gitea's AGit does. An open one counts too if its head is in `former_tips`.
+    """
 
     former_tips: tuple[str, ...] = ()
 
@@ -173,8 +176,10 @@ class IssuesClosedBy(HistoryQuestion[Mapping[int, float]]):
 
 @dataclass(frozen=True)
 class Found(Generic[T]):
+    """Holds an answer, with what the forge said about the repo on the way."""
+
     value: T
-    repo_id: str = ""
+    repo_id: str = ""  # tells a PR from this repo from one from a fork; see `Pull.head_repo`
     default_branch: str | None = None
 
 

@@ -154,6 +154,8 @@ def _is_empty_directory(path: Path) -> bool:
 
 def _may_hold_sources(environment: Path) -> bool:
     """Tells whether a person's file in `bin/` or the like is older than the environment, or too large to set aside."""
+    if not any(environment.glob("lib*/*/site-packages")):  # no installer has made an environment around such files
+        return False
     config = environment / "pyvenv.cfg"
     made_at = os.lstat(config).st_mtime if os.path.lexists(config) else 0
     stats = {path: os.lstat(environment / path) for path in _files_outside_site_packages(environment)}

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -73,6 +73,7 @@ def read_contents(
     watched = {*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files)}
     needs_times = candidate.requested.grace or not (candidate.proof and candidate.proof.finished)
     visible = listing.tracked.union(listing.untracked)
+    unchanged = listing.tracked.difference(listing.changed)
     contents = Contents(
         changed=tuple(listing.changed),
         untracked=tuple(filter(is_work, listing.untracked)),
@@ -81,7 +82,9 @@ def read_contents(
         lineage=unsaved,
         ignored_lineage=tuple(file for folder in unsaved for file in lineage[folder] if file not in visible),
         submodules=tuple(listing.submodules),
-        newest=_newest_file(tree, watched - {module.path for module in listing.submodules}) if needs_times else None,
+        newest=_newest_file(tree, watched - {module.path for module in listing.submodules}, unchanged)
+        if needs_times
+        else None,
         fingerprint=_fingerprint(tree, listing),
     )
     return contents, listing
@@ -204,12 +207,13 @@ def _fingerprint(tree: Path, listing: FileListing) -> str:
     return hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
-def _newest_file(tree: Path, paths: Iterable[str]) -> tuple[float, str] | None:
+def _newest_file(tree: Path, paths: Iterable[str], unchanged: Container[str]) -> tuple[float, str] | None:
+    """Returns the last write and its file. A file that is `unchanged` from git's copy counts by its mtime alone."""
     times = []
     for path in paths:
         try:
             info = os.lstat(f"{tree}/{path}")
-            times.append((max(info.st_mtime, written_at(info)), path))
+            times.append((info.st_mtime if path in unchanged else max(info.st_mtime, written_at(info)), path))
         except (FileNotFoundError, NotADirectoryError):
             continue  # left out by a sparse checkout, or deleted, which status reports
     return max(times, default=None)

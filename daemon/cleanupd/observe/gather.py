@@ -31,8 +31,8 @@ from cleanupd.observe.repos import active_folders, observe_repos
 from cleanupd.observe.targets import resolve_target
 from cleanupd.observe.trimming import due_for_trimming
 from cleanupd.paths import real_path
-from cleanupd.policy import lineage_rules
-from cleanupd.policy.plan import removable_together, without_dependents
+from cleanupd.policy import lineage_rules, worktree_rules
+from cleanupd.policy.plan import removable_together
 from cleanupd.policy.rules import apply_rules
 from cleanupd.policy.worktree_rules import may_go, needed_facts
 from cleanupd.session import Session
@@ -153,10 +153,10 @@ def add_processes_and_files(
 
 def _add_write_times(session: Session, candidates: Sequence[Candidate], now: float) -> list[Candidate]:
     """Finds the newest write in worktrees that look idle. It runs last, so no worktree that stays anyway is walked."""
-    dependents = {it.worktree.path: it.inspected.dependents or () for it in candidates if it.worktree}
-    alone = {it.worktree.path: without_dependents(it) for it in candidates if it.worktree}
-    going = removable_together({path: dependents[path] for path in alone if may_go(alone[path], now)})
-    undated = {str(path) for path in going if Fact.WRITE_TIMES in needed_facts(alone[path], now)}
+    undecided = (worktree_rules.needed, worktree_rules.in_use)  # the plan may remove dependents, or end processes
+    free = {it.worktree.path: it for it in candidates if it.worktree and may_go(it, now, ignoring=undecided)}
+    going = removable_together({path: candidate.inspected.dependents or () for path, candidate in free.items()})
+    undated = {str(path) for path in going if Fact.WRITE_TIMES in needed_facts(free[path], now, ignoring=undecided)}
     return read_each(
         session, lambda it: with_newest_write(it, session.memos) if it.target in undated else it, candidates
     )

@@ -86,7 +86,7 @@ def locate_repos(
     # A target's path identifies its repo. Only a plain name has to be looked up in every repo.
     located = [finder.add_containing(target) for target in targets]
     if not (located and all(located)):
-        finder.add_default_repos([known.path for known in known_repos(session.ledger) if known.joined], use_cwd)
+        finder.add_default_repos([known.path for known in known_repos(session.ledger) if known.is_registered], use_cwd)
         if targets:
             finder.add_containing(".")
     if use_cwd and not (finder or finder.problems or session.config.roots or targets):
@@ -109,7 +109,7 @@ def locate_all_repos(config: Config, ledger: Ledger, named: Sequence[str] = ()) 
 def repos_searched_by_name(config: Config, ledger: Ledger) -> Set[Path]:
     """Returns the git directories of the repos in which commands look up a target that is given by name, not path."""
     finder = RepoFinder(config)
-    finder.add_default_repos([known.path for known in known_repos(ledger) if known.joined], use_cwd=False)
+    finder.add_default_repos([known.path for known in known_repos(ledger) if known.is_registered], use_cwd=False)
     finder.add_containing(".")
     return finder.found.keys()
 

@@ -86,7 +86,7 @@ def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
         for place in (next(p for p in (path, *path.parents) if os.path.exists(p)), path.parent):
             if os.path.exists(place) and not os.access(place, os.W_OK):
                 raise CleanupdError(f"the ledger {path} cannot be written. Make {place} writable.")
-        return [known.path for known in known_repos(ledger) if known.joined], load_memos(ledger)
+        return [known.path for known in known_repos(ledger) if known.is_registered], load_memos(ledger)
 
 
 def _check_repos_and_forges(config: Config, registered: list[Path], memos: Memos) -> Iterator[Finding]:

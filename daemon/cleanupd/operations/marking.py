@@ -33,11 +33,12 @@ def hold(session: Session, target: Target) -> None:
 def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, bool]:
     """Ends a target's hold. Returns the target's name, and whether there was anything to release.
 
-    It also ends the hold on a worktree's branch, and lets a lineage folder that git put back be archived again.
+    It also ends the hold on a worktree's branch. If a stash or reset has put an archived lineage folder back in
+    `active`, sweeps leave that folder alone until it is released too.
     """
     found = _read_repos(session, [text], repos)
     for repo, marks in zip(found, marks_by_repo(session, found).values(), strict=True):
-        if marks.holds:
+        if marks.holds:  # which version 0.1 kept in the ledger, not in the repo
             with lock_repo(session, repo.git_dir):
                 migrate_ledger_holds(session, repo, marks)
     try:
@@ -83,7 +84,7 @@ def unregister(session: Session, path: str) -> str:
     name = str(repos[0].path)
     registrations = [mark for mark in read_marks(session.ledger) if (mark.type, mark.repo) == ("registration", name)]
     change_marks(session.ledger, drop=registrations)
-    remember_repos(session.ledger, repos, joined=False)
+    remember_repos(session.ledger, repos, is_registered=False)
     return name
 
 
@@ -101,12 +102,12 @@ def record_registration(session: Session, repo: Repo, tree: Worktree, pull: Pull
     """Ties a worktree to a PR in place of any earlier one, and adds its repo to the sweeps."""
     earlier = marks_by_repo(session, [repo])[repo.path].on("registration", "worktree", tree.path)
     mark = Mark("registration", str(repo.path), "worktree", str(tree.path), tree.born_ns, session.now(), pull, issue)
-    remember_repos(session.ledger, [repo], joined=True)
+    remember_repos(session.ledger, [repo], is_registered=True)
     change_marks(session.ledger, add=[mark], drop=[earlier] if earlier else [])
 
 
 def _read_repos(session: Session, targets: Sequence[str], paths: Sequence[str]) -> list[Repo]:
-    repos = observe_repos(session, locate_repos(session, targets, paths), bool(targets))
+    repos = observe_repos(session, locate_repos(session, targets, paths), has_targets=bool(targets))
     if session.errors:
         raise CleanupdError(session.errors[0])
     return repos

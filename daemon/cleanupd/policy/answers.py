@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from cleanupd.model.questions import Answer, Found, Question, RepoName, Unanswered
+from cleanupd.model.questions import Answer, ForgeQuestion, Found, Question, RepoName, Unanswered
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class NoReliableAnswer(Exception):
 @dataclass(frozen=True, slots=True)
 class Answers:
     known: Mapping[Question[Any], Answer]
-    expected: dict[Question[Any], None] = field(default_factory=dict)
+    expected: dict[Question[Any], None] = field(default_factory=dict)  # an ordered set, which `expect` adds to
 
     def expect(self, questions: Sequence[Question[Any]]) -> None:
         """Adds questions to the next request without stopping the proof, which will need them later."""
@@ -50,7 +50,8 @@ class Answers:
         """Returns the answer's value. Unlike `find`, it raises `NoReliableAnswer` for an unknown repo."""
         if found := self.find(question):
             return found.value
-        raise NoReliableAnswer(not_found(getattr(question, "repo")))  # noqa: B009
+        assert isinstance(question, ForgeQuestion)  # only a forge can lack a repo
+        raise NoReliableAnswer(not_found(question.repo))
 
 
 def not_found(*repos: RepoName) -> str:

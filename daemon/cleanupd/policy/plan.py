@@ -22,7 +22,7 @@ from cleanupd.policy.idle import due_times
 from cleanupd.policy.maintenance import DueMaintenance, maintenance_due
 from cleanupd.policy.rules import STUCK, Judgement, Obstacle, Rule, Subject, apply_rules
 from cleanupd.policy.trims import Trim, decide_trims
-from cleanupd.policy.worktree_rules import judge_on, open_grounds, rules_for
+from cleanupd.policy.worktree_rules import in_use, judge_on, may_go, needed, open_grounds
 from cleanupd.text import ago, count, format_duration, format_list, to_iso
 
 MOST_PATHS_REPORTED = 20
@@ -83,10 +83,13 @@ def decide_removals(
     def decide_on(candidate: Candidate) -> Decision[Candidate]:
         return _decide_or_fail(candidate, lambda it: decide_removal(it, now, stop_processes))
 
-    # First judge each as if nothing depended on it. Then judge again those with dependents, knowing which stay.
-    alone = [(candidate, decide_on(without_dependents(candidate))) for candidate in candidates]
-    removable = (candidate for candidate, decision in alone if decision.goes)
-    dependents_of = {it.worktree.path: it.inspected.dependents or () for it in removable if it.worktree}
+    def goes_unless_needed(candidate: Candidate) -> bool:
+        stops = stop_processes and _processes_to_stop(candidate.inspected.processes)
+        return may_go(candidate, now, ignoring=[needed, in_use] if stops else [needed])
+
+    dependents_of = {
+        it.worktree.path: it.inspected.dependents or () for it in candidates if it.worktree and goes_unless_needed(it)
+    }
     going = removable_together(dependents_of)
     # A repo with no primary checkout keeps its oldest worktree, if all would go.
     all_checkouts = {candidate.repo.bare_worktrees for candidate in candidates}
@@ -94,25 +97,20 @@ def decide_removals(
     going = removable_together({path: dependents_of[path] for path in going - oldest})
 
     decisions = []
-    for candidate, decision in sorted(alone, key=lambda pair: bool(pair[0].inspected.dependents)):
+    for candidate in sorted(candidates, key=lambda it: bool(it.inspected.dependents)):
         dependents = candidate.inspected.dependents or ()
         if candidate.worktree and (dependents or candidate.worktree.path in oldest):
             staying = tuple(dependent for dependent in dependents if dependent.owner not in going)
-            is_last = candidate.worktree.path in oldest
-            decision = decide_on(candidate.with_inspected(dependents=staying, last_to_stay=is_last))
-        decisions.append(decision)
+            candidate = candidate.with_inspected(dependents=staying, last_to_stay=candidate.worktree.path in oldest)
+        decisions.append(decide_on(candidate))
     return decisions
-
-
-def without_dependents(candidate: Candidate) -> Candidate:
-    return candidate.with_inspected(dependents=()) if candidate.inspected.dependents else candidate
 
 
 def removable_together(dependents: Mapping[Path, Sequence[Dependent]]) -> set[Path]:
     """Returns the worktrees in `dependents` that nothing which stays depends on, directly or through another."""
     going = set(dependents)
-    while needed := {path for path in going if any(it.owner not in going for it in dependents[path])}:
-        going -= needed
+    while kept := {path for path in going if any(it.owner not in going for it in dependents[path])}:
+        going -= kept
     return going
 
 
@@ -128,8 +126,7 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
     obstacles = []
     for ground in open_grounds(candidate, now):
         # Processes are ended only if nothing else keeps the worktree. An unstoppable one may exit with the others.
-        rules = [each for each in rules_for(ground, candidate) if not (to_stop and each is worktree_rules.in_use)]
-        judgement = apply_rules(rules, candidate, now)
+        judgement = judge_on(ground, candidate, now, ignoring=[in_use] if to_stop else [])
         if judgement.obstacle:
             obstacles.append(judgement.obstacle)
             continue

@@ -44,7 +44,7 @@ class Judgement(Struct, frozen=True):
 def rule(
     reason: Reason, passes: str, advice: str, *, needs_person: bool = False
 ) -> Callable[[Check[Subject]], Rule[Subject]]:
-    """Returns a decorator that turns a check function into a `Rule`."""
+    """Returns a decorator that turns a check function into a `Rule`. With "" for `passes`, `why` lists no `ok` line."""
     return lambda check: Rule(reason, passes, advice, needs_person, check)
 
 

@@ -5,6 +5,7 @@ here and list it in `RULES`. `rules.py` says what a rule returns.
 """
 
 import re
+from collections.abc import Collection, Iterable
 
 from cleanupd.model.facts import Candidate, Fact
 from cleanupd.model.repo import Repo, Worktree, matches
@@ -272,7 +273,7 @@ RULES: tuple[Rule[Candidate], ...] = (
 
 _NEED_A_MERGE = {no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED}
 _WAIVED_BY_HAND = {*_NEED_A_MERGE, FORGE_UNKNOWN, pr_open, missing, recent, dirty, not_empty, needs_write_times}
-# A rule that is not named here keeps on every ground.
+# A rule keeps on every ground, unless it is named here or `rules_for` waives it for one candidate.
 _WAIVED: dict[Ground, set[Rule[Candidate]]] = {
     Ground.MERGED: {not_empty, needs_write_times},
     Ground.EMPTY: _NEED_A_MERGE,
@@ -282,9 +283,9 @@ _WAIVED: dict[Ground, set[Rule[Candidate]]] = {
 }
 
 
-def rules_for(ground: Ground, candidate: Candidate) -> list[Rule[Candidate]]:
+def rules_for(ground: Ground, candidate: Candidate, ignoring: Iterable[Rule[Candidate]] = ()) -> list[Rule[Candidate]]:
     """Returns the rules that a candidate must pass to be removed on this ground."""
-    waived = set(_WAIVED[ground])
+    waived = {*_WAIVED[ground], *ignoring}
     by_name = ground.by_hand and candidate.requested.named
     if by_name:
         waived |= {claimed, HAS_PROOF}
@@ -296,8 +297,8 @@ def rules_for(ground: Ground, candidate: Candidate) -> list[Rule[Candidate]]:
     return [each for each in RULES if each not in waived]
 
 
-def judge_on(ground: Ground, candidate: Candidate, now: float) -> Judgement:
-    return apply_rules(rules_for(ground, candidate), candidate, now)
+def judge_on(ground: Ground, candidate: Candidate, now: float, ignoring: Collection[Rule[Candidate]] = ()) -> Judgement:
+    return apply_rules(rules_for(ground, candidate, ignoring), candidate, now)
 
 
 def open_grounds(candidate: Candidate, now: float) -> list[Ground]:
@@ -308,16 +309,16 @@ def open_grounds(candidate: Candidate, now: float) -> list[Ground]:
     return [Ground.MERGED, *idle]
 
 
-def may_go(candidate: Candidate, now: float) -> bool:
+def may_go(candidate: Candidate, now: float, ignoring: Collection[Rule[Candidate]] = ()) -> bool:
     """Tells whether there is a ground on which nothing that is known so far keeps the candidate."""
-    return any(judge_on(ground, candidate, now).obstacle is None for ground in open_grounds(candidate, now))
+    return any(judge_on(ground, candidate, now, ignoring).obstacle is None for ground in open_grounds(candidate, now))
 
 
-def needed_facts(candidate: Candidate, now: float) -> set[Fact]:
+def needed_facts(candidate: Candidate, now: float, ignoring: Collection[Rule[Candidate]] = ()) -> set[Fact]:
     """Returns the facts that could still change whether the candidate goes, or the reason for which it stays."""
     needs: set[Fact] = set()
     for ground in open_grounds(candidate, now):
-        judgement = judge_on(ground, candidate, now)
+        judgement = judge_on(ground, candidate, now, ignoring)
         needs |= judgement.needs
         if judgement.obstacle is None:
             break

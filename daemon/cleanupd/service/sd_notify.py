@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 
+# These are meant for the daemon alone, which keeps them from its children.
 VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 
 

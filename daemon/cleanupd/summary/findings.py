@@ -39,7 +39,7 @@ def _first_success(evidence: Evidence) -> Iterator[str]:
 
 
 def _comparable_pairs(measurements: list[Measurement]) -> list[tuple[Measurement, Measurement]]:
-    """Returns the consecutive measurements that are of the same run, the same measure and about the same scope."""
+    """Returns consecutive measurements with the same pipeline run, the same measure and about the same scope."""
     return [
         (before, after)
         for before, after in pairwise(measurements)
@@ -89,11 +89,15 @@ def _fixed_tests(run: list[Iteration], xfailed: set[str]) -> Iterator[str]:
 
 
 def _runs_no_fewer_tests(before: Iteration, last: Iteration, named_xfails: int) -> bool:
-    """Tells whether the counts rule out that a test stopped failing by being deleted, skipped or marked XFAIL."""
+    """Tells whether the counts rule out that a test stopped failing by being deleted, skipped or marked XFAIL.
+
+    `named_xfails` is how many XFAIL tests the last log names.
+    """
     if last.skipped > before.skipped or last.xfailed > max(before.xfailed, named_xfails):
         return False
     if before.passed is None or last.passed is None:
         return True
+    # Did at least as many tests run as before, whatever their result?
     return last.passed + (last.failed or 0) + last.xfailed >= before.passed + (before.failed or 0) + before.xfailed
 
 

@@ -88,7 +88,7 @@ def _add_or_remove(names: tuple[str, ...], name: str, present: bool) -> tuple[st
     return tuple(sorted({*names, name} if present else {*names} - {name}))
 
 
-def was_committing(git_dir: Path) -> bool:
+def lineage_commit_was_cut_off(git_dir: Path) -> bool:
     """Tells whether a run was cut off while it committed moves of lineage."""
     with suppress(StepError, OSError):  # observing reports notes that cannot be read
         return any(move.state == "committing" for move in read_notes(git_dir).moves.values())

@@ -69,13 +69,23 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
     ]
     batch = begin_actions(session, "trim", repo, drafts)
 
+    results: dict[int, Item] = {}
+
+    def roll_back_stopped() -> None:
+        """Puts caches back at once, before a build misses them and takes their place."""
+        for job in batch:
+            if job.stopped and job.intent.id not in results:
+                results[job.intent.id] = TrimHandler().roll_back(session, job)
+
     run_each(batch, _move_caches)
+    roll_back_stopped()
     moved = [job for job in batch if not job.stopped]
     for job, obstacle in zip(moved, _find_obstacles([job.entry for job in moved], whole_worktree=True), strict=True):
         if obstacle:
             job.stopped = as_kept(job.entry.item("kept"), obstacle.reason, obstacle.detail)
+    roll_back_stopped()
     run_each(batch, _record_hand_edits)  # not in threads, which make this search three times as slow
-    results = {job.intent.id: TrimHandler().roll_back(session, job) for job in batch if job.stopped}
+    roll_back_stopped()
 
     def delete_for_good(job: Job[TrimEntry]) -> None:
         results[job.intent.id] = _delete(session, job.entry)

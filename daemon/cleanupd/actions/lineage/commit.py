@@ -93,7 +93,7 @@ def commit_waiting_moves(git: Git, repo: Repo) -> CommittedMoves:
     return _commit(git, repo, checkout, waiting)
 
 
-def recover_commit(git: Git, git_dir: Path) -> None:
+def recover_lineage_commit(git: Git, git_dir: Path) -> None:
     """Deletes the lock files of a commit that was cut off, which would block the user's git, and resets its moves."""
     cut_off = [move for move in read_notes(git_dir).moves.values() if move.state == "committing"]
     for top in dict.fromkeys(checkout_of(git_dir, move) for move in cut_off):

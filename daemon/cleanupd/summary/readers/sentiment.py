@@ -1,14 +1,20 @@
-"""Tells whether a reviewer's sentence criticises or praises, by its English words. Reviews list both kinds alike."""
+"""Tells whether a reviewer's sentence criticises or praises, by its English words.
+
+It is needed because reviews put praise and objections under the same headings.
+"""
 
 import re
 
+# "**Security:**"
 _TITLE = re.compile(r"\*\*[^*]{1,100}(?::\*\*|\*\* ?[:\u2013\u2014-])|[^:.]{1,60}:")
+# "None", "No issues found"
 _FILLER = re.compile(
     r"(?:[^:]{1,60}:)?[\W_]*+(?:(?:none|n/a)(?: found| required| identified)?[\W_]*$"
     r"|no (?:[\w-]+ ){0,2}(?:issues?|changes?|concerns?|feedback)"
     r"(?: (?:were |are )?(?:found|identified|required|needed|detected|noted)|[\W_]*$))",
     re.IGNORECASE,
 )
+# "PASS", "Verified: ..."
 _PASS_MARK = re.compile(
     r"[\W_]*?[✅✓✔]|[\W_]*+(?:100(?:\.0+)? ?%[\w ]{0,20}?[\W_]*+)?(?:(?-i:PASS(?:ED)?)\b"
     r"|(?:pass(?:ed|es)?|ok(?:ay)?|good|excellent|fine|validated|verified|confirmed|addressed|resolved|fixed|correct"
@@ -16,6 +22,7 @@ _PASS_MARK = re.compile(
     r"[*_]*+(?:$|[.,;:!]| [(\u2013\u2014-]))|[\W_]*+100(?:\.0+)? ?%(?: cover\w+)?[*_]*+(?:$|[.;(]| \()",
     re.IGNORECASE,
 )
+# "... - good."
 _CLOSING_MARK = re.compile(
     r"[.;\u2013\u2014-] [*_]*(?:good|fine|ok|pass|excellent|well done|nice)[\W_]*$", re.IGNORECASE
 )
@@ -23,6 +30,7 @@ _COMPLIMENT = re.compile(
     r"\bI like\b|\b(?:is|are|looks?) (?:good|fine|sensible|sound|solid|excellent)\b", re.IGNORECASE
 )
 _CONTRAST = re.compile(r"\b(?:but|however|except|although|though)\b", re.IGNORECASE)
+# "Thorough tests"
 _PRAISE_WORD = re.compile(
     r"\b(?:(?-i:PASS)|good|excellent|well|solid|sound|tidy|sensible|reasonable|nice|capped"
     r"|now|no longer|thorough|comprehensive|robust|validated|verified|addressed"
@@ -32,6 +40,7 @@ _PRAISE_WORD = re.compile(
     r"|(?:match(?:es)?|follows?|conforms? to|respects?) (?:the )?(?:existing|established|project|repo\w*|standard))\b",
     re.IGNORECASE,
 )
+# "It must ...", "..., but ...": words that nearly always criticise
 _DEMAND_WORD = re.compile(
     r"\b(?:must|missing|lack(?:s|ing)?|needs?|should|cannot|but|however|block(?:s|ed|ing|er)?|critical|violat\w+)\b",
     re.IGNORECASE,
@@ -41,6 +50,7 @@ _NOT_VERBS = (
     "|when|once|after|before|since|while|until|because|although|though|where|whether|given|despite|and|but|that|what"
     "|all|both|half|such|quite|not|now|then|here|there|also|even|just|again|overall|otherwise|today|beyond|love|see"
 )
+# "Add a timeout"
 _REMEDY = re.compile(
     r"[*_`]*+(?:add|ensure|specify|define|clarify|provide|explain|use(?! of)|make|consider|confirm|verify|fix|update"
     r"|remove|replace|move|state|document|include|change|cap|check|pick|choose|please"
@@ -49,6 +59,7 @@ _REMEDY = re.compile(
     r"(?= (?:the|an?|it|them|each|every)\b))\b",
     re.IGNORECASE,
 )
+# "No retry", "Too slow": words that often criticise
 _FAULT_WORD = re.compile(
     r"\b(?:no|not|never|nothing|none|nowhere|without|only|too|fail(?:s|ed)|wrong|vague|ambiguous|absent|gaps?|below"
     r"|risks?|leaks?|omit\w*|conflicts?|contradict\w*|mismatch\w*|exceeds?|ignores?|breaks?|crash\w*|swallows?"
@@ -58,6 +69,7 @@ _FAULT_WORD = re.compile(
     rf"|(?:^|[.:;] | - |[\u2013\u2014] ?){_REMEDY.pattern}",
     re.IGNORECASE,
 )
+# "No security concerns": a negative word that does not criticise
 _REASSURANCE = re.compile(
     r"\b(?:no|without|not? any) (?:[\w-]+ ){0,3}?(?:issues?|concerns?|problems?|gaps?|risks?|blockers?|violations?"
     r"|conflicts?|objections?)\b|\bnon-blocking\b|\bno longer\b"
@@ -121,10 +133,12 @@ def is_praise(item: str) -> bool:
 
 
 def says_fixed(item: str) -> bool:
+    """Tells whether a listed item says that an earlier objection has been dealt with."""
     return _FIXED.match(_without_title(item)) is not None
 
 
 def says_repeated(item: str) -> bool:
+    """Tells whether an objection says that an earlier review raised it too."""
     return _REPEATED.search(item) is not None and finds_fault(item)
 
 
@@ -133,7 +147,7 @@ def finds_fault(text: str) -> bool:
 
 
 def criticism_score(text: str) -> int:
-    """Scores how plainly the text criticises. Zero means that no criticism was found."""
+    """Scores how plainly the text criticises. Zero means not at all, and the surer words count double."""
     text = _PAST_FAULT.sub("", text)
     text = _HANDLED_CASE.sub(r"\1", text)
     text = _REASSURANCE.sub("", text)

@@ -74,6 +74,7 @@ def _from_fields(fields: dict[str, object]) -> Review:
     for item in map(_objection_text, listed if isinstance(listed, list) else [listed]):
         if not sentiment.is_filler(item):
             (review.passes if sentiment.has_pass_mark(item) else review.objections).append(item)
+    # A blocking review that lists nothing, or only suggestions, gives its objections in its prose.
     if review.decision == "BLOCKED" and all(item.startswith(SUGGESTION_PREFIX) for item in review.objections):
         prose = " ".join(review.rationale[:MAX_LINE_LENGTH].split())
         review.objections += strongest_complaints(sentiment.complaints(prose) or sentiment.substantive_sentences(prose))
