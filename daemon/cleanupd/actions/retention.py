@@ -16,9 +16,10 @@ from cleanupd.trash.directories import guard_fallback_trash
 
 
 def protect_entries(session: Session, repo: Repo, facts: Facts) -> None:
-    """Keeps a repo's done entries safe from an early purge and from `git clean`.
+    """Keeps a repo's finished entries from an early purge, and a fallback trash inside a checkout from `git clean`.
 
-    It corrects times from a wrong clock, renews entries with unreported ignored work, and parks those that hold work.
+    It corrects times from a wrong clock, and parks entries that turn out to hold the only copy of some work. An entry
+    with ignored work that no report has named to the user begins its retention anew.
     """
     for seen in (entry for entry in facts.entries if entry.git_dir == repo.git_dir and entry.state == "done"):
         time = actual_time(seen, facts.now, facts.uptime)

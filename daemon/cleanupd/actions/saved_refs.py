@@ -1,7 +1,8 @@
 """Keeps a trash entry's commits from git's garbage collection, and deletes and restores its branches.
 
-A ref, the pin, keeps the tip. Other commits that the reflogs need and no trunk has go into a pack inside the entry,
-with no ref: a commit that the user reset away must not show in `git log --all`, nor leave with `git push --mirror`.
+A ref, the pin, keeps the tip. The reflogs may name other commits. Those that are in no trunk are packed inside the
+entry, with no ref: a commit that the user reset away must not show in `git log --all`, nor leave with
+`git push --mirror`.
 """
 
 import os

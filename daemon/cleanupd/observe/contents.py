@@ -29,11 +29,11 @@ class FileListing:
     tracked: set[str] = field(default_factory=set)
     changed: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
-    immovable: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # describes work in submodules, which `park` can take along
+    immovable: list[str] = field(default_factory=list)  # describes what any move would break, even by `park`
     submodules: list[Submodule] = field(default_factory=list)
     indexes: list[str] = field(default_factory=list)  # a digest of each checkout's index
-    lineage: list[str] = field(default_factory=list)  # the stage directories, and each folder's real path
+    lineage: list[str] = field(default_factory=list)  # the stage directories, and each folder, symlinks resolved
     uninitialised: list[str] = field(default_factory=list)  # submodules whose files git cannot list
 
     @property

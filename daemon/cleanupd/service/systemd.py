@@ -65,6 +65,7 @@ def service_path() -> str | None:
 
 
 def is_outdated() -> bool:
+    """Tells whether the unit still has the restrictions of an earlier version, which break some hooks."""
     return b"\nNoNewPrivileges=" in definition_path().read_bytes()
 
 

@@ -79,7 +79,7 @@ class Objection(Struct, frozen=True, kw_only=True):
     blocked: bool = True
     cleared_in: str | None = None  # the later review that marked the objection as passed, or approved the work
     is_unclear: bool = False
-    other_text: str | None = None  # the first or last wording, if it shares little with `text` but the title
+    other_text: str | None = None  # a second wording of the objection, if a reviewer reworded it almost wholly
 
     @property
     def came_back(self) -> bool:
@@ -108,7 +108,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     coverage_final: float | None
     coverage_target: float | None
     coverage_target_file: str | None  # None if the target came from the pipeline's state
-    iterations: int
+    iterations: int  # how many there were; `test_runs` has each
     stall_detected: bool
     stall_iteration: int | None
     stall_evidence: str | None

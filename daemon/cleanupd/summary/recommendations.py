@@ -37,7 +37,7 @@ def recommendations(evidence: Evidence, diagnoses: list[Diagnosis], objections: 
         yield cite(ADVICE_BY_DIAGNOSIS[diagnosis.kind], diagnosis.filenames[-1])
     if evidence.iterations:
         last = evidence.iterations[-1]
-        # Placeholders import no code, so nothing is measured however --cov is set.
+        # If every test is an XFAIL or a placeholder, that explains the missing coverage, and --cov is not to blame.
         is_explained = ("xfail" in diagnosed and last.problem == "no-tests") or (
             "placeholder-tests" in diagnosed and not last.problem
         )

@@ -157,7 +157,7 @@ def drop_empty(entry: BaseEntry) -> None:
 
 
 def reduce_to_set_aside(entry: Entry, now: float, uptime: tuple[str, float] | None) -> None:
-    """Turns the entry of a worktree that is back into one that holds only its set-aside files, for a new retention."""
+    """Keeps only the set-aside files of an entry whose worktree an undo has restored. Their retention begins anew."""
     _require_absent(entry, "tree", "admin")
     for name in set(os.listdir(entry.path)) - {MANIFEST, entry.set_aside_directory.name}:
         delete_or_raise(entry.path / name)
