@@ -88,11 +88,11 @@ class Player:
         """Returns where the file is, going only by what a user can ask."""
         if (tree / path).is_file() and (tree / path).read_text() == text:
             return "in place"
-        for entry in self.box.json("trash", "list"):
-            if entry["target"] == str(tree):
-                given = self.box.cli("trash", "get", f"action:{entry['action']}", path, code=None)
-                if given.stdout == text:
-                    return "set aside" if path in entry["set_aside"] else "in the trash"
+        entries = [entry for entry in self.box.json("trash", "list") if entry["target"] == str(tree)]
+        # Those that list the file come first, as `trash get` on another entry of the worktree falls back on them.
+        for entry in sorted(entries, key=lambda entry: path not in entry["set_aside"]):
+            if self.box.cli("trash", "get", f"action:{entry['action']}", path, code=None).stdout == text:
+                return "set aside" if path in entry["set_aside"] else "in the trash"
         return "lost"
 
 
