@@ -174,3 +174,10 @@ def test_command_loads_only_the_libraries_that_it_uses(box, app, command, librar
         done.returncode == 0
         and loaded & {"sqlalchemy", "httpx", "git", "structlog", "rich", "apscheduler"} == libraries
     )
+
+
+def test_help_loads_every_command_and_nothing_that_they_work_with():
+    done = subprocess.run([sys.executable, "-X", "importtime", *CLEANUPD[1:], "--help"], capture_output=True, text=True)
+    loaded = {line.rpartition(" ")[2] for line in done.stderr.splitlines()}
+    assert "learnings" in done.stdout and "click" in loaded
+    assert loaded & {"msgspec", "platformdirs", "sqlite3", "subprocess"} == set()

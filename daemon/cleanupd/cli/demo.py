@@ -4,7 +4,6 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import say
-from cleanupd.paths import real_path
 
 
 @click.command()
@@ -21,6 +20,7 @@ def demo() -> None:
     from cleanupd.operations.demo import build_demo
     from cleanupd.operations.park import Selection, run_command
     from cleanupd.operations.trash import compact_or_purge, undo_all
+    from cleanupd.paths import real_path
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
     from cleanupd.trash.store import read_entries

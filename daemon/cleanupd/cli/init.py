@@ -4,7 +4,6 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import config_option, say
-from cleanupd.paths import config_path
 from cleanupd.text import count
 
 
@@ -19,6 +18,7 @@ def init(directories: tuple[str, ...]) -> None:
     import shlex
 
     from cleanupd.operations import first_config
+    from cleanupd.paths import config_path
 
     path = config_path(config_option())
     first_config.require_no_config(path)

@@ -4,8 +4,6 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import complain, print_json, say
-from cleanupd.paths import learnings_index
-from cleanupd.session import tune_for_one_run
 
 _EPILOG = """\b
 Examples:
@@ -26,6 +24,9 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
 
     Given WORDs, show the folders whose summaries match them, best match first.
     """
+    from cleanupd.paths import learnings_index
+    from cleanupd.session import tune_for_one_run
+
     if brief and as_json:
         raise click.UsageError("--brief is Markdown. Give it or --json, not both.")
     import msgspec
