@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import click
-from msgspec import structs
 
 from cleanupd.cli import context
 from cleanupd.cli.output import print_json, say
@@ -38,6 +37,8 @@ def status(show_all: bool, as_json: bool) -> None:
 
 def _as_dict(status: "Status") -> dict[str, Any]:
     from dataclasses import asdict
+
+    from msgspec import structs
 
     from cleanupd.text import to_iso
 
