@@ -95,6 +95,8 @@ def test_ends_a_sweep_that_hangs(box, app, stalled_forge):
     box.configure('sweep_timeout = "1s"')
     daemon = Running(box)
     (child,) = eventually(psutil.Process(daemon.process.pid).children)
+    # Suspended before its exec, it would hold up the daemon's own Popen.
+    eventually(lambda: child.cmdline() != psutil.Process(daemon.process.pid).cmdline())
     child.suspend()
     assert [daemon.logged("sweep is over", times)["signal"] for times in (1, 2)] == ["SIGTERM", "SIGKILL"]
     daemon.logged("sweep was cut off")
