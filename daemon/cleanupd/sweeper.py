@@ -29,8 +29,7 @@ def run_sweep(setup: Setup, request: Request) -> Report:
 def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
     """Runs the steps of a sweep in an open session. A dry run stops after deciding, and reports the plan."""
     if not request.dry_run:
-        with session.setup.interrupts.deferred():
-            recover(session, [location.git_dir for location in finder])
+        recover(session, [location.git_dir for location in finder])
 
     facts = observe(session, finder, request)
     plan = decide(facts, session.config.trash, request.stop_processes)

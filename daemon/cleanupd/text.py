@@ -5,6 +5,7 @@ A time is seconds since the epoch, and is written as UTC in ISO 8601.
 
 import fnmatch
 import math
+import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
@@ -112,6 +113,12 @@ def is_utf8(text: str) -> bool:
     except UnicodeEncodeError:
         return False
     return True
+
+
+def with_tilde(path: str) -> str:
+    """Writes the home directory at the start of a path as `~`."""
+    home = os.path.expanduser("~").rstrip("/")
+    return "~" + path.removeprefix(home) if home and path.startswith(f"{home}/") else path
 
 
 def shell_quote(name: str) -> str:

@@ -55,7 +55,7 @@ def make_cleanup_node(config: str | os.PathLike[str] | None = None, forge: "Forg
             from cleanupd.operations.handover import hand_over
 
             if (issue := _issue_number(state)) is None:
-                raise CleanupdError(f"issue_number is {state.get('issue_number')!r}, which is no issue's number.")
+                raise CleanupdError(f"issue_number is {state.get('issue_number')!r}, which is not an issue number.")
             outcome = hand_over(state, issue, config, forge)
             result = CleanupResult(
                 pr_merged=outcome.merged, learning_summary_path=outcome.summary, cleanup_errors=outcome.errors

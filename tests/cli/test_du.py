@@ -176,7 +176,7 @@ def test_without_a_config_it_says_what_it_left_out_and_takes_a_directory(box, ap
     tree = fill(box, app.open_pr("a"), node_modules=1, vendor=3)
     other = fill(box, box.project("other").open_pr("b"), node_modules=1)
     box.projects.clear(), box.configure()
-    assert "took in no repo" in box.cli("du").stderr and list(listed(box, "code")) == [tree, other]
+    assert "covers no repo" in box.cli("du").stderr and list(listed(box, "code")) == [tree, other]
     assert "no git repo was found" in box.cli("du", "home", code=2).stderr
     shown = box.cli("du", app.path).stdout
     assert "no cache: vendor/ (3.0 MiB)" in shown

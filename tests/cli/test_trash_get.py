@@ -36,7 +36,7 @@ def test_unavailable_file_gets_a_one_line_error(box, app, parked):
         ("a", "", 2, "an empty path"),
         ("a", "out/hostname", 1, "out is a symlink"),
         ("a", "lib", 1, "is a directory"),
-        ("a", "pipe", 1, "no ordinary file"),
+        ("a", "pipe", 1, "not a regular file"),
         ("a", "node_modules/x", 1, "was in a cache"),
         ("a", ".env/x", 1, "had no file"),
         ("bare", "README", 1, "has no files"),

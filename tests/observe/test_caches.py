@@ -68,7 +68,7 @@ def test_compacting_knows_caches_by_their_marks_as_they_were_at_the_removal(box,
 def test_lineage_is_no_cache_whatever_the_config_says(box, app):
     box.configure('[trash]\ncaches = ["docs", "*.md"]')
     folder = app.lineage("7-lld", checkout=(tree := app.open_pr("a")))
-    assert "docs is no cache" in box.cli("trim", tree).stderr and (folder / "001-lld.md").exists()
+    assert "docs is not a cache" in box.cli("trim", tree).stderr and (folder / "001-lld.md").exists()
 
 
 def test_caches_of_a_submodule_go_and_its_tracked_files_stay(box, app):

@@ -9,6 +9,7 @@ import shutil
 import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 from cleanupd.errors import StepError, is_disk_full
@@ -28,6 +29,7 @@ from cleanupd.trash.compacted import CompactedFiles, DeletedFile, read_deleted, 
 
 # On a full disk, files are listed and deleted in growing batches: each deleted file makes room to list many more.
 _FULL_DISK_BATCH_SIZES = (16, 256, 4096, 65536)
+_version_of = attrgetter("st_ino", "st_size", "st_ctime_ns")
 
 
 def compact(git: Git, blobs: Blobs, entry: WorktreeEntry) -> tuple[WorktreeEntry, Deletion]:
@@ -117,11 +119,7 @@ def _delete_caches(entry: WorktreeEntry, compactable: Compactable) -> Deletion:
 def _unlink_if_unchanged(path: str, when_hashed: os.stat_result) -> int:
     try:
         current = os.lstat(path)
-        if (current.st_ino, current.st_size, current.st_ctime_ns) != (
-            when_hashed.st_ino,
-            when_hashed.st_size,
-            when_hashed.st_ctime_ns,
-        ):
+        if _version_of(current) != _version_of(when_hashed):
             return 0
         os.unlink(path)
     except (FileNotFoundError, PermissionError):

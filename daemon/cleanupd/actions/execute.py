@@ -10,8 +10,7 @@ from pathlib import Path
 
 from cleanupd.actions.jobs import outcomes_in_plan_order, run_in_batches, write_owed_summaries
 from cleanupd.actions.lineage.commit import auto_commit_moves, note_moves
-from cleanupd.actions.recover import warn_of_lost_parked
-from cleanupd.actions.retention import protect_entries
+from cleanupd.actions.retention import protect_entries, warn_of_lost_parked
 from cleanupd.ledger.state import change_marks
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo
@@ -48,7 +47,7 @@ def execute_plan(session: Session, sweep: int, facts: Facts, plan: Plan) -> Resu
             migrate_ledger_holds(session, repo, facts.marks[repo.path])
             protect_entries(session, repo, facts)
             outcomes += _clean_repo(session, sweep, repo, plan.for_repo(repo))
-            results.to_commit += _summarize_and_commit(session, sweep, repo)
+            results.to_commit += _summarize_and_commit(session, repo)
 
     results.items += _compact_for_min_free(session, sweep, facts)
     outcomes += _trim_for_min_free(session, sweep, plan)
@@ -111,7 +110,7 @@ def _trim_for_min_free(session: Session, sweep: int, plan: Plan) -> list[Item]:
     return items
 
 
-def _summarize_and_commit(session: Session, sweep: int, repo: Repo) -> list[str]:
+def _summarize_and_commit(session: Session, repo: Repo) -> list[str]:
     """Writes missing summaries and commits moved lineage. Returns the command to run if the user has to commit."""
     entries = write_owed_summaries(session, repo)
     new_moves = moves_not_yet_noted(entries)

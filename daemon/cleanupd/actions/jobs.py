@@ -163,13 +163,13 @@ def outcomes_in_plan_order(session: Session, plan: Iterable[Item], outcomes: lis
         if item.outcome != "planned" or session.should_stop:
             yield item
         elif item.kind != "caches":  # a skipped trim is no failure: it was not needed, or its caches have gone
-            yield as_failed(item, "the work on its repo could not go on")
+            yield as_failed(item, "an error in its repo stopped the work before this item")
 
 
 def write_owed_summaries(session: Session, repo: Repo) -> Sequence[Entry]:
     """Writes the summaries that a repo's done actions lack. Returns the entries that are new or were unfinished."""
     finished = {entry.path for entry in session.trash.entries(repo.git_dir, []) if not entry.is_unfinished}
-    others = store.read_entries(repo.git_dir, [], skip=finished)  # the snapshot lacks this sweep's entries
+    others = store.read_entries(repo.git_dir, [], skip=finished)  # the cache lacks this sweep's entries
     done = [entry for entry in others if entry.state == "done" and isinstance(entry, DirectoryEntry)]
     owing = [entry for entry in done if entry.owed_summaries]
     entries = map_parallel_io(partial(write_summaries, session), owing)

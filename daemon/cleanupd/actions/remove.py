@@ -30,7 +30,6 @@ from cleanupd.actions import hooks, jobs, saved_refs
 from cleanupd.actions.kinds.lookup import handler_for
 from cleanupd.actions.lineage.copies import rescue_lineage
 from cleanupd.actions.recheck import check_in_place, check_in_trash, commits_visited
-from cleanupd.actions.recover import remember_parked
 from cleanupd.errors import StepError
 from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small_file
@@ -40,6 +39,7 @@ from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodu
 from cleanupd.model.facts import Candidate, Dependent
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
+from cleanupd.model.state import remember_parked
 from cleanupd.observe.agent_tools import has_private_parent
 from cleanupd.observe.candidates import read_reflogs, unused_branch
 from cleanupd.observe.dependents import find_dependents
@@ -96,7 +96,7 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     jobs.run_parallel(batch, _mark_done)
 
     done = jobs.record_done(session, batch)
-    remember_parked(session, (job.entry for job in batch if not job.stopped))
+    remember_parked(session.memos, (job.entry for job in batch if not job.stopped))
     rolled_back = [handler_for(job.entry).roll_back(session, job) for job in batch if job.stopped]
     return [*items, *failed, *done, *rolled_back]
 

@@ -1,16 +1,20 @@
-"""Keeps trash entries from being purged too early."""
+"""Keeps trash entries from being purged too early, and warns if a parked one is lost in some other way."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from cleanupd.ledger import journal
 from cleanupd.model.entry import DirectoryEntry, Entry, TrimEntry
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
+from cleanupd.model.state import PARKED_KEY, remember_parked
 from cleanupd.model.sweep import Facts
 from cleanupd.policy.maintenance import actual_time, maintenance_item
 from cleanupd.session import Session
+from cleanupd.system.disk import is_gone
 from cleanupd.trash import store
 from cleanupd.trash.directories import guard_fallback_trash
 
@@ -50,3 +54,21 @@ def _park(session: Session, entry: Entry, why: str) -> None:
     store.amend(entry, reason=str(Reason.PARKED), detail=why)
     item = replace(maintenance_item(entry, "purged"), outcome="kept", reason=str(Reason.PARKED), detail=why)
     journal.record(session.ledger, item, session.now())
+
+
+def warn_of_lost_parked(session: Session, facts: Facts) -> None:
+    """Warns once of each parked entry that is gone, though nobody undid or purged it."""
+    known = remember_parked(session.memos, facts.entries)
+    seen = {entry.path.name for entry in facts.entries}
+    gone = {name: it for name, it in known.items() if name not in seen and is_gone(Path(it.path))}
+    if not gone:
+        return
+    session.memos.put(PARKED_KEY, {name: it for name, it in known.items() if name not in gone})
+    for name in sorted(gone.keys() - journal.entries_undone_or_purged(session.ledger)):
+        lost = gone[name]
+        has_files = lost.files and os.path.isdir(lost.files)
+        hint = f" Its files that git did not have are in {lost.files}." if has_files else ""
+        session.warnings.append(
+            f"the parked work of {lost.target} is gone from {lost.repo}, as when a repo is deleted or cloned anew. If "
+            f"the repo was only moved or unmounted, the work is still in it.{hint}"
+        )

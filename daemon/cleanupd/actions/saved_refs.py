@@ -15,7 +15,7 @@ from cleanupd.git import config, lfs, objects, refs
 from cleanupd.git.layout import ref_directory, uses_reftable
 from cleanupd.git.objects import ancestors_among, has_commits_on_no_branch, read_parents
 from cleanupd.git.run import Git
-from cleanupd.model.entry import Removal, SavedBranch, WorktreeEntry
+from cleanupd.model.entry import BaseEntry, Removal, SavedBranch, WorktreeEntry
 from cleanupd.model.facts import ReflogEntry
 from cleanupd.model.repo import Repo
 from cleanupd.system import durable
@@ -208,7 +208,7 @@ def branch_exists(git: Git, entry: Removal) -> bool:
     return entry.branch is not None and refs.ref_exists(git, entry.git_dir, f"refs/heads/{entry.branch.name}")
 
 
-def existing_branch_tips(git: Git, entry: Removal) -> dict[str, str]:
+def existing_branch_tips(git: Git, entry: BaseEntry) -> dict[str, str]:
     tips = {
         branch.name: refs.read_ref(git, entry.git_dir, f"refs/heads/{branch.name}") for branch in entry.saved_branches
     }

@@ -9,6 +9,7 @@ from collections.abc import Container
 from cleanupd.actions.jobs import begin_on_entries
 from cleanupd.actions.kinds.base import hold_target, undone_item
 from cleanupd.actions.kinds.lookup import handler_for
+from cleanupd.actions.saved_refs import existing_branch_tips
 from cleanupd.errors import ErrorBoundary, StepError, describe
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
@@ -29,7 +30,7 @@ def undo(session: Session, entry: Entry) -> Item:
     if entry.state != "done":
         raise StepError(describe_trouble(entry, session.memos.get(trouble_key(entry), str)))
     _check_can_undo(session, entry)
-    prior_branches = handler_for(entry).existing_branches(session.git, entry)
+    prior_branches = existing_branch_tips(session.git, entry)  # an undo that fails must not delete these
     (intent,) = begin_on_entries(session, "undo", [entry])
     with ErrorBoundary() as boundary:
         return _undo_and_record(session, intent, entry)

@@ -23,5 +23,5 @@ def doctor() -> None:
         if finding.grade == "FAULT":
             faults += 1
     say()
-    say(f"{count(faults, 'fault')} to mend." if faults else "No faults.", bold=True)
+    say(f"{count(faults, 'fault')} to fix." if faults else "No faults.", bold=True)
     click.get_current_context().exit(1 if faults else 0)

@@ -9,7 +9,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import can_print, complain, print_json, say, terminal_width
-from cleanupd.text import ago, count, format_duration, format_list, format_size, shell_quote
+from cleanupd.text import ago, count, format_duration, format_list, format_size, shell_quote, with_tilde
 
 if TYPE_CHECKING:
     from cleanupd.operations.disk_use import DiskItem, DiskUse
@@ -48,7 +48,7 @@ def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: 
         say("There are no linked worktrees, trash or orphans.")
     if not (repos or roots or session.config.repo or session.config.roots):
         looked_at = f"only {format_list(disk_use.repos)}" if disk_use.repos else "no repo"
-        complain("note", f"the config names no repos, so this took in {looked_at}. For more, try `cleanupd du ~`.")
+        complain("note", f"the config names no repos, so this covers {looked_at}. For more, try `cleanupd du ~`.")
     unreadable = [
         f"{it.target} is larger than shown: {format_list(it.usage.unreadable)} cannot be read."
         for it in disk_use.items
@@ -103,24 +103,24 @@ def _print_chart(disk_use: "DiskUse", truncate: bool) -> None:
     if hidden := items[len(shown) :]:
         say(f"{format_size(_bytes(hidden)):>10}  in {len(hidden)} more; see them with --all")
 
-    _print_totals("By repo", items, lambda it: _with_tilde(it.repo), truncate)
+    _print_totals("By repo", items, lambda it: with_tilde(it.repo), truncate)
     _print_totals("By tool", items, lambda it: it.tool or "other", truncate)
 
 
 def _print_item(disk_use: "DiskUse", item: "DiskItem", largest: int) -> None:
     name = disk_use.names[item.target]
     label = {"worktree": "", "trash": " (in the trash)", "orphan": " (orphan)"}[item.kind]
-    title = _with_tilde(item.target) if item.kind == "orphan" else name
+    title = with_tilde(item.target) if item.kind == "orphan" else name
     say(f"{_size_and_bar([item], largest)}  {title}{label}", bold=True)
     if item.kind == "trash":
-        facts = [f"went as {item.reason} {ago(item.last_active, disk_use.now)}", item.tool]
+        facts = [f"removed as {item.reason} {ago(item.last_active, disk_use.now)}", item.tool]
     else:
         idle = format_duration(disk_use.now - item.last_active)
         facts = [f"idle for {idle}", item.tool, item.reason and f"kept as {item.reason}"]
     lines = [", ".join(filter(None, facts)), item.work and f"only here: {item.work}"]
     part_bytes, part_name = item.usage.largest
     if _is_significant(part_bytes, item):
-        lines.append(f"largest part that is no cache: {part_name}/ ({format_size(part_bytes)})")
+        lines.append(f"largest part that is not a cache: {part_name}/ ({format_size(part_bytes)})")
     if _is_significant(item.usage.shared_bytes, item):
         lines.append(f"not counted: {format_size(item.usage.shared_bytes)} that is hard-linked from elsewhere")
     if item.usage.unreadable:
@@ -156,7 +156,7 @@ def _print_totals(title: str, items: Sequence["DiskItem"], key: Callable[["DiskI
 def _print_advice(disk_use: "DiskUse", is_narrowed: bool) -> None:
     items = disk_use.items
     with_caches = dict.fromkeys(it.repo for it in items if it.usage.cache_bytes)
-    scope = "".join(f" --repo {shell_quote(_with_tilde(repo))}" for repo in with_caches) if is_narrowed else ""
+    scope = "".join(f" --repo {shell_quote(with_tilde(repo))}" for repo in with_caches) if is_narrowed else ""
     trimmable = [it for it in items if it.kind == "worktree" and it.command]
     idle_bytes = _cache_bytes([it for it in trimmable if disk_use.now - it.last_active >= _DAY])
     lines = [(idle_bytes, "trim --idle 1d", "idle caches; it asks first")]
@@ -194,12 +194,6 @@ def _size_and_bar(items: Sequence["DiskItem"], largest: int) -> str:
 def _bar_characters() -> tuple[str, str]:
     """Returns the characters that draw the caches and the rest of a bar."""
     return ("░", "█") if can_print("░█") else ("-", "#")
-
-
-def _with_tilde(path: str) -> str:
-    from cleanupd.observe.short_names import with_tilde
-
-    return with_tilde(path)
 
 
 def _bytes(items: Sequence["DiskItem"]) -> int:

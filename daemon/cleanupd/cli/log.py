@@ -7,7 +7,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import complain, say, terminal_width
-from cleanupd.text import printable
+from cleanupd.text import printable, with_tilde
 
 _DEFAULT_LIMIT = 50
 _OUTCOMES = ["done", "kept", "failed", "undone", "rolled-back"]
@@ -104,8 +104,6 @@ def _print_csv(rows: Iterable[dict[str, Any]]) -> None:
 
 
 def _print_lines(rows: list[dict[str, Any]]) -> None:
-    from cleanupd.observe.short_names import with_tilde
-
     if not rows:
         say("Nothing is logged that matches.")
     for row in rows:

@@ -17,19 +17,8 @@ from cleanupd.errors import CleanupdError, describe, log_traceback
 
 _SECTIONS = {
     "Start": ["demo", "init", "doctor", "service", "completion"],
-    "Clean": [
-        "sweep",
-        "park",
-        "discard",
-        "trim",
-        "undo",
-        "hold",
-        "release",
-        "register",
-        "unregister",
-        "trash",
-        "commit-lineage",
-    ],
+    "Clean": ["sweep", "park", "discard", "trim", "undo", "trash", "commit-lineage"],
+    "Steer": ["hold", "release", "register", "unregister"],
     "Look": ["status", "du", "why", "log", "verify", "summarize", "learnings"],
 }
 # A command lives in the module of its own name, unless it is listed here.

@@ -225,7 +225,7 @@ def _reason_and_advice(item: Item) -> tuple[str, str]:
     from cleanupd.policy.plan import rule_for
 
     if item.outcome == "failed":
-        return "failed", "Nothing was lost. Mend the cause, and the next sweep tries again."
+        return "failed", "Nothing was lost. Fix the cause, and the next sweep tries again."
     rule = rule_for(item.kind, item.reason)
     return item.reason, rule.advice if rule else ""
 

@@ -69,7 +69,7 @@ def uninstall() -> None:
     try:
         manager.stop()
     except StepError as error:
-        complain("warning", f"{manager.NAME} was not told ({error}). If a daemon is running, stop it yourself.")
+        complain("warning", f"{manager.NAME} could not stop it ({error}). If a daemon is running, stop it yourself.")
         path.unlink(missing_ok=True)
     say(f"Removed {path}")
     say(f"The config, the ledger, the trash and {env_file_path()} stay.", hang=2)

@@ -108,13 +108,15 @@ def _print_overview(status: "Status", now: float) -> None:
         if text not in status.half_done:
             line("Stuck", text, "red")
     for repo, hosts in status.unknown_hosts.items():
-        line("No forge", f"{repo} has a remote on {', '.join(hosts)}; add a [[forge]] to have it asked")
+        line("No forge", f"{repo} has a remote on {', '.join(hosts)}; add a [[forge]] so that its PRs can be looked up")
     kept_as_held = {kept.item.target for kept in status.kept if kept.item.reason == Reason.HELD}
     for target in status.held:
         if target not in kept_as_held:
             line("Held", target)
     for move in status.awaiting_commit:
-        line("To commit", f"{count(len(move.targets), 'lineage folder')} moved and git has not been told:", "yellow")
+        line(
+            "To commit", f"{count(len(move.targets), 'lineage folder')} moved, and the move is not committed:", "yellow"
+        )
         say(f"  {move.command}")
 
 

@@ -260,7 +260,7 @@ def _syntax_hint(text: str, error: str) -> str:
     character = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1] if place else ""
     if character == "`":
         return "Remove the Markdown fence"
-    return "Mend that line" if character.isascii() else f"Retype the {unicodedata.name(character, 'character').lower()}"
+    return "Fix that line" if character.isascii() else f"Retype the {unicodedata.name(character, 'character').lower()}"
 
 
 def _inherit(defaults: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
@@ -300,7 +300,7 @@ def _in_toml_terms(problem: str, key: str) -> str:
         assert isinstance(kind, inspect.LiteralType)
         return f"{problem.removeprefix('Invalid enum value ')} is not one of {', '.join(map(repr, kind.values))}"
     if "matching regex" in problem:
-        return "the text is empty or holds a NUL. Remove or mend it"
+        return "the text is empty or holds a NUL. Remove or fix it"
     if key in ("repo", "forge"):
         return f"expected a list of tables. Start each with [[{key}]]"
     for term, plain in _TYPE_NAMES.items():

@@ -84,9 +84,8 @@ def _has_every_suffix(git: Git, git_dir: Path, tree: str, tip: str, own: Mapping
     tip_tree = _read_commits(git, "-1", tip)[0].tree
     step = tip
     while own[step] and (step := own[step][0]) in own:
-        if _read_commits(git, "-1", step)[0].tree == tip_tree or _apply_to_trees(git, git_dir, step, tip, [tree]) != [
-            tree
-        ]:
+        is_back_at_step = _read_commits(git, "-1", step)[0].tree == tip_tree
+        if is_back_at_step or _apply_to_trees(git, git_dir, step, tip, [tree]) != [tree]:
             return False
     return True
 

@@ -202,14 +202,12 @@ def export_pack(git: Git, git_dir: Path, object_dir: Path, listing: str) -> None
         return
     for folder in ("info", "pack"):
         durable.make_directory(object_dir / folder)
-    durable.write_atomically(object_dir / "info/alternates", b"../../../objects\n", object_dir / "info/scratch")
+    scratch = object_dir / "info/scratch"
+    durable.write_atomically(object_dir / "info/alternates", b"../../../objects\n", scratch)
     # A gc forgets where a shallow history ends once no ref leads there.
-    if boundaries := _read_ids(git_dir / "shallow").intersection(
-        line.partition(" ")[0] for line in listing.split("\n")
-    ):
-        durable.write_atomically(
-            object_dir / "info/shallow", lines_of(sorted(boundaries)).encode(), object_dir / "info/scratch"
-        )
+    listed = (line.partition(" ")[0] for line in listing.split("\n"))
+    if boundaries := _read_ids(git_dir / "shallow").intersection(listed):
+        durable.write_atomically(object_dir / "info/shallow", lines_of(sorted(boundaries)).encode(), scratch)
     git.at(git_dir)("pack-objects", "-q", str(object_dir / "pack/pack"), stdin=listing, env=_object_dir_env(object_dir))
     durable.flush([object_dir / "pack"])
 

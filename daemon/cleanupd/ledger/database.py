@@ -121,7 +121,7 @@ class Ledger:
             if self.execute("PRAGMA user_version") != [(0,)]:
                 return  # another process was quicker
             if self.execute("SELECT count(*) FROM sqlite_master") != [(0,)]:
-                raise LedgerError(f"{self.path} is a database, but no cleanupd ledger. {_REPLACE}")
+                raise LedgerError(f"{self.path} is a database, but not a cleanupd ledger. {_REPLACE}")
             for statement in create_statements():
                 self.execute(statement)
             self.execute(f"PRAGMA user_version = {VERSION}")

@@ -34,7 +34,7 @@ def known_repos(ledger: Ledger) -> list[KnownRepo]:
 
 
 def remember_repos(ledger: Ledger, seen: Sequence[Repo], is_registered: bool | None = None) -> None:
-    """Adds or updates the rows of these repos. If `joined` is None, each repo keeps its earlier value."""
+    """Adds or updates the rows of these repos. If `is_registered` is None, each repo keeps its earlier value."""
     before = {known.path: known for known in known_repos(ledger)}
     rows = []
     for repo in seen:

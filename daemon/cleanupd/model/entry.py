@@ -135,6 +135,11 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return None
 
     @property
+    def saved_branches(self) -> list[SavedBranch]:
+        """Returns the branches that an undo restores."""
+        return []
+
+    @property
     def holds_files(self) -> bool:
         """Tells whether the action moves the target's directory to `tree`."""
         return False

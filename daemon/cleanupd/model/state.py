@@ -7,11 +7,12 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
 
+from cleanupd.model.entry import Entry
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 
@@ -19,6 +20,7 @@ from cleanupd.model.repo import Repo, Worktree
 MarkType = Literal["hold", "registration", "missing", "seen"]
 
 T = TypeVar("T")
+PARKED_KEY = "parked entries"
 
 
 class Mark(Struct, frozen=True):
@@ -90,3 +92,23 @@ class Memos:
         if self.stored.get(key) != text:
             self.stored[key] = text
             self.written.add(key)
+
+
+class ParkedEntry(NamedTuple):
+    """Is the memo of a parked trash entry, by which its loss is noticed even if its repo is deleted."""
+
+    path: str
+    repo: str
+    target: str
+    files: str | None  # the path of its files, if they are outside the repo
+
+
+def remember_parked(memos: Memos, entries: Iterable[Entry]) -> dict[str, ParkedEntry]:
+    """Adds those of the entries that are parked to the memo. Returns all that the memo has, by entry name."""
+    known = memos.get(PARKED_KEY, dict[str, ParkedEntry]) or {}
+    if parked := [entry for entry in entries if entry.is_parked]:
+        for entry in parked:
+            files = str(entry.tree) if entry.is_outside_repo else None
+            known[entry.path.name] = ParkedEntry(str(entry.path), entry.repo, entry.target, files)
+        memos.put(PARKED_KEY, known)
+    return known

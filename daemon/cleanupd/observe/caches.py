@@ -57,14 +57,14 @@ def find_caches(
         if path in listing.tracked_paths:
             continue
         if fold(path) in blockers:
-            spared.append(f"{path} is no cache, as {blockers[fold(path)]}")
+            spared.append(f"{path} is not a cache, as {blockers[fold(path)]}")
         elif path not in listing.untracked_paths:  # neither tracked nor untracked, so all ignored
             parts = parts_made_by_tool(path, tree / path)
             if parts not in ([path], []):
                 in_parts.append(path)
             paths += parts
         elif entry.is_dir():
-            spared.append(f"{path} is no cache, as git does not ignore all of it")
+            spared.append(f"{path} is not a cache, as git does not ignore all of it")
     return Caches(tuple(sorted(paths)), tuple(sorted(in_parts)), tuple(sorted(spared)))
 
 

@@ -15,6 +15,7 @@ from cleanupd.git.worktrees import branches_in_use
 from cleanupd.ledger.state import read_marks
 from cleanupd.model.facts import Candidate, Contents, Inspected, Listed, ProcessScan, ReflogEntry, Requested, TreeScan
 from cleanupd.model.repo import Repo, Worktree, matches
+from cleanupd.model.report import Ground
 from cleanupd.model.state import Mark, RepoMarks
 from cleanupd.observe.agent_tools import AgentRecords, is_agent_branch, pid_of_lock
 from cleanupd.policy.rules import Subject
@@ -32,8 +33,11 @@ _BRANCH_SWITCH = re.compile(r"checkout: moving from (\S+) to (\S+)")
 _MAX_SECONDS_TO_ADD_WORKTREE = 120  # between creating a branch and adding its worktree
 
 
-def list_candidates(repo: Repo, requested: Requested, with_branches: bool) -> Iterator[Candidate]:
+def list_candidates(
+    session: Session, repo: Repo, named: bool = False, ground: Ground | None = None, with_branches: bool = False
+) -> Iterator[Candidate]:
     """Yields the repo's linked worktrees and, if asked for, the branches that no checkout uses."""
+    requested = Requested(repo.settings.grace, session.config.missing_grace, named, ground)
     for worktree in repo.linked:
         yield Candidate(repo, worktree, worktree.branch, worktree.tip, requested)
     if with_branches:

@@ -71,6 +71,7 @@ def read_contents(
         return not (path.startswith(rescued_prefixes) or is_dispensable(tree, path, settings, caches))
 
     watched = {*listing.tracked, *listing.untracked, *(file for files in lineage.values() for file in files)}
+    watched -= {module.path for module in listing.submodules}
     needs_times = candidate.requested.grace or not (candidate.proof and candidate.proof.finished)
     visible = listing.tracked.union(listing.untracked)
     unchanged = listing.tracked.difference(listing.changed)
@@ -82,9 +83,7 @@ def read_contents(
         lineage=unsaved,
         ignored_lineage=tuple(file for folder in unsaved for file in lineage[folder] if file not in visible),
         submodules=tuple(listing.submodules),
-        newest=_newest_file(tree, watched - {module.path for module in listing.submodules}, unchanged)
-        if needs_times
-        else None,
+        newest=_newest_file(tree, watched, unchanged) if needs_times else None,
         fingerprint=_fingerprint(tree, listing),
     )
     return contents, listing

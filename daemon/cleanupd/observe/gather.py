@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from cleanupd.ledger.journal import unfinished_intents
-from cleanupd.model.facts import Candidate, Fact, Folder, Proof, Requested
+from cleanupd.model.facts import Candidate, Fact, Folder, Proof
 from cleanupd.model.questions import PullNumbered
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
@@ -77,8 +77,8 @@ def _list_requested(
     candidates: list[Candidate] = []
     folders: list[Folder] = []
     for repo in repos:
-        requested = Requested(repo.settings.grace, session.config.missing_grace, named=bool(named))
-        candidates += list_candidates(repo, requested, with_branches=repo.settings.prune_branches or bool(named))
+        with_branches = repo.settings.prune_branches or bool(named)
+        candidates += list_candidates(session, repo, bool(named), with_branches=with_branches)
         folders += _folders_of(session, repo, marks[repo.path])
     if not named:
         return candidates, folders
@@ -106,11 +106,10 @@ def _list_handed_over(
 ) -> _Subjects:
     """Lists the worktree and the lineage folder that a pipeline says it has finished with. No grace applies."""
     candidates, folders = [], []
-    without_grace = Requested(0, session.config.missing_grace)
     for repo in repos:
-        for candidate in list_candidates(repo, without_grace, with_branches=False):
+        for candidate in list_candidates(session, repo):
             if handover.pull and candidate.target == str(handover.worktree):
-                candidates.append(candidate)
+                candidates.append(candidate.with_requested(grace=0))
         for checkout in repo.checkouts:
             path = checkout.path / repo.settings.lineage.stage("active") / handover.folder_name
             if checkout.path != handover.checkout or not is_real_directory(path):

@@ -153,7 +153,7 @@ def scan_for_processes(session: Session, directories: Iterable[Path]) -> dict[Pa
     """
     scans = find_processes(directories)
     if why := max((scan.incomplete for scan in scans.values()), default=""):
-        session.warnings.append(f"{why}, so nothing is known to be unused.")
+        session.warnings.append(f"{why}, so everything counts as in use.")
     return scans
 
 

@@ -59,10 +59,10 @@ class RepoFinder:
         for repo in self.config.repo:
             if not self.add_top(Path(repo.path)):
                 cause = "is not the top of a git repo" if os.path.exists(repo.path) else "does not exist"
-                self.problems.append(f"{repo.path} {cause}. Mend or remove its [[repo]] entry.")
+                self.problems.append(f"{repo.path} {cause}. Fix or remove its [[repo]] entry.")
         for root in self.config.roots:
             if not os.path.isdir(root):
-                self.problems.append(f"{root} is not a directory. Mend or remove it in `roots`.")
+                self.problems.append(f"{root} is not a directory. Fix or remove it in `roots`.")
             for top in search_root(Path(root)):
                 self.add_top(top)
 
@@ -115,7 +115,7 @@ def repos_searched_by_name(config: Config, ledger: Ledger) -> Set[Path]:
 
 
 def all_entries(finder: RepoFinder, problems: list[str], trash: TrashCache | None = None) -> list[Entry]:
-    """Returns the repos' trash entries, oldest first. A caller that has a session passes its snapshot as `trash`."""
+    """Returns the repos' trash entries, oldest first. A caller that has a session passes its cache as `trash`."""
     trash = trash or TrashCache()
     entries = [entry for location in finder for entry in trash.entries(location.git_dir, problems)]
     return sorted(entries, key=lambda entry: (entry.time, entry.action))

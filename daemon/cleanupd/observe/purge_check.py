@@ -47,7 +47,7 @@ def _check(session: Session, repo: Repo, entry: Entry) -> tuple[str | None, tupl
     except (CleanupdError, OSError) as error:
         return f"it could not be checked again ({describe(error)})", ()
     if work and entry.reason == Reason.EMPTY:
-        return f"it went as empty, but has ignored work: {format_list(work)}", work
+        return f"it was removed as empty, but has ignored work: {format_list(work)}", work
     return None, work
 
 

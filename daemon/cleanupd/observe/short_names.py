@@ -9,6 +9,7 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo
 from cleanupd.observe.targets import targets_in
 from cleanupd.paths import real_path
+from cleanupd.text import with_tilde
 
 _MOST_PARTS = 3
 
@@ -43,11 +44,6 @@ def short_names(
         return meanings[name] == {target} and not (name.isdigit() or name.startswith(("-", "~")) or is_another_path)
 
     return {it: next((name for name in _path_suffixes(it) if means_only(name, it)), with_tilde(it)) for it in wanted}
-
-
-def with_tilde(path: str) -> str:
-    home = os.path.expanduser("~").rstrip("/")
-    return "~" + path.removeprefix(home) if home and path.startswith(f"{home}/") else path
 
 
 def _path_suffixes(target: str) -> list[str]:

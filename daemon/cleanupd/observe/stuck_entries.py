@@ -58,7 +58,7 @@ def describe_trouble(entry: Entry, cause: str | None) -> str:
     if is_moving and entry.moved_to and os.path.lexists(entry.moved_to) and os.path.lexists(entry.target):
         cause = f"its path is taken; move that away to get it back from {entry.moved_to}"
     if cause is None:
-        return f"{action} is half done: the next sweep settles it."
+        return f"{action} is half done: the next sweep finishes it or rolls it back."
     purge = shlex.join(["cleanupd", "trash", "purge", str(entry.action), "--repo", entry.repo])
     remedy = "" if entry.state == "purging" else f" To give it up for good: `{purge}`."
     return f"{action} is {'stuck' if entry.state == 'done' else 'half done'}: {cause.rstrip('.')}.{remedy}"

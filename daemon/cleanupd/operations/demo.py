@@ -26,9 +26,7 @@ def build_demo(root: Path) -> Config:
         demo_repo.add_worktree(app, branch, tree)
         demo_repo.commit_file(tree, f"{branch}.py", f'"""The {branch} page."""\n')
         (tree / "node_modules").mkdir()
-        (tree / "node_modules/bundle.js").write_bytes(
-            os.urandom(_CACHE_BYTES)
-        )  # random, so no filesystem compresses it
+        (tree / "node_modules/bundle.js").write_bytes(os.urandom(_CACHE_BYTES))  # no filesystem can compress this
         if merged_as:
             demo_repo.squash_merge(app, branch, merged_as)
     (root / "app-search/draft.py").touch()

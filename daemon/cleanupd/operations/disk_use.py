@@ -12,7 +12,7 @@ from cleanupd.errors import CleanupdError, UsageError, describe
 from cleanupd.git.objects import count_commits_not_in
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.entry import Entry, WorktreeEntry
-from cleanupd.model.facts import Candidate, Inspected, Requested, TreeScan
+from cleanupd.model.facts import Candidate, Inspected, TreeScan
 from cleanupd.model.repo import Repo
 from cleanupd.model.usage import Disk, KnownSize, Usage, size_key
 from cleanupd.observe.agent_tools import guess_agent_tool
@@ -106,10 +106,7 @@ def _repos_in(root: str) -> list[str]:
 
 def _linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Candidate]:
     """Lists every linked worktree as if the user had named it, with its processes and dependents."""
-    candidates: list[Candidate] = []
-    for repo in repos:
-        requested = Requested(repo.settings.grace, session.config.missing_grace, named=True)
-        candidates += list_candidates(repo, requested, with_branches=False)
+    candidates = [it for repo in repos for it in list_candidates(session, repo, named=True)]
     candidates = read_candidates(session, candidates, marks_by_repo(session, repos), now)
     candidates = add_processes(session, candidates, find_processes(Path(it.target) for it in candidates), now)
     dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}

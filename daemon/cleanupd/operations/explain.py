@@ -84,7 +84,7 @@ def _explain_trashed(session: Session, entry: Entry) -> Explanation:
     retention = session.config.trash.retention
     end = retention_start(entry, session.now(), platform.read_uptime()) + retention
     until = "" if entry.is_parked or retention == math.inf else f", until {to_iso(end)}"
-    description = f"It went {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
+    description = f"It was removed {ago(entry.time, session.now())}, at {to_iso(entry.time)}."
     how_to_restore = f"`cleanupd undo {entry.action}` takes it back"
     if entry.kind == "caches":
         description = "It is not there now, and cleanupd only trimmed it."

@@ -18,7 +18,7 @@ from cleanupd.errors import UsageError
 from cleanupd.ledger import journal
 from cleanupd.ledger.state import record_seen
 from cleanupd.model.entry import parked_on
-from cleanupd.model.facts import Candidate, Requested
+from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Ground, Item, Report
 from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates, read_each
@@ -60,7 +60,9 @@ class Selection(Struct, frozen=True):
     def __post_init__(self) -> None:
         known = list(dict.fromkeys(str(rule.reason) for rule in RULES))
         if unknown := [reason for reason in self.reasons if reason not in known]:
-            raise UsageError(f"{unknown[0]} is no reason for which a worktree is kept. Choose from {', '.join(known)}.")
+            raise UsageError(
+                f"{unknown[0]} is not a reason for which a worktree is kept. Choose from {', '.join(known)}."
+            )
         if bool(self.targets) == (bool(self.reasons) or self.idle is not None):
             raise UsageError("give either targets, or --reason or --idle to choose them by.")
 
@@ -97,8 +99,7 @@ def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) ->
     with open_read_only(setup) if dry_run else open_session(setup) as session:
         finder = locate_repos(session, selection.targets, selection.repos)
         if not dry_run:
-            with setup.interrupts.deferred():
-                recover(session, [location.git_dir for location in finder])
+            recover(session, [location.git_dir for location in finder])
 
         repos = observe_repos(session, finder, bool(selection.targets))
         marks = marks_by_repo(session, repos)
@@ -130,9 +131,8 @@ def _resolve(session: Session, command: Command, selection: Selection, repos: Se
     wanted = {(str(target.repo.path), target.name) for target in named} if named else selection.limited_to
     candidates: list[Candidate] = []
     for repo in repos:
-        requested = Requested(repo.settings.grace, session.config.missing_grace, bool(named), _GROUNDS.get(command))
         with_branches = command == "discard" and (repo.settings.prune_branches or bool(named))
-        listed = list_candidates(repo, requested, with_branches)
+        listed = list_candidates(session, repo, bool(named), _GROUNDS.get(command), with_branches)
         candidates += (it for it in listed if wanted is None or (str(repo.path), it.target) in wanted)
     busy = {target.name for target in named} - {candidate.target for candidate in candidates}
     session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
@@ -189,8 +189,8 @@ def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tup
         now = session.now()
         candidates: list[Candidate] = []
         for repo in repos:
-            requested = Requested(repo.settings.grace, session.config.missing_grace, ground=Ground.MERGED)
-            candidates += list_candidates(repo, requested, repo.settings.prune_branches)
+            with_branches = repo.settings.prune_branches
+            candidates += list_candidates(session, repo, ground=Ground.MERGED, with_branches=with_branches)
         candidates, _ = add_proofs(session, read_candidates(session, candidates, marks_by_repo(session, repos), now))
         candidates, _ = add_processes_and_files(session, Inspector(session, repos, now), candidates, [])
     items = [decision.item for decision in decide_removals(candidates, now)]

@@ -53,7 +53,7 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
         elif not _copy_if_present(entry.large_files / file.blob, sink):
             raise CleanupdError(f"the trash has lost its copy of {path}. `git lfs fetch` may bring it.")
     elif os.path.lexists(entry.tree / path) or path in deleted.directories:
-        raise CleanupdError(f"{path} is a directory, or no ordinary file. Name one file.")
+        raise CleanupdError(f"{path} is a directory, or not a regular file. Name one file.")
     elif isinstance(entry, WorktreeEntry) and entry.compacted and {path, *parents_of([path])} & set(entry.caches):
         raise CleanupdError(f"{path} was in a cache, and those are deleted for good when the trash is compacted.")
     else:

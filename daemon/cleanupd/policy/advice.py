@@ -11,7 +11,10 @@ from cleanupd.text import ago, count, format_duration, format_list
 
 _LIVE_SECONDS = 86400  # a worktree that was used this recently is described as live
 
-_REMEDIES = {Reason.HELD: "; `cleanupd release` ends that", Reason.LOCKED: "; `git worktree unlock` ends that"}
+_REMEDIES = {
+    Reason.HELD: "; `cleanupd release` ends the hold",
+    Reason.LOCKED: "; `git worktree unlock` removes the lock",
+}
 _GIVEN_UP = (Reason.PR_CLOSED, Reason.MISSING)
 _UNFINISHED = (Reason.UNMERGED_COMMITS, Reason.NOT_ON_TRUNK, Reason.DIRTY)
 
@@ -21,19 +24,19 @@ def with_advice(candidate: Candidate, reason: Reason, detail: str, now: float) -
     if candidate.tip is None:
         return detail
     park, discard = (f"`cleanupd {verb} {shlex.quote(candidate.target)}`" for verb in ("park", "discard"))
-    keeping_work = f"{park} puts it away" if candidate.worktree else f"{discard} drops it"
+    keeping_work = f"{park} puts it away" if candidate.worktree else f"{discard} deletes it"
     contents = candidate.inspected.contents
     if reason in (Reason.NO_PR, *_GIVEN_UP, *_UNFINISHED) and contents and contents.immovable:
         return detail if reason == Reason.DIRTY else f"{detail}, and {'; '.join(contents.immovable)}"
     if reason in (Reason.NO_PR, Reason.PR_CLOSED, *_UNFINISHED) and candidate.is_missing:
         moved = "If it was moved, run `git worktree repair` there"
-        return f"{detail}; its directory is missing. {moved}. If not, {discard} ends it"
+        return f"{detail}; its directory is missing. {moved}. If not, {discard} removes it"
     if reason == Reason.NO_PR:
         state, holds_work = _describe_state(candidate, now)
-        command = keeping_work if holds_work else f"{discard} ends it"
+        command = keeping_work if holds_work else f"{discard} removes it"
         return f"{detail}; {state}. {command}"
     if reason in _GIVEN_UP:
-        return f"{detail}. {discard} ends it"
+        return f"{detail}. {discard} removes it"
     if reason in _UNFINISHED:
         return f"{detail}. {keeping_work}"
     return detail

@@ -23,10 +23,8 @@ class DueMaintenance(Struct, frozen=True):
 
 
 def maintenance_due(facts: Facts, settings: TrashSettings) -> Iterator[DueMaintenance]:
-    expired = {entry.path for entry in past_retention(facts, settings)}
-    expired &= {
-        entry.path for entry in without_parked(facts.entries, also=facts.to_park)
-    } - facts.unreported_work.keys()
+    may_go = {entry.path for entry in without_parked(facts.entries, also=facts.to_park)} - facts.unreported_work.keys()
+    expired = may_go.intersection(entry.path for entry in past_retention(facts, settings))
     for entry in facts.entries:
         age = facts.now - actual_time(entry, facts.now, facts.uptime)
         wants_compacting = age >= settings.compact_after or entry.path in facts.on_full_disks

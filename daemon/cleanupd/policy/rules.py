@@ -75,7 +75,7 @@ def _needs_finished_proof(subject: Candidate | Folder, now: float) -> Verdict:
 
 
 HOLD_ADVICE = "`cleanupd release TARGET` ends a hold."
-UNREADABLE_ADVICE = "Mend the cause; the next sweep tries again."
+UNREADABLE_ADVICE = "Fix the cause; the next sweep tries again."
 
 FORGE_UNKNOWN = unproved(Reason.FORGE_UNKNOWN, "The next sweep asks again; `cleanupd doctor` checks the forge.")
 HAS_PROOF = Rule[Any](Reason.FORGE_UNKNOWN, "", "", False, lambda subject, now: None if subject.proof else Fact.PROOF)
@@ -96,7 +96,7 @@ def describe_processes(scan: ProcessScan | None) -> str | None:
     if scan and scan.processes:
         return f"it is used by {format_list([str(process) for process in scan.processes])}"
     if scan and scan.incomplete:
-        return f"it may be in use, as the process check is blind: {scan.incomplete}"
+        return f"it may be in use, as other processes cannot be checked: {scan.incomplete}"
     return None
 
 

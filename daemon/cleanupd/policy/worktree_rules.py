@@ -57,7 +57,7 @@ def on_trunk(candidate: Candidate, now: float) -> Verdict:
     return f"{candidate.branch} is a trunk" if candidate.on_trunk else None
 
 
-@rule(Reason.PROTECTED, "no trunk, and not protected", _LEFT_ALONE)
+@rule(Reason.PROTECTED, "not a trunk, and not protected", _LEFT_ALONE)
 def protected(candidate: Candidate, now: float) -> Verdict:
     branch, worktree, repo = candidate.branch, candidate.worktree, candidate.repo
     if branch and matches(branch, repo.settings.protect):
@@ -128,7 +128,7 @@ not_on_trunk = unproved(
 def unborn(candidate: Candidate, now: float) -> Verdict:
     if candidate.tip:
         return None
-    return "it has no commit to keep it by. Make one, if only with `git commit --allow-empty`"
+    return "it has no commit yet, and the trash needs one. Make one, if only with `git commit --allow-empty`"
 
 
 @rule(Reason.UNMERGED_COMMITS, "", "")

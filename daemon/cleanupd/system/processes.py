@@ -61,7 +61,7 @@ def find_processes(
         with_former = _DirectoryIndex([*present, *former_paths.items()]) if former_paths else index
         for directory, process in (*_find_by_arguments(with_former, ours), *_find_by_mounts(index)):
             found[directory].setdefault(process.pid, process)
-    return {directory: ProcessScan(tuple(users.values()), scan.incomplete) for directory, users in found.items()}
+    return {directory: ProcessScan(tuple(by_pid.values()), scan.incomplete) for directory, by_pid in found.items()}
 
 
 def _self_and_ancestors() -> Iterator[int]:
@@ -165,8 +165,8 @@ def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:
     """
     import psutil
 
-    users = find_processes([lock], open_files_only=True)[lock]
-    if users.processes or users.incomplete:
+    scan = find_processes([lock], open_files_only=True)[lock]
+    if scan.processes or scan.incomplete:
         return True
     roots = [real_path(checkout) for checkout in checkouts]
     for process in psutil.process_iter():

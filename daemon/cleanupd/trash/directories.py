@@ -116,7 +116,7 @@ def drop_fallback_trash(entry: DirectoryEntry) -> None:
     if not is_real_directory(entry.fallback_trash) or other_owner(entry):
         return
     if entry.aside and os.path.lexists(entry.tree):
-        raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
+        raise StepError(f"the trash entry {entry.path} still holds files. Move them out of it, and try again.")
     refuse_mounts(entry.fallback_trash)
     for name in sorted(os.listdir(entry.fallback_trash), key=lambda name: name == store.MANIFEST):
         delete_or_raise(entry.fallback_trash / name)

@@ -184,7 +184,7 @@ def reduce_to_set_aside(entry: Entry, now: float, uptime: tuple[str, float] | No
 
 def _require_absent(entry: BaseEntry, *names: str) -> None:
     if any(os.path.lexists(entry.path / name) for name in names):
-        raise StepError(f"the trash entry {entry.path} still holds files. See to it by hand.")
+        raise StepError(f"the trash entry {entry.path} still holds files. Move them out of it, and try again.")
 
 
 def _change_state(entry: E, allowed: tuple[State, ...], state: State) -> E:

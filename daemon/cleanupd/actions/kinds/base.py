@@ -54,10 +54,6 @@ class Handler(Generic[E]):
         """Cleans up after an action that did not get as far as writing its manifest."""
         store.drop_empty(entry)
 
-    def existing_branches(self, git: Git, entry: E) -> Container[str]:
-        """Returns those of the entry's branches that exist. An undo that fails must not delete these."""
-        return ()
-
     def is_back(self, git: Git, entry: E) -> bool:
         """Tells whether an undo has got so far that the user can see the target again."""
         raise NotImplementedError
@@ -172,7 +168,7 @@ class DirectoryHandler(Handler[D]):
     def purge(self, session: Session, entry: D) -> Deletion:
         fallback = entry.fallback_trash
         if entry.aside and entry.state == "done" and not os.path.lexists(fallback):
-            session.warnings.append(f"{fallback} is out of reach. If it is only unmounted, delete it yourself.")
+            session.warnings.append(f"{fallback} cannot be found. If it is only unmounted, delete it yourself.")
         return super().purge(session, entry)
 
     def delete_contents(self, session: Session, entry: D) -> Deletion:

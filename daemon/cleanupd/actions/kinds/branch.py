@@ -40,9 +40,6 @@ class BranchHandler(Handler[BranchEntry]):
         saved_refs.unpin(session.git, entry)
         super().drop(session, entry)
 
-    def existing_branches(self, git: Git, entry: BranchEntry) -> Container[str]:
-        return saved_refs.existing_branch_tips(git, entry)
-
     def is_back(self, git: Git, entry: BranchEntry) -> bool:
         return bool(saved_refs.existing_branch_tips(git, entry))
 
@@ -86,8 +83,8 @@ def _check_history(git: Git, entry: Removal) -> None:
     pinned = read_parents(git, entry.git_dir, [entry.pin])
     if pinned and entry.tip not in pinned and not entry.pinned_instead:
         message += f" Its rewritten form is {entry.pin}."
-    if entry.holds_files:
-        subject = "What git did not track is" if entry.display_state == "compacted" else "Its files are"
+    if isinstance(entry, WorktreeEntry) and entry.holds_files:
+        subject = "What git did not track is" if entry.compacted else "Its files are"
         message += f" {subject} in {entry.tree}."
     raise StepError(message)
 

@@ -75,9 +75,6 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         saved_refs.unpin(session.git, entry)
         super().drop(session, entry)
 
-    def existing_branches(self, git: Git, entry: WorktreeEntry) -> Container[str]:
-        return saved_refs.existing_branch_tips(git, entry)
-
     def is_back(self, git: Git, entry: WorktreeEntry) -> bool:
         return not os.path.lexists(entry.admin if entry.was_missing else entry.tree)
 
@@ -187,6 +184,7 @@ def _check_can_move_back(index: worktrees.WorktreeIndex, entry: WorktreeEntry) -
 
 def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
     """Moves the admin directory and then the files back, links the two, and unlocks the worktree."""
+    path = entry.original_path
     is_in_trash = os.path.lexists(entry.tree)
     detach_marker = entry.path / "detach"
     if os.path.lexists(entry.admin):
@@ -206,18 +204,16 @@ def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool
         durable.remove(detach_marker)
 
     if is_in_trash:
-        if not worktrees.points_back_to(entry.git_dir, admin, entry.original_path):  # the repo was renamed
+        if not worktrees.points_back_to(entry.git_dir, admin, path):  # the repo was renamed
             durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.original_path}/.git\n"), entry.scratch)
         _fix_git_file(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
             _fix_git_file(entry, entry.tree, module.path, admin / module.git_dir, None)
-            _fix_core_worktree(git, admin / module.git_dir, entry.original_path / module.path)
+            _fix_core_worktree(git, admin / module.git_dir, path / module.path)
         entry = directories.move_to_original_path(entry, entry.tree)
-    elif pointer_target(read_small_file(entry.original_path / ".git"), entry.original_path) == admin.with_name(
-        entry.admin_name
-    ):
-        _fix_git_file(entry, entry.original_path, "", admin, None)  # a missing directory has come back
-    directories.restore_mode(entry, entry.original_path)
+    elif pointer_target(read_small_file(path / ".git"), path) == admin.with_name(entry.admin_name):
+        _fix_git_file(entry, path, "", admin, None)  # a missing directory has come back
+    directories.restore_mode(entry, path)
     _unlock(entry)
     return entry
 
