@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -12,13 +12,14 @@ from cleanupd.errors import StepError
 from cleanupd.forges.connection import Connection
 from cleanupd.forges.kinds import FORGE_KINDS
 from cleanupd.forges.rate_limit import REMAINING_HEADER, RateLimit
-from cleanupd.forges.replies import Outage, Reply, Transient, Unreachable
+from cleanupd.forges.replies import Outage, Reply, TooHeavy, Transient, Unreachable
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
+from cleanupd.model.questions import RepoName, Unanswered
 from cleanupd.system.concurrency import Deadline
 
 T = TypeVar("T")
 
-BACKOFF = (0.5, 1.5)  # the seconds to wait before each retry
+_BACKOFF = (0.5, 1.5)  # the seconds to wait before each retry
 _FAILURES_BEFORE_OUTAGE = 2
 
 _log = logging.getLogger(__name__)
@@ -26,22 +27,16 @@ _log = logging.getLogger(__name__)
 
 class Api:
     def __init__(
-        self,
-        forge: ForgeSettings,
-        configured: Sequence[ForgeSettings],
-        limit: RateLimit,
-        deadline: Deadline,
-        backoff: tuple[float, ...],
+        self, forge: ForgeSettings, forges: Sequence[ForgeSettings], limit: RateLimit, deadline: Deadline, retries: bool
     ) -> None:
         self.forge = forge
         self.limit = limit
         self.memos = limit.memos
         self.clock = limit.clock
-        self.may_retry = bool(backoff)
-        self._backoff = backoff
+        self.may_retry = retries
         self.url = forge.api_url or FORGE_KINDS[forge.kind].default_api_url(forge)
         self.requests = 0
-        self._configured = configured
+        self._configured = forges
         self._deadline = deadline
         self._connection = Connection(forge.ca_file)
         self._sent_token: str | None = None
@@ -56,19 +51,21 @@ class Api:
         if self._outage:
             raise Outage(self._outage)
         try:
-            for pause in self._backoff:
-                with contextlib.suppress(Transient):
-                    return self._attempt_and_reset_failures(attempt)
-                time.sleep(pause)
-            return self._attempt_and_reset_failures(attempt)
+            result = self._attempt_with_pauses(attempt)
         except (Transient, Outage) as failure:
             self._failures_in_a_row += 1
             if isinstance(failure, Outage | Unreachable) or self._failures_in_a_row >= _FAILURES_BEFORE_OUTAGE:
                 self._outage = str(failure)
             raise
+        self._failures_in_a_row = 0
+        return result
 
-    def send(self, url: str, payload: object = None) -> Reply:
-        """Sends one GET, or a POST if there is a `payload`. Raises Outage on a rate limit or a refused token."""
+    def send(self, url: str, payload: object = None, too_heavy: Container[int] = ()) -> Reply:
+        """Sends one GET, or a POST if there is a `payload`.
+
+        Raises Outage on a rate limit, a refused token or the run's deadline. Raises Transient on a server error,
+        or TooHeavy if the error's status is in `too_heavy`.
+        """
         if wait := self.limit.reason_to_wait():
             raise Outage(wait)
         if self._deadline.passed:
@@ -86,19 +83,24 @@ class Api:
         if reply.status == 401:
             remedy = f"Renew the token in {self._token[1]}." if self._token else how_to_get_a_token(self.forge)
             raise Outage(f"it refused the request (HTTP 401). {remedy}")
+        if reply.status >= 500:
+            failure = TooHeavy if reply.status in too_heavy else Transient
+            raise failure(f"it answered HTTP {reply.status}.")
         return reply
 
-    def explain(self, failure: object) -> str:
-        """Returns a failure's text for the report, without the token, which a server or proxy may have echoed."""
-        text = str(failure)
+    def unanswered(self, failure: object, repo: RepoName | None = None) -> Unanswered:
+        """Turns a failure into an answer. Its text loses the token, which a server or proxy may have echoed."""
+        text = f"{repo.path}: {failure}" if repo else str(failure)
         if self._sent_token:
             text = text.replace(self._sent_token, "[token]")
-        return f"{self.forge.hostname}: {text[:300].encode(errors='replace').decode()}"
+        return Unanswered(f"{self.forge.hostname}: {text[:300].encode(errors='replace').decode()}")
 
-    def _attempt_and_reset_failures(self, attempt: Callable[[], T]) -> T:
-        result = attempt()
-        self._failures_in_a_row = 0
-        return result
+    def _attempt_with_pauses(self, attempt: Callable[[], T]) -> T:
+        for pause in _BACKOFF if self.may_retry else ():
+            with contextlib.suppress(Transient):
+                return attempt()
+            time.sleep(pause)
+        return attempt()
 
     @cached_property
     def _token(self) -> tuple[str, str] | None:

@@ -3,7 +3,6 @@
 import os
 import ssl
 import threading
-import time
 from concurrent.futures import Future
 
 import certifi
@@ -30,7 +29,6 @@ class Connection:
         The request runs in a thread, since httpx limits only each read, and neither a slow reply nor a DNS look-up.
         """
         client = self._client(url)
-        deadline = time.monotonic() + timeout
         result = Future[Reply]()
 
         def run() -> None:
@@ -41,7 +39,7 @@ class Connection:
 
         threading.Thread(target=run, daemon=True).start()
         try:
-            return result.result(max(deadline - time.monotonic(), 0))
+            return result.result(timeout)
         except (TimeoutError, httpx.TimeoutException):
             raise Unreachable(f"no answer within {timeout:.3g} s. Check the network.") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:

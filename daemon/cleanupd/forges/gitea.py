@@ -6,22 +6,14 @@ the list too. So the commit that was merged is read from `refs/pull/N/head`, whi
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from cleanupd.forges.api import Api
-from cleanupd.forges.gitea_replies import (
-    CommitReply,
-    IssueReply,
-    KnownPull,
-    MergeReply,
-    PullReply,
-    RefReply,
-    RepoReply,
-    decode,
-)
-from cleanupd.forges.replies import Failed, Reply, Transient
+from cleanupd.forges.gitea_replies import CommitReply, IssueReply, KnownPull, MergeReply, PullReply, RefReply, RepoReply
+from cleanupd.forges.replies import Failed, Reply
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -71,29 +63,26 @@ class Gitea:
             reply = self._get(name.path)
             if reply.status == 404:
                 return NoSuchRepo()
-            repo = decode(reply, RepoReply)
+            repo = _decode(reply, RepoReply)
             return repo, self._pulls(repo) if repo.lists_pulls else []
         except Failed as failure:
-            return Unanswered(self._api.explain(failure))
+            return self._api.unanswered(failure)
 
     def _answer_all(
         self, repo: RepoReply, pulls: list[KnownPull], questions: list[ForgeQuestion[Any]]
     ) -> dict[ForgeQuestion[Any], Answer]:
         answers: dict[ForgeQuestion[Any], Answer] = {}
         open_issues: set[int] = set()
-        try:
-            if sum(isinstance(question, IssueNumbered) for question in questions) > _MAX_SINGLE_ISSUE_REQUESTS:
-                pages = self._pages(f"{repo.full_name}/issues?state=open&type=issues&", IssueReply)
-                open_issues = {issue.number for page, _ in pages for issue in page if issue}
-        except Failed:
-            pass  # each issue is then asked for by its number
+        if sum(isinstance(question, IssueNumbered) for question in questions) > _MAX_SINGLE_ISSUE_REQUESTS:
+            with suppress(Failed):  # each issue is then asked for by its number
+                listed = self._whole_list(f"{repo.full_name}/issues?state=open&type=issues&", IssueReply)
+                open_issues = {issue.number for issue in listed if issue}
         for question in questions:
             try:
-                answers[question] = Found(
-                    self._answer(repo, pulls, open_issues, question), str(repo.id), repo.default_branch
-                )
+                value = self._answer(repo, pulls, open_issues, question)
+                answers[question] = Found(value, str(repo.id), repo.default_branch)
             except Failed as failure:
-                answers[question] = Unanswered(self._api.explain(failure))
+                answers[question] = self._api.unanswered(failure)
         return answers
 
     def _answer(
@@ -105,13 +94,9 @@ class Gitea:
             case PullsAtCommit(commit=commit):
                 listed = (self._with_merged_head(repo, known.pull) for known in pulls if known.pull.head == commit)
                 # A PR that was opened by a push to `refs/for/` (AGit) names no branch.
+                branchless = (known.pull for known in pulls if not known.branch and known.pull.state == "open")
                 former = question.former_tips if isinstance(question, PullsWithCommit) else ()
-                branchless = (
-                    known.pull
-                    for known in pulls
-                    if not known.branch and known.pull.state == "open" and known.pull.head in former
-                )
-                return (*(pull for pull in listed if pull.head == commit), *branchless)
+                return (*(it for it in listed if it.head == commit), *(it for it in branchless if it.head in former))
             case PullNumbered(number=number):
                 return tuple(self._with_merged_head(repo, known.pull) for known in pulls if known.pull.number == number)
             case CommitsOfPull():
@@ -119,13 +104,13 @@ class Gitea:
             case OpenPullInto(branch=branch):
                 return next((it.pull.number for it in pulls if (it.pull.state, it.pull.base) == ("open", branch)), None)
             case MergeCommitOf(number=number):
-                return decode(self._get(f"{repo.full_name}/pulls/{number:d}"), MergeReply).merge_commit_sha or None
+                return _decode(self._get(f"{repo.full_name}/pulls/{number:d}"), MergeReply).merge_commit_sha or None
         assert isinstance(question, IssueNumbered)
         closers = tuple(known.pull.number for known in pulls if question.number in known.closes)
         if question.number in open_issues:
             return Issue(None, closers)
         reply = self._get(f"{repo.full_name}/issues/{question.number:d}")
-        issue = None if reply.status == 404 else decode(reply, IssueReply)
+        issue = None if reply.status == 404 else _decode(reply, IssueReply)
         if issue is None or issue.pull_request is not None:
             return None
         if issue.number != question.number:
@@ -140,8 +125,9 @@ class Gitea:
         memos = self._api.memos
         if not (head := memos.get(key, str)):
             name = f"refs/pull/{pull.number:d}/head"
+            reply = self._get(f"{repo.full_name}/git/{name}")
             # The server answers with a list of the refs that have this prefix, or with the single ref that matches.
-            found = decode(self._get(f"{repo.full_name}/git/{name}"), list[RefReply] | RefReply)  # type: ignore[arg-type]
+            found = _decode(reply, list[RefReply] | RefReply)  # type: ignore[arg-type]
             refs: list[RefReply] = found if isinstance(found, list) else [found]
             if not (head := next((ref.object.sha for ref in refs if ref.ref == name), None)):
                 raise Failed(f"{repo.full_name} has no {name}, so what was merged is not known.")
@@ -150,10 +136,11 @@ class Gitea:
 
     def _commits(self, repo: RepoReply, question: CommitsOfPull) -> tuple[str, ...]:
         """Returns a PR's commits that lead to its merged head. The server's list may have grown with the branch."""
-        pages = self._pages(
-            f"{repo.full_name}/pulls/{question.number:d}/commits?files=false&verification=false&", CommitReply
-        )
-        parents = {commit.sha: commit.parents or [] for page, _ in pages for commit in _without_gaps(page)}
+        path = f"{repo.full_name}/pulls/{question.number:d}/commits?files=false&verification=false&"
+        commits = self._whole_list(path, CommitReply)
+        if None in commits:
+            raise Failed("its reply is malformed (a list has a gap).")
+        parents = {commit.sha: commit.parents or [] for commit in commits if commit}
         own = []
         pending = [question.head]
         while pending:
@@ -200,10 +187,13 @@ class Gitea:
 
     def _open_pulls(self, repo: RepoReply) -> dict[int, KnownPull]:
         """Reads all the open PRs, since a PR that was null may have been repaired with no sign of a change."""
-        pulls = [pull for page, _ in self._pages(f"{repo.full_name}/pulls?state=open&", PullReply) for pull in page]
+        pulls = self._whole_list(f"{repo.full_name}/pulls?state=open&", PullReply)
         if None in pulls:
             raise Failed(f"it cannot show one of the open PRs of {repo.full_name}. Close or mend the broken one.")
         return {pull.number: pull.to_known_pull() for pull in pulls if pull}
+
+    def _whole_list(self, path: str, kind: type[T]) -> list[T | None]:
+        return [entry for page, _ in self._pages(path, kind) for entry in page]
 
     def _pages(self, path: str, kind: type[T]) -> Iterator[tuple[list[T | None], int | None]]:
         """Yields each page of a list, with the server's count of all entries.
@@ -213,7 +203,7 @@ class Gitea:
         read, previous = 0, None
         for number in range(1, _MAX_PAGES):
             reply = self._get(f"{path}limit=50&page={number}")
-            page = decode(reply, list[kind | None])  # type: ignore[valid-type]
+            page = _decode(reply, list[kind | None])  # type: ignore[valid-type]
             header = reply.headers.get("x-total-count", "")
             total = int(header) if header.isascii() and header.isdigit() else None
             read += len(page)
@@ -230,8 +220,6 @@ class Gitea:
             url = f"{self._url}/repos/{path}"
             for _ in range(1 + _MAX_REDIRECTS):
                 reply = self._api.send(url)
-                if reply.status >= 500:
-                    raise Transient(f"it answered HTTP {reply.status}.")
                 if reply.status not in (301, 302, 307, 308):
                     return reply
                 # A renamed owner and a renamed repo cause one redirect each.
@@ -241,18 +229,16 @@ class Gitea:
         return self._api.retrying(attempt)
 
 
-def _without_gaps(page: list[T | None]) -> list[T]:
-    if None in page:
-        raise Failed("its reply is malformed (a list has a gap).")
-    return [entry for entry in page if entry is not None]
+def _decode(reply: Reply, kind: type[T]) -> T:
+    if reply.status != 200:
+        raise Failed(f"it answered HTTP {reply.status}. The token needs read:repository and read:issue.")
+    return reply.decode(kind)
 
 
 def _redirect_target(url: str, location: str) -> str:
     """Returns the URL that a redirect leads to. Raises Failed if that URL is on another server."""
-    try:
+    with suppress(ValueError):
         moved = urljoin(url, location)
         if urlsplit(moved)[:2] == urlsplit(url)[:2] and moved.isprintable():
             return moved
-    except ValueError:
-        pass
     raise Failed("it redirects to another server, which is not sent the token. Check api_url.")

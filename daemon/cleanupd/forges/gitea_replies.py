@@ -1,15 +1,13 @@
 """Defines the shapes of Gitea's replies, and converts them to cleanupd's own types."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from cleanupd.forges.history import closed_issues
-from cleanupd.forges.replies import CommitId, Failed, Number, Reply, Time
+from cleanupd.forges.replies import CommitId, Failed, Number, Time
 from cleanupd.model.questions import Pull
-
-T = TypeVar("T")
 
 
 class KnownPull(Struct, frozen=True):
@@ -85,12 +83,6 @@ class RefReply(Struct):
 
 class CommitReply(_Commit):
     parents: list[_Commit] | None
-
-
-def decode(reply: Reply, kind: type[T]) -> T:
-    if reply.status != 200:
-        raise Failed(f"it answered HTTP {reply.status}. The token needs read:repository and read:issue.")
-    return reply.decode(kind)
 
 
 def _timestamp(time: datetime | None) -> float:

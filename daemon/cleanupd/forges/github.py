@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,8 +11,8 @@ from msgspec import structs
 
 from cleanupd.forges.api import Api
 from cleanupd.forges.github_query import CLOSERS_FIELD, Lookup, PullListing, build_query, read_field
-from cleanupd.forges.graphql import Batches, Body, Error, TooHeavy, post
-from cleanupd.forges.replies import Failed, Outage
+from cleanupd.forges.graphql import Alias, Batches, Body, post, read_or_unanswered
+from cleanupd.forges.replies import Failed, Outage, TooHeavy
 from cleanupd.model.questions import (
     Answer,
     ForgeQuestion,
@@ -20,11 +21,9 @@ from cleanupd.model.questions import (
     NoSuchRepo,
     PullNumbered,
     PullsOfBranch,
-    Unanswered,
 )
 
-LOOKUPS_PER_REQUEST = 100
-
+_LOOKUPS_PER_REQUEST = 100
 _MAX_REPEATS = 5
 _OLD_SERVER_RECHECK_SECONDS = 86400
 
@@ -33,7 +32,7 @@ class GitHub:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._memos = api.memos
-        self._batches = Batches[Lookup, Answer](api, self._post, LOOKUPS_PER_REQUEST)
+        self._batches = Batches[Lookup, Answer](api, self._post, _LOOKUPS_PER_REQUEST)
         self._old_server_key = f"github-before-3.16 {api.forge.hostname}"
 
     def ask(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
@@ -47,11 +46,7 @@ class GitHub:
         lookups = [Lookup(it, since=since.get(it)) for it in questions] + [Lookup(it, only_open=True) for it in since]
         results = list(self._batches.run(lookups))
         answers = {lookup.question: answer for lookup, answer in results if not lookup.only_open}
-        partly_read = []
-        for question in listings:
-            answer = answers[question]
-            if isinstance(answer, Found) and not answer.value.is_whole:
-                partly_read.append(question)
+        partly_read = [it for it in listings if isinstance(read := answers[it], Found) and not read.value.is_whole]
         # A second round, for the lists that have only now turned out to be long.
         results += self._batches.run([Lookup(it, only_open=True) for it in partly_read if it not in since])
         still_open = {lookup.question: answer for lookup, answer in results if lookup.only_open}
@@ -86,7 +81,7 @@ class GitHub:
         noticed = self._memos.get(self._old_server_key, float)
         is_old_server = noticed is not None and 0 <= self._api.clock() - noticed < _OLD_SERVER_RECHECK_SECONDS
         request, aliases = build_query(batch, is_old_server)
-        reply, body = post(self._api, request)
+        reply, body = post(self._api, request, too_heavy=(502, 504))
         errors = body.all_errors
         if any((e.type or "").startswith("RATE_LIMIT") or "rate limit" in e.message.lower() for e in errors):
             raise Outage(self._api.limit.record_exceeded(reply.headers))
@@ -98,9 +93,12 @@ class GitHub:
                 self._memos.put(self._old_server_key, self._api.clock())
                 return self._post(batch)
             raise Failed(general[0].message or "it sent an error with no message.")
-        return [self._read(lookup, alias, body) for lookup, alias in zip(batch, aliases, strict=True)]
+        return [
+            read_or_unanswered(self._api, lookup.question.repo, partial(self._read, lookup, alias, body))
+            for lookup, alias in zip(batch, aliases, strict=True)
+        ]
 
-    def _read(self, lookup: Lookup, alias: tuple[str, str], body: Body) -> Answer | Lookup:
+    def _read(self, lookup: Lookup, alias: Alias, body: Body) -> Answer | Lookup:
         """Returns a look-up's answer from the reply, or the look-up to send next."""
         question = lookup.question
         repo = (body.data or {}).get(alias[0])
@@ -112,26 +110,20 @@ class GitHub:
             if path == alias and error.type == "NOT_FOUND" and isinstance(question, PullNumbered | IssueNumbered):
                 absent = True
             elif len(path) == 1 or (path[1] == alias[1] and "nodes" not in path[:-1]):  # else only a list entry is null
-                return self._refused(question, error)
+                raise Failed(error.message)
         if repo is None and in_repo:
             # An error in another look-up nulls the whole repo. This look-up may succeed when sent without that one.
             if self._api.may_retry and lookup.repeats < _MAX_REPEATS:
                 return structs.replace(lookup, repeats=lookup.repeats + 1)
-            return self._refused(question, in_repo[0][1])
-        try:
-            if repo is None or (repo[alias[1]] is None and not absent and hasattr(question, "number")):
-                raise ValueError("a part of it is missing")
-            value = read_field(lookup, repo[alias[1]])
-            # Null where the token may not read contents; git's own record of the default branch then serves.
-            default_branch = msgspec.convert((repo.get("defaultBranchRef") or {}).get("name"), str | None)
-            return value if isinstance(value, Lookup) else Found(value, repo["nameWithOwner"].lower(), default_branch)
-        except Failed as failure:
-            return self._refused(question, Error(str(failure)))
-        except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
-            return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
-
-    def _refused(self, question: ForgeQuestion[Any], error: Error) -> Unanswered:
-        return Unanswered(self._api.explain(f"{question.repo.path}: {error.message}"))
+            raise Failed(in_repo[0][1].message)
+        if repo is None or (repo[alias[1]] is None and not absent and hasattr(question, "number")):
+            raise ValueError("a part of it is missing")
+        value = read_field(lookup, repo[alias[1]])
+        # This is null if the token may not read contents. Git's own record of the default branch is used then.
+        default_branch = msgspec.convert((repo.get("defaultBranchRef") or {}).get("name"), str | None)
+        if isinstance(value, Lookup):
+            return structs.replace(value, repeats=0)
+        return Found(value, repo["nameWithOwner"].lower(), default_branch)
 
 
 def _listing_key(question: PullsOfBranch) -> str:

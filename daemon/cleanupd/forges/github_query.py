@@ -1,12 +1,12 @@
 """Builds one GraphQL query for GitHub from many look-ups, and reads each look-up's part of the reply."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
-from cleanupd.forges.graphql import PAGE_INFO, Node, Page, Variables
+from cleanupd.forges.graphql import PAGE_INFO, Alias, Node, Page, Paged, Query
 from cleanupd.forges.replies import CommitId, Failed, Number, Time
 from cleanupd.model.questions import (
     CommitsOfPull,
@@ -23,7 +23,6 @@ from cleanupd.model.questions import (
     RepoName,
 )
 
-T = TypeVar("T")
 CLOSERS_FIELD = "closedByPullRequestsReferences"  # Enterprise Server has it from 3.16
 
 _PULL = "number state mergedAt updatedAt headRefOid baseRefName headRepository{nameWithOwner}"
@@ -35,15 +34,12 @@ _MENTION = "...on CrossReferencedEvent{willCloseTarget source{...on PullRequest{
 _HIDDEN_PULL_MESSAGE = "it hides a PR that may be open. Check what the token may read."
 
 
-class Lookup(Struct, frozen=True):
+class Lookup(Paged, frozen=True):
     """Holds a question, and how far the list that answers it has been read."""
 
     question: ForgeQuestion[Any]
     since: float | None = None  # the branch's PRs that last changed before this time are already known
     only_open: bool = False
-    cursor: str | None = None
-    so_far: tuple[Any, ...] = ()
-    pages: int = 0
     repeats: int = 0  # how often this page was asked for again
 
 
@@ -55,46 +51,43 @@ class PullListing(Struct, frozen=True):
     is_whole: bool  # the list came in a single page, with no entry hidden
 
 
-def build_query(lookups: Sequence[Lookup], is_old_server: bool) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    """Returns the request, and the repo alias and field alias of each look-up."""
-    variable = Variables()
-    fields: dict[RepoName, list[str]] = {lookup.question.repo: [] for lookup in lookups}
-    repo_alias = {repo: f"r{index}" for index, repo in enumerate(fields)}
-    for index, lookup in enumerate(lookups):
-        page = f"first:100 after:{variable('String', lookup.cursor)}" if lookup.cursor else "first:100"
-        match lookup.question:
-            case PullsOfBranch(branch=branch):
-                which = "states:OPEN" if lookup.only_open else "orderBy:{field:UPDATED_AT direction:DESC}"
-                field = f"pullRequests(headRefName:{variable('String', branch)} {which} {page}){{...Pulls}}"
-            case PullsAtCommit(commit=commit):
-                pulls = f"list:associatedPullRequests({page}){{...Pulls}}"
-                field = f"object(oid:{variable('GitObjectID', commit)}){{...on Commit{{{pulls}}}}}"
-            case PullNumbered(number=number):
-                field = f"pullRequest(number:{number:d}){{...Pull}}"
-            case CommitsOfPull(number=number):
-                commits = f"list:commits({page}){{totalCount nodes{{commit{{oid}}}} {PAGE_INFO}}}"
-                field = f"pullRequest(number:{number:d}){{{commits}}}"
-            case OpenPullInto(branch=branch):
-                base = variable("String", branch)
-                field = f"pullRequests(baseRefName:{base} states:OPEN first:1){{nodes{{number state}}}}"
-            case MergeCommitOf(number=number):
-                field = f"pullRequest(number:{number:d}){{mergeCommit{{oid}}}}"
-            case question:
-                assert isinstance(question, IssueNumbered)
-                closers = f"list:{CLOSERS_FIELD}({page}){{nodes{{number state}} {PAGE_INFO}}}"
-                if is_old_server:
-                    mentions = f"timelineItems(itemTypes:CROSS_REFERENCED_EVENT {page})"
-                    closers = f"mentions:{mentions}{{nodes{{{_MENTION}}} {PAGE_INFO}}}"
-                issue = f"...on Issue{{state closedAt {closers}}}"
-                field = f"issueOrPullRequest(number:{question.number:d}){{__typename {issue}}}"
-        fields[lookup.question.repo].append(f"q{index}:{field}")
-    body = " ".join(
-        f"{repo_alias[repo]}:repository(owner:{variable('String!', repo.owner)} name:{variable('String!', repo.name)})"
-        f"{{nameWithOwner defaultBranchRef{{name}} {' '.join(parts)}}}"
-        for repo, parts in fields.items()
-    )
-    aliases = [(repo_alias[lookup.question.repo], f"q{index}") for index, lookup in enumerate(lookups)]
-    return variable.request(body, _FRAGMENTS), aliases
+def build_query(lookups: Sequence[Lookup], is_old_server: bool) -> tuple[dict[str, Any], list[Alias]]:
+    query = Query()
+
+    def repository(repo: RepoName, fields: str) -> str:
+        name = f"owner:{query.variable('String!', repo.owner)} name:{query.variable('String!', repo.name)}"
+        return f"repository({name}){{nameWithOwner defaultBranchRef{{name}} {fields}}}"
+
+    fields = [(lookup.question.repo, _field(lookup, query, is_old_server)) for lookup in lookups]
+    return query.request(fields, repository, _FRAGMENTS)
+
+
+def _field(lookup: Lookup, query: Query, is_old_server: bool) -> str:
+    page = f"first:100 after:{query.variable('String', lookup.cursor)}" if lookup.cursor else "first:100"
+    match lookup.question:
+        case PullsOfBranch(branch=branch):
+            which = "states:OPEN" if lookup.only_open else "orderBy:{field:UPDATED_AT direction:DESC}"
+            return f"pullRequests(headRefName:{query.variable('String', branch)} {which} {page}){{...Pulls}}"
+        case PullsAtCommit(commit=commit):
+            pulls = f"list:associatedPullRequests({page}){{...Pulls}}"
+            return f"object(oid:{query.variable('GitObjectID', commit)}){{...on Commit{{{pulls}}}}}"
+        case PullNumbered(number=number):
+            return f"pullRequest(number:{number:d}){{...Pull}}"
+        case CommitsOfPull(number=number):
+            commits = f"list:commits({page}){{totalCount nodes{{commit{{oid}}}} {PAGE_INFO}}}"
+            return f"pullRequest(number:{number:d}){{{commits}}}"
+        case OpenPullInto(branch=branch):
+            base = query.variable("String", branch)
+            return f"pullRequests(baseRefName:{base} states:OPEN first:1){{nodes{{number state}}}}"
+        case MergeCommitOf(number=number):
+            return f"pullRequest(number:{number:d}){{mergeCommit{{oid}}}}"
+    assert isinstance(lookup.question, IssueNumbered)
+    if is_old_server:
+        closers = f"mentions:timelineItems(itemTypes:CROSS_REFERENCED_EVENT {page}){{nodes{{{_MENTION}}} {PAGE_INFO}}}"
+    else:
+        closers = f"list:{CLOSERS_FIELD}({page}){{nodes{{number state}} {PAGE_INFO}}}"
+    issue = f"...on Issue{{state closedAt {closers}}}"
+    return f"issueOrPullRequest(number:{lookup.question.number:d}){{__typename {issue}}}"
 
 
 class _Named(Node):
@@ -140,7 +133,7 @@ def read_field(lookup: Lookup, field: Any) -> Any:
         case IssueNumbered():
             return None if field is None or field["__typename"] == "PullRequest" else _issue(lookup, field)
         case CommitsOfPull():
-            return _commits(lookup, msgspec.convert(field["list"], Page[dict[str, dict[str, CommitId]]]))
+            return _commits(lookup, field)
         case OpenPullInto():
             if None in field["nodes"]:
                 raise Failed(_HIDDEN_PULL_MESSAGE)
@@ -148,10 +141,8 @@ def read_field(lookup: Lookup, field: Any) -> Any:
         case MergeCommitOf():
             return field["mergeCommit"] and msgspec.convert(field["mergeCommit"]["oid"], CommitId)
         case PullsAtCommit(commit=commit):
-            return (
-                () if field is None else _pulls_at_commit(lookup, commit, msgspec.convert(field["list"], Page[_Pull]))
-            )
-    return _pulls_of_branch(lookup, msgspec.convert(field, Page[_Pull]))
+            return () if field is None else _pulls_at_commit(lookup, commit, field)
+    return _pulls_of_branch(lookup, field)
 
 
 def _issue(lookup: Lookup, field: dict[str, Any]) -> Issue | Lookup:
@@ -166,41 +157,35 @@ def _issue(lookup: Lookup, field: dict[str, Any]) -> Issue | Lookup:
         raise Failed(_HIDDEN_PULL_MESSAGE)
     if issue.state == "CLOSED" and issue.closed_at is None:
         raise ValueError("a closed issue has no closing time")
-    closers = _add_page(lookup, page, [pull.number for pull in pulls if pull.state == "OPEN"])
+    closers = lookup.add_page(page, [pull.number for pull in pulls if pull.state == "OPEN"])
     closed_at = issue.closed_at.timestamp() if issue.closed_at and issue.state == "CLOSED" else None
     return closers if isinstance(closers, Lookup) else Issue(closed_at, closers)
 
 
-def _commits(lookup: Lookup, page: Page[dict[str, dict[str, str]]]) -> tuple[str, ...] | Lookup:
-    commits = _add_page(lookup, page, [node["commit"]["oid"] for node in page.entries])
+def _commits(lookup: Lookup, field: dict[str, Any]) -> tuple[str, ...] | Lookup:
+    page = msgspec.convert(field["list"], Page[dict[str, dict[str, CommitId]]])
+    commits = lookup.add_page(page, [node["commit"]["oid"] for node in page.entries])
     if not isinstance(commits, Lookup) and len(commits) < page.total_count:
         raise Failed(f"it lists only {len(commits)} of the {page.total_count} commits of a PR.")
     return commits
 
 
-def _pulls_at_commit(lookup: Lookup, commit: str, page: Page[_Pull]) -> tuple[Pull, ...] | Lookup:
+def _pulls_at_commit(lookup: Lookup, commit: str, field: dict[str, Any]) -> tuple[Pull, ...] | Lookup:
+    page = msgspec.convert(field["list"], Page[_Pull])
     if None in page.nodes:
         raise Failed(_HIDDEN_PULL_MESSAGE)
     wanted = (it for it in page.entries if it.head_ref_oid == commit or isinstance(lookup.question, PullsWithCommit))
-    return _add_page(lookup, page, [pull.to_pull() for pull in wanted])
+    return lookup.add_page(page, [pull.to_pull() for pull in wanted])
 
 
-def _pulls_of_branch(lookup: Lookup, page: Page[_Pull]) -> PullListing | Lookup:
+def _pulls_of_branch(lookup: Lookup, field: dict[str, Any]) -> PullListing | Lookup:
+    page = msgspec.convert(field, Page[_Pull])
     if lookup.only_open and None in page.nodes:
         raise Failed(_HIDDEN_PULL_MESSAGE)
     is_known = lookup.since is not None and any(it.updated_at.timestamp() <= lookup.since for it in page.entries)
-    read = (*lookup.so_far, *page.entries) if is_known else _add_page(lookup, page, page.entries)
+    read = (*lookup.so_far, *page.entries) if is_known else lookup.add_page(page, page.entries)
     if isinstance(read, Lookup):
         return read
     is_whole = not (lookup.pages or page.page_info.has_next_page or None in page.nodes)
     newest = max((pull.updated_at.timestamp() for pull in read), default=0)
     return PullListing(tuple(pull.to_pull() for pull in read), newest, is_whole)
-
-
-def _add_page(lookup: Lookup, page: Page[Any], values: list[T]) -> Lookup | tuple[T, ...]:
-    """Adds a page's values to those so far. Returns the Lookup for the next page, or at the end all the values."""
-    so_far = (*lookup.so_far, *values)
-    cursor = page.next_cursor(lookup.cursor, lookup.pages)
-    return (
-        structs.replace(lookup, cursor=cursor, so_far=so_far, pages=lookup.pages + 1, repeats=0) if cursor else so_far
-    )

@@ -6,6 +6,7 @@ One list serves many branches or numbers (GitLab's "iids"), and the lists of all
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -13,8 +14,8 @@ import msgspec
 
 from cleanupd.forges.api import Api
 from cleanupd.forges.gitlab_query import IssueRow, Listing, Part, RestMergeRequest, RestProject, build_query, read_part
-from cleanupd.forges.graphql import MAX_PAGES, Batches, Body, TooHeavy, post
-from cleanupd.forges.replies import Failed, Reply, Transient
+from cleanupd.forges.graphql import MAX_PAGES, Alias, Batches, Body, post, read_or_unanswered
+from cleanupd.forges.replies import Failed, Reply, TooHeavy
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -76,7 +77,7 @@ class GitLab:
             owner, _, name = reply.decode(RestProject).path_with_namespace.lower().rpartition("/")
             return RepoName(repo.host, owner, name)
         except Failed as failure:
-            return Unanswered(self._api.explain(f"{repo.path}: {failure}"))
+            return self._api.unanswered(failure, repo)
 
     def _ask_ignoring_renames(self, questions: Sequence[ForgeQuestion[Any]]) -> dict[ForgeQuestion[Any], Answer]:
         self._fetch(need for question in questions for need in _needs(question))
@@ -97,7 +98,7 @@ class GitLab:
             for chunk in batches(all_keys, kind.max_keys)
         ]
         for part, rows in self._batches.run(parts):
-            self._rows.update({(part.repo, part.list, key): rows for key in part.keys})
+            self._rows.update({(part.repo, part.listing, key): rows for key in part.keys})
 
     def _answer(self, question: ForgeQuestion[Any]) -> Answer:
         rows: list[Any] = []
@@ -110,7 +111,7 @@ class GitLab:
         try:
             return replace(found, value=self._value(question, rows, found.repo_id))
         except Failed as failure:
-            return Unanswered(self._api.explain(f"{question.repo.path}: {failure}"))
+            return self._api.unanswered(failure, question.repo)
 
     def _value(self, question: ForgeQuestion[Any], rows: list[Any], project: str) -> object:
         match question:
@@ -158,39 +159,38 @@ class GitLab:
 
     def _post(self, batch: list[Part]) -> list[Answer | Part]:
         request, aliases = build_query(batch)
-        _, body = post(self._api, request, timeouts=(502, 503, 504))
+        _, body = post(self._api, request, too_heavy=(502, 503, 504))
         for error in body.all_errors:
             if any(sign in error.message.lower() for sign in ("exceeds max complexity", "timeout", "timed out")):
                 raise TooHeavy(error.message)
         if body.data is None:
             raise Failed(next((it.message for it in body.all_errors if it.message), "its reply has no data."))
-        return [self._read(part, alias, body) for part, alias in zip(batch, aliases, strict=True)]
+        return [
+            read_or_unanswered(self._api, part.repo, partial(self._read, part, alias, body))
+            for part, alias in zip(batch, aliases, strict=True)
+        ]
 
-    def _read(self, part: Part, alias: tuple[str, str], body: Body) -> Answer | Part:
-        try:
-            for error in body.all_errors:
-                if alias[: len(error.path or ())] == (error.path or ())[:2]:
-                    raise Failed(error.message or "it sent an error with no message.")
-            project = (body.data or {})[alias[0]]
-            # GitLab gives null both for a missing project and for a forbidden one.
-            if project is None:
-                return NoSuchRepo()
-            has_no_issues = part.list is Listing.ISSUES and project["issuesEnabled"] is False
-            if project[alias[1]] is None and not has_no_issues:
-                what = "issues" if part.list is Listing.ISSUES else "merge requests"
-                raise Failed(f"the token may not read its {what}.")
-            # A token that may not see merge requests gets an empty list of them, and no error.
-            sees_none = part.list is not Listing.ISSUES and project["mergeRequestsEnabled"] is False
-            if sees_none and not self._has_merge_requests_disabled(part.repo):
-                raise Failed("the token may not read its merge requests.")
-            rows = () if has_no_issues else read_part(part, project[alias[1]])
-            number = int(project["id"].removeprefix("gid://gitlab/Project/"))
-            default_branch = msgspec.convert((project["repository"] or {}).get("rootRef"), str | None)
-            return rows if isinstance(rows, Part) else Found(rows, str(number), default_branch)
-        except Failed as failure:
-            return Unanswered(self._api.explain(f"{part.repo.path}: {failure}"))
-        except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
-            return Unanswered(self._api.explain(f"its reply is malformed ({error})."))
+    def _read(self, part: Part, alias: Alias, body: Body) -> Answer | Part:
+        """Returns a part's rows from the reply, or the Part for its next page."""
+        for error in body.all_errors:
+            if alias[: len(error.path or ())] == (error.path or ())[:2]:
+                raise Failed(error.message or "it sent an error with no message.")
+        project = (body.data or {})[alias[0]]
+        # GitLab gives null both for a missing project and for a forbidden one.
+        if project is None:
+            return NoSuchRepo()
+        has_no_issues = part.listing is Listing.ISSUES and project["issuesEnabled"] is False
+        if project[alias[1]] is None and not has_no_issues:
+            what = "issues" if part.listing is Listing.ISSUES else "merge requests"
+            raise Failed(f"the token may not read its {what}.")
+        # A token that may not see merge requests gets an empty list of them, and no error.
+        sees_none = part.listing is not Listing.ISSUES and project["mergeRequestsEnabled"] is False
+        if sees_none and not self._has_merge_requests_disabled(part.repo):
+            raise Failed("the token may not read its merge requests.")
+        rows = () if has_no_issues else read_part(part, project[alias[1]])
+        number = int(project["id"].removeprefix("gid://gitlab/Project/"))
+        default_branch = msgspec.convert((project["repository"] or {}).get("rootRef"), str | None)
+        return rows if isinstance(rows, Part) else Found(rows, str(number), default_branch)
 
     def _has_merge_requests_disabled(self, repo: RepoName) -> bool:
         """Tells whether a project has merge requests disabled. It asks REST, as old servers lack the GraphQL field."""
@@ -216,8 +216,6 @@ class GitLab:
     def _get(self, path: str, extra_statuses: tuple[int, ...] = ()) -> Reply:
         def attempt() -> Reply:
             reply = self._api.send(f"{self._rest_url}/{path}")
-            if reply.status >= 500:
-                raise Transient(f"it answered HTTP {reply.status}.")
             if reply.status not in (200, 404, *extra_statuses):
                 raise Failed(f"it answered HTTP {reply.status}. Check api_url, and that the token has read_api.")
             return reply

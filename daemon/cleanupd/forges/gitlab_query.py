@@ -6,9 +6,9 @@ from enum import Enum, auto
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
-from cleanupd.forges.graphql import PAGE_INFO, Node, Page, Variables
+from cleanupd.forges.graphql import PAGE_INFO, Alias, Node, Page, Paged, Query
 from cleanupd.forges.replies import CommitId, Failed, Number, Time
 from cleanupd.model.questions import Pull, RepoName
 
@@ -44,15 +44,12 @@ class Listing(Enum):
         return 50 if self in (Listing.NUMBERED, Listing.ISSUES) else 100
 
 
-class Part(Struct, frozen=True):
+class Part(Paged, frozen=True):
     """Holds a request for one list of a project, for some branches or iids, and how far the list has been read."""
 
     repo: RepoName
-    list: Listing
+    listing: Listing
     keys: tuple[str, ...]
-    cursor: str | None = None
-    so_far: tuple[Any, ...] = ()
-    pages: int = 0
 
     @property
     def cost(self) -> int:
@@ -60,38 +57,33 @@ class Part(Struct, frozen=True):
 
         A list costs a hundredth more for each place on its page, or a twentieth more if it is asked for by iids.
         """
-        own = {Listing.ISSUES: _ISSUE_COST, Listing.COMMITS: _COMMITS_COST}.get(self.list, _REQUEST_COST)
-        factor = 1 + len(self.keys) / 20 if self.list in (Listing.NUMBERED, Listing.ISSUES) else 2
+        own = {Listing.ISSUES: _ISSUE_COST, Listing.COMMITS: _COMMITS_COST}.get(self.listing, _REQUEST_COST)
+        factor = 1 + len(self.keys) / 20 if self.listing in (Listing.NUMBERED, Listing.ISSUES) else 2
         return _PROJECT_COST + math.ceil(own * factor)
 
     def halves(self) -> "Sequence[Part]":
         middle = len(self.keys) // 2
-        return [Part(self.repo, self.list, keys) for keys in (self.keys[:middle], self.keys[middle:]) if keys]
+        return [Part(self.repo, self.listing, keys) for keys in (self.keys[:middle], self.keys[middle:]) if keys]
 
 
-def build_query(parts: Sequence[Part]) -> tuple[dict[str, Any], list[tuple[str, str]]]:
-    """Returns the request, and the project alias and field alias of each part."""
-    variable = Variables()
-    fields: dict[RepoName, list[str]] = {part.repo: [] for part in parts}
-    for index, part in enumerate(parts):
-        fields[part.repo].append(f"q{index}:{_field(part, variable)}")
-    alias = {repo: f"r{index}" for index, repo in enumerate(fields)}
-    body = " ".join(
-        f"{alias[repo]}:project(fullPath:{variable('ID!', repo.path)}){{{_PROJECT} {' '.join(lists)}}}"
-        for repo, lists in fields.items()
-    )
-    return variable.request(body, _FRAGMENTS), [(alias[part.repo], f"q{index}") for index, part in enumerate(parts)]
+def build_query(parts: Sequence[Part]) -> tuple[dict[str, Any], list[Alias]]:
+    query = Query()
+
+    def project(repo: RepoName, fields: str) -> str:
+        return f"project(fullPath:{query.variable('ID!', repo.path)}){{{_PROJECT} {fields}}}"
+
+    return query.request([(part.repo, _field(part, query)) for part in parts], project, _FRAGMENTS)
 
 
-def _field(part: Part, variable: Variables) -> str:
-    after = f" after:{variable('String', part.cursor)}" if part.cursor else ""
-    if part.list is Listing.LAST_CHANGED:
+def _field(part: Part, query: Query) -> str:
+    after = f" after:{query.variable('String', part.cursor)}" if part.cursor else ""
+    if part.listing is Listing.LAST_CHANGED:
         return "mergeRequests(sort:UPDATED_DESC first:1){...Requests}"
-    if part.list is Listing.COMMITS:
+    if part.listing is Listing.COMMITS:
         commits = f"commits(first:100{after}){{nodes{{sha}} {PAGE_INFO}}}"
-        return f"mergeRequest(iid:{variable('String!', part.keys[0])}){{commitCount {commits}}}"
-    keys = variable("[String!]", part.keys)
-    if part.list is Listing.ISSUES:
+        return f"mergeRequest(iid:{query.variable('String!', part.keys[0])}){{commitCount {commits}}}"
+    keys = query.variable("[String!]", part.keys)
+    if part.listing is Listing.ISSUES:
         issue = "iid state closedAt updatedAt moved mergeRequestsCount"
         return f"issues(iids:{keys} first:{len(part.keys)}{after}){{nodes{{{issue}}} {PAGE_INFO}}}"
     which = {
@@ -100,7 +92,7 @@ def _field(part: Part, variable: Variables) -> str:
         Listing.MERGING_INTO_BRANCHES: f"targetBranches:{keys} state:locked first:100",
         Listing.NUMBERED: f"iids:{keys} first:{len(part.keys)}",
     }
-    return f"mergeRequests({which[part.list]}{after}){{...Requests}}"
+    return f"mergeRequests({which[part.listing]}{after}){{...Requests}}"
 
 
 class MergeRequest(Node):
@@ -159,18 +151,18 @@ class _Commits(Node):
 def read_part(part: Part, field: Any) -> tuple[Any, ...] | Part:
     """Returns a part's rows, or the Part for its next page."""
     page: Page[Any]
-    if part.list is Listing.COMMITS:
+    if part.listing is Listing.COMMITS:
         commits = msgspec.convert(field, _Commits)
         page = commits.commits
         expected = commits.commit_count or 0
     else:
-        page = msgspec.convert(field, Page[IssueRow] if part.list is Listing.ISSUES else Page[MergeRequest])
+        page = msgspec.convert(field, Page[IssueRow] if part.listing is Listing.ISSUES else Page[MergeRequest])
         expected = 0
     if None in page.nodes:
         raise Failed("it hides a part of a list. Check what the token may read.")
-    rows = (*part.so_far, *page.entries)
-    if part.list is not Listing.LAST_CHANGED and (cursor := page.next_cursor(part.cursor, part.pages)):
-        return structs.replace(part, cursor=cursor, so_far=rows, pages=part.pages + 1)
-    if len(rows) < expected:
+    if part.listing is Listing.LAST_CHANGED:  # only its first entry is wanted
+        return tuple(page.entries)
+    rows = part.add_page(page, page.entries)
+    if not isinstance(rows, Part) and len(rows) < expected:
         raise Failed(f"it lists only {len(rows)} of the {expected} commits of a merge request.")
     return rows

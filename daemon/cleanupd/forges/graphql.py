@@ -1,29 +1,26 @@
-"""Provides what the GraphQL clients share: variables, pages, and batches that are halved when they are too heavy."""
+"""Provides what the GraphQL clients share: queries, pages, and batches that are halved when they are too heavy."""
 
 from collections import deque
 from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from cleanupd.forges.api import Api
-from cleanupd.forges.replies import Failed, Outage, Reply, Transient
-from cleanupd.model.questions import Unanswered
+from cleanupd.forges.replies import Failed, Outage, Reply, TooHeavy
+from cleanupd.model.questions import RepoName, Unanswered
 
 L = TypeVar("L")
 R = TypeVar("R")
 T = TypeVar("T")
+Alias = tuple[str, str]  # where a look-up's result is in the reply: the alias of its repo, then that of its field
 
 PAGE_INFO = "pageInfo{hasNextPage endCursor}"
 MAX_PAGES = 50
 
 _HOURS_OF_SMALLER_BATCHES = 24
-
-
-class TooHeavy(Transient):
-    """Is raised when the server cuts a request off. Half of the request may get through."""
 
 
 class Error(Struct):
@@ -60,45 +57,68 @@ class Page(Node, Generic[T]):
     def entries(self) -> list[T]:
         return [node for node in self.nodes if node is not None]
 
-    def next_cursor(self, cursor: str | None, pages_read: int) -> str | None:
-        """Returns the next page's cursor, or None after the last page. Raises Failed if the list never ends."""
-        if not self.page_info.has_next_page:
-            return None
-        if self.page_info.end_cursor in (None, "", cursor) or pages_read >= MAX_PAGES:
+
+class Paged(Struct, frozen=True, kw_only=True):
+    """Holds how far a list has been read. The look-ups of each forge extend it."""
+
+    cursor: str | None = None
+    so_far: tuple[Any, ...] = ()
+    pages: int = 0
+
+    def add_page(self, page: Page[Any], values: Sequence[T]) -> Self | tuple[T, ...]:
+        """Adds a page's values to those so far. Returns the look-up for the next page, or at the end all the values."""
+        so_far = (*self.so_far, *values)
+        if not page.page_info.has_next_page:
+            return so_far
+        if page.page_info.end_cursor in (None, "", self.cursor) or self.pages >= MAX_PAGES:
             raise Failed("a list could not be read to its end.")
-        return self.page_info.end_cursor
+        return structs.replace(self, cursor=page.page_info.end_cursor, so_far=so_far, pages=self.pages + 1)
 
 
-@dataclass(slots=True)
-class Variables:
-    """Collects the variables of a query. Names of branches and repos never go into the query's text."""
+class Query:
+    """Builds one query from the fields of many repos. Names of branches and repos go into variables, never its text."""
 
-    _declarations: list[str] = field(default_factory=list)
-    _values: dict[str, object] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self._declarations: list[str] = []
+        self._values: dict[str, object] = {}
 
-    def __call__(self, kind: str, value: object) -> str:
+    def variable(self, kind: str, value: object) -> str:
         """Declares a variable of the GraphQL type `kind`, and returns how the query refers to it."""
         name = f"v{len(self._values)}"
         self._declarations.append(f"${name}:{kind}")
         self._values[name] = value
         return f"${name}"
 
-    def request(self, body: str, fragments: dict[str, str]) -> dict[str, Any]:
-        """Returns the JSON payload for a query, with only the fragments that `body` uses."""
-        used = " ".join(text for use, text in fragments.items() if use in body)
-        return {"query": f"query({' '.join(self._declarations)}){{{body}}} {used}", "variables": self._values}
+    def request(
+        self, fields: list[tuple[RepoName, str]], select: Callable[[RepoName, str], str], fragments: dict[str, str]
+    ) -> tuple[dict[str, Any], list[Alias]]:
+        """Returns the JSON payload and each field's alias. `select` puts a repo's fields inside that repo's field."""
+        by_repo: dict[RepoName, list[str]] = {}
+        for index, (repo, field) in enumerate(fields):
+            by_repo.setdefault(repo, []).append(f"q{index}:{field}")
+        alias = {repo: f"r{index}" for index, repo in enumerate(by_repo)}
+        body = " ".join(f"{alias[repo]}:{select(repo, ' '.join(own))}" for repo, own in by_repo.items())
+        used = " ".join(text for use, text in fragments.items() if use in body)  # an unused fragment is an error
+        payload = {"query": f"query({' '.join(self._declarations)}){{{body}}} {used}", "variables": self._values}
+        return payload, [(alias[repo], f"q{index}") for index, (repo, _) in enumerate(fields)]
 
 
-def post(api: Api, request: dict[str, Any], timeouts: Container[int] = (502, 504)) -> tuple[Reply, Body]:
-    """Sends one query. `timeouts` are the HTTP statuses with which this forge cuts off a heavy query."""
-    reply = api.send(api.url, request)
-    if reply.status in timeouts:
-        raise TooHeavy(f"it answered HTTP {reply.status}.")
-    if reply.status >= 500:
-        raise Transient(f"it answered HTTP {reply.status}.")
+def post(api: Api, request: dict[str, Any], too_heavy: Container[int]) -> tuple[Reply, Body]:
+    """Sends one query. `too_heavy` has the HTTP statuses with which this forge cuts off a heavy query."""
+    reply = api.send(api.url, request, too_heavy)
     if reply.status != 200:
         raise Outage(f"it answered HTTP {reply.status}. Check api_url, and what the token may read.")
     return reply, reply.decode(Body)
+
+
+def read_or_unanswered(api: Api, repo: RepoName, read: Callable[[], R]) -> R | Unanswered:
+    """Calls `read` for one look-up's part of a reply. A part that is refused or malformed fails only that look-up."""
+    try:
+        return read()
+    except Failed as failure:
+        return api.unanswered(failure, repo)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:  # msgspec's errors are ValueErrors
+        return api.unanswered(f"its reply is malformed ({error}).")
 
 
 @dataclass
@@ -145,7 +165,7 @@ class Batches(Generic[L, R]):
                 parts = batch if len(batch) > 1 else list(self.split(batch[0]))
                 pending += [parts[len(parts) // 2 :], parts[: len(parts) // 2]]
             except Failed as failure:
-                results += [(lookup, Unanswered(self.api.explain(failure))) for lookup in batch]
+                results += [(lookup, self.api.unanswered(failure)) for lookup in batch]
             else:
                 results += zip(batch, replies, strict=True)
                 largest = max(largest, 0 if batch is whole else sum(map(self.weight, batch)))

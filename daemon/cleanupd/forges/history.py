@@ -1,6 +1,6 @@
 """Answers questions from git's own history, with no forge.
 
-An answer depends on commit ids alone, so it is worked out once and kept as a memo.
+An answer depends only on its question, which names commits by their ids, so it is kept as a memo.
 """
 
 import hashlib
@@ -105,9 +105,8 @@ def _ask_git(git: Git, memos: Memos, batch: Sequence[Any]) -> list[Answer]:
             from cleanupd.git.merge_detection import trunk_has_changes
 
             return [Found(trunk_has_changes(git, question))]
-        case question:
-            assert isinstance(question, IssuesClosedBy)
-            return [Found(_closing_times(git, question.commits))]
+    assert isinstance(batch[0], IssuesClosedBy)
+    return [Found(_closing_times(git, batch[0].commits))]
 
 
 def _closing_times(git: Git, tips: Sequence[str]) -> dict[int, float]:

@@ -4,7 +4,6 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct, structs
@@ -40,8 +39,8 @@ class Hosts(Struct, frozen=True):
     def remotes(self, git_config: Mapping[str, tuple[str, ...]], ssh_host: Callable[[str], str]) -> list[Remote]:
         """Returns a Remote for each URL in a repo's git config that names a repo. `ssh_host` resolves SSH aliases."""
         found = []
-        for name, url in remote_urls(git_config):
-            host, path, over_ssh = split_url(url)
+        for name, url in _remote_urls(git_config):
+            host, path, over_ssh = _split_url(url)
             if over_ssh and not self.knows(host):
                 host = ssh_host(host)
             if repo := self.repo(host, path if over_ssh else self._strip_base_path(host, path)):
@@ -49,12 +48,8 @@ class Hosts(Struct, frozen=True):
         fetched = {remote.name: remote for remote in reversed(found)}  # the URLs to fetch from come first
         primary = [fetched[name] for name in ("origin", "upstream") if name in fetched]
         primary_hosts = {remote.repo.host for remote in primary if remote.on_known_forge}
-        return [
-            structs.replace(remote, on_known_forge=False)
-            if self._is_ignored_mirror(remote.repo.host, primary_hosts)
-            else remote
-            for remote in found
-        ]
+        ignored = self._ignored_mirrors({remote.repo.host for remote in found}, primary_hosts)
+        return [structs.replace(it, on_known_forge=False) if it.repo.host in ignored else it for it in found]
 
     def repo(self, host: str, path: str) -> RepoName | None:
         """Returns the repo at a host and path, or None if the path is no valid name.
@@ -78,7 +73,7 @@ class Hosts(Struct, frozen=True):
 
     def _parse_web_url(self, url: str) -> tuple[RepoName | None, int]:
         """Returns the repo of a web address, and the PR's number, which is 0 for any other page."""
-        host, path, _ = split_url(url.strip())
+        host, path, _ = _split_url(url.strip())
         if not host or not url.strip().lower().startswith(("http://", "https://")):
             return None, 0
         path = self._strip_base_path(host, path)
@@ -90,15 +85,10 @@ class Hosts(Struct, frozen=True):
                 return repo, int(page[3]) if page[2] else 0
         return self.repo(host, path), 0
 
-    def _is_ignored_mirror(self, host: str, primary_hosts: set[str]) -> bool:
-        """Tells whether a remote is only a mirror, on a public host whose mirrors are not asked."""
-        is_configured = any(forge.hostname == host for forge in self.config.forge)
-        return (
-            bool(primary_hosts)
-            and host not in primary_hosts
-            and not is_configured
-            and not self._kind(host).asks_mirrors
-        )
+    def _ignored_mirrors(self, hosts: set[str], primary_hosts: set[str]) -> set[str]:
+        """Returns the public hosts that are not asked, because the repo's origin or upstream is on another forge."""
+        others = hosts - primary_hosts - {forge.hostname for forge in self.config.forge}
+        return {host for host in others if primary_hosts and not self._kind(host).asks_mirrors}
 
     def _canonical_host(self, host: str) -> str:
         host = host.lower()
@@ -119,12 +109,6 @@ class Hosts(Struct, frozen=True):
         return path
 
 
-class Address(NamedTuple):
-    host: str
-    path: str
-    over_ssh: bool
-
-
 def resolve_ssh_alias(alias: str) -> str:
     """Returns the host that ssh would connect to for an alias. This opens no connection."""
     if not _PLAIN_NAME.fullmatch(alias):
@@ -133,17 +117,16 @@ def resolve_ssh_alias(alias: str) -> str:
     command = ["ssh", "-G", "-oCanonicalizeHostname=no"]
     if os.path.isfile(config):  # without -F, ssh takes the home directory from the password file and not from $HOME
         command += ["-F", config]
+    command += ["--", alias]
     try:
-        done = subprocess.run(
-            [*command, "--", alias], stdin=subprocess.DEVNULL, capture_output=True, timeout=5, cwd="/"
-        )
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, cwd="/")
     except (OSError, subprocess.TimeoutExpired):
         return alias
     found = re.search(r"^hostname (\S+)$", os.fsdecode(done.stdout), re.MULTILINE)
     return found[1] if found else alias
 
 
-def remote_urls(config: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:
+def _remote_urls(config: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, str]]:
     """Yields each remote's name with each URL that git would use for it. Fetch URLs come before push URLs."""
     fetched = _config_values(config, "remote", "url")
     pushed = _config_values(config, "remote", "pushurl")
@@ -171,20 +154,16 @@ def _rewrite_url(url: str, rewrites: list[tuple[str, str]]) -> str | None:
     return base + url.removeprefix(prefix)
 
 
-def split_url(url: str) -> Address:
-    """Splits a remote's URL. For a local remote, the host and path are empty."""
-    # Not urlsplit: it refuses some passwords that git takes, and lowers the case of an SSH alias.
+def _split_url(url: str) -> tuple[str, str, bool]:
+    """Returns a URL's host and path, and whether it uses SSH. For a local remote, the host and path are empty."""
+    # urlsplit would refuse some passwords that git takes, and lower the case of an SSH alias.
     if full := _URL.fullmatch(url):
-        scheme = full[1].lower()
-        authority = full[2]
-        path = unquote(full[3])
+        scheme, authority, path = full[1].lower(), full[2], unquote(full[3])
     elif scp := _SCP_LIKE.fullmatch(url):
-        scheme = "ssh"
-        authority = scp[1]
-        path = scp[2]
+        scheme, authority, path = "ssh", scp[1], scp[2]
     else:
-        return Address("", "", False)
+        return "", "", False
     host = _HOST.fullmatch(authority.rpartition("@")[2])
     if host is None or scheme == "file":
-        return Address("", "", False)
-    return Address(host[1] or host[2], path, "ssh" in scheme)
+        return "", "", False
+    return host[1] or host[2], path, "ssh" in scheme

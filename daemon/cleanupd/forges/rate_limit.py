@@ -23,7 +23,7 @@ class RateLimit(Struct, frozen=True):
     def reason_to_wait(self) -> str | None:
         """Returns why the host must not be asked now, or None if it may be."""
         until, why = self.memos.get(f"rate-limit {self.host}", tuple[float, str]) or (0, "")
-        # The upper bound frees us from a wait that was set while the clock was wrong.
+        # A wait longer than the maximum was set while the clock was wrong, and is ignored.
         waiting = 0 < until - self.clock() <= _MAX_WAIT
         return f"{why}. It is not asked again before {to_iso(until)}." if waiting else None
 
@@ -32,9 +32,8 @@ class RateLimit(Struct, frozen=True):
         why = "its rate limit is reached"
         # A refusal while points remain is a secondary limit, which ends before the points are reset.
         is_secondary = bool(_int_header(headers, REMAINING_HEADER)) and not self.reason_to_wait()
-        self._start_wait(
-            self._retry_after(headers) or (_DEFAULT_WAIT if is_secondary else self._until_reset(headers)), why
-        )
+        seconds = self._retry_after(headers) or (_DEFAULT_WAIT if is_secondary else self._until_reset(headers))
+        self._start_wait(seconds, why)
         return self.reason_to_wait() or f"{why}."
 
     def check_reserve(self, headers: Mapping[str, str]) -> None:

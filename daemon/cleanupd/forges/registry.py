@@ -65,9 +65,9 @@ class Forges:
         by_host: dict[str, list[ForgeQuestion[Any]]] = {}
         for_history: list[HistoryQuestion[Any]] = []
         for question in dict.fromkeys(questions):
-            if question in self.answers or self._recall(question):
-                continue
-            if isinstance(question, ForgeQuestion):
+            if known := self.answers.get(question) or self._recall(question):
+                self.answers[question] = known
+            elif isinstance(question, ForgeQuestion):
                 by_host.setdefault(question.repo.host, []).append(question)
             elif isinstance(question, HistoryQuestion):
                 for_history.append(question)
@@ -86,19 +86,17 @@ class Forges:
         for api in self._apis:
             api.close()
 
-    def _recall(self, question: Question[Any]) -> bool:
-        """Answers a question without a request if it can, and tells whether it did. What a PR merged never changes."""
+    def _recall(self, question: Question[Any]) -> Answer | None:
+        """Returns the answer if it needs no request. What a PR merged never changes, so such answers are memos."""
+        if isinstance(question, PullsWithCommit):
+            return self.memos.get(_memo_key(question), Found[tuple[Pull, ...]])
         if isinstance(question, CommitsOfPull) and (commits := self.memos.get(_memo_key(question), tuple[str, ...])):
-            self.answers[question] = Found(commits)
-        elif isinstance(question, MergeCommitOf) and (merge := self.memos.get(_memo_key(question), str)):
-            self.answers[question] = Found(merge)
-        elif isinstance(question, PullsWithCommit) and (
-            found := self.memos.get(_memo_key(question), Found[tuple[Pull, ...]])
-        ):
-            self.answers[question] = found
-        elif isinstance(question, MergeCommitOf | OpenPullInto) and self.given:
-            self.answers[question] = Found(None)  # a caller's forge knows only the public questions
-        return question in self.answers
+            return Found(commits)
+        if isinstance(question, MergeCommitOf) and (merge := self.memos.get(_memo_key(question), str)):
+            return Found(merge)
+        if isinstance(question, MergeCommitOf | OpenPullInto) and self.given:
+            return Found(None)  # a caller's forge knows only the public questions
+        return None
 
     def _question_to_send(self, question: ForgeQuestion[Any]) -> ForgeQuestion[Any]:
         """Returns the question to send. A caller's forge gets the public `PullsAtCommit` for `PullsWithCommit`."""
@@ -116,13 +114,13 @@ class Forges:
         return dict.fromkeys(questions, Unanswered(f"{host}: asking it raised {boundary.error}."))
 
     def _connect(self, host: str) -> Forge:
-        from cleanupd.forges.api import BACKOFF, Api
+        from cleanupd.forges.api import Api
         from cleanupd.forges.rate_limit import RateLimit
 
         settings = self.hosts.forge(host)
         assert settings
         limit = RateLimit(host, self.memos, self.clock, FORGE_KINDS[settings.kind].reset_header)
-        api = Api(settings, self.config.forge, limit, self.deadline, BACKOFF if self.retries else ())
+        api = Api(settings, self.config.forge, limit, self.deadline, self.retries)
         self._apis.append(api)
         return _client_for(api)
 

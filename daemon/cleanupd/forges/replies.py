@@ -25,6 +25,10 @@ class Unreachable(Transient):
     """Is raised when no reply comes at all."""
 
 
+class TooHeavy(Transient):
+    """Is raised when the server cuts a GraphQL request off. Half of the request may get through."""
+
+
 class Outage(Failed):
     """Is raised when no further request to this host can succeed during this sweep."""
 

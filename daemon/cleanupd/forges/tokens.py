@@ -28,7 +28,10 @@ def all_token_variables(config: Config) -> list[str]:
 def find_token(
     forge: ForgeSettings, timeout: float = 10, configured: Sequence[ForgeSettings] = ()
 ) -> tuple[str, str] | None:
-    """Returns a forge's token and where it came from, or None if the forge is to be asked without a token."""
+    """Returns a forge's token and where it came from, or None if the forge is to be asked without a token.
+
+    Raises StepError if the token is malformed, or if the forge needs a token and has none.
+    """
     kind = FORGE_KINDS[forge.kind]
     token = ""
     variables = [name for name in token_variables(forge) if not _belongs_to_another_host(name, forge, configured)]
@@ -102,8 +105,5 @@ def without_tokens(config: Config, environment: dict[str, str], asked: Iterable[
         if kind.needs_token or name in in_use:
             names.update(kind.public_token_variables, kind.private_token_variables, kind.unused_token_variables)
     tokens = [value.strip() for name, value in environment.items() if name in names and len(value.strip()) >= 8]
-    return {
-        name: value
-        for name, value in environment.items()
-        if name not in names and not any(token in value for token in tokens)
-    }
+    names.update(name for name, value in environment.items() if any(token in value for token in tokens))
+    return {name: value for name, value in environment.items() if name not in names}
