@@ -38,8 +38,8 @@ _log = structlog.get_logger()
 class _Child:
     process: "subprocess.Popen[bytes]"
     deadline: float
-    overdue: bool = False
-    summary: str = ""
+    overdue: bool = False  # it was sent SIGTERM for running over `sweep_timeout`
+    summary: str = ""  # the status line that it printed
 
 
 class Daemon:
@@ -48,11 +48,7 @@ class Daemon:
         self._config_option = str(named) if named else None
         self._config = load_config(self._config_option)
         self._state = state_directory()
-        arguments = [
-            self._config_option or "",
-            "verbose" if verbose else "",
-            *(str(absolute(repo)) for repo in repos),
-        ]
+        arguments = [self._config_option or "", "verbose" if verbose else "", *(str(absolute(repo)) for repo in repos)]
         self._command = [sys.executable, "-P", "-m", "cleanupd.service.child", *arguments]
         self._events: SimpleQueue[_Event] = SimpleQueue()  # unlike Queue, this is safe in a signal handler
         self._child: _Child | None = None

@@ -25,13 +25,13 @@ def write_definition(path: Path, content: bytes) -> None:
     path.chmod(path.stat().st_mode & ~0o022)  # launchd refuses a file that others may write
 
 
-def run_manager_command(*command: str) -> str:
-    """Runs a service manager's command and returns its output. Raises StepError if the command fails."""
+def run_manager_command(*command: str, on_failure: type[StepError] = StepError) -> str:
+    """Runs a service manager's command and returns its output. Raises `on_failure` if the command fails."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=330)
     except (OSError, subprocess.TimeoutExpired):
-        raise StepError(f"{command[0]} is not installed, or does not answer") from None
+        raise on_failure(f"{command[0]} is not installed, or does not answer") from None
     if done.returncode:
         cause = os.fsdecode(done.stderr).strip().partition("\n")[0].rstrip(".")
-        raise StepError(cause or f"{command[0]} exited {done.returncode}")
+        raise on_failure(cause or f"{command[0]} exited {done.returncode}")
     return os.fsdecode(done.stdout)

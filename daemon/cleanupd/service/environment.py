@@ -22,7 +22,7 @@ def service_command(config_option: str | None) -> list[str]:
 
 
 def service_variables() -> dict[str, str]:
-    """Returns this shell's PATH and XDG directories, for the service.
+    """Returns the service's variables: this shell's PATH with the usual directories added, and its XDG directories.
 
     Hooks then find the same programs, and the service and the shell share one ledger, lock and config.
     """

@@ -13,6 +13,8 @@ from cleanupd.service.definition import OWNER_MARK, NoUserSession, run_manager_c
 from cleanupd.service.environment import ENV_FILE_VARIABLE, env_file_path
 
 _LABEL = "local.cleanupd"
+_DOMAIN = f"gui/{os.getuid()}"
+_SERVICE = f"{_DOMAIN}/{_LABEL}"
 _LOG_FILE = "~/Library/Logs/cleanupd.log"
 _SECONDS_TO_EXIT = 60  # the most that launchd allows
 
@@ -47,18 +49,15 @@ def definition(command: list[str], variables: dict[str, str]) -> bytes:
 
 
 def start() -> None:
-    try:
-        _launchctl("print", _domain())
-    except StepError as error:
-        raise NoUserSession(error) from None
+    _launchctl("print", _DOMAIN, on_failure=NoUserSession)
     Path(_LOG_FILE).expanduser().parent.mkdir(parents=True, exist_ok=True)
     _unload()  # a loaded agent keeps its old definition
-    _launchctl("enable", _service())
-    _launchctl("bootstrap", _domain(), str(definition_path()))
+    _launchctl("enable", _SERVICE)
+    _launchctl("bootstrap", _DOMAIN, str(definition_path()))
 
 
 def stop() -> None:
-    _launchctl("print", _domain())
+    _launchctl("print", _DOMAIN)  # raises if launchd cannot be reached, which `_unload` takes for "not loaded"
     _unload()
     definition_path().unlink()
 
@@ -81,7 +80,7 @@ def _unload() -> None:
     if not _is_loaded():
         return
     with suppress(StepError):  # launchctl may report an error while the daemon is still finishing
-        _launchctl("bootout", _service())
+        _launchctl("bootout", _SERVICE)
     give_up = time.monotonic() + _SECONDS_TO_EXIT + 10
     while _is_loaded():
         if time.monotonic() > give_up:
@@ -91,15 +90,7 @@ def _unload() -> None:
 
 def _is_loaded() -> bool:
     try:
-        _launchctl("print", _service())
+        _launchctl("print", _SERVICE)
     except StepError:
         return False
     return True
-
-
-def _domain() -> str:
-    return f"gui/{os.getuid()}"
-
-
-def _service() -> str:
-    return f"{_domain()}/{_LABEL}"

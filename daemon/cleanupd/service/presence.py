@@ -19,7 +19,7 @@ class Presence(Struct, frozen=True):
     next_sweep: float | None
 
 
-def publish_presence(state: Path, next_sweep: float | None) -> None:
+def publish_presence(state: Path, next_sweep: float) -> None:
     with contextlib.suppress(OSError):  # a full disk must not end the daemon
         write_atomically(state / _FILE, json.dumps([os.getpid(), next_sweep]).encode(), state / f"{_FILE}.new")
 

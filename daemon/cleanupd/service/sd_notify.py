@@ -10,11 +10,9 @@ VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID")
 
 def notify(message: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
+        address = "\0" + address[1:] if address.startswith("@") else address  # "@" marks an abstract socket
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            abstract = address.startswith("@")
-            channel.sendto(
-                message.encode(errors="replace"), socket.MSG_DONTWAIT, "\0" + address[1:] if abstract else address
-            )
+            channel.sendto(message.encode(errors="replace"), socket.MSG_DONTWAIT, address)
 
 
 def watchdog_interval() -> float | None:

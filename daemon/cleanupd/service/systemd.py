@@ -38,10 +38,7 @@ def definition(command: list[str], variables: dict[str, str]) -> bytes:
 
 
 def start() -> None:
-    try:
-        _systemctl("daemon-reload")
-    except StepError as error:
-        raise NoUserSession(error) from None
+    _systemctl("daemon-reload", on_failure=NoUserSession)
     _systemctl("enable", _UNIT)
     _systemctl("restart", _UNIT)
 
