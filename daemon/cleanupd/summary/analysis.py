@@ -25,6 +25,7 @@ def summarise(
     """Returns the summary of the lineage folder at `path`, leaving out the `withheld` files.
 
     The folder's name gives only its issue and stage, so `7-testing` and `7-testing-2` get the same summary.
+    `coverage_target` is used only if no artifact states a target.
     """
     name = os.path.basename(os.path.abspath(path))
     folder = FolderReader(path, withheld)

@@ -2,10 +2,10 @@
 
 from cleanupd.summary.evidence import Evidence
 from cleanupd.summary.failing_tests import group_by_error, placeholder_failures, shorten_error
-from cleanupd.summary.iterations import Measurement, any_passed, describe_test_failure
+from cleanupd.summary.iterations import Measurement, describe_test_failure
 from cleanupd.summary.model import Diagnosis, Iteration
-from cleanupd.summary.phrases import percent, short_name, truncate
-from cleanupd.text import count, format_list
+from cleanupd.summary.phrases import list_tests, percent
+from cleanupd.text import count
 
 _MIN_BARELY_RUN_FILES = 2
 _MIN_BARELY_RUN_FILES_IF_FAILING = 15  # when tests fail, even the files under test barely run
@@ -20,21 +20,19 @@ def diagnose(evidence: Evidence) -> list[Diagnosis]:
 def _placeholder_tests(evidence: Evidence) -> Diagnosis | None:
     # Skip iterations with no result: a final timeout does not mean that the placeholders were filled in.
     last = next((result for result in reversed(evidence.last_run) if not result.problem), None)
-    unwritten = placeholder_failures(last.failures, any_passed=any_passed(last)) if last else []
-    if last is None or not unwritten:
+    if last is None or not (unwritten := placeholder_failures(last)):
         return None
-    failed = last.failed or 0
-    are = "are unwritten placeholders, which fail"
-    if failed == 1:
-        subject = f"The failing test of iteration {last.iteration} is an unwritten placeholder, which fails"
-    elif len(unwritten) == failed:
-        subject = f"All {failed} failing tests of iteration {last.iteration} {are}"
+    if last.failed == 1:
+        which = "The failing test"
+    elif len(unwritten) == last.failed:
+        which = f"All {last.failed} failing tests"
     else:
-        at_least = "At least " if failed > len(last.failures) else ""
-        are = are if len(unwritten) > 1 else "is an unwritten placeholder, which fails"
-        subject = f"{at_least}{len(unwritten)} of the {failed} failing tests of iteration {last.iteration} {are}"
+        at_least = "At least " if last.has_unlisted_failures else ""
+        which = f"{at_least}{len(unwritten)} of the {last.failed or 0} failing tests"
+    is_single = last.failed == 1 or len(unwritten) == 1
+    what = "is an unwritten placeholder, which fails" if is_single else "are unwritten placeholders, which fail"
     error = shorten_error(group_by_error(unwritten)[0][0] or "", 120)
-    text = f"{subject} whatever the code does: {error}"
+    text = f"{which} of iteration {last.iteration} {what} whatever the code does: {error}"
     return Diagnosis(kind="placeholder-tests", text=text, filenames=[last.filename])
 
 
@@ -44,9 +42,10 @@ def _xfail(evidence: Evidence) -> Diagnosis | None:
     *earlier, last = evidence.last_run
     failed_in = {failure.test: result for result in earlier for failure in result.failures}
     if marked := [test for test in failed_in if test in evidence.xfailed_tests]:
-        names = format_list([truncate(short_name(test), 80) for test in marked])
         before = max((failed_in[test] for test in marked), key=lambda result: result.iteration)
-        text = f"{names} failed, and then {'was' if len(marked) == 1 else 'were'} marked XFAIL and not mended"
+        text = (
+            f"{list_tests(marked)} failed, and then {'was' if len(marked) == 1 else 'were'} marked XFAIL and not mended"
+        )
         return Diagnosis(kind="xfail", text=text, filenames=[before.filename, last.filename])
     for before in reversed(earlier):
         if not evidence.xfailed_tests and _traded_failures_for_xfail(before, last):
@@ -74,7 +73,7 @@ def _wrong_scope(evidence: Evidence) -> Diagnosis | None:
         return None
     spread = last.table.spread
     filenames = [last.test_run.filename]
-    if last.coverage == 0 and any_passed(last.test_run):
+    if last.coverage == 0 and last.test_run.any_passed:
         text = "Coverage measured the wrong code: tests pass, yet they run none of it"
     elif narrow := _earlier_narrower_measurement(evidence.measurements, last):
         filenames.insert(0, narrow.test_run.filename)
@@ -91,7 +90,7 @@ def _wrong_scope(evidence: Evidence) -> Diagnosis | None:
         )
     else:
         return None
-    if spread.most_run and any_passed(last.test_run):
+    if spread.most_run and last.test_run.any_passed:
         text += f", while {spread.most_run[1]} is at {percent(spread.most_run[2])}"
     return Diagnosis(kind="wrong-scope", text=text, filenames=filenames)
 
@@ -102,10 +101,9 @@ def _earlier_narrower_measurement(measurements: list[Measurement], last: Measure
     if spread.barely_run < _MIN_BARELY_RUN_FILES or spread.missed_in_barely_run * 2 < (last.table.missed or 0):
         return None
     for before in reversed(measurements):
-        is_much_smaller = (
-            0 < (before.test_run.statements or 0) * _SCOPE_GROWTH_FACTOR <= (last.test_run.statements or 0)
-        )
-        if is_much_smaller and before.test_run.run == last.test_run.run and before.coverage > last.coverage:
+        earlier, later = before.test_run, last.test_run
+        is_much_smaller = 0 < (earlier.statements or 0) * _SCOPE_GROWTH_FACTOR <= (later.statements or 0)
+        if is_much_smaller and earlier.run == later.run and before.coverage > last.coverage:
             return before
     return None
 

@@ -2,7 +2,7 @@
 
 import re
 
-from cleanupd.summary.model import Failure
+from cleanupd.summary.model import Failure, Iteration
 from cleanupd.summary.phrases import MAX_QUOTE_LENGTH, sanitize
 
 _TEST_NAME_MARK = "<test>"
@@ -59,10 +59,10 @@ def group_by_error(failures: list[Failure]) -> list[tuple[str | None, list[str]]
     return [(error if len(same) > 1 else same[0].error, [failure.test for failure in same]) for error, same in ranked]
 
 
-def placeholder_failures(failures: list[Failure], *, any_passed: bool) -> list[Failure]:
+def placeholder_failures(iteration: Iteration) -> list[Failure]:
     """Returns the failures of tests that were never written, and that fail on purpose whatever the code does."""
-    errors = [error_template(failure) or "" for failure in failures]
-    is_the_only_error = len(errors) > 1 and len(set(errors)) == 1 and not any_passed
+    errors = [error_template(failure) or "" for failure in iteration.failures]
+    is_the_only_error = len(errors) > 1 and len(set(errors)) == 1 and not iteration.any_passed
 
     def is_placeholder(error: str) -> bool:
         if _COMPARISON.search(error):
@@ -75,4 +75,4 @@ def placeholder_failures(failures: list[Failure], *, any_passed: bool) -> list[F
         is_raised_by_the_test = names_the_test or (deliberate and not error.startswith("Error"))
         return is_raised_by_the_test and _SAYS_UNWRITTEN.search(error) is not None
 
-    return [failure for failure, error in zip(failures, errors, strict=True) if is_placeholder(error)]
+    return [failure for failure, error in zip(iteration.failures, errors, strict=True) if is_placeholder(error)]

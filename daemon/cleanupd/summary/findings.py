@@ -5,9 +5,9 @@ from itertools import pairwise
 
 from cleanupd.summary.evidence import Evidence
 from cleanupd.summary.failing_tests import group_by_error, shorten_error
-from cleanupd.summary.iterations import Measurement, any_passed, describe_skipped, is_scope_change
+from cleanupd.summary.iterations import Measurement, describe_skipped, is_scope_change
 from cleanupd.summary.model import Iteration, Objection, Verdict
-from cleanupd.summary.phrases import cite, percent, short_name, truncate, with_numbers
+from cleanupd.summary.phrases import cite, list_tests, percent, truncate, with_numbers
 from cleanupd.text import count, format_list
 
 
@@ -52,7 +52,7 @@ def _coverage_change(pair: tuple[Measurement, Measurement]) -> float:
     return pair[1].coverage - pair[0].coverage
 
 
-def _describe_change(verb: str, before: Measurement, after: Measurement, detail: str) -> str:
+def _describe_change(verb: str, before: Measurement, after: Measurement, detail: str = "") -> str:
     figures = f"from {percent(before.coverage)} to {percent(after.coverage)}"
     statement = f"Coverage {verb} most in iteration {after.test_run.iteration}, {figures}{detail}"
     return cite(statement, before.test_run.filename, after.test_run.filename)
@@ -60,7 +60,7 @@ def _describe_change(verb: str, before: Measurement, after: Measurement, detail:
 
 def _best_gain(measurements: list[Measurement]) -> Iterator[str]:
     pairs = _comparable_pairs(measurements)
-    if gains := [pair for pair in pairs if _coverage_change(pair) > 0 and any_passed(pair[1].test_run)]:
+    if gains := [pair for pair in pairs if _coverage_change(pair) > 0 and pair[1].test_run.any_passed]:
         before, after = max(gains, key=_coverage_change)
         more = (after.test_run.passed or 0) - (before.test_run.passed or 0) if before.test_run.passed is not None else 0
         yield _describe_change("rose", before, after, f", with {count(more, 'more passing test')}" if more > 0 else "")
@@ -68,13 +68,13 @@ def _best_gain(measurements: list[Measurement]) -> Iterator[str]:
 
 def _worst_drop(measurements: list[Measurement]) -> Iterator[str]:
     if drops := [pair for pair in _comparable_pairs(measurements) if _coverage_change(pair) < 0]:
-        yield _describe_change("fell", *min(drops, key=_coverage_change), "")
+        yield _describe_change("fell", *min(drops, key=_coverage_change))
 
 
 def _fixed_tests(run: list[Iteration], xfailed: set[str]) -> Iterator[str]:
     last = run[-1] if run else None
     # A test's absence from the last failures proves nothing if that list was cut short.
-    if last is None or last.problem or not any_passed(last) or (last.failed or 0) > len(last.failures):
+    if last is None or last.problem or not last.any_passed or last.has_unlisted_failures:
         return
     last_failed_in = {failure.test: result for result in run if not result.problem for failure in result.failures}
     fixed = {
@@ -83,7 +83,7 @@ def _fixed_tests(run: list[Iteration], xfailed: set[str]) -> Iterator[str]:
         if before is not last and test not in xfailed and _runs_no_fewer_tests(before, last, len(xfailed))
     }
     if fixed:
-        names = format_list([truncate(short_name(test), 80) for test in fixed])
+        names = list_tests(fixed)
         latest = max(fixed.values(), key=lambda result: result.iteration)
         yield cite(f"No longer failing by iteration {last.iteration}: {names}", latest.filename, last.filename)
 
@@ -97,7 +97,6 @@ def _runs_no_fewer_tests(before: Iteration, last: Iteration, named_xfails: int) 
         return False
     if before.passed is None or last.passed is None:
         return True
-    # Did at least as many tests run as before, whatever their result?
     return last.passed + (last.failed or 0) + last.xfailed >= before.passed + (before.failed or 0) + before.xfailed
 
 
@@ -141,7 +140,7 @@ def _short_of_target(evidence: Evidence) -> Iterator[str]:
 
 
 def _unmeasured_iterations(evidence: Evidence) -> Iterator[str]:
-    """Reports the iterations that measured no coverage. With no target, just printing no coverage is not reported."""
+    """Reports the iterations that measured no coverage. Without a target, a log that only lacks a report is fine."""
     by_cause: dict[str | None, list[Iteration]] = {}
     for result in evidence.iterations:
         is_worth_reporting = result.problem or result.no_data or evidence.target is not None

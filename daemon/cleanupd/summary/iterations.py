@@ -8,10 +8,10 @@ from msgspec import structs
 from cleanupd.summary.artifacts import Artifact
 from cleanupd.summary.failing_tests import group_by_error, shorten_error
 from cleanupd.summary.model import CoverageGap, Iteration, PipelineOutcome
-from cleanupd.summary.phrases import cite, percent, short_name, truncate, with_numbers
+from cleanupd.summary.phrases import cite, list_tests, percent, truncate, with_numbers
 from cleanupd.summary.readers.runs.coverage_table import CoverageTable
 from cleanupd.summary.readers.runs.run_log import RunLog
-from cleanupd.text import count, format_list, printable
+from cleanupd.text import count, printable
 
 # A statement count that changes by this factor means that other code is measured, not just that code was edited.
 _SCOPE_FACTOR = 1.5
@@ -49,7 +49,7 @@ def judge_iteration(
     if reached is None:
         reached = target is None or (coverage or 0) >= target
     test_cause = describe_test_failure(log)
-    coverage_cause = _describe_missing_coverage(log, coverage)
+    coverage_cause = _describe_missing_coverage(log)
     unmeasured_cause = _join_causes([test_cause if log.problem else "", coverage_cause])
     iteration = Iteration(
         iteration=number,
@@ -74,13 +74,9 @@ def judge_iteration(
     if last_measured and is_scope_change(last_measured, iteration):
         causes.append(f"scope changed from {last_measured.statements} to {iteration.statements} statements")
     if coverage is not None and not reached and not test_cause:
-        causes.append(f"no test fails, but {_describe_untested(log.coverage)}")
+        missed = count(log.coverage.missed, "statement") if log.coverage.missed else f"some {log.coverage.measure}"
+        causes.append(f"no test fails, but the tests miss {missed}")
     return structs.replace(iteration, root_cause=_join_causes(causes))
-
-
-def any_passed(iteration: Iteration) -> bool:
-    """Tells whether a test passed, also where the runner does not count passing tests."""
-    return bool(iteration.passed) or (iteration.passed is None and iteration.failed == 0 and not iteration.problem)
 
 
 def describe_skipped(run: Iteration | RunLog) -> str:
@@ -96,6 +92,12 @@ def is_scope_change(before: Iteration, after: Iteration) -> bool:
         return False
     factor = _SCOPE_FACTOR_IF_SAME_FILE_COUNT if before.files and before.files == after.files else _SCOPE_FACTOR
     return max(before.statements, after.statements) >= min(before.statements, after.statements) * factor
+
+
+def scope_changes(iterations: list[Iteration]) -> list[tuple[Iteration, Iteration]]:
+    """Returns the consecutive measured iterations of one run between which the measured code changed."""
+    pairs = pairwise(iteration for iteration in iterations if iteration.coverage is not None)
+    return [(before, after) for before, after in pairs if before.run == after.run and is_scope_change(before, after)]
 
 
 def coverage_gap(measurement: Measurement) -> CoverageGap:
@@ -161,31 +163,19 @@ def describe_test_failure(log: RunLog) -> str:
     if log.problem == "collection-error" and log.runner in COMPILED_RUNNERS:
         label = "build error"
     groups = group_by_error(log.failures)
-    shown = [
-        format_list([truncate(short_name(test), 80) for test in tests], 2)
-        + (f" ({shorten_error(error, 120)})" if error else "")
-        for error, tests in groups[:2]
-    ]
+    shown = [list_tests(tests, 2) + (f" ({shorten_error(error, 120)})" if error else "") for error, tests in groups[:2]]
     if len(groups) > 2:
         shown.append(f"and {count(len(groups) - 2, 'other error')}")
     detail = shorten_error(log.problem_line, 160) or ", ".join(shown)
     return f"{label}: {detail}" if detail else label
 
 
-def _describe_missing_coverage(log: RunLog, coverage: float | None) -> str:
-    if log.no_data:
-        return f"no data was collected for coverage{_why_no_data(log.never_imported)}"
-    return "no coverage report was printed" if coverage is None and not log.problem else ""
-
-
-def _why_no_data(never_imported: str | None) -> str:
-    if not never_imported:
-        return ""
-    if never_imported.endswith(".py"):  # coverage.py reports any file path as never imported
-        return f", as --cov takes a module or a directory, and was given the file {never_imported}"
-    return f", as {never_imported} was never imported"
-
-
-def _describe_untested(table: CoverageTable) -> str:
-    missed = count(table.missed, "statement") if table.missed else f"some {table.measure}"
-    return f"the tests miss {missed}"
+def _describe_missing_coverage(log: RunLog) -> str:
+    if not log.no_data:
+        return "no coverage report was printed" if log.coverage.total is None and not log.problem else ""
+    no_data = "no data was collected for coverage"
+    if not log.never_imported:
+        return no_data
+    if log.never_imported.endswith(".py"):  # coverage.py reports any file path as never imported
+        return f"{no_data}, as --cov takes a module or a directory, and was given the file {log.never_imported}"
+    return f"{no_data}, as {log.never_imported} was never imported"

@@ -26,18 +26,17 @@ def escape(text: str) -> str:
 def markdown_lines(summary: Summary) -> list[str]:
     issue = f" for issue {summary.issue_number}" if summary.issue_number else ""
     lines = [f"# Learning summary{issue}" + (f": {escape(summary.title)}" if summary.title else "")]
-    has_trouble = summary.diagnoses or summary.stall_detected
+    links = [f"- [{escape(it.filename)}]({it.link}): {it.description}" for it in summary.key_artifacts]
+    no_trouble = "Nothing else on record." if summary.diagnoses or summary.stall_detected else "Nothing on record."
     sections = {
         "Outcome": list(_outcome(summary)),
         "Diagnosis": _bullets([cite(diagnosis.text, *diagnosis.filenames) for diagnosis in summary.diagnoses]),
         "Coverage Gap Analysis": list(_coverage(summary)),
         "Stall Analysis": [_stall(summary)],
         "Reviews": list(_reviews(summary)),
-        "Key Artifacts": [f"- [{escape(a.filename)}]({a.link}): {a.description}" for a in summary.key_artifacts]
-        or ["None."],
+        "Key Artifacts": links or ["None."],
         "What Worked": _bullets(summary.what_worked) or ["Nothing on record."],
-        "What Didn't Work": _bullets(summary.what_didnt_work)
-        or [f"Nothing {'else ' if has_trouble else ''}on record."],
+        "What Didn't Work": _bullets(summary.what_didnt_work) or [no_trouble],
         "Recommendations": _bullets(summary.recommendations) or ["None follow from this folder."],
         "Notes": _bullets(summary.notes),
     }
@@ -73,8 +72,7 @@ def _coverage(summary: Summary) -> Iterator[str]:
     yield from ("", "| Iteration | Coverage | Passed | Missing lines | Root cause |", "|---|---|---|---|---|")
     rows = _table_rows(summary)
     if len(rows) > _MAX_TABLE_ROWS:
-        first = rows[:2]
-        last = rows[-(_MAX_TABLE_ROWS - 3) :]
+        first, last = rows[:2], rows[-(_MAX_TABLE_ROWS - 3) :]
         left_out = len(rows) - len(first) - len(last)
         rows = [*first, f"| … | | | | {left_out} more rows are in the JSON summary |", *last]
     yield from rows
@@ -129,8 +127,8 @@ def _stall(summary: Summary) -> str:
 def _reviews(summary: Summary) -> Iterator[str]:
     if len(summary.verdicts) < 2 and not summary.objections:
         return
-    streaks = [(word.lower(), list(group)) for word, group in groupby(summary.verdicts, lambda review: review.verdict)]
-    steps = [word + _times(len(group)) for word, group in streaks]
+    streaks = groupby(verdict.verdict for verdict in summary.verdicts)
+    steps = [decision.lower() + _times(len(list(streak))) for decision, streak in streaks]
     history = ", then ".join(steps if len(steps) <= 6 else [*steps[:2], "…", *steps[-3:]])
     yield escape(cite(history.capitalize(), *(verdict.filename for verdict in summary.verdicts)))
     if summary.objections:
@@ -145,8 +143,7 @@ def _objection(objection: Objection) -> str:
         cleared = f" Cleared by the time of {objection.cleared_in}."
     if not objection.other_text:
         return cite(label + objection.text, *objection.filenames) + cleared
-    first = objection.filenames[0]
-    last = objection.filenames[-1]
+    first, last = objection.filenames[0], objection.filenames[-1]
     if objection.open:
         wordings = cite(label + objection.text, last), cite(f"Before: {objection.other_text}", first)
     else:

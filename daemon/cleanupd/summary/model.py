@@ -54,6 +54,15 @@ class Iteration(Struct, frozen=True, kw_only=True):
     xfailed: int = 0
     skipped: int = 0
 
+    @property
+    def any_passed(self) -> bool:
+        """Tells whether a test passed, also where the runner does not count passing tests."""
+        return bool(self.passed) or (self.passed is None and self.failed == 0 and not self.problem)
+
+    @property
+    def has_unlisted_failures(self) -> bool:
+        return (self.failed or 0) > len(self.failures)
+
 
 class CoverageGap(Struct, frozen=True, kw_only=True):
     iteration: int
@@ -70,6 +79,10 @@ class Verdict(Struct, frozen=True, kw_only=True):
     rationale: str | None
     passes: list[str] = []  # items that are listed like objections, but praise
     unclear: list[str] = []  # the issues whose words neither praise nor criticise
+
+    @property
+    def blocking_issues(self) -> list[str]:
+        return [it for it in self.issues if self.verdict == "BLOCKED" and not it.startswith(SUGGESTION_PREFIX)]
 
 
 class Objection(Struct, frozen=True, kw_only=True):

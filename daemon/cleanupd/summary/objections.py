@@ -2,7 +2,7 @@
 
 from itertools import dropwhile, islice
 
-from cleanupd.summary.model import SUGGESTION_PREFIX, Objection, Verdict
+from cleanupd.summary.model import Objection, Verdict
 from cleanupd.summary.readers.sentiment import says_fixed, says_repeated
 from cleanupd.summary.similarity import Topic, group_topics, heading_words, is_reworded
 
@@ -16,10 +16,8 @@ def collect_objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Obj
     Only an objection that blocked can be open or count as coming back. With `is_settled`, no objection is open.
     """
     last_review = verdicts[-1].filename if verdicts and not is_settled else None
-    blocking = group_topics(
-        (issue, (review.filename, issue)) for review in verdicts for issue in blocking_issues(review)
-    )
-    non_blocking = ((issue, it.filename) for it in verdicts for issue in it.issues if issue not in blocking_issues(it))
+    blocking = group_topics((issue, (it.filename, issue)) for it in verdicts for issue in it.blocking_issues)
+    non_blocking = ((issue, it.filename) for it in verdicts for issue in it.issues if issue not in it.blocking_issues)
     passed = [(review, {heading_words(item) for item in review.passes}) for review in verdicts]
     unclear = {(review.filename, issue) for review in verdicts for issue in review.unclear}
     confirmed_headings = {heading_words(item) for review in verdicts for item in review.passes if says_fixed(item)}
@@ -31,9 +29,8 @@ def collect_objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Obj
     for topic in blocking:
         clear = _clear_wordings(topic, unclear, confirmed_headings)
         sources = clear or list(topic.sources)
-        found.append(
-            _build_objection(dict(sources), passed, is_open=not still_open.isdisjoint(sources), is_unclear=not clear)
-        )
+        is_open = not still_open.isdisjoint(sources)
+        found.append(_build_objection(dict(sources), passed, is_open=is_open, is_unclear=not clear))
         found += [
             Objection(text=remark, filenames=[filename], open=(filename, remark) in still_open, is_unclear=True)
             for filename, remark in topic.sources
@@ -53,8 +50,7 @@ def _build_objection(
 ) -> Objection:
     """Builds an objection from its `wordings`, which are keyed by the review's filename, oldest first."""
     filenames = list(wordings)
-    text = wordings[filenames[0]]
-    other = wordings[filenames[-1]]
+    text, other = wordings[filenames[0]], wordings[filenames[-1]]
     if is_open:  # a later wording may say only what is left to do, which is useful only while the objection is open
         text, other = other, text
     return Objection(
@@ -70,19 +66,13 @@ def _build_objection(
 def _clear_wordings(
     topic: Topic[_Wording], unclear: set[_Wording], confirmed_headings: set[frozenset[str]]
 ) -> list[_Wording]:
-    """Returns the wordings that certainly object. A later, unclear remark with that title may just report the fix."""
+    """Returns the wordings that certainly object. A later, unclear one may only report the fix."""
     clear = [wording for wording in topic.sources if wording not in unclear]
     first = next(iter(topic.sources))
     heading = heading_words(topic.text)
     # An unclear first remark was an objection after all if a later review calls it fixed, or still present.
     is_confirmed = says_repeated(clear[0][1]) if clear else bool(heading) and heading in confirmed_headings
     return [first, *clear] if is_confirmed and first in unclear else clear
-
-
-def blocking_issues(verdict: Verdict) -> list[str]:
-    return [
-        issue for issue in verdict.issues if verdict.verdict == "BLOCKED" and not issue.startswith(SUGGESTION_PREFIX)
-    ]
 
 
 def _review_that_cleared(text: str, last_raised: str, passed: _PassedHeadings) -> str | None:

@@ -1,6 +1,6 @@
 """Quotes text from artifacts safely, and formats the small phrases that all parts of a summary share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cleanupd.summary.redaction import redact
 from cleanupd.text import format_list, printable
@@ -16,11 +16,6 @@ def sanitize(text: str) -> str:
 def quote(text: str, max_length: int = MAX_QUOTE_LENGTH) -> str:
     """Returns text from an artifact in a form that is safe to store: sanitized and truncated."""
     return truncate(sanitize(text[: max_length * 4]), max_length)
-
-
-def safe_file_name(path: str) -> str:
-    """Returns a file's name, redacted: the name of a prompt file holds the path that the prompt is about."""
-    return printable(redact(path))
 
 
 def truncate(text: str, max_length: int) -> str:
@@ -52,3 +47,7 @@ def with_numbers(noun: str, numbers: Sequence[int]) -> str:
 def short_name(test: str) -> str:
     """Returns a test's name without its file: `test_total` for `tests/test_cart.py::test_total`."""
     return test.partition(".py::")[2] or test
+
+
+def list_tests(tests: Iterable[str], limit: int = 3) -> str:
+    return format_list([truncate(short_name(test), 80) for test in tests], limit)

@@ -1,11 +1,10 @@
 """Writes the recommendations. Each needs evidence in the folder, so a clean run gets none."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from cleanupd.summary.evidence import Evidence
 from cleanupd.summary.failing_tests import group_by_error, placeholder_failures, shorten_error
-from cleanupd.summary.iterations import COMPILED_RUNNERS, Measurement, any_passed, find_stalls, is_scope_change
+from cleanupd.summary.iterations import COMPILED_RUNNERS, Measurement, find_stalls, scope_changes
 from cleanupd.summary.model import Diagnosis, DiagnosisKind, Iteration, Objection
 from cleanupd.summary.phrases import cite, percent, short_name, truncate
 from cleanupd.summary.readers.runs.coverage_table import BARELY_RUN_PERCENT
@@ -49,7 +48,7 @@ def recommendations(evidence: Evidence, diagnoses: list[Diagnosis], objections: 
             if "xfail" not in diagnosed:
                 yield from _advise_on_coverage_gap(measured, evidence.target)
             yield from _advise_on_stall(evidence.measurements)
-        yield from _advise_on_scope(evidence.measurements)
+        yield from _advise_on_scope(evidence.iterations)
     yield from _advise_on_objections(objections)
 
 
@@ -75,7 +74,7 @@ def _advise_on_missing_result(last: Iteration) -> Iterator[str]:
 
 def _advise_on_failing_tests(run: list[Iteration]) -> Iterator[str]:
     last = run[-1]
-    unwritten = placeholder_failures(last.failures, any_passed=any_passed(last))
+    unwritten = placeholder_failures(last)
     real_failures = [failure for failure in last.failures if failure not in unwritten]
     if last.problem or not real_failures:
         return
@@ -84,7 +83,7 @@ def _advise_on_failing_tests(run: list[Iteration]) -> Iterator[str]:
     with_result = [result for result in run if not result.problem]
     first = next(failure for failure in real_failures if failure.test == tests[0])
     if error and len(tests) > 1:
-        at_least = "at least " if (last.failed or 0) > len(last.failures) else ""
+        at_least = "at least " if last.has_unlisted_failures else ""
         advice = f"Start with the error that {at_least}{len(tests)} of the {last.failed} failures share: {error}"
     elif len(with_result) > 2 and all(first in result.failures for result in with_result):
         advice = f"Find out whether {short_name(first.test)} or the code that it calls is wrong"
@@ -100,13 +99,8 @@ def _advise_on_failing_tests(run: list[Iteration]) -> Iterator[str]:
 
 def _advise_on_coverage_gap(last: Measurement, target: float | None) -> Iterator[str]:
     """Names the lines to cover, but only if no test fails: a failing test may cover those lines once it is fixed."""
-    if (
-        target is None
-        or last.coverage >= target
-        or not last.table.gaps
-        or last.test_run.failed
-        or last.test_run.problem
-    ):
+    is_clean = not (last.test_run.failed or last.test_run.problem)
+    if target is None or last.coverage >= target or not last.table.gaps or not is_clean:
         return
     gap = last.table.gaps[0]
     missed = last.table.missed
@@ -138,11 +132,10 @@ def _advise_on_stall(measurements: list[Measurement]) -> Iterator[str]:
         yield cite(statement, before.test_run.filename, last.test_run.filename)
 
 
-def _advise_on_scope(measurements: list[Measurement]) -> Iterator[str]:
+def _advise_on_scope(iterations: list[Iteration]) -> Iterator[str]:
     """Advises a constant coverage scope if the scope shrank within a run. Code that merely grew needs no advice."""
-    for before, after in pairwise(measurement.test_run for measurement in measurements):
-        shrank = (after.statements or 0) < (before.statements or 0)
-        if before.run == after.run and shrank and is_scope_change(before, after):
+    for before, after in scope_changes(iterations):
+        if (after.statements or 0) < (before.statements or 0):
             counts = f"iteration {before.iteration} measured {before.statements} statements"
             counts += f" and iteration {after.iteration} measured {after.statements}"
             statement = f"Keep --cov on just the modules that the work changes: {counts}"
@@ -158,9 +151,7 @@ def _advise_on_objections(objections: list[Objection]) -> Iterator[str]:
             which = "what blocked the last review, which may be"
         review = first.filenames[-1]
         yield cite(f"{_ANSWER_PREFIX}{which}: {truncate(first.text, _MAX_OBJECTION_LENGTH)}", review)
-        if unsure := [
-            other for other in objections if other.is_unclear and not other.open and review in other.filenames
-        ]:
+        if unsure := [it for it in objections if it.is_unclear and not it.open and review in it.filenames]:
             yield cite(f"That review also lists {count(len(unsure), 'item')} that may object; read it whole", review)
     settled = [other for other in objections if other.came_back and not other.open]
     for objection in settled[:2]:

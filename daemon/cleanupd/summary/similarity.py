@@ -61,7 +61,7 @@ def _in_at_least_two(groups: list[set[int]]) -> set[int]:
     for group in groups[:-1]:
         twice |= once & group
         once |= group
-    return twice | (once & groups[-1])  # the last group is the largest, so avoid copying it
+    return twice | (once & groups[-1])  # the last group is usually the largest, so it is not copied
 
 
 @lru_cache(1 << 14)

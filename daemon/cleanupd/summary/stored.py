@@ -22,18 +22,13 @@ _MAX_JSON_BYTES = 8 << 20
 def free_stem(folder: Path) -> str:
     """Returns the first of `learning-summary`, `learning-summary-2`, ... that no file in the folder uses yet."""
     stems = (SUMMARY_STEM + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
-    return next(
-        stem for stem in stems if not any(os.path.lexists(folder / (stem + suffix)) for suffix in (".md", ".json"))
-    )
+    return next(it for it in stems if not any(os.path.lexists(folder / (it + suffix)) for suffix in (".md", ".json")))
 
 
 def render(
     folder: Path, note: ArchiveNote | None = None, coverage_target: float | None = None, withheld: Collection[str] = ()
 ) -> dict[str, bytes]:
-    """Summarises the folder, and returns the content of each summary file, keyed by suffix.
-
-    `coverage_target` is used only if no artifact states a target.
-    """
+    """Summarises the folder, and returns the content of each summary file, keyed by suffix. See `summarise`."""
     return encode(summarise(folder, note, coverage_target, withheld))
 
 

@@ -16,7 +16,7 @@ MAX_BRIEF_LENGTH = 6000
 
 _MAX_LESSONS = 12
 _MAX_RELATED_FOLDERS = 4
-_ADVICE: dict[str, str] = {  # a kind that is not listed here teaches nothing, and is left out
+_ADVICE: dict[str, str] = {  # a kind of failure that is not listed here teaches nothing, and is left out
     "placeholder-tests": "Write real tests before the code: a placeholder fails whatever the code does",
     "wrong-scope": "Measure the coverage of just the modules that you change",
     "xfail": "Mend a failing test, and do not mark it XFAIL",
@@ -69,7 +69,6 @@ def _ranked_lessons(result: SearchResult) -> list[Lesson]:
         folder: 1 / (place + 2) / (1 + len(missing)) ** 2
         for place, (folder, missing) in enumerate(result.missing_words.items())
     }
-
     best = next(iter(closeness))
 
     def weigh(lesson: Lesson) -> float:

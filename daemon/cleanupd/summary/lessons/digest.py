@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -11,9 +10,8 @@ from msgspec import Struct
 
 from cleanupd.summary.analysis import summarise, summarise_again
 from cleanupd.summary.failing_tests import error_template, placeholder_failures
-from cleanupd.summary.iterations import PROBLEM_LABELS, any_passed, is_scope_change
+from cleanupd.summary.iterations import PROBLEM_LABELS, scope_changes
 from cleanupd.summary.model import FORMAT, Iteration, PipelineOutcome, Summary
-from cleanupd.summary.objections import blocking_issues
 from cleanupd.summary.phrases import cite
 from cleanupd.summary.readers.sentiment import has_pass_mark
 from cleanupd.summary.redaction import redact
@@ -46,7 +44,7 @@ class Digest(Struct, frozen=True, kw_only=True, array_like=True):
     first_at_target: int | None  # the first iteration whose coverage met the target
     stall_iteration: int | None
     note: str | None  # a warning for the user
-    is_read_from_artifacts: bool
+    is_read_from_artifacts: bool  # the folder has no usable summary in the current format
 
 
 def read_digest(folder: Path) -> tuple[Digest, str]:
@@ -83,10 +81,6 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
     return digest, "\n".join(dict.fromkeys(searchable))
 
 
-def _without_numbers_and_directories(error: str) -> str:
-    return _NUMBER.sub("N", _DIRECTORY.sub("…/", error))
-
-
 def _redacted(value: object) -> object:
     if isinstance(value, dict):
         return {key: _redacted(item) for key, item in value.items()}
@@ -96,7 +90,7 @@ def _redacted(value: object) -> object:
 
 
 def _cited_artifacts_exist(folder: Path, stored: Summary) -> bool:
-    cited = [run.filename for run in stored.test_runs] + [verdict.filename for verdict in stored.verdicts]
+    cited = [iteration.filename for iteration in stored.test_runs] + [verdict.filename for verdict in stored.verdicts]
     cited = cited or [artifact.filename for artifact in stored.key_artifacts]
     return all(os.path.isfile(folder / name) for name in cited)
 
@@ -122,11 +116,11 @@ def _details(summary: Summary) -> Iterator[tuple[str, str]]:
             yield f"{'Passed' if has_pass_mark(issue) else 'Objection'}: {issue}", verdict.filename
         if verdict.rationale:
             yield f"{verdict.verdict}: {verdict.rationale}", verdict.filename
-    for run in summary.test_runs:
-        for failure in run.failures:
-            yield f"{failure.test} failed" + (f": {failure.error}" if failure.error else ""), run.filename
-        if run.root_cause and not run.failures:
-            yield f"Root cause: {run.root_cause}", run.filename
+    for iteration in summary.test_runs:
+        for failure in iteration.failures:
+            yield f"{failure.test} failed" + (f": {failure.error}" if failure.error else ""), iteration.filename
+        if iteration.root_cause and not iteration.failures:
+            yield f"Root cause: {iteration.root_cause}", iteration.filename
     for gap in summary.coverage_gaps:
         yield from ((f"Not covered: {lines}", gap.filename) for lines in gap.missing_lines)
     for verdict in summary.verdicts:
@@ -134,32 +128,33 @@ def _details(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _sightings(summary: Summary) -> Iterator[Sighting]:
-    for run in summary.test_runs:
-        yield from _sightings_in_run(run)
+    for iteration in summary.test_runs:
+        yield from _sightings_in(iteration)
     if all(diagnosis.kind != "wrong-scope" for diagnosis in summary.diagnoses):
-        for before, after in pairwise(run for run in summary.test_runs if run.coverage is not None):
-            if before.run == after.run and is_scope_change(before, after):
-                text = f"scope changed from {before.statements} to {after.statements} statements"
-                yield Sighting("scope-change", "", text, after.filename)
+        for before, after in scope_changes(summary.test_runs):
+            text = f"scope changed from {before.statements} to {after.statements} statements"
+            yield Sighting("scope-change", "", text, after.filename)
     for diagnosis in summary.diagnoses:
         yield Sighting(diagnosis.kind, "", diagnosis.text, diagnosis.filenames[-1])
     for verdict in summary.verdicts:
-        for issue in blocking_issues(verdict):
+        for issue in verdict.blocking_issues:
             if issue not in verdict.unclear and not has_pass_mark(issue):  # format 1 stored passes as issues
                 yield Sighting("objection", issue, issue, verdict.filename)
 
 
-def _sightings_in_run(run: Iteration) -> Iterator[Sighting]:
-    if run.problem and run.problem != "unreadable" and not run.xfailed:
-        yield Sighting(run.problem, "", run.root_cause or PROBLEM_LABELS[run.problem], run.filename)
-    if run.no_data and not run.problem:
-        yield Sighting("no-data", "", run.unmeasured_cause or "", run.filename)
-    unwritten = placeholder_failures(run.failures, any_passed=any_passed(run))
-    for failure in run.failures:
+def _sightings_in(iteration: Iteration) -> Iterator[Sighting]:
+    if iteration.problem and iteration.problem != "unreadable" and not iteration.xfailed:
+        text = iteration.root_cause or PROBLEM_LABELS[iteration.problem]
+        yield Sighting(iteration.problem, "", text, iteration.filename)
+    if iteration.no_data and not iteration.problem:
+        yield Sighting("no-data", "", iteration.unmeasured_cause or "", iteration.filename)
+    unwritten = placeholder_failures(iteration)
+    for failure in iteration.failures:
         error = error_template(failure) or ""
         if failure in unwritten:
-            yield Sighting("placeholder-tests", "", error, run.filename)
+            yield Sighting("placeholder-tests", "", error, iteration.filename)
         elif not _UNINFORMATIVE_ERROR.fullmatch(error):
-            yield Sighting("error", _without_numbers_and_directories(error), error, run.filename)
+            key = _NUMBER.sub("N", _DIRECTORY.sub("…/", error))
+            yield Sighting("error", key, error, iteration.filename)
         else:
-            yield Sighting("test", failure.test, f"{failure.test} failed", run.filename)
+            yield Sighting("test", failure.test, f"{failure.test} failed", iteration.filename)

@@ -77,7 +77,9 @@ class Index:
         for folder in folders:
             folder_id, stamp, is_deep = known.pop(folder, (None, None, True))
             try:
-                if folder_id is None or stamp != _fingerprint(folder, is_deep):
+                if folder_id is None:
+                    folder_id = self._add(folder)
+                elif stamp != _fingerprint(folder, is_deep):
                     self._delete(folder_id)
                     folder_id = self._add(folder)
             except OSError as error:
@@ -102,9 +104,7 @@ class Index:
         self._sql("INSERT INTO texts (rowid, title, body) VALUES (?, ?, ?)", [folder_id, normalize(title), lines])
         return folder_id
 
-    def _delete(self, folder_id: int | None) -> None:
-        if folder_id is None:
-            return
+    def _delete(self, folder_id: int) -> None:
         for table in ("folders", "digests", "texts"):
             self._sql(f"DELETE FROM {table} WHERE rowid = ?", [folder_id])
 

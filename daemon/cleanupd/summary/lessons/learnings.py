@@ -36,7 +36,7 @@ class SearchResult:
 
     words: list[str]
     digests: dict[str, Digest]
-    missing_words: dict[str, list[str]]  # for each folder, the search words that it lacks
+    missing_words: dict[str, list[str]]  # for each folder, the search words that it lacks; empty if there are no words
     notes: list[str]
 
     @property
@@ -97,9 +97,7 @@ def compute_learnings(result: SearchResult, limit: int | None = None) -> Learnin
     digests = result.digests
     outcomes = Counter(digest.outcome for digest in digests.values())
     known = outcomes["SUCCESS"] + outcomes["FAILURE"]
-    reached = [
-        AtIteration(folder, digest.first_at_target) for folder, digest in digests.items() if digest.first_at_target
-    ]
+    reached = [AtIteration(folder, it.first_at_target) for folder, it in digests.items() if it.first_at_target]
     return Learnings(
         archives=result.archives,
         words=result.words,
@@ -108,9 +106,7 @@ def compute_learnings(result: SearchResult, limit: int | None = None) -> Learnin
         success_rate=round(outcomes["SUCCESS"] / known, 4) if known else None,
         median_iterations_to_target=median(entry.iteration for entry in reached) if reached else None,
         reached_target=reached,
-        stalls=[
-            AtIteration(folder, digest.stall_iteration) for folder, digest in digests.items() if digest.stall_iteration
-        ],
+        stalls=[AtIteration(folder, it.stall_iteration) for folder, it in digests.items() if it.stall_iteration],
         recurring_failures=_recurring(failure_lessons(digests)),
         recurring_objections=_recurring(objection_lessons(digests)),
         matches=result.best(limit),

@@ -82,16 +82,12 @@ def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
 
     # Among equally good matches, the latest work comes first.
     latest_first = list(reversed(index.paths))
-    ranked: dict[int, list[str]] = {
-        folder_id: []
-        for folder_id in sorted(filter(complete.__contains__, latest_first), key=full_match_order, reverse=True)
-    }
+    full = [folder_id for folder_id in latest_first if folder_id in complete]
     partial = [folder_id for folder_id in latest_first if folder_id in relevance and folder_id not in complete]
+    ranked: dict[int, list[str]] = {folder_id: [] for folder_id in sorted(full, key=full_match_order, reverse=True)}
     for folder_id in sorted(partial, key=partial_match_order, reverse=True)[: max(ENOUGH_MATCHES - len(complete), 0)]:
         # The list is empty for a folder that lacks only a stop word, or has a phrase's words in another order.
-        ranked[folder_id] = [
-            term for term in terms if folder_id not in hits[term].whole and folder_id not in hits[term].substring
-        ]
+        ranked[folder_id] = [term for term in terms if not hits[term].strength(folder_id)]
     return ranked
 
 

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from cleanupd.summary.artifacts import SUMMARY_STEM, Artifact, list_artifacts
-from cleanupd.summary.phrases import safe_file_name
 from cleanupd.summary.readers.stream import Unreadable, cannot_read, check_file, read_chunks, split_lines
-from cleanupd.text import count
+from cleanupd.summary.redaction import redact
+from cleanupd.text import count, printable
 
 SCRATCH_PREFIX = ".cleanupd-"
 MAX_JSON_LENGTH = 1 << 19
@@ -43,7 +43,8 @@ class FolderReader:
         return sorted(self._notes)
 
     def note(self, path: str, remark: str) -> None:
-        self._notes.add(f"{safe_file_name(path)} {remark}.")
+        # The name of a prompt file holds the path that the prompt is about, which may have a login name in it.
+        self._notes.add(f"{printable(redact(path))} {remark}.")
 
     def of_kind(self, *kinds: str) -> list[Artifact]:
         return [artifact for artifact in self.artifacts if artifact.kind in kinds]

@@ -25,7 +25,6 @@ _BOLD_HEADING = re.compile(r"\*\*([^*]{1,80}?):?\*\*:?")
 _BULLET = re.compile(r"^[-*+•] ")
 _MISSING = re.compile(r"(?:#+ \W*|\*\*|(?=.{16,76}:))Missing Required[^:]{0,60}(?::[*_ ]*+(.*))?", re.I)
 _MAX_ITEMS = MAX_OBJECTIONS * 4
-_MAX_SENTENCES = 3
 
 
 class _Section(Enum):
@@ -55,7 +54,7 @@ class Review:
 class _Item:
     text: str
     section: _Section
-    is_ticked: bool
+    is_ticked: bool = False
 
 
 @dataclass(slots=True)
@@ -67,7 +66,7 @@ class _ScanState:
     ticked: set[ReviewDecision] = field(default_factory=set)
     last_verdict_line: str = ""
     section: _Section | None = None
-    level: int = 0
+    level: int = 0  # of the section's heading
     is_below_item_heading: bool = False
     table_rows: int = 0
     indent: int | None = None  # the indent of the last item; lines that are indented deeper continue that item
@@ -78,12 +77,6 @@ def parse_decision(text: str) -> ReviewDecision | None:
     if word is None:
         return None
     return "APPROVED" if word[1] else "BLOCKED"
-
-
-def strongest_complaints(complaints: list[str]) -> list[str]:
-    """Returns the few sentences that criticise most plainly, in their original order."""
-    chosen = sorted(complaints, key=lambda sentence: -sentiment.criticism_score(sentence))[:_MAX_SENTENCES]
-    return [sentence for sentence in complaints if sentence in chosen]
 
 
 def read_review(lines: Iterable[str], *, skip_code: bool) -> Review:
@@ -112,12 +105,12 @@ def _scan_line(scan: _ScanState, line: str, indent: int) -> None:
     if missing := _MISSING.fullmatch(line):
         _enter_section(scan, len(heading[1]) if heading else 6, "missing required")
         if missing[1]:
-            _add_item(scan, _Item(missing[1], _Section.MISSING, False), indent)
+            _add_item(scan, _Item(missing[1], _Section.MISSING), indent)
     elif heading:
         _enter_section(scan, len(heading[1]), heading[2])
         is_subheading = len(heading[1]) > scan.level
         if scan.section in _LIST_SECTIONS and is_subheading and (item_heading := _ITEM_HEADING.fullmatch(line)):
-            _add_item(scan, _Item(item_heading[1], scan.section, False), None)
+            _add_item(scan, _Item(item_heading[1], scan.section), None)
             scan.is_below_item_heading = True
     elif scan.is_below_item_heading and not statement:
         pass  # the text below an item's heading is only evidence and remedy
@@ -170,7 +163,7 @@ def _add_item(scan: _ScanState, item: _Item, indent: int | None) -> None:
 def _add_row(scan: _ScanState, cells: list[str]) -> None:
     scan.table_rows += 1
     if scan.table_rows > 2 and not any(map(_MINOR.fullmatch, cells)):  # rows 1 and 2 are the header
-        _add_item(scan, _Item(max(cells, key=len), _Section.DEMANDS, False), None)
+        _add_item(scan, _Item(max(cells, key=len), _Section.DEMANDS), None)
 
 
 def _add_prose(scan: _ScanState, line: str, *, is_new: bool) -> None:
@@ -212,9 +205,8 @@ def _build_review(scan: _ScanState, opening_verdict: str) -> Review:
     if len(review.unclear) == len(review.objections) == 1:
         review.unclear = []  # the only objection must be what blocked
     if review.decision == "BLOCKED" and not review.objections:
-        review.objections = (
-            strongest_complaints(scan.complaints) or sentiment.substantive_sentences(scan.rationale)[:_MAX_SENTENCES]
-        )
+        from_rationale = sentiment.substantive_sentences(scan.rationale)[: sentiment.MAX_SENTENCES]
+        review.objections = sentiment.strongest(scan.complaints) or from_rationale
     return review
 
 

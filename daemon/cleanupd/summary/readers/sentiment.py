@@ -5,6 +5,8 @@ It is needed because reviews put praise and objections under the same headings.
 
 import re
 
+MAX_SENTENCES = 3  # the most objections that are taken from a review's prose
+
 # "**Security:**"
 _TITLE = re.compile(r"\*\*[^*]{1,100}(?::\*\*|\*\* ?[:\u2013\u2014-])|[^:.]{1,60}:")
 # "None", "No issues found"
@@ -143,10 +145,10 @@ def says_repeated(item: str) -> bool:
 
 
 def finds_fault(text: str) -> bool:
-    return criticism_score(text) > 0 and not has_pass_mark(text)
+    return _criticism_score(text) > 0 and not has_pass_mark(text)
 
 
-def criticism_score(text: str) -> int:
+def _criticism_score(text: str) -> int:
     """Scores how plainly the text criticises. Zero means not at all, and the surer words count double."""
     text = _PAST_FAULT.sub("", text)
     text = _HANDLED_CASE.sub(r"\1", text)
@@ -166,6 +168,12 @@ def complaints(prose: str) -> list[str]:
             found.append(sentence)
         before = sentence
     return found
+
+
+def strongest(sentences: list[str]) -> list[str]:
+    """Returns the few sentences that criticise most plainly, in their original order."""
+    chosen = sorted(sentences, key=lambda sentence: -_criticism_score(sentence))[:MAX_SENTENCES]
+    return [sentence for sentence in sentences if sentence in chosen]
 
 
 def substantive_sentences(prose: str) -> list[str]:

@@ -7,13 +7,7 @@ from cleanupd.summary.model import SUGGESTION_PREFIX, Verdict
 from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers import sentiment
 from cleanupd.summary.readers.folder import MAX_JSON_LENGTH, FolderReader, json_object
-from cleanupd.summary.readers.markdown_review import (
-    MAX_OBJECTIONS,
-    Review,
-    parse_decision,
-    read_review,
-    strongest_complaints,
-)
+from cleanupd.summary.readers.markdown_review import MAX_OBJECTIONS, Review, parse_decision, read_review
 from cleanupd.summary.readers.stream import MAX_LINE_LENGTH
 from cleanupd.text import printable
 
@@ -38,9 +32,9 @@ def read_verdicts(folder: FolderReader) -> list[Verdict]:
             Verdict(
                 filename=printable(artifact.path),
                 verdict=review.decision,
-                issues=list(dict.fromkeys(map(_plain_text, review.objections[:MAX_OBJECTIONS]))),
-                passes=list(dict.fromkeys(map(_plain_text, review.passes[:MAX_OBJECTIONS]))),
-                unclear=list(dict.fromkeys(map(_plain_text, review.unclear[:MAX_OBJECTIONS]))),
+                issues=_distinct_items(review.objections),
+                passes=_distinct_items(review.passes),
+                unclear=_distinct_items(review.unclear),
                 rationale=_plain_text(review.rationale).lstrip("*_ ") or None,
             )
         )
@@ -67,9 +61,8 @@ def _json_review(folder: FolderReader, artifact: Artifact) -> Review | None:
 
 
 def _from_fields(fields: dict[str, object]) -> Review:
-    review = Review(
-        parse_decision(_string_or_empty(fields["verdict"])), rationale=_string_or_empty(fields.get("summary"))
-    )
+    decision = parse_decision(_string_or_empty(fields["verdict"]))
+    review = Review(decision, rationale=_string_or_empty(fields.get("summary")))
     listed = fields.get("blocking_issues")
     for item in map(_objection_text, listed if isinstance(listed, list) else [listed]):
         if not sentiment.is_filler(item):
@@ -77,7 +70,7 @@ def _from_fields(fields: dict[str, object]) -> Review:
     # A blocking review that lists nothing, or only suggestions, gives its objections in its prose.
     if review.decision == "BLOCKED" and all(item.startswith(SUGGESTION_PREFIX) for item in review.objections):
         prose = " ".join(review.rationale[:MAX_LINE_LENGTH].split())
-        review.objections += strongest_complaints(sentiment.complaints(prose) or sentiment.substantive_sentences(prose))
+        review.objections += sentiment.strongest(sentiment.complaints(prose) or sentiment.substantive_sentences(prose))
     return review
 
 
@@ -91,6 +84,10 @@ def _objection_text(entry: object) -> str:
 
 def _string_or_empty(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def _distinct_items(items: list[str]) -> list[str]:
+    return list(dict.fromkeys(map(_plain_text, items[:MAX_OBJECTIONS])))
 
 
 def _plain_text(text: str) -> str:

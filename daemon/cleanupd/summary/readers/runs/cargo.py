@@ -23,7 +23,7 @@ def read(lines: Iterable[str], log: RunLog) -> None:
     for line in lines:
         if tally := _TALLY.match(line):
             log.add_tally(passed=int(tally[1]), failed=int(tally[2]), skipped=int(tally[3]))
-            unfinished_binaries = unfinished_binaries - 1
+            unfinished_binaries -= 1
             test = ""
         elif _START.fullmatch(line):
             unfinished_binaries += 1

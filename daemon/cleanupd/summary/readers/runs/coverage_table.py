@@ -48,13 +48,13 @@ class CoverageSpread:
 @dataclass(slots=True)
 class CoverageTable:
     target: float | None = None
-    reached: bool | None = None
+    reached: bool | None = None  # whether the runner says that the target was met
     measure: str = "statements"  # what the total is a percentage of
     exact: float | None = None  # the total, from a line such as `Total coverage: 94.12%`
     rounded: float | None = None  # the total, from the table
     statements: int | None = None
     missed: int | None = None
-    gaps: list[FileGap] = field(default_factory=list)  # largest first
+    gaps: list[FileGap] = field(default_factory=list)  # the worst file first
     spread: CoverageSpread = field(default_factory=CoverageSpread)
     _pending_gaps: list[FileGap] = field(default_factory=list)  # becomes `gaps` when the TOTAL row is read
     _pending_spread: CoverageSpread = field(default_factory=CoverageSpread)
@@ -84,10 +84,8 @@ class CoverageTable:
             self.rounded = cover
             self.statements = statements
             self.missed = missed
-            self.gaps = self._pending_gaps
-            self._pending_gaps = []
-            self.spread = self._pending_spread
-            self._pending_spread = CoverageSpread()
+            self.gaps, self._pending_gaps = self._pending_gaps, []
+            self.spread, self._pending_spread = self._pending_spread, CoverageSpread()
             return
         self._pending_spread.add(name, statements, missed, cover)
         if (missed or lines) and (len(self._pending_gaps) < MAX_FILE_GAPS or missed > self._pending_gaps[-1].missed):

@@ -115,9 +115,7 @@ class _TableParser:
         row = _ROW.fullmatch(line) if "|" in line else None
         if row is None:
             return
-        name = row[1]
-        cover = float(row[2])
-        lines = row[3]
+        name, cover, lines = row[1], float(row[2]), row[3]
         gaps = self.coverage.gaps
         if name == "All files":
             self.coverage.rounded = cover

@@ -19,6 +19,7 @@ _PROGRESS = re.compile(r"([.sxXFE]*+) ?(?:\[ ?([0-9]+)%\])?")
 _COLLECTION = re.compile(r"_+ ERROR collecting |!+ Interrupted: [0-9]+ errors? during coll|ImportError while loading c")
 _INTERRUPTION = re.compile(r"!+ (?:KeyboardInterrupt|_pytest\.outcomes\.Exit)|INTERNALERROR>")
 _USAGE_ERROR = re.compile(r"\S*(?:pytest|__main__)\S*: error: |python\S* -m pytest: error: ")
+_NO_SUCH_PATH = "ERROR: file or directory not found"
 _XFAILED = re.compile(r"(?:\[gw[0-9]+\] \[ ?[0-9]+%\] )?XFAIL (.+?)(?: - .*)?|(.+?) XFAIL\b.*")
 _SKIPPED = re.compile(r"SKIPPED \[[0-9]+\] \S+ (.+)|\S+ SKIPPED \((.+)\)(?: \[.{1,4}\])?")
 _TRACEBACK_HEADING = re.compile(r"_+ (?:ERROR (?:collecting|at \w+ of) )?(?!_ |coverage: )(.+) _+")
@@ -26,61 +27,101 @@ _EXCEPTION = re.compile(r"[\w.]+Error\b")
 TIMEOUT = re.compile(r"timed out|(?<![\w:/\[-])timeout(?:expired|error)?\b(?!-|: [0-9.]+s$)", re.IGNORECASE)
 
 
-@dataclass(slots=True)
-class _RunState:
-    tally: dict[str, int] | None = None
-    has_header: bool = False
-    is_mid_run: bool = False
-    passed_marks: int = 0
-    failed_marks: int = 0
-    marks_complete: bool = False
-    collection_error: bool = False
-    interruption: str = ""
-    usage_error: str = ""
-    skip_reason: str = ""
-    last_line: str = ""
-
-
 class PytestReader:
     """Parses pytest's output one line at a time, so that the caller can look for other runners in the same pass."""
 
     def __init__(self) -> None:
         self.log = RunLog()
-        self._state = _RunState()
+        self.is_mid_run = False  # if so, the next line may be something that a test printed
         self._failures = _FailureParser()
-
-    @property
-    def is_mid_run(self) -> bool:
-        """Tells whether pytest is still running, in which case the next line may be something that a test printed."""
-        return self._state.is_mid_run
+        self._tally: dict[str, int] | None = None
+        self._has_header = False
+        self._passed_marks = 0
+        self._failed_marks = 0
+        self._marks_complete = False
+        self._collection_error = False
+        self._interruption = ""
+        self._usage_error = ""
+        self._skip_reason = ""
+        self._last_line = ""
 
     @property
     def has_ended(self) -> bool:
-        return self._state.tally is not None
+        return self._tally is not None
 
     def feed(self, line: str) -> None:
         self.log.coverage.feed(line)
         self._failures.feed(line)
-        _update_state(line, self._state)
+        self._update_state(line)
         is_below_limit = len(self.log.xfailed_tests) < MAX_FAILURES * 20
         if "XFAIL" in line and is_below_limit and (marked := _XFAILED.fullmatch(line)):
             self.log.xfailed_tests.update(_node_id(test) for test in marked.groups() if test and "::" in test)
         elif "SKIPPED" in line and (skipped := _SKIPPED.fullmatch(line)):
-            self._state.skip_reason = skipped[1] or skipped[2]
+            self._skip_reason = skipped[1] or skipped[2]
 
     def finish(self) -> RunLog | None:
         """Returns the parsed log, or None if pytest did not write the output."""
         log = self.log
-        state = self._state
         log.runner = "pytest"
-        log.passed, log.failed = _counts(state, self._failures.listed)
-        log.xfailed, log.skipped = ((state.tally or {}).get(word, 0) for word in ("xfailed", "skipped"))
+        log.passed, log.failed = self._counts()
+        log.xfailed, log.skipped = ((self._tally or {}).get(word, 0) for word in ("xfailed", "skipped"))
         # A passing test may print what looks like a failure; the closing tally knows better.
         log.failures = [] if log.failed == 0 else self._failures.failures()
-        log.problem, problem_line = _problem(log, state)
+        log.problem, problem_line = self._problem()
         log.problem_line = quote_error(problem_line.strip("!=+ "))
-        has_begun = state.has_header or state.usage_error or ".py::" in state.last_line or log.failed is not None
+        has_begun = self._has_header or self._usage_error or ".py::" in self._last_line or log.failed is not None
         return log if has_begun or log.problem in ("collection-error", "interrupted") else None
+
+    def _update_state(self, line: str) -> None:
+        self._last_line = line
+        first = line[0]
+        if first in "=n0123456789" and (result := _RESULT.match(line)):
+            pairs = (part.partition(" ") for part in result[1].split(", "))
+            tally = {word: int(number) for number, _, word in pairs if number.isdigit()}
+            # A run of no tests may count nothing but warnings.
+            has_only_warnings = result[2] and tally.keys() <= {"warning", "warnings"}
+            if not tally or _RESULT_WORDS.intersection(tally) or has_only_warnings:
+                self._tally = tally
+                self.is_mid_run = False
+        elif first == "=":
+            self._has_header = self._has_header or "test session starts" in line
+            self.is_mid_run = self.is_mid_run or line.strip("= ") in _SECTIONS
+        elif first in ".sxXFE[" and not self._marks_complete and (progress := _PROGRESS.fullmatch(line)):
+            self._passed_marks += progress[1].count(".")
+            self._failed_marks += progress[1].count("F") + progress[1].count("E")
+            self._marks_complete = progress[2] == "100"
+        elif line.startswith(_NO_SUCH_PATH) or (": error: " in line and _USAGE_ERROR.match(line)):
+            self._usage_error = line
+        elif first in "_!I":
+            self._collection_error = self._collection_error or _COLLECTION.match(line) is not None
+            self._interruption = line if _INTERRUPTION.match(line) else self._interruption
+
+    def _counts(self) -> tuple[int | None, int | None]:
+        """Returns how many tests passed and failed."""
+        if self._tally is not None:
+            return self._tally.get("passed", 0), sum(self._tally.get(word, 0) for word in ("failed", "error", "errors"))
+        # -qq prints neither header nor tally, only a mark for each test.
+        if self._marks_complete and not self._has_header and not TIMEOUT.search(self._last_line):
+            return self._passed_marks, self._failed_marks
+        return None, self._failures.listed or None
+
+    def _problem(self) -> tuple[RunProblem | None, str]:
+        """Returns what kept the tests from giving a result, if anything, and the line that shows the problem."""
+        log = self.log
+        is_file_error = any(failure.test.endswith(".py") and "::" not in failure.test for failure in log.failures)
+        if log.failed != 0 and (self._collection_error or is_file_error):
+            return "collection-error", ""
+        if self._interruption:
+            return "interrupted", self._interruption
+        if log.passed is not None:
+            return (None, "") if log.passed or log.failed else ("no-tests", self._usage_error or self._skip_reason)
+        if self._last_line.startswith(("FAILED ", "ERROR ")) and log.failures:
+            return None, ""
+        if TIMEOUT.search(self._last_line):
+            return "timeout", self._last_line
+        if self._usage_error:
+            return "no-result", self._usage_error
+        return (None, "") if log.failed else ("no-result", self._last_line)
 
 
 def watch_for_no_data(chunks: Iterable[str], log: RunLog) -> Iterator[str]:
@@ -98,58 +139,6 @@ def watch_for_no_data(chunks: Iterable[str], log: RunLog) -> Iterator[str]:
         yield chunk
 
 
-def _update_state(line: str, state: _RunState) -> None:
-    state.last_line = line
-    first = line[0]
-    if first in "=n0123456789" and (result := _RESULT.match(line)):
-        pairs = (part.partition(" ") for part in result[1].split(", "))
-        tally = {word: int(number) for number, _, word in pairs if number.isdigit()}
-        # A run of no tests may count nothing but warnings.
-        if not tally or _RESULT_WORDS.intersection(tally) or (result[2] and tally.keys() <= {"warning", "warnings"}):
-            state.tally = tally
-            state.is_mid_run = False
-    elif first == "=":
-        state.has_header = state.has_header or "test session starts" in line
-        state.is_mid_run = state.is_mid_run or line.strip("= ") in _SECTIONS
-    elif first in ".sxXFE[" and not state.marks_complete and (progress := _PROGRESS.fullmatch(line)):
-        state.passed_marks += progress[1].count(".")
-        state.failed_marks += progress[1].count("F") + progress[1].count("E")
-        state.marks_complete = progress[2] == "100"
-    elif (": error: " in line and _USAGE_ERROR.match(line)) or line.startswith("ERROR: file or directory not found"):
-        state.usage_error = line
-    elif first in "_!I":
-        state.collection_error = state.collection_error or _COLLECTION.match(line) is not None
-        state.interruption = line if _INTERRUPTION.match(line) else state.interruption
-
-
-def _counts(state: _RunState, listed: int) -> tuple[int | None, int | None]:
-    """Returns how many tests passed and failed. `listed` is the number of failures in the short summary."""
-    if state.tally is not None:
-        return state.tally.get("passed", 0), sum(state.tally.get(word, 0) for word in ("failed", "error", "errors"))
-    # -qq prints neither header nor tally, only a mark for each test.
-    if state.marks_complete and not state.has_header and not TIMEOUT.search(state.last_line):
-        return state.passed_marks, state.failed_marks
-    return None, listed or None
-
-
-def _problem(log: RunLog, state: _RunState) -> tuple[RunProblem | None, str]:
-    """Returns what kept the tests from giving a result, if anything, and the line that shows the problem."""
-    is_file_error = any(failure.test.endswith(".py") and "::" not in failure.test for failure in log.failures)
-    if log.failed != 0 and (state.collection_error or is_file_error):
-        return "collection-error", ""
-    if state.interruption:
-        return "interrupted", state.interruption
-    if log.passed is not None:
-        return (None, "") if log.passed or log.failed else ("no-tests", state.usage_error or state.skip_reason)
-    if state.last_line.startswith(("FAILED ", "ERROR ")) and log.failures:
-        return None, ""
-    if TIMEOUT.search(state.last_line):
-        return "timeout", state.last_line
-    if state.usage_error:
-        return "no-result", state.usage_error
-    return (None, "") if log.failed else ("no-result", state.last_line)
-
-
 @dataclass(slots=True)
 class _Traceback:
     title: str
@@ -160,7 +149,7 @@ class _Traceback:
 class _FailureParser:
     """Collects the failing tests from the short summary, and completes their cut-off errors from the tracebacks."""
 
-    listed: int = 0
+    listed: int = 0  # how many failures the short summary has
     _summary_entries: list[tuple[str, str]] = field(default_factory=list)
     _tracebacks: list[_Traceback] = field(default_factory=list)
     _current: _Traceback | None = None

@@ -34,7 +34,7 @@ _MAX_MESSAGE_LINES = 4  # longer text is some runner's output, where "not found"
 def read_run(folder: FolderReader, artifact: Artifact) -> RunLog:
     """Parses a file of test output. If the file holds no result, the folder gets a note."""
     pytest = PytestReader()
-    runners = dict[str, bool]()
+    runners = dict[str, bool]()  # each other runner seen, with whether it came after pytest had ended
     first_lines = list[str]()
     last_line = ""
     for last_line in _collapse_spaces(split_lines(watch_for_no_data(folder.chunks(artifact), pytest.log))):

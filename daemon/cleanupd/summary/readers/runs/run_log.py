@@ -14,7 +14,7 @@ MAX_FAILURES = 50
 class RunLog:
     runner: str | None = None
     coverage: CoverageTable = field(default_factory=CoverageTable)
-    passed: int | None = None  # if None and `problem` is None too, tests passed but the runner does not count them
+    passed: int | None = None  # None if the output does not count them, as that of `go test` without -v
     failed: int | None = None  # errors included
     xfailed: int = 0
     skipped: int = 0
@@ -34,8 +34,8 @@ class RunLog:
     def add_tally(self, *, passed: int, failed: int, skipped: int = 0, xfailed: int = 0) -> None:
         self.passed = (self.passed or 0) + passed
         self.failed = (self.failed or 0) + failed
-        self.skipped = self.skipped + skipped
-        self.xfailed = self.xfailed + xfailed
+        self.skipped += skipped
+        self.xfailed += xfailed
 
     def set_problem(self, problem: RunProblem, problem_line: str = "") -> None:
         """Records the problem, unless an earlier problem is already recorded."""

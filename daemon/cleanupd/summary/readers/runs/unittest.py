@@ -34,9 +34,7 @@ def read(lines: Iterable[str], log: RunLog) -> None:
             ran = int(ran_line[1])
         elif ran is not None and (result := _RESULT_LINE.fullmatch(line)):
             _add_tally(ran, result[1] or "", repeats, log)
-            ran = None
-            last_method = ""
-            repeats = 0
+            ran, last_method, repeats = None, "", 0
         elif line.startswith("Traceback (most recent call last)"):
             in_traceback = True
         elif test and in_traceback and _EXCEPTION.fullmatch(line):
