@@ -23,8 +23,8 @@ OUTPUT = pytest_output(93.5, failing={"test_name": "ValueError: café"})
 def test_other_encodings_read_alike_with_a_note(tmp_path, encoding, read_as):
     files = iterations(OUTPUT.encode(encoding)) | reviews(json_verdict("REVISE", "No cap").encode(encoding))
     summary = summary_of(tmp_path, files)
-    assert (summary.coverage_final, summary.test_runs[0].failures[0].error) == (93.5, "ValueError: café")
-    assert summary.verdicts[0].verdict == "BLOCKED"
+    assert (summary.coverage_final, summary.iterations[0].failures[0].error) == (93.5, "ValueError: café")
+    assert summary.verdicts[0].decision == "BLOCKED"
     assert summary.notes[-1:] == ([f"011-green-phase.txt is not UTF-8, and was read as {read_as}."] if read_as else [])
 
 
@@ -42,7 +42,7 @@ def test_a_few_odd_characters_late_in_a_long_coloured_log(tmp_path, error, encod
     passes = "tests/test_a.py::test_a \x1b[32mPASSED\x1b[0m\n" * 3000
     output = passes + pytest_output(93.5, failing={"test_name": f"ValueError: {error}"})
     summary = summary_of(tmp_path, iterations(output.encode(encoding)))
-    assert summary.test_runs[0].failures[0].error == f"ValueError: {error}"
+    assert summary.iterations[0].failures[0].error == f"ValueError: {error}"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_bad_artifact_is_one_note(tmp_path, make, fault):
         make(folder / name)
     summary, outcome = summarise(folder), "FAILURE" if fault == "is empty" else "UNKNOWN"
     assert summary.notes == [f"{name} {fault}." for name in bad]
-    assert (summary.outcome, summary.iterations, summary.coverage_final) == (outcome, 2, 95)
+    assert (summary.outcome, summary.iteration_count, summary.coverage_final) == (outcome, 2, 95)
     assert [artifact.filename for artifact in summary.key_artifacts] == ["011-green-phase.txt"]
 
 
@@ -94,7 +94,7 @@ def test_a_bad_artifact_is_one_note(tmp_path, make, fault):
 )
 def test_a_few_wrong_bytes_spoil_nothing_else(tmp_path, spoil):
     summary = summary_of(tmp_path, iterations(spoil(OUTPUT)) | reviews(spoil("## Verdict\n[✓] REVISE\n")))
-    assert (summary.test_runs[0].failures[0].error, summary.verdicts[0].verdict) == ("ValueError: café", "BLOCKED")
+    assert (summary.iterations[0].failures[0].error, summary.verdicts[0].decision) == ("ValueError: café", "BLOCKED")
 
 
 def test_binary_artifacts_say_nothing_and_are_noted(tmp_path):

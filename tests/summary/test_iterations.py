@@ -56,15 +56,15 @@ def test_the_last_iteration_decides(tmp_path, output, outcome, coverage):
 )
 def test_a_last_run_with_no_result_fails_but_keeps_the_measurement(tmp_path, output, problem, advice):
     summary = summary_of(tmp_path, iterations(pytest_output(96), output))
-    assert (summary.outcome, summary.coverage_final, summary.iterations) == ("FAILURE", 96, 2)
-    assert summary.test_runs[1].problem == problem
+    assert (summary.outcome, summary.coverage_final, summary.iteration_count) == ("FAILURE", 96, 2)
+    assert summary.iterations[1].problem == problem
     assert summary.what_didnt_work[0].startswith("Iteration 2 measured nothing")
     assert advice in summary.recommendations[0]
 
 
 def test_a_log_cut_off_among_its_failures_still_names_them(tmp_path):
     output = "ERROR    root:db.py:3 refused\nFAILED tests\\test_a.py::test_a - TimeoutError: timed out"
-    (run,) = summary_of(tmp_path, iterations(output)).test_runs
+    (run,) = summary_of(tmp_path, iterations(output)).iterations
     assert (run.problem, run.root_cause) == (
         None,
         "1 test failed: test_a (TimeoutError: timed out)",
@@ -75,7 +75,7 @@ def test_a_log_cut_off_among_its_failures_still_names_them(tmp_path):
 def test_percentages_in_other_artifacts_are_no_results(tmp_path):
     names = ["001-red-phase.txt", "002-e2e-results.txt", "003-prompt-green-phase.txt", "004-green-phase.txt.bak"]
     summary = summary_of(tmp_path, dict.fromkeys([*names, "green-phase.txt"], pytest_output(99)))
-    assert (summary.outcome, summary.iterations, summary.coverage_target) == ("UNKNOWN", 0, None)
+    assert (summary.outcome, summary.iteration_count, summary.coverage_target) == ("UNKNOWN", 0, None)
 
 
 def test_iterations_are_numbered_across_flat_files_then_subfolders(tmp_path):
@@ -184,7 +184,7 @@ def test_hundreds_of_failures_and_files_keep_their_counts_and_the_largest_gaps(t
     names = "".join(f"FAILED tests/test_a.py::test_{n} - OSE...\n" for n in range(300))
     total = "TOTAL 10000 4950 50%\nFAIL Required test coverage of 90% not reached. Total coverage: 50.50%\n"
     summary = summary_of(tmp_path, iterations(f"{tracebacks}=== cov ===\n{rows}{total}{names}300 failed in 9s"))
-    assert (summary.test_runs[0].failed, len(summary.test_runs[0].failures)) == (300, 50)
+    assert (summary.iterations[0].failed, len(summary.iterations[0].failures)) == (300, 50)
     missing = summary.coverage_gaps[0].missing_lines
     assert (len(missing), missing[0]) == (20, "post/m57.py: 99 statements")
     (advice,) = summary.recommendations
@@ -200,7 +200,7 @@ def test_a_prefix_may_stand_before_the_number(tmp_path):
         "old-008-green-phase.txt",
     ]
     summary = summary_of(tmp_path, dict.fromkeys(others + names, pytest_output(95)))
-    assert [run.filename for run in summary.test_runs] == names
+    assert [run.filename for run in summary.iterations] == names
 
 
 @pytest.mark.parametrize("kind", ["spec-draft.md", "final-spec.md", "draft.md"])

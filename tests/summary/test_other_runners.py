@@ -41,7 +41,7 @@ def log(name):
 )
 def test_a_pass_has_nothing_to_complain_of(tmp_path, name, passed):
     summary = summary_of(tmp_path, iterations(log(name)))
-    (run,) = summary.test_runs
+    (run,) = summary.iterations
     assert (summary.outcome, run.runner, run.passed, run.failed) == ("SUCCESS", name.split("-")[0], passed, 0)
     assert summary.what_didnt_work + summary.recommendations + summary.notes == []
     assert "0 tests" not in summary.outcome_reason
@@ -65,7 +65,7 @@ def test_a_pass_has_nothing_to_complain_of(tmp_path, name, passed):
     ],
 )
 def test_each_failure_has_its_error(tmp_path, name, passed, failures, encoding):
-    (run,) = summary_of(tmp_path, iterations(log(name).replace("\n", "\r\n").encode(encoding))).test_runs
+    (run,) = summary_of(tmp_path, iterations(log(name).replace("\n", "\r\n").encode(encoding))).iterations
     assert (run.outcome, run.problem, run.passed, run.failed) == ("FAILURE", None, passed, len(failures))
     assert {failure.test: failure.error for failure in run.failures} == failures
 
@@ -85,7 +85,7 @@ def test_each_failure_has_its_error(tmp_path, name, passed, failures, encoding):
 )
 def test_passing_tests_do_not_hide_a_problem(tmp_path, name, problem, said):
     summary = summary_of(tmp_path, iterations(log(name)))
-    assert (summary.outcome, summary.test_runs[0].problem) == ("FAILURE", problem)
+    assert (summary.outcome, summary.iterations[0].problem) == ("FAILURE", problem)
     assert said in f"{summary.outcome_reason} {summary.recommendations[0]}"
 
 
@@ -129,7 +129,7 @@ def test_a_failing_log_that_is_cut_off_anywhere_is_no_success(tmp_path, path):
     ids=["after-pytest", "before-pytest", "one-finds-none", "printed-by-a-test", "only-alike", "cut-off"],
 )
 def test_several_runners_in_one_log(tmp_path, output, outcome, passed):
-    (run,) = summary_of(tmp_path, iterations(output)).test_runs
+    (run,) = summary_of(tmp_path, iterations(output)).iterations
     assert (run.outcome, run.passed) == (outcome, passed)
 
 

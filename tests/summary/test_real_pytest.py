@@ -56,13 +56,13 @@ def run_pytest(tmp_path, tests, *options, cov="post"):
 def test_passing_run(tmp_path, option):
     summary = run_pytest(tmp_path, PASSING, option)
     assert (summary.outcome, summary.coverage_final, summary.coverage_target) == ("SUCCESS", 100, 95)
-    assert (summary.test_runs[0].passed, summary.what_didnt_work, summary.recommendations) == (2, [], [])
+    assert (summary.iterations[0].passed, summary.what_didnt_work, summary.recommendations) == (2, [], [])
 
 
 @pytest.mark.parametrize("option", ["-ra", "-q", "-qq", "-v", "--color=yes", "-rN"])
 def test_failing_run_gives_each_error_whole(tmp_path, option):
     summary = run_pytest(tmp_path, FAILING, option)
-    (run,) = summary.test_runs
+    (run,) = summary.iterations
     assert (summary.outcome, run.coverage, run.passed, run.failed) == ("FAILURE", 85.71, 1, 2)
     assert summary.coverage_gaps[0].missing_lines == ["post/rates.py: 9"]
     assert {failure.test.rpartition("test_")[2]: failure.error for failure in run.failures} == {
@@ -73,7 +73,7 @@ def test_failing_run_gives_each_error_whole(tmp_path, option):
 
 def test_branch_coverage(tmp_path):
     summary = run_pytest(tmp_path, PASSING, "--cov-branch")
-    assert (summary.outcome, summary.coverage_final, summary.test_runs[0].statements) == ("FAILURE", 88.89, 7)
+    assert (summary.outcome, summary.coverage_final, summary.iterations[0].statements) == ("FAILURE", 88.89, 7)
     assert summary.coverage_gaps[0].missing_lines == ["post/rates.py: 3->5"]
 
 
@@ -90,7 +90,7 @@ def test_collection_error(tmp_path, tests, error):
 
 def test_no_data_is_not_zero_percent(tmp_path):
     summary = run_pytest(tmp_path, PASSING, cov="misspelt")
-    assert (summary.outcome, summary.coverage_final, summary.iterations) == ("UNKNOWN", None, 1)
+    assert (summary.outcome, summary.coverage_final, summary.iteration_count) == ("UNKNOWN", None, 1)
     assert "misspelt was never imported" in summary.what_didnt_work[0]
 
 
@@ -101,7 +101,7 @@ def test_file_given_to_cov_is_not_blamed_on_a_missing_import(tmp_path):
 
 def test_interrupted_run_is_no_success(tmp_path):
     summary = run_pytest(tmp_path, PASSING + "def test_stop(): raise KeyboardInterrupt\n")
-    assert (summary.outcome, summary.test_runs[0].problem) == ("FAILURE", "interrupted")
+    assert (summary.outcome, summary.iterations[0].problem) == ("FAILURE", "interrupted")
 
 
 def test_unknown_option_is_quoted(tmp_path):

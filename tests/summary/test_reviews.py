@@ -35,7 +35,7 @@ def reviewed(tmp_path, *texts):
 )
 def test_the_first_form_that_applies_gives_the_verdict(tmp_path, text, verdict):
     summary = reviewed(tmp_path, text)
-    assert [one.verdict for one in summary.verdicts] == [verdict]
+    assert [one.decision for one in summary.verdicts] == [verdict]
     assert summary.outcome == ("SUCCESS" if verdict == "APPROVED" else "FAILURE")
     assert set(summary.notes) <= {"001-verdict.md blocks, but gives no reason that can be read."}
 
@@ -118,7 +118,7 @@ def test_reworded_objections_recur_and_merely_similar_ones_do_not(tmp_path):
         json_verdict("REVISE", "No timeout test", "Unbounded Loop (HIGH): the cap is unused", "Security: open port"),
         json_verdict("REVISE", "There are still no retry tests"),
     )
-    assert [(one.text, len(one.filenames), one.open) for one in summary.objections[:3]] == [
+    assert [(one.text, len(one.filenames), one.is_open) for one in summary.objections[:3]] == [
         ("There are still no retry tests", 2, True),
         ("Unbounded loop: it never ends", 2, False),
         ("Security: token in the log", 1, False),
@@ -208,7 +208,7 @@ def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
     ],
 )
 def test_an_objection_may_use_kind_words(tmp_path, item):
-    assert [one.open for one in reviewed(tmp_path, checklist(item) + REVISE).objections] == [True]
+    assert [one.is_open for one in reviewed(tmp_path, checklist(item) + REVISE).objections] == [True]
 
 
 def test_a_pass_clears_an_objection_and_leaves_its_words(tmp_path):
@@ -285,7 +285,7 @@ def test_reasons_outside_the_usual_lists(tmp_path, text, found):
 )
 def test_an_objection_is_not_open_once_the_work_has_moved_on(tmp_path, later, is_open):
     summary = summary_of(tmp_path, reviews(json_verdict("REVISE", "No cap")) | later, "7-lld")
-    assert (summary.objections[0].open, "Answer" in str(summary.recommendations)) == (is_open, is_open)
+    assert (summary.objections[0].is_open, "Answer" in str(summary.recommendations)) == (is_open, is_open)
 
 
 def test_a_suggestion_blocks_nothing(tmp_path):
@@ -337,7 +337,7 @@ def test_a_remedy_after_a_dash_objects_and_its_confirmation_clears(tmp_path, das
     first = checklist(f"**Money Type:** Balances are floats{dash}use cents.")
     second = checklist("**Money Type:** Cents are used, as requested.", "**Rate Limit:** There is none.")
     summary = reviewed(tmp_path, first + REVISE, second + REVISE)
-    assert [(one.text[:10], one.open, one.is_unclear, one.cleared_in) for one in summary.objections] == [
+    assert [(one.text[:10], one.is_open, one.is_unclear, one.cleared_in) for one in summary.objections] == [
         ("Rate Limit", True, False, None),
         ("Money Type", False, False, "002-verdict.md"),
     ]
@@ -347,7 +347,7 @@ def test_a_remedy_after_a_dash_objects_and_its_confirmation_clears(tmp_path, das
 def test_a_remark_is_not_open_beside_a_clear_objection(tmp_path, earlier):
     last = checklist("**Money Type:** Cents throughout.", "**Rate Limit:** There is none.")
     summary = reviewed(tmp_path, checklist(earlier) + REVISE, last + REVISE)
-    assert [one.text for one in summary.objections if one.open] == ["Rate Limit: There is none."]
+    assert [one.text for one in summary.objections if one.is_open] == ["Rate Limit: There is none."]
     assert [one.text for one in summary.objections if one.is_unclear] == ["Money Type: Cents throughout."]
     assert summary.recommendations == [
         "Answer the open objection: Rate Limit: There is none (002-verdict.md).",

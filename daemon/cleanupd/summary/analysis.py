@@ -43,16 +43,16 @@ def summarise(
         title=read_title(folder),
         outcome=outcome,
         outcome_reason=reason,
-        archive=note and ArchiveNote(note.reason, quote(note.detail), note.completed_at),
+        archive_note=note and ArchiveNote(note.reason, quote(note.detail), note.completed_at),
         coverage_final=evidence.measurements[-1].coverage if evidence.measurements else None,
         coverage_target=evidence.target,
         coverage_target_file=evidence.target_file,
-        iterations=len(evidence.iterations),
+        iteration_count=len(evidence.iterations),
         stall_detected=bool(stalled),
-        stall_iteration=stalled[0][1].test_run.iteration if stalled else None,
+        stall_iteration=stalled[0][1].iteration.number if stalled else None,
         stall_evidence=describe_stall(stalled) if stalled else None,
         coverage_gaps=[coverage_gap(measurement) for measurement in evidence.measurements],
-        test_runs=evidence.iterations,
+        iterations=evidence.iterations,
         verdicts=evidence.verdicts,
         objections=raised,
         key_artifacts=key_artifacts(folder),
@@ -66,14 +66,16 @@ def summarise(
 
 def summarise_again(path: Path, earlier: Summary, withheld: Collection[str] = ()) -> Summary:
     """Returns a new summary that keeps the archive note and the pipeline's target, which only `earlier` records."""
-    return summarise(path, earlier.archive, None if earlier.coverage_target_file else earlier.coverage_target, withheld)
+    return summarise(
+        path, earlier.archive_note, None if earlier.coverage_target_file else earlier.coverage_target, withheld
+    )
 
 
 def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[PipelineOutcome, str]:
     """Returns the folder's outcome, and a sentence that gives the reason."""
     if evidence.iterations:
         last = evidence.iterations[-1]
-        which = "The only iteration" if last.iteration == 1 else f"The last of {last.iteration} iterations"
+        which = "The only iteration" if last.number == 1 else f"The last of {last.number} iterations"
         return last.outcome, cite(f"{which} {_describe_last_iteration(last, evidence.target)}", last.filename)
     if not folder.artifacts:
         return "UNKNOWN", "The folder has no artifacts."
@@ -84,7 +86,7 @@ def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[Pipel
     if not evidence.verdicts:
         return "UNKNOWN", "The folder has no test run, and no verdict that can be read."
     verdict = evidence.verdicts[-1]
-    if verdict.verdict == "APPROVED":
+    if verdict.decision == "APPROVED":
         return "SUCCESS", cite("The last verdict approved the work", verdict.filename)
     return "FAILURE", cite("The last verdict blocked the work", verdict.filename)
 

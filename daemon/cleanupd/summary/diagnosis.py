@@ -32,7 +32,7 @@ def _placeholder_tests(evidence: Evidence) -> Diagnosis | None:
     is_single = last.failed == 1 or len(unwritten) == 1
     what = "is an unwritten placeholder, which fails" if is_single else "are unwritten placeholders, which fail"
     error = shorten_error(group_by_error(unwritten)[0][0] or "", 120)
-    text = f"{which} of iteration {last.iteration} {what} whatever the code does: {error}"
+    text = f"{which} of iteration {last.number} {what} whatever the code does: {error}"
     return Diagnosis(kind="placeholder-tests", text=text, filenames=[last.filename])
 
 
@@ -42,7 +42,7 @@ def _xfail(evidence: Evidence) -> Diagnosis | None:
     *earlier, last = evidence.last_run
     failed_in = {failure.test: result for result in earlier for failure in result.failures}
     if marked := [test for test in failed_in if test in evidence.xfailed_tests]:
-        before = max((failed_in[test] for test in marked), key=lambda result: result.iteration)
+        before = max((failed_in[test] for test in marked), key=lambda result: result.number)
         text = (
             f"{list_tests(marked)} failed, and then {'was' if len(marked) == 1 else 'were'} marked XFAIL and not mended"
         )
@@ -50,7 +50,7 @@ def _xfail(evidence: Evidence) -> Diagnosis | None:
     for before in reversed(earlier):
         if not evidence.xfailed_tests and _traded_failures_for_xfail(before, last):
             text = (
-                f"Failures seem to have been marked XFAIL: from iteration {before.iteration} to {last.iteration}, "
+                f"Failures seem to have been marked XFAIL: from iteration {before.number} to {last.number}, "
                 f"failing tests went from {before.failed} to {last.failed} and XFAIL from {before.xfailed} to "
                 f"{last.xfailed}"
             )
@@ -72,15 +72,15 @@ def _wrong_scope(evidence: Evidence) -> Diagnosis | None:
     if last is None or evidence.target is None or last.coverage >= evidence.target:
         return None
     spread = last.table.spread
-    filenames = [last.test_run.filename]
-    if last.coverage == 0 and last.test_run.any_passed:
+    filenames = [last.iteration.filename]
+    if last.coverage == 0 and last.iteration.any_passed:
         text = "Coverage measured the wrong code: tests pass, yet they run none of it"
     elif narrow := _earlier_narrower_measurement(evidence.measurements, last):
-        filenames.insert(0, narrow.test_run.filename)
+        filenames.insert(0, narrow.iteration.filename)
         text = (
-            f"Coverage measured more than this work: {last.test_run.statements} statements "
-            f"in iteration {last.test_run.iteration}, against {narrow.test_run.statements} "
-            f"at {percent(narrow.coverage)} in iteration {narrow.test_run.iteration}"
+            f"Coverage measured more than this work: {last.iteration.statements} statements "
+            f"in iteration {last.iteration.number}, against {narrow.iteration.statements} "
+            f"at {percent(narrow.coverage)} in iteration {narrow.iteration.number}"
         )
     elif _are_most_files_barely_run(last):
         text = (
@@ -90,7 +90,7 @@ def _wrong_scope(evidence: Evidence) -> Diagnosis | None:
         )
     else:
         return None
-    if spread.most_run and last.test_run.any_passed:
+    if spread.most_run and last.iteration.any_passed:
         text += f", while {spread.most_run[1]} is at {percent(spread.most_run[2])}"
     return Diagnosis(kind="wrong-scope", text=text, filenames=filenames)
 
@@ -101,7 +101,7 @@ def _earlier_narrower_measurement(measurements: list[Measurement], last: Measure
     if spread.barely_run < _MIN_BARELY_RUN_FILES or spread.missed_in_barely_run * 2 < (last.table.missed or 0):
         return None
     for before in reversed(measurements):
-        earlier, later = before.test_run, last.test_run
+        earlier, later = before.iteration, last.iteration
         is_much_smaller = 0 < (earlier.statements or 0) * _SCOPE_GROWTH_FACTOR <= (later.statements or 0)
         if is_much_smaller and earlier.run == later.run and before.coverage > last.coverage:
             return before
@@ -110,7 +110,7 @@ def _earlier_narrower_measurement(measurements: list[Measurement], last: Measure
 
 def _are_most_files_barely_run(last: Measurement) -> bool:
     spread = last.table.spread
-    mostly_passing = (last.test_run.passed or 0) > (last.test_run.failed or 0) and not last.test_run.problem
+    mostly_passing = (last.iteration.passed or 0) > (last.iteration.failed or 0) and not last.iteration.problem
     return (
         spread.barely_run >= (_MIN_BARELY_RUN_FILES if mostly_passing else _MIN_BARELY_RUN_FILES_IF_FAILING)
         and spread.barely_run * 2 >= spread.files

@@ -40,7 +40,7 @@ class Evidence:
     @property
     def last_measurement(self) -> Measurement | None:
         """Returns the last iteration's measurement, if it made one. Earlier measurements are of older code."""
-        is_current = self.measurements and self.measurements[-1].test_run is self.iterations[-1]
+        is_current = self.measurements and self.measurements[-1].iteration is self.iterations[-1]
         return self.measurements[-1] if is_current else None
 
 
@@ -54,7 +54,7 @@ def gather_evidence(folder: FolderReader, fallback_target: float | None) -> Evid
     iterations: list[Iteration] = []
     measurements: list[Measurement] = []
     for number, (artifact, log) in enumerate(logs, 1):
-        iteration = judge_iteration(number, artifact, log, target, measurements[-1].test_run if measurements else None)
+        iteration = judge_iteration(number, artifact, log, target, measurements[-1].iteration if measurements else None)
         iterations.append(iteration)
         if iteration.coverage is not None:
             measurements.append(Measurement(iteration, iteration.coverage, log.coverage))

@@ -30,12 +30,12 @@ def what_didnt_work(evidence: Evidence, objections: list[Objection]) -> Iterator
 def _first_success(evidence: Evidence) -> Iterator[str]:
     if success := next((result for result in evidence.iterations if result.outcome == "SUCCESS"), None):
         goal = "passed with no failing test" if evidence.target is None else "met the target with no failing test"
-        when = "The first iteration" if success.iteration == 1 else f"Iteration {success.iteration} was the first that"
+        when = "The first iteration" if success.number == 1 else f"Iteration {success.number} was the first that"
         yield cite(f"{when} {goal}{describe_skipped(success)}", success.filename)
     elif clean := [it for it in evidence.iterations if it.passed and not it.failed and not it.problem]:
         last = clean[-1]
         tests = count(last.passed or 0, "test")
-        yield cite(f"{tests} passed in iteration {last.iteration}, none failed{describe_skipped(last)}", last.filename)
+        yield cite(f"{tests} passed in iteration {last.number}, none failed{describe_skipped(last)}", last.filename)
 
 
 def _comparable_pairs(measurements: list[Measurement]) -> list[tuple[Measurement, Measurement]]:
@@ -43,8 +43,8 @@ def _comparable_pairs(measurements: list[Measurement]) -> list[tuple[Measurement
     return [
         (before, after)
         for before, after in pairwise(measurements)
-        if (before.test_run.run, before.table.measure) == (after.test_run.run, after.table.measure)
-        and not is_scope_change(before.test_run, after.test_run)
+        if (before.iteration.run, before.table.measure) == (after.iteration.run, after.table.measure)
+        and not is_scope_change(before.iteration, after.iteration)
     ]
 
 
@@ -54,15 +54,17 @@ def _coverage_change(pair: tuple[Measurement, Measurement]) -> float:
 
 def _describe_change(verb: str, before: Measurement, after: Measurement, detail: str = "") -> str:
     figures = f"from {percent(before.coverage)} to {percent(after.coverage)}"
-    statement = f"Coverage {verb} most in iteration {after.test_run.iteration}, {figures}{detail}"
-    return cite(statement, before.test_run.filename, after.test_run.filename)
+    statement = f"Coverage {verb} most in iteration {after.iteration.number}, {figures}{detail}"
+    return cite(statement, before.iteration.filename, after.iteration.filename)
 
 
 def _best_gain(measurements: list[Measurement]) -> Iterator[str]:
     pairs = _comparable_pairs(measurements)
-    if gains := [pair for pair in pairs if _coverage_change(pair) > 0 and pair[1].test_run.any_passed]:
+    if gains := [pair for pair in pairs if _coverage_change(pair) > 0 and pair[1].iteration.any_passed]:
         before, after = max(gains, key=_coverage_change)
-        more = (after.test_run.passed or 0) - (before.test_run.passed or 0) if before.test_run.passed is not None else 0
+        more = (
+            (after.iteration.passed or 0) - (before.iteration.passed or 0) if before.iteration.passed is not None else 0
+        )
         yield _describe_change("rose", before, after, f", with {count(more, 'more passing test')}" if more > 0 else "")
 
 
@@ -84,8 +86,8 @@ def _fixed_tests(run: list[Iteration], xfailed: set[str]) -> Iterator[str]:
     }
     if fixed:
         names = list_tests(fixed)
-        latest = max(fixed.values(), key=lambda result: result.iteration)
-        yield cite(f"No longer failing by iteration {last.iteration}: {names}", latest.filename, last.filename)
+        latest = max(fixed.values(), key=lambda result: result.number)
+        yield cite(f"No longer failing by iteration {last.number}: {names}", latest.filename, last.filename)
 
 
 def _runs_no_fewer_tests(before: Iteration, last: Iteration, named_xfails: int) -> bool:
@@ -101,7 +103,7 @@ def _runs_no_fewer_tests(before: Iteration, last: Iteration, named_xfails: int) 
 
 
 def _approval(verdicts: list[Verdict]) -> Iterator[str]:
-    approved = [index for index, verdict in enumerate(verdicts) if verdict.verdict == "APPROVED"]
+    approved = [index for index, verdict in enumerate(verdicts) if verdict.decision == "APPROVED"]
     if approved:
         blocked_rounds = approved[-1] - (approved[-2] + 1 if len(approved) > 1 else 0)
         verdict = verdicts[approved[-1]]
@@ -117,17 +119,17 @@ def _failing_at_the_end(iterations: list[Iteration]) -> Iterator[str]:
     last = with_result[-1]
     for error, tests in group_by_error(last.failures)[:3]:
         failing = [result for result in with_result if set(tests) <= {failure.test for failure in result.failures}]
-        when = with_numbers("iteration", [result.iteration for result in failing])
+        when = with_numbers("iteration", [result.number for result in failing])
         how = f", {'last ' if len(failing) > 1 else ''}with {shorten_error(error, 200)}" if error else ""
         yield cite(f"{format_list(tests, 2)} failed in {when}{how}", last.filename)
     if last.failed and not last.failures:
-        yield cite(f"{count(last.failed, 'test')} failed in iteration {last.iteration}", last.filename)
+        yield cite(f"{count(last.failed, 'test')} failed in iteration {last.number}", last.filename)
 
 
 def _failed_before_success(iterations: list[Iteration]) -> Iterator[str]:
     failed = [result for result in iterations if result.outcome == "FAILURE" and result.coverage is not None]
     if failed and iterations[-1].outcome == "SUCCESS":
-        which = with_numbers("Iteration", [result.iteration for result in failed])
+        which = with_numbers("Iteration", [result.number for result in failed])
         yield cite(f"{which} fell short before the last one passed", *(result.filename for result in failed))
 
 
@@ -136,7 +138,7 @@ def _short_of_target(evidence: Evidence) -> Iterator[str]:
         last = evidence.measurements[-1]
         if (short := round(evidence.target - last.coverage, 2)) > 0:
             points = f"{short:g} point{'' if short == 1 else 's'}"
-            yield cite(f"Coverage was last {points} short of {percent(evidence.target)}", last.test_run.filename)
+            yield cite(f"Coverage was last {points} short of {percent(evidence.target)}", last.iteration.filename)
 
 
 def _unmeasured_iterations(evidence: Evidence) -> Iterator[str]:
@@ -147,12 +149,12 @@ def _unmeasured_iterations(evidence: Evidence) -> Iterator[str]:
         if result.coverage is None and is_worth_reporting and result.problem != "unreadable":
             by_cause.setdefault(result.unmeasured_cause, []).append(result)
     for cause, group in by_cause.items():
-        which = with_numbers("Iteration", [result.iteration for result in group])
+        which = with_numbers("Iteration", [result.number for result in group])
         yield cite(f"{which} measured nothing; {cause}", *(result.filename for result in group))
 
 
 def _blocking_reviews(verdicts: list[Verdict], objections: list[Objection]) -> Iterator[str]:
-    if blocked := [verdict.filename for verdict in verdicts if verdict.verdict == "BLOCKED"]:
+    if blocked := [verdict.filename for verdict in verdicts if verdict.decision == "BLOCKED"]:
         statement = f"{len(blocked)} of {count(len(verdicts), 'review')} blocked"
         if recurring := sum(objection.came_back for objection in objections):
             statement += f", and {count(recurring, 'objection')} came back after a revision"

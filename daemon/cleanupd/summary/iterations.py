@@ -33,7 +33,7 @@ PROBLEM_LABELS = {
 class Measurement:
     """Holds an iteration that measured coverage, with the percentage and the coverage table."""
 
-    test_run: Iteration
+    iteration: Iteration
     coverage: float
     table: CoverageTable
 
@@ -52,7 +52,7 @@ def judge_iteration(
     coverage_cause = _describe_missing_coverage(log)
     unmeasured_cause = _join_causes([test_cause if log.problem else "", coverage_cause])
     iteration = Iteration(
-        iteration=number,
+        number=number,
         filename=printable(artifact.path),
         run=artifact.run,
         outcome=_outcome(log, measured=coverage is not None, has_target=target is not None, reached=reached),
@@ -66,7 +66,7 @@ def judge_iteration(
         unmeasured_cause=unmeasured_cause if coverage is None else None,
         root_cause=None,
         runner=log.runner,
-        files=log.coverage.spread.files or None,
+        file_count=log.coverage.spread.files or None,
         xfailed=log.xfailed,
         skipped=log.skipped,
     )
@@ -90,7 +90,8 @@ def is_scope_change(before: Iteration, after: Iteration) -> bool:
     """Tells whether the statement counts differ so much that the two iterations measured different code."""
     if before.statements is None or after.statements is None or before.statements == after.statements:
         return False
-    factor = _SCOPE_FACTOR_IF_SAME_FILE_COUNT if before.files and before.files == after.files else _SCOPE_FACTOR
+    is_same_file_count = before.file_count and before.file_count == after.file_count
+    factor = _SCOPE_FACTOR_IF_SAME_FILE_COUNT if is_same_file_count else _SCOPE_FACTOR
     return max(before.statements, after.statements) >= min(before.statements, after.statements) * factor
 
 
@@ -101,9 +102,9 @@ def scope_changes(iterations: list[Iteration]) -> list[tuple[Iteration, Iteratio
 
 
 def coverage_gap(measurement: Measurement) -> CoverageGap:
-    iteration = measurement.test_run
+    iteration = measurement.iteration
     return CoverageGap(
-        iteration=iteration.iteration,
+        iteration=iteration.number,
         filename=iteration.filename,
         coverage=measurement.coverage,
         missing_lines=[f"{gap.path}: {gap.lines or count(gap.missed, 'statement')}" for gap in measurement.table.gaps],
@@ -116,25 +117,25 @@ def find_stalls(measurements: list[Measurement]) -> list[tuple[Measurement, Meas
     return [
         (before, after)
         for before, after in pairwise(measurements)
-        if after.test_run.outcome != "SUCCESS"
-        and (before.test_run.run, before.coverage) == (after.test_run.run, after.coverage)
-        and (after.test_run.passed or 0) <= (before.test_run.passed or 0)
+        if after.iteration.outcome != "SUCCESS"
+        and (before.iteration.run, before.coverage) == (after.iteration.run, after.coverage)
+        and (after.iteration.passed or 0) <= (before.iteration.passed or 0)
     ]
 
 
 def describe_stall(stalled: list[tuple[Measurement, Measurement]]) -> str:
     (before, after), *later = stalled
-    passing = "" if after.test_run.passed is None else f" with {count(after.test_run.passed, 'passing test')}"
+    passing = "" if after.iteration.passed is None else f" with {count(after.iteration.passed, 'passing test')}"
     evidence = cite(
-        f"Iteration {after.test_run.iteration} stalled at {percent(after.coverage)}{passing}, "
-        f"no better than iteration {before.test_run.iteration}",
-        before.test_run.filename,
-        after.test_run.filename,
+        f"Iteration {after.iteration.number} stalled at {percent(after.coverage)}{passing}, "
+        f"no better than iteration {before.iteration.number}",
+        before.iteration.filename,
+        after.iteration.filename,
     )
     if not later:
         return evidence
-    again = with_numbers("iteration", [stall.test_run.iteration for _, stall in later])
-    filenames = [stall.test_run.filename for _, stall in later]
+    again = with_numbers("iteration", [stall.iteration.number for _, stall in later])
+    filenames = [stall.iteration.filename for _, stall in later]
     return evidence + " " + cite(f"Nothing was gained in {again} either", *filenames)
 
 

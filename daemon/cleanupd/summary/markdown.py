@@ -54,14 +54,14 @@ def _bullets(statements: list[str]) -> list[str]:
 
 def _outcome(summary: Summary) -> Iterator[str]:
     yield f"**{summary.outcome}.** {escape(summary.outcome_reason)}"
-    if note := summary.archive:
+    if note := summary.archive_note:
         when = f"; complete since {note.completed_at}" if note.completed_at else ""
         yield ""
         yield escape(f"Archived: {note.detail} ({note.reason}{when}).")
 
 
 def _coverage(summary: Summary) -> Iterator[str]:
-    if not summary.test_runs:
+    if not summary.iterations:
         yield "No test runs."
         return
     if summary.coverage_target is None:
@@ -83,10 +83,10 @@ def _coverage(summary: Summary) -> Iterator[str]:
 def _table_rows(summary: Summary) -> list[str]:
     """Returns the rows of the coverage table. Consecutive iterations with the same cells share a row."""
     missing = {gap.iteration: gap.missing_lines for gap in summary.coverage_gaps}
-    runs = list(dict.fromkeys(iteration.run for iteration in summary.test_runs))
+    runs = list(dict.fromkeys(iteration.run for iteration in summary.iterations))
 
     def run_and_cells(iteration: Iteration) -> tuple[int, list[str]]:
-        files = missing.get(iteration.iteration, [])
+        files = missing.get(iteration.number, [])
         rest = [f"and {count(len(files) - 2, 'more file')}"] if len(files) > 2 else []
         return iteration.run, [
             "not measured" if iteration.coverage is None else percent(iteration.coverage),
@@ -96,9 +96,9 @@ def _table_rows(summary: Summary) -> list[str]:
         ]
 
     rows = []
-    for (run, cells), group in groupby(summary.test_runs, run_and_cells):
+    for (run, cells), group in groupby(summary.iterations, run_and_cells):
         first, *others = group
-        label = f"{first.iteration}-{others[-1].iteration}" if others else str(first.iteration)
+        label = f"{first.number}-{others[-1].number}" if others else str(first.number)
         if len(runs) > 1:
             label += f", run {runs.index(run) + 1}"
         label += f" ({first.filename} to {others[-1].filename})" if others else f" ({first.filename})"
@@ -127,7 +127,7 @@ def _stall(summary: Summary) -> str:
 def _reviews(summary: Summary) -> Iterator[str]:
     if len(summary.verdicts) < 2 and not summary.objections:
         return
-    streaks = groupby(verdict.verdict for verdict in summary.verdicts)
+    streaks = groupby(verdict.decision for verdict in summary.verdicts)
     steps = [decision.lower() + _times(len(list(streak))) for decision, streak in streaks]
     history = ", then ".join(steps if len(steps) <= 6 else [*steps[:2], "…", *steps[-3:]])
     yield escape(cite(history.capitalize(), *(verdict.filename for verdict in summary.verdicts)))
@@ -144,7 +144,7 @@ def _objection(objection: Objection) -> str:
     if not objection.other_text:
         return cite(label + objection.text, *objection.filenames) + cleared
     first, last = objection.filenames[0], objection.filenames[-1]
-    if objection.open:
+    if objection.is_open:
         wordings = cite(label + objection.text, last), cite(f"Before: {objection.other_text}", first)
     else:
         wordings = cite(label + objection.text, first), cite(f"Then: {objection.other_text}", last)
@@ -154,8 +154,8 @@ def _objection(objection: Objection) -> str:
 def _label(objection: Objection) -> str:
     labels = []
     if objection.is_unclear:
-        labels.append("perhaps open" if objection.open else "objection or remark")
-    elif objection.open:
+        labels.append("perhaps open" if objection.is_open else "objection or remark")
+    elif objection.is_open:
         labels.append("open")
     elif not objection.blocked:
         labels.append("did not block")

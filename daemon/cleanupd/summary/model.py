@@ -1,12 +1,13 @@
 """Defines the summary as it is stored in JSON.
 
-Every release must read older summaries, so give each new field a default and never rename a field.
+Every release must read older summaries, so give each new field a default, and never change a key in the JSON.
+Where an attribute and its key differ, `field(name=...)` gives the key.
 """
 
 from dataclasses import dataclass
 from typing import Final, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 PipelineOutcome = Literal["SUCCESS", "FAILURE", "UNKNOWN"]
 ReviewDecision = Literal["APPROVED", "BLOCKED"]
@@ -36,21 +37,21 @@ class Failure(Struct, frozen=True):
 class Iteration(Struct, frozen=True, kw_only=True):
     """Holds the result of one execution of the tests, read from a `green-phase.txt`."""
 
-    iteration: int
+    number: int = field(name="iteration")  # from 1, counted through all runs
     filename: str
     run: int  # which attempt of the pipeline the iteration belongs to
     outcome: PipelineOutcome
     coverage: float | None
-    statements: int | None
-    passed: int | None
+    statements: int | None  # how many the coverage report measures
+    passed: int | None  # None if the output does not count them
     failed: int | None  # errors included
-    failures: list[Failure]
+    failures: list[Failure]  # those that the output names, up to a limit
     problem: RunProblem | None  # what kept the tests from giving a result
     no_data: bool  # coverage.py warned that it collected no data
-    unmeasured_cause: str | None
-    root_cause: str | None
+    unmeasured_cause: str | None  # why `coverage` is None
+    root_cause: str | None  # all that went wrong, with the tests and with the coverage
     runner: str | None = None
-    files: int | None = None  # how many files the coverage report measures
+    file_count: int | None = field(name="files", default=None)  # how many files the coverage report measures
     xfailed: int = 0
     skipped: int = 0
 
@@ -65,6 +66,8 @@ class Iteration(Struct, frozen=True, kw_only=True):
 
 
 class CoverageGap(Struct, frozen=True, kw_only=True):
+    """Holds what one iteration left uncovered. Every iteration that measured coverage has one, even at 100%."""
+
     iteration: int
     filename: str
     coverage: float
@@ -73,8 +76,10 @@ class CoverageGap(Struct, frozen=True, kw_only=True):
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
+    """Holds one review. Its `issues` are the items that it objects to, and not issues on a forge."""
+
     filename: str
-    verdict: ReviewDecision
+    decision: ReviewDecision = field(name="verdict")
     issues: list[str]
     rationale: str | None
     passes: list[str] = []  # items that are listed like objections, but praise
@@ -82,16 +87,18 @@ class Verdict(Struct, frozen=True, kw_only=True):
 
     @property
     def blocking_issues(self) -> list[str]:
-        return [it for it in self.issues if self.verdict == "BLOCKED" and not it.startswith(SUGGESTION_PREFIX)]
+        return [it for it in self.issues if self.decision == "BLOCKED" and not it.startswith(SUGGESTION_PREFIX)]
 
 
 class Objection(Struct, frozen=True, kw_only=True):
+    """Holds one issue, followed through all the reviews that raise it."""
+
     text: str  # the last wording if the objection is open, otherwise the first
     filenames: list[str]  # the reviews that blocked on the objection or, if none did, that mention it
-    open: bool  # the last review blocked on the objection, and the work did not succeed
-    blocked: bool = True
+    is_open: bool = field(name="open")  # the last review blocked on the objection, and the work did not succeed
+    blocked: bool = True  # False for a suggestion, or for an issue of a review that approved
     cleared_in: str | None = None  # the later review that marked the objection as passed, or approved the work
-    is_unclear: bool = False
+    is_unclear: bool = False  # its words neither praise nor criticise, so it may be only a remark
     other_text: str | None = None  # a second wording of the objection, if a reviewer reworded it almost wholly
 
     @property
@@ -117,21 +124,21 @@ class Summary(Struct, frozen=True, kw_only=True):
     title: str | None
     outcome: PipelineOutcome
     outcome_reason: str
-    archive: ArchiveNote | None
+    archive_note: ArchiveNote | None = field(name="archive")
     coverage_final: float | None
     coverage_target: float | None
-    coverage_target_file: str | None  # None if the target came from the pipeline's state
-    iterations: int  # how many there were; `test_runs` has each
+    coverage_target_file: str | None  # None if there is no target, or it came from the pipeline's state
+    iteration_count: int = field(name="iterations")
     stall_detected: bool
     stall_iteration: int | None
-    stall_evidence: str | None
+    stall_evidence: str | None  # sentences that describe the stalls
     coverage_gaps: list[CoverageGap]
-    test_runs: list[Iteration]
+    iterations: list[Iteration] = field(name="test_runs")
     verdicts: list[Verdict]
     objections: list[Objection]
     key_artifacts: list[KeyArtifact]
     what_worked: list[str]
     what_didnt_work: list[str]
     recommendations: list[str]
-    notes: list[str]
+    notes: list[str]  # about files that were left out, or could not be read as expected
     diagnoses: list[Diagnosis] = []

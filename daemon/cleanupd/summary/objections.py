@@ -32,17 +32,19 @@ def collect_objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Obj
         is_open = not still_open.isdisjoint(sources)
         found.append(_build_objection(dict(sources), passed, is_open=is_open, is_unclear=not clear))
         found += [
-            Objection(text=remark, filenames=[filename], open=(filename, remark) in still_open, is_unclear=True)
+            Objection(text=remark, filenames=[filename], is_open=(filename, remark) in still_open, is_unclear=True)
             for filename, remark in topic.sources
             if clear and filename == last_review and (filename, remark) not in clear
         ]
     known_texts = {objection.text for objection in found}
     found += [
-        Objection(text=topic.text, filenames=list(topic.sources), open=False, blocked=False)
+        Objection(text=topic.text, filenames=list(topic.sources), is_open=False, blocked=False)
         for topic in group_topics(non_blocking)
         if topic.text not in known_texts
     ]
-    return sorted(found, key=lambda objection: (not objection.open, not objection.blocked, -len(objection.filenames)))
+    return sorted(
+        found, key=lambda objection: (not objection.is_open, not objection.blocked, -len(objection.filenames))
+    )
 
 
 def _build_objection(
@@ -56,7 +58,7 @@ def _build_objection(
     return Objection(
         text=text,
         filenames=filenames,
-        open=is_open,
+        is_open=is_open,
         cleared_in=_review_that_cleared(text, filenames[-1], passed),
         is_unclear=is_unclear,
         other_text=None if is_reworded(text, other) else other,
@@ -79,6 +81,6 @@ def _review_that_cleared(text: str, last_raised: str, passed: _PassedHeadings) -
     heading = heading_words(text)
     since = dropwhile(lambda review: review[0].filename != last_raised, passed)
     for verdict, headings in islice(since, 1, None):
-        if verdict.verdict == "APPROVED" or (heading and heading in headings):
+        if verdict.decision == "APPROVED" or (heading and heading in headings):
             return verdict.filename
     return None

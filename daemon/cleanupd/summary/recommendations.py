@@ -59,11 +59,11 @@ def _advise_on_missing_result(last: Iteration) -> Iterator[str]:
         goal = "compile" if last.runner in COMPILED_RUNNERS else "importable"
         yield cite(f"Make {culprit.test if culprit else 'the tests'} {goal} first{error}", last.filename)
     elif last.problem == "no-tests" and last.skipped:
-        yield cite(f"Make the skipped tests run; in iteration {last.iteration}, {last.root_cause}", last.filename)
+        yield cite(f"Make the skipped tests run; in iteration {last.number}, {last.root_cause}", last.filename)
     elif last.problem == "crash":
         yield cite(f"Start with the {last.root_cause}", last.filename)
     elif last.problem in _ADVICE_BY_PROBLEM:
-        yield cite(_ADVICE_BY_PROBLEM[last.problem].format(last.iteration), last.filename)
+        yield cite(_ADVICE_BY_PROBLEM[last.problem].format(last.number), last.filename)
     elif last.no_data:
         advice = "Make the tests import what --cov names, or point --cov at what they import"
         yield cite(f"{advice}; any 0% there is no measurement", last.filename)
@@ -99,7 +99,7 @@ def _advise_on_failing_tests(run: list[Iteration]) -> Iterator[str]:
 
 def _advise_on_coverage_gap(last: Measurement, target: float | None) -> Iterator[str]:
     """Names the lines to cover, but only if no test fails: a failing test may cover those lines once it is fixed."""
-    is_clean = not (last.test_run.failed or last.test_run.problem)
+    is_clean = not (last.iteration.failed or last.iteration.problem)
     if target is None or last.coverage >= target or not last.table.gaps or not is_clean:
         return
     gap = last.table.gaps[0]
@@ -115,45 +115,47 @@ def _advise_on_coverage_gap(last: Measurement, target: float | None) -> Iterator
         advice = f"To reach {percent(target)}, cover {gap.path} {lines}"
     else:
         advice = f"To reach {percent(target)}, cover {gap.path}"
-    yield cite(advice + share, last.test_run.filename)
+    yield cite(advice + share, last.iteration.filename)
 
 
 def _advise_on_stall(measurements: list[Measurement]) -> Iterator[str]:
     stalled = find_stalls(measurements)
     if stalled and stalled[-1][1] is measurements[-1]:
         before, last = stalled[-1]
-        if last.test_run.failures and last.test_run.failures == before.test_run.failures:
+        if last.iteration.failures and last.iteration.failures == before.iteration.failures:
             same = "failed the same tests with the same errors"
-        elif not last.test_run.failures and not before.test_run.failures and last.table.gaps == before.table.gaps != []:
+        elif (
+            not last.iteration.failures and not before.iteration.failures and last.table.gaps == before.table.gaps != []
+        ):
             same = "missed the same lines"
         else:
             return
         statement = f"Another plain retry is unlikely to help: the last two measured iterations {same}"
-        yield cite(statement, before.test_run.filename, last.test_run.filename)
+        yield cite(statement, before.iteration.filename, last.iteration.filename)
 
 
 def _advise_on_scope(iterations: list[Iteration]) -> Iterator[str]:
     """Advises a constant coverage scope if the scope shrank within a run. Code that merely grew needs no advice."""
     for before, after in scope_changes(iterations):
         if (after.statements or 0) < (before.statements or 0):
-            counts = f"iteration {before.iteration} measured {before.statements} statements"
-            counts += f" and iteration {after.iteration} measured {after.statements}"
+            counts = f"iteration {before.number} measured {before.statements} statements"
+            counts += f" and iteration {after.number} measured {after.statements}"
             statement = f"Keep --cov on just the modules that the work changes: {counts}"
             yield cite(statement, before.filename, after.filename)
             return
 
 
 def _advise_on_objections(objections: list[Objection]) -> Iterator[str]:
-    if still_open := [objection for objection in objections if objection.open]:
+    if still_open := [objection for objection in objections if objection.is_open]:
         first = min(still_open, key=lambda objection: objection.is_unclear)
         which = f"the {len(still_open)} open objections, first" if len(still_open) > 1 else "the open objection"
         if first.is_unclear:
             which = "what blocked the last review, which may be"
         review = first.filenames[-1]
         yield cite(f"{_ANSWER_PREFIX}{which}: {truncate(first.text, _MAX_OBJECTION_LENGTH)}", review)
-        if unsure := [it for it in objections if it.is_unclear and not it.open and review in it.filenames]:
+        if unsure := [it for it in objections if it.is_unclear and not it.is_open and review in it.filenames]:
             yield cite(f"That review also lists {count(len(unsure), 'item')} that may object; read it whole", review)
-    settled = [other for other in objections if other.came_back and not other.open]
+    settled = [other for other in objections if other.came_back and not other.is_open]
     for objection in settled[:2]:
         reviews = len(objection.filenames)
         statement = f"{_SIMILAR_WORK_PREFIX}, settle in the first draft what blocked {reviews} reviews here"

@@ -90,7 +90,7 @@ def _redacted(value: object) -> object:
 
 
 def _cited_artifacts_exist(folder: Path, stored: Summary) -> bool:
-    cited = [iteration.filename for iteration in stored.test_runs] + [verdict.filename for verdict in stored.verdicts]
+    cited = [iteration.filename for iteration in stored.iterations] + [verdict.filename for verdict in stored.verdicts]
     cited = cited or [artifact.filename for artifact in stored.key_artifacts]
     return all(os.path.isfile(folder / name) for name in cited)
 
@@ -103,8 +103,8 @@ def _first_at_target(summary: Summary) -> int | None:
 def _statements(summary: Summary) -> Iterator[str]:
     yield from (cite(diagnosis.text, *diagnosis.filenames) for diagnosis in summary.diagnoses)
     yield from (*summary.what_didnt_work, *summary.what_worked, *filter(None, [summary.stall_evidence]), *summary.notes)
-    if summary.archive:
-        yield f"Archived: {summary.archive.detail} ({summary.archive.reason})."
+    if summary.archive_note:
+        yield f"Archived: {summary.archive_note.detail} ({summary.archive_note.reason})."
     last_seen_in = dict(_details(summary))
     yield from (cite(text, filename) for text, filename in last_seen_in.items())
 
@@ -115,8 +115,8 @@ def _details(summary: Summary) -> Iterator[tuple[str, str]]:
         for issue in verdict.issues:
             yield f"{'Passed' if has_pass_mark(issue) else 'Objection'}: {issue}", verdict.filename
         if verdict.rationale:
-            yield f"{verdict.verdict}: {verdict.rationale}", verdict.filename
-    for iteration in summary.test_runs:
+            yield f"{verdict.decision}: {verdict.rationale}", verdict.filename
+    for iteration in summary.iterations:
         for failure in iteration.failures:
             yield f"{failure.test} failed" + (f": {failure.error}" if failure.error else ""), iteration.filename
         if iteration.root_cause and not iteration.failures:
@@ -128,10 +128,10 @@ def _details(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _sightings(summary: Summary) -> Iterator[Sighting]:
-    for iteration in summary.test_runs:
+    for iteration in summary.iterations:
         yield from _sightings_in(iteration)
     if all(diagnosis.kind != "wrong-scope" for diagnosis in summary.diagnoses):
-        for before, after in scope_changes(summary.test_runs):
+        for before, after in scope_changes(summary.iterations):
             text = f"scope changed from {before.statements} to {after.statements} statements"
             yield Sighting("scope-change", "", text, after.filename)
     for diagnosis in summary.diagnoses:

@@ -31,7 +31,7 @@ def read_verdicts(folder: FolderReader) -> list[Verdict]:
         verdicts.append(
             Verdict(
                 filename=printable(artifact.path),
-                verdict=review.decision,
+                decision=review.decision,
                 issues=_distinct_items(review.objections),
                 passes=_distinct_items(review.passes),
                 unclear=_distinct_items(review.unclear),
