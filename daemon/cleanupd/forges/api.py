@@ -69,7 +69,7 @@ class Api:
         if wait := self.limit.reason_to_wait():
             raise Outage(wait)
         if self._deadline.passed:
-            raise Outage("there was no time left to ask it.")
+            raise Outage("this run had no time left to ask it. The next sweep asks again.")
         headers = {}
         if self._token:
             self._sent_token = self._token[0]

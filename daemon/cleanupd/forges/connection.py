@@ -75,7 +75,7 @@ class Connection:
             try:
                 context.load_verify_locations(self._ca_file)
             except OSError as error:
-                raise Outage(f"cannot load ca_file {self._ca_file}: {error.strerror}.") from None
+                raise Outage(f"cannot load ca_file {self._ca_file}: {error.strerror}. Name a PEM file.") from None
         return context
 
 
@@ -86,5 +86,5 @@ def _exchange(client: httpx.Client, url: str, headers: dict[str, str], payload: 
         for chunk in response.iter_bytes():
             body += chunk
             if len(body) > _MAX_REPLY_BYTES:
-                raise Failed("its reply is too large to be an answer.")
+                raise Failed("its reply is too large (over 32 MiB). Check api_url, and any proxy.")
     return Reply(response.status_code, response.headers, bytes(body))

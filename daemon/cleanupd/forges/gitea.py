@@ -13,7 +13,7 @@ from urllib.parse import urljoin, urlsplit
 
 from cleanupd.forges.api import Api
 from cleanupd.forges.gitea_replies import CommitReply, IssueReply, KnownPull, MergeReply, PullReply, RefReply, RepoReply
-from cleanupd.forges.replies import Failed, Reply
+from cleanupd.forges.replies import ENDLESS_LIST, Failed, Reply
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -130,7 +130,7 @@ class Gitea:
             found = _decode(reply, list[RefReply] | RefReply)  # type: ignore[arg-type]
             refs: list[RefReply] = found if isinstance(found, list) else [found]
             if not (head := next((ref.object.sha for ref in refs if ref.ref == name), None)):
-                raise Failed(f"{repo.full_name} has no {name}, so what was merged is not known.")
+                raise Failed(f"{repo.full_name} has no {name}, so the commit that this PR merged is not known.")
             memos.put(key, head)
         return replace(pull, head=head)
 
@@ -139,7 +139,7 @@ class Gitea:
         path = f"{repo.full_name}/pulls/{question.number:d}/commits?files=false&verification=false&"
         commits = self._whole_list(path, CommitReply)
         if None in commits:
-            raise Failed("its reply is malformed (a list has a gap).")
+            raise Failed("its reply is malformed (a list of commits has an empty entry).")
         parents = {commit.sha: commit.parents or [] for commit in commits if commit}
         own = []
         pending = [question.head]
@@ -172,7 +172,7 @@ class Gitea:
                 if hidden:
                     known |= self._open_pulls(repo)
                 return list(known.values())
-        raise Failed(f"the PRs of {repo.full_name} could not be read to their end.")
+        raise Failed(f"the PRs of {repo.full_name} could not be read to the end: its count differs from its list.")
 
     def _read_changes(self, repo: RepoReply, known: dict[int, KnownPull]) -> tuple[int | None, int]:
         """Reads changed PRs into `known`. Returns the server's count of all PRs, and the number of nulls read."""
@@ -189,7 +189,7 @@ class Gitea:
         """Reads all the open PRs, since a PR that was null may have been repaired with no sign of a change."""
         pulls = self._whole_list(f"{repo.full_name}/pulls?state=open&", PullReply)
         if None in pulls:
-            raise Failed(f"it cannot show one of the open PRs of {repo.full_name}. Close or mend the broken one.")
+            raise Failed(f"it cannot show one of the open PRs of {repo.full_name}. Close or repair that PR.")
         return {pull.number: pull.to_known_pull() for pull in pulls if pull}
 
     def _whole_list(self, path: str, kind: type[T]) -> list[T | None]:
@@ -213,7 +213,7 @@ class Gitea:
             if not page or (total is not None and read >= total):
                 return
             previous = page
-        raise Failed("a list could not be read to its end.")
+        raise Failed(ENDLESS_LIST)
 
     def _get(self, path: str) -> Reply:
         def attempt() -> Reply:
@@ -224,7 +224,7 @@ class Gitea:
                     return reply
                 # A renamed owner and a renamed repo cause one redirect each.
                 url = _redirect_target(url, reply.headers.get("location", ""))
-            raise Failed("it redirects without end. Check api_url.")
+            raise Failed("it redirects too many times. Check api_url.")
 
         return self._api.retrying(attempt)
 
@@ -241,4 +241,4 @@ def _redirect_target(url: str, location: str) -> str:
         moved = urljoin(url, location)
         if urlsplit(moved)[:2] == urlsplit(url)[:2] and moved.isprintable():
             return moved
-    raise Failed("it redirects to another server, which is not sent the token. Check api_url.")
+    raise Failed("it redirects to another server, and the token must not be sent there. Check api_url.")

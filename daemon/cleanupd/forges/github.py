@@ -86,7 +86,7 @@ class GitHub:
         if any((e.type or "").startswith("RATE_LIMIT") or "rate limit" in e.message.lower() for e in errors):
             raise Outage(self._api.limit.record_exceeded(reply.headers))
         if any(e.type == "RESOURCE_LIMITS_EXCEEDED" or "something went wrong" in e.message.lower() for e in errors):
-            raise TooHeavy("it could not finish the request.")
+            raise TooHeavy("it gave up on the request, which may have been too heavy for it.")
         # The path of a schema error starts at the query or a fragment.
         if general := [error for error in errors if not (error.path and re.fullmatch(r"r[0-9]+", str(error.path[0])))]:
             if not is_old_server and any(CLOSERS_FIELD in error.message for error in general):

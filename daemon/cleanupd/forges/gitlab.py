@@ -15,7 +15,7 @@ import msgspec
 from cleanupd.forges.api import Api
 from cleanupd.forges.gitlab_query import IssueRow, Listing, Part, RestMergeRequest, RestProject, build_query, read_part
 from cleanupd.forges.graphql import MAX_PAGES, Alias, Batches, Body, post, read_or_unanswered
-from cleanupd.forges.replies import Failed, Reply, TooHeavy
+from cleanupd.forges.replies import ENDLESS_LIST, Failed, Reply, TooHeavy
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
@@ -211,7 +211,7 @@ class GitLab:
             found += reply.decode(list[RestMergeRequest])
             if not reply.headers.get("x-next-page"):
                 return found
-        raise Failed("a list could not be read to its end.")
+        raise Failed(ENDLESS_LIST)
 
     def _get(self, path: str, extra_statuses: tuple[int, ...] = ()) -> Reply:
         def attempt() -> Reply:

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 from msgspec import Struct, structs
 
 from cleanupd.forges.api import Api
-from cleanupd.forges.replies import Failed, Outage, Reply, TooHeavy
+from cleanupd.forges.replies import ENDLESS_LIST, Failed, Outage, Reply, TooHeavy
 from cleanupd.model.questions import RepoName, Unanswered
 
 L = TypeVar("L")
@@ -71,7 +71,7 @@ class Paged(Struct, frozen=True, kw_only=True):
         if not page.page_info.has_next_page:
             return so_far
         if page.page_info.end_cursor in (None, "", self.cursor) or self.pages >= MAX_PAGES:
-            raise Failed("a list could not be read to its end.")
+            raise Failed(ENDLESS_LIST)
         return structs.replace(self, cursor=page.page_info.end_cursor, so_far=so_far, pages=self.pages + 1)
 
 

@@ -41,7 +41,8 @@ class RateLimit(Struct, frozen=True):
         remaining = _int_header(headers, REMAINING_HEADER)
         limit = _int_header(headers, "x-ratelimit-limit")
         if remaining is not None and limit and remaining < limit * _RESERVE:
-            self._start_wait(self._until_reset(headers), "the rest of the rate limit is left to your other tools")
+            why = "its rate limit is nearly used up, and the rest is left for your other tools"
+            self._start_wait(self._until_reset(headers), why)
 
     def _start_wait(self, seconds: float, why: str) -> None:
         self.memos.put(f"rate-limit {self.host}", (self.clock() + min(seconds, _MAX_WAIT), why))

@@ -12,6 +12,8 @@ Time = Annotated[datetime, Meta(tz=True)]
 CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
 Number = Annotated[int, Meta(gt=0, lt=2**31)]
 
+ENDLESS_LIST = "a list could not be read to its end: it has too many pages, or the server repeats or omits one."
+
 
 class Failed(Exception):
     """Is raised when a request gets no usable reply."""

@@ -45,7 +45,7 @@ def find_token(
             raise StepError(f"no token. {how_to_get_a_token(forge)}")
         return None
     if not re.fullmatch(r"[!-~]+", token):
-        raise StepError(f"{source} gave a token with spaces or odd characters. Copy it again.")
+        raise StepError(f"{source} gave a token with spaces or characters that no token has. Copy it again.")
     return token, source
 
 

@@ -70,7 +70,7 @@ def read_env_file(path: Path) -> dict[str, str]:
             try:
                 variables[setting[1]] = " ".join(shlex.split(setting[2]))
             except ValueError:  # the line is not quoted back: it may hold a token
-                raise UsageError(f"{path}: line {number} has a quote that is not closed. Mend it.") from None
+                raise UsageError(f"{path}: line {number} has a quote that is not closed. Close it.") from None
     return variables
 
 

@@ -84,7 +84,7 @@ def _unload() -> None:
     give_up = time.monotonic() + _SECONDS_TO_EXIT + 10
     while _is_loaded():
         if time.monotonic() > give_up:
-            raise StepError("the running agent does not stop")
+            raise StepError("the daemon that was running did not stop in time")
         time.sleep(0.2)
 
 

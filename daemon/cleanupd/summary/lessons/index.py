@@ -67,7 +67,7 @@ class Index:
         except FileNotFoundError:
             return []
         except OSError as error:
-            self.notes.append(f"left out an archive. {describe(error)}")
+            self.notes.append(f"left out an archive that cannot be read. {describe(error)}")
             return []
         return [entry.path for entry in sorted(found, key=lambda entry: (issue_number(entry.name) or 0, entry.name))]
 
@@ -83,7 +83,7 @@ class Index:
                     self._delete(folder_id)
                     folder_id = self._add(folder)
             except OSError as error:
-                self.notes.append(f"left out a folder. {describe(error)}")
+                self.notes.append(f"left out a lineage folder that cannot be read. {describe(error)}")
                 continue
             self.paths[folder_id] = folder
         for folder, (folder_id, _, _) in known.items():

@@ -88,7 +88,7 @@ def search_archives(archives: Sequence[Path], words: Sequence[str] = (), cache: 
     if not all(word.strip() for word in words):
         raise UsageError("a search word is empty. Give a word, or none to see every folder.")
     if (number := sum(len(word.split()) for word in words)) > _MAX_WORDS:
-        raise UsageError(f"{number} words are too many to search for. Give the {_MAX_WORDS} or fewer that matter.")
+        raise UsageError(f"{number} words are too many to search for. Give at most {_MAX_WORDS}.")
     return query_index(archives, cache, partial(_search_index, words=list(words)))
 
 
