@@ -66,9 +66,8 @@ def summarise(
 
 def summarise_again(path: Path, earlier: Summary, withheld: Collection[str] = ()) -> Summary:
     """Returns a new summary that keeps the archive note and the pipeline's target, which only `earlier` records."""
-    return summarise(
-        path, earlier.archive_note, None if earlier.coverage_target_file else earlier.coverage_target, withheld
-    )
+    pipeline_target = None if earlier.coverage_target_file else earlier.coverage_target
+    return summarise(path, earlier.archive_note, pipeline_target, withheld)
 
 
 def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[PipelineOutcome, str]:

@@ -43,9 +43,8 @@ def _xfail(evidence: Evidence) -> Diagnosis | None:
     failed_in = {failure.test: result for result in earlier for failure in result.failures}
     if marked := [test for test in failed_in if test in evidence.xfailed_tests]:
         before = max((failed_in[test] for test in marked), key=lambda result: result.number)
-        text = (
-            f"{list_tests(marked)} failed, and then {'was' if len(marked) == 1 else 'were'} marked XFAIL and not mended"
-        )
+        were = "was" if len(marked) == 1 else "were"
+        text = f"{list_tests(marked)} failed, and then {were} marked XFAIL and not mended"
         return Diagnosis(kind="xfail", text=text, filenames=[before.filename, last.filename])
     for before in reversed(earlier):
         if not evidence.xfailed_tests and _traded_failures_for_xfail(before, last):

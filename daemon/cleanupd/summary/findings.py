@@ -62,9 +62,7 @@ def _best_gain(measurements: list[Measurement]) -> Iterator[str]:
     pairs = _comparable_pairs(measurements)
     if gains := [pair for pair in pairs if _coverage_change(pair) > 0 and pair[1].iteration.any_passed]:
         before, after = max(gains, key=_coverage_change)
-        more = (
-            (after.iteration.passed or 0) - (before.iteration.passed or 0) if before.iteration.passed is not None else 0
-        )
+        more = 0 if before.iteration.passed is None else (after.iteration.passed or 0) - before.iteration.passed
         yield _describe_change("rose", before, after, f", with {count(more, 'more passing test')}" if more > 0 else "")
 
 

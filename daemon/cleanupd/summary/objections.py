@@ -42,9 +42,7 @@ def collect_objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Obj
         for topic in group_topics(non_blocking)
         if topic.text not in known_texts
     ]
-    return sorted(
-        found, key=lambda objection: (not objection.is_open, not objection.blocked, -len(objection.filenames))
-    )
+    return sorted(found, key=lambda it: (not it.is_open, not it.blocked, -len(it.filenames)))
 
 
 def _build_objection(

@@ -122,11 +122,11 @@ def _advise_on_stall(measurements: list[Measurement]) -> Iterator[str]:
     stalled = find_stalls(measurements)
     if stalled and stalled[-1][1] is measurements[-1]:
         before, last = stalled[-1]
-        if last.iteration.failures and last.iteration.failures == before.iteration.failures:
+        if last.iteration.failures != before.iteration.failures:
+            return
+        if last.iteration.failures:
             same = "failed the same tests with the same errors"
-        elif (
-            not last.iteration.failures and not before.iteration.failures and last.table.gaps == before.table.gaps != []
-        ):
+        elif last.table.gaps and last.table.gaps == before.table.gaps:
             same = "missed the same lines"
         else:
             return
