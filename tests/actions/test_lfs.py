@@ -36,7 +36,7 @@ def test_file_shares_its_bytes_with_the_store_and_outlives_it(box, app):
     assert contents(tree) == original and (tree / "lib/model.bin").stat().st_nlink == 1
 
 
-@pytest.mark.parametrize("damage", ["rm $f", "chmod u+w $f; printf x | dd of=$f conv=notrunc"])
+@pytest.mark.parametrize("damage", ["rm $f", "chmod u+w $f; printf damaged | dd of=$f conv=notrunc"])
 def test_file_that_the_store_lacks_or_has_damaged_stays(box, app, damage):
     original = contents(tree := app.merged("a"))
     box.sweep()

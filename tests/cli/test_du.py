@@ -179,7 +179,7 @@ def test_without_a_config_it_says_what_it_left_out_and_takes_a_directory(box, ap
     assert "covers no repo" in box.cli("du").stderr and list(listed(box, "code")) == [tree, other]
     assert "no git repo was found" in box.cli("du", "home", code=2).stderr
     shown = box.cli("du", app.path).stdout
-    assert "no cache: vendor/ (3.0 MiB)" in shown
+    assert "not a cache: vendor/ (3.0 MiB)" in shown
     box.cli(*shlex.split(re.search(r"cleanupd (trim --idle.*)", shown)[1], comments=True), "--yes")
     assert [(it / "node_modules").exists() for it in (tree, other)] == [False, True]
 

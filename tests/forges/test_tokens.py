@@ -89,7 +89,7 @@ def test_token_of_a_private_gitlab_does_not_go_to_the_public_one(monkeypatch):
         None,
         ("secret", "GITLAB_TOKEN"),
     ]
-    for host, is_sent in (("https://lab.test", False), ("gitlab.com", True)):
+    for host, is_sent in (("[typo", False), ("https://lab.test", False), ("gitlab.com", True)):
         monkeypatch.setenv("GITLAB_HOST", host)
         assert bool(find_token(public)) == is_sent
 

@@ -31,7 +31,9 @@ def test_process_keeps_the_worktree_or_folder_that_it_uses(box, app, monkeypatch
 def test_blind_process_check_keeps_everything_and_says_so(box, app):
     tree, folder = app.merged("a"), app.lineage("7-lld", "closed")
     output = unshared(box, "-rpf --mount-proc", f"exec $CLEANUPD sweep --once {tree} {folder} --stop-processes --json")
-    assert [(item["reason"], "blind" in item["detail"]) for item in items_of(output).values()] == [("in-use", True)] * 2
+    assert [(item["reason"], "cannot be checked" in item["detail"]) for item in items_of(output).values()] == [
+        ("in-use", True)
+    ] * 2
     assert "no other process can be seen" in output
 
 

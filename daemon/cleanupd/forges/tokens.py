@@ -83,7 +83,10 @@ def _belongs_to_another_host(variable: str, forge: ForgeSettings, configured: Se
     hosts: set[str | None] = {other.hostname for other in configured if other.token_env == variable}
     for name in host_variables:
         if address := os.getenv(name):
-            hosts.add(urlsplit(address if "//" in address else f"//{address}").hostname)
+            try:
+                hosts.add(urlsplit(address if "//" in address else f"//{address}").hostname)
+            except ValueError:  # whichever host was meant, it is not known to be this one
+                return True
     return any(host != forge.hostname for host in hosts)
 
 
