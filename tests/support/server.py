@@ -1,6 +1,8 @@
 """A loopback HTTP server for tests."""
 
 import json
+import select
+import socket
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -56,11 +58,21 @@ class Server:
         if tls:
             self._httpd.socket = tls.wrap_socket(self._httpd.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._httpd.server_port}"
-        threading.Thread(target=self._httpd.serve_forever, args=(0.01,), daemon=True).start()
+        self._stop, self._stopped = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def _serve(self):
+        """Unlike `serve_forever`, it does not wake again and again to ask whether it should stop."""
+        with self._httpd, self._stopped:
+            while self._stopped not in select.select([self._httpd, self._stopped], [], [])[0]:
+                self._httpd.handle_request()
 
     def respond(self, call):
         return Response(status=404)
 
     def close(self):
-        self._httpd.shutdown()
-        self._httpd.server_close()
+        with self._stop:
+            if self._thread.is_alive():
+                self._stop.shutdown(socket.SHUT_WR)
+        self._thread.join()
