@@ -30,7 +30,7 @@ class Work:
     path: Path
     commits: list
     files: dict = field(default_factory=dict)
-    index: str = ""
+    index: tuple = ()
     merged: bool = False
     dirty: bool = False
     locked: bool = False
@@ -67,7 +67,8 @@ class UserAndDaemon(RuleBasedStateMachine):
 
     def index_of(self, work):
         """With what its blobs hold."""
-        return self.world.box.sh("git ls-files -s; git ls-files -s | cut -d' ' -f2 | git cat-file --batch", work.path)
+        rows = self.world.app.git("ls-files", "--stage", cwd=work.path).splitlines()
+        return rows, self.world.app.git("show", *(row.split()[1] for row in rows), cwd=work.path)
 
     @property
     def free_names(self):

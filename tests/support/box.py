@@ -2,7 +2,8 @@
 
 import json
 import os
-import shlex
+import re
+import shutil
 import stat
 import subprocess
 import sys
@@ -60,11 +61,21 @@ def eventually(condition, seconds=60):
     return result
 
 
-class Box:
-    """The process's environment must be `environment(box.home)`; the `box` fixture sees to that."""
+def _git_setup(home):
+    """All that a test can change to make git create another kind of repo."""
+    variables = frozenset(it for it in os.environ.items() if it[0].startswith("GIT_"))
+    return shutil.which("git"), (home / ".gitconfig").read_text(), variables
 
-    def __init__(self, root, forge=GitHub):
+
+class Box:
+    """The process's environment must be `environment(box.home)`; the `box` fixture sees to that.
+
+    Boxes on one filesystem can share a dict as `new_repos`, so that a project is copied from the first one like it.
+    """
+
+    def __init__(self, root, forge=GitHub, new_repos=None):
         self.root = Path(root).resolve()
+        self.new_repos = {} if new_repos is None else new_repos
         self.home = self.root / "home"
         self.config = self.home / ".config/cleanupd/config.toml"
         self.state = self.home / ".local/state/cleanupd"
@@ -94,8 +105,11 @@ class Box:
         return self.projects[-1]
 
     def sh(self, script, cwd=None):
-        done = subprocess.run(["bash", "-ec", script], cwd=cwd or self.root, capture_output=True)
-        assert done.returncode == 0, f"{script}\n{os.fsdecode(done.stderr)}"
+        return self.run("bash", "-ec", script, cwd=cwd)
+
+    def run(self, *command, cwd=None):
+        done = subprocess.run(command, cwd=cwd or self.root, capture_output=True)
+        assert done.returncode == 0, f"{command}\n{os.fsdecode(done.stderr)}"
         return os.fsdecode(done.stdout).strip()
 
     def spawn(self, command, cwd=None, **options):
@@ -133,6 +147,18 @@ class Project:
     def __init__(self, box, name, ignore_lineage=True, init=""):
         self.box, self.path = box, box.root / "code" / name
         self.hosted = box.github.host(f"team/{name}")
+        recipe = (name, ignore_lineage, init, _git_setup(box.home))
+        if recipe in box.new_repos:
+            self._copy(box.new_repos[recipe])
+        else:
+            self._create(name, ignore_lineage, init)
+            if (self.path / ".git").is_dir():
+                box.new_repos[recipe] = {
+                    path.relative_to(self.path): (path.stat().st_mode, None if path.is_dir() else path.read_bytes())
+                    for path in sorted(self.path.rglob("*"))
+                }
+
+    def _create(self, name, ignore_lineage, init):
         (self.path / "lib").mkdir(parents=True)
         (self.path / "lib/core.py").write_text("ANSWER = 42\n")
         (self.path / "README").write_text("An app.\n")
@@ -141,25 +167,38 @@ class Project:
             f"git init -q {init}; git add .; git commit -qm Start; git remote add origin git@{HOST}:team/{name}.git;"
             "git update-ref refs/remotes/origin/main HEAD"
         )
+        for sample in sorted(self.path.glob(".git/hooks/*.sample"))[1:]:  # one will do, and each would be copied
+            sample.unlink()
+
+    def _copy(self, files):
+        self.path.mkdir(parents=True, exist_ok=True)
+        for name, (mode, body) in files.items():
+            (self.path / name).mkdir() if body is None else (self.path / name).write_bytes(body)
+            (self.path / name).chmod(mode)
+        self.git("update-index", "--refresh")  # the index still describes the originals
 
     def sh(self, script):
         return self.box.sh(script, self.path)
 
+    def git(self, *args, cwd=None):
+        return self.box.run("git", *args, cwd=cwd or self.path)
+
     def branches(self):
-        return self.sh("git for-each-ref --format='%(refname:lstrip=2)' refs/heads").split()
+        return self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split()
 
     def worktrees(self):
-        lines = self.sh("git worktree list --porcelain -z").split("\0")
+        lines = self.git("worktree", "list", "--porcelain", "-z").split("\0")
         return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")][1:]
 
     def worktree(self, branch, start="main", at=None):
         tree = at or self.box.root / "trees" / f"{self.path.name}-{branch.replace('/', '-')}"
-        self.sh(shlex.join(["git", "worktree", "add", "-q", "--no-track", "-b", branch, str(tree), start]))
+        self.git("worktree", "add", "-q", "--no-track", "-b", branch, tree, start)
         return tree
 
     def commit(self, tree, name, text="more"):
         (tree / name).write_text(f"{text}\n")
-        return self.box.sh(f"git add -f -- {shlex.quote(name)}; git commit -qm Work; git rev-parse HEAD", tree)
+        self.git("add", "-f", "--", name, cwd=tree)
+        return re.search(r" (\w+)\] Work", self.git("-c", "core.abbrev=no", "commit", "-m", "Work", cwd=tree))[1]
 
     def open_pr(self, branch, start="main", at=None, **fields):
         """A worktree with one commit, and its PR: `hosted.pulls[-1]`. The first is number 101."""
