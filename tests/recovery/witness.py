@@ -175,12 +175,11 @@ class Witness:
 
     def fingerprint(self):
         """Equal for two stops that left the same files and the same record, which need only one recovery."""
-        state, files = str(self.world.box.state), set()
-        for path, about, content in self.world.snapshot():
-            if not path.startswith(state) and "/.git/objects/" not in path:
-                # A pin's id follows from a random name, and nothing reads a scratch file.
-                body = b"" if "/refs/cleanupd/" in path or path.endswith("/scratch") else content or b""
-                files.add((about.st_mode, _DIFFERS_BY_RUN.sub(b"", os.fsencode(path) + b"\0" + body)))
+        files = set()
+        for path, about, content in self.world.snapshot(without=(self.world.box.state, self.world.git_dir / "objects")):
+            # A pin's id follows from a random name, and nothing reads a scratch file.
+            body = b"" if "/refs/cleanupd/" in path or path.endswith("/scratch") else content or b""
+            files.add((about.st_mode, _DIFFERS_BY_RUN.sub(b"", os.fsencode(path) + b"\0" + body)))
         queries = ("SELECT * FROM unfinished", "SELECT outcome, reason FROM events")
         return frozenset(files), *(tuple(self.ledger(query)) for query in queries)
 

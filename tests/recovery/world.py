@@ -1,7 +1,6 @@
 """A repo with finished work in it, cleanupd's operations on it, and a way back to an earlier state."""
 
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -253,32 +252,47 @@ class World:
         for file in self.box.state.glob("ledger.db*"):
             file.unlink()
 
-    def snapshot(self):
-        """Each path with its mode, mtime and bytes, parents first."""
-        found = []
+    def snapshot(self, without=()):
+        """Each path with its mode, mtime and bytes, parents first. `without` are directories to leave out."""
+        found, without = [], set(map(str, without))
         for root in self.roots:
             for folder, inside, names in os.walk(root):
                 inside[:] = [name for name in inside if name != "reserve"]  # large, and of no account
+                if folder in without:
+                    inside.clear()
+                    continue
                 found.append((folder, os.stat(folder), None))
                 found += [(path, os.stat(path), _read(path)) for path in (f"{folder}/{name}" for name in names)]
         return found
 
     def go_back_to(self, snapshot):
-        for root in self.roots:
-            for folder, _, _ in os.walk(root):
-                os.chmod(folder, 0o700)
-            for path in root.iterdir():
-                if path.name != "reserve":
-                    shutil.rmtree(path) if path.is_dir() else path.unlink()
-        for path, _, content in snapshot:
+        """Most of the world has not changed, and is left in place."""
+        missing = {path: content for path, _, content in snapshot}
+        for root in map(str, self.roots):
+            missing.pop(root, None)
+            self._remove_changes(root, missing)
+        for path, content in missing.items():
             if content is None:
-                os.makedirs(path, exist_ok=True)
+                os.mkdir(path)
             else:
                 with open(path, "wb", buffering=0) as file:
                     file.write(content)
         for path, about, _ in snapshot:
             os.chmod(path, about.st_mode)
             os.utime(path, ns=(about.st_atime_ns, about.st_mtime_ns))
+
+    def _remove_changes(self, folder, wanted):
+        """Deletes all that `wanted` does not have just so, and takes the rest out of `wanted`."""
+        os.chmod(folder, 0o700)
+        for entry in list(os.scandir(folder)):
+            if entry.name == "reserve" and Path(folder) in self.roots:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                self._remove_changes(entry.path, wanted)
+                is_same, remove = entry.path in wanted and wanted[entry.path] is None, os.rmdir
+            else:
+                is_same, remove = entry.path in wanted and wanted[entry.path] == _read(entry.path), os.unlink
+            wanted.pop(entry.path) if is_same else remove(entry.path)
 
 
 def _read(path):
