@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import cleanupd
@@ -38,12 +39,14 @@ def having(pattern):
     return {name for name, text in TEXTS.items() if re.search(pattern, text)}
 
 
+@cache
+def all_nodes():
+    return [(name, node) for name, text in TEXTS.items() for node in ast.walk(ast.parse(text))]
+
+
 def nodes(kind):
     """Each node of that kind, after the name of its file."""
-    for name, text in TEXTS.items():
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, kind):
-                yield name, node
+    return [(name, node) for name, node in all_nodes() if isinstance(node, kind)]
 
 
 def part_of(name):

@@ -1,10 +1,10 @@
 """The node, run in a real compiled LangGraph graph."""
 
+import importlib
 import json
 from pathlib import Path
 
 import pytest
-from langgraph.graph import END, START, StateGraph
 
 from cleanupd import forges
 from cleanupd.system.concurrency import lock_file
@@ -16,13 +16,18 @@ URL = f"https://{HOST}/team/app/pull/101"
 RUN = {"001-green-phase.txt": "TOTAL 50 2 96%\n==== 9 passed in 0.10s ====\n"}
 
 
+def langgraph():
+    """It is slow to import, so only a worker that runs one of these tests does."""
+    return importlib.import_module("langgraph.graph")
+
+
 def pipeline(node=cleanup, **state):
-    graph = StateGraph(CleanupState)
+    graph = langgraph().StateGraph(CleanupState)
     graph.add_node("N8_document", lambda _: {})
     graph.add_node("N9_cleanup", node)
-    graph.add_edge(START, "N8_document")
+    graph.add_edge(langgraph().START, "N8_document")
     graph.add_conditional_edges("N8_document", route_after_document, EDGE_MAP)
-    graph.add_edge("N9_cleanup", END)
+    graph.add_edge("N9_cleanup", langgraph().END)
     return graph.compile().invoke(
         {"issue_number": 7} | {k: str(v) if isinstance(v, Path) else v for k, v in state.items()}
     )
@@ -117,7 +122,8 @@ def test_no_valid_issue_ends_the_graph(box, app, issue):
 
 
 def test_edge_map_has_exactly_the_two_routes():
-    assert {route_after_document({}): END, route_after_document({"issue_number": "7"}): "N9_cleanup"} == EDGE_MAP
+    end = langgraph().END
+    assert {route_after_document({}): end, route_after_document({"issue_number": "7"}): "N9_cleanup"} == EDGE_MAP
 
 
 @pytest.mark.parametrize(
