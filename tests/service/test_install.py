@@ -65,7 +65,7 @@ def test_what_to_do_when_systemd_refuses(box, systemctl, verb, advice):
 def test_without_systemctl(box, monkeypatch):
     monkeypatch.setenv("PATH", str(box.home))
     assert "Without systemd" in box.cli("service", "install", code=1).stdout
-    assert "systemd was not told" in box.cli("service", "uninstall").stderr and not unit(box).exists()
+    assert "systemd could not stop it" in box.cli("service", "uninstall").stderr and not unit(box).exists()
 
 
 def test_unit_of_the_users_own_is_left_alone(box, systemctl):

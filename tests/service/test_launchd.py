@@ -70,7 +70,7 @@ def test_agent_runs_with_nothing_but_its_own_variables_and_finds_its_token(box, 
 def test_without_a_desktop_login(box, launchctl):
     (launchctl / "no-desktop").touch()
     assert "no launchd user session here (Could not find domain)" in box.cli("service", "install", code=1).stderr
-    assert "launchd was not told" in box.cli("service", "uninstall").stderr and not agent(box).exists()
+    assert "launchd could not stop it" in box.cli("service", "uninstall").stderr and not agent(box).exists()
 
 
 def test_agent_of_the_users_own_is_left_alone(box, launchctl):

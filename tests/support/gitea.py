@@ -45,7 +45,6 @@ TYPE = channel
 ; Gitea's default. The faster `channel` can lose a PR's check for good, and with `immediate` a look at the PR can hang.
 TYPE = level
 [git.config]
-core.hooksPath = {home}/hooks
 maintenance.auto = false
 receive.autogc = false
 [indexer]
@@ -58,12 +57,6 @@ ENABLED = false
 ALLOWED_DOMAINS = none.invalid
 [log]
 LEVEL = Warn
-"""
-# Each of Gitea's own hooks is two scripts and a start of the whole program, which is most of what a push costs. These
-# leave out the starts that do nothing here: those for its internal pushes, and `update`, which only guards refs/pull.
-_HOOKS = ("pre-receive", "proc-receive", "post-receive")
-_HOOK = """#!/bin/sh
-[ "$GITEA_INTERNAL_PUSH" = true ] || exec '{program}' hook --config='{home}/app.ini' {name}
 """
 _RARE_COLLECTIONS = {"GOGC": "off", "GOMEMLIMIT": "512MiB"}
 
@@ -96,16 +89,12 @@ class RealGitea:
         self._client = httpx.Client(base_url=f"{self.url}/api/", trust_env=False, verify=False, timeout=60)
         account = pwd.getpwuid(os.geteuid() or _NOBODY).pw_name
         (home / "app.ini").write_text(_SETTINGS.format(user=account, home=home, port=port, page_size=page_size))
-        (home / "hooks").mkdir()
-        for name in _HOOKS:
-            (home / "hooks" / name).write_text(_HOOK.format(program=_PROGRAM, home=home, name=name))
-            (home / "hooks" / name).chmod(0o755)
         # Its directory may hold a git of its own, but that is slower to start than the system's.
         path = f"{os.environ['PATH']}{os.pathsep}{_PROGRAM.parent}"
         self._options = {"cwd": home, "env": {"USER": account, "HOME": str(home), "PATH": path} | _RARE_COLLECTIONS}
         if os.geteuid() == 0:  # which it refuses to run as
             self._options |= {"user": _NOBODY, "group": _NOBODY, "extra_groups": []}
-            for owned in (home, *home.rglob("*")):
+            for owned in (home, home / "app.ini"):
                 os.chown(owned, _NOBODY, _NOBODY)
 
     def start(self):
