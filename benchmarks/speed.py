@@ -19,6 +19,7 @@ import psutil
 import cleanupd
 from benchmarks.growth import history, many_worktrees, parked, scale
 from benchmarks.lineage import fill_archive
+from benchmarks.looking_back import browse, trash_grep
 from benchmarks.measuring import (
     MIB,
     SCRIPT,
@@ -70,7 +71,7 @@ def api():
 
 def big_ledger():
     """Queries on a ledger of a million events, against an empty one."""
-    queries = ["log", "log --pr 500", "log --outcome done --since 7d", "status"]
+    queries = ["log", "log --pr 500", "log --outcome done --since 7d", "status", "report"]
     with fresh_box() as box:
         box.project()
         box.report()
@@ -218,7 +219,7 @@ BENCHMARKS = {
     it.__name__: it
     for group in (
         (sweeps, memory, start_up, api, scale, many_worktrees, parked, history),
-        (big_ledger, blocked, disk, learnings, big_log, idle_year, daemon),
+        (big_ledger, trash_grep, browse, blocked, disk, learnings, big_log, idle_year, daemon),
     )
     for it in group
 }

@@ -113,7 +113,7 @@ class UserAndDaemon(RuleBasedStateMachine):
         work.commits.append(
             self.world.box.sh(f"git add -A; git commit -qm Work {option}; git rev-parse HEAD", work.path)
         )
-        work.merged = work.dirty = False
+        work.merged = work.dirty = work.held = False
         self.note(work)
 
     @needs_a_worktree
@@ -178,7 +178,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @rule(number=which, verb=st.sampled_from(["park", "discard"]))
     def put_away(self, number, verb):
         work = self.pick(number)
-        (item,) = self.world.box.json(verb, work.path, code=int(work.locked or work.held))["items"]
+        (item,) = self.world.box.json(verb, work.path, code=int(work.locked))["items"]
         work.action, work.parked = item["action"], verb == "park" and item["outcome"] == "done"
         self.reached[verb] += bool(work.action and work.dirty)
 
@@ -187,9 +187,9 @@ class UserAndDaemon(RuleBasedStateMachine):
     def build_and_trim(self, number):
         work = self.pick(number)
         self.world.box.sh("mkdir -p node_modules/a; echo built > node_modules/a/b", work.path)
-        self.world.box.cli("trim", work.path, code=int(work.locked or work.held))
-        assert (work.path / "node_modules").exists() == (work.locked or work.held)
-        self.reached["trim"] += work.dirty and not (work.locked or work.held)
+        self.world.box.cli("trim", work.path, code=int(work.locked))
+        assert (work.path / "node_modules").exists() == work.locked
+        self.reached["trim"] += work.dirty and not work.locked
 
     @rule()
     def sweep_twice(self):

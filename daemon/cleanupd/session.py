@@ -21,7 +21,6 @@ from cleanupd.forges import Forge
 from cleanupd.forges.hosts import Hosts
 from cleanupd.git.run import Git, version
 from cleanupd.git.worktrees import WorktreeIndex
-from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger, OutOfSpace, read_ledger
 from cleanupd.ledger.state import load_memos, save_memos, update_kept_items
 from cleanupd.model.report import Item, Report
@@ -113,12 +112,10 @@ class Session:
     def finish(
         self, number: int, items: Sequence[Item], to_commit: Iterable[str] = (), whole_repos: Collection[str] = ()
     ) -> Report:
-        """Records the end of a run that has acted, and returns its report. `items` covers all of `whole_repos`."""
+        """Records what a run that has acted has kept, and returns its report. `items` covers all of `whole_repos`."""
         self.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
         update_kept_items(self.ledger, number, [it for it in items if it.kind != "caches"], whole_repos, self.now())
-        report = self.report(number, items, to_commit)
-        journal.finish_sweep(self.ledger, number, report.duration_ms, report.errors)
-        return report
+        return self.report(number, items, to_commit)
 
     def reporting_errors(self, subject: str) -> ErrorBoundary:
         """Returns a boundary that adds any error to the run's errors, as in "SUBJECT: cause"."""

@@ -47,4 +47,6 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
             session.warnings += describe_low_disks(session, whole_repos)
         for repo in whole_repos:  # for `status`
             session.memos.put(upcoming_key(repo.path), plan.upcoming(repo, facts.now))
-        return session.finish(number, results.items, results.to_commit, [str(repo.path) for repo in whole_repos])
+        report = session.finish(number, results.items, results.to_commit, [str(repo.path) for repo in whole_repos])
+        journal.finish_sweep(session.ledger, number, report.duration_ms, report.errors)
+        return report

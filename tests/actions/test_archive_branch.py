@@ -167,3 +167,11 @@ def test_move_that_was_reverted_or_is_held_is_not_proposed_again(box, app):
     close(app, 8), box.sweep(), box.cli("hold", "8-lld"), close(app, 9), box.sweep()
     assert [path for path in on_branch(app) if path.startswith("done")] == [f"done/9-lld/{name}" for name in ARCHIVED]
     assert box.reason(folder(app, 7)) == "held"
+
+
+def test_learnings_names_the_folders_that_wait_on_the_branch(box, app):
+    box.sweep()
+    assert box.cli("learnings").stdout.startswith(f"1 archived folder on the branch {BRANCH}")
+    assert BRANCH in box.cli("learnings", "design", "--json").stderr
+    app.sh(f"git merge -q --ff-only {BRANCH}")
+    assert BRANCH not in box.cli("learnings").output

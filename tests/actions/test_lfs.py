@@ -61,3 +61,15 @@ def test_discarded_commits_and_staged_versions_outlive_a_real_prune(box, app):
     box.cli("undo", tree)
     shown = box.sh("for v in HEAD^ HEAD ''; do git cat-file --filters $v:new.bin; done; cat new.bin", tree)
     assert shown.split() == ["one", "two", "staged", "unstaged"]
+
+
+@pytest.mark.parametrize("stage", ["git add .", "true"])
+def test_patch_has_an_edited_file_whole_and_no_other(box, app, stage):
+    app.sh("echo small > other.bin; git add .; git commit -qm Other")
+    box.sh(f"echo retrained > lib/model.bin; {stage}", tree := app.worktree("a"))
+    box.cli("park", tree), box.cli("trash", "compact")
+    assert box.json("trash", "show", "a")["changed"] == ["lib/model.bin"]
+    assert "lib/model.bin:1:retrained" in box.cli("trash", "grep", "retrained").stdout
+    (box.root / "patch").write_bytes(patch := box.cli("trash", "diff", "a").stdout_bytes)
+    box.sh(f"git apply {box.root}/patch", copy := app.worktree("copy"))
+    assert (copy / "lib/model.bin").read_text() == "retrained\n" and b"other.bin" not in patch

@@ -1,6 +1,7 @@
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -84,3 +85,15 @@ def test_targets_must_be_named(box, app):
     process = box.spawn(["sleep", 600], app.merged("a"))
     assert "needs named targets" in box.cli("sweep", "--once", "--stop-processes", code=2).stderr
     assert process.poll() is None
+
+
+def test_a_server_is_waited_for_until_its_last_thread_has_ended(box, app):
+    server = (
+        "import ctypes, signal, threading, time;"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]);"
+        "threading.Thread(target=lambda: (signal.sigwait([signal.SIGTERM]), time.sleep(1))).start();"
+        "print(flush=True); ctypes.CDLL(None).pthread_exit(0)"
+    )
+    tree = app.merged("a")
+    box.spawn([sys.executable, "-c", server], cwd=tree, stdout=subprocess.PIPE).stdout.readline()
+    assert box.sweep(tree, stop_processes=True)[tree].outcome == "done"

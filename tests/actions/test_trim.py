@@ -256,3 +256,13 @@ def test_dry_run_foresees_what_two_worktrees_free_together(box, app):
     box.sh(f"head -c 2M /dev/zero > node_modules/big; ln node_modules/big {second}/node_modules", first)
     totals = [sum(item.bytes for item in cleanupd.trim(["a", "b"], dry_run=dry).items) >> 20 for dry in (True, False)]
     assert totals == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["trees/app-a", "a"])
+def test_a_paused_rebase_stops_a_policy_but_not_a_trim_by_name(box, app, name):
+    app.commit(tree := app.worktree("a"), "README", "mine"), app.commit(app.path, "README", "theirs")
+    box.sh("mkdir node_modules; touch node_modules/x; ! git rebase main", tree)
+    assert [item["reason"] for item in box.json("trim", "--idle", "0s", "--yes")["items"]] == ["busy"]
+    box.cli("trim", name)
+    assert not (tree / "node_modules").exists()
+    box.sh("git add README; GIT_EDITOR=true git rebase --continue", tree)

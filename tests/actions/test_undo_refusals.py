@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from cleanupd.git import blobs
-from cleanupd.operations import trash
+from cleanupd.operations import undo
 from cleanupd.system import durable
 from cleanupd.trash import directories
 from tests.observe.scenes import add_submodules, entries_of, state_of
@@ -150,7 +150,7 @@ def test_what_only_an_alternate_had_comes_back_after_it_is_dropped_there(box, ap
 
 
 def test_large_file_is_streamed(box, app, monkeypatch):
-    monkeypatch.setattr(blobs, "_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(blobs, "BYTES_IN_MEMORY", 1000)
     app.sh("seq 500000 > large; seq 200 > one; seq 210 > two; seq 220 > three; git add .; git commit -qm Data")
     tree = app.merged("a")
     before = contents(tree)
@@ -181,7 +181,7 @@ def test_lock_of_somebody_elses_is_named_and_left(box, app, lock):
     assert everything(box, app) == before and box.report().success and (app.path / ".git" / lock).exists()
 
 
-@pytest.mark.parametrize(("module", "name"), [(directories, "move_to_original_path"), (durable, "move_all")])
+@pytest.mark.parametrize(("module", "name"), [(directories, "move_to_restore_path"), (durable, "move_all")])
 def test_undo_that_fails_unforeseen_retreats(box, app, monkeypatch, module, name):
     tree = app.merged("a")
     app.sh("git config branch.a.description mine")
@@ -326,13 +326,13 @@ def test_entry_whose_pinned_commit_is_lost_can_still_be_purged(box, app):
 def test_undo_acts_on_its_entry_as_it_is_once_it_has_the_repos_lock(box, app, monkeypatch):
     before = contents(tree := app.merged("a"))
     box.sweep()
-    real, pending = trash.lock_repo, [f"XDG_STATE_HOME={box.root}/other {shlex.join(CLEANUPD)} trash compact"]
+    real, pending = undo.lock_repo, [f"XDG_STATE_HOME={box.root}/other {shlex.join(CLEANUPD)} trash compact"]
 
     def after_another_cleanupd(*arguments):
         while pending:
             box.sh(pending.pop())
         return real(*arguments)
 
-    monkeypatch.setattr(trash, "lock_repo", after_another_cleanupd)
+    monkeypatch.setattr(undo, "lock_repo", after_another_cleanupd)
     box.cli("undo", tree)
     assert contents(tree) == before and not pending

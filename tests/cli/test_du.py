@@ -188,3 +188,11 @@ def test_du_suggests_no_purge_of_parked_work_and_the_purge_prompt_names_it(box, 
     box.cli("park", tree := app.worktree("a")), box.cli("trash", "compact")
     assert listed(box)[tree]["command"] is None and "for good" in listed(box)[tree]["obstacle"]
     assert f"unmerged commits of {tree}?" in on_terminal("trash", "purge", "a", typed="n\n")
+
+
+def test_commits_that_are_known_to_be_merged_are_not_called_unpushed(box, app):
+    (app.merged("a") / "notes.md").write_text("wip")
+    (tree,) = box.sweep()
+    assert box.json("du")["items"][0]["work"] == "1 uncommitted change"
+    app.commit(tree, "later.txt"), box.sweep()
+    assert box.json("du")["items"][0]["work"] == "1 uncommitted change, 1 unpushed commit"

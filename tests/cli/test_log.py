@@ -76,3 +76,10 @@ def test_closed_pipe_ends_it_quietly(box):
     done = subprocess.run([*CLEANUPD, "log"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_compacting_is_left_out_of_the_text_unless_it_is_asked_for(box, app):
+    app.merged("a"), box.sweep(), box.cli("trash", "compact"), box.cli("trash", "purge", "--yes")
+    options = ([], ["--all"], ["--kind", "trash"], ["--json"], ["--csv"])
+    assert ["compacted" in box.cli("log", *it).stdout for it in options] == [False, True, True, True, True]
+    assert "purged" in box.cli("log").stdout

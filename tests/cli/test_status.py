@@ -4,6 +4,7 @@ import subprocess
 import threading
 from contextlib import ExitStack
 
+import pytest
 from freezegun import freeze_time
 
 from cleanupd.system.concurrency import lock_file
@@ -114,3 +115,45 @@ def test_verify_waits_out_a_sweep_that_outlasts_the_lock_timeout(box, app):
         box.cli("verify", code=3)
         threading.Timer(0.3, sweep.close).start()
         assert box.json("verify", "--wait", "2m")["clean"]
+
+
+def test_a_low_disk_shows_in_status_and_doctor(box, app):
+    app.worktree("a")
+    assert box.json("status")["low_disks"] == []
+    (disk,) = box.json("du")["filesystems"]
+    box.configure(f'[idle]\nmin_free = "{disk["bytes"]}B"')
+    assert [(it["path"], it["min_free"]) for it in box.json("status")["low_disks"]] == [(disk["path"], disk["bytes"])]
+    assert all("under `min_free`" in box.cli(command).stdout for command in ("status", "doctor"))
+
+
+@pytest.mark.parametrize("how", ["by hand", "by compacting"])
+def test_caches_that_have_gone_are_not_counted(box, app, how):
+    tree = app.worktree("a")
+    box.sh("for d in node_modules lib/node_modules; do mkdir $d; head -c 1M /dev/urandom > $d/x; done", tree)
+    box.cli("du")
+    if how == "by hand":
+        box.sh("rm -r node_modules", tree)
+    else:
+        box.cli("park", tree), box.cli("trash", "compact"), box.cli("undo", tree)
+    sizes = box.json("status")["worktrees"]
+    assert [sizes[name] >> 20 for name in ("bytes", "cache_bytes")] == [int(how == "by hand")] * 2
+
+
+def test_what_was_kept_at_a_path_is_not_said_of_the_next_worktree_there(box, app):
+    box.cli("park", tree := app.worktree("a"))
+    app.open_pr("b", at=tree), box.sweep()
+    assert [it["reason"] for it in box.json("status")["kept"]] == ["pr-open"]
+    app.sh(f"git worktree remove {tree}")
+    assert box.json("status")["kept"] == []
+    box.cli("undo", "a")
+    assert (box.json("status")["kept"], box.json("status")["held"]) == ([], [str(tree)])
+
+
+@pytest.mark.parametrize("command", ["park", "discard", "trim"])
+def test_a_command_does_not_replace_the_last_sweep(box, app, command):
+    tree = app.worktree("a")
+    box.github.close()
+    box.sweep(errors=True), box.sweep(errors=True)
+    last = box.json("status")["last_sweep"]
+    assert box.json(command, tree)["sweep"] == last["sweep"] + 1
+    assert last["errors"] and box.json("status")["last_sweep"] == last and box.report().sweep == last["sweep"] + 2

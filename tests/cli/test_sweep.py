@@ -156,3 +156,29 @@ def test_unforeseen_error_leaves_its_traceback_in_a_file_and_a_foreseen_one_does
     saved = (box.state / "tracebacks.log").read_text()
     assert "an unforeseen KeyError" in complaint and "broken_hook" not in complaint
     assert "KeyError was raised at" in saved and "in broken_hook" in saved and "secret-token" not in saved
+
+
+def test_trims_are_listed_apart_from_what_can_be_undone(box, app):
+    app.merged("merged")
+    box.sh("mkdir node_modules; touch node_modules/x", app.open_pr("built"))
+    box.configure('[idle]\ntrim = "0s"')
+    for options, title in ((["--dry-run"], "Would be deleted for good\n"), ([], "Deleted for good\n")):
+        removals, trims = box.cli("sweep", "--once", *options).stdout.partition("\nKept")[0].split(title)
+        assert "app-merged" in removals and "app-built" not in removals and "app-built" in trims
+
+
+def test_why_shows_the_passed_checks_only_on_request(box, app):
+    (app.merged("a") / "notes.md").write_text("wip")
+    short, whole = (box.cli("why", "a", *options).stdout for options in ([], ["--all"]))
+    assert (short.count("  ok "), short.count("  KEEP "), "PR #101 merged" in short) == (1, 1, True)
+    assert whole.count("  ok ") > 5
+
+
+@pytest.mark.parametrize("command", ["status", "log"])
+def test_rows_fit_80_columns_and_keep_their_commands_whole(box, app, command):
+    (app.merged("a-name-that-is-rather-long") / "notes.md").write_text("wip")
+    box.sweep()
+    lines = on_terminal(command, NO_COLOR="1").splitlines()
+    assert max(map(len, lines)) <= 80 and all(line.count("`") % 2 == 0 for line in lines)
+    assert any("`cleanupd park app-a-name-that-is-rather-long`" in line for line in lines)
+    assert max(len(line) - len(line.lstrip()) for line in lines) <= 12

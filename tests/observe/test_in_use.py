@@ -1,6 +1,7 @@
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -90,3 +91,10 @@ def test_bind_mount_in_another_namespace_keeps_its_source(box, app):
     items = box.sweep(whole, part, same_path, free, stop_processes=True)
     assert [items[tree].reason for tree in (whole, part, same_path, free)] == ["in-use"] * 3 + ["merged"]
     assert f"bind mount at {box.root}/two" in items[part].detail and container.poll() is None
+
+
+@pytest.mark.parametrize(("script", "reason"), [("[ -e {} ]", "merged"), ("test ! -d '{}' || ls {}", "in-use")])
+def test_a_script_that_only_waits_for_a_worktree_to_go_does_not_use_it(box, app, script, reason):
+    tree = app.merged("a")
+    box.spawn(["sh", "-c", f"read line; {script.format(tree, tree)}"], stdin=subprocess.PIPE)
+    assert box.reason(tree) == reason

@@ -214,3 +214,30 @@ def test_empty_worktree_goes_with_the_one_that_needs_it_once_processes_are_stopp
         ("planned", "merged"),
         ("planned", "empty"),
     ]
+
+
+@pytest.mark.parametrize("start", ["true", "git switch -q --orphan new"], ids=["at the trunk", "unborn"])
+def test_missing_worktree_that_never_had_a_commit_goes_after_its_grace_and_comes_back(box, app, start):
+    box.sh(f"{start}; mkdir ../far; mv $PWD ../far/moved", tree := app.worktree("a"))
+    box.configure('[idle]\nempty = "0s"')
+    assert box.reason(tree) == "missing"
+    box.configure('missing_grace = "0s"\n[idle]\nempty = "0s"')
+    assert box.reason(tree) == "empty" and app.worktrees() == []
+    assert box.json("trash", "show", tree)["changed"] == []
+    box.cli("undo", tree), box.sh(f"mv trees/far/moved {tree}")
+    assert box.sh("git status --porcelain", tree) == "" and app.worktrees() == [tree]
+    assert sorted(app.branches()) == ["a", "main"]
+
+
+@pytest.mark.parametrize("start", ["true", "git switch -q --orphan new"], ids=["at the trunk", "unborn"])
+def test_missing_worktree_with_staged_work_goes_only_by_name(box, app, start):
+    box.sh(f"{start}; echo wip > notes; git add notes; mkdir ../far; mv $PWD ../far/moved", tree := app.worktree("a"))
+    box.configure('missing_grace = "0s"\n[idle]\nempty = "0s"\npark = "0s"')
+    assert "cleanupd discard" in box.sweep()[tree].detail
+    (
+        box.cli("discard", tree),
+        app.sh("git gc -q --prune=now"),
+        box.cli("undo", tree),
+        box.sh(f"mv trees/far/moved {tree}"),
+    )
+    assert box.sh("git show :notes", tree) == "wip"

@@ -32,6 +32,7 @@ class Scene:
 
     def __init__(self, world, thing, operations):
         self.world, self.thing = world, _THINGS[thing](world)
+        self._goes_elsewhere = "undo_elsewhere" in operations
         self.caches_may_go = "compact" in operations
         world.collect_garbage()  # a first gc rewrites reflogs, and leaves fewer files to copy
         self.witness = Witness(world)
@@ -65,6 +66,9 @@ class Scene:
         return self.check(places)
 
     def check(self, places=None):
+        if self._goes_elsewhere:
+            assert not self.thing.path.exists()
+            self.world.move_home(self.thing)
         return self.witness.check_nothing_lost(places, self.caches_may_go)[self.thing.target]
 
 

@@ -20,6 +20,7 @@ ACTIONS = [
     ("work to park", "put_away", {HOME, TRASHED}),
     ("work to discard", "put_away", {HOME, TRASHED}),
     ("work to discard", "put_away compact undo", {TRASHED, HOME}),
+    ("work to park", "put_away undo_elsewhere", {TRASHED, HOME}),
     ("edited caches", "trim", {HOME, TRIMMED}),
     ("cache in parts", "trim", {HOME, TRIMMED}),
     ("worktree with edited caches", "sweep compact", {TRASHED}),

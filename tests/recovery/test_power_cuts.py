@@ -26,6 +26,7 @@ USUAL = [
     ("folder to propose", "sweep", TRASHED),
 ]
 OTHERS = [
+    ("work to park", "put_away undo_elsewhere", HOME),
     ("worktree with lineage", "sweep", TRASHED),
     ("work to discard", "put_away", TRASHED),
     ("work to park elsewhere", "put_away", TRASHED),

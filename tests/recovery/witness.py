@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from cleanupd.git.run import Git
 from cleanupd.trash.notes import list_holds
 from tests.support.box import contents
 
@@ -76,7 +77,7 @@ class Witness:
             # Only the ledger can tell that a directory without a manifest is cleanupd's.
             assert set(world.git_dir.glob("cleanupd/[0-9]*")) == {entry.path for entry in entries}
             undone = self.ledger("SELECT target FROM events WHERE outcome = 'undone'")
-            assert {target for (target,) in undone} <= {target for _, target in list_holds(world.git_dir)}
+            assert {target for (target,) in undone} <= {target for _, target in list_holds(Git(), world.git_dir)}
         self._check_edits_are_kept(entries, places)
         entries = [entry for entry in entries if not (entry.kind == "caches" and entry.state == "done")]
         assert sorted((e.target, e.state) for e in entries) == sorted(

@@ -12,7 +12,8 @@ from cleanupd.config.settings import load_config
 from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
 from cleanupd.model.sweep import Request
 from cleanupd.operations.park import Selection, run_command
-from cleanupd.operations.trash import compact_or_purge, entries_after_recovery, purge_chosen, undo_all
+from cleanupd.operations.trash import compact_or_purge, entries_after_recovery, purge_chosen
+from cleanupd.operations.undo import undo_all
 from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
 from cleanupd.trash import store
@@ -229,6 +230,15 @@ class World:
 
     def undo(self):
         return self._in_session(lambda session: undo_all(session, [it for it in self.entries() if it.kind != "caches"]))
+
+    def undo_elsewhere(self):
+        (entry,) = self.entries()
+        return self._in_session(lambda session: undo_all(session, [entry], to=f"{entry.target}-elsewhere"))
+
+    def move_home(self, thing):
+        """Lets a worktree that `undo_elsewhere` restored be compared with the original."""
+        if os.path.exists(elsewhere := f"{thing.target}-elsewhere"):
+            self.git("worktree", "move", "--force", "--force", elsewhere, thing.target)
 
     def compact(self):
         return self._in_session(

@@ -117,7 +117,7 @@ def test_never_sweeps_its_own_directory_and_logs_for_people_on_a_terminal(box, a
     box.projects.clear()
     box.configure()
     monkeypatch.chdir(app.path)
-    daemon, screen = open_terminal("sweep", NO_COLOR="1")
+    daemon, screen = open_terminal("daemon", NO_COLOR="1")
     shown = read_terminal(screen, until="sweep finished")
     daemon.send_signal(signal.SIGINT)
     read_terminal(screen)

@@ -97,7 +97,7 @@ def test_a_match_shows_its_evidence(done):
 
 
 def test_the_command_prints_text_or_json(done, monkeypatch):
-    monkeypatch.setattr("cleanupd.operations.lookups.archive_directories", lambda *_: [done])
+    monkeypatch.setattr("cleanupd.operations.lookups.find_archives", lambda *_: ([done], 0))
     (done / "11-testing/learning-summary.json").write_text("damaged")
     overview = CliRunner().invoke(learnings)
     assert overview.stdout.startswith("6 archived folders") and "cannot be used" in overview.stderr
@@ -207,7 +207,7 @@ def test_a_question_finds_the_folders_with_its_rare_words(tmp_path, quoted):
 
 def test_people_see_ten_and_programs_all(tmp_path, monkeypatch):
     archives = titled(tmp_path, ["Zone rates"] * 12 + ["Zone names"])
-    monkeypatch.setattr("cleanupd.operations.lookups.archive_directories", lambda *_: archives)
+    monkeypatch.setattr("cleanupd.operations.lookups.find_archives", lambda *_: (archives, 0))
 
     def run(*options):
         return CliRunner().invoke(learnings, ["zone", "rates", *options])

@@ -150,7 +150,8 @@ def _half_done_targets(session: Session, repo: Repo) -> set[str | None]:
     """Returns the targets and branches of half-done actions. Recovering those would wreck a new action on them."""
     intents = journal.unfinished_intents(session.ledger)
     entries = [intent.entry for intent in intents if intent.verb not in ("compact", "purge")]
-    return {name for entry in entries if entry.git_dir == repo.git_dir for name in (entry.target, entry.on_branch)}
+    here = (entry for entry in entries if entry.git_dir == repo.git_dir)
+    return {name for entry in here for name in (entry.target, entry.restore_to, entry.on_branch)}
 
 
 def outcomes_in_plan_order(session: Session, plan: Iterable[Item], outcomes: list[Item]) -> Iterator[Item]:

@@ -1,7 +1,8 @@
 """Checks a planned removal or trim again, with fresh facts, and without the grace that it has already passed.
 
 The check keeps the plan's `Ground`, which is the basis for the removal, such as merged or parked. If that ground allows
-unfinished work, the check asks instead whether the work has changed since the first check.
+unfinished work, the check asks instead whether the work has changed since the first check. Holds are read again too,
+as a cleanupd with another ledger does not share our lock, and can set one at any time.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,8 +17,8 @@ from cleanupd.git.run import Git
 from cleanupd.git.worktrees import list_worktrees
 from cleanupd.model.entry import Removal, WorktreeEntry
 from cleanupd.model.facts import Caches, Candidate, ProcessScan, TreeScan
-from cleanupd.model.repo import Notes, Repo, Worktree
-from cleanupd.observe.candidates import ABANDONED_AFTER, read_reflogs
+from cleanupd.model.repo import Repo, Worktree
+from cleanupd.observe.candidates import ABANDONED_AFTER, read_reflogs, with_holds
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.trimming import add_trim_checks
@@ -27,7 +28,7 @@ from cleanupd.session import Session
 from cleanupd.system.concurrency import map_parallel
 from cleanupd.system.disk import is_gone, parents_of
 from cleanupd.system.processes import find_processes
-from cleanupd.trash.notes import read_notes, worktree_is_held
+from cleanupd.trash.notes import read_notes
 
 _MOVED = "it has new commits, or another branch or place, since the check"
 
@@ -39,7 +40,7 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
     if worktree is None:
         return decide_removal(candidate.with_inspected(moved_since=_MOVED), inspector.now)
     processes = find_processes([worktree.path])[worktree.path]
-    candidate = _with_hold(candidate, read_notes(candidate.repo.git_dir))
+    candidate = with_holds(session.git, candidate, read_notes(candidate.repo.git_dir))
     return decide_removal(_refreshed(session, inspector, candidate, worktree, processes), inspector.now, stop_processes)
 
 
@@ -57,7 +58,7 @@ def check_in_trash(
 
     def refresh(pair: tuple[Candidate, Removal]) -> Candidate:
         planned, entry = pair
-        candidate = _with_hold(planned, notes)
+        candidate = with_holds(git, planned, notes)
         worktree = candidate.worktree
         if worktree:
             unmoved = _if_unchanged(worktree, linked) is not None
@@ -88,7 +89,8 @@ def check_trims(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[T
         if worktree is None:
             return trim.subject.with_inspected(moved_since=_MOVED)
         old = trim.subject.inspected
-        candidate = _with_hold(trim.subject, notes).with_inspected(dependents=dependents.get(worktree.path, ()))
+        candidate = with_holds(session.git, trim.subject, notes)
+        candidate = candidate.with_inspected(dependents=dependents.get(worktree.path, ()))
         candidate = _refreshed(session, inspector, candidate, worktree, scans[worktree.path], known_scan=old.tree_scan)
         new = candidate.inspected
         if not (old.caches and old.contents and new.caches and new.contents):
@@ -118,12 +120,6 @@ def _still_planned(planned: Caches, found: Caches) -> tuple[str, ...]:
     """Returns the planned caches that are still there, or their parts if the user has since added a file to one."""
     before = set(planned.paths)
     return tuple(path for path in found.paths if not before.isdisjoint((path, *parents_of([path]))))
-
-
-def _with_hold(candidate: Candidate, notes: Notes) -> Candidate:
-    """Reads the hold again. A cleanupd with another ledger does not share our lock, and can set a hold at any time."""
-    worktree_held = candidate.worktree is not None and worktree_is_held(candidate.worktree.admin)
-    return candidate.with_listed(held=worktree_held or candidate.branch in notes.held_branches)
 
 
 def _read_worktrees(git: Git, repo: Repo) -> dict[Path, Worktree]:

@@ -54,6 +54,7 @@ from cleanupd.trash.directories import cut_off_from_git
 
 # Each batch looks at all checkouts again, so the time stays linear only if the number of batches is bounded.
 _MAX_BATCHES = 8
+_MAX_OWN_FILES = 100  # in a manifest, which every sweep reads
 
 
 @dataclass(kw_only=True)
@@ -131,12 +132,13 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
     candidate = decision.subject
     worktree = candidate.worktree
     fields = jobs.draft_fields(session, sweep, candidate.repo, decision.item)
-    fields |= {"tip": candidate.tip, "visited": tuple(sorted(commits_visited(session.git, candidate)))}
+    fields["tip"] = candidate.tip or candidate.repo.all_trunks[0][1]
+    fields["visited"] = tuple(sorted(commits_visited(session.git, candidate)))
     fields["pinned_instead"] = saved_refs.trunk_to_pin_instead(candidate.repo)
     if candidate.proof and candidate.proof.found_in_trunk and decision.item.reason in (Reason.MERGED, Reason.EMPTY):
         trunk_tips = tuple(tip for _, tip in candidate.repo.all_trunks)
         fields["trunk_proof"] = TrunkProof(candidate.proof.found_in_trunk, trunk_tips)
-    if candidate.branch:
+    if candidate.branch and candidate.tip:
         reflog = read_reflogs(session.git, candidate)[1]
         fields["branch"] = SavedBranch(candidate.branch, configs.get(candidate.branch, {}), reflog)
     if worktree is None:
@@ -162,6 +164,7 @@ def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs:
         born_ns=worktree.born_ns,
         pointer=read_small_file(worktree.path / ".git"),
         was_missing=candidate.is_missing,
+        unborn=candidate.tip is None,
         submodules=tuple(SavedSubmodule(m.path, os.path.relpath(m.git_dir, worktree.admin)) for m in absorbed),
         lineage_home=str(candidate.repo.lineage_home) if candidate.repo.lineage_home else None,
     )
@@ -212,9 +215,16 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
         if (caches := decision.subject.inspected.caches) and isinstance(job.entry, WorktreeEntry):
             deleted = tuple(path for path in _changed_files(job.candidate) if not _has_file(job.entry.tree, path))
             item = with_ignored_work(job.intent.entry.item("done"), job.candidate, job.entry.time, session.config.trash)
-            job.entry = structs.replace(
-                job.entry, caches=caches.paths, deleted=deleted, ignored_work=item.ignored_work, detail=item.detail
-            )
+            found = {"caches": caches.paths, "deleted": deleted, "own_files": _own_files(job.candidate)}
+            job.entry = structs.replace(job.entry, **found, ignored_work=item.ignored_work, detail=item.detail)
+
+
+def _own_files(candidate: Candidate) -> tuple[str, ...] | None:
+    """Returns the files that only the worktree has, so that `trash grep` need not ask git. None if they are many."""
+    contents = candidate.inspected.contents
+    assert contents
+    files = (*contents.changed, *contents.untracked, *(candidate.inspected.ignored_work or ()))
+    return files if len(files) <= _MAX_OWN_FILES and not contents.faults else None
 
 
 def _changed_files(candidate: Candidate) -> Collection[str]:

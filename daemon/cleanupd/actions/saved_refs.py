@@ -31,11 +31,7 @@ def pin_commits(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Contain
     lfs_store = lfs.find_store(repo.git_dir, repo.git_config)
 
     def pack(entry: Removal) -> None:
-        wanted = (
-            {entry.tip, *entry.visited}
-            if entry.pinned_instead
-            else _not_known_ancestors(entry.tip, entry.visited, parents)
-        )
+        wanted = set(entry.commits) if entry.pinned_instead else _not_known_ancestors(entry.tip, entry.visited, parents)
         kept_anyway = [entry.pinned_instead or entry.tip, *_trunk_tips(repo)]
         listing = objects.objects_not_in(git, repo.git_dir, wanted, kept_anyway) if wanted else ""
         if isinstance(entry, WorktreeEntry):
@@ -159,7 +155,7 @@ def branch_with_other_work(git: Git, entry: Removal) -> str | None:
     git = git.at(entry.git_dir)
     log = refs.read_reflog(git, entry.git_dir, f"refs/heads/{name}")
     logged = {commit for step in log for commit in (step.old, step.new) if commit.strip("0")}
-    return name if has_commits_on_no_branch(git, (entry.tip, *entry.visited), logged) else None
+    return name if has_commits_on_no_branch(git, entry.commits, logged) else None
 
 
 def restore_branch(git: Git, entry: Removal, branch: SavedBranch, tip: str) -> None:
@@ -228,7 +224,6 @@ def _temporary_branch_name(entry: Removal) -> str:
 def delete_restored_branches(git: Git, entry: Removal, prior_branches: Container[str]) -> None:
     """Deletes the branches that a failed undo brought back. Those in `prior_branches` existed before, and stay."""
     tips = existing_branch_tips(git, entry)
-    commits = (entry.tip, *entry.visited)
-    restored = {name: tip for name, tip in tips.items() if name not in prior_branches and tip in commits}
+    restored = {name: tip for name, tip in tips.items() if name not in prior_branches and tip in entry.commits}
     delete_branches(git, entry.git_dir, restored)
     delete_branch_configs(git, entry.git_dir, restored)

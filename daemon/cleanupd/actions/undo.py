@@ -6,6 +6,8 @@ reverted. If it is cut off or cannot be reverted, it stays half done, and recove
 
 from collections.abc import Container
 
+from msgspec import structs
+
 from cleanupd.actions.jobs import begin_on_entries
 from cleanupd.actions.kinds.base import hold_target, undone_item
 from cleanupd.actions.kinds.lookup import handler_for
@@ -14,6 +16,7 @@ from cleanupd.errors import ErrorBoundary, StepError, describe
 from cleanupd.git.run import Git
 from cleanupd.ledger import journal
 from cleanupd.ledger.journal import Intent
+from cleanupd.ledger.state import forget_kept_item
 from cleanupd.model.entry import Entry
 from cleanupd.model.report import Item
 from cleanupd.observe.stuck_entries import describe_trouble, trouble_key
@@ -44,6 +47,7 @@ def finish_undo(session: Session, intent: Intent) -> None:
     """Finishes an undo that was cut off. If this raises, the intent stays for the next recovery."""
     entry = store.load(intent.entry.path)
     if entry and entry.state == "done" and entry.can_undo:
+        entry = structs.replace(entry, restore_to=intent.entry.restore_to)
         try:
             _check_can_undo(session, entry)
         except StepError as error:
@@ -66,6 +70,8 @@ def _undo_and_record(session: Session, intent: Intent, entry: Entry | None) -> I
         hold_target(intent.entry)
         if entry is None:
             store.drop_empty(intent.entry)
+    # Whatever a sweep last kept at this path is no longer there.
+    forget_kept_item(session.ledger, (item.repo, item.kind, item.destination or item.target))
     journal.finish(session.ledger, [(intent, item)], session.now())
     return item
 

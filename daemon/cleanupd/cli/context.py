@@ -66,6 +66,18 @@ def to_seconds(ctx: click.Context, option: click.Parameter, text: str | None) ->
         raise click.BadParameter(f"{error}.") from None
 
 
+def to_timestamp(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    """Parses a time such as "7d" or "2031-04-05", as the callback of an option."""
+    import time
+
+    from cleanupd.text import parse_time
+
+    try:
+        return None if text is None else parse_time(text, time.time(), end_of_day=option.name == "until")
+    except ValueError as error:
+        raise click.BadParameter(f"{error}.") from None
+
+
 @contextmanager
 def setup() -> Iterator["Setup"]:
     """Yields the `Setup` for one run. After a signal, the command prints what it did and exits with 128 + signal."""
@@ -78,7 +90,7 @@ def setup() -> Iterator["Setup"]:
     interrupts = Interrupts()
     ctx.meta["cleanupd.interrupts"] = interrupts
     try:
-        with interrupts.caught(), _spinner() as progress, _saving_tracebacks():
+        with interrupts.caught(), _spinner() as progress, saving_tracebacks():
             yield Setup(loaded, progress=progress, interrupts=interrupts)
     except Interrupted:
         finish([], [])
@@ -116,7 +128,7 @@ def finish(warnings: Iterable[str], errors: Iterable[str]) -> None:
 
 
 @contextmanager
-def _saving_tracebacks() -> Iterator[None]:
+def saving_tracebacks() -> Iterator[None]:
     """Logs the tracebacks of unexpected errors to a file. The first traceback of a run replaces the old file."""
     import logging
 

@@ -19,7 +19,8 @@ def demo() -> None:
     from cleanupd.model.sweep import Request
     from cleanupd.operations.demo import build_demo
     from cleanupd.operations.park import Selection, run_command
-    from cleanupd.operations.trash import compact_or_purge, undo_all
+    from cleanupd.operations.trash import compact_or_purge
+    from cleanupd.operations.undo import undo_all
     from cleanupd.paths import real_path
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
@@ -47,8 +48,8 @@ def demo() -> None:
             say(headline(compact_or_purge(session, [it for it in entries if it.can_compact], "compacted"), kept=0))
 
             _prompt("cleanupd undo app-billing")
-            for item in undo_all(session, parked_entries):
-                say(f"Put back {Path(item.target).name}")
+            for restored in undo_all(session, parked_entries):
+                say(f"Put back {Path(restored.place).name}")
         _prompt("cat app-billing/notes.md app-billing/.env  # git has neither")
         for path in ("app-billing/notes.md", "app-billing/.env"):
             say((root / path).read_text().strip())

@@ -4,6 +4,7 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.output import complain, print_json, say
+from cleanupd.text import count
 
 _EPILOG = """\b
 Examples:
@@ -31,6 +32,7 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
         raise click.UsageError("--brief is Markdown. Give it or --json, not both.")
     import msgspec
 
+    from cleanupd.model.repo import ARCHIVE_BRANCH
     from cleanupd.operations import lookups
     from cleanupd.summary.lessons import brief as briefing
     from cleanupd.summary.lessons.learnings import compute_learnings, search_archives
@@ -38,10 +40,19 @@ def learnings(words: tuple[str, ...], brief: bool, limit: int | None, as_json: b
 
     tune_for_one_run()
     problems: list[str] = []
-    archives = lookups.archive_directories(context.config(), problems)
+    archives, waiting = lookups.find_archives(context.config(), problems)
     for problem in problems:
         complain("warning", problem)
     result = search_archives(archives, words, learnings_index())
+    if waiting:
+        note = (
+            f"{count(waiting, 'archived folder')} on the branch {ARCHIVE_BRANCH} will count once you have merged "
+            "that branch into the checkout."
+        )
+        if not (result.digests or words or as_json):
+            say(note, hang=0)
+            return
+        complain("note", note)
     if as_json:
         print_json(msgspec.to_builtins(compute_learnings(result, limit)))
         return

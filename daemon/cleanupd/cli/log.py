@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from cleanupd.cli import context
-from cleanupd.cli.output import complain, say, terminal_width
-from cleanupd.text import printable, with_tilde
+from cleanupd.cli.output import complain, load_short_names, say, terminal_width, with_short_name
+from cleanupd.text import printable
 
 _DEFAULT_LIMIT = 50
 _OUTCOMES = ["done", "kept", "failed", "undone", "rolled-back"]
@@ -20,17 +20,6 @@ Examples:
 """
 
 
-def _to_timestamp(ctx: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    import time
-
-    from cleanupd.text import parse_time
-
-    try:
-        return None if text is None else parse_time(text, time.time(), end_of_day=option.name == "until")
-    except ValueError as error:
-        raise click.BadParameter(f"{error}.") from None
-
-
 @click.command(epilog=_EPILOG)
 @context.repo_option
 @click.option("--kind", multiple=True, type=click.Choice(["worktree", "branch", "lineage", "trash", "caches"]))
@@ -39,9 +28,12 @@ def _to_timestamp(ctx: click.Context, option: click.Parameter, text: str | None)
 @click.option("--pr", multiple=True, type=_NUMBER, metavar="N", help="The number of a PR.")
 @click.option("--issue", multiple=True, type=_NUMBER, metavar="N", help="The number of an issue.")
 @click.option("--sweep", multiple=True, type=_NUMBER, metavar="N", help="The number of a sweep.")
-@click.option("--since", callback=_to_timestamp, metavar="TIME", help="Start, such as 2h, 7d or 2031-04-05 (UTC).")
-@click.option("--until", callback=_to_timestamp, metavar="TIME", help="End. A date includes that whole day.")
+@click.option(
+    "--since", callback=context.to_timestamp, metavar="TIME", help="Start, such as 2h, 7d or 2031-04-05 (UTC)."
+)
+@click.option("--until", callback=context.to_timestamp, metavar="TIME", help="End. A date includes that whole day.")
 @click.option("--limit", type=_NUMBER, metavar="N", help=f"Default: {_DEFAULT_LIMIT}; with --json or --csv, all.")
+@click.option("--all", "show_all", is_flag=True, help="Also show the compacting of trash entries.")
 @context.json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 def log(
@@ -50,11 +42,15 @@ def log(
     since: float | None,
     until: float | None,
     limit: int | None,
+    show_all: bool,
     as_json: bool,
     as_csv: bool,
     **columns: tuple[object, ...],
 ) -> None:
-    """Show what was done and kept, newest first."""
+    """Show what was done and kept, newest first.
+
+    Compacting follows every removal, so it is left out of the text unless you give --all or --kind trash.
+    """
     if as_json and as_csv:
         raise click.UsageError("Choose --json or --csv.")
     from cleanupd.ledger.audit import read_events
@@ -66,7 +62,8 @@ def log(
     with read_ledger() as ledger:
         targets = [name for text in target for name in recorded_targets(ledger, text)]
         filters = {**columns, "target": targets, "repo": [name for text in repos for name in recorded_repo_paths(text)]}
-        rows = read_events(ledger, filters, since, until, _DEFAULT_LIMIT + 1 if capped else limit)
+        with_compactions = show_all or as_json or as_csv or "trash" in columns["kind"]
+        rows = read_events(ledger, filters, since, until, _DEFAULT_LIMIT + 1 if capped else limit, with_compactions)
         if as_json:
             _print_json(rows)
             return
@@ -104,14 +101,22 @@ def _print_csv(rows: Iterable[dict[str, Any]]) -> None:
 
 
 def _print_lines(rows: list[dict[str, Any]]) -> None:
+    """Prints one line for each event. A terminal gets short names, the detail below, and each date only once."""
     if not rows:
         say("Nothing is logged that matches.")
+    names = load_short_names({row["target"] for row in rows}) if rows and terminal_width() else {}
+    last_day = None
     for row in rows:
         action = f" (action {row['action']})" if row["action"] else ""
         why = f"{row['reason']}: {row['detail']}{action}"
-        prefix = f"{row['time']}  {row['outcome']:6}  {row['kind']:8}"
-        if terminal_width():
-            say(f"{prefix}  {with_tilde(row['target'])}", bold=row["outcome"] != "kept")
-            say(f"    {why}", hang=4)
-        else:
-            say(f"{prefix}  {row['target']}  {why}")
+        what = f"{row['outcome']:6}  {row['kind']:8}"
+        if not terminal_width():
+            say(f"{row['time']}  {what}  {row['target']}  {why}")
+            continue
+        day, _, time = row["time"].partition("T")
+        if day != last_day:
+            say(f"{day} (UTC)", colour="cyan")
+        last_day = day
+        name = names.get(row["target"], row["target"])
+        say(f"  {time[:5]}  {what}  {name}", bold=row["outcome"] != "kept")
+        say(" " * 9 + with_short_name(why, row["target"], name), hang=9)

@@ -17,9 +17,9 @@ from cleanupd.errors import CleanupdError, describe, log_traceback
 
 _SECTIONS = {
     "Start": ["demo", "init", "doctor", "service", "completion"],
-    "Clean": ["sweep", "park", "discard", "trim", "undo", "trash", "commit-lineage"],
+    "Clean": ["sweep", "daemon", "park", "discard", "trim", "undo", "trash", "commit-lineage"],
     "Steer": ["hold", "release", "register", "unregister"],
-    "Look": ["status", "du", "why", "log", "verify", "summarize", "learnings"],
+    "Look": ["status", "report", "browse", "du", "why", "log", "verify", "summarize", "learnings"],
 }
 # A command lives in the module of its own name, unless it is listed here.
 _MODULES = {"discard": "park", "trim": "park"} | dict.fromkeys(("hold", "release", "register", "unregister"), "marks")

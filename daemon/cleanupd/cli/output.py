@@ -16,7 +16,7 @@ import click
 
 from cleanupd import journald
 from cleanupd.errors import CleanupdError
-from cleanupd.model.report import Item, Reason, Report
+from cleanupd.model.report import Item, Report
 from cleanupd.text import count, format_size, printable, shell_quote
 
 _MAX_FILES_LISTED = 20
@@ -31,7 +31,7 @@ _WORDS = {  # for the headline, by an item's reason or kind: verb, past tense, s
     "purged": ("purge", "purged", "trash entry", "trash entries"),
 }
 
-_MAX_NAME_WIDTH = 30
+_MIN_TEXT_WIDTH = 60
 _MAX_ROWS = {"urgent": 20, "planned": sys.maxsize, "done": 20, "routine": 5}
 
 
@@ -54,14 +54,23 @@ def can_print(text: str) -> bool:
 
 def say(text: str = "", *, colour: str | None = None, bold: bool = False, hang: int | None = None) -> None:
     """Prints one line. If `hang` is given, a terminal wraps the line between words and indents the rest by `hang`."""
-    lines = [printable(text)]
+    text = printable(text)
     if hang is not None and (width := terminal_width()):
-        import textwrap
+        text = _wrapped(text, width, hang)
+    click.echo(_styled(text, colour, bold))
 
-        lines = textwrap.wrap(
-            lines[0], width, subsequent_indent=" " * hang, break_long_words=False, break_on_hyphens=False
-        )
-    click.echo(_styled("\n".join(lines), colour, bold))
+
+def _wrapped(text: str, width: int, hang: int) -> str:
+    """Wraps text between words. A command in backticks stays on one line if it fits, so that it can be copied."""
+    import re
+    import textwrap
+
+    def glued(command: re.Match[str]) -> str:
+        return command[0].replace(" ", "\0") if len(command[0]) < width - hang else command[0]
+
+    text = re.sub(r"`[^`]*`", glued, text)
+    lines = textwrap.wrap(text, width, subsequent_indent=" " * hang, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines).replace("\0", " ")
 
 
 def complain(label: str, text: str) -> None:
@@ -99,6 +108,8 @@ def _styled(text: str, colour: str | None, bold: bool) -> str:
 
 
 def print_report(report: Report, *, show_all: bool = False, short: bool = False) -> None:
+    from cleanupd.policy.plan import needs_attention
+
     more_hint = "them with --all" if report.dry_run else "`cleanupd status --all`"
     table = Table(report.items, more_hint=None if show_all else more_hint, short=short)
     acted = [item for item in report.items if item.outcome == ("planned" if report.dry_run else "done")]
@@ -108,21 +119,27 @@ def print_report(report: Report, *, show_all: bool = False, short: bool = False)
         caveat = ", but for the caches" if any(item.kind == "caches" for item in acted) else ""
         say(f"To take it back{caveat}: cleanupd undo --sweep {report.sweep}")
     table.by_reason("Needs you", [item for item in remaining if needs_attention(item)])
-    if cleaned := [item for item in acted if item.kind != "trash"]:
-        say()
-        say("Would go" if report.dry_run else "Done", bold=True)
-        log_hint = "" if report.dry_run else f"`cleanupd log --sweep {report.sweep} --outcome done`"
-        # A dry run is read for the worktrees that it names, so that list is never truncated.
-        worktrees = [(item, _describe_action(item)) for item in cleaned if item.kind != "lineage"]
-        lineage = [(item, _describe_action(item)) for item in cleaned if item.kind == "lineage"]
-        table.rows(worktrees, "planned" if report.dry_run else "done", more_hint=log_hint)
-        table.rows(lineage, "done", more_hint=log_hint)
+    _print_actions(table, report, "Would go" if report.dry_run else "Done", [it for it in acted if not it.frees_disk])
+    for_good = "Would be deleted for good" if report.dry_run else "Deleted for good"
+    _print_actions(table, report, for_good, [item for item in acted if item.kind == "caches"])
     print_set_aside(acted, table.name)
     for command in report.to_commit:
         say()
         say("Git tracks lineage that has moved. To commit the move:")
         say(f"  {command}")
     table.by_reason("Kept", [item for item in remaining if not needs_attention(item)])
+
+
+def _print_actions(table: "Table", report: Report, title: str, items: list[Item]) -> None:
+    if items:
+        say()
+        say(title, bold=True)
+    log_hint = "" if report.dry_run else f"`cleanupd log --sweep {report.sweep} --outcome done`"
+    # A dry run is read for the worktrees that it names, so that list is never truncated.
+    worktrees = [(item, _describe_action(item)) for item in items if item.kind != "lineage"]
+    lineage = [(item, _describe_action(item)) for item in items if item.kind == "lineage"]
+    table.rows(worktrees, "planned" if report.dry_run else "done", more_hint=log_hint)
+    table.rows(lineage, "done", more_hint=log_hint)
 
 
 def print_set_aside(items: list[Item], name_of: Callable[[Item], str] = lambda item: item.target) -> None:
@@ -139,19 +156,15 @@ def print_set_aside(items: list[Item], name_of: Callable[[Item], str] = lambda i
 
 def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
     """Returns a report's first line, such as `Removed 1 worktree (8.1 MiB to the trash); kept 2.`"""
-    tally = Counter(item.reason if item.kind != "branch" and item.reason in _WORDS else item.kind for item in acted)
-    phrases = [
-        f"{verb if dry_run else past} {count(tally[key], *nouns)}"
-        for key, (verb, past, *nouns) in _WORDS.items()
-        if tally[key]
-    ]
+    actions = describe_actions(((item.kind, item.reason, 1) for item in acted), dry_run)
     trashed = sum(item.bytes or 0 for item in acted if not item.frees_disk)
     freed = sum(item.bytes or 0 for item in acted if item.frees_disk)
     amounts = {"to the trash": trashed, "to free" if dry_run else "freed": freed}
     space = [f"{format_size(amount)} {label}" for label, amount in amounts.items() if amount]
-    text = ", ".join(phrases) or "nothing to clean"
+
+    text = actions or "nothing to clean"
     keeps = "kept"
-    if dry_run and phrases:
+    if dry_run and actions:
         text = f"would {text}"
         keeps = "would keep"
     if space:
@@ -159,6 +172,18 @@ def headline(acted: list[Item], kept: int, dry_run: bool = False) -> str:
     if kept:
         text += f"; {keeps} {kept}"
     return f"Dry run: {text}." if dry_run else f"{text[0].upper()}{text[1:]}."
+
+
+def describe_actions(counts: Iterable[tuple[str, str, int]], dry_run: bool = False) -> str:
+    """Turns counts by kind and reason into words, such as `removed 2 worktrees, archived 1 lineage folder`."""
+    tally = Counter[str]()
+    for kind, reason, number in counts:
+        tally[reason if kind != "branch" and reason in _WORDS else kind] += number
+    return ", ".join(
+        f"{verb if dry_run else past} {count(tally[key], *nouns)}"
+        for key, (verb, past, *nouns) in _WORDS.items()
+        if tally[key]
+    )
 
 
 def _describe_action(item: Item) -> str:
@@ -182,35 +207,37 @@ class Table:
 
             self._names = short_names(targets)
         elif self._width and targets:
-            self._names = _load_short_names(targets)
+            self._names = load_short_names(targets)
 
     def name(self, item: Item) -> str:
         return printable(self._names.get(item.target, item.target))
 
-    def _with_short_name(self, item: Item, text: str) -> str:
-        """Shortens the target in any command that `text` quotes."""
-        typed = shell_quote(self._names.get(item.target, item.target))
-        return text.replace(f" {shlex.quote(item.target)}`", f" {typed}`")
-
     def rows(self, rows: Sequence[tuple[Item, str]], section: str, indent: int = 2, more_hint: str = "") -> None:
         max_rows = _MAX_ROWS[section]
         shown = rows[:max_rows] if self._truncates and len(rows) > max_rows + 1 else rows
-        widest = _MAX_NAME_WIDTH if self._width else 1000
-        column = max((length for item, _ in shown if (length := len(self.name(item))) <= widest), default=0)
-        for item, text in shown:
-            prefix = " " * indent + self.name(item).ljust(column)
-            if len(prefix) > indent + column:
-                say(prefix)
-                prefix = " " * (indent + column)
-            say(f"{prefix}  {self._with_short_name(item, text)}", hang=indent + column + 2)
+        cells = [
+            (self.name(item), with_short_name(text, item.target, self._names.get(item.target))) for item, text in shown
+        ]
+        start = indent + max((len(name) for name, _ in cells), default=0) + 2  # of the second column
+        # Text that would wrap in a narrow column is easier to read below its name.
+        is_narrow = self._width and self._width - start < _MIN_TEXT_WIDTH
+        is_stacked = is_narrow and any(start + len(text) > (self._width or 0) for _, text in cells)
+        for name, text in cells:
+            if is_stacked:
+                say(" " * indent + name)
+                say(" " * (indent + 2) + text, hang=indent + 2)
+            else:
+                say((" " * indent + name).ljust(start) + text, hang=start)
         if len(shown) < len(rows):
             say(f"{' ' * indent}... and {len(rows) - len(shown)} more; see {more_hint or self._more_hint}")
 
     def by_reason(self, title: str, items: Sequence[Item], notes: Mapping[Item, str] | None = None) -> None:
         """Prints the items grouped by reason, each group with advice on what would unblock it."""
+        from cleanupd.policy.plan import needs_attention, reason_and_advice
+
         groups: dict[tuple[str, str], list[Item]] = {}
         for item in items:
-            groups.setdefault(_reason_and_advice(item), []).append(item)
+            groups.setdefault(reason_and_advice(item), []).append(item)
         if groups:
             say()
             say(title, bold=True)
@@ -221,26 +248,8 @@ class Table:
             self.rows(rows, "urgent" if urgent else "routine", indent=4)
 
 
-def _reason_and_advice(item: Item) -> tuple[str, str]:
-    from cleanupd.policy.plan import rule_for
-
-    if item.outcome == "failed":
-        return "failed", "Nothing was lost. Fix the cause, and the next sweep tries again."
-    rule = rule_for(item.kind, item.reason)
-    return item.reason, rule.advice if rule else ""
-
-
-def needs_attention(item: Item) -> bool:
-    """Tells whether an item belongs under "Needs you": it failed, or it stays until the user acts."""
-    from cleanupd.policy.plan import rule_for
-
-    rule = rule_for(item.kind, item.reason)
-    # Without a PR, commits that no trunk has are just work in progress.
-    in_progress = item.reason == Reason.UNMERGED_COMMITS and item.pr is None
-    return item.outcome == "failed" or (item.outcome == "kept" and bool(rule and rule.needs_person) and not in_progress)
-
-
-def _load_short_names(targets: set[str]) -> dict[str, str]:
+def load_short_names(targets: set[str]) -> dict[str, str]:
+    """Returns a name to type for each target, or no names if the config or the ledger cannot be read."""
     from cleanupd.config.settings import load_config
     from cleanupd.operations.lookups import short_target_names
 
@@ -248,3 +257,8 @@ def _load_short_names(targets: set[str]) -> dict[str, str]:
         return short_target_names(load_config(config_option()), targets)
     except CleanupdError:
         return {}
+
+
+def with_short_name(text: str, target: str, name: str | None) -> str:
+    """Shortens the target in any command that `text` quotes."""
+    return text.replace(f" {shlex.quote(target)}`", f" {shell_quote(name or target)}`")

@@ -71,11 +71,12 @@ def _as_dict(status: "Status") -> dict[str, Any]:
         "trash": {"entries": len(status.entries), "bytes": sum(entry.bytes for entry in status.entries)},
         "worktrees": {
             "measured": len(status.sizes),
-            "bytes": sum(it.bytes for it in status.sizes),
-            "cache_bytes": sum(it.cache_bytes for it in status.sizes),
-            "time": to_iso(min(it.time for it in status.sizes)) if status.sizes else None,
+            "bytes": sum(it.bytes for it in status.sizes.values()),
+            "cache_bytes": sum(it.cache_bytes for it in status.sizes.values()),
+            "time": to_iso(min(it.time for it in status.sizes.values())) if status.sizes else None,
         },
         "freed_bytes": status.freed,
+        "low_disks": [structs.asdict(disk) for disk in status.low_disks],
     }
 
 
@@ -102,6 +103,8 @@ def _print_overview(status: "Status", now: float) -> None:
     stored = sum(entry.bytes for entry in status.entries)
     line("Trash", f"{count(len(status.entries), 'entry', 'entries')}, {format_size(stored)}")
     line("Freed", f"{format_size(status.freed)} so far")
+    for disk in status.low_disks:
+        line("Low disk", f"{disk}; `cleanupd du` shows what would free some", "red")
     for text in status.half_done:
         line("In progress" if status.sweeping else "Half done", text, "red")
     for text in status.stuck:
@@ -123,14 +126,15 @@ def _print_overview(status: "Status", now: float) -> None:
 def _describe_sizes(status: "Status", now: float) -> str:
     if not status.sizes:
         return "not measured; `cleanupd du` does that"
-    total = sum(it.bytes for it in status.sizes)
-    caches = sum(it.cache_bytes for it in status.sizes)
-    when = ago(min(it.time for it in status.sizes), now)
+    total = sum(it.bytes for it in status.sizes.values())
+    caches = sum(it.cache_bytes for it in status.sizes.values())
+    when = ago(min(it.time for it in status.sizes.values()), now)
     return f"{format_size(total)} in {len(status.sizes)}, with {format_size(caches)} of caches, as measured {when}"
 
 
 def _print_kept(status: "Status", now: float, show_all: bool) -> None:
-    from cleanupd.cli.output import Table, needs_attention
+    from cleanupd.cli.output import Table
+    from cleanupd.policy.plan import needs_attention
 
     items = [kept.item for kept in status.kept]
     parked = [(entry.item("done"), entry) for entry in reversed(status.entries) if entry.is_parked]

@@ -1,12 +1,11 @@
 """Defines `cleanupd sweep`, which sweeps once or runs the daemon."""
 
-import sys
-
 import click
 
 from cleanupd.cli import context
 from cleanupd.cli.completion import complete_kept
-from cleanupd.cli.output import complain, config_option, print_json
+from cleanupd.cli.daemon import run_daemon
+from cleanupd.cli.output import print_json, print_report
 
 _EPILOG = """\b
 Examples:
@@ -41,13 +40,12 @@ def sweep(
     A TARGET is the path or name of a worktree or lineage folder, or a branch. With no repo named or configured, --once
     sweeps the repo of the current directory.
 
-    Without --once this is the daemon. It sweeps at start and then on schedule. SIGHUP rereads the config and sweeps
-    now; SIGTERM lets the current batch of actions finish.
+    Without --once this is `cleanupd daemon`.
     """
     if not once:
         if targets or dry_run or stop_processes or show_all or as_json:
             raise click.UsageError("Targets, --dry-run, --stop-processes, --all and --json need --once.")
-        _run_daemon(repos)
+        run_daemon(repos)
         return
 
     with context.setup() as setup:
@@ -58,21 +56,5 @@ def sweep(
     if as_json:
         print_json(report.as_dict())
     else:
-        from cleanupd.cli.output import print_report
-
         print_report(report, show_all=show_all)
     context.finish(report.warnings, report.errors)
-
-
-def _run_daemon(repos: tuple[str, ...]) -> None:
-    from cleanupd.logs import configure_logging
-    from cleanupd.observe.locate import RepoFinder
-    from cleanupd.service.daemon import Daemon
-    from cleanupd.service.environment import load_env_file
-
-    load_env_file()
-    RepoFinder(context.config()).add_named(repos)
-    configure_logging(context.verbose())
-    if sys.stderr.isatty():
-        complain("note", "this is the daemon, and Ctrl-C stops it. For a single sweep, add --once.")
-    Daemon(config_option(), repos, context.verbose()).run()

@@ -1,5 +1,6 @@
-"""Defines `cleanupd trash` and its subcommands: `list`, `get`, `compact` and `purge`."""
+"""Defines `cleanupd trash`, with the subcommands that read it and those that shrink or empty it."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,8 @@ import click
 
 from cleanupd.cli import context
 from cleanupd.cli.completion import complete_trashed
-from cleanupd.cli.output import file_output, print_json, say
+from cleanupd.cli.output import complain, file_output, print_json, say, terminal_width
+from cleanupd.errors import CleanupdError
 from cleanupd.text import ago, count, format_list, format_size, printable
 
 if TYPE_CHECKING:
@@ -15,9 +17,14 @@ if TYPE_CHECKING:
     from cleanupd.model.report import Item
 
 
+_MAX_LINES = 20  # of each list that `show` prints on a terminal
+_MAX_LINE_LENGTH = 200
 _EPILOG = """\b
 Examples:
   cleanupd trash list
+  cleanupd trash grep -i retry
+  cleanupd trash show app-180
+  cleanupd trash diff app-180 | git apply
   cleanupd trash get app-180 .env
   cleanupd trash compact
   cleanupd trash purge --older-than 7d
@@ -26,7 +33,7 @@ Examples:
 
 @click.group(epilog=_EPILOG)
 def trash() -> None:
-    """List, read, shrink or empty the trash."""
+    """List, search, read, shrink or empty the trash."""
 
 
 @trash.command("list")
@@ -47,6 +54,102 @@ def list_(repos: tuple[str, ...], as_json: bool) -> None:
         rows = [(it.item("done"), _describe(it, time.time())) for it in entries]
         Table(item for item, _ in rows).rows(rows, "done")
     context.finish(problems, [])
+
+
+@trash.command()
+@click.argument("target", metavar="ACTION|TARGET", shell_complete=complete_trashed)
+@click.option("--all", "show_all", is_flag=True, help="Show long lists in full.")
+@context.repo_option
+@context.json_option
+def show(target: str, show_all: bool, repos: tuple[str, ...], as_json: bool) -> None:
+    """Show the commits and files that only one entry holds."""
+    import time
+
+    from cleanupd.operations.trash_contents import read_entry_contents
+
+    (entry,) = _find_entries((target,), repos)
+    problems: list[str] = []
+    contents = read_entry_contents(context.config(), entry, problems)
+    if as_json:
+        files = {name: getattr(contents.files, name) for name in ("changed", "untracked", "ignored_work")}
+        print_json(_as_dict(entry) | {"commits": [commit._asdict() for commit in contents.commits]} | files)
+        context.finish(problems, [])
+
+    say(entry.target, bold=True)
+    say(_describe(entry, time.time()), hang=2)
+    say(f"{entry.reason}: {entry.detail}", hang=2)
+    limit = _MAX_LINES if terminal_width() and not show_all else sys.maxsize
+    for title, lines in contents.sections().items():
+        say()
+        say(f"{title} ({len(lines)})", bold=True)
+        for line in lines[:limit]:
+            say(f"  {line}")
+        if len(lines) > limit:
+            say(f"  ... and {len(lines) - limit} more; see them with --all")
+    if not (contents.sections() or problems):
+        say()
+        say(f"Its files are in {entry.archived_to}." if entry.archived_to else "It holds no work of its own.")
+    context.finish(problems, [])
+
+
+@trash.command()
+@click.argument("target", metavar="ACTION|TARGET", shell_complete=complete_trashed)
+@context.repo_option
+def diff(target: str, repos: tuple[str, ...]) -> None:
+    """Print a removed worktree's uncommitted work as a patch.
+
+    The patch has its untracked files too, but no ignored ones. `git apply` takes it on the worktree's last commit. On
+    a terminal, binary files are only named.
+    """
+    from cleanupd.git.run import Git
+    from cleanupd.model.entry import WorktreeEntry
+    from cleanupd.observe.trashed_work import write_patch
+    from cleanupd.operations.trash_contents import require_done
+
+    (entry,) = _find_entries((target,), repos)
+    require_done(entry)
+    if not isinstance(entry, WorktreeEntry):
+        raise CleanupdError(f"the trash has no worktree of {entry.target}. `cleanupd trash show` says what it has.")
+    with file_output() as sink:
+        write_patch(Git(context.config().git_timeout), entry, sink, with_binary=not sys.stdout.isatty())
+
+
+@trash.command(epilog="Prints NAME:PATH:LINE:TEXT, the newest entries first. Exits 1 if nothing matches.")
+@click.option("-i", "--ignore-case", is_flag=True, help="Match upper and lower case alike.")
+@click.argument("pattern")
+@context.repo_option
+def grep(ignore_case: bool, pattern: str, repos: tuple[str, ...]) -> None:
+    """Search the work that only the trash holds.
+
+    PATTERN is a Python regular expression. It is looked for in all that `trash show` lists for each entry: the files,
+    the commits' subjects, and the files that those commits wrote.
+    """
+    from cleanupd.observe.short_names import entry_names
+    from cleanupd.operations.trash_search import TrashSearch
+
+    try:
+        compiled = re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise click.UsageError(f"{pattern} is not a regular expression: {error}.") from None
+    search = TrashSearch(context.config(), compiled)
+    entries = _read_entries(repos, search.problems)
+    names = entry_names(entries)
+    found = False
+    for hit in search.hits(entries[::-1]):
+        say(f"{names[hit.entry.path]}:{hit.path}:{hit.line}:{_excerpt(hit.text.expandtabs(4), compiled)}")
+        found = True
+    for problem in dict.fromkeys(search.problems):
+        complain("warning", problem)
+    click.get_current_context().exit(0 if found else 1)
+
+
+def _excerpt(line: str, pattern: re.Pattern[str]) -> str:
+    """Cuts a very long line, such as minified code, to the part around its match. Piped output is never cut."""
+    if len(line) <= _MAX_LINE_LENGTH or not terminal_width():
+        return line
+    match = pattern.search(line)
+    start = max((match.start() if match else 0) - _MAX_LINE_LENGTH // 4, 0)
+    return f"{'...' if start else ''}{line[start : start + _MAX_LINE_LENGTH]}..."
 
 
 @trash.command()

@@ -9,9 +9,10 @@ from cleanupd.cli.output import say
 
 @click.command(epilog="\b\nExamples:\n  cleanupd why ../app-180\n  cleanupd why fix/login")
 @click.argument("target", shell_complete=complete_kept)
+@click.option("--all", "show_all", is_flag=True, help="Also show the checks that it passes.")
 @context.repo_option
-def why(target: str, repos: tuple[str, ...]) -> None:
-    """Show, check by check, why a target stays or was removed.
+def why(target: str, show_all: bool, repos: tuple[str, ...]) -> None:
+    """Show why a target stays or was removed.
 
     It asks the forge and looks at the files now, and changes nothing.
     """
@@ -23,10 +24,13 @@ def why(target: str, repos: tuple[str, ...]) -> None:
     blocking = [check for check in explanation.checks if not check.passed]
     say(item.target, bold=True)
     say(explanation.description, hang=2)
-    say()
-    for check in explanation.checks:
+    shown = [check for check in explanation.checks if show_all or not check.passed or check.name == "proof"]
+    if shown or not explanation.checks:
+        say()
+    width = max((len(check.name) for check in shown), default=0)
+    for check in shown:
         grade, colour = ("ok", None) if check.passed else ("KEEP", "yellow")
-        say(f"  {grade:4}  {check.name:16}  {check.finding}", colour=colour, hang=26)
+        say(f"  {grade:4}  {check.name:{width}}  {check.finding}", colour=colour, hang=width + 10)
     if not explanation.checks:
         label = item.reason.capitalize() if item.outcome == "done" else f"{item.outcome}, {item.reason}"
         say(f"{label}: {item.detail}.", hang=2)

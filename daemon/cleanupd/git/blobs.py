@@ -1,14 +1,15 @@
-"""Writes files from git's blobs, and checks beforehand that git has those blobs intact."""
+"""Reads git's blobs and writes files from them, and checks beforehand that git has those blobs intact."""
 
 import threading
 from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 from cleanupd.git.objects import STREAMING, is_partial, list_tree
 from cleanupd.git.run import Git, GitError, lines_of
 
-_BYTES_IN_MEMORY = 16 << 20
+T = TypeVar("T")
+BYTES_IN_MEMORY = 16 << 20
 
 
 class Blob(NamedTuple):
@@ -34,7 +35,7 @@ class Blobs:
             options = ("--objects", "--no-object-names", "--missing=allow-any")
             wanted &= set(self._git("rev-list", *options, f"{commit}^{{tree}}", "--").split())
         with self._lock:
-            self._sizes.update(self._read_sizes(wanted - self._sizes.keys()))
+            self._sizes.update(read_sizes(self._git, wanted - self._sizes.keys()))
         return {path: Blob(blob, self._sizes[blob]) for path, blob in files.items() if blob in self._sizes}
 
     def are_intact(self, blobs: Set[str]) -> bool:
@@ -47,28 +48,34 @@ class Blobs:
             self._intact.update(unchecked)
         return True
 
-    def _read_sizes(self, blobs: Set[str]) -> dict[str, int]:
-        if not blobs:
-            return {}
-        lines = self._git("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=lines_of(blobs)).splitlines()
-        return {blob: int(size) for blob, size in map(str.split, lines) if size.isdigit()}
+
+def read_sizes(git: Git, blobs: Set[str]) -> dict[str, int]:
+    """Returns the size of each blob. Those that the repo lacks are left out."""
+    if not blobs:
+        return {}
+    lines = git("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=lines_of(blobs)).splitlines()
+    return {blob: int(size) for blob, size in map(str.split, lines) if size.isdigit()}
 
 
-def write_blobs(git: Git, git_dir: Path, files: Mapping[Path, Blob]) -> None:
-    """Writes each blob's raw bytes to its path. Large blobs are streamed, so memory use is bounded."""
-    git = git.at(git_dir)
-    small = [(path, blob) for path, blob in files.items() if blob.size <= _BYTES_IN_MEMORY]
-    for batch in _batches_by_size(small):
+def read_blobs(git: Git, blobs: Mapping[T, Blob]) -> Iterator[tuple[T, bytes]]:
+    """Yields each key with its blob's raw bytes. Blobs larger than `BYTES_IN_MEMORY` are left out."""
+    for batch in _batches_by_size([(key, blob) for key, blob in blobs.items() if blob.size <= BYTES_IN_MEMORY]):
         output = git.raw("cat-file", "--batch", stdin=lines_of(blob.id for _, blob in batch))
         start = 0
-        for path, blob in batch:
+        for key, blob in batch:
             header = f"{blob.id} blob {blob.size}\n".encode()
             if not output.startswith(header, start):
                 raise GitError(f"git no longer has the blob {blob.id[:8]}")
             start += len(header) + blob.size + 1
-            path.write_bytes(output[start - blob.size - 1 : start - 1])
+            yield key, output[start - blob.size - 1 : start - 1]
+
+
+def write_blobs(git: Git, git_dir: Path, files: Mapping[Path, Blob]) -> None:
+    """Writes each blob's raw bytes to its path. Large blobs are streamed, so memory use is bounded."""
+    for path, content in read_blobs(git.at(git_dir), files):
+        path.write_bytes(content)
     for path, blob in files.items():
-        if blob.size > _BYTES_IN_MEMORY:
+        if blob.size > BYTES_IN_MEMORY:
             with open(path, "wb") as file:
                 stream_blob(git, git_dir, blob.id, file)
 
@@ -77,10 +84,10 @@ def stream_blob(git: Git, git_dir: Path, blob: str, sink: IO[bytes]) -> None:
     git.at(git_dir).drain(sink, *STREAMING, "cat-file", "blob", blob)
 
 
-def _batches_by_size(files: list[tuple[Path, Blob]]) -> Iterator[list[tuple[Path, Blob]]]:
+def _batches_by_size(files: list[tuple[T, Blob]]) -> Iterator[list[tuple[T, Blob]]]:
     while files:
         batch, size = [], 0
-        while files and size < _BYTES_IN_MEMORY:
+        while files and size < BYTES_IN_MEMORY:
             batch.append(files.pop())
             size += batch[-1][1].size
         yield batch

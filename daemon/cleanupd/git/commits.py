@@ -10,7 +10,7 @@ from cleanupd.git.refs import RefChange, flush_refs, update_refs
 from cleanupd.git.run import Git, GitError, fields_of
 from cleanupd.model.repo import Worktree
 
-_PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "-c", "core.splitIndex=false")
+PLAIN_INDEX = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "-c", "core.splitIndex=false")
 
 
 def tracked_files(git: Git, *folders: str, has_head: bool = True) -> list[str]:
@@ -57,7 +57,7 @@ def commit_only(git: Git, git_dir: Path, checkout: Worktree, paths: Collection[s
             flush_refs(git_dir, [ref])
     except GitError:
         # Unstage the files, or the user's next commit would include them.
-        _set_index_entries(in_checkout, {path: before.get(path) for path in paths}, sample_id=checkout.tip)
+        set_index_entries(in_checkout, {path: before.get(path) for path in paths}, sample_id=checkout.tip)
         raise
     flush_refs(checkout.admin, ["HEAD"])
 
@@ -72,9 +72,9 @@ def write_commit(
     git = git.at(admin)  # a checkout may have its own user.name and user.email
     with tempfile.TemporaryDirectory(prefix="cleanupd-") as scratch:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
-        git(*_PLAIN_INDEX, "read-tree", parent, env=env)
-        _set_index_entries(git, changes, *_PLAIN_INDEX, sample_id=parent, env=env)
-        tree = git(*_PLAIN_INDEX, "write-tree", "--missing-ok", env=env).strip()
+        git(*PLAIN_INDEX, "read-tree", parent, env=env)
+        set_index_entries(git, changes, *PLAIN_INDEX, sample_id=parent, env=env)
+        tree = git(*PLAIN_INDEX, "write-tree", "--missing-ok", env=env).strip()
     signs = git("config", "--type=bool", "commit.gpgSign", ok=(0, 1)).strip() == "true"
     options = ["-S"] if signs else []
     commit = git("commit-tree", *options, "-p", parent, "-m", message, tree).strip()
@@ -87,7 +87,7 @@ def _read_index(git: Git) -> dict[str, tuple[str, str]]:
     return {path: (meta.split()[0], meta.split()[1]) for meta, _, path in rows}
 
 
-def _set_index_entries(
+def set_index_entries(
     git: Git,
     entries: Mapping[str, tuple[str, str] | None],
     *options: str,

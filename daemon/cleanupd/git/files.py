@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from cleanupd.git.run import Git, fields_of
 
+File = tuple[str, str]  # git's mode and object id
 _CHUNK = 1 << 16
 _SEE_EVERY_CHANGE = ("-c", "core.trustctime=true", "-c", "core.checkStat=default", "-c", "core.untrackedCache=false")
 
@@ -55,10 +56,18 @@ def deleted_files(git: Git, git_dir: Path, admin: Path, tree: Path) -> list[str]
     return git.at(admin, tree).fields("ls-files", "-z", "--deleted", env={"GIT_COMMON_DIR": str(git_dir)})
 
 
-def staged_changes(git: Git, admin: Path) -> dict[str, str]:
-    """Returns the old and new mode and blob of each staged path. The work tree need not exist."""
-    fields = git.at(admin).fields("diff-index", "--cached", "-z", "--ignore-submodules=none", "HEAD", "--")
-    return dict(zip(fields[1::2], fields[::2], strict=True))
+def staged_changes(git: Git, tip: str | None) -> dict[str, File]:
+    """Returns the staged mode and blob of each path that differs from `tip`. The work tree need not exist.
+
+    A deleted or conflicted path has a mode and blob of zeros.
+    """
+    options = ("--cached", "-z", "--no-renames", "--ignore-submodules=none")
+    fields = git.fields("diff-index", *options, tip or empty_tree(git), "--")
+    return {path: (meta.split()[1], meta.split()[3]) for meta, path in zip(fields[::2], fields[1::2], strict=True)}
+
+
+def empty_tree(git: Git) -> str:
+    return git("hash-object", "-t", "tree", "--stdin").strip()
 
 
 def reset_index(git: Git, admin: Path, tree: Path, commit: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cleanupd.git.run import Git
+from cleanupd.model.facts import INDEX_IS_LOCKED
 from cleanupd.model.repo import Worktree
 from cleanupd.paths import real_path
 
@@ -20,7 +21,7 @@ _PAUSED = {
     "REVERT_HEAD": "a revert is paused",
     "sequencer": "a cherry-pick or revert is paused",
     "BISECT_LOG": "a bisect is under way",
-    "index.lock": "index.lock exists",
+    "index.lock": INDEX_IS_LOCKED,
 }
 _PICK_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD")
 _MAX_SMALL_FILE_BYTES = 8192

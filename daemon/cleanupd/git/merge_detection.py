@@ -5,7 +5,6 @@ later trunk commit, then the branch landed there, whatever has been edited since
 match is no match. Throughout, `own` means the branch's own commits.
 """
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from cleanupd.git.config import read_config
-from cleanupd.git.objects import merge_base, read_parents
+from cleanupd.git.objects import merge_base, read_parents, scratch_objects
 from cleanupd.git.run import Git, lines_of
 from cleanupd.model.questions import ChangesInTrunk, Landing
 from cleanupd.system.concurrency import batches
@@ -192,7 +191,7 @@ def _patch_ids(git: Git, commits: list[_Commit]) -> dict[str, str]:
 
 def _merge_trees(git: Git, git_dir: Path, starts: list[str], tip: str) -> list[str | None]:
     """Returns the tree that merging `tip` into each of `starts` would give, or None for a conflict."""
-    with _scratch_objects(git, git_dir) as (scratch_git, _):
+    with _scratch_merger(git, git_dir) as (scratch_git, _):
         return _merge(scratch_git, starts, tip)
 
 
@@ -201,7 +200,7 @@ def _apply_to_trees(git: Git, git_dir: Path, start: str, tip: str, trees: list[s
 
     Before 2.40, git cannot be told a merge's base. So each tree is wrapped in a commit whose parent is `start`.
     """
-    with _scratch_objects(git, git_dir) as (scratch_git, scratch):
+    with _scratch_merger(git, git_dir) as (scratch_git, scratch):
         tip_tree = _read_commits(git, "-1", tip)[0].tree
         for number, tree in enumerate((tip_tree, *trees)):
             people = "".join(f"{role} cleanupd <> 0 +0000\n" for role in ("author", "committer"))
@@ -221,16 +220,13 @@ def _merge(scratch_git: Callable[..., str], starts: list[str], tip: str) -> list
 
 
 @contextmanager
-def _scratch_objects(git: Git, git_dir: Path) -> Iterator[tuple[Callable[..., str], Path]]:
-    """Yields a git that reads the repo's objects but writes new ones to a temporary directory, and that directory."""
+def _scratch_merger(git: Git, git_dir: Path) -> Iterator[tuple[Callable[..., str], Path]]:
+    """Yields a git for trial merges, which writes its objects to a temporary directory, and that directory."""
     # A custom driver such as "ours" could drop the branch's change and make it look merged.
     drivers = [key for key in read_config(git) if key.startswith("merge.") and key.endswith(".driver")]
     settings = [*(f"{key}=false" for key in drivers), "merge.renormalize=false", "core.fsync=none"]
     settings.append("merge.union.driver=git merge-file -q %A %O %B")  # git's built-in union driver undoes deletions
-    with tempfile.TemporaryDirectory(prefix="cleanupd-") as scratch:
-        Path(scratch, "info").mkdir()
-        Path(scratch, "repo").symlink_to(git_dir / "objects")
-        Path(scratch, "info/alternates").write_text(f"{scratch}/repo\n")
+    with scratch_objects(git, git_dir / "objects") as (scratch_git, scratch):
         # Git writes the input for a driver in its working directory.
-        options = ["-C", scratch, *(word for setting in settings for word in ("-c", setting))]
-        yield partial(git, *options, env={"GIT_OBJECT_DIRECTORY": scratch}), Path(scratch)
+        options = ["-C", str(scratch), *(word for setting in settings for word in ("-c", setting))]
+        yield partial(scratch_git, *options), scratch

@@ -8,7 +8,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cleanupd.git.atomic_edit import edit_atomically
@@ -175,6 +175,27 @@ def find_messages(git: Git, tips: Collection[str], pattern: str) -> Iterator[tup
         yield int(time), message
 
 
+def read_subjects(git: Git, commits: Iterable[str]) -> dict[str, str]:
+    listing = git("rev-list", "--no-walk", "--no-commit-header", "--format=%H %s", "--stdin", stdin=lines_of(commits))
+    return {commit: subject for commit, _, subject in (line.partition(" ") for line in listing.split("\n")[:-1])}
+
+
+def files_written_by(git: Git, commits: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Returns, for each commit, the new blob of each regular file that it adds or changes. Merges are left out."""
+    written: dict[str, dict[str, str]] = defaultdict(dict)
+    fields = iter(git.fields("diff-tree", "--stdin", "--root", "-r", "-z", "--no-renames", stdin=lines_of(commits)))
+    commit = ""
+    for field in fields:
+        if not field.startswith(":"):
+            commit = field
+            continue
+        _, mode, _, blob, _ = field.split()
+        path = next(fields)
+        if mode.startswith("100"):
+            written[commit][path] = blob
+    return written
+
+
 def _revision_range(tips: Iterable[str], known: Iterable[str]) -> str:
     return lines_of((*tips, *(f"^{commit}" for commit in known)))
 
@@ -221,6 +242,23 @@ def import_packs(git: Git, git_dir: Path, object_dir: Path) -> None:
     forgotten = _read_ids(object_dir / "info/shallow") - _read_ids(git_dir / "shallow")
     if boundaries := [commit for commit in sorted(forgotten) if not has_history(git, git_dir, [commit])]:
         edit_atomically(git_dir / "shallow", lambda draft: draft.write_text(draft.read_text() + lines_of(boundaries)))
+
+
+@contextmanager
+def scratch_objects(git: Git, *object_dirs: Path) -> Iterator[tuple[Git, Path]]:
+    """Yields a git that reads objects from these directories but writes to a temporary one, and that directory."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="cleanupd-") as name:
+        scratch = Path(name)
+        links = {
+            scratch / f"source-{number}": source for number, source in enumerate(filter(os.path.isdir, object_dirs))
+        }
+        for link, source in links.items():  # a list of alternates cannot hold every path
+            link.symlink_to(source)
+        (scratch / "info").mkdir()
+        (scratch / "info/alternates").write_text(lines_of(map(str, links)))
+        yield git.with_env(GIT_OBJECT_DIRECTORY=scratch), scratch
 
 
 def _read_ids(file: Path) -> set[str]:

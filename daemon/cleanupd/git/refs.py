@@ -82,8 +82,9 @@ def head_ref(git: Git, admin: Path) -> str | None:
     return git.at(admin)("symbolic-ref", "-q", "HEAD", ok=(0, 1)).rstrip("\n") or None
 
 
-def head_commit(git: Git) -> str | None:
-    return git("rev-parse", "-q", "--verify", "HEAD", ok=(0, 1)).strip() or None
+def read_commit(git: Git, ref: str = "HEAD") -> str | None:
+    """Returns the commit that a ref leads to, or None if there is none, as before the first commit."""
+    return git("rev-parse", "-q", "--verify", ref, ok=(0, 1)).strip() or None
 
 
 def detach_head(git: Git, admin: Path, commits: Iterable[str], message: str) -> None:

@@ -67,6 +67,7 @@ class Git:
     deadline: Deadline = Deadline()  # noqa: RUF009
     lock: int | None = None  # a descriptor that git inherits, so recovery waits for a git that outlives a killed sweep
     place: tuple[str, ...] = ()  # the options that select the repo
+    variables: tuple[tuple[str, str], ...] = ()  # added to the environment of every command
 
     def at(self, git_dir: Path, work_tree: Path | None = None) -> "Git":
         """Returns a copy that uses exactly this git directory and work tree."""
@@ -76,6 +77,9 @@ class Git:
     def within(self, directory: Path) -> "Git":
         """Returns a copy that runs in `directory`, and lets git find the repo from there."""
         return replace(self, place=("-C", str(directory)))
+
+    def with_env(self, **variables: str | Path) -> "Git":
+        return replace(self, variables=(*self.variables, *((name, str(value)) for name, value in variables.items())))
 
     def __call__(
         self, *args: str, stdin: str = "", ok: Collection[int] = (0,), env: Mapping[str, str] | None = None
@@ -141,7 +145,7 @@ class Git:
         name = next(arg for arg in args if not arg.startswith(("-", "/")) and "=" not in arg)
         timeout = self.deadline.limit(self.timeout)
         stderr_chunks = list[bytes]()
-        running = self._start(args, _ENVIRONMENT | dict(env or {}), source)
+        running = self._start(args, _ENVIRONMENT | dict(self.variables) | dict(env or {}), source)
         process: subprocess.Popen[bytes] = running.proc
         try:
             yield process, timeout, stderr_chunks

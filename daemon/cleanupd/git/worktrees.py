@@ -145,9 +145,9 @@ def branches_in_use(git_dir: Path, checkouts: Iterable[Worktree]) -> CaseInsensi
 
     On a Mac, `git switch Fix` checks out `fix`, and HEAD keeps the spelling that was typed.
     """
-    used = _paused_branches(git_dir)
+    used = paused_branches(git_dir)
     for checkout in checkouts:
-        used |= {checkout.branch} if checkout.branch else _paused_branches(checkout.admin)
+        used |= {checkout.branch} if checkout.branch else paused_branches(checkout.admin)
     return CaseInsensitiveSet(used)
 
 
@@ -156,7 +156,8 @@ def branches_in_use_now(git: Git, git_dir: Path) -> CaseInsensitiveSet:
     return branches_in_use(git_dir, [primary, *linked] if primary else linked)
 
 
-def _paused_branches(admin: Path) -> set[str]:
+def paused_branches(admin: Path) -> set[str]:
+    """Returns the branches that a paused rebase or bisect in this checkout will return to."""
     lines = (line for name in _PAUSED_BRANCH_FILES for line in (read_small_file(admin / name) or "").splitlines())
     return {line.removeprefix("refs/heads/") for line in lines}
 
@@ -189,7 +190,7 @@ class WorktreeIndex:
         if not is_new:
             self._heads[git_dir].clear()
         heads = _refresh(self._heads[git_dir], git_dir, lambda name: _branches_of_head(f"{git_dir}/worktrees/{name}"))
-        named = _paused_branches(git_dir)
+        named = paused_branches(git_dir)
         for names in (_branches_of_head(str(git_dir)), *heads):
             if names is None:
                 return branch in branches_in_use_now(git, git_dir)
@@ -213,7 +214,7 @@ def _branches_of_head(admin: str) -> set[str] | None:
     head = _read_fast(f"{admin}/HEAD")
     if head.startswith(_BRANCH_PREFIX):
         return {head.removeprefix(_BRANCH_PREFIX).strip()}
-    return _paused_branches(Path(admin)) if _DETACHED.fullmatch(head) else None
+    return paused_branches(Path(admin)) if _DETACHED.fullmatch(head) else None
 
 
 def _has_symbolic_ref(git_dir: Path, branches: Iterable[str]) -> bool:

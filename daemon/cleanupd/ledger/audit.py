@@ -3,12 +3,14 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from cleanupd.ledger.database import Ledger, placeholders
 from cleanupd.ledger.journal import AUDIT_COLUMNS
+from cleanupd.model.entry import TrimEntry, decode_manifest
 from cleanupd.text import to_iso
 
 
@@ -25,6 +27,7 @@ def read_events(
     since: float | None = None,
     until: float | None = None,
     limit: int | None = None,
+    with_compactions: bool = True,
 ) -> Iterator[dict[str, Any]]:
     """Yields the matching events, newest first. `among` maps a column to the values that it may have."""
     conditions = {f"{column} IN ({placeholders(values)})": values for column, values in among.items() if values}
@@ -32,6 +35,8 @@ def read_events(
         conditions["time >= ?"] = [to_iso(since)]
     if until is not None:
         conditions["time <= ?"] = [to_iso(until)]
+    if not with_compactions:
+        conditions["(kind, outcome, reason) != (?, ?, ?)"] = ["trash", "done", "compacted"]
     where = " AND ".join(conditions) or "TRUE"
     sql = f"SELECT {', '.join(AUDIT_COLUMNS)} FROM events WHERE {where} ORDER BY time DESC, id DESC LIMIT ?"
     for row in ledger.stream(sql, *itertools.chain(*conditions.values()), -1 if limit is None else limit):
@@ -69,3 +74,26 @@ def last_sweep(ledger: Ledger) -> PastSweep | None:
     for number, started, duration_ms, errors in rows:
         return PastSweep(number, started, duration_ms, tuple(json.loads(errors or "[]")))
     return None
+
+
+def past_trims(ledger: Ledger) -> dict[str, list[TrimEntry]]:
+    """Returns every trim that was begun, by the path of its worktree."""
+    trims: dict[str, list[TrimEntry]] = {}
+    for path, manifest in ledger.stream("SELECT entry, manifest FROM intents WHERE verb = 'trim'"):
+        if isinstance(entry := decode_manifest(manifest, Path(path)), TrimEntry):
+            trims.setdefault(entry.target, []).append(entry)
+    return trims
+
+
+class Total(Struct, frozen=True):
+    """Counts the done events of one kind and reason."""
+
+    kind: str
+    reason: str
+    number: int
+    bytes: int
+
+
+def totals_done(ledger: Ledger, since: float) -> list[Total]:
+    sql = "SELECT kind, reason, count(*), total(bytes) FROM events WHERE outcome = 'done' AND time >= ? GROUP BY 1, 2"
+    return [Total(kind, reason, number, int(size)) for kind, reason, number, size in ledger.execute(sql, to_iso(since))]

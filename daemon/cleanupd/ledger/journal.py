@@ -36,6 +36,15 @@ def start_sweep(ledger: Ledger, now: float) -> int:
     return int(number)
 
 
+def take_sweep_number(ledger: Ledger) -> int:
+    """Returns a number for `park`, `discard` or `trim`. It keeps no row, so the last real sweep stays the last."""
+    with ledger.transaction():
+        ledger.insert("sweeps", [{"started": 0, "idle": False}])
+        [(number,)] = ledger.execute("SELECT last_insert_rowid()")
+        ledger.execute("DELETE FROM sweeps WHERE id = ?", number)  # AUTOINCREMENT never gives it out again
+    return int(number)
+
+
 def finish_sweep(ledger: Ledger, sweep: int, duration_ms: int, errors: Sequence[str]) -> None:
     """Records the end of a sweep. Of the sweeps without events only the latest is kept, so idling adds no rows."""
     with ledger.transaction():

@@ -130,8 +130,12 @@ def update_kept_items(
         for item in new_events:
             record(ledger, item, now, sweep)
         for key in gone:
-            ledger.execute("DELETE FROM standing WHERE (repo, kind, target) = (?, ?, ?)", *key)
+            forget_kept_item(ledger, key)
         ledger.insert("standing", rows, or_replace=True)
+
+
+def forget_kept_item(ledger: Ledger, key: tuple[str, str, str]) -> None:
+    ledger.execute("DELETE FROM standing WHERE (repo, kind, target) = (?, ?, ?)", *key)
 
 
 def record_seen(

@@ -63,6 +63,8 @@ LAYOUTS = (
     CARGO_PROFILE,
 )
 
+BYTECODE = ("__pycache__", ".pyc")  # the ends of the caches' names that Python makes again by itself
+
 LARGEST_EDIT = 1 << 20  # bytes. A larger file among installed packages is assumed to come from a tool.
 
 # Each is written near the end of an install, at the top of node_modules.

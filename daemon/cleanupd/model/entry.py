@@ -22,7 +22,7 @@ ArchiveMethod = Literal["rename", "trash", "copy"]
 
 MANIFEST_FORMAT = 3
 
-_PATH_FIELDS = ("repo", "target", "lineage_home", "destination", "uncommitted_in")
+_PATH_FIELDS = ("repo", "target", "lineage_home", "destination", "uncommitted_in", "restore_to")
 
 
 class SavedBranch(Struct, frozen=True):
@@ -76,6 +76,7 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     trunk_proof: TrunkProof | None = None
     ignored_work: tuple[str, ...] | None = ()  # the first few paths; None if an older version did not look
     set_aside: tuple[str, ...] = ()  # files saved from its caches, by their path in the worktree
+    restore_to: str | None = None  # from `undo --to`; it is set only while that undo is under way
 
     @property
     def git_dir(self) -> Path:
@@ -138,6 +139,16 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
     def saved_branches(self) -> list[SavedBranch]:
         """Returns the branches that an undo restores."""
         return []
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        """Returns every commit that the worktree or branch is known to have been at, the tip first."""
+        return ()
+
+    @property
+    def restore_path(self) -> Path:
+        """Returns where an undo or a rollback puts the target's directory."""
+        return Path(self.restore_to or self.target)
 
     @property
     def holds_files(self) -> bool:
@@ -262,11 +273,13 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     unused_branch: SavedBranch | None = None  # a branch that a tool made with the worktree, deleted along with it
     dead_lock: tuple[str, int] | None = None  # the text and time of a stale worktree lock that cleanupd replaced
     deleted: tuple[str, ...] = ()  # files that the index has and the user had deleted
+    own_files: tuple[str, ...] | None = None  # its uncommitted and ignored work, unless that is many files
     branch_shared: bool = False  # another checkout was on the same branch, and may have been removed too
     admin_name: str
     born_ns: int | None = None  # tells its admin directory from that of a later worktree at the same path
     pointer: str | None = None  # the text of its .git file
     was_missing: bool = False  # the directory was already gone, so only the admin directory and branch were removed
+    unborn: bool = False  # it was missing and had no commit, so `tip` is just a trunk's commit for the pin
     submodules: tuple[SavedSubmodule, ...] = ()
     caches: tuple[str, ...] = ()
     caches_searched: bool = False  # the caches were searched for edits, so `caches` and `set_aside` are final
@@ -279,6 +292,10 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     @property
     def on_branch(self) -> str | None:
         return self.branch.name if self.branch else None
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        return self.tip, *self.visited
 
     @property
     def saved_branches(self) -> list[SavedBranch]:
@@ -322,6 +339,10 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
     @property
     def on_branch(self) -> str:
         return self.branch.name
+
+    @property
+    def commits(self) -> tuple[str, ...]:
+        return self.tip, *self.visited
 
     @property
     def saved_branches(self) -> list[SavedBranch]:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from cleanupd.model.questions import RepoName
 
 
+INDEX_IS_LOCKED = "index.lock exists"  # the one `Listed.operation` that is not a pause
+
+
 class ReflogEntry(Struct, frozen=True):
     old: str
     new: str
@@ -139,12 +142,14 @@ class Listed(Struct, frozen=True):
     Here None always means that there is no such thing.
     """
 
-    held: bool = False
+    held: bool = False  # by `hold`
+    held_by_undo: bool = False  # and nothing has been committed there since
     claim: str | None = None  # describes the file or pinned thread by which someone asks to keep the worktree
     agent_session: str | None = None  # describes a session that an app can still resume there
     registered: PullRef | None = None
     operation: str | None = None  # describes a paused merge, rebase or the like
     missing_since: float | None = None
+    was_moved: bool = False  # it is missing, but was found nearby. That is only looked for if `empty` is on.
     reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
     last_moved: float = 0  # the time of the newest entry in the branch's or HEAD's reflog
     last_active: float = 0

@@ -50,6 +50,7 @@ class Notes(Struct, frozen=True, omit_defaults=True):
     """Holds what cleanupd stores in a repo besides trash entries. `trash/notes.py` reads and writes it."""
 
     held_branches: tuple[str, ...] = ()
+    held_by_undo: dict[str, tuple[str, ...]] = {}  # those of `held_branches` that an undo held, with their commits
     held_folders: tuple[str, ...] = ()  # relative to the git directory
     moves: dict[str, Move] = {}  # by destination
     archive_commits: dict[str, ArchiveCommit] = {}  # by id: the latest, and its predecessor while the branch moves

@@ -68,6 +68,11 @@ class RepoMarks:
         return tuple(self._pulls.get(issue or 0, ()))
 
 
+def merged_key(worktree: Worktree) -> str:
+    """Returns the key of the memo that has the worktree's last tip whose work was found to be merged."""
+    return f"merged {worktree.admin} {worktree.born_ns}"
+
+
 def upcoming_key(repo: object) -> str:
     return f"upcoming {repo}"
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from cleanupd.text import format_size
+
 
 class Usage(Struct, frozen=True):
     bytes: int = 0  # what deleting everything would free
@@ -12,6 +14,7 @@ class Usage(Struct, frozen=True):
     newest: float = 0  # the last write to a file or directory
     unreadable: tuple[str, ...] = ()  # directories that could not be counted
     largest: tuple[int, str] = (0, "")  # the bytes and name of its largest top directory, without the caches in it
+    largest_caches: tuple[tuple[int, str], ...] = ()  # the bytes and path of each of the first few
     noticed_a_name: bool = False  # the walk came across one of the `names_to_notice` given to `measure`
 
 
@@ -31,8 +34,20 @@ class KnownSize(Struct, frozen=True):
     time: float
     bytes: int
     cache_bytes: int
+    largest_caches: tuple[tuple[int, str], ...] = ()  # by these, `status` notices that caches have gone since
 
 
 def size_key(admin: Path, born_ns: int) -> str:
     """Returns the key of the memo that has a worktree's `KnownSize`."""
     return f"size {admin} {born_ns}"
+
+
+class LowDisk(Struct, frozen=True):
+    """Describes a filesystem that has less free than `min_free`."""
+
+    path: str  # its mount point
+    free_bytes: int
+    min_free: int
+
+    def __str__(self) -> str:
+        return f"{self.path} has {format_size(self.free_bytes)} free, under `min_free` ({format_size(self.min_free)})"

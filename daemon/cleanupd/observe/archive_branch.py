@@ -9,7 +9,7 @@ from msgspec import Struct
 from cleanupd.git.files import read_checkout_status
 from cleanupd.git.layout import Checkout
 from cleanupd.git.objects import deleted_between, list_tree, merge_base, read_parents
-from cleanupd.git.refs import head_commit, read_refs
+from cleanupd.git.refs import read_commit, read_refs
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use_now
 from cleanupd.model.repo import ARCHIVE_BRANCH, ArchiveCommit, Proposal, Repo
@@ -109,7 +109,7 @@ def compare_with_trunk(git: Git, repo: Repo, checkout: Checkout) -> TrunkCompari
         listed = list_tree(in_checkout, commit, *(f"{stage}/" for stage in stages), recursive=False) if commit else {}
         return {path: tree for path, (mode, tree) in listed.items() if mode == "040000"}
 
-    head = head_commit(in_checkout)
+    head = read_commit(in_checkout)
     branch = read_archive_branch(git, repo.git_dir, base)
     in_base = folders_at(base)
     unchanged = {source for source, proposal in branch.proposals.items() if in_base.get(source) == proposal.tree}

@@ -14,15 +14,16 @@ from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use
 from cleanupd.ledger.state import read_marks
 from cleanupd.model.facts import Candidate, Contents, Inspected, Listed, ProcessScan, ReflogEntry, Requested, TreeScan
-from cleanupd.model.repo import Repo, Worktree, matches
+from cleanupd.model.repo import Notes, Repo, Worktree, matches
 from cleanupd.model.report import Ground
 from cleanupd.model.state import Mark, RepoMarks
 from cleanupd.observe.agent_tools import AgentRecords, is_agent_branch, pid_of_lock
+from cleanupd.observe.orphans import find_moved_worktrees
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone
 from cleanupd.system.processes import is_running
-from cleanupd.trash.notes import worktree_is_held
+from cleanupd.trash.notes import read_holds
 
 _NOTHING_ON_DISK = Inspected(
     processes=ProcessScan(), contents=Contents(), ignored_work=(), tree_scan=TreeScan(), dependents=()
@@ -52,9 +53,15 @@ def read_candidates(
 ) -> list[Candidate]:
     """Adds the cheap facts to each candidate, from git's metadata, the ledger and agents' records."""
     records = AgentRecords()
+    moved: dict[Path, set[Path]] = {}
 
     def read(candidate: Candidate) -> Candidate:
         candidate = read_candidate(session.git, candidate, marks[candidate.repo.path], now)
+        repo = candidate.repo
+        if candidate.worktree and candidate.is_missing and repo.settings.idle.removes_empty:
+            if repo.git_dir not in moved:
+                moved[repo.git_dir] = find_moved_worktrees(repo)
+            candidate = candidate.with_listed(was_moved=candidate.worktree.admin in moved[repo.git_dir])
         return records.add_to(candidate, candidate.worktree.path) if candidate.worktree else candidate
 
     return read_each(session, read, candidates)
@@ -67,14 +74,12 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
     registration = marks.on("registration", kind, target)
     missing_mark = marks.on("missing", kind, target)
     head_log, branch_log = read_reflogs(git, candidate)
-    held = candidate.branch in candidate.repo.notes.held_branches or bool(worktree and worktree_is_held(worktree.admin))
     last_moved = max((entry.time for entry in (*head_log, *branch_log)), default=0)
     seen_mark = marks.on("seen", kind, target)
     missing_since = None
     if worktree and is_gone(worktree.path):
         missing_since = missing_mark.time if missing_mark else now
     listed = Listed(
-        held=held or marks.on("hold", kind, target) is not None,
         registered=registration.pull if registration else None,
         operation=paused_operation(git, worktree.admin, now - ABANDONED_AFTER) if worktree else None,
         missing_since=missing_since,
@@ -84,7 +89,14 @@ def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float)
         dead_lock=dead_lock(worktree, now) if worktree else None,
         left_on_trunk=candidate.on_trunk and was_left_on_a_trunk(candidate.repo, head_log),
     )
-    return structs.replace(candidate, listed=listed)
+    candidate = with_holds(git, structs.replace(candidate, listed=listed), candidate.repo.notes)
+    return candidate.with_listed(held=True) if marks.on("hold", kind, target) else candidate  # from version 0.1
+
+
+def with_holds(git: Git, candidate: Candidate, notes: Notes) -> Candidate:
+    admin = candidate.worktree.admin if candidate.worktree else None
+    holds = read_holds(git, candidate.repo.git_dir, notes, admin, candidate.branch)
+    return candidate.with_listed(held="hold" in holds, held_by_undo="undo" in holds)
 
 
 def read_reflogs(git: Git, candidate: Candidate) -> tuple[tuple[ReflogEntry, ...], tuple[ReflogEntry, ...]]:

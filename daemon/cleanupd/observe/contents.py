@@ -13,7 +13,7 @@ from cleanupd.config.settings import RepoSettings
 from cleanupd.git.files import read_checkout_status, staged_changes
 from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, read_small_file
 from cleanupd.git.objects import has_unpushed_commits
-from cleanupd.git.refs import fetched_objects, head_commit
+from cleanupd.git.refs import fetched_objects, read_commit
 from cleanupd.git.run import Git
 from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
@@ -94,8 +94,8 @@ def read_missing_worktree(git: Git, worktree: Worktree) -> Contents:
     listing = FileListing()
     _add_submodule_work(git, worktree.admin, [], listing)
     if os.path.exists(worktree.admin / "index"):
-        staged = staged_changes(git, worktree.admin)
-        listing.indexes = list(staged.values())
+        staged = staged_changes(git.at(worktree.admin), worktree.tip)
+        listing.indexes = [" ".join(file) for file in staged.values()]
         listing.changed = list(staged)
     return Contents(
         tuple(listing.changed),
@@ -124,7 +124,7 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
             listing.uninitialised.append(path)
             continue
         listing.submodules.append(Submodule(path, git_dir))
-        if head_commit(git.at(git_dir, tree / path)) != commit and path not in listing.changed:
+        if read_commit(git.at(git_dir, tree / path)) != commit and path not in listing.changed:
             listing.changed.append(path)
         _list_checkout(git, worktree, tree, listing.submodules[-1], listing)
 

@@ -212,6 +212,8 @@ def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
     worktree = candidate.worktree
     if worktree and not candidate.is_missing and not os.path.islink(worktree.path):
         memos.put(_newest_write_key(worktree), max(measure(worktree.path).newest, last_transcript_time(worktree.path)))
+    elif worktree and candidate.is_missing:  # if it was only moved, git still writes its index
+        memos.put(_newest_write_key(worktree), measure(worktree.admin / "index").newest)
     return with_remembered_write(candidate, memos).with_inspected(write_times_read=True)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cleanupd.git.commits import tracked_files, untracked_files
 from cleanupd.git.objects import list_tree
-from cleanupd.git.refs import head_commit
+from cleanupd.git.refs import read_commit
 from cleanupd.git.run import Git
 from cleanupd.model.entry import ArchiveEntry, Entry
 from cleanupd.model.repo import Move, repo_path
@@ -52,7 +52,7 @@ def read_move_progress(git: Git, git_dir: Path, moves: Iterable[Move]) -> MovePr
     for top, checkout_moves in by_checkout.items():
         in_checkout = git.within(top)
         stages = stage_directories(checkout_moves)
-        if head_commit(in_checkout) is None:
+        if read_commit(in_checkout) is None:
             continue
         in_head = list_tree(in_checkout, "HEAD", *stages)
         tracked = tracked_files(in_checkout, *stages)

@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec import structs
+
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.usage import Disk, KnownSize, size_key
 from cleanupd.observe.inspection import Inspector
+from cleanupd.observe.known_sizes import without_deleted_caches
 from cleanupd.session import Session
 from cleanupd.system.disk import disk_of, has_less_free, measure, mount_point
 from cleanupd.text import format_size
@@ -56,6 +59,9 @@ def _size_of(session: Session, inspector: Inspector, tree: Worktree) -> int:
     known = session.memos.get(key, KnownSize)
     if known is None or not 0 <= inspector.now - known.time < _SIZE_MEMO_SECONDS:
         usage = measure(tree.path, skip=inspector.nested_checkouts_and_mounts(tree.path), also_deleted=[tree.admin])
-        known = KnownSize(inspector.now, usage.bytes, min(known.cache_bytes, usage.bytes) if known else 0)
+        old = without_deleted_caches(known or KnownSize(0, 0, 0), tree.path)
+        known = structs.replace(
+            old, time=inspector.now, bytes=usage.bytes, cache_bytes=min(old.cache_bytes, usage.bytes)
+        )
         session.memos.put(key, known)
     return known.bytes

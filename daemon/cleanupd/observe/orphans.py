@@ -1,4 +1,4 @@
-"""Finds orphans: directories that were worktrees until git lost track of them. They are only ever reported."""
+"""Finds directories that git has lost track of: orphans, which are only ever reported, and moved worktrees."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -25,6 +25,13 @@ def find_orphans(repos: Sequence[Repo]) -> list[Orphan]:
     places = {*usual_worktree_directories(repo.path for repo in repos), *((path.parent, 1) for path in checkouts)}
     folders = {it for top, depth in places for it in _directories_at_depth(real_path(os.path.expanduser(top)), depth)}
     return list(filter(None, map(as_orphan, sorted(folders - checkouts))))
+
+
+def find_moved_worktrees(repo: Repo) -> set[Path]:
+    """Returns the admin directories of the missing worktrees that turn up beside a checkout, or one level higher."""
+    tops = {parent for tree in repo.checkouts for parent in tree.path.parents[:2]}
+    folders = {it for top in tops for it in _directories_at_depth(str(top), 1)} - {it.path for it in repo.checkouts}
+    return set(filter(None, (pointer_target(read_small_file(folder / ".git"), folder) for folder in folders)))
 
 
 def as_orphan(folder: Path) -> Orphan | None:

@@ -10,6 +10,7 @@ from cleanupd.errors import ErrorBoundary
 from cleanupd.model.facts import Candidate, Fact, Folder, Proof
 from cleanupd.model.questions import ForgeQuestion, HistoryQuestion, NoSuchRepo, Question
 from cleanupd.model.report import Reason
+from cleanupd.model.state import Memos, merged_key
 from cleanupd.policy import lineage_rules
 from cleanupd.policy.answers import Answers, NotAsked, not_found
 from cleanupd.policy.issue_proof import prove_complete
@@ -53,10 +54,20 @@ def add_proofs(
 
     session.errors += [proof.detail for proof in proofs.values() if proof.reason == Reason.FORGE_UNKNOWN]
     _warn_of_missing_repos(session, {name for candidate in candidates for name in candidate.repo.forge_repos})
-    return (
-        [candidate.with_inspected(proof=proofs.get(id(candidate))) for candidate in candidates],
-        [structs.replace(folder, proof=proofs.get(id(folder))) for folder in folders],
-    )
+    proved = [candidate.with_inspected(proof=proofs.get(id(candidate))) for candidate in candidates]
+    _remember_merged_tips(session.memos, proved)
+    return (proved, [structs.replace(folder, proof=proofs.get(id(folder))) for folder in folders])
+
+
+def _remember_merged_tips(memos: Memos, candidates: Iterable[Candidate]) -> None:
+    """Notes which tips are merged, for `du`. It asks no forge, and after a squash git shows them as unpushed."""
+    for candidate in candidates:
+        if candidate.worktree and (proof := candidate.proof):
+            key = merged_key(candidate.worktree)
+            if proof.finished or proof.work == "landed":
+                memos.put(key, candidate.tip)
+            elif memos.get(key, str) == candidate.tip and proof.reason in (Reason.NO_PR, Reason.UNMERGED_COMMITS):
+                memos.put(key, None)  # the merge was taken back
 
 
 def _try_proof(prove: Callable[[], Proof], questions: list[Question[Any]]) -> Proof | None:

@@ -51,3 +51,15 @@ def _path_suffixes(target: str) -> list[str]:
         return [target]  # a branch
     parts = PurePosixPath(target).parts[1:]
     return ["/".join(parts[-number:]) for number in range(1, min(len(parts), _MOST_PARTS) + 1)]
+
+
+def entry_names(entries: Sequence[Entry]) -> dict[Path, str]:
+    """Maps each entry's path to a name that `undo` and `trash` read as just that entry. They must be oldest first."""
+    names = short_names((entry.target for entry in entries), entries=entries)
+    by_name = {entry.target: entry for entry in sorted(entries, key=lambda entry: entry.kind != "caches")}
+    taken = {name for entry in entries for name in (os.path.basename(entry.target), entry.on_branch)}
+
+    def number_of(entry: Entry) -> str:
+        return f"action:{entry.action}" if str(entry.action) in taken else str(entry.action)
+
+    return {it.path: names[it.target] if by_name[it.target] is it else number_of(it) for it in entries}

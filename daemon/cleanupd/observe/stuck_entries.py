@@ -55,7 +55,7 @@ def find_troubles(ledger: Ledger, entries: Sequence[Entry], check: Callable[[Ent
 def describe_trouble(entry: Entry, cause: str | None) -> str:
     action = f"action {entry.action} on {entry.target}"
     is_moving = entry.state in ("acting", "restoring")
-    if is_moving and entry.moved_to and os.path.lexists(entry.moved_to) and os.path.lexists(entry.target):
+    if is_moving and entry.moved_to and os.path.lexists(entry.moved_to) and os.path.lexists(entry.restore_path):
         cause = f"its path is taken; move that away to get it back from {entry.moved_to}"
     if cause is None:
         return f"{action} is half done: the next sweep finishes it or rolls it back."

@@ -12,8 +12,9 @@ from cleanupd.errors import CleanupdError, UsageError, describe
 from cleanupd.git.objects import count_commits_not_in
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.entry import Entry, WorktreeEntry
-from cleanupd.model.facts import Candidate, Inspected, TreeScan
+from cleanupd.model.facts import Candidate, Contents, Inspected, TreeScan
 from cleanupd.model.repo import Repo
+from cleanupd.model.state import merged_key
 from cleanupd.model.usage import Disk, KnownSize, Usage, size_key
 from cleanupd.observe.agent_tools import guess_agent_tool
 from cleanupd.observe.caches import MAX_IGNORED_WORK_FILES
@@ -50,6 +51,7 @@ class DiskItem(Struct, frozen=True):
     tool: str | None
     reason: str | None = None  # why it was last kept, or why it was removed
     work: str | None = None  # describes the work that exists nowhere else
+    own_files: tuple[str, ...] = ()  # a worktree's changed and untracked files, and its ignored work
     obstacle: str | None = None  # why there is no command to suggest
     command: tuple[str, ...] = ()  # the arguments to `cleanupd` that would free space
     action: int | None = None
@@ -63,38 +65,91 @@ class DiskUse(Struct, frozen=True):
     repos: list[str]  # the repos that were measured
 
 
+class DiskSurvey:
+    """Lists the worktrees, trash entries and orphans of the named repos, or of all known ones, and measures them."""
+
+    def __init__(self, session: Session, named_repos: Sequence[str] = ()) -> None:
+        self._session = session
+        self.now = session.now()
+        finder = locate_all_repos(session.config, session.ledger, named_repos)
+        self.repos, problems = read_repos_offline(session.git, finder, session.config)
+        session.warnings += (*finder.problems, *problems)
+
+        self.entries = [it for repo in self.repos for it in session.trash.entries(repo.git_dir, session.warnings)]
+        self._worktrees = _linked_worktrees(session, self.repos, self.now)
+        orphans = find_orphans(self.repos)
+        self._inspector = Inspector(session, self.repos, self.now, thorough=True, also=[it.path for it in orphans])
+        self._orphans = [it for it in orphans if not named_repos or any(repo.path == it.repo for repo in self.repos)]
+        kept = (it.item for it in read_kept_items(session.ledger) if it.item.kind == "worktree")
+        self._reasons = {item.target: item.reason for item in kept}
+        self._unpushed = {tip: number for repo in self.repos for tip, number in _count_unpushed(session, repo).items()}
+
+    def measure_all(self) -> list[DiskItem]:
+        """Measures everything, in several processes."""
+        jobs: dict[Path, Callable[[], _Measurement]] = {
+            **{Path(it.target): partial(_measure_worktree, self._inspector, it) for it in self._worktrees},
+            **{it.path: partial(_measure_orphan, self._inspector, it) for it in self._orphans},
+            **{it.path: partial(_measure_entry, it) for it in self.entries},
+        }
+        usages, facts = {}, {}
+        self._session.setup.progress("Measuring")
+        for path, measurement in zip(jobs, run_in_forks(list(jobs.values())), strict=True):
+            usages[path], facts[path] = measurement
+            self._session.setup.progress(f"Measuring: {len(usages)} of {len(jobs)}")
+
+        inspected = [structs.replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in self._worktrees]
+        return [
+            *(self._worktree_item(it, usages[Path(it.target)]) for it in add_trim_checks(inspected)),
+            *(_orphan_item(it, usages[it.path]) for it in self._orphans),
+            *(_trash_item(it, usages[it.path]) for it in self.entries),
+        ]
+
+    def measure_one(self, path: Path) -> DiskItem | None:
+        """Measures the worktree or the trash entry at a path. Returns None if the survey found neither there."""
+        for candidate in self._worktrees:
+            if candidate.worktree and candidate.worktree.path == path:
+                usage, inspected = _measure_worktree(self._inspector, candidate)
+                return self._worktree_item(structs.replace(candidate, inspected=inspected), usage)
+        return next((_trash_item(it, _measure_entry(it)[0]) for it in self.entries if it.path == path), None)
+
+    def _worktree_item(self, candidate: Candidate, usage: Usage) -> DiskItem:
+        """Builds a worktree's item, and saves its size for `status`."""
+        tree = candidate.worktree
+        assert tree
+        known = KnownSize(self.now, usage.bytes, usage.cache_bytes, usage.largest_caches)
+        self._session.memos.put(size_key(tree.admin, tree.born_ns), known)
+
+        reason = self._reasons.get(candidate.target)
+        candidate = candidate.with_inspected(last_active=max(candidate.last_active, usage.newest))
+        verb, obstacle = command_to_free_disk(candidate, reason, usage, self.now)
+        contents = candidate.inspected.contents or Contents()
+        return DiskItem(
+            str(candidate.repo.path),
+            "worktree",
+            candidate.target,
+            usage,
+            candidate.last_active,
+            tool=guess_agent_tool(tree.path, candidate.branch),
+            reason=reason,
+            work=_describe_work(candidate, self._unpushed.get(candidate.tip or "", 0)),
+            own_files=(*contents.changed, *contents.untracked, *(candidate.inspected.ignored_work or ())),
+            obstacle=obstacle,
+            command=(verb, candidate.target) if verb else (),
+        )
+
+
 def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[str]) -> DiskUse:
     """Measures the repos that are named or lie under `roots`. Given neither, it measures every known repo."""
-    named_repos = [*named_repos, *(top for root in roots for top in _repos_in(root))]
-    now = session.now()
-    finder = locate_all_repos(session.config, session.ledger, named_repos)
-    repos, problems = read_repos_offline(session.git, finder, session.config)
-    session.warnings += (*finder.problems, *problems)
-    candidates = _linked_worktrees(session, repos, now)
-    entries = [entry for repo in repos for entry in session.trash.entries(repo.git_dir, session.warnings)]
-    orphans = find_orphans(repos)
-    inspector = Inspector(session, repos, now, thorough=True, also=[it.path for it in orphans])
-    reasons = {it.item.target: it.item.reason for it in read_kept_items(session.ledger) if it.item.kind == "worktree"}
-    unpushed = {tip: number for repo in repos for tip, number in _count_unpushed(session, repo).items()}
-
-    orphans = [it for it in orphans if not named_repos or any(repo.path == it.repo for repo in repos)]
-    candidates, usages = _measure_all(session, inspector, candidates, orphans, entries)
-    items = [
-        _worktree_item(it, usages[Path(it.target)], reasons.get(it.target), unpushed.get(it.tip or "", 0), now)
-        for it in candidates
-    ]
-    items += [_orphan_item(it, usages[it.path]) for it in orphans]
-    items += [_trash_item(it, usages[it.path]) for it in entries]
-
-    paths = [*(Path(it.target) for it in items if it.kind != "trash"), *(entry.bulk_location for entry in entries)]
+    survey = DiskSurvey(session, [*named_repos, *(top for root in roots for top in _repos_in(root))])
+    items = survey.measure_all()
+    paths = [*(Path(it.target) for it in items if it.kind != "trash"), *(it.bulk_location for it in survey.entries)]
+    by_name = repos_searched_by_name(session.config, session.ledger)
     return DiskUse(
-        now,
+        survey.now,
         sorted(items, key=lambda it: (-it.usage.bytes, it.target)),
         _disks_by_mount_point(paths),
-        short_names(
-            (it.target for it in items), repos, entries, repos_searched_by_name(session.config, session.ledger)
-        ),
-        [str(repo.path) for repo in repos],
+        short_names((it.target for it in items), survey.repos, survey.entries, by_name),
+        [str(repo.path) for repo in survey.repos],
     )
 
 
@@ -114,39 +169,15 @@ def _linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[C
 
 
 def _count_unpushed(session: Session, repo: Repo) -> dict[str, int]:
-    """Returns, for each worktree's tip, the number of commits that no remote branch or trunk has."""
+    """Returns, for each worktree's tip, the number of commits that are neither pushed nor known to be merged."""
     if tips := {tree.tip for tree in repo.linked if tree.tip}:
-        pushed_or_trunk = {*repo.remote_branches.values(), *(tip for _, tip in repo.all_trunks)}
+        merged = filter(None, (session.memos.get(merged_key(tree), str) for tree in repo.linked))
+        elsewhere = {*repo.remote_branches.values(), *(tip for _, tip in repo.all_trunks), *merged}
         try:
-            return count_commits_not_in(session.git.at(repo.git_dir), tips, pushed_or_trunk)
+            return count_commits_not_in(session.git.at(repo.git_dir), tips, elsewhere)
         except CleanupdError as error:
             session.warnings.append(f"cannot count the unpushed commits of {repo.path}: {describe(error)}")
     return {}
-
-
-def _measure_all(
-    session: Session,
-    inspector: Inspector,
-    worktrees: Sequence[Candidate],
-    orphans: Sequence[Orphan],
-    entries: Sequence[Entry],
-) -> tuple[list[Candidate], dict[Path, Usage]]:
-    """Measures in parallel, and saves the sizes for `status`. Returns the inspected worktrees, and usage by path."""
-    jobs: dict[Path, Callable[[], _Measurement]] = {
-        **{Path(it.target): partial(_measure_worktree, inspector, it) for it in worktrees},
-        **{it.path: partial(_measure_orphan, inspector, it) for it in orphans},
-        **{it.path: partial(_measure_entry, it) for it in entries},
-    }
-    usages, facts = {}, {}
-    session.setup.progress("Measuring")
-    for path, measurement in zip(jobs, run_in_forks(list(jobs.values())), strict=True):
-        usages[path], facts[path] = measurement
-        session.setup.progress(f"Measuring: {len(usages)} of {len(jobs)}")
-    for tree in filter(None, (it.worktree for it in worktrees)):
-        known = KnownSize(inspector.now, usages[tree.path].bytes, usages[tree.path].cache_bytes)
-        session.memos.put(size_key(tree.admin, tree.born_ns), known)
-    inspected = [structs.replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in worktrees]
-    return add_trim_checks(inspected), usages
 
 
 def _measure_worktree(inspector: Inspector, candidate: Candidate) -> _Measurement:
@@ -181,24 +212,6 @@ def _measure_entry(entry: Entry) -> _Measurement:
         with suppress(OSError):  # `usage_of` reports what cannot be read
             caches = deletable_caches(entry)
     return usage_of(entry, caches), None
-
-
-def _worktree_item(candidate: Candidate, usage: Usage, reason: str | None, unpushed: int, now: float) -> DiskItem:
-    tree = Path(candidate.target)
-    candidate = candidate.with_inspected(last_active=max(candidate.last_active, usage.newest))
-    verb, obstacle = command_to_free_disk(candidate, reason, usage, now)
-    return DiskItem(
-        str(candidate.repo.path),
-        "worktree",
-        candidate.target,
-        usage,
-        candidate.last_active,
-        tool=guess_agent_tool(tree, candidate.branch),
-        reason=reason,
-        work=_describe_work(candidate, unpushed),
-        obstacle=obstacle,
-        command=(verb, candidate.target) if verb else (),
-    )
 
 
 def _describe_work(candidate: Candidate, unpushed: int) -> str | None:

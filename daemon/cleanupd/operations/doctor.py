@@ -22,6 +22,7 @@ from cleanupd.ledger.state import known_repos, load_memos
 from cleanupd.model.questions import Found, IssueNumbered, NoSuchRepo, PullNumbered, RepoName, Unanswered
 from cleanupd.model.repo import Repo
 from cleanupd.model.state import Memos
+from cleanupd.observe.known_sizes import find_low_disks
 from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
 from cleanupd.observe.repos import read_repos
 from cleanupd.observe.stuck_entries import find_troubles
@@ -100,6 +101,8 @@ def _check_repos_and_forges(config: Config, registered: list[Path], memos: Memos
             yield Finding("hint", "repo", "none is configured, and the current directory is in none")
         yield from map(_describe_repo, repos)
         yield from _hint_at_small_filesystems(repos)
+        for disk in find_low_disks(repos):
+            yield Finding("hint", "disk", f"{disk}; `cleanupd du` shows what would free some")
         on_forges = [repo for repo in repos if not repo.asks_no_forge]
         used = dict.fromkeys(name.host for repo in on_forges for name in repo.forge_repos)
         for host in dict.fromkeys((*used, *(forge.hostname for forge in config.forge))):

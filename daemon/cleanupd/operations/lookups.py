@@ -10,22 +10,31 @@ from cleanupd.git.run import Git
 from cleanupd.ledger.audit import last_event
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.model.entry import Entry
+from cleanupd.model.repo import ARCHIVE_BRANCH, Repo
 from cleanupd.observe.locate import all_entries, locate_all_repos, repos_searched_by_name
 from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.short_names import short_names
 from cleanupd.observe.targets import ambiguous_number_error, parse_action_number, recorded_targets, resolve_entry
 from cleanupd.paths import possible_paths
+from cleanupd.trash.store import TrashCache
 
 CANNOT_UNDO_TRIM = "{} was only trimmed. That cannot be undone: build there again."
 
 
-def find_entry(config: Config, ledger: Ledger, text: str, repos: Sequence[str], problems: list[str]) -> Entry:
+def find_entry(
+    config: Config,
+    ledger: Ledger,
+    text: str,
+    repos: Sequence[str],
+    problems: list[str],
+    trash: TrashCache | None = None,
+) -> Entry:
     """Returns the trash entry for an action number or a target. If there is none, the error says what became of it."""
     finder = locate_all_repos(config, ledger, repos)
     action = parse_action_number(text)
     if not repos:
         finder.add_containing(os.path.dirname(possible_paths(text)[0]))
-    if entry := resolve_entry(text, all_entries(finder, problems)):
+    if entry := resolve_entry(text, all_entries(finder, problems, trash)):
         return entry
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
         raise CleanupdError(unreadable[0])
@@ -49,13 +58,22 @@ def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entr
             raise ambiguous_number_error(text, entry, str(worktree.path))
 
 
-def archive_directories(config: Config, problems: list[str]) -> list[Path]:
-    """Returns the lineage `done` directory of every known repo."""
+def find_archives(config: Config, problems: list[str]) -> tuple[list[Path], int]:
+    """Returns the lineage `done` directory of every known repo, and how many folders wait on archive branches."""
     with read_ledger() as ledger:
         finder = locate_all_repos(config, ledger)
     repos, unreadable = read_repos_offline(Git(config.git_timeout), finder, config)
     problems += (*finder.problems, *unreadable)
-    return [repo.lineage_home for repo in repos if repo.lineage_home]
+    return [repo.lineage_home for repo in repos if repo.lineage_home], sum(map(_count_waiting_folders, repos))
+
+
+def _count_waiting_folders(repo: Repo) -> int:
+    """Counts the folders that are archived on the archive branch, but are not in the checkout's `done` yet."""
+    if repo.primary is None:
+        return 0
+    destinations = {it.destination for commit in repo.notes.archive_commits.values() for it in commit.proposals}
+    absent = [path for path in destinations if not os.path.isdir(repo.primary.path / path)]
+    return len(absent) if ARCHIVE_BRANCH in repo.branches else 0
 
 
 def short_target_names(config: Config, targets: set[str]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from cleanupd.actions.execute import migrate_ledger_holds
 from cleanupd.actions.lineage.commit import release_moved_folder
 from cleanupd.errors import CleanupdError, UsageError
+from cleanupd.git.run import Git
 from cleanupd.ledger.state import change_marks, read_marks, remember_repos
 from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
@@ -45,7 +46,7 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
         target = resolve_target(text, found)
         repo, kind, name = target.repo, str(target.kind), target.name
     except UnknownTarget:
-        hold_on_missing = _find_hold(text, found)
+        hold_on_missing = _find_hold(session.git, text, found)
         if hold_on_missing is None:
             raise
         repo, kind, name = hold_on_missing
@@ -53,17 +54,17 @@ def release(session: Session, text: str, repos: tuple[str, ...]) -> tuple[str, b
     if kind == "worktree":
         wanted += [("branch", tree.branch) for tree in repo.linked if tree.branch and str(tree.path) == name]
     with lock_repo(session, repo.git_dir):
-        ended = [held for held in list_holds(repo.git_dir) if held in wanted]
+        ended = [held for held in list_holds(session.git, repo.git_dir) if held in wanted]
         for held in ended:
             set_hold(repo.git_dir, *held, False)
         was_put_back = kind == "lineage" and os.path.isdir(name) and release_moved_folder(repo.git_dir, Path(name))
     return name, bool(ended) or was_put_back
 
 
-def _find_hold(text: str, repos: list[Repo]) -> tuple[Repo, str, str] | None:
+def _find_hold(git: Git, text: str, repos: list[Repo]) -> tuple[Repo, str, str] | None:
     """Finds a hold by name. A hold outlasts its branch or lineage folder, which a checkout may have taken away."""
     for repo in repos:
-        for kind, name in list_holds(repo.git_dir):
+        for kind, name in list_holds(git, repo.git_dir):
             if name in (text, *possible_paths(text)):
                 return repo, kind, name
     return None

@@ -15,6 +15,7 @@ from cleanupd.actions.kinds.trim import trim_all
 from cleanupd.actions.recover import recover
 from cleanupd.actions.remove import remove_all
 from cleanupd.errors import UsageError
+from cleanupd.git.worktrees import paused_branches
 from cleanupd.ledger import journal
 from cleanupd.ledger.state import record_seen
 from cleanupd.model.entry import parked_on
@@ -113,7 +114,7 @@ def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) ->
             return session.report(None, with_sizes(session, plan).items)
 
         with setup.interrupts.deferred():
-            number = journal.start_sweep(session.ledger, session.now())
+            number = journal.take_sweep_number(session.ledger)
             record_seen(session.ledger, repos, marks, [decision.subject for decision in plan.removals], now)
             report = session.finish(number, _act(session, number, repos, plan))
     return run_after_sweep(session, finder, report)
@@ -124,6 +125,7 @@ def _resolve(session: Session, command: Command, selection: Selection, repos: Se
     named = [resolve_target(text, repos) for text in selection.targets] if repos or not session.errors else []
     if command == "trim":
         _refuse_names_of_repos(selection.targets, named)
+        named = [_worktree_rebasing(target) or target for target in named]
     for target in named:
         _check_kind(command, target)
     _warn_of_parked_worktrees(session, named)
@@ -195,6 +197,14 @@ def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tup
         candidates, _ = add_processes_and_files(session, Inspector(session, repos, now), candidates, [])
     items = [decision.item for decision in decide_removals(candidates, now)]
     return frozenset((item.repo, item.target) for item in items if item.reason in selection.reasons), session.errors
+
+
+def _worktree_rebasing(target: Target) -> Target | None:
+    """Returns the worktree in which a branch's rebase or bisect is paused. Its HEAD is detached meanwhile."""
+    for tree in target.repo.linked if target.kind == "branch" else ():
+        if target.name in paused_branches(tree.admin):
+            return Target(target.repo, "worktree", str(tree.path), tree)
+    return None
 
 
 def _check_kind(command: Command, target: Target) -> None:

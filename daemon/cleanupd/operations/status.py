@@ -1,6 +1,6 @@
 """Gathers what `status` shows, from the ledger and the trash. It takes no lock and asks no forge."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -8,14 +8,15 @@ from msgspec import Struct
 from cleanupd.config.settings import Config
 from cleanupd.errors import CleanupdError, ErrorBoundary
 from cleanupd.git.run import Git
-from cleanupd.git.worktrees import admin_directories, born_at
+from cleanupd.git.worktrees import admin_directories
 from cleanupd.ledger.audit import PastSweep, bytes_freed, last_sweep
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.ledger.state import KeptItem, known_repos, load_memos, read_kept_items, read_marks
 from cleanupd.model.entry import Entry
-from cleanupd.model.report import Upcoming
+from cleanupd.model.report import Item, Reason, Upcoming
 from cleanupd.model.state import Memos, upcoming_key
-from cleanupd.model.usage import KnownSize, size_key
+from cleanupd.model.usage import KnownSize, LowDisk
+from cleanupd.observe.known_sizes import find_low_disks, known_size
 from cleanupd.observe.lineage_moves import checkout_of, commit_command, moves_not_yet_noted, read_move_progress
 from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
 from cleanupd.observe.stuck_entries import find_troubles
@@ -42,13 +43,16 @@ class Status(Struct, frozen=True):
     unknown_hosts: dict[str, tuple[str, ...]]
     entries: list[Entry]
     upcoming: list[Upcoming]  # the soonest first
-    sizes: list[KnownSize]  # of the worktrees that have been measured
+    worktrees: dict[str, str]  # the repo of each linked worktree, by its path
+    sizes: dict[str, KnownSize]  # of the worktrees that have been measured, by path
+    low_disks: list[LowDisk]
     freed: int  # bytes, by all actions so far
     problems: list[str]
 
 
 def read_status(config: Config) -> Status:
     state = state_directory()
+    git = Git(config.git_timeout)
     problems: list[str] = []
     with read_ledger() as ledger:
         finder = locate_all_repos(config, ledger)
@@ -56,46 +60,61 @@ def read_status(config: Config) -> Status:
         troubles = find_troubles(ledger, entries)
         repos = [repo for repo in known_repos(ledger) if repo.git_dir.is_dir()]
         present = {str(repo.path) for repo in repos}
-        held = _held(ledger, finder, present, problems)
+        held = _held(git, ledger, finder, present, problems)
         memos = load_memos(ledger)
+        worktrees, sizes = _worktrees_and_sizes(memos, finder)
+        kept = [
+            it for it in read_kept_items(ledger) if it.item.repo in present and _still_applies(it.item, worktrees, held)
+        ]
         return Status(
             daemon=read_presence(state),
             sweeping=is_locked(state / LOCK),
             last_sweep=last_sweep(ledger),
-            kept=[kept for kept in read_kept_items(ledger) if kept.item.repo in present],
+            kept=kept,
             held=held,
             half_done=troubles.half_done,
             stuck=troubles.stuck,
-            awaiting_commit=_awaiting_commit(Git(config.git_timeout), finder, entries),
+            awaiting_commit=_awaiting_commit(git, finder, entries),
             unknown_hosts={str(repo.path): repo.unknown_hosts for repo in repos if repo.unknown_hosts},
             entries=entries,
-            upcoming=[it for it in _upcoming(ledger, memos, present) if it.target not in held],
-            sizes=_known_sizes(memos, finder),
+            upcoming=_upcoming(memos, present, {it.item.target for it in kept} - set(held)),
+            worktrees=worktrees,
+            sizes=sizes,
+            low_disks=find_low_disks(finder),
             freed=bytes_freed(ledger),
             problems=problems,
         )
 
 
-def _known_sizes(memos: Memos, finder: RepoFinder) -> list[KnownSize]:
-    sizes = []
+def _still_applies(kept: Item, worktrees: Container[str], held: Sequence[str]) -> bool:
+    """Tells whether what the last sweep said may still be true. Its worktree may have gone since, or its hold ended."""
+    if kept.kind == "worktree" and kept.outcome == "kept" and kept.target not in worktrees:
+        return False
+    # A worktree is also held through its branch, which is not known here.
+    return kept.reason != Reason.HELD or any(name == kept.target or not name.startswith("/") for name in held)
+
+
+def _worktrees_and_sizes(memos: Memos, finder: RepoFinder) -> tuple[dict[str, str], dict[str, KnownSize]]:
+    repos, sizes = {}, {}
     for location in finder:
         with suppress(OSError):  # a sweep reports this error
-            for admin in admin_directories(location.git_dir).values():
-                sizes.append(memos.get(size_key(admin, born_at(admin) or 0), KnownSize))
-    return list(filter(None, sizes))
+            for tree, admin in admin_directories(location.git_dir).items():
+                repos[str(tree)] = str(location.path)
+                if size := known_size(memos, tree, admin):
+                    sizes[str(tree)] = size
+    return repos, sizes
 
 
-def _upcoming(ledger: Ledger, memos: Memos, repos: set[str]) -> list[Upcoming]:
-    still_kept = {kept.item.target for kept in read_kept_items(ledger)}
+def _upcoming(memos: Memos, repos: set[str], targets: Container[str]) -> list[Upcoming]:
     upcoming = (it for repo in repos for it in memos.get(upcoming_key(repo), list[Upcoming]) or ())
-    return sorted((it for it in upcoming if it.target in still_kept), key=lambda it: (it.time, it.target))
+    return sorted((it for it in upcoming if it.target in targets), key=lambda it: (it.time, it.target))
 
 
-def _held(ledger: Ledger, finder: RepoFinder, present: set[str], problems: list[str]) -> list[str]:
+def _held(git: Git, ledger: Ledger, finder: RepoFinder, present: set[str], problems: list[str]) -> list[str]:
     targets = [mark.target for mark in read_marks(ledger) if mark.type == "hold" and mark.repo in present]
     for location in finder:
         with ErrorBoundary(problems.append):
-            targets += [target for _, target in list_holds(location.git_dir)]
+            targets += [target for _, target in list_holds(git, location.git_dir)]
     return list(dict.fromkeys(targets))
 
 

@@ -21,7 +21,7 @@ _UNFINISHED = (Reason.UNMERGED_COMMITS, Reason.NOT_ON_TRUNK, Reason.DIRTY)
 
 def with_advice(candidate: Candidate, reason: Reason, detail: str, now: float) -> str:
     """Returns a kept item's `detail`, followed by the `park` or `discard` command that would work on the item."""
-    if candidate.tip is None:
+    if candidate.tip is None and not candidate.is_missing:
         return detail
     park, discard = (f"`cleanupd {verb} {shlex.quote(candidate.target)}`" for verb in ("park", "discard"))
     keeping_work = f"{park} puts it away" if candidate.worktree else f"{discard} deletes it"
@@ -77,7 +77,7 @@ def command_to_free_disk(
     """Returns the least disruptive command that frees a worktree's disk and None, or else None and why none works."""
     if candidate.is_missing:
         return None, "its directory is missing; see `cleanupd why`"
-    may_trim = bool(usage.cache_bytes) and not trim_obstacle(candidate, now)
+    may_trim = bool(usage.cache_bytes) and not trim_obstacle(candidate, now, by_hand=True)
     if obstacle := judge_on(Ground.PARKED, candidate, now).obstacle:
         if may_trim:
             return "trim", None

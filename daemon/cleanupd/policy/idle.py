@@ -15,14 +15,15 @@ def due_times(candidate: Candidate) -> dict[Ground, float]:
     The times can only get later, as more activity is found.
     """
     idle, proof, grace = candidate.repo.settings.idle, candidate.proof, candidate.requested.grace
-    # A missing worktree may only have been moved, and be in use at its new place.
-    if candidate.worktree is None or candidate.is_missing or candidate.repo.forge_is_unknown:
+    if candidate.worktree is None or candidate.listed.was_moved or candidate.repo.forge_is_unknown:
         return {}
     if (proof and (proof.reason in _NEVER_IDLE or proof.under_review_in)) or _matches_spare(candidate):
         return {}
     waits = {Ground.EMPTY: idle.empty, Ground.IDLE: idle.park}
     if proof and proof.work != "none":
         del waits[Ground.EMPTY]
+    if candidate.is_missing:  # it may have been moved further away, and its work be going on there
+        del waits[Ground.IDLE]
     return {ground: candidate.last_active + max(wait, grace) for ground, wait in waits.items() if wait < float("inf")}
 
 

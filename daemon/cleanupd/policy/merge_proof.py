@@ -42,7 +42,7 @@ def prove_merged(candidate: Candidate, answers: Answers) -> Proof:
     repo = candidate.repo
     tip = candidate.tip
     if tip is None:
-        return Proof(False, Reason.NO_PR, "it has no commits")
+        return Proof(False, Reason.NO_PR, "it has no commits", work="none" if candidate.is_missing else "own")
     if candidate.on_trunk:  # a trunk has no PR of its own, so treat the tip as a detached commit
         candidate = structs.replace(candidate, branch=None).with_listed(reflog=())
     try:

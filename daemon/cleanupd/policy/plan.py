@@ -168,6 +168,22 @@ def rule_for(kind: Kind, reason: str) -> Rule[Any] | None:
     return next((rule for rule in (*rules, STUCK) if rule.reason == reason), None)
 
 
+def needs_attention(item: Item) -> bool:
+    """Tells whether an item belongs under "Needs you": it failed, or it stays until the user acts."""
+    rule = rule_for(item.kind, item.reason)
+    # Without a PR, commits that no trunk has are just work in progress.
+    in_progress = item.reason == Reason.UNMERGED_COMMITS and item.pr is None
+    return item.outcome == "failed" or (item.outcome == "kept" and bool(rule and rule.needs_person) and not in_progress)
+
+
+def reason_and_advice(item: Item) -> tuple[str, str]:
+    """Returns the word for why an item is still there, and what would let it go."""
+    if item.outcome == "failed":
+        return "failed", "Nothing was lost. Fix the cause, and the next sweep tries again."
+    rule = rule_for(item.kind, item.reason)
+    return item.reason, rule.advice if rule else ""
+
+
 def _check_is_complete(subject: Candidate | Folder, judgement: Judgement) -> None:
     """Raises if a rule still lacks a fact, so that a bug in observing never reads as "nothing keeps it"."""
     if judgement.needs:

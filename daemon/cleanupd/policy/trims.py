@@ -4,14 +4,23 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from cleanupd.model.facts import Candidate, Inspected
+from cleanupd.model.build_tools import BYTECODE
+from cleanupd.model.facts import INDEX_IS_LOCKED, Candidate, Inspected
 from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.policy.idle import has_been_idle
-from cleanupd.policy.rules import Obstacle, apply_rules
-from cleanupd.policy.worktree_rules import busy, claimed, held, in_use, locked, needed, unreadable
+from cleanupd.policy.rules import Obstacle, Verdict, apply_rules, rule
+from cleanupd.policy.worktree_rules import busy, claimed, held, held_by_undo, in_use, locked, needed, unreadable
 from cleanupd.text import format_duration, format_list, format_size
 
-_RULES = (held, locked, claimed, busy, unreadable, in_use, needed)
+
+@rule(Reason.BUSY, "", "")
+def _git_is_running(candidate: Candidate, now: float) -> Verdict:
+    """Keeps the caches while git may be changing the files. A rebase or merge that is paused changes nothing."""
+    return INDEX_IS_LOCKED if candidate.listed.operation == INDEX_IS_LOCKED else None
+
+
+_RULES = (held, held_by_undo, locked, claimed, busy, unreadable, in_use, needed)
+_RULES_BY_NAME = (held, locked, _git_is_running, unreadable, in_use, needed)
 
 
 class Trim(Struct, frozen=True):
@@ -33,9 +42,9 @@ class Trim(Struct, frozen=True):
 
 
 def trim_obstacle(candidate: Candidate, now: float, by_hand: bool = False) -> Obstacle | None:
-    """Returns what keeps a worktree's caches, as far as is known. `trim TARGET` overrides a claim."""
+    """Returns what keeps a worktree's caches, as far as is known. Fewer rules apply to `trim TARGET`."""
     by_name = by_hand and candidate.requested.named
-    return apply_rules((each for each in _RULES if not (by_name and each is claimed)), candidate, now).obstacle
+    return apply_rules(_RULES_BY_NAME if by_name else _RULES, candidate, now).obstacle
 
 
 def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = False) -> list[Trim]:
@@ -68,9 +77,7 @@ def trim_item(candidate: Candidate, cause: str, by_hand: bool, now: float) -> It
         return None
     if inspected.processes is None:
         return _item(candidate, "kept", Reason.UNREADABLE, "its processes were not looked for")
-    main_first = sorted(
-        inspected.caches.paths, key=lambda path: (path.endswith(("__pycache__", ".pyc")), path.count("/"))
-    )
+    main_first = sorted(inspected.caches.paths, key=lambda path: (path.endswith(BYTECODE), path.count("/")))
     note = f"; what a person put in {format_list(inspected.caches.in_parts)} stays" if inspected.caches.in_parts else ""
     return _item(candidate, "planned", Reason.TRIMMED, f"{format_list(main_first)}{note}; {cause}")
 

@@ -44,7 +44,12 @@ _LEFT_ALONE = "Sweeps leave it alone. See `trunks`, `protect` and `prune_branche
 
 @rule(Reason.HELD, "not held", HOLD_ADVICE)
 def held(candidate: Candidate, now: float) -> Verdict:
-    return "held by `hold` or `undo`" if candidate.listed.held else None
+    return "held by `hold`" if candidate.listed.held else None
+
+
+@rule(Reason.HELD, "", HOLD_ADVICE)
+def held_by_undo(candidate: Candidate, now: float) -> Verdict:
+    return "held by `undo`, until the next commit there" if candidate.listed.held_by_undo else None
 
 
 @rule(Reason.UNREADABLE, "", UNREADABLE_ADVICE, needs_person=True)
@@ -126,7 +131,7 @@ not_on_trunk = unproved(
 
 @rule(Reason.NO_PR, "", "")
 def unborn(candidate: Candidate, now: float) -> Verdict:
-    if candidate.tip:
+    if candidate.tip or (candidate.is_missing and candidate.repo.all_trunks):  # then a trunk's commit is pinned
         return None
     return "it has no commit yet, and the trash needs one. Make one, if only with `git commit --allow-empty`"
 
@@ -265,7 +270,7 @@ def needs_write_times(candidate: Candidate, now: float) -> Verdict:
 
 # The first rule that keeps gives the reason. Cheap rules come first, so that costly facts are seldom needed.
 RULES: tuple[Rule[Candidate], ...] = (
-    *(held, on_trunk, protected, trunk_named_directory, no_worktree, locked, claimed, busy, unreadable),
+    *(held, held_by_undo, on_trunk, protected, trunk_named_directory, no_worktree, locked, claimed, busy, unreadable),
     *(FORGE_UNKNOWN, HAS_PROOF, pr_open, no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED),
     *(unborn, moved_since_check, missing, recent, in_use, needed, nested_repo, mount),
     *(dirty, not_empty, immovable, edited_since_check, unsaved_lineage, hook_failed, needs_write_times),
@@ -288,7 +293,7 @@ def rules_for(ground: Ground, candidate: Candidate, ignoring: Iterable[Rule[Cand
     waived = {*_WAIVED[ground], *ignoring}
     by_name = ground.by_hand and candidate.requested.named
     if by_name:
-        waived |= {claimed, HAS_PROOF}
+        waived |= {held_by_undo, claimed, HAS_PROOF}
     if candidate.worktree and candidate.on_trunk:  # only the worktree goes, and the trunk stays
         if by_name:
             waived |= {on_trunk, trunk_named_directory}

@@ -21,6 +21,7 @@ from cleanupd.system.platforms import current as platform
 from cleanupd.text import format_size
 
 _MAX_PATHS_SHOWN = 10
+_MAX_CACHES_NAMED = 10
 _HARD_LINK_LOCK = threading.Lock()  # or two threads could each miss that they deleted a file's last link
 _RESERVE_FILES = 16  # several, because a disk can also run out of inodes
 
@@ -255,8 +256,11 @@ def measure(
     tree. The result also says whether any file or directory in the tree has one of `names_to_notice`.
     """
     tally = _Tally(names_to_notice)
+    cache_sizes = []
     for path in caches:
+        before = tally.blocks
         tally.add(f"{tree}/{path}", {})
+        cache_sizes.append(((tally.blocks - before) * _BLOCK, path))
     cache_blocks = tally.blocks
     blocks, name = tally.add(str(tree), _by_directory(tree, (*caches, *skip, ".git")))
     # Take these two now: the remaining paths are written by git, and not by the user.
@@ -272,6 +276,7 @@ def measure(
         newest,
         unreadable,
         (blocks * _BLOCK, name),
+        tuple(sorted(cache_sizes, reverse=True)[:_MAX_CACHES_NAMED]),
         noticed_a_name,
     )
 

@@ -116,7 +116,7 @@ def make_directory(path: Path, mode: int = 0o777) -> None:
 
 
 def make_empty_file(path: Path) -> None:
-    path.touch()
+    path.write_bytes(b"")
     flush([path, path.parent])
 
 

@@ -28,6 +28,7 @@ _EXIT_WAIT_SECONDS = 5.0  # seconds to wait for processes to exit after each sig
 
 _SEPARATORS = re.compile(r"""[\s=:,;"']+""")
 _SHORT_OPTION = re.compile(r"^-[A-Za-z]+(?=[/.])")  # as in `-I/usr/include`
+_EXISTENCE_TEST = re.compile(r"""(?:\[|\btest) +(?:! +)?-[def] +(?:"[^"]*"|'[^']*'|[^\s;&|]+)""")  # as in `[ -e PATH ]`
 _INTERPRETER = re.compile(r"python[0-9.]*|node|bun|ruby|perl|php|java|(ba|da|z)?sh", re.IGNORECASE)
 _MAX_PATH_LENGTH = 4096
 
@@ -127,7 +128,11 @@ class ArgumentReader:
         self._resolve = lru_cache(None)(self._resolve_folder)
 
     def paths(self, words: Sequence[str], cwd: str | None) -> set[str]:
-        """Returns each path, also one that is only a part of a word, as in `--require=PATH` or a class path."""
+        """Returns each path, also one that is only a part of a word, as in `--require=PATH` or a class path.
+
+        A path whose existence a shell script only tests is left out: the script may be waiting for it to go.
+        """
+        words = [_EXISTENCE_TEST.sub("", word) for word in words]
         parts = {part for word in words if "/" in word for part in (word, *word.split("="), *_SEPARATORS.split(word))}
         return self.whole_paths([_SHORT_OPTION.sub("", part) for part in parts], cwd)
 
@@ -223,9 +228,10 @@ def stop_processes(processes: Sequence[Process]) -> None:
 
 
 def _is_alive(process: "psutil.Process") -> bool:
+    """Tells whether any thread is left. The main one may be a zombie while another still frees the memory."""
     import psutil
 
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False

@@ -44,23 +44,23 @@ def move_to_trash(entry: D) -> D:
     return entry
 
 
-def check_path_is_free(entry: DirectoryEntry) -> None:
-    if os.path.lexists(entry.original_path):
-        raise StepError(f"{entry.original_path} is taken, and is never overwritten. Move it away first.")
+def check_path_is_free(entry: DirectoryEntry, remedy: str = "Move it away first.") -> None:
+    if os.path.lexists(entry.restore_path):
+        raise StepError(f"{entry.restore_path} is taken, and is never overwritten. {remedy}")
 
 
-def move_to_original_path(entry: D, source: Path) -> D:
-    """Moves the directory at `source` back to its original path, and returns the updated entry."""
+def move_to_restore_path(entry: D, source: Path) -> D:
+    """Moves the directory at `source` to the entry's `restore_path`, and returns the updated entry."""
     check_path_is_free(entry)
-    durable.make_directory(entry.original_path.parent)
+    durable.make_directory(entry.restore_path.parent)
     make_writable(source)
     try:
-        durable.move(source, entry.original_path)
+        durable.move(source, entry.restore_path)
     except OSError as error:
-        if error.errno != errno.EXDEV or source != entry.path / "tree":
+        if error.errno != errno.EXDEV or source != entry.path / "tree" or entry.restore_to:
             raise
         entry = _copy_to_fallback_trash(entry)
-        durable.move(entry.tree, entry.original_path)
+        durable.move(entry.tree, entry.restore_path)
     return entry
 
 

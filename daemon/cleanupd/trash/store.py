@@ -56,7 +56,7 @@ def amend(entry: E, **changes: Any) -> E:
 
 def mark_done(entry: E) -> E:
     """Marks the entry as done, after its action has finished or its undo was given up."""
-    return _change_state(entry, ("acting", "restoring"), "done")
+    return _change_state(structs.replace(entry, restore_to=None), ("acting", "restoring"), "done")
 
 
 def mark_acting_again(entry: E) -> E:
@@ -170,7 +170,7 @@ def reduce_to_set_aside(entry: Entry, now: float, uptime: tuple[str, float] | No
             time=now,
             uptime=uptime,
             repo=entry.repo,
-            target=entry.target,
+            target=entry.restore_to or entry.target,
             reason=str(Reason.TRIMMED),
             detail="its caches were deleted while it was in the trash",
             bytes=usage_of(entry).bytes,

@@ -199,7 +199,7 @@ class ArchiveHandler(DirectoryHandler[ArchiveEntry]):
         if directories.has_lost_fallback_trash(entry) and not os.path.lexists(entry.original_path):
             raise StepError(directories.describe_loss(entry))
         if source := _moved_folder(entry):
-            entry = directories.move_to_original_path(entry, source)
+            entry = directories.move_to_restore_path(entry, source)
         if entry.method == "rename" and entry.state == "restoring" and is_real_directory(entry.original_path):
             make_writable(entry.original_path)
             remove_summaries(entry, entry.original_path)

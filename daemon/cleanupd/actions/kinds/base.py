@@ -19,7 +19,7 @@ from cleanupd.system import disk
 from cleanupd.system.disk import Deletion, is_real_directory, refuse_mounts
 from cleanupd.system.platforms import current as platform
 from cleanupd.trash import directories, store
-from cleanupd.trash.notes import set_hold
+from cleanupd.trash.notes import hold_until_next_commit
 
 E = TypeVar("E", bound=Entry)
 D = TypeVar("D", bound=WorktreeEntry | ArchiveEntry)
@@ -182,9 +182,9 @@ class DirectoryHandler(Handler[D]):
 
 
 def hold_target(entry: Entry) -> None:
-    """Holds an entry's target, so that sweeps leave it alone."""
-    set_hold(entry.git_dir, entry.kind, entry.target, True)
+    """Holds an entry's target, so that sweeps leave it alone until work there goes on."""
+    hold_until_next_commit(entry.git_dir, entry.kind, entry.restore_to or entry.target, entry.commits)
 
 
 def undone_item(entry: Entry) -> Item:
-    return replace(entry.item("undone", "put back, and held"), set_aside=entry.set_aside)
+    return replace(entry.item("undone", "put back, and held"), set_aside=entry.set_aside, destination=entry.restore_to)

@@ -19,7 +19,7 @@ from cleanupd.git.commits import store_blob, write_commit
 from cleanupd.git.layout import Checkout, find_checkout
 from cleanupd.git.lock_files import ref_locks, require_unlocked
 from cleanupd.git.objects import list_tree
-from cleanupd.git.refs import RefChange, head_commit, read_ref, update_refs
+from cleanupd.git.refs import RefChange, read_commit, read_ref, update_refs
 from cleanupd.git.run import Git
 from cleanupd.model.entry import ProposalEntry
 from cleanupd.model.facts import Folder
@@ -133,7 +133,7 @@ class ProposalHandler(Handler[ProposalEntry]):
             raise StepError(f"{branch.objection}.")
         checkout = find_checkout(Path(entry.target))
         base = read_ref(git, entry.git_dir, entry.base_ref)
-        head = head_commit(git.at(checkout.admin)) if checkout else None
+        head = read_commit(git.at(checkout.admin)) if checkout else None
         destination = checkout.name_of(Path(entry.destination)) if checkout else entry.source
         for commit in filter(None, (base, head)):
             present = list_tree(git.at(entry.git_dir), commit, entry.source, destination, recursive=False)

@@ -30,11 +30,13 @@ from cleanupd.model.report import Item
 from cleanupd.paths import real_path
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import Deletion, delete, make_writable, writable
+from cleanupd.system.disk import Deletion, delete, make_writable, mount_point, writable
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
-from cleanupd.trash.notes import set_hold
+from cleanupd.trash.notes import hold_until_next_commit
 from cleanupd.trash.store import TrashCache
+
+_MOVE_OR_REDIRECT = "Move that away first, or restore this elsewhere with `undo --to PATH`."
 
 
 class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
@@ -44,11 +46,13 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         super().check_can_undo(session, entry)
         branch.check_can_restore_commits(session.git, entry)
         taken = saved_refs.branch_in_the_way(session.git, entry)
+        if entry.restore_to:
+            _check_can_restore_elsewhere(entry)
         if not _has_lost_its_files(entry):
             _check_can_move_back(session.worktree_index, entry)
             _check_parent_not_in_trash(session.trash, entry)
             read_deleted(entry)
-            if entry.branch_stayed:  # if the branch has moved on since, the worktree comes back detached
+            if entry.branch_stayed or entry.restore_to:  # if the branch holds other work, it comes back detached
                 return
         elif entry.branch is None:
             raise StepError(f"{directories.describe_loss(entry)} Its commit is still there: {entry.tip}.")
@@ -120,7 +124,7 @@ def _restore_branch_only(session: Session, entry: WorktreeEntry) -> Item:
     """Restores only the branch. The entry stays, since its files may come back when their filesystem is mounted."""
     assert entry.branch
     branch.restore_objects_and_branches(session.git, entry)
-    set_hold(entry.git_dir, "branch", entry.branch.name, True)
+    hold_until_next_commit(entry.git_dir, "branch", entry.branch.name, entry.commits)
     return replace(
         entry.item("undone", "only its branch was put back, and held"), kind="branch", target=entry.branch.name
     )
@@ -128,21 +132,36 @@ def _restore_branch_only(session: Session, entry: WorktreeEntry) -> Item:
 
 def _check_parent_not_in_trash(trash: TrashCache, entry: WorktreeEntry) -> None:
     """Raises StepError if the worktree lay inside one that is still in the trash, whose path an undo would occupy."""
-    if os.path.lexists(entry.original_path.parent):
+    if os.path.lexists(entry.restore_path.parent):
         return
     for outer in reversed(trash.entries(entry.git_dir, [])):
-        if not (isinstance(outer, WorktreeEntry) and entry.target.startswith(f"{outer.target}/")):
+        if not (isinstance(outer, WorktreeEntry) and outer.original_path in entry.restore_path.parents):
             continue
         if not os.path.lexists(outer.original_path) and os.path.lexists(outer.tree):
             raise StepError(f"it lay inside {outer.target}. Bring that back first: `cleanupd undo {outer.action}`.")
 
 
+def _check_can_restore_elsewhere(entry: WorktreeEntry) -> None:
+    """Raises StepError unless one rename can take the worktree's files to the path from `undo --to`."""
+    path = entry.restore_path
+    if not os.path.lexists(entry.tree):
+        raise StepError("the trash does not have its files, so there is nothing to put there. Leave out --to.")
+    if any(
+        path.is_relative_to(ours)
+        for ours in (entry.git_dir / "cleanupd", entry.git_dir / "worktrees", entry.fallback_trash)
+    ):
+        raise StepError(f"{path} is among git's or cleanupd's own files. Choose another path.")
+    parent = next(folder for folder in path.parents if os.path.exists(folder))
+    if os.stat(parent).st_dev != os.stat(entry.tree).st_dev:
+        raise StepError(f"{path} is on another filesystem than its files. Choose a path on {mount_point(entry.tree)}.")
+
+
 def _is_in_place(entry: WorktreeEntry) -> bool:
-    """Tells whether the directory at the old path is this worktree, and not something else of the same name."""
-    admin = worktrees.admin_of(entry.git_dir, entry.original_path)
+    """Tells whether the directory at the restore path is this worktree, and not something else of the same name."""
+    admin = worktrees.admin_of(entry.git_dir, entry.restore_path)
     return (
         admin is not None
-        and own_git_dir(entry.original_path) == Path(real_path(admin))
+        and own_git_dir(entry.restore_path) == Path(real_path(admin))
         and not os.path.lexists(entry.admin)
     )
 
@@ -160,8 +179,10 @@ def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     taken = branch.restore_branches(git, entry) or _is_branch_in_use(session, entry, branch_was_gone)
     entry = _move_directories_back(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":
-        session.warnings.append(f"{entry.target} is back detached, as {entry.branch.name} has moved on or is in use.")
-    branch.repair_reflogs(session, entry, worktrees.admin_of(entry.git_dir, entry.original_path))
+        session.warnings.append(
+            f"{entry.restore_path} is back detached, as {entry.branch.name} has moved on or is in use."
+        )
+    branch.repair_reflogs(session, entry, worktrees.admin_of(entry.git_dir, entry.restore_path))
     return entry
 
 
@@ -173,18 +194,18 @@ def _is_branch_in_use(session: Session, entry: WorktreeEntry, branch_was_gone: b
 
 
 def _check_can_move_back(index: worktrees.WorktreeIndex, entry: WorktreeEntry) -> None:
-    """Raises StepError if the worktree's old path is taken, is not writable, or is registered to another worktree."""
+    """Raises StepError if the path to restore to is taken, is not writable, or is registered to another worktree."""
     if os.path.lexists(entry.tree):
-        directories.check_path_is_free(entry)
-        directories.check_movable(entry.original_path)
-    admin = index.admin_of(entry.git_dir, entry.original_path)
+        directories.check_path_is_free(entry, _MOVE_OR_REDIRECT if entry.state == "done" else "Move it away first.")
+        directories.check_movable(entry.restore_path)
+    admin = index.admin_of(entry.git_dir, entry.restore_path)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
-        raise StepError(f"git has another worktree registered at {entry.original_path}. Move or remove that one first.")
+        raise StepError(f"git has another worktree registered at {entry.restore_path}. {_MOVE_OR_REDIRECT}")
 
 
 def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
     """Moves the admin directory and then the files back, links the two, and unlocks the worktree."""
-    path = entry.original_path
+    path = entry.restore_path
     is_in_trash = os.path.lexists(entry.tree)
     detach_marker = entry.path / "detach"
     if os.path.lexists(entry.admin):
@@ -204,13 +225,13 @@ def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool
         durable.remove(detach_marker)
 
     if is_in_trash:
-        if not worktrees.points_back_to(entry.git_dir, admin, path):  # the repo was renamed
-            durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.original_path}/.git\n"), entry.scratch)
+        if not worktrees.points_back_to(entry.git_dir, admin, path):  # after `--to`, or a rename of the repo
+            durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.restore_path}/.git\n"), entry.scratch)
         _fix_git_file(entry, entry.tree, "", admin, entry.pointer)
         for module in entry.submodules:
             _fix_git_file(entry, entry.tree, module.path, admin / module.git_dir, None)
             _fix_core_worktree(git, admin / module.git_dir, path / module.path)
-        entry = directories.move_to_original_path(entry, entry.tree)
+        entry = directories.move_to_restore_path(entry, entry.tree)
     elif pointer_target(read_small_file(path / ".git"), path) == admin.with_name(entry.admin_name):
         _fix_git_file(entry, path, "", admin, None)  # a missing directory has come back
     directories.restore_mode(entry, path)
@@ -226,7 +247,7 @@ def _free_admin_path(git_dir: Path, name: str) -> Path:
 
 def _find_or_rebuild_admin(git: Git, entry: WorktreeEntry, admin: Path | None, branch_is_taken: bool) -> Path:
     """Returns the admin directory, which the user may have unlocked after a crash. If it was pruned, it is rebuilt."""
-    admin = admin or worktrees.admin_of(entry.git_dir, entry.original_path)
+    admin = admin or worktrees.admin_of(entry.git_dir, entry.restore_path)
     scaffold = entry.path / "scaffold"
     tip = entry.tip
     if admin is None:
@@ -237,7 +258,7 @@ def _find_or_rebuild_admin(git: Git, entry: WorktreeEntry, admin: Path | None, b
         _detach(git, entry, admin)
         if entry.branch and not branch_is_taken:
             attach_head(git, admin, entry.branch.name)
-        durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.original_path}/.git\n"), entry.scratch)
+        durable.write_atomically(admin / "gitdir", os.fsencode(f"{entry.restore_path}/.git\n"), entry.scratch)
         durable.flush_tree(admin)
         durable.flush([admin.parent])
         delete(scaffold)
@@ -253,9 +274,9 @@ def _detach(git: Git, entry: WorktreeEntry, admin: Path) -> None:
 
 
 def _fix_git_file(entry: WorktreeEntry, tree: Path, folder: str, git_dir: Path, original: str | None) -> None:
-    """Points the `.git` file in `folder` at `git_dir`, as seen from the old path. Keeps `original` if it works."""
+    """Points the `.git` file in `folder` at `git_dir`, as seen from the restore path. Keeps `original` if it works."""
     file = tree / folder / ".git"
-    final_folder = entry.original_path / folder
+    final_folder = entry.restore_path / folder
     current = read_small_file(file)
     text = original or current
     if text is None:

@@ -1,0 +1,92 @@
+"""Compares a checkout with a commit, even when the checkout is in the trash and lacks the files that git has.
+
+It works on a temporary index and object directory, so it changes neither the checkout nor its repo. An absent file is
+marked skip-worktree there. Git then counts it as unchanged, and reads an absent `.gitignore` from its blob.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from cleanupd.git.commits import PLAIN_INDEX, set_index_entries
+from cleanupd.git.files import File, empty_tree, staged_changes
+from cleanupd.git.objects import list_tree, scratch_objects
+from cleanupd.git.run import Git, fields_of
+
+_GITLINK = "160000"
+_DELETED = "000000"
+_OPTIONS = (*PLAIN_INDEX, "-c", "core.fsync=none", "-c", "core.safecrlf=false", "-c", "core.ignoreStat=false")
+_WITHOUT_LFS = ("-c", "filter.lfs.clean=", "-c", "filter.lfs.process=", "-c", "filter.lfs.required=false")
+
+
+class Comparison:
+    """Tells how a checkout differs from the commit `base`. Make one with `compare`."""
+
+    def __init__(self, git: Git, scratch: Path, tree: Path | None, base: str, has_index: bool) -> None:
+        self.in_base = list_tree(git, base)
+        self.staged = staged_changes(git, base) if has_index else {}
+        self._base = base
+        self._tree = tree
+        self._scratch = scratch
+        self._git = git.with_env(GIT_INDEX_FILE=scratch / "index")
+        self._replaced: set[str] = set()
+
+        # With no files to go by, all that is staged counts. Otherwise the index only says which new files are tracked.
+        new = {path: file for path, file in self.staged.items() if not (tree and path in self.in_base)}
+        self._git(*_OPTIONS, "read-tree", base)
+        self._set({path: None if mode == _DELETED else (mode, blob) for path, (mode, blob) in new.items()})
+        self.submodules = [path for path, (mode, _) in (self.in_base | new).items() if mode == _GITLINK]
+
+        flagged = git.fields("ls-files", "-z", "-t") if tree and has_index else []
+        sparse = [line[2:] for line in flagged if line[0] == "S" and not os.path.lexists(f"{tree}/{line[2:]}")]
+        self._skip([*self.submodules, *(path for path in sparse if path in self.in_base)])
+
+    def assume_present(self, modes: Mapping[str, int], contents: Mapping[str, Path]) -> None:
+        """Counts absent files as present, with these modes. Each has the base's content, or that of its `contents`."""
+        files = {path: ("100755" if mode & 0o100 else "100644", self.in_base[path][1]) for path, mode in modes.items()}
+        if self._git("config", "--type=bool", "core.fileMode", ok=(0, 1)).strip() == "false":
+            files = {path: self.in_base[path] for path in files}
+        for path, source in contents.items():
+            files[path] = files[path][0], self._git("hash-object", "-w", "--no-filters", "--", str(source)).strip()
+        self._replaced = {path for path, file in files.items() if file != self.in_base[path]}
+        self._set({path: files[path] for path in self._replaced})
+        self._skip(files)
+
+    def changed(self) -> list[str]:
+        """Returns the tracked files that are modified, deleted or staged."""
+        keep_out_of_store = ("-c", f"lfs.storage={self._scratch}/lfs")  # LFS stores each file that git reads
+        modified = self._git.fields(*_OPTIONS, *keep_out_of_store, "ls-files", "-z", "--modified") if self._tree else []
+        return sorted({*modified, *self.staged, *self._replaced})
+
+    def untracked(self) -> list[str]:
+        return self._git.fields(*_OPTIONS, "ls-files", "-z", "--others", "--exclude-standard") if self._tree else []
+
+    def write_patch(self, sink: IO[bytes], prefix: str, with_binary: bool) -> None:
+        """Writes the patch that turns the base into the checkout. `prefix` goes before each path."""
+        if self._tree:
+            # An LFS file goes into the patch whole, as its pointer would lead to nothing. Only changed ones are read.
+            self._skip(self.in_base.keys() - self.changed())
+            self._git(*_OPTIONS, *_WITHOUT_LFS, "add", "--all")
+        prefixes = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
+        options = ("--cached", "--patch", "--ignore-submodules=all", *prefixes, *(["--binary"] if with_binary else []))
+        self._git.drain(sink, *_OPTIONS, "diff-index", *options, self._base, "--")
+
+    def _set(self, files: Mapping[str, File | None]) -> None:
+        if files:
+            set_index_entries(self._git, files, *_OPTIONS, sample_id=self._base)
+
+    def _skip(self, paths: Iterable[str]) -> None:
+        if names := fields_of(paths):
+            self._git(*_OPTIONS, "update-index", "--skip-worktree", "-z", "--stdin", stdin=names)
+
+
+@contextmanager
+def compare(
+    git: Git, git_dir: Path, admin: Path, tree: Path | None, base: str | None, objects: Path
+) -> Iterator[Comparison]:
+    """Compares the checkout at `tree`, or only its index, with `base`. `objects` may have what the repo lacks."""
+    with scratch_objects(git.with_env(GIT_COMMON_DIR=git_dir), git_dir / "objects", objects) as (git, scratch):
+        git = git.at(admin, tree or scratch)
+        yield Comparison(git, scratch, tree, base or empty_tree(git), os.path.exists(admin / "index"))

@@ -1,0 +1,126 @@
+"""Finds the work that only a trash entry holds: its commits, and its changed, untracked and ignored files.
+
+It reads whole and compacted entries alike, takes no lock and changes nothing.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+from cleanupd.config.settings import TrashSettings
+from cleanupd.errors import StepError
+from cleanupd.git.blobs import Blob, read_blobs, read_sizes
+from cleanupd.git.comparison import Comparison, compare
+from cleanupd.git.files import File
+from cleanupd.git.layout import is_git_dir
+from cleanupd.git.objects import ancestors_among, commits_not_in, scratch_objects
+from cleanupd.git.refs import read_commit
+from cleanupd.git.run import Git
+from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.model.facts import Submodule
+from cleanupd.model.repo import Repo
+from cleanupd.observe.caches import find_ignored_work
+from cleanupd.observe.contents import FileListing
+from cleanupd.system.disk import is_real_directory
+from cleanupd.trash import directories
+from cleanupd.trash.compacted import DeletedFile, read_deleted
+
+
+class TrashedFiles(Struct):
+    """Lists the files that only an entry holds, by their path in the worktree."""
+
+    changed: list[str] = []
+    untracked: list[str] = []
+    ignored_work: list[str] = []
+    staged: dict[str, str] = {}  # the staged blob of each regular file, outside submodules
+
+
+def read_trashed_files(git: Git, repo: Repo, entry: Entry, settings: TrashSettings) -> TrashedFiles:
+    found = TrashedFiles()
+    if not isinstance(entry, WorktreeEntry):
+        return found
+    listing = FileListing()
+    for prefix, comparison in _compare_checkouts(git, entry):
+        listing.tracked.update(prefix + path for path in comparison.in_base)
+        found.changed += [prefix + path for path in comparison.changed()]
+        found.untracked += [prefix + path for path in comparison.untracked()]
+        if prefix:
+            listing.submodules.append(Submodule(prefix.rstrip("/"), entry.admin))
+        else:
+            found.staged = {path: blob for path, (mode, blob) in comparison.staged.items() if mode.startswith("100")}
+
+    if entry.holds_files:
+        listing.tracked -= {module.path for module in listing.submodules}
+        listing.changed, listing.untracked = found.changed, found.untracked
+        work = find_ignored_work(entry.tree, listing, repo.settings.lineage.stages, repo, settings)
+        found.ignored_work = sorted({*work, *(entry.ignored_work or ())})
+    return found
+
+
+def write_patch(git: Git, entry: WorktreeEntry, sink: IO[bytes], with_binary: bool) -> None:
+    """Writes the entry's uncommitted work as a patch against its tip."""
+    for prefix, comparison in _compare_checkouts(git, entry):
+        comparison.write_patch(sink, prefix, with_binary)
+
+
+def _compare_checkouts(git: Git, entry: WorktreeEntry) -> Iterator[tuple[str, Comparison]]:
+    """Yields the comparison of the worktree and then of each submodule, after the prefix of its paths."""
+    if entry.holds_files and not is_real_directory(entry.tree):
+        raise StepError(directories.describe_loss(entry))
+    deleted = read_deleted(entry).files
+    tree = entry.tree if entry.holds_files else None
+    with compare(git, entry.git_dir, entry.admin, tree, None if entry.unborn else entry.tip, entry.objects) as top:
+        if deleted:
+            modes = {path: file.mode for path, file in deleted.items()}
+            top.assume_present(modes, _edited_large_files(git, entry, deleted, top.in_base))
+        yield "", top
+        yield from _compare_submodules(git, entry, "", top)
+    if read_deleted(entry).files != deleted or not os.path.isdir(entry.admin):
+        raise StepError(f"the trash entry of {entry.target} changed while it was being read. Try again.")
+
+
+def _compare_submodules(
+    git: Git, entry: WorktreeEntry, prefix: str, outer: Comparison
+) -> Iterator[tuple[str, Comparison]]:
+    """Compares each submodule with the commit that the outer checkout records, so its own commits show as changes."""
+    git_dirs = {module.path: entry.admin / module.git_dir for module in entry.submodules}
+    for name in outer.submodules:
+        path = prefix + name
+        git_dir = git_dirs.get(path, entry.tree / path / ".git")
+        if is_real_directory(entry.tree / path) and is_git_dir(git_dir):
+            base = outer.in_base[name][1] if name in outer.in_base else read_commit(git.at(git_dir, git_dir))
+            with compare(git, git_dir, git_dir, entry.tree / path, base, entry.objects) as inner:
+                yield f"{path}/", inner
+                yield from _compare_submodules(git, entry, f"{path}/", inner)
+
+
+def _edited_large_files(
+    git: Git, entry: WorktreeEntry, deleted: Mapping[str, DeletedFile], in_tip: Mapping[str, File]
+) -> dict[str, Path]:
+    """Returns where the LFS files are that compacting deleted, although the tip points to another version."""
+    oids = {path: file.blob for path, file in deleted.items() if file.in_lfs}
+    git = git.at(entry.git_dir)
+    sizes = read_sizes(git, {in_tip[path][1] for path in oids})
+    pointers = read_blobs(git, {path: Blob(in_tip[path][1], sizes.get(in_tip[path][1], 0)) for path in oids})
+    return {path: entry.large_files / oids[path] for path, pointer in pointers if oids[path].encode() not in pointer}
+
+
+@contextmanager
+def git_for_entries(git: Git, git_dir: Path, entries: Sequence[Entry]) -> Iterator[Git]:
+    """Yields a git that can also read the objects that these entries of one repo have packed."""
+    with scratch_objects(git.at(git_dir), git_dir / "objects", *(entry.objects for entry in entries)) as (reader, _):
+        yield reader
+
+
+def own_commits_of(git: Git, repo: Repo, entries: Sequence[Entry]) -> dict[Path, list[str]]:
+    """Returns, by each entry's path, the commits up to its tip that no trunk has, newest first."""
+    tips = {entry.path: entry.commits[0] for entry in entries if entry.commits}
+    trunks = [tip for _, tip in repo.all_trunks] or [it.tip for it in repo.checkouts[:1] if it.tip]
+    parents = commits_not_in(git, tips.values(), trunks) if tips else {}
+    position = {commit: number for number, commit in enumerate(parents)}
+    own = {path: ancestors_among(tip, parents) & parents.keys() for path, tip in tips.items()}
+    return {entry.path: sorted(own.get(entry.path, ()), key=position.__getitem__) for entry in entries}
