@@ -22,7 +22,7 @@ class UsageError(CleanupdError):
 
 
 class LockTimeout(CleanupdError):
-    """Is raised when another cleanupd still holds the lock after `lock_timeout`."""
+    """Is raised when another cleanupd still holds the lock after `lock_timeout`, or a daemon is running already."""
 
     exit_code = 3
 

@@ -201,5 +201,15 @@ def test_on_a_terminal_without_colour(box, app, trees):
     assert all(red == green == blue for red, green, blue in re.findall(r"[34]8;2;(\d+);(\d+);(\d+)", seen))
 
 
+def test_a_filter_that_is_typed_at_once_runs_no_action(box, app, trees):
+    process, terminal = open_terminal("browse")
+    read_terminal(terminal, until="app-large")
+    os.write(terminal, b"/trees/app-dirty\rp")
+    seen = read_terminal(terminal, until="n no")
+    os.write(terminal, b"\x03")
+    read_terminal(terminal)
+    assert process.wait() == 0 and "Park 1 worktree?" in seen and "app-dirty (" in seen
+
+
 def test_off_a_terminal(box):
     assert "needs a terminal" in box.cli("browse", code=2).stderr

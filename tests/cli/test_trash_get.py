@@ -39,7 +39,8 @@ def test_unavailable_file_gets_a_one_line_error(box, app, parked):
         ("a", "pipe", 1, "not a regular file"),
         ("a", "node_modules/x", 1, "was in a cache"),
         ("a", ".env/x", 1, "had no file"),
-        ("bare", "README", 1, "has no files"),
+        ("bare", "absent", 1, "has no files"),
+        ("a", "README@12345678", 1, "had no file"),
         ("unknown", "README", 2, "trash list"),
     ]:
         result = box.cli("trash", "get", target, path, code=code)

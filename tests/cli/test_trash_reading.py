@@ -133,6 +133,18 @@ def test_staged_and_older_versions_are_searched_even_after_a_gc(box, app):
     ]
 
 
+def test_get_takes_every_path_that_grep_prints(box, app):
+    tree = app.worktree("a")
+    for name in ("kept", "edited", "removed", "deleted"):
+        app.commit(tree, name, f"needle {name}")
+    box.sh("git rm -q removed; git commit -qm Remove; rm deleted; git branch bare", tree)
+    box.sh("echo needle staged > edited; git add edited; echo needle new > edited", tree)
+    box.cli("discard", tree, "bare"), box.cli("trash", "compact"), app.sh("git gc -q --prune=now")
+    hits = [line.split(":") for line in grep(box, "needle")]
+    assert len(hits) == 10
+    assert [box.cli("trash", "get", name, path).stdout for name, path, _, _ in hits] == [f"{it[3]}\n" for it in hits]
+
+
 def test_entry_with_many_files_is_searched_whole(box, app):
     box.sh("for n in $(seq 120); do echo note $n > $n.txt; done; echo note > .env", tree := app.worktree("a"))
     box.cli("park", tree), box.cli("trash", "compact")
@@ -186,7 +198,7 @@ def test_branch_lineage_and_missing_worktree(box, app):
     assert files_of(box, "gone") == (["b.txt"], [], []) and "+needle staged" in box.cli("trash", "diff", "gone").stdout
     assert sorted(grep(box, "needle")) == [
         "app-gone:a.txt:1:needle committed",
-        "app-gone:b.txt:1:needle staged",
+        "app-gone:b.txt@index:1:needle staged",
         "bare:a.txt:1:needle committed",
     ]
     assert "no worktree of bare" in box.cli("trash", "diff", "bare", code=1).stderr

@@ -80,7 +80,7 @@ def is_pinned(git: Git, entry: Removal) -> bool:
 
 def upgrade_old_pin(git: Git, entry: R) -> R:
     """Converts a format 1 pin, which is on a commit with all visited commits as parents. It is safe to repeat."""
-    if not entry.keep_commit:
+    if not entry.has_format_1_pin:
         return entry
     for old_pin, parents in read_parents(git, entry.git_dir, [entry.pin]).items():
         if entry.tip in parents:
@@ -89,7 +89,7 @@ def upgrade_old_pin(git: Git, entry: R) -> R:
             entry = store.amend(entry, visited=tuple(parents))
             _delete_pin_lock(entry)
             refs.update_refs(git, entry.git_dir, [refs.RefChange("update", entry.pin, entry.tip, expected=old_pin)])
-    return store.amend(entry, keep_commit=False)
+    return store.amend(entry, has_format_1_pin=False)
 
 
 def _trunk_tips(repo: Repo) -> list[str]:

@@ -159,7 +159,7 @@ def _excerpt(line: str, pattern: re.Pattern[str]) -> str:
 def get(target: str, path: str, repos: tuple[str, ...]) -> None:
     """Print a file from a removed worktree, or a set-aside file.
 
-    PATH is relative to the top of that worktree. This changes nothing.
+    PATH is relative to the top of that worktree, and may be a version that `trash grep` printed. This changes nothing.
     """
     from cleanupd.git.run import Git
     from cleanupd.operations.trashed_file import entries_with_file, write_file

@@ -49,6 +49,12 @@ class Blobs:
         return True
 
 
+def find_blob(git: Git, revision: str, path: str) -> str | None:
+    """Returns the blob of a file in a commit, or in the index if `revision` is `:0`. None if there is no such file."""
+    found = git("cat-file", "--batch-check=%(objecttype) %(objectname)", "-z", stdin=f"{revision}:{path}\0").split()
+    return found[1] if found[0] == "blob" else None
+
+
 def read_sizes(git: Git, blobs: Set[str]) -> dict[str, int]:
     """Returns the size of each blob. Those that the repo lacks are left out."""
     if not blobs:

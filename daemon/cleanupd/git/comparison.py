@@ -39,12 +39,15 @@ class Comparison:
         self._set({path: None if mode == _DELETED else (mode, blob) for path, (mode, blob) in new.items()})
         self.submodules = [path for path, (mode, _) in (self.in_base | new).items() if mode == _GITLINK]
 
-        flagged = git.fields("ls-files", "-z", "-t") if tree and has_index else []
-        sparse = [line[2:] for line in flagged if line[0] == "S" and not os.path.lexists(f"{tree}/{line[2:]}")]
+        index_lines = git.fields("ls-files", "-z", "-t") if tree and has_index else []
+        sparse = [line[2:] for line in index_lines if line[0] == "S" and not os.path.lexists(f"{tree}/{line[2:]}")]
         self._skip([*self.submodules, *(path for path in sparse if path in self.in_base)])
 
     def assume_present(self, modes: Mapping[str, int], contents: Mapping[str, Path]) -> None:
-        """Counts absent files as present, with these modes. Each has the base's content, or that of its `contents`."""
+        """Counts absent files as present, with these modes.
+
+        Each has the base's content, unless `contents` names a file to read it from.
+        """
         files = {path: ("100755" if mode & 0o100 else "100644", self.in_base[path][1]) for path, mode in modes.items()}
         if self._git("config", "--type=bool", "core.fileMode", ok=(0, 1)).strip() == "false":
             files = {path: self.in_base[path] for path in files}

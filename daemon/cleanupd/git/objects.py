@@ -181,7 +181,10 @@ def read_subjects(git: Git, commits: Iterable[str]) -> dict[str, str]:
 
 
 def files_written_by(git: Git, commits: Iterable[str]) -> dict[str, dict[str, str]]:
-    """Returns, for each commit, the new blob of each regular file that it adds or changes. Merges are left out."""
+    """Returns, for each commit, the new blob of each file that it changes, or "" if no regular file is left.
+
+    Merges are left out.
+    """
     written: dict[str, dict[str, str]] = defaultdict(dict)
     fields = iter(git.fields("diff-tree", "--stdin", "--root", "-r", "-z", "--no-renames", stdin=lines_of(commits)))
     commit = ""
@@ -191,8 +194,7 @@ def files_written_by(git: Git, commits: Iterable[str]) -> dict[str, dict[str, st
             continue
         _, mode, _, blob, _ = field.split()
         path = next(fields)
-        if mode.startswith("100"):
-            written[commit][path] = blob
+        written[commit][path] = blob if mode.startswith("100") else ""
     return written
 
 

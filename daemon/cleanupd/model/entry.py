@@ -1,7 +1,7 @@
 """Defines trash entries and the manifests that store them. An entry is enough to undo an action without the ledger.
 
-Entries are immutable, and only `trash.store` changes their state. Fields are stored under their names, so a field is
-never renamed, and a new field needs a default.
+Entries are immutable, and only `trash.store` changes their state. Fields are stored under their names, so a stored
+name never changes, and a new field needs a default.
 """
 
 import json
@@ -267,7 +267,8 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     tip: str
     visited: tuple[str, ...] = ()  # every commit that its reflogs and per-worktree refs name
     pinned_instead: str | None = None  # in a repo with alternates, the trunk commit that is pinned instead of `tip`
-    keep_commit: bool = False  # the pin is still format 1's: a made-up commit with the kept commits as parents
+    # Format 1 pinned a made-up commit, with the kept commits as its parents.
+    has_format_1_pin: bool = msgspec.field(name="keep_commit", default=False)
     branch: SavedBranch | None = None
     branch_stayed: bool = False  # the branch was not deleted: it is parked, a trunk, or checked out elsewhere
     unused_branch: SavedBranch | None = None  # a branch that a tool made with the worktree, deleted along with it
@@ -307,7 +308,7 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
 
     @property
     def is_unfinished(self) -> bool:
-        return super().is_unfinished or self.keep_commit
+        return super().is_unfinished or self.has_format_1_pin
 
     @property
     def earlier_times(self) -> Iterable[float]:
@@ -333,7 +334,7 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
     tip: str
     visited: tuple[str, ...] = ()  # this field and the next two are explained in `WorktreeEntry`
     pinned_instead: str | None = None
-    keep_commit: bool = False
+    has_format_1_pin: bool = msgspec.field(name="keep_commit", default=False)
     branch: SavedBranch
 
     @property
@@ -350,7 +351,7 @@ class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
 
     @property
     def is_unfinished(self) -> bool:
-        return super().is_unfinished or self.keep_commit
+        return super().is_unfinished or self.has_format_1_pin
 
     @property
     def earlier_times(self) -> Iterable[float]:

@@ -137,7 +137,7 @@ class Requested(Struct, frozen=True):
 
 
 class Listed(Struct, frozen=True):
-    """Holds the cheap facts, which are read for every candidate from git's metadata and the ledger.
+    """Holds the cheap facts, which are read for every candidate from git's metadata, the ledger and marker files.
 
     Here None always means that there is no such thing.
     """

@@ -117,7 +117,7 @@ class Upcoming:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """Holds the result of one sweep. `sweep` is its number, or None for a dry run."""
+    """Holds the result of one sweep, park, discard or trim. `sweep` is its number, or None for a dry run."""
 
     sweep: int | None
     dry_run: bool

@@ -1,4 +1,4 @@
-"""Lists worktrees and branches, with the cheap facts that need neither the forge nor a look at their files."""
+"""Lists worktrees and branches, with the cheap facts that need neither the forge nor a search of their files."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Shortens the paths of targets for display. Every command reads a short name as just that target."""
+"""Shortens the paths of targets for display. A name is unique among the targets, repos and entries that are given."""
 
 import os
 from collections import defaultdict
@@ -15,18 +15,26 @@ _MOST_PARTS = 3
 
 
 def short_names(
-    targets: Iterable[str], repos: Sequence[Repo] = (), entries: Sequence[Entry] = (), by_name: Container[Path] = ()
+    targets: Iterable[str],
+    repos: Sequence[Repo] = (),
+    entries: Sequence[Entry] = (),
+    searched_git_dirs: Container[Path] = (),
 ) -> dict[str, str]:
     """Maps each target to the shortest end of its path that is unique in the repos and the trash, else to its path.
 
-    A target in a repo gets a short name only if the repo's git directory is in `by_name`.
+    A worktree or folder of one of `repos` gets a short name only if that repo is among `searched_git_dirs`, the repos
+    in which commands look names up.
     """
     wanted = set(targets)
     meanings = defaultdict[str, set[str]](set)
     named: list[tuple[str, str | None]] = [(target, None) for target in wanted]
     named += [(entry.target, entry.on_branch) for entry in entries]
     only_by_path = {
-        it.name for repo in repos if repo.git_dir not in by_name for it in targets_in(repo) if it.kind != "branch"
+        it.name
+        for repo in repos
+        if repo.git_dir not in searched_git_dirs
+        for it in targets_in(repo)
+        if it.kind != "branch"
     }
     for repo in repos:
         named += [(it.name, it.worktree.branch if it.worktree else None) for it in targets_in(repo)]
@@ -56,10 +64,10 @@ def _path_suffixes(target: str) -> list[str]:
 def entry_names(entries: Sequence[Entry]) -> dict[Path, str]:
     """Maps each entry's path to a name that `undo` and `trash` read as just that entry. They must be oldest first."""
     names = short_names((entry.target for entry in entries), entries=entries)
-    by_name = {entry.target: entry for entry in sorted(entries, key=lambda entry: entry.kind != "caches")}
+    entry_meant_by = {entry.target: entry for entry in sorted(entries, key=lambda entry: entry.kind != "caches")}
     taken = {name for entry in entries for name in (os.path.basename(entry.target), entry.on_branch)}
 
     def number_of(entry: Entry) -> str:
         return f"action:{entry.action}" if str(entry.action) in taken else str(entry.action)
 
-    return {it.path: names[it.target] if by_name[it.target] is it else number_of(it) for it in entries}
+    return {it.path: names[it.target] if entry_meant_by[it.target] is it else number_of(it) for it in entries}

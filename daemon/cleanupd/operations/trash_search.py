@@ -77,7 +77,8 @@ class TrashSearch:
                 versions: list[_Version] = []
                 with self._reporting_errors(f"the files of {entry.target}"):
                     files, staged = self._own_files(repo, entry)
-                    in_files = {path: self._search(content) for path, content in self._read_files(entry, files)}
+                    in_files = {path: [] for path in sorted(files)}  # a deleted one has no lines
+                    in_files |= {path: self._search(content) for path, content in self._read_files(entry, files)}
                     in_blobs |= self._search_blobs(git, staged.items())
                     versions += [_Version(path, "index", blob) for path, blob in staged.items()]
                 versions += [_Version(path, it[:8], blob) for it in own for path, blob in written.get(it, {}).items()]
@@ -111,7 +112,7 @@ class TrashSearch:
 
     def _search_blobs(self, git: Git, files: Iterable[tuple[str, str]]) -> dict[str, list[Line]]:
         """Takes pairs of a path and a blob, and returns the matching lines of each blob."""
-        paths = {blob: path for path, blob in files}
+        paths = {blob: path for path, blob in files if blob}
         blobs = {blob: Blob(blob, size) for blob, size in read_sizes(git, paths.keys()).items()}
         for blob in blobs.values():
             if blob.size > BYTES_IN_MEMORY:

@@ -1,19 +1,23 @@
 """Reads one file out of a trash entry for `trash get`, and changes nothing."""
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from cleanupd.errors import CleanupdError, UsageError
-from cleanupd.git.blobs import stream_blob
+from cleanupd.git.blobs import find_blob, stream_blob
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.observe.trashed_work import git_for_entries
 from cleanupd.system.disk import parents_of
 from cleanupd.text import format_list
 from cleanupd.trash.compacted import CompactedFiles, read_deleted
 from cleanupd.trash.directories import describe_loss, has_lost_fallback_trash
+
+_VERSION = re.compile(r"(.+)@(index|[0-9a-f]{8,64})", re.DOTALL)
 
 
 def entries_with_file(named: Entry, others: Sequence[Entry], text: str) -> list[Entry]:
@@ -35,9 +39,12 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
         raise CleanupdError(f"{path} was not set aside from {entry.target}, but {format_list(similar)} was.")
     if not entry.can_undo and entry.set_aside:
         raise CleanupdError(f"{path} was not set aside from {entry.target}. `cleanupd trash list` names what was.")
+    if _write_version(git, entry, path, sink):
+        return
     if not entry.holds_files:
-        where = f"They are in {entry.archived_to}." if entry.archived_to else "Name a worktree that was removed."
-        raise CleanupdError(f"the trash has no files of {entry.target}. {where}")
+        if entry.archived_to:
+            raise CleanupdError(f"the trash has no files of {entry.target}. They are in {entry.archived_to}.")
+        raise CleanupdError(f"the trash has no files of {entry.target} but its commits, and {path} is not at its tip.")
     if has_lost_fallback_trash(entry):
         raise CleanupdError(describe_loss(entry))
     for part in sorted({path, *parents_of([path])}):
@@ -58,6 +65,25 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
         raise CleanupdError(f"{path} was in a cache, and those are deleted for good when the trash is compacted.")
     else:
         raise CleanupdError(f"{entry.target} had no file {path}. Give the path from its top.")
+
+
+def _write_version(git: Git, entry: Entry, path: str, sink: IO[bytes]) -> bool:
+    """Writes a file that only git has, and tells whether it did.
+
+    That is a `PATH@COMMIT` or `PATH@index` from `trash grep`, or a file at the tip of an entry that has no files.
+    """
+    version = _VERSION.fullmatch(path)
+    if not entry.commits or (entry.holds_files and (not version or os.path.lexists(entry.tree / path))):
+        return False
+    name, where = version.groups() if version else (path, entry.commits[0])
+    with git_for_entries(git, entry.git_dir, [entry]) as reader:
+        if where == "index" and isinstance(entry, WorktreeEntry):
+            blob = find_blob(reader.with_env(GIT_COMMON_DIR=entry.git_dir).at(entry.admin), ":0", name)
+        else:
+            blob = find_blob(reader, where, name)
+        if blob:
+            stream_blob(reader, entry.git_dir, blob, sink)
+    return blob is not None
 
 
 def _relative_path(entry: Entry, text: str) -> str:

@@ -29,7 +29,7 @@ class Evidence:
     xfailed_tests: set[str]  # the tests that the last iteration names as XFAIL
     end_to_end: EndToEndRun | None
     verdicts: list[Verdict]
-    is_review_superseded: bool  # a later run reached its tests
+    is_review_superseded: bool  # a later run of the pipeline got as far as testing
     filed_path: str | None  # the path of the last `filed.json`
 
     @property

@@ -9,6 +9,7 @@ has no effect once another commit was made there.
 
 import json
 import os
+import re
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,7 @@ FORMAT = 1
 
 _NOTES_FILE = "cleanupd/notes.json"
 _HOLD_FILE = "cleanupd-hold"
+_COMMIT_ID = re.compile(r"(?m)^[0-9a-f]{40,64}$")
 HeldBy = Literal["hold", "undo"]
 
 
@@ -67,7 +69,7 @@ def read_holds(git: Git, git_dir: Path, notes: Notes, admin: Path | None, branch
     holds = []
     if admin and os.path.lexists(admin / _HOLD_FILE):
         with suppress(FileNotFoundError):  # it has just been released
-            holds.append((admin, "HEAD", os.fsdecode((admin / _HOLD_FILE).read_bytes()).split()))
+            holds.append((admin, "HEAD", _COMMIT_ID.findall(os.fsdecode((admin / _HOLD_FILE).read_bytes()))))
     if branch in notes.held_branches:
         holds.append((git_dir, f"refs/heads/{branch}", list(notes.held_by_undo.get(branch or "", ()))))
     in_force = (known for where, ref, known in holds if not (known and _has_new_commit(git, where, ref, set(known))))

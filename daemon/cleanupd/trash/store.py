@@ -1,7 +1,7 @@
 """Reads and writes trash entries, and changes their state. An entry is a directory with a manifest.
 
-acting <-> done <-> restoring
-   `-----> purging <-----'
+An entry's state moves between `acting` and `done`, and between `done` and `restoring`. Any of the three can become
+`purging`, from which there is no way back.
 
 An entry is dropped once it has been rolled back, restored or purged.
 """

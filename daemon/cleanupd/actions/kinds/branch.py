@@ -135,7 +135,10 @@ def repair_reflogs(session: Session, entry: Removal, admin: Path | None) -> None
 
 
 def _stopped_before_pin(git: Git, entry: Removal) -> bool:
-    """Tells whether the removal stopped before making its pin. If so, whatever is missing, the user deleted."""
+    """Tells whether the removal stopped before making its pin.
+
+    If so, cleanupd has deleted nothing yet. A missing branch was then deleted by the user, and must not be restored.
+    """
     return (
         entry.state == "acting" and not os.path.lexists(entry.path / "admin") and not saved_refs.is_pinned(git, entry)
     )
@@ -145,5 +148,5 @@ def _pin_is_unchanged(git: Git, entry: Removal) -> bool:
     """Tells whether the pin is still where it was put. A tool that rewrites a repo's history moves pins too."""
     pinned = read_parents(git, entry.git_dir, [entry.pin])
     return (entry.pinned_instead or entry.tip) in pinned or (
-        entry.keep_commit and any(entry.tip in parents for parents in pinned.values())
+        entry.has_format_1_pin and any(entry.tip in parents for parents in pinned.values())
     )

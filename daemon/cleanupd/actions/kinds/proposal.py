@@ -44,55 +44,59 @@ def propose(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisi
     """Adds folders to the archive branch. If this raises part-way, recovery goes by which folders the branch has."""
     assert repo.primary
     checkout = Checkout.of(repo.primary)
-    state = compare_with_trunk(session.git, repo, checkout)
-    if state is None:
-        raise StepError("its trunk has just gone")
+    comparison = compare_with_trunk(session.git, repo, checkout)
+    if comparison is None:
+        raise StepError("its trunk was deleted during the sweep. The next sweep tries again.")
     notes = read_notes(repo.git_dir)
     proposals = {
-        name: it for name, it in state.current.items() if not folder_is_held(repo.git_dir, notes, checkout.top / name)
+        name: it
+        for name, it in comparison.current.items()
+        if not folder_is_held(repo.git_dir, notes, checkout.top / name)
     }
 
     def draft(decision: Decision[Folder]) -> ProposalEntry | Item:
         source = checkout.name_of(decision.subject.path)
-        if objection := state.objection(source):
+        if objection := comparison.objection(source):
             return as_kept(decision.item, Reason.TRACKED, f"git tracks it, and {objection}")
-        proposals[source] = _make_proposal(session.git, decision.subject, checkout, state, list(proposals.values()))
+        proposals[source] = _make_proposal(
+            session.git, decision.subject, checkout, comparison, list(proposals.values())
+        )
         detail = f"{decision.item.detail}; archived on the branch {ARCHIVE_BRANCH}, for you to merge"
         item = replace(decision.item, detail=detail)
         destination = str(checkout.top / proposals[source].destination)
         fields = draft_fields(session, sweep, repo, item)
-        return ProposalEntry(**fields, source=source, destination=destination, base_ref=state.base_ref)
+        return ProposalEntry(**fields, source=source, destination=destination, base_ref=comparison.base_ref)
 
     drafts, items = prepare_each(decisions, draft)
     if not drafts:
         return items
 
-    commit = ArchiveCommit(state.base, tuple(proposals.values()))
+    commit = ArchiveCommit(comparison.base, tuple(proposals.values()))
     tip = _write_archive_commit(session.git, repo.git_dir, commit)  # first, so a failure leaves nothing to roll back
     batch = begin_actions(session, "archive", repo, drafts)
-    for source in state.reverted:  # the user reverted these moves, and the new commit has no record of that
+    for source in comparison.reverted:  # the user reverted these moves, and the new commit has no record of that
         set_hold(repo.git_dir, "lineage", str(checkout.top / source), True)
     map_parallel_io(store.create, [job.entry for job in batch])
-    _move_branch(session.git, repo.git_dir, state.branch, tip, commit)
+    _move_branch(session.git, repo.git_dir, comparison.branch, tip, commit)
     map_parallel_io(store.mark_done, [job.entry for job in batch])
     return items + record_done(session, batch)
 
 
 def _make_proposal(
-    git: Git, folder: Folder, checkout: Checkout, state: TrunkComparison, others: list[Proposal]
+    git: Git, folder: Folder, checkout: Checkout, comparison: TrunkComparison, others: list[Proposal]
 ) -> Proposal:
     """Chooses a folder's place in `done`, and stores its summaries as blobs. A duplicate gets no summary."""
     assert folder.proof and folder.repo.lineage_home
     git = git.at(checkout.admin, checkout.top)
     source = checkout.name_of(folder.path)
     done_dir = checkout.top / checkout.name_of(folder.repo.lineage_home)
-    tree = state.in_base[source]
+    tree = comparison.in_base[source]
     files = list_tree(git, tree)
     same_name = checkout.name_of(done_dir / folder.path.name)
-    if same_name in state.in_base and files.items() <= list_tree(git, state.in_base[same_name]).items():
+    if same_name in comparison.in_base and files.items() <= list_tree(git, comparison.in_base[same_name]).items():
         return Proposal(source, same_name, tree, {}, duplicate=True)
 
-    taken = {checkout.top / path for path in (*state.in_base, *(proposal.destination for proposal in others))}
+    taken = {checkout.top / path for path in (*comparison.in_base, *(proposal.destination for proposal in others))}
     destination = checkout.name_of(free_name(done_dir, folder.path.name, taken))
     untracked = tuple(path for path, found in walk(folder.path) if path not in files and not found.is_dir())
     owed = summary_to_write(folder.path, folder.path, folder.proof, folder.coverage_target, untracked)

@@ -20,11 +20,11 @@ from cleanupd.text import count, format_duration, format_list, format_size
 Verb = Literal["trim", "park", "discard", "hold", "release", "undo"]
 _EFFECTS = {
     "trim": "Caches are deleted for good. This cannot be undone.",
-    "park": "They move to the trash as they are, and stay there until you undo or purge them.",
-    "discard": "They move to the trash with their branches, and are deleted for good {when}. Until then, undo works.",
-    "hold": "Nothing removes or trims them until you release them.",
-    "release": "Sweeps may take them again.",
-    "undo": "They go back to their old places. Nothing is overwritten.",
+    "park": "Each moves to the trash as it is, and stays there until you undo or purge it.",
+    "discard": "Each moves to the trash with its branch, and is deleted for good {when}. Until then, undo works.",
+    "hold": "Nothing removes or trims a held worktree until you release it.",
+    "release": "Sweeps may take a released worktree again.",
+    "undo": "Each goes back to its old place. Nothing is overwritten.",
 }
 
 
@@ -57,7 +57,7 @@ def preview(config: Config, verb: Verb, chosen: Sequence[Row]) -> Notice:
     if not rows:
         return Notice(f"Nothing to {verb}", left_out)
     retention = config.trash.retention
-    when = "when you purge them" if retention == math.inf else f"after {format_duration(retention)}"
+    when = "when you purge it" if retention == math.inf else f"after {format_duration(retention)}"
     lines = [_EFFECTS[verb].format(when=when), "", *lines, *([""] if left_out else []), *left_out]
     return Notice(f"{verb.capitalize()} {count(len(rows), *nouns)}?", lines, rows)
 

@@ -42,8 +42,8 @@ h, r             hold or release worktrees
 u                undo trash entries
 q                quit
 
-An action takes the marked rows, or else the one at the cursor.
-It says what will happen, and waits for y.
+An action takes the marked rows that are shown, or else the
+one at the cursor. It says what will happen, and waits for y.
 In a bar, ░ is caches and █ is all else."""
 
 
@@ -61,8 +61,10 @@ class Picker(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(verb[0], f"act('{verb}')") for verb in ("trim", "park", "discard", "hold", "release", "undo")),
         Binding("s", "sort"),
-        Binding("slash", "filter"),
-        Binding("escape", "clear_filter"),
+        # A priority binding runs before the next key is routed. Otherwise a quickly typed filter would run actions.
+        Binding("slash", "filter", priority=True),
+        Binding("enter", "leave_filter", priority=True),
+        Binding("escape", "clear_filter", priority=True),
         Binding("question_mark", "help"),
         Binding("q", "quit"),
         Binding("ctrl+c", "quit", priority=True),
@@ -74,7 +76,7 @@ class Picker(App[None]):
         self._problems: list[str] = []
         self.inventory = Inventory(list_rows(config, self._problems))
         self.listing = RowList(self.inventory)
-        self._filter = Input(placeholder="Filter by path or state")
+        self._filter = Input(placeholder="Filter by path or state", select_on_focus=False)
         self._summary, self._details, self._news = Static(id="summary"), Static(id="details"), Static(id="news")
         self._order = SORT_ORDERS[0]
         self._needs_redraw = False
@@ -106,6 +108,7 @@ class Picker(App[None]):
 
     def _redraw(self) -> None:
         self._needs_redraw = False
+        self._filter.display = bool(self._filter.value) or self.focused is self._filter
         self.listing.show(self.inventory.select(self._filter.value, self._order), keep_row=self._has_moved)
         self._draw_summary()
         self._draw_details()
@@ -143,6 +146,8 @@ class Picker(App[None]):
     # Keys
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "filter" and self.focused is self._filter:
+            return False  # the slash is a part of a path
         return action in ("quit", "focus_next", "focus_previous") or not isinstance(self.screen, Dialog)
 
     def on_row_list_changed(self) -> None:
@@ -156,18 +161,18 @@ class Picker(App[None]):
 
     def action_filter(self) -> None:
         self._filter.display = True
-        self._filter.focus()
+        self.set_focus(self._filter)
 
     def action_clear_filter(self) -> None:
         self._filter.value = ""
-        self.on_input_submitted()
+        self.action_leave_filter()
 
     def on_input_changed(self) -> None:
         self._redraw()
 
-    def on_input_submitted(self) -> None:
-        self._filter.display = bool(self._filter.value)
-        self.listing.focus()
+    def action_leave_filter(self) -> None:
+        self.set_focus(self.listing)
+        self._redraw()
 
     def action_help(self) -> None:
         self.push_screen(Dialog("Keys", _HELP.splitlines()))

@@ -95,6 +95,7 @@ class RowList(ScrollView, can_focus=True):
 
         size = self._inventory.size(row)
         whole, caches = (round(bar_width * part / self._largest) for part in size or (0, 0))
+        state = self._inventory.state(row)
         is_marked = row.path in self.marked
         plain = self.rich_style + Style(reverse=number == self._cursor, bold=is_marked)
         return Strip(
@@ -103,7 +104,7 @@ class RowList(ScrollView, can_focus=True):
                 Segment(_fit(printable(row.name), name_width), plain + Style(dim=row.entry is not None)),
                 Segment(f"{format_size(size[0]) if size else '...':>{_SIZE_WIDTH}} ", plain),
                 Segment(f"{'░' * caches + '█' * (whole - caches):{bar_width}} ", self.rich_style + Style(color="cyan")),
-                Segment(_fit(self._inventory.state(row), state_width), plain),
+                Segment(state[:state_width].rstrip("-").ljust(state_width), plain),
             ]
         )
 
