@@ -58,7 +58,8 @@ def test_a_bad_place_is_refused_with_nothing_changed(box, app, parked, other_fil
     trash = contents(app.path / ".git/cleanupd")
     for target, place, code, cause in [
         ("a", app.path, 1, "is taken"),
-        ("a", app.path / "README/a", 1, "not writable"),
+        ("a", app.path / "README/a", 1, "not a directory"),
+        ("a", app.path / ".git/refs/heads/b", 1, "own files"),
         ("a", app.path / ".git/cleanupd/a", 1, "own files"),
         ("a", other_filesystem / "a", 1, "another filesystem"),
         ("a", "", 2, "takes a path"),
@@ -102,6 +103,7 @@ def test_looking_around_does_not_end_the_hold(box, app):
     box.sweep(), box.cli("undo", "a")
     app.commit(app.path, "trunk.txt")
     box.sh("git checkout -q --detach main; git checkout -q a; echo x > README; git stash -q", tree)
+    box.sh("git rebase -q main", tree)
     assert box.reason(tree) == "held"
 
 

@@ -134,10 +134,27 @@ def test_the_rules_of_the_commands_hold_before_and_after_the_question(box, app, 
     assert len(app.worktrees()) == 3 and box.json("status")["held"] == []
 
 
+def test_yes_covers_neither_a_new_worktree_at_the_path_nor_a_new_entry(box, app, trees):
+    async def script(user):
+        await user.settle()
+        await user.press("d")
+        app.git("worktree", "remove", "--force", trees["large"]), app.worktree("new", at=trees["large"])
+        await user.press("y")
+        assert "another worktree has taken its place" in user.screen and "new" in app.branches()
+        await user.press("enter", "slash", *"dirty", "enter", "p", "y", "u")
+        box.cli("undo", "dirty"), box.cli("park", "dirty")
+        await user.press("y")
+        assert "Put back 0 of 1" in user.screen and "undone by another" in user.screen
+
+    browse(script)
+
+
 def test_marks_that_the_filter_hides_are_not_acted_on(box, app, trees):
     async def script(user):
         await user.settle()
-        await user.press("a", "slash", *"bare", "enter", "d", "y")
+        await user.press("a", "slash", *"bare", "enter")
+        assert "1 marked, 2 marks hidden" in user.screen
+        await user.press("d", "y")
 
     browse(script)
     assert sorted(app.worktrees()) == [trees["dirty"], trees["large"]]

@@ -184,7 +184,7 @@ def test_contents_stay_text_and_no_symlink_is_followed(box, app):
     assert "Binary files /dev/null and b/binary differ" in screen and "\x1b" not in screen
 
 
-@pytest.mark.parametrize("pattern", ["(", "a{99999999999999999999}", "(" * 5000])
+@pytest.mark.parametrize("pattern", ["(", "[[:digit:]]", "a{99999999999999999999}", "(" * 5000])
 def test_bad_pattern_exits_2(box, pattern):
     assert "not a regular expression" in box.cli("trash", "grep", pattern, code=2).stderr
 
@@ -214,6 +214,10 @@ def test_work_in_a_submodule(box, app):
     assert files_of(box, "a") == (["ext/README"], ["ext/new"], ["ext/.env"])
     assert grep(box, "needle") == ["app-a:ext/README:2:needle", "app-a:ext/new:1:needle"]
     assert "+++ b/ext/README" in box.cli("trash", "diff", "a").stdout
+    assert box.json("trash", "show", "a")["submodules_with_commits"] == []
+    box.cli("undo", "a"), box.sh("git -C ext commit -qam Work; git add ext", tree), box.cli("park", tree)
+    assert box.json("trash", "show", "a")["submodules_with_commits"] == ["ext"]
+    assert "lacks what was staged for ext" in box.cli("trash", "diff", "a").stderr
 
 
 def test_commits_of_a_repo_that_borrows_objects(box, app):
@@ -233,3 +237,36 @@ def test_entry_that_lost_its_files_says_so_and_hides_no_other(box, app, spike):
     assert "no longer there" in result.stderr
     assert "no longer there" in box.cli("trash", "show", "spike").stderr
     assert "no longer there" in box.cli("trash", "diff", "spike", code=1).stderr
+
+
+def test_commit_that_was_reset_away_is_shown_and_searched(box, app):
+    lost = app.commit(tree := app.worktree("a"), "idea.txt", "needle")
+    box.sh("git reset -q --hard HEAD~", tree), box.cli("discard", tree), app.sh("git gc -q --prune=now")
+    shown = box.json("trash", "show", "a")
+    assert (shown["commits"], shown["reflog_commits"]) == ([], [{"id": lost, "subject": "Work"}])
+    assert grep(box, "needle") == [f"app-a:idea.txt@{lost[:8]}:1:needle"]
+
+
+def test_edit_in_a_cache_is_found_before_and_after_it_is_set_aside(box, app):
+    tree = app.worktree("a")
+    box.sh("mkdir -p node_modules/a; touch -d '1 hour ago' node_modules/.package-lock.json", tree)
+    (tree / "node_modules/a/index.js").write_text("needle\n")
+    box.cli("park", tree)
+    for _ in range(2):
+        assert box.json("trash", "show", "a")["set_aside"] == ["node_modules/a/index.js"]
+        assert grep(box, "needle") == ["app-a:node_modules/a/index.js:1:needle"]
+        box.cli("trash", "compact")
+
+
+def test_directory_that_became_a_symlink_and_work_that_is_only_staged(box, app):
+    tree = app.worktree("a")
+    box.sh("mv lib moved; ln -s moved lib; echo x >> README; git add README; git show HEAD:README > README", tree)
+    box.cli("park", tree)
+    assert files_of(box, "a") == (["README", "lib/core.py"], ["lib", "moved/core.py"], [])
+    assert "lacks what was staged for README." in box.cli("trash", "diff", "a").stderr
+
+
+def test_subjects_are_read_whatever_encoding_git_is_told_to_print(box, app):
+    box.sh("git commit -q --allow-empty -m Café", tree := app.worktree("a"))
+    app.sh("git config i18n.logOutputEncoding UTF-16"), box.cli("park", tree)
+    assert box.json("trash", "show", "a")["commits"][0]["subject"] == "Café" and len(grep(box, "é")) == 1

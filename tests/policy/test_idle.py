@@ -224,7 +224,8 @@ def test_missing_worktree_that_never_had_a_commit_goes_after_its_grace_and_comes
     box.configure('missing_grace = "0s"\n[idle]\nempty = "0s"')
     assert box.reason(tree) == "empty" and app.worktrees() == []
     assert box.json("trash", "show", tree)["changed"] == []
-    box.cli("undo", tree), box.sh(f"mv trees/far/moved {tree}")
+    assert "Its directory is still missing" in box.cli("undo", tree).stdout and box.reason(tree) == "held"
+    box.sh(f"mv trees/far/moved {tree}")
     assert box.sh("git status --porcelain", tree) == "" and app.worktrees() == [tree]
     assert sorted(app.branches()) == ["a", "main"]
 

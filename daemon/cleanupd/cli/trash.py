@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 
 _MAX_LINES = 20  # of each list that `show` prints on a terminal
+_FILE_LISTS = ("changed", "untracked", "ignored_work", "submodules_with_commits")
 _MAX_LINE_LENGTH = 200
 _EPILOG = """\b
 Examples:
@@ -71,8 +73,9 @@ def show(target: str, show_all: bool, repos: tuple[str, ...], as_json: bool) -> 
     problems: list[str] = []
     contents = read_entry_contents(context.config(), entry, problems)
     if as_json:
-        files = {name: getattr(contents.files, name) for name in ("changed", "untracked", "ignored_work")}
-        print_json(_as_dict(entry) | {"commits": [commit._asdict() for commit in contents.commits]} | files)
+        commits = {name: [it._asdict() for it in getattr(contents, name)] for name in ("commits", "reflog_commits")}
+        files = {name: getattr(contents.files, name) for name in _FILE_LISTS}
+        print_json(_as_dict(entry) | commits | files | {"set_aside": contents.set_aside})
         context.finish(problems, [])
 
     say(entry.target, bold=True)
@@ -88,7 +91,8 @@ def show(target: str, show_all: bool, repos: tuple[str, ...], as_json: bool) -> 
             say(f"  ... and {len(lines) - limit} more; see them with --all")
     if not (contents.sections() or problems):
         say()
-        say(f"Its files are in {entry.archived_to}." if entry.archived_to else "It holds no work of its own.")
+        nothing = "It holds no work of its own, unless that is in a cache or in ignored output such as build/."
+        say(f"Its files are in {entry.archived_to}." if entry.archived_to else nothing, hang=0)
     context.finish(problems, [])
 
 
@@ -111,7 +115,10 @@ def diff(target: str, repos: tuple[str, ...]) -> None:
     if not isinstance(entry, WorktreeEntry):
         raise CleanupdError(f"the trash has no worktree of {entry.target}. `cleanupd trash show` says what it has.")
     with file_output() as sink:
-        write_patch(Git(context.config().git_timeout), entry, sink, with_binary=not sys.stdout.isatty())
+        left_out = write_patch(Git(context.config().git_timeout), entry, sink, with_binary=not sys.stdout.isatty())
+    if left_out:
+        remedy = "`cleanupd trash get TARGET PATH@index` prints a staged file."
+        complain("warning", f"the patch lacks what was staged for {format_list(left_out)}. {remedy}")
 
 
 @trash.command(epilog="Prints NAME:PATH:LINE:TEXT, the newest entries first. Exits 1 if nothing matches.")
@@ -128,9 +135,10 @@ def grep(ignore_case: bool, pattern: str, repos: tuple[str, ...]) -> None:
     from cleanupd.operations.trash_search import TrashSearch
 
     try:
-        compiled = re.compile(pattern, re.IGNORECASE if ignore_case else 0)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise click.UsageError(f"{pattern} is not a regular expression: {error}.") from None
+        with warnings.catch_warnings(action="error"):  # Python only warns of `[[:digit:]]`, and reads it another way
+            compiled = re.compile(pattern, re.IGNORECASE if ignore_case else 0)
+    except (re.error, RecursionError, OverflowError, Warning) as error:
+        raise click.UsageError(f"{pattern} is not a regular expression of Python's: {error}.") from None
     search = TrashSearch(context.config(), compiled)
     entries = _read_entries(repos, search.problems)
     names = entry_names(entries)

@@ -1,5 +1,7 @@
 """Defines `cleanupd undo`, which restores the named trash entries, or all those of a sweep."""
 
+import os
+
 import click
 
 from cleanupd.cli import context
@@ -42,6 +44,8 @@ def undo(targets: tuple[str, ...], sweep: int | None, to: str | None, repos: tup
 
     for each in restored:
         say(f"Put back {each.item.target}" + (f" at {each.place}" if each.item.destination else ""))
+        if each.item.kind == "worktree" and not os.path.lexists(each.place):
+            say("  Its directory is still missing. If it was moved, run `git worktree repair` there.", hang=4)
         if each.to_rebuild:
             say(f"  Build its caches again: {format_list(each.to_rebuild, _MAX_CACHES_LISTED)}", hang=4)
     if restored:

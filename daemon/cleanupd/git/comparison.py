@@ -14,6 +14,7 @@ from cleanupd.git.commits import PLAIN_INDEX, set_index_entries
 from cleanupd.git.files import File, empty_tree, staged_changes
 from cleanupd.git.objects import list_tree, scratch_objects
 from cleanupd.git.run import Git, fields_of
+from cleanupd.system.disk import parents_of
 
 _GITLINK = "160000"
 _DELETED = "000000"
@@ -61,13 +62,19 @@ class Comparison:
         """Returns the tracked files that are modified, deleted or staged."""
         keep_out_of_store = ("-c", f"lfs.storage={self._scratch}/lfs")  # LFS stores each file that git reads
         modified = self._git.fields(*_OPTIONS, *keep_out_of_store, "ls-files", "-z", "--modified") if self._tree else []
-        return sorted({*modified, *self.staged, *self._replaced})
+        # `ls-files` looks through a symlink that has replaced a directory, and so finds the old files.
+        links = tuple(f"{folder}/" for folder in parents_of(self.in_base) if os.path.islink(f"{self._tree}/{folder}"))
+        behind_links = (path for path in self.in_base if self._tree and path.startswith(links))
+        return sorted({*modified, *behind_links, *self.staged, *self._replaced})
 
     def untracked(self) -> list[str]:
         return self._git.fields(*_OPTIONS, "ls-files", "-z", "--others", "--exclude-standard") if self._tree else []
 
-    def write_patch(self, sink: IO[bytes], prefix: str, with_binary: bool) -> None:
-        """Writes the patch that turns the base into the checkout. `prefix` goes before each path."""
+    def write_patch(self, sink: IO[bytes], prefix: str, with_binary: bool) -> list[str]:
+        """Writes the patch that turns the base into the checkout, with `prefix` before each path.
+
+        Returns the paths whose staged state the patch lacks: submodules, and files that changed after their staging.
+        """
         if self._tree:
             # An LFS file goes into the patch whole, as its pointer would lead to nothing. Only changed ones are read.
             self._skip(self.in_base.keys() - self.changed())
@@ -75,6 +82,10 @@ class Comparison:
         prefixes = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}")
         options = ("--cached", "--patch", "--ignore-submodules=all", *prefixes, *(["--binary"] if with_binary else []))
         self._git.drain(sink, *_OPTIONS, "diff-index", *options, self._base, "--")
+        in_patch = staged_changes(self._git, self._base)
+        differing = (path for path, file in self.staged.items() if file[0] != _DELETED and in_patch.get(path) != file)
+        gitlinks = {*self.submodules, *(path for path, (mode, _) in self.in_base.items() if mode == _GITLINK)}
+        return sorted({*differing, *(gitlinks & self.staged.keys())})
 
     def _set(self, files: Mapping[str, File | None]) -> None:
         if files:

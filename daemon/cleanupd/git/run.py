@@ -40,6 +40,7 @@ _SETTINGS = (
     "gc.auto=0",
     "maintenance.auto=false",
     "log.showSignature=false",
+    "i18n.logOutputEncoding=UTF-8",
     # By default git flushes no loose object, ref or index, so a power cut could leave a branch at an empty object.
     "core.fsync=all",
     "core.fsyncMethod=fsync",

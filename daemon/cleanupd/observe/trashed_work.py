@@ -4,7 +4,7 @@ It reads whole and compacted entries alike, takes no lock and changes nothing.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -17,13 +17,14 @@ from cleanupd.git.blobs import Blob, read_blobs, read_sizes
 from cleanupd.git.comparison import Comparison, compare
 from cleanupd.git.files import File
 from cleanupd.git.layout import is_git_dir
-from cleanupd.git.objects import ancestors_among, commits_not_in, scratch_objects
-from cleanupd.git.refs import read_commit
+from cleanupd.git.objects import ancestors_among, commits_not_in, has_unpushed_commits, scratch_objects
+from cleanupd.git.refs import fetched_objects, read_commit
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.facts import Submodule
 from cleanupd.model.repo import Repo
 from cleanupd.observe.caches import find_ignored_work
+from cleanupd.observe.compactable import with_caches_searched
 from cleanupd.observe.contents import FileListing
 from cleanupd.system.disk import is_real_directory
 from cleanupd.trash import directories
@@ -36,6 +37,7 @@ class TrashedFiles(Struct):
     changed: list[str] = []
     untracked: list[str] = []
     ignored_work: list[str] = []
+    submodules_with_commits: list[str] = []  # those with commits or a stash that no remote has
     staged: dict[str, str] = {}  # the staged blob of each regular file, outside submodules
 
 
@@ -49,7 +51,10 @@ def read_trashed_files(git: Git, repo: Repo, entry: Entry, settings: TrashSettin
         found.changed += [prefix + path for path in comparison.changed()]
         found.untracked += [prefix + path for path in comparison.untracked()]
         if prefix:
-            listing.submodules.append(Submodule(prefix.rstrip("/"), entry.admin))
+            module = Submodule(prefix.rstrip("/"), _submodule_git_dir(entry, prefix.rstrip("/")))
+            listing.submodules.append(module)
+            if has_unpushed_commits(git.at(module.git_dir, module.git_dir), fetched_objects(module.git_dir)):
+                found.submodules_with_commits.append(module.path)
         else:
             found.staged = {path: blob for path, (mode, blob) in comparison.staged.items() if mode.startswith("100")}
 
@@ -61,10 +66,15 @@ def read_trashed_files(git: Git, repo: Repo, entry: Entry, settings: TrashSettin
     return found
 
 
-def write_patch(git: Git, entry: WorktreeEntry, sink: IO[bytes], with_binary: bool) -> None:
-    """Writes the entry's uncommitted work as a patch against its tip."""
-    for prefix, comparison in _compare_checkouts(git, entry):
-        comparison.write_patch(sink, prefix, with_binary)
+def write_patch(git: Git, entry: WorktreeEntry, sink: IO[bytes], with_binary: bool) -> list[str]:
+    """Writes the entry's uncommitted work as a patch against its tip. Returns the paths whose staged state it lacks."""
+    comparisons = _compare_checkouts(git, entry)
+    return [prefix + path for prefix, each in comparisons for path in each.write_patch(sink, prefix, with_binary)]
+
+
+def edits_in_caches(entry: Entry) -> tuple[str, ...]:
+    """Returns the files that were set aside from the entry's caches, or that compacting will set aside."""
+    return with_caches_searched(entry).set_aside if isinstance(entry, WorktreeEntry) else entry.set_aside
 
 
 def _compare_checkouts(git: Git, entry: WorktreeEntry) -> Iterator[tuple[str, Comparison]]:
@@ -87,15 +97,19 @@ def _compare_submodules(
     git: Git, entry: WorktreeEntry, prefix: str, outer: Comparison
 ) -> Iterator[tuple[str, Comparison]]:
     """Compares each submodule with the commit that the outer checkout records, so its own commits show as changes."""
-    git_dirs = {module.path: entry.admin / module.git_dir for module in entry.submodules}
     for name in outer.submodules:
         path = prefix + name
-        git_dir = git_dirs.get(path, entry.tree / path / ".git")
+        git_dir = _submodule_git_dir(entry, path)
         if is_real_directory(entry.tree / path) and is_git_dir(git_dir):
             base = outer.in_base[name][1] if name in outer.in_base else read_commit(git.at(git_dir, git_dir))
             with compare(git, git_dir, git_dir, entry.tree / path, base, entry.objects) as inner:
                 yield f"{path}/", inner
                 yield from _compare_submodules(git, entry, f"{path}/", inner)
+
+
+def _submodule_git_dir(entry: WorktreeEntry, path: str) -> Path:
+    absorbed = (entry.admin / module.git_dir for module in entry.submodules if module.path == path)
+    return next(absorbed, entry.tree / path / ".git")
 
 
 def _edited_large_files(
@@ -118,9 +132,22 @@ def git_for_entries(git: Git, git_dir: Path, entries: Sequence[Entry]) -> Iterat
 
 def own_commits_of(git: Git, repo: Repo, entries: Sequence[Entry]) -> dict[Path, list[str]]:
     """Returns, by each entry's path, the commits up to its tip that no trunk has, newest first."""
-    tips = {entry.path: entry.commits[0] for entry in entries if entry.commits}
     trunks = [tip for _, tip in repo.all_trunks] or [it.tip for it in repo.checkouts[:1] if it.tip]
-    parents = commits_not_in(git, tips.values(), trunks) if tips else {}
+    return _commits_behind(git, {entry.path: entry.commits[:1] for entry in entries}, trunks)
+
+
+def reflog_commits_of(git: Git, repo: Repo, entries: Sequence[Entry]) -> dict[Path, list[str]]:
+    """Returns, by each entry's path, the commits that only its reflogs lead to, as after a reset or an amend."""
+    # Any such commit is in the entry's pack, which most entries do not have.
+    visited = {entry.path: entry.commits[1:] if os.path.isdir(entry.objects) else () for entry in entries}
+    return _commits_behind(git, visited, {*repo.refs.values(), *(tip for it in entries for tip in it.commits[:1])})
+
+
+def _commits_behind(git: Git, starts: Mapping[Path, Sequence[str]], known: Iterable[str]) -> dict[Path, list[str]]:
+    every_start = {commit for commits in starts.values() for commit in commits}
+    parents = commits_not_in(git, every_start, known) if every_start else {}
     position = {commit: number for number, commit in enumerate(parents)}
-    own = {path: ancestors_among(tip, parents) & parents.keys() for path, tip in tips.items()}
-    return {entry.path: sorted(own.get(entry.path, ()), key=position.__getitem__) for entry in entries}
+    found = {
+        path: {it for start in commits for it in ancestors_among(start, parents)} for path, commits in starts.items()
+    }
+    return {path: sorted(commits & parents.keys(), key=position.__getitem__) for path, commits in found.items()}

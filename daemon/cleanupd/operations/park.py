@@ -5,6 +5,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -49,6 +50,9 @@ Command = Literal["park", "discard", "trim"]
 _GROUNDS = {"park": Ground.PARKED, "discard": Ground.DISCARDED}
 
 
+_Identity = tuple[Path, str, int]  # see `_identity`
+
+
 class Selection(Struct, frozen=True):
     """Says what a command acts on: either named targets, or the worktrees that match `reasons` and `idle`."""
 
@@ -56,7 +60,7 @@ class Selection(Struct, frozen=True):
     reasons: tuple[str, ...] = ()
     idle: float | None = None
     repos: tuple[str, ...] = ()
-    limited_to: frozenset[tuple[str, str]] | None = None  # pairs of a repo and a target; None sets no limit
+    limited_to: frozenset[_Identity] | None = None  # what a preview has listed; None sets no limit
 
     def __post_init__(self) -> None:
         known = list(dict.fromkeys(str(rule.reason) for rule in RULES))
@@ -71,32 +75,35 @@ class Selection(Struct, frozen=True):
 def run_command(setup: Setup, command: Command, selection: Selection, dry_run: bool) -> Report:
     """Parks, discards or trims without asking for confirmation. A named target that is refused is an error."""
     if selection.targets:
-        return _refusals_as_errors(_run(setup, command, selection, dry_run))
+        return _refusals_as_errors(_run(setup, command, selection, dry_run)[0])
     listed, chosen = preview(setup, command, selection)
     return listed if dry_run else carry_out_preview(setup, command, listed, chosen)
 
 
 def preview(setup: Setup, command: Command, selection: Selection) -> tuple[Report, Selection]:
-    """Makes a dry run for `--reason` or `--idle`. Returns its report, and the selection of just what would go."""
+    """Makes a dry run. Returns its report, and the selection of just what would go."""
     errors: list[str] = []
     if selection.reasons:
         limited_to, errors = _kept_for_reasons(setup, selection)
         selection = structs.replace(selection, limited_to=limited_to)
-    report = _run(setup, command, selection, dry_run=True)
-    chosen = frozenset((item.repo, item.target) for item in report.items if item.outcome == "planned")
+    report, plan = _run(setup, command, selection, dry_run=True)
+    going = [*(it.subject for it in plan.removals if it.goes), *(it.subject for it in plan.trims if it.goes)]
     report = replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors))))
-    return report, structs.replace(selection, limited_to=chosen)
+    if selection.targets:
+        report = _refusals_as_errors(report)
+        selection = structs.replace(selection, targets=tuple(it.target for it in going) or selection.targets)
+    return report, structs.replace(selection, limited_to=frozenset(map(_identity, going)))
 
 
 def carry_out_preview(setup: Setup, command: Command, listed: Report, chosen: Selection) -> Report:
     """Does what a preview has listed. The report also has what the preview refused."""
-    report = _run(setup, command, chosen, dry_run=False)
+    report, _ = _run(setup, command, chosen, dry_run=False)
     refused = tuple(item for item in listed.items if item.outcome != "planned")
     errors = tuple(dict.fromkeys((*listed.errors, *report.errors)))
     return replace(report, items=(*report.items, *refused), errors=errors)
 
 
-def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) -> Report:
+def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) -> tuple[Report, Plan]:
     with open_read_only(setup) if dry_run else open_session(setup) as session:
         finder = locate_repos(session, selection.targets, selection.repos)
         if not dry_run:
@@ -111,13 +118,13 @@ def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) ->
         candidates = _add_proofs_and_processes(session, command, selection, candidates, now)
         plan = (_check_trims if command == "trim" else _check_removals)(session, repos, candidates, now)
         if dry_run:
-            return session.report(None, with_sizes(session, plan).items)
+            return session.report(None, with_sizes(session, plan).items), plan
 
         with setup.interrupts.deferred():
             number = journal.take_sweep_number(session.ledger)
             record_seen(session.ledger, repos, marks, [decision.subject for decision in plan.removals], now)
             report = session.finish(number, _act(session, number, repos, plan))
-    return run_after_sweep(session, finder, report)
+    return run_after_sweep(session, finder, report), plan
 
 
 def _resolve(session: Session, command: Command, selection: Selection, repos: Sequence[Repo]) -> list[Candidate]:
@@ -130,15 +137,26 @@ def _resolve(session: Session, command: Command, selection: Selection, repos: Se
         _check_kind(command, target)
     _warn_of_parked_worktrees(session, named)
 
-    wanted = {(str(target.repo.path), target.name) for target in named} if named else selection.limited_to
+    wanted = {(str(target.repo.path), target.name) for target in named}
     candidates: list[Candidate] = []
     for repo in repos:
         with_branches = command == "discard" and (repo.settings.prune_branches or bool(named))
         listed = list_candidates(session, repo, bool(named), _GROUNDS.get(command), with_branches)
-        candidates += (it for it in listed if wanted is None or (str(repo.path), it.target) in wanted)
+        candidates += (it for it in listed if not wanted or (str(repo.path), it.target) in wanted)
     busy = {target.name for target in named} - {candidate.target for candidate in candidates}
     session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
-    return candidates
+    if (listed_before := selection.limited_to) is None:
+        return candidates
+    replaced = [it.target for it in candidates if named and _identity(it) not in listed_before]
+    session.errors += [
+        f"{name} stays, as another worktree has taken its place since it was listed." for name in replaced
+    ]
+    return [it for it in candidates if _identity(it) in listed_before]
+
+
+def _identity(candidate: Candidate) -> _Identity:
+    """Returns what tells a candidate from all others, even from a later worktree at the same path."""
+    return candidate.repo.path, candidate.target, candidate.worktree.born_ns if candidate.worktree else 0
 
 
 def _add_proofs_and_processes(
@@ -184,7 +202,7 @@ def _act(session: Session, number: int, repos: Sequence[Repo], plan: Plan) -> li
     return list(outcomes_in_plan_order(session, plan.items, outcomes))
 
 
-def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tuple[str, str]], list[str]]:
+def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[_Identity], list[str]]:
     """Returns what a sweep without `[idle]` policies would keep for one of the reasons, and any errors."""
     with open_read_only(setup) as session:
         repos = observe_repos(session, locate_repos(session, repos=selection.repos))
@@ -195,8 +213,8 @@ def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[tup
             candidates += list_candidates(session, repo, ground=Ground.MERGED, with_branches=with_branches)
         candidates, _ = add_proofs(session, read_candidates(session, candidates, marks_by_repo(session, repos), now))
         candidates, _ = add_processes_and_files(session, Inspector(session, repos, now), candidates, [])
-    items = [decision.item for decision in decide_removals(candidates, now)]
-    return frozenset((item.repo, item.target) for item in items if item.reason in selection.reasons), session.errors
+    kept = (it.subject for it in decide_removals(candidates, now) if it.item.reason in selection.reasons)
+    return frozenset(map(_identity, kept)), session.errors
 
 
 def _worktree_rebasing(target: Target) -> Target | None:

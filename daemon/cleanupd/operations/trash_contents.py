@@ -14,7 +14,14 @@ from cleanupd.model.repo import Repo
 from cleanupd.observe.caches import MAX_IGNORED_WORK_FILES
 from cleanupd.observe.locate import RepoFinder
 from cleanupd.observe.repos import read_repos_offline
-from cleanupd.observe.trashed_work import TrashedFiles, git_for_entries, own_commits_of, read_trashed_files
+from cleanupd.observe.trashed_work import (
+    TrashedFiles,
+    edits_in_caches,
+    git_for_entries,
+    own_commits_of,
+    read_trashed_files,
+    reflog_commits_of,
+)
 
 
 class Commit(NamedTuple):
@@ -24,6 +31,7 @@ class Commit(NamedTuple):
 
 class EntryContents(Struct, frozen=True):
     commits: list[Commit]  # newest first
+    reflog_commits: list[Commit]
     files: TrashedFiles
     set_aside: tuple[str, ...]
 
@@ -31,10 +39,12 @@ class EntryContents(Struct, frozen=True):
         """Returns the lines to show under each title, leaving out the titles that have none."""
         sections = {
             "Commits that no trunk has": [f"{commit.id[:8]} {commit.subject}" for commit in self.commits],
+            "Commits that only its reflogs have": [f"{it.id[:8]} {it.subject}" for it in self.reflog_commits],
+            "Submodules with commits that no remote has": self.files.submodules_with_commits,
             "Changed": self.files.changed,
             "Untracked": self.files.untracked,
             "Ignored work": self.files.ignored_work,
-            "Set aside from caches": self.set_aside,
+            "Edited in a cache": self.set_aside,
         }
         return {title: lines for title, lines in sections.items() if lines}
 
@@ -45,15 +55,17 @@ def read_entry_contents(config: Config, entry: Entry, problems: list[str]) -> En
     git = Git(config.git_timeout)
     repo = read_repo_of(git, config, entry)
     with git_for_entries(git, entry.git_dir, [entry]) as reader:
-        commits = own_commits_of(reader, repo, [entry])[entry.path]
-        subjects = read_subjects(reader, commits) if commits else {}
+        own, in_reflogs = (find(reader, repo, [entry])[entry.path] for find in (own_commits_of, reflog_commits_of))
+        subjects = read_subjects(reader, (*own, *in_reflogs)) if own or in_reflogs else {}
 
-    files = TrashedFiles()
+    files, set_aside = TrashedFiles(), entry.set_aside
     with ErrorBoundary(problems.append):
         files = read_trashed_files(git, repo, entry, config.trash)
+        set_aside = edits_in_caches(entry)
     if len(files.ignored_work) >= MAX_IGNORED_WORK_FILES:
         problems.append(f"only {MAX_IGNORED_WORK_FILES} of its ignored files are listed. All are in {entry.tree}.")
-    return EntryContents([Commit(commit, subjects[commit]) for commit in commits], files, entry.set_aside)
+    commits, reflog_commits = ([Commit(it, subjects[it]) for it in ids] for ids in (own, in_reflogs))
+    return EntryContents(commits, reflog_commits, files, set_aside)
 
 
 def require_done(entry: Entry) -> None:

@@ -16,7 +16,13 @@ from cleanupd.git.run import Git
 from cleanupd.model.entry import Entry, WorktreeEntry
 from cleanupd.model.repo import Repo, repo_path
 from cleanupd.observe.caches import MAX_IGNORED_WORK_FILES
-from cleanupd.observe.trashed_work import git_for_entries, own_commits_of, read_trashed_files
+from cleanupd.observe.trashed_work import (
+    edits_in_caches,
+    git_for_entries,
+    own_commits_of,
+    read_trashed_files,
+    reflog_commits_of,
+)
 from cleanupd.operations.trash_contents import read_repo_of, require_done
 from cleanupd.system.disk import parents_of, read_first_bytes
 from cleanupd.text import format_size
@@ -38,6 +44,7 @@ class _Version(NamedTuple):
     path: str
     where: str  # the start of a commit's id, or `index`
     blob: str
+    is_in_reflog: bool = False  # so it is not the newest version, even if there is no other
 
 
 class TrashSearch:
@@ -59,7 +66,8 @@ class TrashSearch:
         """Reads the commits of all entries at once, as starting git for each would take longer than the search."""
         repo = read_repo_of(self._git, self._config, entries[0])
         with git_for_entries(self._git, repo.git_dir, entries) as git:
-            commits = own_commits_of(git, repo, entries)
+            in_reflogs = reflog_commits_of(git, repo, entries)
+            commits = {path: own + in_reflogs[path] for path, own in own_commits_of(git, repo, entries).items()}
             every_commit = {commit for own in commits.values() for commit in own[:_MAX_COMMITS]}
             subjects = read_subjects(git, every_commit) if every_commit else {}
             written = files_written_by(git, every_commit) if every_commit else {}
@@ -73,15 +81,21 @@ class TrashSearch:
                     Hit(entry, f"@{it[:8]}", 1, subjects[it]) for it in own if self._pattern.search(subjects[it])
                 )
 
+                abandoned = set(in_reflogs[entry.path])
                 in_files: dict[str, list[Line]] = {}
                 versions: list[_Version] = []
                 with self._reporting_errors(f"the files of {entry.target}"):
                     files, staged = self._own_files(repo, entry)
+                    files = (*files, *edits_in_caches(entry))
                     in_files = {path: [] for path in sorted(files)}  # a deleted one has no lines
                     in_files |= {path: self._search(content) for path, content in self._read_files(entry, files)}
                     in_blobs |= self._search_blobs(git, staged.items())
                     versions += [_Version(path, "index", blob) for path, blob in staged.items()]
-                versions += [_Version(path, it[:8], blob) for it in own for path, blob in written.get(it, {}).items()]
+                versions += [
+                    _Version(path, it[:8], blob, it in abandoned)
+                    for it in own
+                    for path, blob in written.get(it, {}).items()
+                ]
                 yield from _without_repeats(entry, in_files, versions, in_blobs)
 
     def _own_files(self, repo: Repo, entry: Entry) -> tuple[Iterable[str], dict[str, str]]:
@@ -154,8 +168,8 @@ def _without_repeats(
     """Yields the hits in an entry's files, and then those in older versions whose text has not come up in that file."""
     yield from (Hit(entry, path, *line) for path, lines in in_files.items() for line in lines)
     shown = {path: {text for _, text in lines} for path, lines in in_files.items()}
-    for path, where, blob in versions:
-        name = f"{path}@{where}" if path in shown else path
+    for path, where, blob, is_in_reflog in versions:
+        name = f"{path}@{where}" if path in shown or is_in_reflog else path
         new = [(number, text) for number, text in in_blobs.get(blob, ()) if text not in shown.get(path, ())]
         shown.setdefault(path, set()).update(text for _, text in new)
         yield from (Hit(entry, name, *line) for line in new)

@@ -24,6 +24,8 @@ from cleanupd.text import format_list
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
+_TAKEN_MEANWHILE = "{} has just been purged or undone by another cleanupd."
+
 
 class Restored(Struct, frozen=True):
     item: Item
@@ -66,6 +68,9 @@ def undo_all(session: Session, entries: Sequence[Entry], to: str | None = None) 
             raise UsageError(f"--to is for a worktree, and {others[0].target} is not one. Leave it out.")
         to = os.path.join(real_path(absolute(to).parent), absolute(to).name)  # git records real paths
 
+    gone = [entry for entry in entries if _has_left_the_trash(entry)]  # `browse` may have listed it long ago
+    session.errors += [_TAKEN_MEANWHILE.format(entry.target) for entry in gone]
+    entries = [entry for entry in entries if entry not in gone]
     earlier_errors = len(session.errors)
     recover(session, {entry.git_dir for entry in entries})
     # Recovery's errors become warnings. Any that concerns a chosen entry is raised again by its undo.
@@ -84,6 +89,12 @@ def undo_all(session: Session, entries: Sequence[Entry], to: str | None = None) 
                 item = replace(item, set_aside=tuple(sorted({*item.set_aside, *saved})))
                 restored.append(Restored(item, _deleted_caches(entry, item, trims.get(entry.target, ()))))
     return restored
+
+
+def _has_left_the_trash(entry: Entry) -> bool:
+    """Tells whether an entry is gone since it was read, or has only its set-aside files left."""
+    current = store.load(entry.path)
+    return current is None or current.kind != entry.kind
 
 
 def _undo_chosen(session: Session, chosen: Entry, to: str | None) -> Item | None:
@@ -109,7 +120,7 @@ def _undo_chosen(session: Session, chosen: Entry, to: str | None) -> Item | None
     if last and last["outcome"] == "undone":  # recovery has just finished an undo that was cut off
         return replace(chosen.item("undone", "put back by recovery"), destination=last["destination"])
     if chosen.state == "done" and not (last and last["outcome"] == "rolled-back"):
-        session.errors.append(f"{chosen.target} has just been purged or undone by another cleanupd.")
+        session.errors.append(_TAKEN_MEANWHILE.format(chosen.target))
         return None
     hold_target(chosen)  # recovery put it back, and a rollback sets no hold
     return chosen.item("undone", "put back by recovery")

@@ -39,6 +39,11 @@ def last_own_commit(reflog: Sequence[ReflogEntry]) -> str | None:
     return next(reversed(own_commits(reflog)), None)
 
 
+def commits_made(reflog: Sequence[ReflogEntry]) -> list[str]:
+    """Returns the commits that were made on the branch. A merge, a rebase or a reset makes none."""
+    return [entry.new for entry in reflog if _MADE_A_COMMIT.match(entry.message)]
+
+
 def own_commits(reflog: Sequence[ReflogEntry]) -> list[str]:
     """Returns the branch's tip after each commit that was made on it and after each later rebase, oldest first."""
     tips: list[str] = []

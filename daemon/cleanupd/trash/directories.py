@@ -28,7 +28,7 @@ _DEAD_GIT_FILE = b"gitdir: /dev/null/removed-by-cleanupd\n"
 def check_movable(path: Path) -> None:
     parent = next(folder for folder in path.parents if os.path.lexists(folder))
     if not (os.path.isdir(parent) and os.access(parent, os.W_OK | os.X_OK)):
-        raise StepError(f"{parent} is not writable")
+        raise StepError(f"{parent} is not {'writable' if os.path.isdir(parent) else 'a directory'}")
 
 
 def move_to_trash(entry: D) -> D:

@@ -24,7 +24,7 @@ from cleanupd.git.refs import read_commit, read_reflog
 from cleanupd.git.run import Git, lines_of
 from cleanupd.git.worktrees import admin_directories, admin_of
 from cleanupd.model.repo import Notes
-from cleanupd.policy.history_proof import own_commits
+from cleanupd.policy.history_proof import commits_made
 from cleanupd.system import durable
 
 FORMAT = 1
@@ -79,8 +79,9 @@ def read_holds(git: Git, git_dir: Path, notes: Notes, admin: Path | None, branch
 def _has_new_commit(git: Git, git_dir: Path, ref: str, known: Container[str]) -> bool:
     """Tells whether a commit that is not `known` was made on a ref. Without a reflog, any move of the ref counts."""
     if reflog := read_reflog(git, git_dir, ref):
-        return any(commit not in known for commit in own_commits(reflog))
-    return read_commit(git.at(git_dir), ref) not in known
+        return any(commit not in known for commit in commits_made(reflog))
+    tip = read_commit(git.at(git_dir), ref)
+    return tip is not None and tip not in known
 
 
 def folder_is_held(git_dir: Path, notes: Notes, folder: Path) -> bool:

@@ -187,4 +187,5 @@ def hold_target(entry: Entry) -> None:
 
 
 def undone_item(entry: Entry) -> Item:
-    return replace(entry.item("undone", "put back, and held"), set_aside=entry.set_aside, destination=entry.restore_to)
+    detail = f"put back at {entry.restore_to}, and held" if entry.restore_to else "put back, and held"
+    return replace(entry.item("undone", detail), set_aside=entry.set_aside, destination=entry.restore_to)

@@ -20,7 +20,7 @@ from cleanupd.errors import StepError
 from cleanupd.git import config, worktrees
 from cleanupd.git.blobs import Blobs
 from cleanupd.git.files import reset_index
-from cleanupd.git.layout import own_git_dir, pointer_target, read_small_file
+from cleanupd.git.layout import is_git_dir, own_git_dir, pointer_target, read_small_file
 from cleanupd.git.lock_files import checkout_locks
 from cleanupd.git.objects import read_parents
 from cleanupd.git.refs import attach_head, detach_head, read_reflog
@@ -35,8 +35,6 @@ from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.notes import hold_until_next_commit
 from cleanupd.trash.store import TrashCache
-
-_MOVE_OR_REDIRECT = "Move that away first, or restore this elsewhere with `undo --to PATH`."
 
 
 class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
@@ -146,10 +144,8 @@ def _check_can_restore_elsewhere(entry: WorktreeEntry) -> None:
     path = entry.restore_path
     if not os.path.lexists(entry.tree):
         raise StepError("the trash does not have its files, so there is nothing to put there. Leave out --to.")
-    if any(
-        path.is_relative_to(ours)
-        for ours in (entry.git_dir / "cleanupd", entry.git_dir / "worktrees", entry.fallback_trash)
-    ):
+    is_beside_old_path = path.parent == entry.original_path.parent  # a bare repo may have its worktrees inside it
+    if entry.fallback_trash in path.parents or (any(map(is_git_dir, path.parents)) and not is_beside_old_path):
         raise StepError(f"{path} is among git's or cleanupd's own files. Choose another path.")
     parent = next(folder for folder in path.parents if os.path.exists(folder))
     if os.stat(parent).st_dev != os.stat(entry.tree).st_dev:
@@ -195,12 +191,15 @@ def _is_branch_in_use(session: Session, entry: WorktreeEntry, branch_was_gone: b
 
 def _check_can_move_back(index: worktrees.WorktreeIndex, entry: WorktreeEntry) -> None:
     """Raises StepError if the path to restore to is taken, is not writable, or is registered to another worktree."""
+    remedy = "Move that away first."
+    if entry.state == "done":  # the undo has not begun, so it can still go elsewhere
+        remedy = "Choose another path." if entry.restore_to else "Move that away first, or add `--to PATH`."
     if os.path.lexists(entry.tree):
-        directories.check_path_is_free(entry, _MOVE_OR_REDIRECT if entry.state == "done" else "Move it away first.")
+        directories.check_path_is_free(entry, remedy)
         directories.check_movable(entry.restore_path)
     admin = index.admin_of(entry.git_dir, entry.restore_path)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
-        raise StepError(f"git has another worktree registered at {entry.restore_path}. {_MOVE_OR_REDIRECT}")
+        raise StepError(f"git has another worktree registered at {entry.restore_path}. {remedy}")
 
 
 def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:

@@ -10,9 +10,9 @@ from cleanupd.cli.output import headline
 from cleanupd.config.settings import Config
 from cleanupd.errors import ErrorBoundary
 from cleanupd.model.report import Item
-from cleanupd.operations import marking
+from cleanupd.operations import marking, park
 from cleanupd.operations.browse import Row
-from cleanupd.operations.park import Selection, run_command
+from cleanupd.operations.park import Selection
 from cleanupd.operations.undo import undo_all
 from cleanupd.session import Session, Setup, open_session
 from cleanupd.text import count, format_duration, format_list, format_size
@@ -34,6 +34,7 @@ class Notice(Struct, frozen=True):
     title: str
     lines: list[str] = []
     rows: list[Row] = []  # those that a "yes" would act on
+    selection: Selection | None = None  # the same, for `trim`, `park` and `discard`
 
 
 def preview(config: Config, verb: Verb, chosen: Sequence[Row]) -> Notice:
@@ -44,8 +45,10 @@ def preview(config: Config, verb: Verb, chosen: Sequence[Row]) -> Notice:
     nouns = ("trash entry", "trash entries") if verb == "undo" else ("worktree",)
     lines = [f"  {row.name}" for row in rows]
 
+    selection = None
     if rows and verb in ("trim", "park", "discard"):
-        report = run_command(Setup(config), verb, _selection(rows), dry_run=True)
+        named = Selection(tuple(row.target for row in rows), repos=tuple({row.repo for row in rows}))
+        report, selection = park.preview(Setup(config), verb, named)
         going = {item.target: item for item in report.items if item.outcome == "planned"}
         answered = {item.target for item in report.items}
         if verb == "trim":
@@ -59,13 +62,15 @@ def preview(config: Config, verb: Verb, chosen: Sequence[Row]) -> Notice:
     retention = config.trash.retention
     when = "when you purge it" if retention == math.inf else f"after {format_duration(retention)}"
     lines = [_EFFECTS[verb].format(when=when), "", *lines, *([""] if left_out else []), *left_out]
-    return Notice(f"{verb.capitalize()} {count(len(rows), *nouns)}?", lines, rows)
+    return Notice(f"{verb.capitalize()} {count(len(rows), *nouns)}?", lines, rows, selection)
 
 
-def carry_out(config: Config, verb: Verb, rows: Sequence[Row]) -> Notice:
+def carry_out(config: Config, verb: Verb, confirmed: Notice) -> Notice:
     """Does an action that the user has confirmed. Its operation checks everything again."""
+    rows = confirmed.rows
     if verb in ("trim", "park", "discard"):
-        report = run_command(Setup(config), verb, _selection(rows), dry_run=False)
+        assert confirmed.selection
+        report = park.run_command(Setup(config), verb, confirmed.selection, dry_run=False)
         done = [item for item in report.items if item.outcome == "done"]
         lines = [*_describe_set_aside(done), *report.errors, *report.warnings]
         return Notice(headline(done, len(report.items) - len(done)), _with_short_names(lines, rows))
@@ -96,10 +101,6 @@ def _set_holds(session: Session, verb: Verb, rows: Sequence[Row]) -> str:
         session.errors.clear()  # the boundary has them, and they must not fail the next row
     session.errors += errors
     return f"{'Holding' if verb == 'hold' else 'Released'} {count(changed, 'worktree')}."
-
-
-def _selection(rows: Sequence[Row]) -> Selection:
-    return Selection(tuple(row.target for row in rows), repos=tuple({row.repo for row in rows}))
 
 
 def _describe_set_aside(items: Sequence[Item]) -> list[str]:

@@ -117,12 +117,12 @@ class Picker(App[None]):
         rows = self.listing.rows
         entries = sum(row.entry is not None for row in rows)
         total = sum(size[0] for row in rows if (size := self.inventory.size(row)))
-        parts = [
-            f"{format_size(total)} in {count(len(rows) - entries, 'worktree')} and {entries} trashed",
-            f"by {self._order}",
-        ]
+        counts = f"{count(len(rows) - entries, 'worktree')} and {entries} trashed"
+        parts = [f"{format_size(total)} in {counts}" if total else counts, f"by {self._order}"]
         if marked := sum(row.path in self.listing.marked for row in rows):
             parts.append(f"{marked} marked")
+        if hidden := len(self.listing.marked) - marked:
+            parts.append(f"{count(hidden, 'mark')} hidden")
         if self.is_surveying:
             waiting = sum(row.path not in self.inventory.measured for row in self.inventory.rows)
             parts.append(f"measuring {waiting}" if waiting else "checking")
@@ -203,7 +203,7 @@ class Picker(App[None]):
             self.is_busy = bool(is_confirmed)
             if is_confirmed:
                 self._tell("Working...")
-                self._worker.submit(partial(self._work_carry_out, verb, question.rows))
+                self._worker.submit(partial(self._work_carry_out, verb, question))
 
         self._tell("")
         if self._quits_when_done:
@@ -211,12 +211,12 @@ class Picker(App[None]):
         else:
             self.push_screen(Dialog(question.title, question.lines, asks=bool(question.rows)), on_answer)
 
-    def _work_carry_out(self, verb: "Verb", rows: Sequence[Row]) -> None:
+    def _work_carry_out(self, verb: "Verb", confirmed: "Notice") -> None:
         from cleanupd.cli.picker.actions import carry_out, failure
 
-        result = attempt(partial(carry_out, self._config, verb, rows), failure)
+        result = attempt(partial(carry_out, self._config, verb, confirmed), failure)
         fresh = attempt(partial(list_rows, self._config, []), lambda error: self.inventory.rows)
-        self._post(self._show_result, result, rows, fresh)
+        self._post(self._show_result, result, confirmed.rows, fresh)
 
     def _show_result(self, result: "Notice", acted_on: Sequence[Row], fresh: list[Row]) -> None:
         self.is_busy = False

@@ -90,7 +90,7 @@ class RowList(ScrollView, can_focus=True):
         if number >= len(self.rows):
             return Strip.blank(width, self.rich_style)
         row = self.rows[number]
-        bar_width, state_width = (6, 9) if width < 64 else (width // 6, 16)
+        bar_width, state_width = (0, 0) if width < 40 else (6, 9) if width < 64 else (width // 6, 16)
         name_width = max(width - 3 - _SIZE_WIDTH - bar_width - state_width - 2, 1)
 
         size = self._inventory.size(row)
