@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,8 +81,9 @@ def past_trims(ledger: Ledger) -> dict[str, list[TrimEntry]]:
     """Returns every trim that was begun, by the path of its worktree."""
     trims: dict[str, list[TrimEntry]] = {}
     for path, manifest in ledger.stream("SELECT entry, manifest FROM intents WHERE verb = 'trim'"):
-        if isinstance(entry := decode_manifest(manifest, Path(path)), TrimEntry):
-            trims.setdefault(entry.target, []).append(entry)
+        with suppress(ValueError):  # a newer version may have written it
+            if isinstance(entry := decode_manifest(manifest, Path(path)), TrimEntry):
+                trims.setdefault(entry.target, []).append(entry)
     return trims
 
 

@@ -15,7 +15,7 @@ from cleanupd.config.settings import TrashSettings
 from cleanupd.errors import StepError
 from cleanupd.git.blobs import Blob, read_blobs, read_sizes
 from cleanupd.git.comparison import Comparison, compare
-from cleanupd.git.files import File
+from cleanupd.git.files import File, staged_changes
 from cleanupd.git.layout import is_git_dir
 from cleanupd.git.objects import ancestors_among, commits_not_in, has_unpushed_commits, scratch_objects
 from cleanupd.git.refs import fetched_objects, read_commit
@@ -38,7 +38,6 @@ class TrashedFiles(Struct):
     untracked: list[str] = []
     ignored_work: list[str] = []
     submodules_with_commits: list[str] = []  # those with commits or a stash that no remote has
-    staged: dict[str, str] = {}  # the staged blob of each regular file, outside submodules
 
 
 def read_trashed_files(git: Git, repo: Repo, entry: Entry, settings: TrashSettings) -> TrashedFiles:
@@ -55,8 +54,6 @@ def read_trashed_files(git: Git, repo: Repo, entry: Entry, settings: TrashSettin
             listing.submodules.append(module)
             if has_unpushed_commits(git.at(module.git_dir, module.git_dir), fetched_objects(module.git_dir)):
                 found.submodules_with_commits.append(module.path)
-        else:
-            found.staged = {path: blob for path, (mode, blob) in comparison.staged.items() if mode.startswith("100")}
 
     if entry.holds_files:
         listing.tracked -= {module.path for module in listing.submodules}
@@ -128,6 +125,17 @@ def git_for_entries(git: Git, git_dir: Path, entries: Sequence[Entry]) -> Iterat
     """Yields a git that can also read the objects that these entries of one repo have packed."""
     with scratch_objects(git.at(git_dir), git_dir / "objects", *(entry.objects for entry in entries)) as (reader, _):
         yield reader
+
+
+def staged_blobs_of(git: Git, entry: Entry) -> dict[str, str]:
+    """Returns the staged blob of each changed regular file. `git` must come from `git_for_entries`."""
+    # A staged blob that the tip lacks is in the entry's pack, which most entries do not have.
+    if not (isinstance(entry, WorktreeEntry) and os.path.isdir(entry.objects)):
+        return {}
+    staged = staged_changes(
+        git.with_env(GIT_COMMON_DIR=entry.git_dir).at(entry.admin), None if entry.unborn else entry.tip
+    )
+    return {path: blob for path, (mode, blob) in staged.items() if mode.startswith("100")}
 
 
 def own_commits_of(git: Git, repo: Repo, entries: Sequence[Entry]) -> dict[Path, list[str]]:

@@ -22,6 +22,7 @@ from cleanupd.observe.trashed_work import (
     own_commits_of,
     read_trashed_files,
     reflog_commits_of,
+    staged_blobs_of,
 )
 from cleanupd.operations.trash_contents import read_repo_of, require_done
 from cleanupd.system.disk import parents_of, read_first_bytes
@@ -85,8 +86,8 @@ class TrashSearch:
                 in_files: dict[str, list[Line]] = {}
                 versions: list[_Version] = []
                 with self._reporting_errors(f"the files of {entry.target}"):
-                    files, staged = self._own_files(repo, entry)
-                    files = (*files, *edits_in_caches(entry))
+                    files = self._own_files(repo, entry)
+                    staged = staged_blobs_of(git, entry) if files else {}
                     in_files = {path: [] for path in sorted(files)}  # a deleted one has no lines
                     in_files |= {path: self._search(content) for path, content in self._read_files(entry, files)}
                     in_blobs |= self._search_blobs(git, staged.items())
@@ -98,17 +99,17 @@ class TrashSearch:
                 ]
                 yield from _without_repeats(entry, in_files, versions, in_blobs)
 
-    def _own_files(self, repo: Repo, entry: Entry) -> tuple[Iterable[str], dict[str, str]]:
-        """Returns the paths of an entry's own files, and its staged blobs. A staged blob is in the entry's pack."""
+    def _own_files(self, repo: Repo, entry: Entry) -> Sequence[str]:
+        """Returns the paths of an entry's own files. Git is asked only if the manifest does not list them."""
         require_done(entry)
-        if isinstance(entry, WorktreeEntry) and entry.own_files is not None and not os.path.isdir(entry.objects):
+        if isinstance(entry, WorktreeEntry) and entry.own_files is not None:
             if entry.own_files and not os.path.isdir(entry.tree):
                 raise StepError(directories.describe_loss(entry))
-            return entry.own_files, {}
+            return (*entry.own_files, *edits_in_caches(entry))
         found = read_trashed_files(self._git, repo, entry, self._config.trash)
         if len(found.ignored_work) >= MAX_IGNORED_WORK_FILES:
             self.problems.append(f"only {MAX_IGNORED_WORK_FILES} of the ignored files of {entry.target} were searched.")
-        return (*found.changed, *found.untracked, *found.ignored_work), found.staged
+        return (*found.changed, *found.untracked, *found.ignored_work, *edits_in_caches(entry))
 
     def _read_files(self, entry: Entry, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Yields the content of each of these that is a regular file, and of each file that was set aside."""
