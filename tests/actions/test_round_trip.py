@@ -163,7 +163,7 @@ def test_branch_stays_while_another_worktree_has_it(box, app):
 def test_undo_overwrites_no_path_branch_or_registration(box, app):
     obstacles = {
         "file": ("echo mine > {tree}", "rm {tree}"),
-        "empty": ("mkdir {tree}", "rmdir {tree}"),
+        "folder": ("mkdir {tree}; touch {tree}/mine", "rm -r {tree}"),
         "link": ("ln -s nowhere {tree}", "rm {tree}"),
         "name": ("git branch name", "git branch -D name"),
         "below": ("git branch below/new", "git branch -D below/new"),

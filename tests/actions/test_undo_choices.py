@@ -18,7 +18,7 @@ def parked(box, app):
 def test_a_refused_or_unknown_target_stops_no_other(box, app):
     first, taken, last = (app.merged(name) for name in ("first", "taken", "last"))
     box.sweep()
-    taken.mkdir()
+    taken.touch()
     said = box.cli("undo", "first", "unknown", "taken", "last", first, code=1).stderr
     assert app.worktrees() == [first, last] and said.count("error:") == 2 and "unknown" in said and "--to" in said
 

@@ -216,6 +216,7 @@ def _check_again(session: Session, repo: Repo, batch: list[_Job]) -> None:
             deleted = tuple(path for path in _changed_files(job.candidate) if not _has_file(job.entry.tree, path))
             item = with_ignored_work(job.intent.entry.item("done"), job.candidate, job.entry.time, session.config.trash)
             found = {"caches": caches.paths, "deleted": deleted, "own_files": _own_files(job.candidate)}
+            found["clones"] = tuple(sorted(scan.clones)) if (scan := job.candidate.inspected.tree_scan) else ()
             job.entry = structs.replace(job.entry, **found, ignored_work=item.ignored_work, detail=item.detail)
 
 

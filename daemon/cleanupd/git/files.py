@@ -51,6 +51,13 @@ def read_checkout_status(git: Git, git_dir: Path, tree: Path, *below: str) -> Ch
     return CheckoutStatus(tracked, list(dict.fromkeys(changed)), untracked, submodules, index)
 
 
+def ignored_paths(git: Git, git_dir: Path, tree: Path) -> list[str]:
+    """Returns what a checkout's ignore rules match. A directory that a rule matches is listed without its files."""
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching")
+    lines = git.at(git_dir, tree).fields("status", *options, "--ignore-submodules=all")
+    return [line[3:].rstrip("/") for line in lines if line.startswith("!!")]
+
+
 def deleted_files(git: Git, git_dir: Path, admin: Path, tree: Path) -> list[str]:
     """Returns the files that the index has and the work tree lacks. `admin` may be in the trash."""
     return git.at(admin, tree).fields("ls-files", "-z", "--deleted", env={"GIT_COMMON_DIR": str(git_dir)})

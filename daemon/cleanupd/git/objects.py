@@ -107,9 +107,9 @@ def has_commits_on_no_branch(git: Git, tips: Iterable[str], known: Iterable[str]
     return bool(git("rev-list", *options, stdin=_revision_range(tips, known)))
 
 
-def has_unpushed_commits(git: Git, known: Iterable[str]) -> bool:
+def has_unpushed_commits(git: Git, known: Iterable[str], with_reflogs: bool = False) -> bool:
     """Tells whether any ref, including the stash, reaches a commit that no remote branch and none of `known` do."""
-    options = ("-1", "--ignore-missing", "--stdin", "--all", "--not", "--remotes")
+    options = ("-1", "--ignore-missing", "--stdin", "--all", *["--reflog"] * with_reflogs, "--not", "--remotes")
     return bool(git("rev-list", *options, "--", stdin=_revision_range((), known)))
 
 

@@ -283,6 +283,7 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
     unborn: bool = False  # it was missing and had no commit, so `tip` is just a trunk's commit for the pin
     submodules: tuple[SavedSubmodule, ...] = ()
     caches: tuple[str, ...] = ()
+    clones: tuple[str, ...] = ()  # the repos in it that were only downloaded
     caches_searched: bool = False  # the caches were searched for edits, so `caches` and `set_aside` are final
     compacted: bool = False
 
@@ -416,6 +417,7 @@ class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
     kind = "caches"
 
     caches: tuple[str, ...]
+    clones: dict[str, str] = {}  # the fingerprint of each repo in the worktree that was only downloaded
     in_parts: bool = False  # some of `caches` are parts of one cache, so all must go or none
     branch_name: str | None = None  # the worktree's branch
     last_active: float = 0  # the worktree's last activity, of which the caches may be the only sign

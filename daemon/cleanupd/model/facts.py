@@ -105,6 +105,7 @@ class TreeScan(Struct, frozen=True):
     repos: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
     unreadable: tuple[str, ...] = ()
+    clones: dict[str, str] = {}  # the repos that were only downloaded, and so are not in `repos`, with fingerprints
 
 
 class Caches(Struct, frozen=True):

@@ -18,7 +18,7 @@ from cleanupd.git.files import file_matches_blob
 from cleanupd.git.objects import has_alternates
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
-from cleanupd.observe.caches import parts_made_by_tool
+from cleanupd.observe.cache_parts import parts_made_by_tool
 from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.system.disk import walk
 

@@ -56,11 +56,8 @@ def read_contents(
     git: Git, candidate: Candidate, worktree: Worktree, tree: Path, caches: Sequence[str]
 ) -> tuple[Contents, FileListing]:
     """Reads a worktree's changes, submodules and lineage. `tree` is where its files are now, perhaps in the trash."""
-    listing = FileListing()
+    listing = list_files(git, worktree, tree)
     settings = candidate.repo.settings
-    _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
-    embedded = [module.git_dir for module in listing.submodules if tree in module.git_dir.parents]
-    _add_submodule_work(git, worktree.admin, embedded, listing)
     lineage = dict(_lineage_files(worktree, tree, settings.lineage.stages))
     listing.lineage = [*settings.lineage.stages, *lineage]
     edited = parents_of(listing.changed)
@@ -87,6 +84,16 @@ def read_contents(
         fingerprint=_fingerprint(tree, listing),
     )
     return contents, listing
+
+
+def list_files(git: Git, worktree: Worktree, tree: Path) -> FileListing:
+    """Lists the files of a checkout and its submodules, and the work in the submodules' repos."""
+    listing = FileListing()
+    _list_checkout(git, worktree, tree, Submodule("", worktree.admin), listing)
+    git_dirs = (module.git_dir for module in listing.submodules)
+    embedded = [it for it in git_dirs if tree in it.parents and worktree.admin not in it.parents]
+    _add_submodule_work(git, worktree.admin, embedded, listing)
+    return listing
 
 
 def read_missing_worktree(git: Git, worktree: Worktree) -> Contents:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from cleanupd.model.build_tools import ENVIRONMENT_MARKS, LARGEST_EDIT, SCRATCH_DIRECTORIES
-from cleanupd.observe.caches import layout_of
+from cleanupd.observe.cache_parts import layout_of
 from cleanupd.observe.node_packages import BURST_GAP, find_node_edits
 from cleanupd.observe.python_packages import find_python_edits
 from cleanupd.system.disk import is_real_directory, walk

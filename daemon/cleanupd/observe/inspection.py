@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from msgspec import structs
@@ -21,6 +22,7 @@ from cleanupd.model.state import Memos
 from cleanupd.observe.agent_tools import AgentRecords, last_transcript_time
 from cleanupd.observe.caches import find_caches, find_ignored_work
 from cleanupd.observe.candidates import read_each
+from cleanupd.observe.clones import fingerprint_if_downloaded, fingerprint_if_unchanged, without_downloads
 from cleanupd.observe.contents import FileListing, read_contents, read_missing_worktree
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.paths import real_path
@@ -73,11 +75,12 @@ class Inspector:
         If `thorough` or `moved_to` is set, it also finds the caches and uses no memo. It then scans the tree unless
         `assumed` gives the result. With `only_advice` errors are ignored, as the worktree stays in any case.
         """
+        earlier = candidate.inspected.tree_scan or TreeScan()
         candidate = candidate.with_inspected(contents=None, tree_scan=None, caches=None, ignored_work=None)
         assert candidate.worktree
         subject = f"cannot inspect {candidate.target}"
         with ErrorBoundary() if only_advice else self._session.reporting_errors(subject) as boundary:
-            return self._inspect(candidate, candidate.worktree, moved_to, assumed)
+            return self._inspect(candidate, candidate.worktree, moved_to, assumed, earlier)
         return candidate if only_advice else candidate.as_unreadable(f"it cannot be inspected: {boundary.error}")
 
     def known_repos_and_mounts(self, home: Path, directory: Path) -> TreeScan:
@@ -91,7 +94,12 @@ class Inspector:
         return [*self.known_repos_and_mounts(directory, directory).repos, *self.mounts_in(directory)]
 
     def _inspect(
-        self, candidate: Candidate, worktree: Worktree, moved_to: Path | None, assumed: TreeScan | None
+        self,
+        candidate: Candidate,
+        worktree: Worktree,
+        moved_to: Path | None,
+        assumed: TreeScan | None,
+        earlier: TreeScan,
     ) -> Candidate:
         session = self._session
         tree = moved_to or worktree.path
@@ -114,15 +122,27 @@ class Inspector:
         candidate = candidate.with_inspected(contents=contents)
         mounts = self.mounts_in(tree)
         afresh = bool(moved_to) or self.thorough
+        others = [*mounts, *known.repos]
+
+        @cache
+        def downloaded(path: str) -> str | None:
+            if path in listing.tracked_paths or path in listing.untracked_paths or path in others:
+                return None
+            if moved_to:
+                return fingerprint_if_unchanged(tree / path, earlier.clones.get(path))
+            return fingerprint_if_downloaded(session.git, tree / path)
+
         if self._wants_ignored_work(candidate, afresh):
-            work = find_ignored_work(tree, listing, [*mounts, *known.repos], candidate.repo, session.config.trash)
+            work = find_ignored_work(tree, listing, others, candidate.repo, session.config.trash, downloaded)
             candidate = candidate.with_inspected(ignored_work=work)
         if not self.thorough and Fact.TREE_SCAN not in needed_facts(candidate, self.now):
             return candidate
         if afresh:
-            scan = assumed or scan_tree(tree, listing.tracked, [*mounts, *listing.dot_git_paths])[0]
+            scan = assumed or scan_tree(tree, listing.tracked, [*others, *listing.dot_git_paths])[0]
         else:
             scan = scan_tree_cached(tree, listing, mounts, session.memos, self.now)
+        if scan.repos and not assumed:
+            scan = without_downloads(tree, scan, downloaded)
         scan = structs.replace(scan, repos=tuple(dict.fromkeys((*known.repos, *scan.repos))), mounts=known.mounts)
         caches = find_caches(tree, listing, scan, mounts, session.config.trash) if afresh else None
         return candidate.with_inspected(tree_scan=scan, caches=caches)

@@ -58,7 +58,7 @@ def read_trashed_files(git: Git, repo: Repo, entry: Entry, settings: TrashSettin
     if entry.holds_files:
         listing.tracked -= {module.path for module in listing.submodules}
         listing.changed, listing.untracked = found.changed, found.untracked
-        work = find_ignored_work(entry.tree, listing, repo.settings.lineage.stages, repo, settings)
+        work = find_ignored_work(entry.tree, listing, (*repo.settings.lineage.stages, *entry.clones), repo, settings)
         found.ignored_work = sorted({*work, *(entry.ignored_work or ())})
     return found
 

@@ -29,7 +29,8 @@ from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.model.usage import KnownSize, size_key
-from cleanupd.observe.caches import parts_made_by_tool
+from cleanupd.observe.cache_parts import parts_made_by_tool
+from cleanupd.observe.clones import repos_with_work
 from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.inspection import scan_tree
 from cleanupd.observe.stuck_entries import note_stuck
@@ -60,12 +61,13 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
         TrimEntry(
             **draft_fields(session, sweep, repo, plan.item),
             caches=plan.subject.inspected.caches.paths,
+            clones=plan.subject.inspected.tree_scan.clones,
             in_parts=bool(plan.subject.inspected.caches.in_parts),
             branch_name=plan.subject.branch,
             last_active=plan.subject.last_active,
         )
         for plan in going.values()
-        if plan.subject.inspected.caches
+        if plan.subject.inspected.caches and plan.subject.inspected.tree_scan
     ]
     batch = begin_actions(session, "trim", repo, drafts)
 
@@ -171,13 +173,13 @@ def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[
     processes = find_processes(place for places in watched for place in places)
     obstacles = []
     mounts = read_mounts()
-    for caches, places in zip(moved, watched, strict=True):
+    for entry, caches, places in zip(entries, moved, watched, strict=True):
         in_use = next(filter(None, (describe_processes(processes[place]) for place in places)), None)
-        obstacles.append(Obstacle(Reason.IN_USE, in_use) if in_use else _find_obstacle_inside(caches, mounts))
+        obstacles.append(Obstacle(Reason.IN_USE, in_use) if in_use else _find_obstacle_inside(entry, caches, mounts))
     return obstacles
 
 
-def _find_obstacle_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle | None:
+def _find_obstacle_inside(entry: TrimEntry, caches: Mapping[str, Path], mounts: Sequence[str]) -> Obstacle | None:
     for path, place in caches.items():
         if not is_real_directory(place):
             continue
@@ -185,11 +187,11 @@ def _find_obstacle_inside(caches: Mapping[str, Path], mounts: Sequence[str]) -> 
             return Obstacle(Reason.MOUNT, f"a mount has appeared in {path}")
         try:
             scan, _ = scan_tree(place, tracked=(), skip=())
-            is_all_generated = parts_made_by_tool(path, place) == [path]
+            is_all_generated = parts_made_by_tool(path, place, entry.original_path / path) == [path]
         except OSError as error:
             return Obstacle(Reason.UNREADABLE, f"{path} cannot be read: {describe(error)}")
-        if scan.repos:
-            return Obstacle(Reason.NESTED_REPO, f"a repo has appeared in {path}")
+        if scan.repos and repos_with_work(path, place, scan.repos, entry.clones):
+            return Obstacle(Reason.NESTED_REPO, f"a repo has appeared or changed in {path}")
         if scan.unreadable:
             return Obstacle(Reason.UNREADABLE, f"a part of {path} cannot be read")
         if not is_all_generated:

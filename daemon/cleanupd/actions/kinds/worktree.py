@@ -27,10 +27,11 @@ from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.husks import is_husk
 from cleanupd.paths import real_path
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import Deletion, delete, make_writable, mount_point, writable
+from cleanupd.system.disk import Deletion, delete, delete_or_raise, make_writable, mount_point, writable
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.notes import hold_until_next_commit
@@ -47,7 +48,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         if entry.restore_to:
             _check_can_restore_elsewhere(entry)
         if not _has_lost_its_files(entry):
-            _check_can_move_back(session.worktree_index, entry)
+            _check_can_move_back(session, entry)
             _check_parent_not_in_trash(session.trash, entry)
             read_deleted(entry)
             if entry.branch_stayed or entry.restore_to:  # if the branch holds other work, it comes back detached
@@ -165,7 +166,7 @@ def _is_in_place(entry: WorktreeEntry) -> bool:
 def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     """Restores a worktree. The steps that need disk space, and so may fail, come before any that the user can see."""
     git = session.git
-    _check_can_move_back(session.worktree_index, entry)
+    _check_can_move_back(session, entry)
     entry = saved_refs.upgrade_old_pin(git, entry)
     branch.restore_objects(git, entry)
     if os.path.lexists(entry.tree):
@@ -173,6 +174,7 @@ def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
         entry = expand(git, entry, session.warnings)
     branch_was_gone = not (entry.branch_stayed or saved_refs.branch_exists(git, entry))
     taken = branch.restore_branches(git, entry) or _is_branch_in_use(session, entry, branch_was_gone)
+    _delete_husk(session, entry)
     entry = _move_directories_back(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":
         session.warnings.append(
@@ -189,17 +191,41 @@ def _is_branch_in_use(session: Session, entry: WorktreeEntry, branch_was_gone: b
     return session.worktree_index.is_in_use(session.git, entry.git_dir, entry.branch.name, branch_was_gone)
 
 
-def _check_can_move_back(index: worktrees.WorktreeIndex, entry: WorktreeEntry) -> None:
+def _check_can_move_back(session: Session, entry: WorktreeEntry) -> None:
     """Raises StepError if the path to restore to is taken, is not writable, or is registered to another worktree."""
     remedy = "Move that away first."
     if entry.state == "done":  # the undo has not begun, so it can still go elsewhere
         remedy = "Choose another path." if entry.restore_to else "Move that away first, or add `--to PATH`."
     if os.path.lexists(entry.tree):
-        directories.check_path_is_free(entry, remedy)
+        if not _has_husk(session, entry):
+            directories.check_path_is_free(entry, remedy)
         directories.check_movable(entry.restore_path)
-    admin = index.admin_of(entry.git_dir, entry.restore_path)
+    admin = session.worktree_index.admin_of(entry.git_dir, entry.restore_path)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.restore_path}. {remedy}")
+
+
+def _has_husk(session: Session, entry: WorktreeEntry) -> bool:
+    """Tells whether the worktree is to go back to its old path, and only a husk is in the way there."""
+    is_taken = os.path.lexists(entry.tree) and os.path.lexists(entry.original_path)
+    return is_taken and not entry.restore_to and is_husk(entry.original_path, session.config.trash)
+
+
+def _delete_husk(session: Session, entry: WorktreeEntry) -> None:
+    """Renames a husk away, checks that nothing has been put in it meanwhile, and deletes it."""
+    moved, doomed = (entry.original_path.with_name(f"{entry.hidden_name}-{name}") for name in ("husk", "deleting"))
+    if not os.path.lexists(moved) and _has_husk(session, entry):
+        durable.move(entry.original_path, moved)
+    if os.path.lexists(moved):
+        if not is_husk(moved, session.config.trash):
+            durable.move(moved, entry.original_path)
+            raise StepError(f"a file has just been put in {entry.original_path}. Move that away first.")
+        delete_or_raise(doomed)
+        durable.move(moved, doomed)  # half a cache may not look like one, so its name must say that it was checked
+    if os.path.lexists(doomed):
+        if undeleted := delete(doomed).describe_undeleted():
+            session.warnings.append(f"of the caches that were at {entry.original_path}, {undeleted}")
+        durable.flush([doomed.parent])
 
 
 def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
