@@ -165,6 +165,7 @@ def test_only_the_boundaries_catch_every_error():
     others = {
         "git/run.py",
         "observe/dependents.py",
+        "observe/output_places.py",
         "summary/lessons/index.py",
         "forges/connection.py",
     }  # for libraries

@@ -84,9 +84,11 @@ def trim(
     repos: _Path | Iterable[_Path] = (),
     config: _Path | None = None,
     dry_run: bool = False,
+    checkouts: bool = False,
+    external: bool = False,
 ) -> Report:
     """Deletes caches for good, like `cleanupd trim --yes`. A refused named target is in the report's `errors`."""
-    return _run_command("trim", targets, reasons, idle, repos, config, dry_run)
+    return _run_command("trim", targets, reasons, idle, repos, config, dry_run, checkouts, external)
 
 
 def _run_command(
@@ -97,6 +99,8 @@ def _run_command(
     repos: _Path | Iterable[_Path],
     config: _Path | None,
     dry_run: bool,
+    checkouts: bool = False,
+    external: bool = False,
 ) -> Report:
     from cleanupd.config.settings import load_config
     from cleanupd.operations.park import Selection, run_command
@@ -107,7 +111,9 @@ def _run_command(
         seconds = None if idle is None else parse_duration(str(idle))
     except ValueError as error:
         raise UsageError(f"idle: {error}.") from None
-    selection = Selection(_as_strings(targets), _as_strings(reasons), seconds, _as_strings(repos))
+    selection = Selection(
+        _as_strings(targets), _as_strings(reasons), seconds, _as_strings(repos), checkouts=checkouts, external=external
+    )
     return run_command(Setup(load_config(config)), command, selection, dry_run)
 
 

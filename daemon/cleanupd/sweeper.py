@@ -1,7 +1,7 @@
 """Runs a sweep: recover, observe, decide, act. Each action verifies its own result before it counts as done."""
 
 from cleanupd.actions.execute import execute_plan
-from cleanupd.actions.hooks import run_after_sweep
+from cleanupd.actions.hooks import run_after_sweep, tearing_down
 from cleanupd.actions.recover import recover
 from cleanupd.errors import UsageError
 from cleanupd.ledger import journal
@@ -40,8 +40,9 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
 
     with session.setup.interrupts.deferred():
         number = journal.start_sweep(session.ledger, session.now())
-        record_seen(session.ledger, facts.repos, facts.marks, facts.candidates, facts.now)
-        results = execute_plan(session, number, facts, plan)
+        record_seen(session.ledger, facts.repos, facts.marks, [*facts.candidates, *facts.checkouts], facts.now)
+        with tearing_down(session, facts.repos, facts.candidates):
+            results = execute_plan(session, number, facts, plan)
         whole_repos = [] if request.is_targeted else facts.repos
         if not session.should_stop:
             session.warnings += describe_low_disks(session, whole_repos)

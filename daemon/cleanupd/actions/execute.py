@@ -42,6 +42,10 @@ def execute_plan(session: Session, sweep: int, facts: Facts, plan: Plan) -> Resu
             results.items += _tidy_trash(session, sweep, repo, [(it.entry, it.task) for it in tasks])
 
     outcomes: list[Item] = []
+    if plan.outputs:
+        from cleanupd.actions.kinds.external import delete_outputs
+
+        outcomes += delete_outputs(session, sweep, plan.outputs)
     for repo in facts.repos:
         with session.reporting_errors(str(repo.path)), lock_repo(session, repo.git_dir):
             migrate_ledger_holds(session, repo, facts.marks[repo.path])

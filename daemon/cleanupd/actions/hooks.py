@@ -4,23 +4,28 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cleanupd.config.settings import HookSettings
-from cleanupd.errors import LedgerError, describe
+from cleanupd.errors import ErrorBoundary, LedgerError, describe
 from cleanupd.forges.tokens import without_tokens
 from cleanupd.git.run import REPO_VARIABLES
 from cleanupd.ledger import journal
 from cleanupd.ledger.database import Ledger
 from cleanupd.model.facts import Candidate
-from cleanupd.model.repo import RepoLocation
+from cleanupd.model.repo import Repo, RepoLocation
 from cleanupd.model.report import Report
 from cleanupd.paths import LEDGER
-from cleanupd.session import Session, Setup
+from cleanupd.session import Session, Setup, lock_repo
 from cleanupd.system.concurrency import terminate_process_group
+
+if TYPE_CHECKING:
+    from cleanupd.actions.teardown import Owed
 
 
 def before_remove(session: Session, candidate: Candidate) -> str | None:
@@ -28,16 +33,46 @@ def before_remove(session: Session, candidate: Candidate) -> str | None:
     hooks = candidate.repo.settings.hooks
     if not (hooks.before_remove and candidate.worktree and not candidate.is_missing):
         return None
-    details = {
-        "REPO": str(candidate.repo.path),
-        "WORKTREE": candidate.target,
-        "BRANCH": candidate.branch or "",
-        "REASON": str(candidate.requested.ground.reason) if candidate.requested.ground else "",
-        "COMMIT": candidate.tip or "",
-        "PR": str(candidate.proof.pr or "") if candidate.proof else "",
-    }
+    reason = candidate.requested.ground and candidate.requested.ground.reason
+    pr = candidate.proof and candidate.proof.pr
+    details = _about_worktree(candidate.repo, candidate.target, candidate.branch, reason, candidate.tip, pr)
     env = _environment(session, "before_remove", details)
     return _run(session.setup, hooks.before_remove, hooks.timeout, candidate.worktree.path, env, b"")
+
+
+@contextmanager
+def tearing_down(session: Session, repos: Sequence[Repo], candidates: Iterable[Candidate]) -> Iterator[None]:
+    """Notes the repos' worktrees before the block, and runs `teardown` for those that are gone after it."""
+    repos = [repo for repo in repos if repo.settings.hooks.teardown]
+    if repos:
+        from cleanupd.actions.teardown import note_worktrees, tear_down
+    pull_numbers = {it.target: it.proof.pr for it in candidates if it.proof and it.proof.pr}
+    for repo in repos:
+        with _warning_of_errors(session, repo), lock_repo(session, repo.git_dir):
+            note_worktrees(repo, pull_numbers)
+    yield
+    for repo in repos:
+        with _warning_of_errors(session, repo), lock_repo(session, repo.git_dir):
+            tear_down(session, repo, partial(_run_teardown, session, repo))
+
+
+def _warning_of_errors(session: Session, repo: Repo) -> ErrorBoundary:
+    return ErrorBoundary(lambda error: session.warnings.append(f"teardowns in {repo.path} have to wait: {error}"))
+
+
+def _run_teardown(session: Session, repo: Repo, gone: "Owed") -> str | None:
+    hooks = repo.settings.hooks
+    env = _environment(
+        session, "teardown", _about_worktree(repo, gone.path, gone.branch, gone.reason, gone.tip, gone.pr)
+    )
+    return _run(
+        session.setup, hooks.teardown, hooks.timeout, repo.primary.path if repo.primary else repo.path, env, b""
+    )
+
+
+def _about_worktree(repo: Repo, path: str, branch: object, reason: object, tip: object, pr: object) -> dict[str, str]:
+    values = {"REPO": repo.path, "WORKTREE": path, "BRANCH": branch, "REASON": reason, "COMMIT": tip, "PR": pr}
+    return {name: str(value or "") for name, value in values.items()}
 
 
 def run_after_sweep(session: Session, locations: Iterable[RepoLocation], report: Report) -> Report:

@@ -20,7 +20,7 @@ from cleanupd.model.facts import Candidate, Folder
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
 from cleanupd.policy.plan import Decision, as_failed, as_kept
-from cleanupd.policy.trims import Trim
+from cleanupd.policy.trims import OutputTrim, Trim
 from cleanupd.session import Session
 from cleanupd.system.concurrency import batches, map_parallel_io
 from cleanupd.system.platforms import current as platform
@@ -31,7 +31,8 @@ BATCH_SIZE = 50
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
 D = TypeVar("D", bound=Decision[Any])
-P = TypeVar("P", Decision[Candidate], Decision[Folder], Trim)
+P = TypeVar("P", Decision[Candidate], Decision[Folder], Trim, OutputTrim)
+S = TypeVar("S", int, int | None)  # a sweep's number; the `trash` commands have none
 J = TypeVar("J", bound="Job[Any]")
 
 
@@ -44,7 +45,7 @@ class Job(Generic[E]):
     stopped: Item | None = None  # why it dropped out of its batch
 
 
-def draft_fields(session: Session, sweep: int, repo: Repo, item: Item) -> dict[str, Any]:
+def draft_fields(session: Session, sweep: int | None, repo: Repo, item: Item) -> dict[str, Any]:
     """Returns the fields that every kind of entry has. `begin_actions` fills in the action's number and path later."""
     from_item = {name: getattr(item, name) for name in ("repo", "target", "reason", "detail", "pr", "issue")}
     when = {"sweep": sweep, "time": session.now(), "uptime": platform.read_uptime()}
@@ -119,10 +120,10 @@ def record_done(session: Session, batch: Iterable[Job[E]]) -> list[Item]:
 
 def run_in_batches(
     session: Session,
-    sweep: int,
+    sweep: S,
     repo: Repo,
     decisions: Sequence[P],
-    act: Callable[[Session, int, Repo, Sequence[P]], list[Item]],
+    act: Callable[[Session, S, Repo, Sequence[P]], list[Item]],
     batch_size: int = BATCH_SIZE,
 ) -> list[Item]:
     """Carries out the decisions whose `goes` is true, a batch at a time, until all are done or a signal comes."""

@@ -20,6 +20,7 @@ from cleanupd.model.facts import Caches, Candidate, ProcessScan, TreeScan
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.candidates import ABANDONED_AFTER, read_reflogs, with_holds
 from cleanupd.observe.dependents import find_dependents
+from cleanupd.observe.forgotten import with_forgotten
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.trimming import add_trim_checks
 from cleanupd.policy.plan import Decision, decide_removal
@@ -40,6 +41,8 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
     if worktree is None:
         return decide_removal(candidate.with_inspected(moved_since=_MOVED), inspector.now)
     processes = find_processes([worktree.path])[worktree.path]
+    if stop_processes and candidate.inspected.processes and candidate.inspected.processes.are_all_forgotten:
+        processes, stop_processes = with_forgotten(processes, worktree.path), False  # the policy may end no others
     candidate = with_holds(session.git, candidate, read_notes(candidate.repo.git_dir))
     return decide_removal(_refreshed(session, inspector, candidate, worktree, processes), inspector.now, stop_processes)
 
@@ -77,15 +80,18 @@ def check_in_trash(
 
 def check_trims(session: Session, repo: Repo, planned: Sequence[Trim]) -> list[Trim]:
     """Decides on each trim again, with fresh facts. The caches are only searched later, once they have been moved."""
-    linked = _read_worktrees(session.git, repo)
-    repo = replace(repo, linked=tuple(linked.values()))
+    primary, others = list_worktrees(session.git, repo.git_dir)
+    repo = replace(repo, linked=tuple(others))
+    checkouts = {tree.admin: tree for tree in others}
+    if primary and repo.primary:  # git may list it under the path of its git directory
+        checkouts[primary.admin] = structs.replace(primary, path=repo.primary.path)
     inspector = Inspector(session, [repo], session.now(), thorough=True, for_trim=True)
     dependents = find_dependents(repo)
     scans = find_processes(Path(trim.item.target) for trim in planned)
     notes = read_notes(repo.git_dir)
 
     def refresh(trim: Trim) -> Candidate:
-        worktree = _if_unchanged(trim.subject.worktree, linked)
+        worktree = _if_unchanged(trim.subject.worktree, checkouts)
         if worktree is None:
             return trim.subject.with_inspected(moved_since=_MOVED)
         old = trim.subject.inspected

@@ -20,7 +20,7 @@ import itertools
 import os
 from collections.abc import Collection, Container, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -35,20 +35,27 @@ from cleanupd.git.config import Settings
 from cleanupd.git.layout import own_git_dir, read_small_file
 from cleanupd.git.refs import read_refs
 from cleanupd.git.worktrees import branches_in_use_now, move_admin_out
+from cleanupd.ledger import journal
 from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, TrunkProof, WorktreeEntry
-from cleanupd.model.facts import Candidate, Dependent
+from cleanupd.model.facts import Candidate, Dependent, Process
 from cleanupd.model.repo import Repo
-from cleanupd.model.report import Item, Reason
+from cleanupd.model.report import Item, Outcome, Reason
 from cleanupd.model.state import remember_parked
 from cleanupd.observe.agent_tools import has_private_parent
 from cleanupd.observe.candidates import read_reflogs, unused_branch
 from cleanupd.observe.dependents import find_dependents
 from cleanupd.paths import CaseInsensitiveSet, real_path
-from cleanupd.policy.plan import Decision, as_kept, decide_removal, removable_together, with_ignored_work
+from cleanupd.policy.plan import (
+    Decision,
+    as_kept,
+    decide_removal,
+    describe_programs,
+    removable_together,
+    with_ignored_work,
+)
 from cleanupd.session import Session
 from cleanupd.system import durable
 from cleanupd.system.disk import is_real_directory, mode_of, parents_of
-from cleanupd.system.processes import stop_processes
 from cleanupd.trash import directories, store
 from cleanupd.trash.directories import cut_off_from_git
 
@@ -71,7 +78,7 @@ def remove_all(session: Session, sweep: int, repo: Repo, decisions: Sequence[Dec
 def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decision[Candidate]]) -> list[Item]:
     """Removes a batch of one repo's worktrees and branches, and returns what became of each."""
     not_interrupted = itertools.takewhile(lambda _: not session.should_stop, decisions)
-    going, items = jobs.prepare_each(not_interrupted, partial(_prepare, session))
+    going, items = jobs.prepare_each(not_interrupted, partial(_prepare, session, sweep))
     if not going:
         return items
     configs = saved_refs.configs_by_branch(session.git, repo.git_dir)
@@ -102,12 +109,12 @@ def remove(session: Session, sweep: int, repo: Repo, decisions: Sequence[Decisio
     return [*items, *failed, *done, *rolled_back]
 
 
-def _prepare(session: Session, planned: Decision[Candidate]) -> Decision[Candidate] | Item:
-    decision = _run_hook_and_stop_processes(session, planned)
+def _prepare(session: Session, sweep: int, planned: Decision[Candidate]) -> Decision[Candidate] | Item:
+    decision = _run_hook_and_stop_processes(session, sweep, planned)
     return decision if decision.goes else decision.item
 
 
-def _run_hook_and_stop_processes(session: Session, decision: Decision[Candidate]) -> Decision[Candidate]:
+def _run_hook_and_stop_processes(session: Session, sweep: int, decision: Decision[Candidate]) -> Decision[Candidate]:
     """Runs the hook and stops processes. Either can change the worktree, so the decision is then made again."""
     candidate = decision.subject
     worktree = candidate.worktree
@@ -123,8 +130,26 @@ def _run_hook_and_stop_processes(session: Session, decision: Decision[Candidate]
     if not fresh.processes_to_stop:
         return fresh
 
-    stop_processes(fresh.processes_to_stop)
-    return check_in_place(session, candidate)
+    _stop_and_record(session, sweep, fresh)
+    final = check_in_place(session, candidate)
+    detail = f"{final.item.detail}; ended {describe_programs(fresh.processes_to_stop)}"
+    return structs.replace(final, item=replace(final.item, detail=detail)) if final.goes else final
+
+
+def _stop_and_record(session: Session, sweep: int, decision: Decision[Candidate]) -> None:
+    """Ends a decision's processes. Their rows are written first, so that a crash leaves no signal unrecorded."""
+    from cleanupd.system.stopping import stop_processes  # psutil is slow to import
+
+    def record(process: Process, outcome: Outcome, what: str) -> None:
+        detail = f"{describe_programs([process])} {what}"
+        row = replace(decision.item, kind="process", outcome=outcome, reason=str(Reason.STOPPED), detail=detail)
+        journal.record(session.ledger, row, session.now(), sweep)
+
+    with session.ledger.transaction():
+        for process in decision.processes_to_stop:
+            record(process, "done", "was ended " + ("as forgotten" if process.forgotten else "by --stop-processes"))
+    for survivor in stop_processes(decision.processes_to_stop):
+        record(survivor, "failed", "is still running")
 
 
 def _draft(session: Session, sweep: int, decision: Decision[Candidate], configs: dict[str, Settings]) -> Removal:

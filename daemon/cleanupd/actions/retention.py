@@ -45,7 +45,7 @@ def renew_set_aside(session: Session, parked: Entry, others: Iterable[Entry]) ->
     """
     paths: list[str] = []
     for seen in others:
-        if seen.target == parked.target and isinstance(entry := store.load(seen.path), TrimEntry):
+        if seen.belongs_to == parked.target and isinstance(entry := store.load(seen.path), TrimEntry):
             paths += store.amend(entry, renewed_at=session.now()).set_aside
     return paths
 

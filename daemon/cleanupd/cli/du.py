@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -12,7 +12,7 @@ from cleanupd.cli.output import can_print, complain, print_json, say, terminal_w
 from cleanupd.text import ago, count, format_duration, format_list, format_size, shell_quote, with_tilde
 
 if TYPE_CHECKING:
-    from cleanupd.operations.disk_use import DiskItem, DiskUse
+    from cleanupd.operations.disk_use import DiskItem, DiskUse, OutputItem
 
 _BAR_WIDTH = 16
 _MAX_ROWS = 10
@@ -20,6 +20,14 @@ _MAX_TOTALS = 5
 _INDENT = 12
 _DAY = 86400
 _NOUNS = {"worktree": ("worktree",), "trash": ("trash entry", "trash entries"), "orphan": ("orphan",)}
+
+
+class _Row(NamedTuple):
+    bytes: int
+    name: str
+    about: str
+    command: tuple[str, ...]
+    obstacle: str | None  # shown if there is no command
 
 
 @click.command(epilog="\b\nExamples:\n  cleanupd du\n  cleanupd du ~/Projects --json")
@@ -30,7 +38,8 @@ _NOUNS = {"worktree": ("worktree",), "trash": ("trash entry", "trash entries"), 
 def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: bool) -> None:
     """Show what uses disk space, and how to free it.
 
-    It lists linked worktrees, the trash and orphans (worktrees that git has lost track of), largest first. A size is
+    It lists linked worktrees, the trash and orphans (worktrees that git has lost track of), largest first. Then come
+    the caches of primary checkouts, and what tools such as Bazel keep for worktrees in your home directory. A size is
     what deleting would free, so files hard-linked from elsewhere do not count. It asks no forge, and changes nothing.
 
     It measures the repos in each DIRECTORY. By default: the current repo, and all that are configured or were swept.
@@ -41,11 +50,15 @@ def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: 
         disk_use = read_disk_use(session, repos, roots)
     if as_json:
         print_json(_as_dict(disk_use))
-    elif disk_use.items:
-        _print_chart(disk_use, truncate=bool(terminal_width()) and not show_all)
-        _print_advice(disk_use, is_narrowed=bool(repos or roots))
     else:
-        say("There are no linked worktrees, trash or orphans.")
+        truncate = bool(terminal_width()) and not show_all
+        if disk_use.items:
+            _print_chart(disk_use, truncate)
+        else:
+            say("There are no linked worktrees, trash or orphans.")
+        _print_checkouts(disk_use, truncate)
+        _print_external(disk_use.external, truncate)
+        _print_advice(disk_use, is_narrowed=bool(repos or roots))
     if not (repos or roots or session.config.repo or session.config.roots):
         looked_at = f"only {format_list(disk_use.repos)}" if disk_use.repos else "no repo"
         complain("note", f"the config names no repos, so this covers {looked_at}. For more, try `cleanupd du ~`.")
@@ -82,6 +95,27 @@ def _as_dict(disk_use: "DiskUse") -> dict[str, Any]:
         "cache_bytes": sum(it.usage.cache_bytes for it in disk_use.items),
         "filesystems": [{"path": path, "bytes": it.size, "free_bytes": it.free} for path, it in disk_use.disks.items()],
         "items": rows,
+        "checkouts": [
+            {
+                "repo": it.repo,
+                "target": it.target,
+                "cache_bytes": it.usage.cache_bytes,
+                "idle_seconds": max(0, round(disk_use.now - it.last_active)),
+                "obstacle": it.obstacle,
+            }
+            for it in disk_use.checkouts
+        ],
+        "external": [
+            {
+                "target": str(it.output.path),
+                "bytes": it.usage.bytes,
+                "tool": it.output.tool,
+                "owner": str(it.output.owner),
+                "owner_exists": it.output.owner_exists,
+                "obstacle": it.output.doubt,
+            }
+            for it in disk_use.external
+        ],
     }
 
 
@@ -137,6 +171,43 @@ def _print_item(disk_use: "DiskUse", item: "DiskItem", largest: int) -> None:
         say(" " * _INDENT + item.obstacle, colour="yellow", hang=_INDENT)
 
 
+def _print_checkouts(disk_use: "DiskUse", truncate: bool) -> None:
+    rows = []
+    for item in (it for it in disk_use.checkouts if it.usage.bytes):
+        about = f"idle for {format_duration(disk_use.now - item.last_active)}"
+        rows.append(_Row(item.usage.bytes, with_tilde(item.target), about, item.command, item.obstacle))
+    _print_section("of caches in primary checkouts", rows, truncate)
+
+
+def _print_external(items: Sequence["OutputItem"], truncate: bool) -> None:
+    rows = []
+    for item in items:
+        output = item.output
+        about = f"{output.tool}, for {with_tilde(str(output.owner))}{', which is gone' * output.is_abandoned}"
+        obstacle = f"{output.doubt}; if you do not need it, delete it yourself"
+        rows.append(_Row(item.usage.bytes, with_tilde(str(output.path)), about, item.command, obstacle))
+    _print_section("of external output", rows, truncate)
+
+
+def _print_section(title: str, rows: Sequence[_Row], truncate: bool) -> None:
+    if rows:
+        say()
+        say(f"{format_size(sum(row.bytes for row in rows))} {title}", bold=True)
+    shown = rows[:_MAX_TOTALS] if truncate and len(rows) > _MAX_TOTALS + 1 else rows
+    for row in shown:
+        say(f"{format_size(row.bytes):>10}  {row.name}", bold=True)
+        say(" " * _INDENT + row.about, hang=_INDENT)
+        if row.command:
+            say(
+                " " * _INDENT + f"$ cleanupd {' '.join(shell_quote(with_tilde(it)) for it in row.command)}",
+                colour="cyan",
+            )
+        else:
+            say(" " * _INDENT + str(row.obstacle), colour="yellow", hang=_INDENT)
+    if hidden := rows[len(shown) :]:
+        say(f"{format_size(sum(row.bytes for row in hidden)):>10}  in {len(hidden)} more; see them with --all")
+
+
 def _print_totals(title: str, items: Sequence["DiskItem"], key: Callable[["DiskItem"], str], truncate: bool) -> None:
     groups: dict[str, list[DiskItem]] = {}
     for item in items:
@@ -155,7 +226,9 @@ def _print_totals(title: str, items: Sequence["DiskItem"], key: Callable[["DiskI
 
 def _print_advice(disk_use: "DiskUse", is_narrowed: bool) -> None:
     items = disk_use.items
+    abandoned = [it for it in disk_use.external if it.output.is_abandoned]
     with_caches = dict.fromkeys(it.repo for it in items if it.usage.cache_bytes)
+    with_caches |= dict.fromkeys(str(it.output.repo.path) for it in abandoned if it.output.repo)
     scope = "".join(f" --repo {shell_quote(with_tilde(repo))}" for repo in with_caches) if is_narrowed else ""
     trimmable = [it for it in items if it.kind == "worktree" and it.command]
     idle_bytes = _cache_bytes([it for it in trimmable if disk_use.now - it.last_active >= _DAY])
@@ -163,6 +236,7 @@ def _print_advice(disk_use: "DiskUse", is_narrowed: bool) -> None:
     if _cache_bytes(trimmable) > idle_bytes:
         lines.append((_cache_bytes(trimmable), "trim --idle 0s", "all caches, even of today's work"))
     lines.append((_cache_bytes([it for it in items if it.kind == "trash"]), "trash compact", "caches in the trash"))
+    lines.append((sum(it.usage.bytes for it in abandoned), "trim --external", "output of worktrees that are gone"))
     if lines := [line for line in lines if line[0]]:
         say()
         say("To free", bold=True)

@@ -39,10 +39,10 @@ def init(directories: tuple[str, ...]) -> None:
     say("It sets:")
     if roots:
         listed = ", ".join(map(str, roots))
-        say(f"  {'roots':19}  every repo in {listed} is swept, also one that you clone later", hang=23)
+        say(f"  {'roots':22}  every repo in {listed} is swept, also one that you clone later", hang=26)
     for key, value, effect in first_config.INITIAL_SETTINGS:
-        setting = f'{key} = "{value}"'
-        say(f"  {setting:19}  {effect}", hang=23)
+        setting = f"{key} = {first_config.as_toml(value)}"
+        say(f"  {setting:22}  {effect}", hang=26)
     say()
     say("Next:")
     program = shlex.join(["cleanupd", "--config", str(path)]) if config_option() else "cleanupd"

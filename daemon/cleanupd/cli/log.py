@@ -10,6 +10,7 @@ from cleanupd.cli.output import complain, load_short_names, say, terminal_width,
 from cleanupd.text import printable
 
 _DEFAULT_LIMIT = 50
+_KINDS = ["worktree", "branch", "lineage", "trash", "caches", "process"]
 _OUTCOMES = ["done", "kept", "failed", "undone", "rolled-back"]
 _NUMBER = click.IntRange(0, 2**53)
 _EPILOG = """\b
@@ -22,7 +23,7 @@ Examples:
 
 @click.command(epilog=_EPILOG)
 @context.repo_option
-@click.option("--kind", multiple=True, type=click.Choice(["worktree", "branch", "lineage", "trash", "caches"]))
+@click.option("--kind", multiple=True, type=click.Choice(_KINDS))
 @click.option("--outcome", multiple=True, type=click.Choice(_OUTCOMES))
 @click.option("--target", multiple=True, metavar="TARGET", help="A path or a branch name.")
 @click.option("--pr", multiple=True, type=_NUMBER, metavar="N", help="The number of a PR.")

@@ -17,7 +17,7 @@ from cleanupd.errors import CleanupdError, describe, log_traceback
 
 _SECTIONS = {
     "Start": ["demo", "init", "doctor", "service", "completion"],
-    "Clean": ["sweep", "daemon", "park", "discard", "trim", "undo", "trash", "commit-lineage"],
+    "Clean": ["sweep", "daemon", "park", "discard", "trim", "free", "undo", "trash", "commit-lineage"],
     "Steer": ["hold", "release", "register", "unregister"],
     "Look": ["status", "report", "browse", "du", "why", "log", "verify", "summarize", "learnings"],
 }
@@ -28,6 +28,7 @@ Examples:
   cleanupd demo                    see it work on a throwaway repo
   cleanupd sweep --once --dry-run  see what it would do here
   cleanupd du                      see what uses disk space
+  cleanupd free 20GB               make room on a full disk
   cleanupd why ../app-180          see why something is still there
   cleanupd park ../app-180         put unfinished work away
   cleanupd undo ../app-180         restore what was removed

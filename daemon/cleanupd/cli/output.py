@@ -25,6 +25,8 @@ _WORDS = {  # for the headline, by an item's reason or kind: verb, past tense, s
     "parked": ("park", "parked", "worktree", "worktrees"),
     "discarded": ("discard", "discarded", "worktree", "worktrees"),
     "trimmed": ("trim", "trimmed", "worktree", "worktrees"),
+    "external": ("delete", "deleted", "directory of external output", "directories of external output"),
+    "stopped": ("end", "ended", "process", "processes"),
     "branch": ("delete", "deleted", "branch", "branches"),
     "lineage": ("archive", "archived", "lineage folder", "lineage folders"),
     "compacted": ("compact", "compacted", "trash entry", "trash entries"),
@@ -107,7 +109,7 @@ def _styled(text: str, colour: str | None, bold: bool) -> str:
     return click.style(text, fg=colour, bold=bold or None)
 
 
-def print_report(report: Report, *, show_all: bool = False, short: bool = False) -> None:
+def print_report(report: Report, *, show_all: bool = False, short: bool = False, with_trash: bool = False) -> None:
     from cleanupd.policy.plan import needs_attention
 
     more_hint = "them with --all" if report.dry_run else "`cleanupd status --all`"
@@ -120,6 +122,9 @@ def print_report(report: Report, *, show_all: bool = False, short: bool = False)
         say(f"To take it back{caveat}: cleanupd undo --sweep {report.sweep}")
     table.by_reason("Needs you", [item for item in remaining if needs_attention(item)])
     _print_actions(table, report, "Would go" if report.dry_run else "Done", [it for it in acted if not it.frees_disk])
+    if with_trash:
+        compacted = "Would be compacted" if report.dry_run else "Compacted"
+        _print_actions(table, report, compacted, [item for item in acted if item.kind == "trash"])
     for_good = "Would be deleted for good" if report.dry_run else "Deleted for good"
     _print_actions(table, report, for_good, [item for item in acted if item.kind == "caches"])
     print_set_aside(acted, table.name)

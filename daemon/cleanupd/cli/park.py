@@ -60,12 +60,16 @@ def discard(**arguments: Any) -> None:
 
 
 @click.command(epilog=_EPILOG.format(verb="trim", reason="pr-open", stops=_REFUSED_WHEN.replace("protected, ", "")))
+@click.option("--checkouts", is_flag=True, help="Let targets and filters match primary checkouts too.")
+@click.option("--external", is_flag=True, help="Also delete their external output. Alone: that of removed worktrees.")
 @_shared_options
 def trim(**arguments: Any) -> None:
     """Delete the caches of worktrees, and leave everything else.
 
     A cache is something that git ignores and a build can make again. Deleting it cannot be undone. Your own files in
-    node_modules, a virtual environment or Cargo's target directory stay, or are set aside for `cleanupd trash get`.
+    node_modules, a virtual environment or a build directory stay, or are set aside for `cleanupd trash get`.
+
+    External output is what Bazel, Poetry, Pipenv, Hatch and Xcode keep for a worktree in your home directory.
     """
     _run("trim", **arguments)
 
@@ -79,12 +83,14 @@ def _run(
     dry_run: bool,
     repos: tuple[str, ...],
     as_json: bool,
+    checkouts: bool = False,
+    external: bool = False,
 ) -> None:
     from cleanupd.cli.output import print_report
     from cleanupd.operations.park import Selection, carry_out_preview, preview, run_command
     from cleanupd.text import count, format_size
 
-    selection = Selection(targets, reasons, idle, repos)
+    selection = Selection(targets, reasons, idle, repos, checkouts=checkouts, external=external)
     if targets or yes or dry_run:
         with context.setup() as setup:
             report = run_command(setup, verb, selection, dry_run)
@@ -93,13 +99,11 @@ def _run(
     else:
         with context.setup() as setup:
             report, chosen = preview(setup, verb, selection)
-        if chosen.limited_to:
+        if planned := sum(item.outcome == "planned" for item in report.items):
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 print_report(report, show_all=True)
             total = format_size(sum(item.bytes or 0 for item in report.items))
-            click.confirm(
-                f"\n{verb.capitalize()} {count(len(chosen.limited_to), 'item')} ({total})?", abort=True, err=True
-            )
+            click.confirm(f"\n{verb.capitalize()} {count(planned, 'item')} ({total})?", abort=True, err=True)
             with context.setup() as setup:
                 report = carry_out_preview(setup, verb, report, chosen)
     if as_json:

@@ -185,11 +185,9 @@ def get(target: str, path: str, repos: tuple[str, ...]) -> None:
 def compact(repos: tuple[str, ...], as_json: bool) -> None:
     """Shrink the trash now. Undo still restores everything but caches."""
     with context.session() as session, session.setup.interrupts.deferred():
-        from cleanupd.operations.trash import compact_or_purge, entries_after_recovery
+        from cleanupd.operations.trash import compact_all
 
-        items = compact_or_purge(
-            session, [it for it in entries_after_recovery(session, repos) if it.can_compact], "compacted"
-        )
+        items = compact_all(session, repos)
     _print_result(items, "Nothing to compact.", as_json)
     context.finish(session.warnings, session.errors)
 

@@ -21,6 +21,7 @@ from cleanupd.text import parse_duration, parse_size
 
 ForgeName = Literal["github", "gitea", "gitlab"]  # each has a row in `cleanupd.forges.kinds`
 Text = Annotated[str, Meta(pattern=r"^[^\x00]+\Z")]
+Arguments = tuple[Annotated[str, Meta(pattern=r"^[^\x00]*\Z")], ...]
 
 DEFAULT_CACHES = (
     "node_modules",
@@ -85,7 +86,9 @@ NEVER = Wait(math.inf)
 class IdleSettings(Struct, frozen=True):
     empty: Wait = NEVER
     trim: Wait = NEVER
+    trim_checkouts: Wait = NEVER
     park: Wait = NEVER
+    stop: Wait = NEVER
     min_free: Size = Size(0)
     spare: tuple[Text, ...] = ()
 
@@ -121,11 +124,13 @@ class TrashSettings(Struct, frozen=True):
     retention: Retention = Retention(30 * 86400)
     caches: tuple[Text, ...] = DEFAULT_CACHES
     detect_caches: bool = True
+    external: bool = False
 
 
 class HookSettings(Struct, frozen=True):
-    before_remove: tuple[Annotated[str, Meta(pattern=r"^[^\x00]*\Z")], ...] = ()
-    after_sweep: tuple[Annotated[str, Meta(pattern=r"^[^\x00]*\Z")], ...] = ()
+    before_remove: Arguments = ()
+    teardown: Arguments = ()
+    after_sweep: Arguments = ()
     timeout: Timeout = Timeout(60)
 
 

@@ -125,6 +125,13 @@ def ancestors_among(tip: str, parents: Mapping[str, Sequence[str]]) -> set[str]:
     return found
 
 
+def paths_in_any(git: Git, commits: Sequence[str]) -> set[str]:
+    """Returns each path that any of the commits has. Only the first is listed in full, as they are mostly alike."""
+    options = ("-r", "-z", "--name-only", "--no-commit-id", "--no-renames", "--stdin")
+    differing = git.fields("diff-tree", *options, stdin=lines_of(f"{it} {commits[0]}" for it in commits[1:]))
+    return {*list_tree(git, commits[0]), *differing}
+
+
 def merge_base(git: Git, one: str, other: str) -> str | None:
     return git("merge-base", one, other, ok=(0, 1)).strip() or None
 

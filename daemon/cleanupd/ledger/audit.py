@@ -99,3 +99,9 @@ class Total(Struct, frozen=True):
 def totals_done(ledger: Ledger, since: float) -> list[Total]:
     sql = "SELECT kind, reason, count(*), total(bytes) FROM events WHERE outcome = 'done' AND time >= ? GROUP BY 1, 2"
     return [Total(kind, reason, number, int(size)) for kind, reason, number, size in ledger.execute(sql, to_iso(since))]
+
+
+def recorded_worktrees(ledger: Ledger) -> dict[str, str]:
+    """Returns every path at which a worktree was ever recorded, with the repo that had one there last."""
+    sql = "SELECT target, repo, max(id) FROM events WHERE kind = 'worktree' GROUP BY target"
+    return {target: repo for target, repo, _ in ledger.stream(sql)}

@@ -1,7 +1,9 @@
 """Reads and writes the ledger's tables of present state: known repos, marks, memos and kept items."""
 
 import json
+import os
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from cleanupd.model.facts import Candidate, PullRef
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.model.state import Mark, Memos, RepoMarks
+from cleanupd.system.disk import mount_point
 
 _DAY = 86400
 
@@ -145,7 +148,7 @@ def record_seen(
     remember_repos(ledger, repos)
     # A registration also ties a PR to its issue, and that outlives the worktree.
     drop = [mark for of_repo in marks.values() for mark in of_repo.stale_marks if mark.issue is None]
-    add = []
+    add = [mark for repo in repos for mark in _new_filesystems(repo, marks[repo.path], now)]
     for candidate in candidates:
         repo, kind, target, worktree = candidate.repo.path, candidate.kind, candidate.target, candidate.worktree
         missing_mark = marks[repo].on("missing", kind, target)
@@ -157,3 +160,14 @@ def record_seen(
         if worktree and scan and scan.processes and not (ground and ground.by_hand):
             add.append(Mark("seen", str(repo), kind, target, worktree.born_ns, now))
     change_marks(ledger, add, drop)
+
+
+def _new_filesystems(repo: Repo, marks: RepoMarks, now: float) -> list[Mark]:
+    """Returns marks for the other filesystems that have its worktrees, so that an unmounted one is told from a loss."""
+    by_device = {}
+    for path in (*(tree.path for tree in repo.linked), repo.git_dir):
+        with suppress(OSError):
+            by_device[os.stat(path).st_dev] = path
+    mount_points = {mount_point(path) for path in by_device.values() if path != repo.git_dir}
+    new = mount_points - {mark.target for mark in marks.filesystems}
+    return [Mark("filesystem", str(repo.path), "mount", path, time=now) for path in sorted(new)]

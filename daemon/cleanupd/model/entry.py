@@ -22,7 +22,7 @@ ArchiveMethod = Literal["rename", "trash", "copy"]
 
 MANIFEST_FORMAT = 3
 
-_PATH_FIELDS = ("repo", "target", "lineage_home", "destination", "uncommitted_in", "restore_to")
+_PATH_FIELDS = ("repo", "target", "lineage_home", "destination", "uncommitted_in", "restore_to", "owner")
 
 
 class SavedBranch(Struct, frozen=True):
@@ -124,6 +124,11 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
         return self.reason in (Reason.PARKED, Reason.DISCARDED)
 
     # Each kind of entry overrides those of the following that apply to it.
+
+    @property
+    def belongs_to(self) -> str:
+        """Returns the target, or for external output the worktree that it was built for."""
+        return self.target
 
     @property
     def archived_to(self) -> str | None:
@@ -443,12 +448,29 @@ class TrimEntry(BaseEntry, frozen=True, kw_only=True, tag="trim"):
         return "set-aside"
 
     def places_for(self, number: int) -> tuple[Path, Path]:
-        """Returns the two places to which `caches[number]` may be moved: in the trash, and beside the worktree."""
+        """Returns the two places to which `caches[number]` may be moved: in the trash, and beside the target."""
         return self.path / "tree" / str(number), self.original_path.with_name(f"{self.hidden_name}-{number}")
 
 
+class ExternalEntry(TrimEntry, frozen=True, kw_only=True, tag="external"):
+    """Records the deletion of external output. `target` is its directory, and `caches` start from the one above."""
+
+    owner: str
+
+    @property
+    def belongs_to(self) -> str:
+        return self.owner
+
+    @property
+    def original_path(self) -> Path:
+        return Path(self.target).parent
+
+    def places_for(self, number: int) -> tuple[Path, Path]:
+        return self.path / "tree" / str(number), self.original_path / f"{self.hidden_name}-{number}"
+
+
 Removal = WorktreeEntry | BranchEntry
-Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry | TrimEntry
+Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry | TrimEntry | ExternalEntry
 
 
 def parked_on(entries: Iterable[Entry], branch: str) -> list[Entry]:

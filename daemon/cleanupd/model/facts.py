@@ -39,6 +39,12 @@ class Process(Struct, frozen=True):
     ours: bool = False  # cleanupd itself or an ancestor, such as the user's shell: never to be signalled
     how: str = ""  # how it uses the directory, unless by its working directory, its program or an open file
     stoppable: bool = True  # `--stop-processes` may end it
+    forgotten: bool = False  # `[idle] stop` may end it; only `observe/forgotten.py` sets this
+
+    @property
+    def program(self) -> str:
+        """Returns its name without any arguments, which some programs put in their name."""
+        return self.name.partition(" ")[0]
 
     def __str__(self) -> str:
         if self.ours:
@@ -51,6 +57,10 @@ class ProcessScan(Struct, frozen=True):
 
     processes: tuple[Process, ...] = ()
     incomplete: str = ""  # why processes could not be seen, if they could not
+
+    @property
+    def are_all_forgotten(self) -> bool:
+        return bool(self.processes) and not self.incomplete and all(it.forgotten for it in self.processes)
 
 
 class Dependent(Struct, frozen=True):
@@ -170,6 +180,7 @@ class Inspected(Struct, frozen=True):
     caches: Caches | None = None
     write_times_read: bool = False  # `last_active` includes the write time of every file
     last_active: float = 0
+    last_written: float = 0  # the newest write that has been found so far
     error: str = ""  # why the candidate could not be read
 
     # The plan and the second check fill these in.
@@ -180,7 +191,10 @@ class Inspected(Struct, frozen=True):
 
 
 class Candidate(Struct, frozen=True):
-    """Stands for something that might be removed: a linked worktree, or a branch that has none."""
+    """Stands for something that might be removed: a linked worktree, or a branch that has none.
+
+    A primary checkout is a candidate too, but only for a trim.
+    """
 
     repo: Repo
     worktree: Worktree | None
@@ -209,6 +223,10 @@ class Candidate(Struct, frozen=True):
     @property
     def target(self) -> str:
         return str(self.worktree.path) if self.worktree else self.branch or ""
+
+    @property
+    def is_primary(self) -> bool:
+        return bool(self.worktree and self.repo.primary and self.worktree.admin == self.repo.primary.admin)
 
     @property
     def on_trunk(self) -> bool:

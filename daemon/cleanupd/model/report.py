@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from enum import Enum, StrEnum, auto
 from typing import Any, Literal
 
-Kind = Literal["worktree", "branch", "lineage", "trash", "caches"]
+Kind = Literal["worktree", "branch", "lineage", "trash", "caches", "process"]
 Outcome = Literal["done", "planned", "kept", "failed", "undone", "rolled-back"]
 
 
@@ -15,6 +15,8 @@ class Reason(StrEnum):
     PARKED = "parked"
     DISCARDED = "discarded"
     TRIMMED = "trimmed"
+    EXTERNAL = "external"
+    STOPPED = "stopped"
     FINISHED = "finished"
     ISSUE_CLOSED = "issue-closed"
     PR_MERGED = "pr-merged"

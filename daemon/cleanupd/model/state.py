@@ -17,7 +17,8 @@ from cleanupd.model.facts import PullRef
 from cleanupd.model.repo import Repo, Worktree
 
 # `missing` dates when a worktree's directory was first found gone, and `seen` when a process was last found using it.
-MarkType = Literal["hold", "registration", "missing", "seen"]
+# `filesystem` names a mount point, other than the repo's own, on which it has had a worktree.
+MarkType = Literal["hold", "registration", "missing", "seen", "filesystem"]
 
 T = TypeVar("T")
 PARKED_KEY = "parked entries"
@@ -63,6 +64,10 @@ class RepoMarks:
     def holds(self) -> list[tuple[str, Mark]]:
         """Returns each hold, after the present name of its target."""
         return [(target, mark) for (type_, _, target), mark in self._on.items() if type_ == "hold"]
+
+    @property
+    def filesystems(self) -> list[Mark]:
+        return [mark for mark in self._on.values() if mark.type == "filesystem"]
 
     def pulls_for(self, issue: int | None) -> tuple[PullRef, ...]:
         return tuple(self._pulls.get(issue or 0, ()))

@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -10,6 +11,9 @@ from cleanupd.model.entry import Entry
 from cleanupd.model.facts import Candidate, Folder, PullRef
 from cleanupd.model.repo import Repo
 from cleanupd.model.state import RepoMarks
+
+if TYPE_CHECKING:
+    from cleanupd.model.external import ExternalOutput
 
 
 class Handover(Struct, frozen=True):
@@ -51,3 +55,5 @@ class Facts:
     unreported_work: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # ignored work not yet reported
     uptime: tuple[str, float] | None = None  # the boot's id and the seconds since it
     to_trim: Sequence[Candidate] = ()  # the worktrees that were named, or that a trim policy has come due for
+    checkouts: Sequence[Candidate] = ()  # the primary checkouts that `[idle] trim_checkouts` covers
+    outputs: Sequence["ExternalOutput"] = ()  # the external output that goes with compacting

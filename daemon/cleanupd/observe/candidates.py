@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import structs
@@ -19,6 +19,7 @@ from cleanupd.model.report import Ground
 from cleanupd.model.state import Mark, RepoMarks
 from cleanupd.observe.agent_tools import AgentRecords, is_agent_branch, pid_of_lock
 from cleanupd.observe.orphans import find_moved_worktrees
+from cleanupd.paths import real_path
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone
@@ -46,6 +47,17 @@ def list_candidates(
         for name, tip in repo.branches.items():
             if name not in used:
                 yield Candidate(repo, None, name, tip, requested, inspected=_NOTHING_ON_DISK)
+
+
+def list_checkouts(session: Session, repos: Iterable[Repo], named: bool = False) -> Iterator[Candidate]:
+    """Yields the primary checkouts whose caches could be trimmed."""
+    home = Path(real_path(os.path.expanduser("~")))
+    for repo in repos:
+        tree = repo.primary
+        # A repo of dotfiles ignores most of the home directory, and with it every installed tool.
+        if tree and tree.path != repo.git_dir and not home.is_relative_to(tree.path):
+            requested = Requested(repo.settings.grace, session.config.missing_grace, named)
+            yield Candidate(repo, tree, tree.branch, tree.tip, requested)
 
 
 def read_candidates(

@@ -5,7 +5,7 @@ import os
 import plistlib
 import re
 from collections import defaultdict, deque
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -51,24 +51,39 @@ class Reference(NamedTuple):
     path: str
     kind: str  # what the file is, such as "symlink"
     must_exist: bool = True  # a dangling link is broken already
+    is_per_checkout: bool = False  # a relative path in a hook, which leads into whichever checkout runs the hook
 
 
-def find_dependents(repo: Repo) -> dict[Path, tuple[Dependent, ...]]:
-    """Returns the dependents of each worktree. A dependent checkout is listed once, with its first link."""
+def find_dependents(repo: Repo, also: Iterable[Path] = ()) -> dict[Path, tuple[Dependent, ...]]:
+    """Returns the dependents of each checkout, and of the directories in `also`. Each is listed once, by one link."""
     tops = {real_path(checkout.path): checkout.path for checkout in repo.checkouts}
-    index = PathIndex(tops)
     owned = [(checkout, link) for top, checkout in tops.items() for link in _references_in_checkout(top, tops)]
+    tops |= {real_path(directory): directory for directory in also}
+    index = PathIndex(tops)
+    primary = real_path(repo.primary.path) if repo.primary else None
     outside = list(references_from_outside(repo))
     outside += [install for environment in _environments_run_by(outside) for install in _editable_installs(environment)]
     owned += [(Path(reference.file), reference) for reference in outside]
     found: dict[Path, dict[Path, Dependent]] = defaultdict(dict)
     for owner, reference in owned:
         folder = os.path.dirname(reference.file)
-        for top in filter(None, map(index.find, _paths_traversed(folder, reference.path))):
+        traversed = list(_paths_traversed(folder, reference.path))
+        for top in filter(None, map(index.find, traversed)):
+            if top == primary and (reference.is_per_checkout or not _uses_own_files(top, traversed, index)):
+                continue
             needed = os.path.join(folder, reference.path) if reference.must_exist else top
             if tops[top] != owner and os.path.exists(needed):
                 found[tops[top]].setdefault(owner, Dependent(owner, reference.file, reference.kind))
     return {worktree: tuple(dependents.values()) for worktree, dependents in found.items()}
+
+
+def _uses_own_files(primary: str, traversed: Sequence[str], checkouts: PathIndex) -> bool:
+    """Tells whether a path needs a primary checkout, and does not just pass through to `.git` or a worktree in it."""
+    for path in (*filter(os.path.islink, traversed), traversed[-1]):
+        innermost = next(filter(None, map(checkouts.find, map(str, (path, *Path(path).parents)))), None)
+        if innermost == primary and not f"{path}/".startswith(f"{primary}/.git/"):
+            return True
+    return False
 
 
 def _references_in_checkout(top: str, checkouts: Container[str]) -> Iterator[Reference]:
@@ -155,7 +170,8 @@ def _paths_traversed(folder: str, path: str) -> Iterator[str]:
 
 def references_from_outside(repo: Repo) -> Iterator[Reference]:
     """Yields the paths that git hooks, user services, and links to commands or agents' extensions refer to."""
-    yield from _from_hooks(repo)
+    runs_in = f"{repo.path}/."  # the dot shows afterwards which paths were relative
+    yield from (it._replace(is_per_checkout=it.path.startswith(f"{runs_in}/")) for it in _from_hooks(repo, runs_in))
     for pattern, kind in _SERVICE_DIRECTORIES.items():
         for file in _files_in(_expand(pattern)):
             yield from _from_file(file, kind, os.path.expanduser("~"))
@@ -165,17 +181,17 @@ def references_from_outside(repo: Repo) -> Iterator[Reference]:
                 yield Reference(file, file, "symlink")
 
 
-def _from_hooks(repo: Repo) -> Iterator[Reference]:
+def _from_hooks(repo: Repo, runs_in: str) -> Iterator[Reference]:
     config = str(repo.git_dir / "config")
     folders = [str(repo.git_dir / "hooks")]
     if setting := repo.setting("core.hookspath"):
-        folders.append(os.path.join(repo.path, os.path.expanduser(setting)))
+        folders.append(os.path.join(runs_in, os.path.expanduser(setting)))
         yield Reference(config, folders[-1], "core.hooksPath in", must_exist=False)
     for file in (file for folder in folders for file in _files_in(folder) if not file.endswith(".sample")):
-        yield from _from_file(file, "hook", str(repo.path))
+        yield from _from_file(file, "hook", runs_in)
     for key, commands in repo.git_config.items():
         if key.startswith("hook.") and key.endswith(".command"):
-            for path in _paths_in(commands[-1], str(repo.path)):
+            for path in _paths_in(commands[-1], runs_in):
                 yield Reference(config, path, f"{key} in", must_exist=False)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from cleanupd.config.settings import NEVER
 from cleanupd.ledger.journal import unfinished_intents
 from cleanupd.model.facts import Candidate, Fact, Folder, Proof
 from cleanupd.model.questions import PullNumbered
@@ -13,7 +14,7 @@ from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
 from cleanupd.model.state import RepoMarks
 from cleanupd.model.sweep import Facts, Handover, Request
-from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates, read_each
+from cleanupd.observe.candidates import list_candidates, list_checkouts, marks_by_repo, read_candidates, read_each
 from cleanupd.observe.inspection import (
     Inspector,
     add_processes,
@@ -32,6 +33,7 @@ from cleanupd.observe.targets import resolve_target
 from cleanupd.observe.trimming import due_for_trimming
 from cleanupd.paths import real_path
 from cleanupd.policy import lineage_rules, worktree_rules
+from cleanupd.policy.maintenance import maintenance_due
 from cleanupd.policy.plan import removable_together
 from cleanupd.policy.rules import apply_rules
 from cleanupd.policy.worktree_rules import may_go, needed_facts
@@ -52,6 +54,8 @@ def observe(session: Session, finder: RepoFinder, request: Request) -> Facts:
         candidates, folders = _list_handed_over(session, repos, marks, handover)
     else:
         candidates, folders = _list_requested(session, repos, marks, request.targets)
+    if not request.is_targeted:
+        candidates += list_checkouts(session, (it for it in repos if it.settings.idle.trim_checkouts != NEVER))
 
     now = session.now()
     candidates = read_candidates(session, candidates, marks, now)
@@ -65,7 +69,9 @@ def observe(session: Session, finder: RepoFinder, request: Request) -> Facts:
     to_trim = (
         [] if handover else due_for_trimming(session, repos, candidates, now, for_low_disk=not request.is_targeted)
     )
-    facts = Facts(now, repos, marks, candidates, folders, to_trim=to_trim)
+    removable = [candidate for candidate in candidates if not candidate.is_primary]
+    checkouts = [candidate for candidate in candidates if candidate.is_primary]
+    facts = Facts(now, repos, marks, removable, folders, to_trim=to_trim, checkouts=checkouts)
     return facts if request.is_targeted else _with_trash(session, facts)
 
 
@@ -145,7 +151,13 @@ def add_processes_and_files(
         known = inspector.known_repos_and_mounts(Path(real_path(folder.path)), folder.path)
         return structs.replace(folder, processes=scans[folder.path], tree_scan=known, newest=newest_write(folder.path))
 
-    candidates = inspect_worktrees(session, inspector, add_processes(session, candidates, scans, now))
+    candidates = add_processes(session, candidates, scans, now)
+    if any(candidate.repo.settings.idle.stop != NEVER for candidate in candidates):
+        from cleanupd.observe.forgotten import inspect_with_forgotten_processes
+
+        candidates = inspect_with_forgotten_processes(session, inspector, candidates)
+    else:
+        candidates = inspect_worktrees(session, inspector, candidates)
     folders = read_each(session, inspect_folder, folders)
     return _add_write_times(session, candidates, now), _add_tracking(session, folders, finished)
 
@@ -186,4 +198,10 @@ def _with_trash(session: Session, facts: Facts) -> Facts:
     # Recovery finishes a compaction that has begun.
     begun = {intent.entry.path for intent in unfinished_intents(session.ledger) if intent.verb == "compact"}
     facts = replace(facts, entries=entries, is_partial=False, being_compacted=begun, on_full_disks=on_full_disks)
-    return with_purge_checks(session, replace(facts, uptime=platform.read_uptime()))
+    facts = with_purge_checks(session, replace(facts, uptime=platform.read_uptime()))
+    if not (session.config.trash.external and entries):
+        return facts
+    from cleanupd.observe.external import output_of_compacted
+
+    due = {it.entry.path for it in maintenance_due(facts, session.config.trash)}
+    return replace(facts, outputs=output_of_compacted(session, facts.repos, also=due))

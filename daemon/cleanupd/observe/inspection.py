@@ -149,7 +149,7 @@ class Inspector:
 
     def _wants_ignored_work(self, candidate: Candidate, afresh: bool) -> bool:
         """Tells whether to look for ignored work: to report it on removal, or before a worktree counts as empty."""
-        if self._for_trim:
+        if self._for_trim or candidate.is_primary:
             return False
         if afresh or (self._session.is_read_only and may_go(candidate, self.now)):
             return True
@@ -224,7 +224,9 @@ def inspect_worktrees(session: Session, inspector: Inspector, candidates: Sequen
 def with_remembered_write(candidate: Candidate, memos: Memos) -> Candidate:
     """Adds the newest write that `with_newest_write` found earlier, so a busy worktree is not walked at each sweep."""
     written = memos.get(_newest_write_key(candidate.worktree), float) if candidate.worktree else None
-    return candidate.with_inspected(last_active=max(candidate.last_active, written)) if written else candidate
+    if not written:
+        return candidate
+    return candidate.with_inspected(last_active=max(candidate.last_active, written), last_written=written)
 
 
 def with_newest_write(candidate: Candidate, memos: Memos) -> Candidate:
@@ -258,6 +260,12 @@ def scan_tree(tree: Path, tracked: Container[str], skip: Iterable[str]) -> tuple
             unreadable.append(path)
             skip.add(path)
     return TreeScan(tuple(sorted(repos)), (), tuple(unreadable)), seen
+
+
+def scan_output(directory: Path) -> TreeScan:
+    """Finds the repos in external output. Bazel makes unreadable directories there, and links to a project's `.git`."""
+    scan, _ = scan_tree(directory, tracked=(), skip=())
+    return TreeScan(tuple(repo for repo in scan.repos if not os.path.islink(directory / repo / ".git")))
 
 
 def scan_tree_cached(tree: Path, listing: FileListing, mounts: Collection[str], memos: Memos, now: float) -> TreeScan:

@@ -20,6 +20,7 @@ from cleanupd.text import format_list, shell_quote
 
 T = TypeVar("T")
 _ACTION_PREFIX = "action:"
+_NAME_A_WORKTREE = "Name one of its worktrees. To delete its caches, use `cleanupd trim --checkouts`."
 Names = tuple[Sequence[str], str | None]  # the paths and the branch by which something can be named
 
 
@@ -59,8 +60,10 @@ def best_matches(text: str, things: Iterable[T], names: Callable[[T], Names]) ->
     return on_branch or [thing for thing, paths, _ in named if any(path.endswith(end) for path in paths)]
 
 
-def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
+def resolve_target(text: str, repos: Sequence[Repo], with_checkouts: bool = False) -> Target:
     everything = [target for repo in repos for target in targets_in(repo)]
+    if with_checkouts:
+        everything += [Target(it, "worktree", str(it.primary.path), it.primary) for it in repos if it.primary]
     paths = possible_paths(text) if text else []
     is_primary = any(repo.primary and str(repo.primary.path) in paths for repo in repos)
     matches = best_matches(text, everything, lambda target: target.names)
@@ -74,7 +77,7 @@ def resolve_target(text: str, repos: Sequence[Repo]) -> Target:
     if matches:
         return matches[0]
     if is_primary or any(repo.primary and repo.primary.branch == text for repo in repos):
-        raise UsageError(f"{text} is a primary checkout, which is never removed. Name one of its worktrees.")
+        raise UsageError(f"{text} is a primary checkout, which is never removed. {_NAME_A_WORKTREE}")
     if paths and as_orphan(Path(paths[0])):
         raise UsageError(f"{text} is an orphan: git has lost track of it. Look inside, and then delete it yourself.")
     top = find_checkout_top(text)

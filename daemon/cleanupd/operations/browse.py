@@ -24,7 +24,7 @@ _FORGE_SECONDS = 10
 
 
 class Row(Struct, frozen=True):
-    """Describes a worktree or a trash entry, as far as it is known without a look at its files."""
+    """Describes a checkout or a trash entry, as far as it is known without a look at its files."""
 
     path: Path  # of the worktree, or of the entry
     repo: str
@@ -34,18 +34,20 @@ class Row(Struct, frozen=True):
     entry: Entry | None = None
     verdict: Item | None = None  # why the last sweep kept the worktree
     is_held: bool = False
+    is_primary: bool = False
 
 
 def list_rows(config: Config, problems: list[str]) -> list[Row]:
     status = read_status(config)
     problems += status.problems
-    names = short_names((*status.worktrees, *(entry.target for entry in status.entries)))
+    names = short_names((*status.worktrees, *status.checkouts, *(entry.target for entry in status.entries)))
     kept = {it.item.target: it.item for it in status.kept if it.item.kind == "worktree"}
     held = set(status.held)
     rows = [
         Row(Path(path), repo, path, names[path], status.sizes.get(path), verdict=kept.get(path), is_held=path in held)
         for path, repo in status.worktrees.items()
     ]
+    rows += [Row(Path(path), path, path, names[path], None, is_primary=True) for path in status.checkouts]
     for entry in status.entries:
         size = KnownSize(entry.time, entry.bytes, 0)
         rows.append(Row(entry.path, entry.repo, entry.target, names[entry.target], size, entry))

@@ -1,4 +1,4 @@
-"""Measures worktrees, trash entries and orphans for `du`, and says what would free each. It asks no forge."""
+"""Measures checkouts, the trash, orphans and external output for `du`, and says what frees each. It asks no forge."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,15 +12,17 @@ from cleanupd.errors import CleanupdError, UsageError, describe
 from cleanupd.git.objects import count_commits_not_in
 from cleanupd.ledger.state import read_kept_items
 from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.model.external import ExternalOutput
 from cleanupd.model.facts import Candidate, Contents, Inspected, TreeScan
 from cleanupd.model.repo import Repo
 from cleanupd.model.state import merged_key
 from cleanupd.model.usage import Disk, KnownSize, Usage, size_key
 from cleanupd.observe.agent_tools import guess_agent_tool
 from cleanupd.observe.caches import MAX_IGNORED_WORK_FILES
-from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates
+from cleanupd.observe.candidates import list_candidates, list_checkouts, marks_by_repo, read_candidates
 from cleanupd.observe.compactable import deletable_caches
 from cleanupd.observe.dependents import find_dependents
+from cleanupd.observe.external import find_external_output
 from cleanupd.observe.inspection import GIT_NAMES, Inspector, add_processes
 from cleanupd.observe.locate import find_checkout_top, locate_all_repos, repos_searched_by_name, search_root
 from cleanupd.observe.orphans import Orphan, find_orphans
@@ -29,6 +31,7 @@ from cleanupd.observe.short_names import short_names
 from cleanupd.observe.trimming import add_trim_checks, with_movable_caches
 from cleanupd.paths import absolute
 from cleanupd.policy.advice import command_to_free_disk
+from cleanupd.policy.trims import trim_obstacle
 from cleanupd.session import Session
 from cleanupd.system.disk import disk_of, measure, mount_point
 from cleanupd.system.forks import run_in_forks
@@ -41,10 +44,10 @@ _Measurement = tuple[Usage, Inspected | None]
 
 
 class DiskItem(Struct, frozen=True):
-    """Describes one worktree, trash entry or orphan: its size, and how to free it."""
+    """Describes one worktree, primary checkout, trash entry or orphan: its size, and how to free it."""
 
     repo: str
-    kind: Literal["worktree", "trash", "orphan"]
+    kind: Literal["worktree", "checkout", "trash", "orphan"]
     target: str
     usage: Usage
     last_active: float
@@ -57,16 +60,24 @@ class DiskItem(Struct, frozen=True):
     action: int | None = None
 
 
+class OutputItem(Struct, frozen=True):
+    output: ExternalOutput
+    usage: Usage
+    command: tuple[str, ...]  # empty if the output is only reported
+
+
 class DiskUse(Struct, frozen=True):
     now: float
-    items: list[DiskItem]  # the largest first
+    items: list[DiskItem]  # the largest first, as in the next two
+    checkouts: list[DiskItem]
+    external: list[OutputItem]
     disks: dict[str, Disk]  # the items' filesystems, by mount point
     names: dict[str, str]  # each target's short name
     repos: list[str]  # the repos that were measured
 
 
 class DiskSurvey:
-    """Lists the worktrees, trash entries and orphans of the named repos, or of all known ones, and measures them."""
+    """Lists the checkouts, trash entries and orphans of the named repos, or of all known ones, and measures them."""
 
     def __init__(self, session: Session, named_repos: Sequence[str] = ()) -> None:
         self._session = session
@@ -76,7 +87,7 @@ class DiskSurvey:
         session.warnings += (*finder.problems, *problems)
 
         self.entries = [it for repo in self.repos for it in session.trash.entries(repo.git_dir, session.warnings)]
-        self._worktrees = _linked_worktrees(session, self.repos, self.now)
+        self._worktrees = _list_worktrees(session, self.repos, self.now)
         orphans = find_orphans(self.repos)
         self._inspector = Inspector(session, self.repos, self.now, thorough=True, also=[it.path for it in orphans])
         self._orphans = [it for it in orphans if not named_repos or any(repo.path == it.repo for repo in self.repos)]
@@ -84,11 +95,13 @@ class DiskSurvey:
         self._reasons = {item.target: item.reason for item in kept}
         self._unpushed = {tip: number for repo in self.repos for tip, number in _count_unpushed(session, repo).items()}
 
-    def measure_all(self) -> list[DiskItem]:
-        """Measures everything, in several processes."""
+    def measure_all(self, outputs: Sequence[ExternalOutput]) -> tuple[list[DiskItem], list[OutputItem]]:
+        """Measures everything, and this external output, in several processes."""
+        others = self._inspector.nested_checkouts_and_mounts
         jobs: dict[Path, Callable[[], _Measurement]] = {
+            **{it.path: partial(_measure_directory, it.path, others(it.path)) for it in outputs},
             **{Path(it.target): partial(_measure_worktree, self._inspector, it) for it in self._worktrees},
-            **{it.path: partial(_measure_orphan, self._inspector, it) for it in self._orphans},
+            **{it.path: partial(_measure_directory, it.path, others(it.path)) for it in self._orphans},
             **{it.path: partial(_measure_entry, it) for it in self.entries},
         }
         usages, facts = {}, {}
@@ -98,11 +111,12 @@ class DiskSurvey:
             self._session.setup.progress(f"Measuring: {len(usages)} of {len(jobs)}")
 
         inspected = [structs.replace(it, inspected=facts[Path(it.target)] or it.inspected) for it in self._worktrees]
-        return [
+        items = [
             *(self._worktree_item(it, usages[Path(it.target)]) for it in add_trim_checks(inspected)),
             *(_orphan_item(it, usages[it.path]) for it in self._orphans),
             *(_trash_item(it, usages[it.path]) for it in self.entries),
         ]
+        return items, [OutputItem(it, usages[it.path], _command_for_output(it)) for it in outputs]
 
     def measure_one(self, path: Path) -> DiskItem | None:
         """Measures the worktree or the trash entry at a path. Returns None if the survey found neither there."""
@@ -116,11 +130,13 @@ class DiskSurvey:
         """Builds a worktree's item, and saves its size for `status`."""
         tree = candidate.worktree
         assert tree
+        candidate = candidate.with_inspected(last_active=max(candidate.last_active, usage.newest))
+        if candidate.is_primary:
+            return _checkout_item(candidate, usage, self.now)
         known = KnownSize(self.now, usage.bytes, usage.cache_bytes, usage.largest_caches)
         self._session.memos.put(size_key(tree.admin, tree.born_ns), known)
 
         reason = self._reasons.get(candidate.target)
-        candidate = candidate.with_inspected(last_active=max(candidate.last_active, usage.newest))
         verb, obstacle = command_to_free_disk(candidate, reason, usage, self.now)
         contents = candidate.inspected.contents or Contents()
         return DiskItem(
@@ -141,13 +157,18 @@ class DiskSurvey:
 def read_disk_use(session: Session, named_repos: Sequence[str], roots: Sequence[str]) -> DiskUse:
     """Measures the repos that are named or lie under `roots`. Given neither, it measures every known repo."""
     survey = DiskSurvey(session, [*named_repos, *(top for root in roots for top in _repos_in(root))])
-    items = survey.measure_all()
+    outputs = [it for it in find_external_output(session, survey.repos) if it.repo or not named_repos]
+    measured, external = survey.measure_all(outputs)
+    measured.sort(key=lambda it: (-it.usage.bytes, it.target))
+    items = [it for it in measured if it.kind != "checkout"]
     paths = [*(Path(it.target) for it in items if it.kind != "trash"), *(it.bulk_location for it in survey.entries)]
     by_name = repos_searched_by_name(session.config, session.ledger)
     return DiskUse(
         survey.now,
-        sorted(items, key=lambda it: (-it.usage.bytes, it.target)),
-        _disks_by_mount_point(paths),
+        items,
+        [it for it in measured if it.kind == "checkout"],
+        sorted(external, key=lambda it: -it.usage.bytes),
+        _disks_by_mount_point([*paths, *(it.path for it in outputs)]),
         short_names((it.target for it in items), survey.repos, survey.entries, by_name),
         [str(repo.path) for repo in survey.repos],
     )
@@ -159,12 +180,13 @@ def _repos_in(root: str) -> list[str]:
     raise UsageError(f"no git repo was found in {root}. Name a repo, or a directory that holds some.")
 
 
-def _linked_worktrees(session: Session, repos: list[Repo], now: float) -> list[Candidate]:
-    """Lists every linked worktree as if the user had named it, with its processes and dependents."""
+def _list_worktrees(session: Session, repos: list[Repo], now: float) -> list[Candidate]:
+    """Lists every worktree and primary checkout as if the user had named it, with its processes and dependents."""
     candidates = [it for repo in repos for it in list_candidates(session, repo, named=True)]
+    candidates += list_checkouts(session, repos, named=True)
     candidates = read_candidates(session, candidates, marks_by_repo(session, repos), now)
     candidates = add_processes(session, candidates, find_processes(Path(it.target) for it in candidates), now)
-    dependents = {tree: found for repo in repos if repo.linked for tree, found in find_dependents(repo).items()}
+    dependents = {tree: found for repo in repos for tree, found in find_dependents(repo).items()}
     return [it.with_inspected(dependents=dependents.get(Path(it.target), ())) for it in candidates]
 
 
@@ -192,7 +214,7 @@ def _measure_worktree(inspector: Inspector, candidate: Candidate) -> _Measuremen
             tree,
             caches,
             skip=inspector.nested_checkouts_and_mounts(tree),
-            also_deleted=[admin],
+            also_deleted=[] if candidate.is_primary else [admin],
             names_to_notice=GIT_NAMES,
         )
         return usage, updated.inspected
@@ -202,8 +224,8 @@ def _measure_worktree(inspector: Inspector, candidate: Candidate) -> _Measuremen
     return inspect_and_measure(None) if usage.noticed_a_name or usage.unreadable else (usage, facts)
 
 
-def _measure_orphan(inspector: Inspector, orphan: Orphan) -> _Measurement:
-    return measure(orphan.path, skip=inspector.nested_checkouts_and_mounts(orphan.path)), None
+def _measure_directory(path: Path, skip: Sequence[str]) -> _Measurement:
+    return measure(path, skip=skip), None
 
 
 def _measure_entry(entry: Entry) -> _Measurement:
@@ -228,6 +250,28 @@ def _describe_work(candidate: Candidate, unpushed: int) -> str | None:
     if contents and contents.faults:
         parts.append("work in a submodule")
     return ", ".join(parts) or None
+
+
+def _checkout_item(candidate: Candidate, usage: Usage, now: float) -> DiskItem:
+    """Builds a primary checkout's item. Its size is that of its caches, as nothing else in it is ever deleted."""
+    obstacle = trim_obstacle(candidate, now, by_hand=True)
+    return DiskItem(
+        str(candidate.repo.path),
+        "checkout",
+        candidate.target,
+        Usage(usage.cache_bytes, usage.cache_bytes, largest_caches=usage.largest_caches),
+        candidate.last_active,
+        tool=None,
+        obstacle=obstacle.detail if obstacle else None,
+        command=("trim", "--checkouts", candidate.target) if usage.cache_bytes and not obstacle else (),
+    )
+
+
+def _command_for_output(output: ExternalOutput) -> tuple[str, ...]:
+    if output.doubt or output.repo is None:
+        return ()
+    is_primary = output.repo.primary and output.repo.primary.path == output.owner
+    return "trim", "--external", *(["--checkouts"] if is_primary else []), str(output.owner)
 
 
 def _orphan_item(orphan: Orphan, usage: Usage) -> DiskItem:

@@ -28,7 +28,9 @@ INITIAL_SETTINGS = (
     ("empty", "1d", "a worktree that holds no work is removed after a day idle"),
     ("park", "14d", "any other is parked after 14 days idle, unless its PR is open; `undo` brings it back"),
     ("trim", "3d", "a worktree's caches, such as node_modules, are deleted for good after 3 days idle"),
-    ("min_free", "10GB", "while a disk has less free, that happens after an hour, longest idle first"),
+    ("trim_checkouts", "30d", "so are those of a primary checkout, after 30 days idle"),
+    ("min_free", "10GB", "while a disk has less free, worktrees are trimmed after an hour, longest idle first"),
+    ("external", True, "what Bazel, Poetry and the like keep elsewhere for a removed worktree is deleted for good"),
     ("tracked", "branch", "finished lineage that git tracks is archived on a branch, for you to merge"),
 )
 
@@ -93,8 +95,8 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
     """Writes the example config with `INITIAL_SETTINGS`, the roots and the repos filled in. It never overwrites."""
     text = files("cleanupd").joinpath("templates/config.example.toml").read_text()
     text = text.replace(" Each value that is set here is the default.", "")
-    values = {key: _toml_string(value) for key, value, _ in INITIAL_SETTINGS}
-    values["roots"] = "[" + ", ".join(_toml_string(str(root)) for root in roots) + "]"
+    values = {key: as_toml(value) for key, value, _ in INITIAL_SETTINGS}
+    values["roots"] = "[" + ", ".join(as_toml(str(root)) for root in roots) + "]"
     for key, value in values.items():
         old = re.search(rf"^(# )?{key} = \S+ +", text, re.MULTILINE)
         assert old
@@ -109,7 +111,7 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
         if repo.git_dir in in_roots:
             continue
         proof = '# proof = "git"  # it has no remote on a known forge\n' if repo.forge_is_unknown else ""
-        parts.append(f"[[repo]]\npath = {_toml_string(str(repo.path))}\n{proof}")
+        parts.append(f"[[repo]]\npath = {as_toml(str(repo.path))}\n{proof}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -118,5 +120,5 @@ def write_config(path: Path, roots: Sequence[Path], found: Sequence[FoundRepo]) 
         raise CleanupdError(f"cannot write the config: {describe(error)}. Choose another path with --config.") from None
 
 
-def _toml_string(text: str) -> str:
-    return tomli_w.dumps({"key": text}).removeprefix("key = ").rstrip("\n")
+def as_toml(value: object) -> str:
+    return tomli_w.dumps({"key": value}).removeprefix("key = ").rstrip("\n")

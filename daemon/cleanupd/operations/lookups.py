@@ -1,8 +1,9 @@
 """Looks things up across all known repos: trash entries by name, short names for targets, and archive directories."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import get_args
 
 from cleanupd.config.settings import Config
 from cleanupd.errors import CleanupdError, UsageError
@@ -11,6 +12,7 @@ from cleanupd.ledger.audit import last_event
 from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import ARCHIVE_BRANCH, Repo
+from cleanupd.model.report import Kind
 from cleanupd.observe.locate import all_entries, locate_all_repos, repos_searched_by_name
 from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.short_names import short_names
@@ -38,7 +40,11 @@ def find_entry(
         return entry
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
         raise CleanupdError(unreadable[0])
-    event = last_event(ledger, {"action": [action]} if action else {"target": recorded_targets(ledger, text)})
+    kinds = [kind for kind in get_args(Kind) if kind != "process"]
+    among: Mapping[str, Sequence[object]] = (
+        {"action": [action]} if action else {"target": recorded_targets(ledger, text), "kind": kinds}
+    )
+    event = last_event(ledger, among)
     if event is None:
         raise UsageError(f"the trash has no action or target {text}. `cleanupd trash list` shows what can be undone.")
     if event["kind"] == "caches":

@@ -6,11 +6,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, structs
 
-from cleanupd.actions.hooks import run_after_sweep
+from cleanupd.actions.hooks import run_after_sweep, tearing_down
 from cleanupd.actions.jobs import outcomes_in_plan_order, write_owed_summaries
 from cleanupd.actions.kinds.trim import trim_all
 from cleanupd.actions.recover import recover
@@ -23,7 +23,7 @@ from cleanupd.model.entry import parked_on
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Ground, Item, Report
-from cleanupd.observe.candidates import list_candidates, marks_by_repo, read_candidates, read_each
+from cleanupd.observe.candidates import list_candidates, list_checkouts, marks_by_repo, read_candidates, read_each
 from cleanupd.observe.gather import add_processes_and_files
 from cleanupd.observe.inspection import (
     Inspector,
@@ -44,6 +44,9 @@ from cleanupd.policy.trims import decide_trims
 from cleanupd.policy.worktree_rules import RULES
 from cleanupd.session import Session, Setup, lock_repo, open_read_only, open_session
 
+if TYPE_CHECKING:
+    from cleanupd.model.external import ExternalOutput
+
 Command = Literal["park", "discard", "trim"]
 
 # The ground is the basis for a removal. It decides which of a sweep's rules are waived.
@@ -61,6 +64,20 @@ class Selection(Struct, frozen=True):
     idle: float | None = None
     repos: tuple[str, ...] = ()
     limited_to: frozenset[_Identity] | None = None  # what a preview has listed; None sets no limit
+    checkouts: bool = False  # for a trim: targets and filters may match primary checkouts
+    external: bool = False  # for a trim: their external output goes too
+
+    @property
+    def has_filter(self) -> bool:
+        return bool(self.reasons) or self.idle is not None
+
+    @property
+    def is_only_abandoned_output(self) -> bool:
+        """Tells whether it matches no checkout, and just the external output of the worktrees that are gone."""
+        return self.external and not (self.targets or self.has_filter or self.checkouts)
+
+    def allows_output(self, output: "ExternalOutput") -> bool:
+        return self.limited_to is None or _output_identity(output) in self.limited_to
 
     def __post_init__(self) -> None:
         known = list(dict.fromkeys(str(rule.reason) for rule in RULES))
@@ -68,7 +85,7 @@ class Selection(Struct, frozen=True):
             raise UsageError(
                 f"{unknown[0]} is not a reason for which a worktree is kept. Choose from {', '.join(known)}."
             )
-        if bool(self.targets) == (bool(self.reasons) or self.idle is not None):
+        if bool(self.targets) == self.has_filter and not self.is_only_abandoned_output:
             raise UsageError("give either targets, or --reason or --idle to choose them by.")
 
 
@@ -89,10 +106,15 @@ def preview(setup: Setup, command: Command, selection: Selection) -> tuple[Repor
     report, plan = _run(setup, command, selection, dry_run=True)
     going = [*(it.subject for it in plan.removals if it.goes), *(it.subject for it in plan.trims if it.goes)]
     report = replace(report, errors=tuple(dict.fromkeys((*errors, *report.errors))))
+    chosen = set(map(_identity, going))
+    for output in (it.subject for it in plan.outputs if it.goes):
+        assert output.repo
+        owners = (tree for tree in output.repo.checkouts if tree.path == output.owner)  # which may have no caches
+        chosen |= {_output_identity(output), *((output.repo.path, str(it.path), it.born_ns) for it in owners)}
     if selection.targets:
         report = _refusals_as_errors(report)
         selection = structs.replace(selection, targets=tuple(it.target for it in going) or selection.targets)
-    return report, structs.replace(selection, limited_to=frozenset(map(_identity, going)))
+    return report, structs.replace(selection, limited_to=frozenset(chosen))
 
 
 def carry_out_preview(setup: Setup, command: Command, listed: Report, chosen: Selection) -> Report:
@@ -111,27 +133,45 @@ def _run(setup: Setup, command: Command, selection: Selection, dry_run: bool) ->
 
         repos = observe_repos(session, finder, bool(selection.targets))
         marks = marks_by_repo(session, repos)
-        candidates = _resolve(session, command, selection, repos)
+        chooser = None
+        if selection.external:
+            from cleanupd.operations.trim_external import OutputChooser
+
+            chooser = OutputChooser(session, repos, selection.targets)
+        texts = [text for text in selection.targets if not (chooser and text in chooser.past_targets)]
+        candidates = _resolve(session, command, selection, texts, repos) if texts or selection.has_filter else []
 
         now = session.now()
         candidates = read_candidates(session, candidates, marks, now)
         candidates = _add_proofs_and_processes(session, command, selection, candidates, now)
-        plan = (_check_trims if command == "trim" else _check_removals)(session, repos, candidates, now)
+        if command == "trim":
+            candidates = _inspect_for_trim(session, repos, candidates, now)
+            plan = Plan(trims=tuple(decide_trims(candidates, now, by_hand=True)))
+        else:
+            candidates = inspect_worktrees(session, Inspector(session, repos, now), candidates)
+            plan = Plan(removals=tuple(decide_removals(candidates, now)))
+        if chooser:
+            outputs = chooser.choose(candidates, selection.is_only_abandoned_output, selection.allows_output)
+            plan = structs.replace(plan, outputs=outputs)
         if dry_run:
             return session.report(None, with_sizes(session, plan).items), plan
 
         with setup.interrupts.deferred():
             number = journal.take_sweep_number(session.ledger)
             record_seen(session.ledger, repos, marks, [decision.subject for decision in plan.removals], now)
-            report = session.finish(number, _act(session, number, repos, plan))
+            with tearing_down(session, [] if command == "trim" else repos, candidates):
+                items = _act(session, number, repos, plan)
+            report = session.finish(number, items)
     return run_after_sweep(session, finder, report), plan
 
 
-def _resolve(session: Session, command: Command, selection: Selection, repos: Sequence[Repo]) -> list[Candidate]:
-    """Returns the worktrees and branches that the selection names, or that it may match."""
-    named = [resolve_target(text, repos) for text in selection.targets] if repos or not session.errors else []
+def _resolve(
+    session: Session, command: Command, selection: Selection, texts: Sequence[str], repos: Sequence[Repo]
+) -> list[Candidate]:
+    """Returns the worktrees and branches that `texts` name, or that the selection's filter may match."""
+    named = [resolve_target(text, repos, selection.checkouts) for text in texts] if repos or not session.errors else []
     if command == "trim":
-        _refuse_names_of_repos(selection.targets, named)
+        _refuse_names_of_repos(texts, named)
         named = [_worktree_rebasing(target) or target for target in named]
     for target in named:
         _check_kind(command, target)
@@ -141,10 +181,17 @@ def _resolve(session: Session, command: Command, selection: Selection, repos: Se
     candidates: list[Candidate] = []
     for repo in repos:
         with_branches = command == "discard" and (repo.settings.prune_branches or bool(named))
-        listed = list_candidates(session, repo, bool(named), _GROUNDS.get(command), with_branches)
+        listed = list(list_candidates(session, repo, bool(named), _GROUNDS.get(command), with_branches))
+        listed += list_checkouts(session, [repo], bool(named)) if selection.checkouts else ()
         candidates += (it for it in listed if not wanted or (str(repo.path), it.target) in wanted)
-    busy = {target.name for target in named} - {candidate.target for candidate in candidates}
-    session.errors += [f"{name} is in use by a paused rebase or bisect." for name in sorted(busy)]
+    found = {candidate.target for candidate in candidates}
+    for target in (it for it in named if it.name not in found):
+        why = (
+            "is never trimmed, as it has your home in it"
+            if target.worktree
+            else "is in use by a paused rebase or bisect"
+        )
+        session.errors.append(f"{target.name} {why}.")
     if (listed_before := selection.limited_to) is None:
         return candidates
     replaced = [it.target for it in candidates if named and _identity(it) not in listed_before]
@@ -157,6 +204,10 @@ def _resolve(session: Session, command: Command, selection: Selection, repos: Se
 def _identity(candidate: Candidate) -> _Identity:
     """Returns what tells a candidate from all others, even from a later worktree at the same path."""
     return candidate.repo.path, candidate.target, candidate.worktree.born_ns if candidate.worktree else 0
+
+
+def _output_identity(output: "ExternalOutput") -> _Identity:
+    return output.owner, str(output.path), 0
 
 
 def _add_proofs_and_processes(
@@ -177,16 +228,12 @@ def _add_proofs_and_processes(
     return list(filter(is_idle, dated))
 
 
-def _check_removals(session: Session, repos: Sequence[Repo], candidates: list[Candidate], now: float) -> Plan:
-    candidates = inspect_worktrees(session, Inspector(session, repos, now), candidates)
-    return Plan(removals=tuple(decide_removals(candidates, now)))
-
-
-def _check_trims(session: Session, repos: Sequence[Repo], candidates: list[Candidate], now: float) -> Plan:
+def _inspect_for_trim(
+    session: Session, repos: Sequence[Repo], candidates: list[Candidate], now: float
+) -> list[Candidate]:
     candidates = inspect_for_trim(session, repos, candidates, now, by_hand=True)
     # Record the newest write first: that file may be in a cache, and deleting it would make the worktree look idler.
-    candidates = read_each(session, lambda it: ensure_newest_write(session, it) if cache_paths(it) else it, candidates)
-    return Plan(trims=tuple(decide_trims(candidates, now, by_hand=True)))
+    return read_each(session, lambda it: ensure_newest_write(session, it) if cache_paths(it) else it, candidates)
 
 
 def _act(session: Session, number: int, repos: Sequence[Repo], plan: Plan) -> list[Item]:
@@ -199,6 +246,11 @@ def _act(session: Session, number: int, repos: Sequence[Repo], plan: Plan) -> li
             else:
                 outcomes += remove_all(session, number, repo, repo_plan.removals)
                 write_owed_summaries(session, repo)  # of the lineage that was rescued
+    if plan.outputs:
+        from cleanupd.actions.kinds.external import delete_outputs
+
+        refused = {item.target for item in outcomes if item.outcome == "kept"}  # at their second check
+        outcomes += delete_outputs(session, number, [it for it in plan.outputs if str(it.subject.owner) not in refused])
     return list(outcomes_in_plan_order(session, plan.items, outcomes))
 
 
@@ -211,6 +263,7 @@ def _kept_for_reasons(setup: Setup, selection: Selection) -> tuple[frozenset[_Id
         for repo in repos:
             with_branches = repo.settings.prune_branches
             candidates += list_candidates(session, repo, ground=Ground.MERGED, with_branches=with_branches)
+        candidates += list_checkouts(session, repos) if selection.checkouts else ()
         candidates, _ = add_proofs(session, read_candidates(session, candidates, marks_by_repo(session, repos), now))
         candidates, _ = add_processes_and_files(session, Inspector(session, repos, now), candidates, [])
     kept = (it.subject for it in decide_removals(candidates, now) if it.item.reason in selection.reasons)
@@ -245,7 +298,8 @@ def _warn_of_parked_worktrees(session: Session, targets: Sequence[Target]) -> No
 def _refuse_names_of_repos(texts: Sequence[str], targets: Sequence[Target]) -> None:
     """Raises if a name could also mean the repo. Codex names worktrees after their repo, and a trim is for good."""
     for text, target in zip(texts, targets, strict=False):
-        if text.rstrip("/") == target.repo.path.name and target.name not in possible_paths(text):
+        is_another = target.worktree != target.repo.primary and target.name not in possible_paths(text)
+        if text.rstrip("/") == target.repo.path.name and is_another:
             raise UsageError(f"{text} is also the name of its repo. If you mean {target.name}, give that path.")
 
 

@@ -44,6 +44,7 @@ class Status(Struct, frozen=True):
     entries: list[Entry]
     upcoming: list[Upcoming]  # the soonest first
     worktrees: dict[str, str]  # the repo of each linked worktree, by its path
+    checkouts: list[str]  # the primary checkouts, where that is plain without asking git
     sizes: dict[str, KnownSize]  # of the worktrees that have been measured, by path
     low_disks: list[LowDisk]
     freed: int  # bytes, by all actions so far
@@ -79,6 +80,7 @@ def read_status(config: Config) -> Status:
             entries=entries,
             upcoming=_upcoming(memos, present, {it.item.target for it in kept} - set(held)),
             worktrees=worktrees,
+            checkouts=[str(it.path) for it in finder if it.path != it.git_dir],
             sizes=sizes,
             low_disks=find_low_disks(finder),
             freed=bytes_freed(ledger),

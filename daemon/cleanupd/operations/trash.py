@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from cleanupd.actions.maintenance import run_maintenance
 from cleanupd.actions.recover import recover
 from cleanupd.model.entry import Entry
-from cleanupd.model.report import Item
+from cleanupd.model.report import Item, Reason
 from cleanupd.observe.locate import all_entries, locate_all_repos
+from cleanupd.observe.repos import read_repos_offline
 from cleanupd.policy.maintenance import Maintenance, retention_start, without_parked
+from cleanupd.policy.trims import decide_output
 from cleanupd.session import Session, lock_repo
 from cleanupd.system.platforms import current as platform
 from cleanupd.trash import store
@@ -25,6 +27,28 @@ def compact_or_purge(session: Session, entries: Sequence[Entry], task: Maintenan
             items += run_maintenance(session, None, [entry for entry in entries if entry.git_dir == git_dir], task)
     session.errors += [f"{item.target}: {item.detail}" for item in items if item.outcome == "failed"]
     return items
+
+
+def compact_all(session: Session, repos: Sequence[str]) -> list[Item]:
+    """Compacts every entry that can be, and with `trash.external` deletes the external output of their worktrees."""
+    items = compact_or_purge(
+        session, [it for it in entries_after_recovery(session, repos) if it.can_compact], "compacted"
+    )
+    if not session.config.trash.external:
+        return items
+    from cleanupd.actions.kinds.external import delete_outputs
+    from cleanupd.observe.external import output_of_compacted
+
+    read, problems = read_repos_offline(
+        session.git, locate_all_repos(session.config, session.ledger, repos), session.config
+    )
+    session.warnings += problems
+    for repo in read:
+        session.trash.forget(repo.git_dir)
+    planned = list(map(decide_output, output_of_compacted(session, read)))
+    deleted = delete_outputs(session, None, planned)
+    session.errors += [f"{item.target}: {item.detail}" for item in deleted if item.outcome == "failed"]
+    return [*items, *deleted, *(trim.item for trim in planned if trim.item.reason == Reason.IN_USE)]
 
 
 def entries_after_recovery(session: Session, repos: Sequence[str]) -> list[Entry]:

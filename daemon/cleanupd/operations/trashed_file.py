@@ -10,7 +10,7 @@ from typing import IO
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.blobs import find_blob, stream_blob
 from cleanupd.git.run import Git
-from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
 from cleanupd.observe.trashed_work import git_for_entries
 from cleanupd.system.disk import parents_of
 from cleanupd.text import format_list
@@ -24,7 +24,7 @@ def entries_with_file(named: Entry, others: Sequence[Entry], text: str) -> list[
     """Returns the entries with a version of a file, best first. Each trim of a worktree makes an entry of its own."""
     path = _relative_path(named, text)
     is_in_tree = named.holds_files and os.path.lexists(named.tree / path)
-    same_worktree = (entry for entry in reversed(others) if (entry.repo, entry.target) == (named.repo, named.target))
+    same_worktree = (it for it in reversed(others) if (it.repo, it.belongs_to) == (named.repo, named.belongs_to))
     earlier = [entry for entry in same_worktree if path in entry.set_aside and entry.path != named.path]
     return [named, *earlier] if is_in_tree or path in named.set_aside or not earlier else earlier
 
@@ -89,7 +89,7 @@ def _write_version(git: Git, entry: Entry, path: str, sink: IO[bytes]) -> bool:
 def _relative_path(entry: Entry, text: str) -> str:
     path = PurePosixPath(text)
     if path.is_relative_to(entry.target) and path.is_absolute():
-        path = path.relative_to(entry.target)
+        path = path.relative_to(entry.original_path if isinstance(entry, TrimEntry) else entry.target)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise UsageError(f"{text or 'an empty path'} is not a file in {entry.target}. Give the path from its top.")
     return str(path)

@@ -17,7 +17,7 @@ def due_times(candidate: Candidate) -> dict[Ground, float]:
     idle, proof, grace = candidate.repo.settings.idle, candidate.proof, candidate.requested.grace
     if candidate.worktree is None or candidate.listed.was_moved or candidate.repo.forge_is_unknown:
         return {}
-    if (proof and (proof.reason in _NEVER_IDLE or proof.under_review_in)) or _matches_spare(candidate):
+    if (proof and (proof.reason in _NEVER_IDLE or proof.under_review_in)) or is_spared(candidate):
         return {}
     waits = {Ground.EMPTY: idle.empty, Ground.IDLE: idle.park}
     if proof and proof.work != "none":
@@ -34,17 +34,31 @@ def is_due(moment: float, candidate: Candidate, now: float) -> bool:
 
 def wait_before_trim(candidate: Candidate, on_full_disk: bool) -> float:
     """Returns how long a worktree must be idle before it is trimmed, or infinity if no policy covers it."""
-    if candidate.worktree is None or candidate.is_missing or _matches_spare(candidate):
+    if candidate.worktree is None or candidate.is_missing or is_spared(candidate):
         return float("inf")
     grace = candidate.requested.grace
-    return grace if on_full_disk else max(candidate.repo.settings.idle.trim, grace)
+    return grace if on_full_disk and not candidate.is_primary else max(configured_trim_wait(candidate), grace)
+
+
+def configured_trim_wait(candidate: Candidate) -> float:
+    idle = candidate.repo.settings.idle
+    return idle.trim_checkouts if candidate.is_primary else idle.trim
+
+
+def is_due_for_stopping(candidate: Candidate, now: float) -> bool:
+    """Tells whether nothing is known to have been written in a worktree for `[idle] stop`. Running is no write."""
+    wait = candidate.repo.settings.idle.stop
+    if candidate.worktree is None or candidate.requested.ground or wait == float("inf") or is_spared(candidate):
+        return False
+    written = max(candidate.inspected.last_written, candidate.listed.last_moved, candidate.worktree.born_ns / 1e9)
+    return not wait or now - written >= wait
 
 
 def has_been_idle(candidate: Candidate, wait: float, now: float) -> bool:
     return is_due(candidate.last_active + wait, candidate, now)
 
 
-def _matches_spare(candidate: Candidate) -> bool:
+def is_spared(candidate: Candidate) -> bool:
     path = Path(candidate.target)
     globs = candidate.repo.settings.idle.spare
     return bool(globs) and any(matches(name, globs) for name in (path.name, *map(str, (path, *path.parents))))

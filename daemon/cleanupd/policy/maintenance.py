@@ -48,7 +48,7 @@ def without_parked(entries: Sequence[Entry], also: Container[Path] = ()) -> list
     """Leaves out the entries that are parked or in `also`, and those with set-aside files of the same worktrees."""
     parked = {entry.path: entry.target for entry in entries if entry.is_parked or entry.path in also}
     targets = set(parked.values())
-    return [it for it in entries if it.path not in parked and not (it.set_aside and it.target in targets)]
+    return [it for it in entries if it.path not in parked and not (it.set_aside and it.belongs_to in targets)]
 
 
 def actual_time(entry: Entry, now: float, uptime: tuple[str, float] | None) -> float:

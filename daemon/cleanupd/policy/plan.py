@@ -21,7 +21,7 @@ from cleanupd.policy.advice import with_advice
 from cleanupd.policy.idle import due_times
 from cleanupd.policy.maintenance import DueMaintenance, maintenance_due
 from cleanupd.policy.rules import STUCK, Judgement, Obstacle, Rule, Subject, apply_rules
-from cleanupd.policy.trims import Trim, decide_trims
+from cleanupd.policy.trims import OutputTrim, Trim, decide_output, decide_trims
 from cleanupd.policy.worktree_rules import in_use, judge_on, may_go, needed, open_grounds
 from cleanupd.text import ago, count, format_duration, format_list, to_iso
 
@@ -43,6 +43,7 @@ class Plan(Struct, frozen=True):
     folders: tuple[Decision[Folder], ...] = ()
     removals: tuple[Decision[Candidate], ...] = ()
     trims: tuple[Trim, ...] = ()
+    outputs: tuple[OutputTrim, ...] = ()
 
     def upcoming(self, repo: Repo, now: float) -> list[Upcoming]:
         """Returns the kept worktrees that an `[idle]` policy will take if they stay untouched."""
@@ -51,7 +52,7 @@ class Plan(Struct, frozen=True):
 
     @property
     def items(self) -> list[Item]:
-        return [it.item for part in (self.tasks, self.trims, self.folders, self.removals) for it in part]
+        return [it.item for part in (self.tasks, self.outputs, self.trims, self.folders, self.removals) for it in part]
 
     def for_repo(self, repo: Repo) -> "Plan":
         return Plan(
@@ -59,6 +60,7 @@ class Plan(Struct, frozen=True):
             tuple(decision for decision in self.folders if decision.subject.repo is repo),
             tuple(decision for decision in self.removals if decision.subject.repo is repo),
             tuple(trim for trim in self.trims if trim.subject.repo is repo),
+            tuple(trim for trim in self.outputs if trim.subject.repo is repo),
         )
 
 
@@ -69,6 +71,7 @@ def decide(facts: Facts, trash: TrashSettings, stop_processes: bool = False) -> 
         tuple(_decide_or_fail(folder, lambda it: decide_archive(it, now)) for folder in facts.folders),
         tuple(decide_removals(facts.candidates, now, stop_processes)),
         tuple(decide_trims(facts.to_trim, now)),
+        tuple(trim for trim in map(decide_output, facts.outputs) if trim.goes),
     )
 
 
@@ -132,7 +135,10 @@ def decide_removal(candidate: Candidate, now: float, stop_processes: bool = Fals
             continue
         _check_is_complete(candidate, judgement)
         going = _prepare_for_recheck(ground, candidate)
-        return Decision(going, _item(going, "planned", ground.reason, _why_it_goes(going, now)), to_stop)
+        scan = candidate.inspected.processes
+        to_stop = scan.processes if scan and scan.are_all_forgotten else to_stop
+        ending = f"; first it ends {describe_programs(to_stop)}" if to_stop else ""
+        return Decision(going, _item(going, "planned", ground.reason, _why_it_goes(going, now) + ending), to_stop)
 
     # The most lenient ground gives the reason. But `dirty` on an idle ground is skipped: it only means "not empty".
     lenient = [obstacle for obstacle in obstacles[1:] if obstacle.reason != Reason.DIRTY]
@@ -143,6 +149,10 @@ def _processes_to_stop(scan: ProcessScan | None) -> tuple[Process, ...]:
     if scan is None or scan.incomplete or any(process.ours for process in scan.processes):
         return ()
     return tuple(process for process in scan.processes if process.stoppable)
+
+
+def describe_programs(processes: Sequence[Process]) -> str:
+    return format_list([f"{process.program} (pid {process.pid})" for process in processes])
 
 
 def decide_archive(folder: Folder, now: float) -> Decision[Folder]:

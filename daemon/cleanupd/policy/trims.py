@@ -1,16 +1,20 @@
-"""Decides which worktrees have their caches deleted. A trim removes no worktree, so few of the rules apply."""
+"""Decides which caches and external output are deleted. A trim removes no worktree, so few of the rules apply."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from cleanupd.model.build_tools import BYTECODE
 from cleanupd.model.facts import INDEX_IS_LOCKED, Candidate, Inspected
 from cleanupd.model.report import Item, Outcome, Reason
-from cleanupd.policy.idle import has_been_idle
-from cleanupd.policy.rules import Obstacle, Verdict, apply_rules, rule
+from cleanupd.policy.idle import configured_trim_wait, has_been_idle
+from cleanupd.policy.rules import Obstacle, Verdict, apply_rules, describe_processes, rule
 from cleanupd.policy.worktree_rules import busy, claimed, held, held_by_undo, in_use, locked, needed, unreadable
 from cleanupd.text import format_duration, format_list, format_size
+
+if TYPE_CHECKING:
+    from cleanupd.model.external import ExternalOutput
 
 
 @rule(Reason.BUSY, "", "")
@@ -41,6 +45,40 @@ class Trim(Struct, frozen=True):
         return self.subject.repo.settings.idle.min_free
 
 
+class OutputTrim(Struct, frozen=True):
+    """Holds the decision on one directory of external output."""
+
+    subject: "ExternalOutput"
+    item: Item  # its outcome is `planned` or `kept`
+
+    @property
+    def goes(self) -> bool:
+        return self.item.outcome == "planned"
+
+
+def decide_output(output: "ExternalOutput") -> OutputTrim:
+    """Decides on external output that has been inspected. For a live owner, the caller has asked `trim_obstacle`."""
+    contents = output.contents
+    assert contents and output.repo
+    repos, mounts, dependents = contents.tree_scan.repos, contents.tree_scan.mounts, contents.dependents
+    obstacles = {
+        Reason.MISSING: output.doubt,
+        Reason.UNREADABLE: contents.error,
+        Reason.IN_USE: describe_processes(contents.processes),
+        Reason.NEEDED: f"it is needed by {format_list([str(it) for it in dependents])}" if dependents else None,
+        Reason.MOUNT: format_list(mounts),
+        Reason.NESTED_REPO: f"a repo with work of its own lies inside: {format_list(repos)}" if repos else None,
+    }
+    outcome: Outcome = "planned"
+    reason = Reason.EXTERNAL
+    detail = f"what {output.tool} keeps for {output.owner}{'' if output.is_live else ', which is gone'}"
+    if contents.in_parts:
+        detail += "; what a person put in it stays"
+    if obstacle := next(((why, text) for why, text in obstacles.items() if text), None):
+        outcome, (reason, detail) = "kept", obstacle
+    return OutputTrim(output, Item(str(output.repo.path), "caches", str(output.path), outcome, str(reason), detail))
+
+
 def trim_obstacle(candidate: Candidate, now: float, by_hand: bool = False) -> Obstacle | None:
     """Returns what keeps a worktree's caches, as far as is known. Fewer rules apply to `trim TARGET`."""
     by_name = by_hand and candidate.requested.named
@@ -53,7 +91,7 @@ def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = Fa
     for candidate in sorted(candidates, key=lambda it: it.last_active):
         idle = f"idle for {format_duration(now - candidate.last_active)}"
         settings = candidate.repo.settings.idle
-        for_low_disk = not (by_hand or has_been_idle(candidate, settings.trim, now))
+        for_low_disk = not (by_hand or has_been_idle(candidate, configured_trim_wait(candidate), now))
         if by_hand:
             cause = f"by hand, {idle}"
         else:

@@ -58,6 +58,11 @@ def unreadable(candidate: Candidate, now: float) -> Verdict:
 
 
 @rule(Reason.PROTECTED, "", _LEFT_ALONE)
+def primary(candidate: Candidate, now: float) -> Verdict:
+    return "it is a primary checkout" if candidate.is_primary else None
+
+
+@rule(Reason.PROTECTED, "", _LEFT_ALONE)
 def on_trunk(candidate: Candidate, now: float) -> Verdict:
     return f"{candidate.branch} is a trunk" if candidate.on_trunk else None
 
@@ -270,7 +275,8 @@ def needs_write_times(candidate: Candidate, now: float) -> Verdict:
 
 # The first rule that keeps gives the reason. Cheap rules come first, so that costly facts are seldom needed.
 RULES: tuple[Rule[Candidate], ...] = (
-    *(held, held_by_undo, on_trunk, protected, trunk_named_directory, no_worktree, locked, claimed, busy, unreadable),
+    *(held, held_by_undo, primary, on_trunk, protected, trunk_named_directory, no_worktree),
+    *(locked, claimed, busy, unreadable),
     *(FORGE_UNKNOWN, HAS_PROOF, pr_open, no_pr, pr_closed, unmerged_commits, not_on_trunk, IS_FINISHED),
     *(unborn, moved_since_check, missing, recent, in_use, needed, nested_repo, mount),
     *(dirty, not_empty, immovable, edited_since_check, unsaved_lineage, hook_failed, needs_write_times),
@@ -299,6 +305,8 @@ def rules_for(ground: Ground, candidate: Candidate, ignoring: Iterable[Rule[Cand
             waived |= {on_trunk, trunk_named_directory}
         elif ground is Ground.EMPTY and candidate.listed.left_on_trunk and not candidate.repo.is_bare:
             waived.add(on_trunk)
+    if ground is Ground.MERGED and candidate.inspected.processes and candidate.inspected.processes.are_all_forgotten:
+        waived.add(in_use)  # the plan ends them first
     return [each for each in RULES if each not in waived]
 
 

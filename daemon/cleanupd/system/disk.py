@@ -266,7 +266,8 @@ def measure(
     # Take these two now: the remaining paths are written by git, and not by the user.
     newest = tally.newest
     noticed_a_name = tally.noticed_a_name
-    for other in (tree / ".git", *also_deleted):
+    git_file = [] if is_real_directory(tree / ".git") else [tree / ".git"]  # a repo's own history is never deleted
+    for other in (*git_file, *also_deleted):
         tally.add(str(other), {})
     unreadable = tuple(os.path.relpath(path, tree) for path in tally.unreadable)
     return Usage(

@@ -1,30 +1,23 @@
-"""Finds the processes that use a directory or may hold a git lock, and stops processes on request.
+"""Finds the processes that use a directory or may hold a git lock.
 
 The module in `platforms/` lists each process's open paths, arguments and mounts. This module matches them against
 directories, which includes finding the paths in a command line.
 """
 
-import contextlib
 import os
 import re
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cleanupd.model.facts import Process, ProcessScan
 from cleanupd.paths import PathIndex, fold, follow_symlinks, real_path
 from cleanupd.system.platforms import current as platform
 
-if TYPE_CHECKING:
-    import psutil
-
 DAEMON_PID_VARIABLE = "CLEANUPD_DAEMON_PID"
 
 _CLOCK_ERROR = 2.0  # seconds by which the reported start of a process or of the boot may be off
-_EXIT_WAIT_SECONDS = 5.0  # seconds to wait for processes to exit after each signal
 
 _SEPARATORS = re.compile(r"""[\s=:,;"']+""")
 _SHORT_OPTION = re.compile(r"^-[A-Za-z]+(?=[/.])")  # as in `-I/usr/include`
@@ -88,7 +81,9 @@ class _DirectoryIndex:
         for path in comparable_paths:
             if fold(path).startswith(self._prefixes):
                 for known in filter(None, map(self._paths.find, _path_and_parents(path))):
-                    found.update(self._directories[known])
+                    # A primary checkout has the git directory in it, which its worktrees and cleanupd use too.
+                    if not f"{path}/".startswith(f"{known}/.git/") or not os.path.isdir(f"{known}/.git"):
+                        found.update(self._directories[known])
         return found
 
 
@@ -208,30 +203,3 @@ def is_running(pid: int) -> bool:
     except PermissionError:
         pass
     return True
-
-
-def stop_processes(processes: Sequence[Process]) -> None:
-    """Sends SIGTERM, and then SIGKILL to the processes that outlast the wait."""
-    import psutil
-
-    running = []
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            running.append(psutil.Process(process.pid))
-    for send in (psutil.Process.terminate, psutil.Process.kill):
-        for target in running:
-            with contextlib.suppress(psutil.Error):
-                send(target)
-        deadline = time.monotonic() + _EXIT_WAIT_SECONDS
-        while (running := [target for target in running if _is_alive(target)]) and time.monotonic() < deadline:
-            time.sleep(0.02)
-
-
-def _is_alive(process: "psutil.Process") -> bool:
-    """Tells whether any thread is left. The main one may be a zombie while another still frees the memory."""
-    import psutil
-
-    try:
-        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
-    except psutil.NoSuchProcess:
-        return False

@@ -9,7 +9,16 @@ from cleanupd.actions.kinds.proposal import ProposalHandler
 from cleanupd.actions.kinds.trim import TrimHandler
 from cleanupd.actions.kinds.worktree import WorktreeHandler
 from cleanupd.git.run import Git
-from cleanupd.model.entry import ArchiveEntry, BaseEntry, BranchEntry, Entry, ProposalEntry, TrimEntry, WorktreeEntry
+from cleanupd.model.entry import (
+    ArchiveEntry,
+    BaseEntry,
+    BranchEntry,
+    Entry,
+    ExternalEntry,
+    ProposalEntry,
+    TrimEntry,
+    WorktreeEntry,
+)
 
 E = TypeVar("E", bound=Entry)
 
@@ -19,6 +28,7 @@ _HANDLERS: dict[type[BaseEntry], Handler[Any]] = {
     ArchiveEntry: ArchiveHandler(),
     ProposalEntry: ProposalHandler(),
     TrimEntry: TrimHandler(),
+    ExternalEntry: TrimHandler(),
 }
 
 

@@ -14,6 +14,7 @@ Recovery resumes at step 4, with whatever was moved.
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from cleanupd.actions.kinds.base import Handler
 from cleanupd.actions.recheck import check_trims
 from cleanupd.errors import ErrorBoundary, StepError, describe
 from cleanupd.ledger import journal
-from cleanupd.model.entry import TrimEntry
+from cleanupd.model.entry import ExternalEntry, TrimEntry
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Outcome, Reason
@@ -32,7 +33,7 @@ from cleanupd.model.usage import KnownSize, size_key
 from cleanupd.observe.cache_parts import parts_made_by_tool
 from cleanupd.observe.clones import repos_with_work
 from cleanupd.observe.hand_edits import find_hand_edits
-from cleanupd.observe.inspection import scan_tree
+from cleanupd.observe.inspection import scan_output, scan_tree
 from cleanupd.observe.stuck_entries import note_stuck
 from cleanupd.observe.trimming import remember_trim_check
 from cleanupd.policy.plan import as_failed, as_kept, with_set_aside
@@ -69,8 +70,18 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
         for plan in going.values()
         if plan.subject.inspected.caches and plan.subject.inspected.tree_scan
     ]
-    batch = begin_actions(session, "trim", repo, drafts)
+    items = move_and_delete(session, repo, drafts)
+    for item in items:
+        if item.outcome != "kept":
+            _update_memos(session, going[item.target].subject, item)
+        if item.outcome == "done":
+            _warn_of_outer_packages(session, repo, Path(item.target))
+    return [*(decision.item for decision in fresh if not decision.goes), *items]
 
+
+def move_and_delete(session: Session, repo: Repo, drafts: Sequence[TrimEntry]) -> list[Item]:
+    """Takes a batch of trims from step 2 to the end, and returns what became of each."""
+    batch = begin_actions(session, "trim", repo, drafts)
     results: dict[int, Item] = {}
 
     def roll_back_stopped() -> None:
@@ -96,14 +107,8 @@ def trim(session: Session, sweep: int, repo: Repo, planned: Sequence[Trim]) -> l
     done = [(job.intent, results[job.intent.id]) for job in batch if not job.stopped]
     journal.finish(session.ledger, done, session.now())
 
-    items = [decision.item for decision in fresh if not decision.goes]
-    for job in batch:
-        item = results.get(job.intent.id) or job.stopped
-        assert item
-        items.append(replace(item, action=None))
-        if item.outcome != "kept":
-            _update_memos(session, going[item.target].subject, item)
-    return items
+    outcomes = (results.get(job.intent.id) or job.stopped for job in batch)
+    return [replace(item, action=None) for item in outcomes if item]
 
 
 class TrimHandler(Handler[TrimEntry]):
@@ -150,7 +155,7 @@ class TrimHandler(Handler[TrimEntry]):
     def delete_contents(self, session: Session, entry: TrimEntry) -> Deletion:
         beside_worktree = caches_beside_worktree(entry)
         deletion = sum(map(delete, beside_worktree), super().delete_contents(session, entry))
-        durable.flush([entry.original_path.parent])  # or a power cut could bring back caches that no entry lists
+        _finish_deleting(entry)
         return deletion
 
 
@@ -169,7 +174,7 @@ def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[
     watched = [list(caches.values()) for caches in moved]
     if whole_worktree:
         for entry, places in zip(entries, watched, strict=True):
-            places.append(entry.original_path)
+            places += {Path(entry.target), *filter(os.path.exists, [Path(entry.belongs_to)])}
     processes = find_processes(place for places in watched for place in places)
     obstacles = []
     mounts = read_mounts()
@@ -186,7 +191,7 @@ def _find_obstacle_inside(entry: TrimEntry, caches: Mapping[str, Path], mounts: 
         if paths_within(place, mounts):
             return Obstacle(Reason.MOUNT, f"a mount has appeared in {path}")
         try:
-            scan, _ = scan_tree(place, tracked=(), skip=())
+            scan = scan_output(place) if isinstance(entry, ExternalEntry) else scan_tree(place, tracked=(), skip=())[0]
             is_all_generated = parts_made_by_tool(path, place, entry.original_path / path) == [path]
         except OSError as error:
             return Obstacle(Reason.UNREADABLE, f"{path} cannot be read: {describe(error)}")
@@ -231,9 +236,27 @@ def _delete_and_set_aside(session: Session, entry: TrimEntry) -> Item:
         session.warnings.append(f"of the caches of {entry.target}, {undeleted}")
     else:
         delete(entry.path / "tree")
-    durable.flush([entry.original_path.parent])  # or a power cut could bring back the caches beside the worktree
+    _finish_deleting(entry)
     entry = store.mark_done(structs.replace(entry, bytes=store.usage_of(entry).bytes))
     return replace(_item(entry, "done"), bytes=max(deletion.freed - entry.bytes, 0))
+
+
+def _finish_deleting(entry: TrimEntry) -> None:
+    """Flushes the deletions beside the target, or a power cut could bring back caches that no entry lists."""
+    if isinstance(entry, ExternalEntry):
+        with suppress(OSError):  # it went whole, or a person's files stay in it
+            os.rmdir(entry.target)
+    durable.flush([Path(entry.target).parent])
+
+
+def _warn_of_outer_packages(session: Session, repo: Repo, tree: Path) -> None:
+    """Warns if a trimmed worktree would now run on the packages of the primary checkout, as Node looks upward."""
+    if repo.primary is None or repo.primary.path not in tree.parents or os.path.lexists(tree / "node_modules"):
+        return
+    if os.path.isdir(outer := repo.primary.path / "node_modules"):
+        session.warnings.append(
+            f"until you install in {tree} again, Node silently loads the packages in {outer} there."
+        )
 
 
 def _item(entry: TrimEntry, outcome: Outcome, detail: str | None = None) -> Item:

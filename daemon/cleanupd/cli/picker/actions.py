@@ -39,15 +39,16 @@ class Notice(Struct, frozen=True):
 
 def preview(config: Config, verb: Verb, chosen: Sequence[Row]) -> Notice:
     """Says what an action would do with the chosen rows, and changes nothing."""
-    rows = [row for row in chosen if (row.entry is not None) == (verb == "undo")]
-    why_not = "it is not in the trash" if verb == "undo" else "it is in the trash"
-    left_out = [f"{row.name} is left out, as {why_not}." for row in chosen if (row.entry is None) == (verb == "undo")]
+    rows = [row for row in chosen if not _why_left_out(verb, row)]
+    left_out = [f"{row.name} is left out, as {why}." for row in chosen if (why := _why_left_out(verb, row))]
     nouns = ("trash entry", "trash entries") if verb == "undo" else ("worktree",)
     lines = [f"  {row.name}" for row in rows]
 
     selection = None
     if rows and verb in ("trim", "park", "discard"):
-        named = Selection(tuple(row.target for row in rows), repos=tuple({row.repo for row in rows}))
+        named = Selection(
+            tuple(row.target for row in rows), repos=tuple({row.repo for row in rows}), checkouts=verb == "trim"
+        )
         report, selection = park.preview(Setup(config), verb, named)
         going = {item.target: item for item in report.items if item.outcome == "planned"}
         answered = {item.target for item in report.items}
@@ -63,6 +64,14 @@ def preview(config: Config, verb: Verb, chosen: Sequence[Row]) -> Notice:
     when = "when you purge it" if retention == math.inf else f"after {format_duration(retention)}"
     lines = [_EFFECTS[verb].format(when=when), "", *lines, *([""] if left_out else []), *left_out]
     return Notice(f"{verb.capitalize()} {count(len(rows), *nouns)}?", lines, rows, selection)
+
+
+def _why_left_out(verb: Verb, row: Row) -> str | None:
+    if verb == "undo":
+        return None if row.entry else "it is not in the trash"
+    if row.is_primary and verb != "trim":
+        return "a primary checkout can only be trimmed"
+    return "it is in the trash" if row.entry else None
 
 
 def carry_out(config: Config, verb: Verb, confirmed: Notice) -> Notice:

@@ -131,7 +131,7 @@ class Picker(App[None]):
     def _draw_details(self) -> None:
         row = self.listing.current
         if row is None:
-            nothing = "Nothing matches the filter." if self.inventory.rows else "There are no worktrees, and no trash."
+            nothing = "Nothing matches the filter." if self._filter.value else "There are no worktrees, and no trash."
             self._details.update(plain_text([nothing]))
             return
         paragraphs = self.inventory.details(row, time.time())
@@ -236,7 +236,7 @@ class Picker(App[None]):
     def _survey(self) -> None:
         self.is_surveying = True
         self._redraw()
-        rows = self.inventory.select("", self._order)
+        rows = [*self.inventory.select("", self._order), *(row for row in self.inventory.rows if row.is_primary)]
         self._worker.set_background(
             self._work_survey([it.path for it in rows if it.path not in self.inventory.measured])
         )

@@ -39,8 +39,10 @@ class Inventory:
     def select(self, words: str, order: str) -> list[Row]:
         """Returns the rows whose path or state has all the words, sorted in one of `SORT_ORDERS`."""
         wanted = words.casefold().split()
+        # A primary checkout is listed only once it is known to have caches, as nothing else can be done with it.
+        listed = (row for row in self.rows if not row.is_primary or any(self.size(row) or ()))
         searchable = (
-            (row, f"{row.target} {self.state(row)} {'trash' if row.entry else ''}".casefold()) for row in self.rows
+            (row, f"{row.target} {self.state(row)} {'trash' if row.entry else ''}".casefold()) for row in listed
         )
         rows = sorted(
             (row for row, text in searchable if all(word in text for word in wanted)), key=lambda row: row.name
@@ -69,6 +71,8 @@ class Inventory:
         """Returns one word on why a worktree stays, or on what a trash entry is."""
         if row.entry:
             return "parked" if row.entry.is_parked else "in trash"
+        if row.is_primary:
+            return "primary"
         verdict = self.verdict(row)
         return "held" if row.is_held else verdict.reason if verdict else ""
 
@@ -82,7 +86,19 @@ class Inventory:
                 f"Removed {ago(last_active, now)}" if row.entry else f"Idle for {format_duration(now - last_active)}"
             )
         yield row.name, facts
-        yield from self._entry_details(row.entry) if row.entry else self._worktree_details(row)
+        if row.entry:
+            yield from self._entry_details(row.entry)
+        elif row.is_primary:
+            yield from self._checkout_details(row)
+        else:
+            yield from self._worktree_details(row)
+
+    def _checkout_details(self, row: Row) -> Iterator[tuple[str, list[str]]]:
+        item = self.measured.get(row.path)
+        advice = f"It cannot be trimmed now: {item.obstacle}" if item and item.obstacle else "Press t to trim it."
+        yield "A primary checkout", ["It is never removed, so only its caches are counted.", advice]
+        if item:
+            yield "Caches", _listed([f"{path} ({format_size(size)})" for size, path in item.usage.largest_caches])
 
     def _worktree_details(self, row: Row) -> Iterator[tuple[str, list[str]]]:
         verdict = self.verdict(row)

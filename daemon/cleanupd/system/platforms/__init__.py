@@ -33,6 +33,9 @@ class Platform(Protocol):
     def parent_of(self, pid: int) -> int:
         """Returns the pid of a process's parent, or 0 if it is not known."""
 
+    def has_terminal(self, pid: int) -> bool:
+        """Tells whether a process has a controlling terminal, or may have one."""
+
     def read_mounts(self) -> list[str]: ...
 
     def comparable(self, path: str) -> str:

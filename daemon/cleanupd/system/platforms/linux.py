@@ -56,6 +56,13 @@ def parent_of(pid: int) -> int:
         return 0
 
 
+def has_terminal(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[4] != b"0"
+    except (OSError, IndexError):
+        return True
+
+
 def read_command_lines() -> dict[int, CommandLine]:
     found = {}
     for pid in _pids("/proc"):

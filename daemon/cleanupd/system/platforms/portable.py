@@ -88,6 +88,15 @@ def parent_of(pid: int) -> int:
         return 0
 
 
+def has_terminal(pid: int) -> bool:
+    """Asks `ps`, as psutil misses a terminal that was opened after its first look."""
+    try:
+        listed = subprocess.run(["ps", "-o", "tty=", "-p", str(pid)], capture_output=True, timeout=_LSOF_TIMEOUT)
+    except (OSError, subprocess.SubprocessError):
+        return True
+    return listed.stdout.strip() not in (b"?", b"??")
+
+
 def read_mounts() -> list[str]:
     return [partition.mountpoint for partition in psutil.disk_partitions(all=True)]
 
