@@ -1,8 +1,9 @@
 """SIGKILLs at random times. From the top of the repo: python -m benchmarks.kills --kills 1000 [--seed N]
 
-Each round kills a sweep, a park or discard, a trim, an undo, a compaction or a purge, runs `git worktree prune` and
-`git gc --prune=now`, recovers, and checks what tests/recovery checks. Half of the rounds commit tracked lineage, and
-half put it on the archive branch. It needs the `test` extra, and works in a temporary directory.
+Each round kills a sweep, a park or discard, a trim of caches or of external output, an undo, a compaction or a purge.
+It then runs `git worktree prune` and `git gc --prune=now`, recovers, and checks what tests/recovery checks. Half of the
+rounds commit tracked lineage, and half put it on the archive branch. It needs the `test` extra, and works in a
+temporary directory.
 """
 
 import argparse
@@ -23,12 +24,15 @@ from tests.recovery.stops import start, was_killed
 from tests.recovery.witness import Witness
 from tests.recovery.world import World
 from tests.support.box import Box, environment
+from tests.support.builds import bazel_output, pipenv_output
 
 # The last operation of each is the one that is killed.
 HISTORIES = (
     "sweep",
     "put_away",
     "trim",
+    "trim_external",
+    "sweep put_away leave_husks undo",
     "sweep put_away undo",
     "sweep put_away compact",
     "sweep put_away compact undo",
@@ -74,6 +78,9 @@ def furnish(world, mode):
     world.add_built("built")
     world.edit_caches(world.add_built("edited"))
     world.add_built_in_parts("in-parts")
+    world.add_built_with_clone("with-clone")
+    world.add_output("bazel", bazel_output)
+    world.add_output("pipenv", pipenv_output, edit=True)
     world.add_branch("bare")
     world.add_folder("8-lld")
     world.add_folder("9-lld", duplicate=True)
@@ -82,7 +89,7 @@ def furnish(world, mode):
     # Once here, so that no fork spends its short life on imports.
     world.recover()
     original = world.snapshot()
-    assert world.sweep() == world.put_away() == world.trim() == world.undo() == []
+    assert world.sweep() == world.put_away() == world.trim() == world.trim_external() == world.undo() == []
     world.go_back_to(original)
     return original
 
@@ -100,6 +107,7 @@ def run(world, mode, kills, chance):
                 tally["half done"] += witness.is_half_done()
                 world.collect_garbage()
             assert world.recover() == []
+            world.sweep_up_husks()
             witness.check_nothing_lost(caches_may_go="compact" in target.history)
         except Exception:
             tally["failed"] += 1
@@ -123,7 +131,8 @@ def main():
             os.environ.update(wanted)
             with closing(Box(root)) as box:
                 tally += run(World(box), mode, kills, chance)
-    kinds = ", ".join(f"{tally[name]} {name}" for name in ("sweep", "put_away", "trim", "undo", "compact", "purge"))
+    operations = dict.fromkeys(history.split()[-1] for history in HISTORIES)
+    kinds = ", ".join(f"{tally[name]} {name}" for name in operations)
     print(
         f"{tally['kills']} kills landed mid-run ({kinds}); {tally['half done']} left an action half done; "
         f"{tally['failed']} failed a check. Seed {options.seed}, {time.monotonic() - began:.0f} s."

@@ -13,12 +13,13 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tests.recovery.world import World
 from tests.support.box import contents
+from tests.support.builds import bazel_output, write
 from tests.support.github import PullRequest
 
 pytestmark = pytest.mark.no_cover  # it runs the same lines again and again
 
 NAMES = ("a", "b", "c")
-BY_HAND = ("park", "discard", "trim")
+RARE = ("park", "discard", "trim", "external", "husk")
 which = st.sampled_from(range(6))
 
 
@@ -58,6 +59,7 @@ class UserAndDaemon(RuleBasedStateMachine):
         snapshot, pulls = start
         world.go_back_to(snapshot)
         world.app.hosted.pulls[:] = pulls
+        self.outputs = {}  # the files of the external output for each path
         self.works = [Work(it.branch, it.path, list(it.commits), merged=True) for it in world.things]
         for work in self.works:
             self.note(work)
@@ -167,6 +169,13 @@ class UserAndDaemon(RuleBasedStateMachine):
         old, work.path = work.path, work.path.with_name(self.fresh_name())
         self.world.git("worktree", "move", "--force", "--force", old, work.path)
 
+    @needs_a_worktree
+    @rule(number=which)
+    def build_with_bazel(self, number):
+        if (work := self.pick(number)).path not in self.outputs:
+            output = bazel_output(self.world.box.home, work.path)
+            self.outputs[work.path] = output, contents(output)
+
     @rule()
     def collect_garbage(self):
         self.world.collect_garbage()
@@ -214,15 +223,30 @@ class UserAndDaemon(RuleBasedStateMachine):
         assert self.world.compact() == []
         assert all(entry.compacted for entry in self.world.entries())
 
+    @precondition(lambda self: self.outputs)
+    @rule(command=st.sampled_from([("trim", "--external"), ("free", "1TB")]))
+    def delete_external_output(self, command):
+        """Only that of a path with no worktree may go, and it must if the worktree is in the trash."""
+        if command[0] == "free":
+            self.sweep_twice()
+        self.world.box.cli(*command, "--yes", code=int(command[0] == "free"))
+        for path in self.outputs.keys() - {work.path for work in self.at_home}:
+            if self.outputs[path][0].exists():
+                assert path not in [work.path for work in self.in_trash]
+            else:
+                del self.outputs[path]
+                self.reached["external"] += 1
+
     @needs_trash
-    @rule(number=which)
-    def undo(self, number):
+    @rule(number=which, husk=st.booleans())
+    def undo(self, number, husk):
         work = self.pick(number, self.in_trash)
         if self.in_the_way_of(work) or self.parked_in_the_way_of(work):
             self.world.box.cli("undo", work.action, code=1)
         else:
+            write(work.path, {".next/trace": "husk"} if husk else {})
             self.bring_back(work)
-            self.reached["undo"] += 1
+            self.reached.update(["undo", *["husk"] * husk])
 
     def in_the_way_of(self, work):
         return [other for other in self.at_home if other.path == work.path or other.branch == work.branch]
@@ -246,6 +270,7 @@ class UserAndDaemon(RuleBasedStateMachine):
         assert [users_files(work.path) for work in self.at_home] == [work.files for work in self.at_home]
         assert [self.index_of(work) for work in self.at_home] == [work.index for work in self.at_home]
         assert {entry.action for entry in self.world.entries()} == {work.action for work in self.in_trash}
+        assert all(contents(output) == files for output, files in self.outputs.values())
 
     def teardown(self):
         """Restorable means that it really comes back."""
@@ -284,6 +309,6 @@ def test_no_order_of_work_sweeps_parks_trims_and_undos_loses_anything(box):
     # Hypothesis also draws on the constants of loaded modules, so what one seed reaches changes with the code.
     for number in range(1, 9):
         run_state_machine_as_test(seed(number)(lambda: UserAndDaemon(world, start, reached)), settings=limits)
-        if enough := reached["removal"] >= 5 and reached["undo"] >= 2 and all(map(reached.get, BY_HAND)):
+        if enough := reached["removal"] >= 5 and reached["undo"] >= 2 and all(map(reached.get, RARE)):
             break
     assert enough, reached

@@ -195,3 +195,18 @@ def test_edited_file_is_set_aside_on_a_full_disk(small):
     box.sh(FILLS["bytes"], top)
     box.cli("trim", tree)
     assert box.cli("trash", "get", tree, "node_modules/left/index.js").stdout == "p" * MIB and free(top) > 6 * MIB
+
+
+@pytest.mark.parametrize("fill", FILLS)
+def test_free_works_through_every_stage_on_a_full_disk(small, fill):
+    box, top = small
+    app = box.project()
+    trees = [app.open_pr(name, at=box.root / "code" / name) for name in ("merged", "open")]
+    for tree in trees:
+        box.sh("mkdir node_modules; head -c 4M /dev/zero > node_modules/x", tree)
+    box.sweep()
+    app.hosted.pulls[0].state = "MERGED"
+    box.sh(FILLS[fill], top)
+    before = free(top)
+    box.cli("free", "7MiB", "--dry-run"), box.cli("free", "7MiB", "--yes")
+    assert free(top) - before > 7 * MIB and not trees[0].exists() and not (trees[1] / "node_modules").exists()

@@ -170,7 +170,7 @@ def test_keys_answer_while_it_measures(box, app, trees):
         assert user.picker.is_surveying and "1 marked" in user.screen
         go_on.set()
         await user.settle()
-        assert len(user.picker.inventory.measured) == 3
+        assert len(user.picker.inventory.measured) == 4  # with the primary checkout
 
     browse(script)
 
@@ -230,3 +230,18 @@ def test_a_filter_that_is_typed_at_once_runs_no_action(box, app, trees):
 
 def test_off_a_terminal(box):
     assert "needs a terminal" in box.cli("browse", code=2).stderr
+
+
+def test_a_primary_checkout_with_caches_is_listed_and_can_only_be_trimmed(box, app):
+    app.sh("mkdir node_modules; head -c 1M /dev/urandom > node_modules/x")
+
+    async def script(user):
+        await user.settle()
+        assert user.names == ["app"] and "primary" in user.screen
+        await user.press("p")
+        assert "can only be trimmed" in user.screen
+        await user.press("escape", "t", "y")
+        assert user.names == []
+
+    browse(script)
+    assert not (app.path / "node_modules").exists()

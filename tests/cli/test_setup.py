@@ -42,7 +42,9 @@ def test_init_finds_repos_and_writes_a_config_that_loads(box, monkeypatch):
     config = load_config()
     assert (config.roots, [repo.path for repo in config.repo]) == ((str(box.root / "code"),), [f"{box.home}/busy"])
     assert (config.proof, config.lineage.tracked, config.repo[0].idle) == ("any", "branch", config.idle)
-    assert config.idle == IdleSettings(empty=86400, trim=3 * 86400, park=14 * 86400, min_free=10**10)
+    days = {"empty": 1, "trim": 3, "park": 14, "trim_checkouts": 30}
+    assert config.idle == IdleSettings(**{key: number * 86400 for key, number in days.items()}, min_free=10**10)
+    assert config.trash.external
     assert "(1 tracked by git)" in output and f'# host = "{HOST}"' in box.config.read_text()
     assert [key for key in ("roots", "proof", "empty", "park", "trim", "tracked") if f"\n  {key} " not in output] == []
 

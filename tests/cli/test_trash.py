@@ -76,9 +76,9 @@ def test_undo_of_a_sweep_goes_on_past_what_is_in_the_way(box, app):
     box.sweep()
     free, taken = app.merged("a"), app.merged("b")
     number = box.report().sweep
-    taken.mkdir()
+    taken.touch()
     assert str(taken) in box.cli("undo", "--sweep", number, code=1).stderr
-    assert free.exists() and not earlier.exists() and list(taken.iterdir()) == []
+    assert free.exists() and not earlier.exists() and taken.is_file()
     assert "nothing from sweep 9" in box.cli("undo", "--sweep", 9, code=1).stderr
 
 

@@ -5,6 +5,7 @@ from fnmatch import fnmatch
 
 from tests.recovery.stops import kill_at, steps_of
 from tests.recovery.witness import Witness
+from tests.support.builds import bazel_output, hatch_output, pipenv_output
 
 _THINGS = {
     "worktree": lambda world: world.add_worktree("fix"),
@@ -19,6 +20,11 @@ _THINGS = {
     "edited caches elsewhere": lambda world: world.edit_caches(world.add_built("fix", parent=world.roots[-1])),
     "cache in parts": lambda world: world.add_built_in_parts("fix"),
     "worktree with edited caches": lambda world: world.edit_caches(world.add_worktree("fix")),
+    "caches with a clone": lambda world: world.add_built_with_clone("fix"),
+    "checkout": lambda world: world.add_built_checkout(),
+    "output": lambda world: world.add_output("fix", bazel_output),
+    "edited output": lambda world: world.add_output("fix", pipenv_output, edit=True),
+    "output in two": lambda world: world.add_output("fix", hatch_output),
     "branch": lambda world: world.add_branch("fix"),
     "folder": lambda world: world.add_folder("7-lld"),
     "duplicate folder": lambda world: world.add_folder("7-lld", duplicate=True),
@@ -69,6 +75,7 @@ class Scene:
         if self._goes_elsewhere:
             assert not self.thing.path.exists()
             self.world.move_home(self.thing)
+        self.world.sweep_up_husks()
         return self.witness.check_nothing_lost(places, self.caches_may_go)[self.thing.target]
 
 

@@ -23,6 +23,7 @@ ACTIONS = [
     ("work to park", "put_away undo_elsewhere", {TRASHED, HOME}),
     ("edited caches", "trim", {HOME, TRIMMED}),
     ("cache in parts", "trim", {HOME, TRIMMED}),
+    ("output", "trim_external", {HOME, TRIMMED}),
     ("worktree with edited caches", "sweep compact", {TRASHED}),
     ("worktree with edited caches", "sweep compact undo", {TRASHED, HOME}),
     ("branch", "sweep", {HOME, TRASHED}),
@@ -31,12 +32,14 @@ ACTIONS = [
     ("folder to commit", "sweep", {HOME, TRASHED}),
     ("folder to propose", "sweep", {HOME, TRASHED}),
     ("folder to propose", "sweep undo", {TRASHED, HOME}),
-    ("worktree", "sweep undo", {TRASHED, HOME}),
+    ("worktree", "sweep leave_husks undo", {TRASHED, HOME}),
     ("folder", "sweep undo", {TRASHED, HOME}),
     ("worktree", "sweep compact purge", {TRASHED, PURGED}),
 ]
-if EVERYWHERE:  # each of these is a part of one above
-    ACTIONS += [("caches", "trim", {HOME, TRIMMED}), ("worktree", "sweep compact", {TRASHED})]
+if EVERYWHERE:  # each of these takes the steps of one above
+    ACTIONS += [("worktree", "sweep compact", {TRASHED}), ("worktree", "sweep undo", {TRASHED, HOME})]
+    ACTIONS += [(thing, "trim", {HOME, TRIMMED}) for thing in ("caches", "caches with a clone", "checkout")]
+    ACTIONS += [(thing, "trim_external", {HOME, TRIMMED}) for thing in ("edited output", "output in two")]
 
 
 @pytest.mark.parametrize(("thing", "operations", "endings"), ACTIONS, ids=[f"{a[0]}: {a[1]}" for a in ACTIONS])

@@ -52,7 +52,7 @@ def test_git_that_started_later_cannot_be_its_owner(world, box, scene, monkeypat
 
 
 def test_one_that_is_made_while_an_action_stays_stuck_is_left(world, scene):
-    scene.thing.path.mkdir()
+    scene.thing.path.touch()
     assert "path is taken" in world.recover()[0]
     time.sleep(0.05)  # the clock of file times lags by a tick
     (world.git_dir / "packed-refs.lock").touch()

@@ -62,7 +62,7 @@ class Witness:
             if outcome == "undone":
                 places[target] = HOME
             elif outcome == "done":
-                places[target] = reason if reason in (PURGED, TRIMMED) else TRASHED
+                places[target] = {PURGED: PURGED, TRIMMED: TRIMMED, "external": TRIMMED}.get(reason, TRASHED)
         return places
 
     def is_half_done(self):
@@ -89,6 +89,9 @@ class Witness:
             expected = self.original[thing] if places[thing.target] == HOME or thing.tracked == "branch" else {}
             if thing.command == "park" and not expected:
                 expected = {part: self.original[thing][part] for part in ("tip", "config", "reflog", "tool's branch")}
+            if thing.command == "external":
+                _check_output(thing, view, self.original[thing], places[thing.target])
+                continue
             if places[thing.target] == TRIMMED:
                 expected = self.original[thing]
                 left, had = _caches(view), _caches(expected)
@@ -116,7 +119,7 @@ class Witness:
             for path in thing.edited:
                 saved = [entry.path / "set-aside" / path for entry in its_own if path in entry.set_aside]
                 trashed = [entry.tree / path for entry in its_own if entry.kind == "worktree"]
-                assert [_text(file) for file in (thing.path / path, *trashed, *saved) if file.exists()] == ["patched"]
+                assert [_text(file) for file in (thing.top / path, *trashed, *saved) if file.exists()] == ["patched"]
 
     def check_nothing_lost(self, places=None, caches_may_go=False):
         """As `check_settled`, and then all that is in the trash is really taken back."""
@@ -183,6 +186,16 @@ class Witness:
             files.add((about.st_mode, _DIFFERS_BY_RUN.sub(b"", os.fsencode(path) + b"\0" + body)))
         queries = ("SELECT * FROM unfinished", "SELECT outcome, reason FROM events")
         return frozenset(files), *(tuple(self.ledger(query)) for query in queries)
+
+
+def _check_output(thing, view, original, place):
+    """Each of Hatch's environments goes or stays by itself. All other output does so as a whole."""
+    if place == HOME:
+        assert view == original
+    elif view:
+        left = {name.partition("/")[0] for name in view["files"]}
+        assert "hatch" in thing.path.parts and left == {".", "test"}, view
+        assert view["files"] == {name: it for name, it in original["files"].items() if name.partition("/")[0] in left}
 
 
 def _text(path):

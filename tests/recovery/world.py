@@ -1,6 +1,7 @@
 """A repo with finished work in it, cleanupd's operations on it, and a way back to an earlier state."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -18,7 +19,7 @@ from cleanupd.session import Setup, open_session
 from cleanupd.sweeper import run_sweep
 from cleanupd.trash import store
 from tests.recovery.stops import start, was_killed
-from tests.support.builds import TAG, write
+from tests.support.builds import PACKAGES, TAG, files_in, write
 from tests.support.github import PullRequest
 
 _EDITED = ("node_modules/a/patched.js", "node_modules/mine.js")
@@ -46,6 +47,11 @@ class Thing:
     tracked: str | None = None  # the mode, if git tracks that
     command: str | None = None  # that takes it, if it is unfinished
     edited: tuple = ()  # the files in its caches that are the user's
+
+    @property
+    def top(self):
+        """Where the paths in `edited` start."""
+        return self.path.parent if self.command == "external" else self.path
 
 
 class InstantForge:
@@ -77,7 +83,7 @@ class World:
         self.app.sh("mkdir .git/info; mv .gitignore .git/info/exclude; git commit -qam Ignore")
         with open(self.git_dir / "config", "a") as config:
             config.write(_LESS_WORK_FOR_GC)
-        self.roots = [box.root / "code", box.root / "trees", box.state]
+        self.roots = [box.root / "code", box.root / "trees", box.home / ".cache", box.home / ".local/share", box.state]
         for root in self.roots:
             root.mkdir(parents=True, exist_ok=True)
         self.configure()
@@ -147,6 +153,31 @@ class World:
         write(thing.path / "target", built | {"CACHEDIR.TAG": TAG, ".gitignore": "*", "deploy/key.json": "mine"})
         return thing
 
+    def add_built_with_clone(self, branch):
+        """With a downloaded clone in one of its caches."""
+        thing = self.add_built(branch)
+        self.box.sh(
+            "git init -q --template= node_modules/clone; cd node_modules/clone; git config core.logAllRefUpdates false;"
+            "git remote add origin https://example.invalid/clone",
+            thing.path,
+        )
+        return thing
+
+    def add_built_checkout(self):
+        """The primary checkout's caches."""
+        self.app.sh("mkdir -p node_modules/a lib/node_modules; touch node_modules/a/y lib/node_modules/z")
+        return self._add(Thing(str(self.app.path), self.app.path, command="trim"))
+
+    def add_output(self, name, build, edit=False):
+        """What a tool keeps in the home directory for a worktree that a sweep has seen and git has removed."""
+        tree = self.app.worktree(name)
+        run_sweep(self.setup, Request((str(tree),)))
+        self.app.sh(f"git worktree remove {tree}; git branch -qD {name}")
+        output = build(self.box.home, tree)
+        edited = (f"{output.name}/{PACKAGES}/six/moves.py",) if edit else ()
+        write(output.parent, dict.fromkeys(edited, "patched"))
+        return self._add(Thing(str(output), output, command="external", edited=edited))
+
     def add_branch(self, branch):
         tree, commits = self._merged(branch)
         self.git("worktree", "remove", tree)
@@ -201,10 +232,28 @@ class World:
     def trim(self):
         return self._by_hand("trim")
 
+    def trim_external(self):
+        report = run_command(self.setup, "trim", Selection(external=True), dry_run=False)
+        return [*report.errors, *report.warnings]
+
+    def leave_husks(self):
+        """As a dev server does that runs on in a removed worktree."""
+        for entry in self.entries():
+            if entry.kind == "worktree":
+                write(entry.original_path, {".next/cache/trace": "husk", "web/.turbo/log": "husk"})
+        return []
+
+    def sweep_up_husks(self):
+        """Deletes those that are still there, which must be whole."""
+        for thing in self.things:
+            if thing.path and (thing.path / ".next").exists():
+                assert files_in(thing.path) == {".next/cache/trace", "web/.turbo/log"}
+                shutil.rmtree(thing.path)
+
     def _by_hand(self, *commands):
         problems = []
         for thing in (it for it in self.things if it.command in commands):
-            report = run_command(self.setup, thing.command, Selection((thing.target,)), dry_run=False)
+            report = run_command(self.setup, thing.command, Selection((thing.target,), checkouts=True), dry_run=False)
             problems += [*report.errors, *report.warnings]
         return problems
 

@@ -10,7 +10,7 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
-from cleanupd.actions import saved_refs
+from cleanupd.actions import husks, saved_refs
 from cleanupd.actions.compaction import compact, expand
 from cleanupd.actions.kinds import branch
 from cleanupd.actions.kinds.base import DirectoryHandler
@@ -27,11 +27,10 @@ from cleanupd.git.refs import attach_head, detach_head, read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.model.report import Item
-from cleanupd.observe.husks import is_husk
 from cleanupd.paths import real_path
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import Deletion, delete, delete_or_raise, make_writable, mount_point, writable
+from cleanupd.system.disk import Deletion, delete, make_writable, mount_point, writable
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.notes import hold_until_next_commit
@@ -86,6 +85,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
             worktrees.move_admin_out(admin, entry.admin, entry.refs_scratch)
         if os.path.lexists(entry.tree):
             directories.cut_off_from_git(entry)
+        husks.tidy_up(entry)
         super().revert_undo(git, entry, prior_branches)
         saved_refs.delete_restored_branches(git, entry, prior_branches)
 
@@ -111,6 +111,7 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
         deletion = super().delete_contents(session, entry)
         if may_be_half_done:
             _unlock(entry)
+        husks.tidy_up(entry)
         saved_refs.unpin(session.git, entry)
         return deletion
 
@@ -174,7 +175,7 @@ def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
         entry = expand(git, entry, session.warnings)
     branch_was_gone = not (entry.branch_stayed or saved_refs.branch_exists(git, entry))
     taken = branch.restore_branches(git, entry) or _is_branch_in_use(session, entry, branch_was_gone)
-    _delete_husk(session, entry)
+    husks.delete_husk(entry, session.config.trash, session.warnings)
     entry = _move_directories_back(git, entry, branch_is_taken=taken)
     if taken and entry.branch and entry.state == "restoring":
         session.warnings.append(
@@ -197,35 +198,12 @@ def _check_can_move_back(session: Session, entry: WorktreeEntry) -> None:
     if entry.state == "done":  # the undo has not begun, so it can still go elsewhere
         remedy = "Choose another path." if entry.restore_to else "Move that away first, or add `--to PATH`."
     if os.path.lexists(entry.tree):
-        if not _has_husk(session, entry):
+        if not husks.is_in_the_way(entry, session.config.trash):
             directories.check_path_is_free(entry, remedy)
         directories.check_movable(entry.restore_path)
     admin = session.worktree_index.admin_of(entry.git_dir, entry.restore_path)
     if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.restore_path}. {remedy}")
-
-
-def _has_husk(session: Session, entry: WorktreeEntry) -> bool:
-    """Tells whether the worktree is to go back to its old path, and only a husk is in the way there."""
-    is_taken = os.path.lexists(entry.tree) and os.path.lexists(entry.original_path)
-    return is_taken and not entry.restore_to and is_husk(entry.original_path, session.config.trash)
-
-
-def _delete_husk(session: Session, entry: WorktreeEntry) -> None:
-    """Renames a husk away, checks that nothing has been put in it meanwhile, and deletes it."""
-    moved, doomed = (entry.original_path.with_name(f"{entry.hidden_name}-{name}") for name in ("husk", "deleting"))
-    if not os.path.lexists(moved) and _has_husk(session, entry):
-        durable.move(entry.original_path, moved)
-    if os.path.lexists(moved):
-        if not is_husk(moved, session.config.trash):
-            durable.move(moved, entry.original_path)
-            raise StepError(f"a file has just been put in {entry.original_path}. Move that away first.")
-        delete_or_raise(doomed)
-        durable.move(moved, doomed)  # half a cache may not look like one, so its name must say that it was checked
-    if os.path.lexists(doomed):
-        if undeleted := delete(doomed).describe_undeleted():
-            session.warnings.append(f"of the caches that were at {entry.original_path}, {undeleted}")
-        durable.flush([doomed.parent])
 
 
 def _move_directories_back(git: Git, entry: WorktreeEntry, branch_is_taken: bool) -> WorktreeEntry:
