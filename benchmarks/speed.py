@@ -39,6 +39,7 @@ from cleanupd.session import Setup
 from cleanupd.summary.stored import render
 from cleanupd.sweeper import run_sweep
 from tests.summary.artifacts import iterations, make_folder, pytest_output
+from tests.support.builds import bazel_output, poetry_output
 
 
 def memory():
@@ -143,6 +144,30 @@ def disk():
         yield in_turn("trim, against `rm -rf`", 3, trim, partial(deleting, "rm", "-rf", *caches))
 
 
+def whole_box():
+    """20 worktrees and their primary checkout, each with 10,000 cached files, and as many in external output."""
+    with fresh_box() as box:
+        app = box.project()
+        trees = [app.path, *(app.open_pr(f"topic-{number}") for number in range(20))]
+        outputs = [(poetry_output if n % 2 else bazel_output)(box.home, tree) for n, tree in enumerate(trees)]
+        for directory in (*trees, *outputs):
+            fill_cache(directory)
+        for number in range(20):
+            app.merged(f"merged-{number}")
+        box.report(), box.cli("trash", "compact")
+        os.sync()
+
+        def sweep_with(settings):
+            box.configure(settings)
+            return command(SCRIPT, "sweep", "--once")
+
+        assert len(box.json("du")["external"]) == len(outputs)
+        du = partial(command, "du", "-s", *trees, *outputs)
+        yield in_turn("du, against `du -s`", 9, partial(command, SCRIPT, "du"), du)
+        keys = '[idle]\ntrim_checkouts = "30d"\nstop = "3d"\n[trash]\nexternal = true\n[hooks]\nteardown = ["true"]'
+        yield in_turn("idle sweep, against the keys off", 15, partial(sweep_with, keys), partial(sweep_with, ""))
+
+
 def learnings():
     """3,000 archived folders, against `status`: first with no stored summary, then with one each."""
     with fresh_box() as box:
@@ -219,7 +244,7 @@ BENCHMARKS = {
     it.__name__: it
     for group in (
         (sweeps, memory, start_up, api, scale, many_worktrees, parked, history),
-        (big_ledger, trash_grep, browse, blocked, disk, learnings, big_log, idle_year, daemon),
+        (big_ledger, trash_grep, browse, blocked, disk, whole_box, learnings, big_log, idle_year, daemon),
     )
     for it in group
 }

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -204,3 +205,14 @@ def test_it_stays_while_an_undo_would_still_bring_the_caches_back(box, gone):
     assert output.exists()
     with later(hours=1):
         assert box.sweep()[output].outcome == "done"
+
+
+def test_the_link_to_a_running_interpreter_does_not_keep_an_environment_that_goes_in_parts(box, app):
+    tree = app.open_pr("a")
+    environments = [poetry_output(box.home, tree), tree / "env"]
+    builds.pip_install(environments[1])
+    for environment in environments:
+        write(environment, {"bin/mine.sh": "mine", "notes.md": "mine"})
+        (environment / "bin/python").symlink_to(sys.executable)
+    trim(box, tree)
+    assert [files_in(it) for it in environments] == [{".gitignore", "bin/mine.sh", "notes.md"}] * 2

@@ -32,6 +32,7 @@ def pip_install(environment):
     installed = {"six/__init__.py": "six = 6\n", "six/moves.py": "moves = []\n", "../../../bin/six": "#!python\n"}
     record = "".join(f"{path},sha256={_digest(text)},{len(text)}\n" for path, text in installed.items())
     top = {"pyvenv.cfg": "home = /usr/bin\n", ".gitignore": "*\n", "bin/activate": "sh", "bin/activate.fish": "fish"}
+    write(environment, {"bin/deactivate.csh": "csh"}, 3601)
     write(environment, top, 3600)
     write(environment / PACKAGES, installed | {"six-1.dist-info/RECORD": f"{record}six-1.dist-info/RECORD,,\n"}, 3600)
 

@@ -144,7 +144,7 @@ ACTIVATE_SCRIPTS = tuple(
 # The tools that create a Python environment write these files, but no package's RECORD lists them.
 PYTHON_TOOL_FILES = (
     *("pyvenv.cfg", CACHE_TAG, ".gitignore", "lib64", *_ENVIRONMENT_EXTRAS),
-    *(*ACTIVATE_SCRIPTS, "bin/Activate.ps1", "bin/deactivate.bat", "bin/pydoc.bat", "conda-meta/*"),
+    *(*ACTIVATE_SCRIPTS, "bin/Activate.ps1", "bin/deactivate.*", "bin/pydoc.bat", "conda-meta/*"),
     *("bin/python", "bin/python[0-9]*", "bin/pypy*", "bin/\N{MATHEMATICAL ITALIC SMALL PI}thon"),
     *("*/_virtualenv.*", "*.virtualenv", "*.dist-info/*", "*.egg-info/*", "*.egg-link", "*/easy-install.pth"),
     *("*.pyc", "*.DS_Store"),

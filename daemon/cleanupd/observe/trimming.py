@@ -84,10 +84,12 @@ def _warn_of_spared(session: Session, candidates: Sequence[Candidate], by_hand: 
 def add_trim_checks(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Drops the caches that cannot be moved, and adds the processes that run from the other caches."""
     movable = list(map(with_movable_caches, candidates))
-    scans = find_processes((path for it in movable for path in cache_paths(it)), include_mapped=True)
+    # A part may be a symlink, such as `bin/python`, and it does not matter who uses the file that it leads to.
+    watched = (path for it in movable for path in cache_paths(it) if not os.path.islink(path))
+    scans = find_processes(watched, include_mapped=True)
 
     def with_cache_processes(candidate: Candidate, known: ProcessScan) -> Candidate:
-        more = (process for path in cache_paths(candidate) for process in scans[path].processes)
+        more = (process for path in cache_paths(candidate) if path in scans for process in scans[path].processes)
         processes = tuple(dict.fromkeys((*known.processes, *more)))
         return candidate.with_inspected(processes=structs.replace(known, processes=processes))
 

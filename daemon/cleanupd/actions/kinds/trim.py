@@ -171,7 +171,8 @@ def _record_hand_edits(job: Job[TrimEntry]) -> None:
 def _find_obstacles(entries: Sequence[TrimEntry], whole_worktree: bool) -> list[Obstacle | None]:
     """Returns, for each entry, why its moved caches must go back, or None if they may be deleted."""
     moved = [moved_caches(entry) for entry in entries]
-    watched = [list(caches.values()) for caches in moved]
+    # A part may be a symlink, such as `bin/python`, and it does not matter who uses the file that it leads to.
+    watched = [[place for place in caches.values() if not os.path.islink(place)] for caches in moved]
     if whole_worktree:
         for entry, places in zip(entries, watched, strict=True):
             places += {Path(entry.target), *filter(os.path.exists, [Path(entry.belongs_to)])}
