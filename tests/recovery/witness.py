@@ -90,7 +90,7 @@ class Witness:
             if thing.command == "park" and not expected:
                 expected = {part: self.original[thing][part] for part in ("tip", "config", "reflog", "tool's branch")}
             if thing.command == "external":
-                _check_output(thing, view, self.original[thing], places[thing.target])
+                assert view == expected, f"{thing.target} is not wholly {places[thing.target]}"
                 continue
             if places[thing.target] == TRIMMED:
                 expected = self.original[thing]
@@ -186,16 +186,6 @@ class Witness:
             files.add((about.st_mode, _DIFFERS_BY_RUN.sub(b"", os.fsencode(path) + b"\0" + body)))
         queries = ("SELECT * FROM unfinished", "SELECT outcome, reason FROM events")
         return frozenset(files), *(tuple(self.ledger(query)) for query in queries)
-
-
-def _check_output(thing, view, original, place):
-    """Each of Hatch's environments goes or stays by itself. All other output does so as a whole."""
-    if place == HOME:
-        assert view == original
-    elif view:
-        left = {name.partition("/")[0] for name in view["files"]}
-        assert "hatch" in thing.path.parts and left == {".", "test"}, view
-        assert view["files"] == {name: it for name, it in original["files"].items() if name.partition("/")[0] in left}
 
 
 def _text(path):

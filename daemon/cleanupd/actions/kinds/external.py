@@ -45,7 +45,7 @@ def _delete_batch(session: Session, sweep: int | None, repo: Repo, planned: Sequ
                     owner=str(output.owner),
                     caches=contents.parts,
                     clones=contents.tree_scan.clones,
-                    in_parts=contents.in_parts,
+                    in_parts=len(contents.parts) > 1,
                 )
             )
         else:

@@ -14,7 +14,6 @@ Recovery resumes at step 4, with whatever was moved.
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -244,9 +243,8 @@ def _delete_and_set_aside(session: Session, entry: TrimEntry) -> Item:
 
 def _finish_deleting(entry: TrimEntry) -> None:
     """Flushes the deletions beside the target, or a power cut could bring back caches that no entry lists."""
-    if isinstance(entry, ExternalEntry):
-        with suppress(OSError):  # it went whole, or a person's files stay in it
-            os.rmdir(entry.target)
+    if isinstance(entry, ExternalEntry) and is_real_directory(Path(entry.target)) and not os.listdir(entry.target):
+        os.rmdir(entry.target)  # it went in parts, and none had to stay
     durable.flush([Path(entry.target).parent])
 
 
