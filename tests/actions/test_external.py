@@ -1,5 +1,6 @@
 """What tools keep outside a worktree is deleted only where it provably belongs to that one path."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -216,3 +217,17 @@ def test_the_link_to_a_running_interpreter_does_not_keep_an_environment_that_goe
         (environment / "bin/python").symlink_to(sys.executable)
     trim(box, tree)
     assert [files_in(it) for it in environments] == [{".gitignore", "bin/mine.sh", "notes.md"}] * 2
+
+
+def test_an_activated_environment_is_in_use_and_du_suggests_only_what_works(box, app, gone):
+    held = app.open_pr("held")
+    active, free, of_held = (
+        builds.hatch_output(box.home, gone),
+        bazel_output(box.home, gone),
+        bazel_output(box.home, held),
+    )
+    box.cli("hold", held)
+    box.spawn(["sleep", 600], env=os.environ | {"VIRTUAL_ENV": str(active / "test")})
+    assert {path for path, row in rows(box).items() if row["obstacle"]} == {str(active), str(of_held)}
+    assert "stop-processes" not in box.cli("trim", "--external", "--yes").stdout
+    assert active.exists() and not free.exists()

@@ -159,7 +159,7 @@ def test_the_policy_ends_nothing_unless_in_use_alone_keeps_a_merged_worktree(box
 
 
 @pytest.mark.parametrize(
-    "other", ["terminal", "child with a terminal", "open file", "editor", "another user's", "late"]
+    "other", ["terminal", "child with a terminal", "open file", "editor", "kernel", "another user's", "late"]
 )
 def test_the_policy_ends_none_if_any_other_process_uses_it(box, app, other):
     tree = app.merged("a")
@@ -171,6 +171,7 @@ def test_the_policy_ends_none_if_any_other_process_uses_it(box, app, other):
         "; print(); input()",
         "open file": "import os; file = open('README'); os.chdir('/'); print(); input()",
         "editor": "open('/proc/self/comm', 'w').write('emacs'); print(); input()",
+        "kernel": "print(); input()  # ipykernel_launcher",
         "another user's": "import os; os.setuid(65534); print(); input()",
     }
     if other == "another user's" and os.geteuid():
@@ -184,3 +185,14 @@ def test_the_policy_ends_none_if_any_other_process_uses_it(box, app, other):
 
     items = sweep_with(box, start) if other == "late" else start() or box.sweep()
     assert items[tree].reason == "in-use" and [process.poll() for process in processes] == [None, None]
+
+
+def test_the_policy_spares_a_process_that_was_started_within_the_grace(box, app):
+    tree = app.merged("a")
+    box.configure('[idle]\nstop = "0s"', grace="3s")
+    time.sleep(3.1)
+    moment, process = datetime.now(UTC), server(box, tree)
+    with freezegun.freeze_time(moment):
+        assert box.reason(tree) == "in-use" and process.poll() is None
+    with later(minutes=1):
+        assert box.reason(tree) == "merged"

@@ -101,3 +101,13 @@ def test_the_recipe_in_the_docs_names_only_the_containers_started_in_that_worktr
     assert box.report().warnings == ()
     label = f"label=com.docker.compose.project.working_dir={tree}"
     assert (box.home / "calls").read_text() == f"ps|-aq|--filter|{label}|rm|-f|c1|"
+
+
+def test_what_a_server_writes_at_the_path_stops_nothing_and_a_wait_gets_one_warning(box, app, runs):
+    served, deep = app.open_pr("served"), app.open_pr("deep", at=box.root / "disk/deep")
+    box.sweep()
+    app.sh(f"git worktree remove {served}; git worktree remove {deep}; rmdir {deep.parent}")
+    write(served, {"log/dev.log": "still here"})
+    assert "may only be unmounted" in box.report().warnings[0] and box.report().warnings == ()
+    deep.parent.mkdir(), box.sweep()
+    assert [run[0] for run in runs()] == [str(served), str(deep)]

@@ -46,16 +46,18 @@ def test_a_directory_that_the_config_names_goes_whole_without_a_tools_mark(box, 
 def test_cargo_without_a_tag(box, tree):
     cargo_build(tree / "target")
     (tree / "target/CACHEDIR.TAG").unlink()
-    write(tree / "target", {"deploy/key.json": "mine"})
+    write(tree / "target", dict.fromkeys(mine := {"deploy/key.json", "doc/design.md", "package/notes"}, "mine"))
     box.cli("trim", tree)
-    assert files_in(tree / "target") == {"deploy/key.json"}
+    assert files_in(tree / "target") == mine
 
 
-@pytest.mark.parametrize("mine", [[], ["run.csv", "results/Makefile", "src/deep/plot.svg", "_deps/why.md", "core/a"]])
+@pytest.mark.parametrize(
+    "mine", [[], ["run.csv", "results/Makefile", "src/deep/plot.svg", "_deps/why.md", "core/a", "run"]]
+)
 @pytest.mark.parametrize("how", ["trim", "compact"])
 def test_cmake_at_any_depth(box, app, tree, mine, how):
     cmake_build(tree / "out")
-    write(tree / "out", dict.fromkeys(mine, "mine") | {"CMakeFiles/core.dir/flags": "built"})
+    write(tree / "out", dict.fromkeys(mine, "mine") | {"CMakeFiles/core.dir/a.o": "", "CMakeFiles/run.dir/flags": ""})
     for command in [["trim", tree]] if how == "trim" else [["park", tree], ["trash", "compact"], ["undo", tree]]:
         box.cli(*command)
     assert files_in(tree / "out") == ({*mine, "CMakeCache.txt"} if mine else set())
@@ -72,7 +74,6 @@ def test_only_what_stays_in_a_build_is_ignored_work(box, app):
     (app.path / ".git/info/exclude").write_text("out/\nbuild/\n")
     tree = app.merged("a")
     cmake_build(tree / "out"), cmake_build(tree / "build")
-    write(tree, {"build/usual.csv": "output"})
     assert box.sweep(dry_run=True)[tree].ignored_work == ()
-    write(tree, {"out/run.csv": "mine"})
-    assert box.sweep()[tree].ignored_work == ("out/CMakeCache.txt", "out/run.csv")
+    write(tree, {"build/run.csv": "mine"})
+    assert box.sweep()[tree].ignored_work == ("build/CMakeCache.txt", "build/run.csv")

@@ -20,14 +20,18 @@ WORK = {
     "worktree": "git worktree add -q --detach ../../../../elsewhere",
     "no remote": "git config --remove-section remote.origin",
     "lost remote": "git remote set-url origin /nowhere/library",
+    "pulled": "git clone -q . ~/s; git -C ~/s commit -qm Mine --allow-empty; git pull -q ~/s; rm -rf ~/s",
+    "remote in the worktree": "git remote set-url origin ../library",
+    "note in its environment": "mkdir .venv; touch .venv/pyvenv.cfg .venv/notes.md",
+    "ignored results": "mkdir build; touch build/results.csv",
     "repo inside": "git init -q node_modules/mine",
 }
 
 
 @pytest.fixture
 def library(box):
-    box.sh("git init -q library; cd library; echo text > README; printf '.env\\n*.o\\nnode_modules\\n' > .gitignore")
-    box.sh("git add .; git commit -qm Start", box.root / "library")
+    write(box.root / "library", {"README": "text\n", ".gitignore": ".env\n*.o\nnode_modules\n.venv\nbuild\n"})
+    box.sh("git init -q; git add .; git commit -qm Start", box.root / "library")
     return box.root / "library"
 
 
@@ -79,7 +83,7 @@ def test_it_goes_with_the_cache_that_it_lies_in(box, app, library):
     for place in ("build/_deps/fmt-src", "build/third/fmt", ".venv/src/fmt", "vendor/fmt"):
         box.sh(f"git clone -q {library} {place}", tree)
     write(tree, {"build/third/notes.md": "mine"})
-    box.cli("trim", tree)
+    assert box.json("trim", tree)["items"][0]["set_aside"] == []
     assert files_in(tree / "build") == {"CMakeCache.txt", "third/notes.md"} and files_in(tree / ".venv") == {
         ".gitignore"
     }
@@ -95,6 +99,17 @@ def test_swifts_checkouts_and_mirrors_go_although_git_fails_in_them_after_a_move
     assert box.reason(tree) == "merged"
     box.cli("trash", "compact"), box.cli("undo", tree)
     assert not (tree / ".build").exists()
+
+
+def test_a_commit_that_was_only_pushed_to_swifts_mirror_keeps_the_build(box, app, library):
+    (app.path / ".git/info/exclude").write_text(".build/\n")
+    write(tree := app.open_pr("a"), {"Package.swift": "source"})
+    box.sh(
+        f"git clone -q --mirror {library} .build/repositories/log-1; git clone -q .build/r*/* .build/checkouts/log",
+        tree,
+    )
+    box.sh(f"{WORK['commit']}; git push -q origin @:refs/heads/fix", tree / ".build/checkouts/log")
+    assert "is a repo" in box.json("trim", tree)["warnings"][0] and (tree / ".build/repositories/log-1").exists()
 
 
 def test_a_cache_is_put_back_if_its_clone_is_worked_in_before_the_move(box, app, library, monkeypatch):

@@ -42,7 +42,8 @@ def check_in_place(session: Session, candidate: Candidate, stop_processes: bool 
         return decide_removal(candidate.with_inspected(moved_since=_MOVED), inspector.now)
     processes = find_processes([worktree.path])[worktree.path]
     if stop_processes and candidate.inspected.processes and candidate.inspected.processes.are_all_forgotten:
-        processes, stop_processes = with_forgotten(processes, worktree.path), False  # the policy may end no others
+        processes = with_forgotten(processes, candidate, inspector.now)
+        stop_processes = False  # the policy may end no others
     candidate = with_holds(session.git, candidate, read_notes(candidate.repo.git_dir))
     return decide_removal(_refreshed(session, inspector, candidate, worktree, processes), inspector.now, stop_processes)
 

@@ -61,15 +61,25 @@ def tear_down(session: Session, repo: Repo, run_hook: Callable[[Owed], str | Non
         path = Path(worktree.path)
         entry = former.entries.get(path)
         was_removed = entry and entry.born_ns == worktree.born_ns
-        if session.should_stop or former.why_not_gone(path):
+        if session.should_stop or path in former.registered:
+            continue
+        was_moved = not was_removed and worktree.born_ns in still_there
+        if not was_moved and (doubt := former.why_not_removed(path)):
+            _warn_once(session, f"the teardown of {path} waits, as {doubt}.")
             continue
         del owed[worktree.path]
-        if was_removed or worktree.born_ns not in still_there:  # or else it was only moved
+        if not was_moved:
             if entry and was_removed:
                 worktree = structs.replace(worktree, reason=entry.reason, pr=entry.pr or worktree.pr)
             if failure := run_hook(worktree):
                 owed |= _retry_or_give_up(session, worktree, failure)
         _write(repo, owed)
+
+
+def _warn_once(session: Session, text: str) -> None:
+    if not session.memos.get(f"warned {text}", bool):
+        session.warnings.append(text)
+        session.memos.put(f"warned {text}", True)
 
 
 def _retry_or_give_up(session: Session, worktree: Owed, failure: str) -> dict[str, Owed]:

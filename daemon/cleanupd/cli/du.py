@@ -112,7 +112,7 @@ def _as_dict(disk_use: "DiskUse") -> dict[str, Any]:
                 "tool": it.output.tool,
                 "owner": str(it.output.owner),
                 "owner_exists": it.output.owner_exists,
-                "obstacle": it.output.doubt,
+                "obstacle": it.obstacle,
             }
             for it in disk_use.external
         ],
@@ -183,9 +183,10 @@ def _print_external(items: Sequence["OutputItem"], truncate: bool) -> None:
     rows = []
     for item in items:
         output = item.output
-        about = f"{output.tool}, for {with_tilde(str(output.owner))}{', which is gone' * output.is_abandoned}"
-        obstacle = f"{output.doubt}; if you do not need it, delete it yourself"
-        rows.append(_Row(item.usage.bytes, with_tilde(str(output.path)), about, item.command, obstacle))
+        about = (
+            f"{output.tool}, for {with_tilde(str(output.owner))}{', which is no longer there' * output.is_abandoned}"
+        )
+        rows.append(_Row(item.usage.bytes, with_tilde(str(output.path)), about, item.command, item.obstacle))
     _print_section("of external output", rows, truncate)
 
 
@@ -226,7 +227,7 @@ def _print_totals(title: str, items: Sequence["DiskItem"], key: Callable[["DiskI
 
 def _print_advice(disk_use: "DiskUse", is_narrowed: bool) -> None:
     items = disk_use.items
-    abandoned = [it for it in disk_use.external if it.output.is_abandoned]
+    abandoned = [it for it in disk_use.external if it.output.is_abandoned and not it.obstacle]
     with_caches = dict.fromkeys(it.repo for it in items if it.usage.cache_bytes)
     with_caches |= dict.fromkeys(str(it.output.repo.path) for it in abandoned if it.output.repo)
     scope = "".join(f" --repo {shell_quote(with_tilde(repo))}" for repo in with_caches) if is_narrowed else ""

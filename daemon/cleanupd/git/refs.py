@@ -177,13 +177,20 @@ def worktree_ref_targets(git: Git, admin: Path) -> set[str]:
     return {text.strip() for text in texts if _OBJECT_ID.fullmatch(text.strip())}
 
 
-def fetched_objects(git_dir: Path) -> list[str]:
-    """Returns ids that came from a remote but may be on no remote branch: a shallow submodule's commit, or tags."""
+def fetched_objects(git_dir: Path, urls: Iterable[str] | None = None) -> list[str]:
+    """Returns ids that came from a remote but may be on no remote branch: a shallow submodule's commit, or tags.
+
+    Given `urls`, the last fetch counts only if it was from one of those.
+    """
     file = ref_directory(git_dir) / "packed-refs"
     packed = os.fsdecode(file.read_bytes()) if os.path.isfile(file) else ""
     # A clone packs no local branch. If branches are packed, a gc has run, and packed the user's own tags too.
     tags = [] if " refs/heads/" in packed else _PACKED_TAG.findall(packed)
-    return [*tags, *_FETCHED.findall(read_small_file(git_dir / "FETCH_HEAD") or "")]
+    fetched = read_small_file(git_dir / "FETCH_HEAD") or ""
+    if urls is not None:  # git writes a URL without its user and its `.git`
+        endings = tuple(url.rstrip("/").removesuffix(".git").rpartition("@")[2] for url in urls)
+        fetched = "".join(f"{line}\n" for line in fetched.splitlines() if line.endswith(endings))
+    return [*tags, *_FETCHED.findall(fetched)]
 
 
 def _may_exist(git_dir: Path, prefix: str) -> bool:

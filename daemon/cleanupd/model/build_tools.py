@@ -20,6 +20,7 @@ class CacheLayout(Struct, frozen=True):
     marks: tuple[str, ...] = ()  # and to a cache with one of these files at its top
     tag_word: str | None = None  # and to a cache with this word in its CACHEDIR.TAG
     tool_globs: tuple[str, ...] = ("*",)  # globs for what the tool makes at the top. Everything else there stays.
+    tagged_globs: tuple[str, ...] = ()  # more of those, if it has a CACHEDIR.TAG. Without, it may predate the tool.
     keep_alongside: tuple[str, ...] = ()  # the tool's files that must stay if anything else does
     target_mark: str = ""  # the file that the tool keeps for each build target, whose name stands for `{}`
     target_outputs: tuple[str, ...] = ()  # the files that it builds for that target
@@ -37,7 +38,8 @@ _CARGO_SUFFIXES = ("d", "rlib", "rmeta", "a", "so", "dylib", "dll", "exe", "wasm
 CARGO_TARGET = CacheLayout(
     marks=(".rustc_info.json",),
     tag_word="cargo",
-    tool_globs=(".rust*.json", ".future-incompat-report.json", "doc", "package", "cargo-timings", "flycheck[0-9]*"),
+    tool_globs=(".rust*.json", ".future-incompat-report.json", "cargo-timings", "flycheck[0-9]*"),
+    tagged_globs=("doc", "package"),
     keep_alongside=(CACHE_TAG,),  # Cargo never rewrites the tag, and the next build needs it to count as a cache
     has_nested_output=True,
 )
@@ -52,7 +54,13 @@ CMAKE_SUBDIRECTORY = CacheLayout(
     marks=("CMakeFiles",),
     tool_globs=(
         *("CMakeFiles", "Makefile", "build.ninja", ".ninja_*", ".cmake", "compile_commands.json", "*_autogen"),
-        *("cmake_install.cmake", "CTestTestfile.cmake", "DartConfiguration.tcl", "CPack*Config.cmake"),
+        *(
+            "cmake_install.cmake",
+            "CTestTestfile.cmake",
+            "DartConfiguration.tcl",
+            "CPackConfig.cmake",
+            "CPackSourceConfig.cmake",
+        ),
     ),
     target_mark="CMakeFiles/{}.dir",
     target_outputs=("{}", "lib{}.a", "lib{}.so", "lib{}.dylib"),
@@ -125,6 +133,7 @@ LAYOUTS = (
     CacheLayout(names=(".tox", ".nox"), packages="python-below"),
     *BUILD_DIRECTORIES,
     CARGO_PROFILE,
+    CacheLayout(marks=("crates.js",)),  # rustdoc's output, in a target directory with no tag
     CMAKE_SUBDIRECTORY,
     CMAKE_DEPENDENCIES,
 )

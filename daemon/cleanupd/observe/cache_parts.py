@@ -61,7 +61,8 @@ def read_tag(directory: str | Path) -> str:
 
 def _find_kept(directory: Path, layout: CacheLayout) -> list[str]:
     """Lists what the tool did not make and, if there is any, the tool's own files that must stay with it."""
-    is_made = glob_matcher((*layout.tool_globs, *layout.keep_alongside, ".DS_Store"))
+    tagged_globs = layout.tagged_globs if read_tag(directory) else ()
+    is_made = glob_matcher((*layout.tool_globs, *tagged_globs, *layout.keep_alongside, ".DS_Store"))
     outputs = _outputs_of_targets(directory, layout)
     kept = []
     for name in os.listdir(directory):
@@ -96,7 +97,9 @@ def _outputs_of_targets(directory: Path, layout: CacheLayout) -> set[str]:
         return set()
     before, after = layout.target_mark.split("{}")
     marks = glob.glob(f"{before}*{after}", root_dir=directory)
-    targets = {mark.removeprefix(before).removesuffix(after) for mark in marks}
+    # CMake also has a directory for a custom target, such as `run`, which builds no file of that name.
+    compiled = (it for it in marks if os.path.isfile(directory / it) or any((directory / it).rglob("*.o")))
+    targets = {mark.removeprefix(before).removesuffix(after) for mark in compiled}
     expected = {form.format(target) for target in targets for form in layout.target_outputs}
     outputs = (name for name in os.listdir(directory) if _LIBRARY_VERSION.sub("", name) in expected)
     # A directory that is named like a target, such as `results`, is not that target's program.

@@ -130,8 +130,8 @@ def _ignored_files(
     for path, entry in walk(tree, skip, skip_unreadable=True):
         if path in skip or path in listing.tracked or path in listing.tracked_paths:
             continue
-        is_build = not is_output(entry.name) and is_build_directory(entry, settings)
-        if (is_build or looks_like_cache(path, entry, settings)) and path not in listing.untracked_paths:
+        is_cache = looks_like_cache(path, entry, settings) or is_build_directory(entry, settings)
+        if is_cache and path not in listing.untracked_paths:
             with suppress(PermissionError):
                 skip.update(parts_made_by_tool(path, tree / path))
         elif is_output(entry.name) or (entry.is_dir() and os.path.isdir(f"{entry.path}/.git") and is_downloaded(path)):

@@ -20,15 +20,18 @@ from cleanupd.git.layout import is_git_dir, paused_operation, pointer_target, re
 from cleanupd.git.objects import has_unpushed_commits
 from cleanupd.git.refs import fetched_objects
 from cleanupd.git.run import Git
-from cleanupd.model.build_tools import USUAL_OUTPUT
+from cleanupd.model.build_tools import BUILD_DIRECTORIES
 from cleanupd.model.facts import Submodule, TreeScan
 from cleanupd.model.repo import Worktree
+from cleanupd.observe.cache_parts import layout_of, parts_made_by_tool
 from cleanupd.observe.contents import list_files
+from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.paths import real_path
 from cleanupd.system.disk import is_real_directory, parents_of, walk
 from cleanupd.text import glob_matcher
 
 _MIRRORS = (".build/repositories/*", "SourcePackages/repositories/*")  # where Swift and Xcode keep bare copies
+_BUILD_PRODUCTS = ("*.o", "*.a", "*.so", "*.dylib", "*.class", "*.egg-info", "*.tsbuildinfo", ".DS_Store")
 
 
 def without_downloads(tree: Path, scan: TreeScan, fingerprint_of: Callable[[str], str | None]) -> TreeScan:
@@ -38,12 +41,14 @@ def without_downloads(tree: Path, scan: TreeScan, fingerprint_of: Callable[[str]
     return structs.replace(scan, repos=tuple(path for path, top in tops.items() if top not in clones), clones=clones)
 
 
-def fingerprint_if_downloaded(git: Git, clone: Path) -> str | None:
-    """Returns the fingerprint of a repo if it is a downloaded clone. Returns None in any doubt."""
+def fingerprint_if_downloaded(git: Git, clone: Path, within: Path) -> str | None:
+    """Returns the fingerprint of a repo if it is a downloaded clone, and None in any doubt.
+
+    `within` is the checkout or output that it lies in. A remote in there is no safe place, as it may go too.
+    """
     with suppress(StepError, OSError):
         before = _fingerprint(clone)  # first, so that a write during the check shows later
-        is_mirror = any(map(clone.match, _MIRRORS)) and is_git_dir(clone)
-        if os.lstat(clone).st_uid == os.geteuid() and (is_mirror or _is_downloaded(git, clone)):
+        if os.lstat(clone).st_uid == os.geteuid() and (_is_plain_mirror(clone) or _is_downloaded(git, clone, within)):
             return before
     return None
 
@@ -61,29 +66,48 @@ def repos_with_work(path: str, location: Path, repos: Iterable[str], clones: Map
     return [repo for repo in repos if unchanged.isdisjoint((".", repo, *parents_of([repo])))]
 
 
-def _is_downloaded(git: Git, clone: Path) -> bool:
+def _is_plain_mirror(repo: Path) -> bool:
+    """Tells whether a repo is one of Swift's mirrors, and nothing was pushed to it. A clone packs all its refs."""
+    if not (any(map(repo.match, _MIRRORS)) and is_git_dir(repo)):
+        return False
+    loose = {(read_small_file(entry.path) or "").strip() for _, entry in walk(repo / "refs") if entry.is_file()}
+    return loose <= set(fetched_objects(repo))
+
+
+def _is_downloaded(git: Git, clone: Path, within: Path) -> bool:
     git_dir = clone / ".git"
     if not (is_real_directory(git_dir) and is_git_dir(git_dir)):
         return False
     if any(git_dir.glob("worktrees/*")) or any(git_dir.glob("cleanupd/[0-9]*")) or paused_operation(git, git_dir):
         return False
     inside = git.at(git_dir, clone)
-    if not _has_remote(inside, clone) or has_unpushed_commits(inside, fetched_objects(git_dir), with_reflogs=True):
+    urls = [it[-1] for key, it in read_config(inside).items() if key.startswith("remote.") and key.endswith(".url")]
+    if not (urls and all(_is_lasting_remote(url, clone, within) for url in urls)):
+        return False
+    if has_unpushed_commits(inside, fetched_objects(git_dir, urls), with_reflogs=True):
         return False
     listing = list_files(git, Worktree(clone, git_dir, None, None, None, 0), clone)
     if listing.changed or listing.untracked or listing.faults or listing.immovable:
         return False
-    is_rebuildable = glob_matcher((*USUAL_OUTPUT, *DEFAULT_CACHES, ".DS_Store"))
     checkouts = (Submodule("", git_dir), *listing.submodules)
-    ignored = (path for it in checkouts for path in ignored_paths(git, it.git_dir, clone / it.path))
-    return all(is_rebuildable(os.path.basename(path)) for path in ignored)
+    ignored = (clone / it.path / path for it in checkouts for path in ignored_paths(git, it.git_dir, clone / it.path))
+    return all(map(_is_all_generated, ignored))
 
 
-def _has_remote(git: Git, clone: Path) -> bool:
-    """Tells whether a clone has a remote to download it from again. A remote on this machine must still exist."""
-    urls = (it[-1] for key, it in read_config(git).items() if key.startswith("remote.") and key.endswith(".url"))
-    places = [url.removeprefix("file://") for url in urls]
-    return bool(places) and all(":" in it.partition("/")[0] or os.path.exists(clone / it) for it in places)
+def _is_all_generated(path: Path) -> bool:
+    """Tells whether an ignored path is a cache or a build's output, with nothing in it that a person made."""
+    name = path.name
+    is_generated = glob_matcher((*_BUILD_PRODUCTS, *DEFAULT_CACHES))(name) or layout_of(name, path) in BUILD_DIRECTORIES
+    return bool(is_generated) and parts_made_by_tool(name, path) == [name] and not find_hand_edits({name: path})
+
+
+def _is_lasting_remote(url: str, clone: Path, within: Path) -> bool:
+    """Tells whether a remote is on a server, or is a path that exists and does not go along with the clone."""
+    path = url.removeprefix("file://")
+    if ":" in path.partition("/")[0]:
+        return True
+    place = Path(real_path(clone / path))
+    return os.path.exists(place) and (not place.is_relative_to(real_path(within)) or _is_plain_mirror(place))
 
 
 def _superproject(tree: Path, path: str) -> str:

@@ -32,7 +32,7 @@ from cleanupd.observe.output_places import TOOLS_WITH_ENVIRONMENTS, ToolOutput, 
 from cleanupd.policy.trims import decide_output
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone, is_real_directory, paths_within, read_mounts
-from cleanupd.system.processes import find_processes
+from cleanupd.system.processes import find_activated_environments, find_processes
 
 _PROJECT_FILES = ("pyproject.toml", "hatch.toml")
 
@@ -152,14 +152,22 @@ def inspect_outputs(session: Session, outputs: Sequence[ExternalOutput]) -> list
 
 
 def scan_for_users(outputs: Iterable[ExternalOutput]) -> dict[Path, ProcessScan]:
-    return find_processes((output.path for output in outputs), include_mapped=True)
+    """Finds the processes that use each output. A Python that runs in an environment may have nothing open there."""
+    scans = find_processes((output.path for output in outputs), include_mapped=True)
+    for environment, process in find_activated_environments() if scans else ():
+        for path in scans.keys() & {environment, environment.parent}:
+            if process.pid not in (it.pid for it in scans[path].processes):
+                scans[path] = structs.replace(scans[path], processes=(*scans[path].processes, process))
+    return scans
 
 
 def _with_parts(session: Session, output: ExternalOutput, contents: OutputContents) -> OutputContents:
     parent, name = output.path.parent, output.path.name
     scan = scan_output(output.path)
     scan = TreeScan(tuple(os.path.normpath(f"{name}/{repo}") for repo in scan.repos))
-    scan = without_downloads(parent, scan, lambda path: fingerprint_if_downloaded(session.git, parent / path))
+    scan = without_downloads(
+        parent, scan, lambda path: fingerprint_if_downloaded(session.git, parent / path, output.path)
+    )
     caches = caches_in(output)
     parts = [part for cache in caches for part in deletable_parts(cache, parent / cache, scan.clones)]
     return structs.replace(contents, parts=tuple(parts), in_parts=parts != caches, tree_scan=scan)

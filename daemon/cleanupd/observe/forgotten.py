@@ -1,5 +1,6 @@
 """Finds the forgotten processes, such as dev servers, that `[idle] stop` may end in merged worktrees."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def inspect_with_forgotten_processes(
             return candidate
         if judge_on(Ground.MERGED, candidate, now, ignoring=[in_use]).obstacle:
             return candidate
-        return candidate.with_inspected(processes=with_forgotten(scan, Path(candidate.target)))
+        return candidate.with_inspected(processes=with_forgotten(scan, candidate, now))
 
     def dated(candidate: Candidate) -> Candidate:
         scan = candidate.inspected.processes
@@ -43,8 +44,11 @@ def inspect_with_forgotten_processes(
     return read_each(session, dated, inspect_worktrees(session, inspector, list(map(marked, candidates))))
 
 
-def with_forgotten(scan: ProcessScan, tree: Path) -> ProcessScan:
+def with_forgotten(scan: ProcessScan, candidate: Candidate, now: float) -> ProcessScan:
+    """Marks those of a worktree's processes that look forgotten. One that was started within `grace` does not."""
     from cleanupd.system.stopping import looks_forgotten  # psutil is slow to import
 
-    processes = tuple(structs.replace(it, forgotten=looks_forgotten(it, tree)) for it in scan.processes)
+    tree, grace = Path(candidate.target), candidate.repo.settings.grace
+    started_by = now - grace if grace else math.inf
+    processes = tuple(structs.replace(it, forgotten=looks_forgotten(it, tree, started_by)) for it in scan.processes)
     return structs.replace(scan, processes=processes)

@@ -31,9 +31,11 @@ class FormerWorktrees:
         return not (is_gone(path) or is_husk(path, self._settings))
 
     def why_not_gone(self, path: Path) -> str | None:
-        """Returns why the worktree that was at a path may not be gone, or None if it is."""
-        if self.is_taken(path):
-            return f"something is at {path} again"
+        """Returns why the worktree that was at a path may not be gone, or the path be in use again, or else None."""
+        return f"something is at {path} again" if self.is_taken(path) else self.why_not_removed(path)
+
+    def why_not_removed(self, path: Path) -> str | None:
+        """Returns why a worktree whose `.git` file is missing may still exist, or None if it was removed."""
         if path in self.registered:
             return f"git still lists {path}, which may only have moved or be unmounted"
         if path in self._on_their_way:

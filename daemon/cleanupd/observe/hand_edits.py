@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
+from cleanupd.git.layout import is_git_dir
 from cleanupd.model.build_tools import ENVIRONMENT_MARKS, LARGEST_EDIT, SCRATCH_DIRECTORIES
 from cleanupd.observe.cache_parts import layout_of
 from cleanupd.observe.node_packages import BURST_GAP, find_node_edits
@@ -56,13 +57,15 @@ def _list_files(root: str, caches: Mapping[str, Path]) -> tuple[dict[str, str], 
             if os.path.isfile(top) and not os.path.islink(top):
                 files[prefix.rstrip("/")] = str(top)
             continue
+        if is_git_dir(top / ".git"):  # a cache has no repo in it but a downloaded clone, which has no edits
+            continue
         skip = set[str]()
         for inside, entry in walk(top, skip, skip_unreadable=True):
             if entry.is_file(follow_symlinks=False):
                 files[prefix + inside] = entry.path
             elif entry.is_symlink():
                 links[prefix + inside] = entry.path
-            elif entry.name in SCRATCH_DIRECTORIES:
+            elif entry.name in SCRATCH_DIRECTORIES or entry.name == ".git":
                 skip.add(inside)
     return files, links
 

@@ -130,7 +130,7 @@ class Inspector:
                 return None
             if moved_to:
                 return fingerprint_if_unchanged(tree / path, earlier.clones.get(path))
-            return fingerprint_if_downloaded(session.git, tree / path)
+            return fingerprint_if_downloaded(session.git, tree / path, tree)
 
         if self._wants_ignored_work(candidate, afresh):
             work = find_ignored_work(tree, listing, others, candidate.repo, session.config.trash, downloaded)

@@ -20,7 +20,6 @@ from cleanupd.text import format_list, shell_quote
 
 T = TypeVar("T")
 _ACTION_PREFIX = "action:"
-_NAME_A_WORKTREE = "Name one of its worktrees. To delete its caches, use `cleanupd trim --checkouts`."
 Names = tuple[Sequence[str], str | None]  # the paths and the branch by which something can be named
 
 
@@ -77,7 +76,10 @@ def resolve_target(text: str, repos: Sequence[Repo], with_checkouts: bool = Fals
     if matches:
         return matches[0]
     if is_primary or any(repo.primary and repo.primary.branch == text for repo in repos):
-        raise UsageError(f"{text} is a primary checkout, which is never removed. {_NAME_A_WORKTREE}")
+        raise UsageError(
+            f"{text} is a primary checkout, which is never removed. Name one of its worktrees, or delete its caches "
+            f"with `cleanupd trim --checkouts {shell_quote(text)}`."
+        )
     if paths and as_orphan(Path(paths[0])):
         raise UsageError(f"{text} is an orphan: git has lost track of it. Look inside, and then delete it yourself.")
     top = find_checkout_top(text)

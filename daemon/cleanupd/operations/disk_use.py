@@ -22,7 +22,7 @@ from cleanupd.observe.caches import MAX_IGNORED_WORK_FILES
 from cleanupd.observe.candidates import list_candidates, list_checkouts, marks_by_repo, read_candidates
 from cleanupd.observe.compactable import deletable_caches
 from cleanupd.observe.dependents import find_dependents
-from cleanupd.observe.external import find_external_output
+from cleanupd.observe.external import find_external_output, scan_for_users
 from cleanupd.observe.inspection import GIT_NAMES, Inspector, add_processes
 from cleanupd.observe.locate import find_checkout_top, locate_all_repos, repos_searched_by_name, search_root
 from cleanupd.observe.orphans import Orphan, find_orphans
@@ -31,6 +31,7 @@ from cleanupd.observe.short_names import short_names
 from cleanupd.observe.trimming import add_trim_checks, with_movable_caches
 from cleanupd.paths import absolute
 from cleanupd.policy.advice import command_to_free_disk
+from cleanupd.policy.rules import describe_processes
 from cleanupd.policy.trims import trim_obstacle
 from cleanupd.session import Session
 from cleanupd.system.disk import disk_of, measure, mount_point
@@ -63,7 +64,13 @@ class DiskItem(Struct, frozen=True):
 class OutputItem(Struct, frozen=True):
     output: ExternalOutput
     usage: Usage
-    command: tuple[str, ...]  # empty if the output is only reported
+    obstacle: str | None  # why it would not be deleted now, as far as is known without a search of its files
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        repo, owner = self.output.repo, self.output.owner
+        is_primary = repo and repo.primary and repo.primary.path == owner
+        return () if self.obstacle else ("trim", "--external", *(["--checkouts"] if is_primary else []), str(owner))
 
 
 class DiskUse(Struct, frozen=True):
@@ -116,7 +123,21 @@ class DiskSurvey:
             *(_orphan_item(it, usages[it.path]) for it in self._orphans),
             *(_trash_item(it, usages[it.path]) for it in self.entries),
         ]
-        return items, [OutputItem(it, usages[it.path], _command_for_output(it)) for it in outputs]
+        obstacles = self._obstacles_to(outputs)
+        return items, [OutputItem(it, usages[it.path], obstacles[it.path]) for it in outputs]
+
+    def _obstacles_to(self, outputs: Sequence[ExternalOutput]) -> dict[Path, str | None]:
+        scans = scan_for_users(outputs)
+        owners = {Path(it.target): trim_obstacle(it, self.now, by_hand=True) for it in self._worktrees}
+
+        def obstacle(output: ExternalOutput) -> str | None:
+            if output.doubt:
+                return f"{output.doubt}; if you do not need it, delete it yourself"
+            if output.is_live and (of_owner := owners.get(output.owner)):
+                return f"its owner cannot be trimmed: {of_owner.detail}"
+            return describe_processes(scans[output.path])
+
+        return {output.path: obstacle(output) for output in outputs}
 
     def measure_one(self, path: Path) -> DiskItem | None:
         """Measures the worktree or the trash entry at a path. Returns None if the survey found neither there."""
@@ -265,13 +286,6 @@ def _checkout_item(candidate: Candidate, usage: Usage, now: float) -> DiskItem:
         obstacle=obstacle.detail if obstacle else None,
         command=("trim", "--checkouts", candidate.target) if usage.cache_bytes and not obstacle else (),
     )
-
-
-def _command_for_output(output: ExternalOutput) -> tuple[str, ...]:
-    if output.doubt or output.repo is None:
-        return ()
-    is_primary = output.repo.primary and output.repo.primary.path == output.owner
-    return "trim", "--external", *(["--checkouts"] if is_primary else []), str(output.owner)
 
 
 def _orphan_item(orphan: Orphan, usage: Usage) -> DiskItem:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec import Struct, structs
 
@@ -33,13 +34,18 @@ from cleanupd.observe.plan_sizes import freed_once_compacted, sized_maintenance,
 from cleanupd.observe.proofs import add_proofs
 from cleanupd.observe.repos import observe_repos
 from cleanupd.observe.trimming import cache_paths, ensure_newest_write, inspect_for_trim
-from cleanupd.policy.idle import is_spared
+from cleanupd.policy.idle import is_spared, matches_spare
 from cleanupd.policy.maintenance import DueMaintenance, maintenance_item
 from cleanupd.policy.plan import Decision, decide_removals
-from cleanupd.policy.trims import decide_output, decide_trims
+from cleanupd.policy.trims import OutputTrim, Trim, decide_output, decide_trims
 from cleanupd.session import Session, Setup, lock_repo, open_read_only, open_session
+from cleanupd.system.concurrency import batches
 from cleanupd.system.disk import DeletionForecast, disk_of
 from cleanupd.text import format_size
+
+T = TypeVar("T", Trim, OutputTrim)
+
+_OUTPUTS_AT_ONCE = 16  # to inspect; each batch looks at all processes and checkouts again
 
 
 class FreeRequest(Struct, frozen=True):
@@ -127,24 +133,19 @@ class _Freeing:
                     self.items += run_maintenance(session, self.number, [it.entry for it in due], "compacted")
 
     def _delete_output(self) -> None:
-        """Deletes the external output of worktrees that are gone, one directory at a time."""
-        removed = self._removed()
+        """Deletes the external output of worktrees that are gone."""
+        session, removed = self._session, self._removed()
         tried = {item.target for item in self.items}
-        for output in find_external_output(self._session, self._repos):
-            if (
-                not self._wants_more
-                or str(output.path) in tried
-                or not (output.is_abandoned or output.owner in removed)
-            ):
-                continue
-            output = structs.replace(output, is_live=False)  # in a dry run, a removed owner is still there
-            for trim in map(decide_output, inspect_outputs(self._session, [output])):
-                if not self._may_take(trim.item, output.path):
-                    continue
-                if self.number is None:
-                    self.items.append(sized_output(self._forecast, trim).item)
-                else:
-                    self.items += delete_outputs(self._session, self.number, [trim])
+        outputs = [
+            structs.replace(it, is_live=False)  # in a dry run, a removed owner is still there
+            for it in find_external_output(session, self._repos)
+            if (it.is_abandoned or it.owner in removed) and str(it.path) not in tried
+            if it.repo and not matches_spare(it.owner, it.repo.settings.idle)
+        ]
+        inspected = (it for batch in batches(outputs, _OUTPUTS_AT_ONCE) for it in inspect_outputs(session, batch))
+        planned = (it for it in map(decide_output, inspected) if self._may_take(it.item, it.subject.path))
+        for chosen in self._rounds(sized_output(self._forecast, trim) for trim in planned):
+            self.items += delete_outputs(session, self.number, chosen) if self.number else (it.item for it in chosen)
 
     def _sweep(self) -> None:
         """Removes and compacts the worktrees that a sweep would remove as merged or empty."""
@@ -165,17 +166,11 @@ class _Freeing:
                 self._compact(only=done)
 
     def _trim(self) -> None:
-        """Trims checkouts, the longest idle first. Each round takes as many as should be enough."""
+        """Trims checkouts, the longest idle first."""
         session = self._session
-        waiting = (it for it in decide_trims(self._trimmable(), session.now(), by_hand=True))
-        waiting = (it for it in waiting if self._may_take(it.item, Path(it.item.target)))
-        while self._wants_more:
-            chosen, expected = [], 0
-            while expected < self._missing and (trim := next(waiting, None)):
-                chosen.append(sized_trim(self._forecast, trim))
-                expected += chosen[-1].item.bytes or 0
-            if not chosen:
-                return
+        decided = decide_trims(self._trimmable(), session.now(), by_hand=True)
+        planned = (it for it in decided if self._may_take(it.item, Path(it.item.target)))
+        for chosen in self._rounds(sized_trim(self._forecast, trim) for trim in planned):
             if self.number is None:
                 self.items += (trim.item for trim in chosen)
                 continue
@@ -185,6 +180,18 @@ class _Freeing:
                         self.items += trim_all(session, self.number, repo, its_own)
 
     # Their steps
+
+    def _rounds(self, sized: Iterator[T]) -> Iterator[list[T]]:
+        """Yields as many trims as should free the rest, and more if it turns out that they did not."""
+        while self._wants_more:
+            chosen: list[T] = []
+            expected = 0
+            while expected < self._missing and (trim := next(sized, None)):
+                chosen.append(trim)
+                expected += trim.item.bytes or 0
+            if not chosen:
+                return
+            yield chosen
 
     def _decide_removals(self) -> list[Decision[Candidate]]:
         session, repos = self._session, self._repos

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cleanupd.config.settings import IdleSettings
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import matches
 from cleanupd.model.report import Ground, Reason
@@ -59,6 +60,9 @@ def has_been_idle(candidate: Candidate, wait: float, now: float) -> bool:
 
 
 def is_spared(candidate: Candidate) -> bool:
-    path = Path(candidate.target)
-    globs = candidate.repo.settings.idle.spare
+    return matches_spare(Path(candidate.target), candidate.repo.settings.idle)
+
+
+def matches_spare(path: Path, settings: IdleSettings) -> bool:
+    globs = settings.spare
     return bool(globs) and any(matches(name, globs) for name in (path.name, *map(str, (path, *path.parents))))

@@ -190,6 +190,8 @@ def reason_and_advice(item: Item) -> tuple[str, str]:
     """Returns the word for why an item is still there, and what would let it go."""
     if item.outcome == "failed":
         return "failed", "Nothing was lost. Fix the cause, and the next sweep tries again."
+    if (item.kind, item.reason) == ("caches", Reason.IN_USE):
+        return item.reason, "Close those processes. `bazel shutdown` ends Bazel's server."
     rule = rule_for(item.kind, item.reason)
     return item.reason, rule.advice if rule else ""
 

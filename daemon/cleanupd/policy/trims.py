@@ -71,7 +71,7 @@ def decide_output(output: "ExternalOutput") -> OutputTrim:
     }
     outcome: Outcome = "planned"
     reason = Reason.EXTERNAL
-    detail = f"what {output.tool} keeps for {output.owner}{'' if output.is_live else ', which is gone'}"
+    detail = f"what {output.tool} keeps for {output.owner}{'' if output.is_live else ', which is no longer there'}"
     if contents.in_parts:
         detail += "; what a person put in it stays"
     if obstacle := next(((why, text) for why, text in obstacles.items() if text), None):

@@ -8,6 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -156,6 +157,16 @@ def _script_of(words: Sequence[str]) -> list[str]:
 def _is_cleanupd(words: Sequence[str]) -> bool:
     """Tells whether a command line runs cleanupd, as a script or with `python -m`."""
     return [os.path.basename(word) for word in _script_of(words)] == ["cleanupd"]
+
+
+def find_activated_environments() -> Iterator[tuple[Path, Process]]:
+    """Yields each process that was started in an activated Python environment, after that environment."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError, RuntimeError, SystemError):
+            if os.path.isabs(environment := process.environ().get("VIRTUAL_ENV", "")):
+                yield Path(real_path(environment)), Process(process.pid, process.name(), how="by VIRTUAL_ENV")
 
 
 def may_be_held(lock: Path, made_at: float, checkouts: Iterable[Path]) -> bool:

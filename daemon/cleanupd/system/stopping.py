@@ -22,14 +22,16 @@ _EDITORS_AND_SESSIONS = (
 )
 
 
-def looks_forgotten(process: Process, directory: Path) -> bool:
-    """Tells whether a process is the user's own, works in a directory, and has no terminal, nor a child with one."""
+def looks_forgotten(process: Process, directory: Path, started_by: float) -> bool:
+    """Tells whether a process is the user's own, old enough, works in a directory, and is tied to no terminal."""
     if process.ours or not process.stoppable or glob_matcher(_EDITORS_AND_SESSIONS)(process.program.lower()):
         return False
     try:
         running = psutil.Process(process.pid)
         is_own = set(running.uids()) == {os.geteuid()}
         works_there = Path(running.cwd()).is_relative_to(real_path(directory))
+        if running.create_time() > started_by or any("ipykernel" in word for word in running.cmdline()):
+            return False  # a notebook's kernel has its results only in memory
         family = (running, *running.children(recursive=True))
         return is_own and works_there and not any(platform.has_terminal(it.pid) for it in family)
     except (psutil.Error, OSError):
