@@ -9,6 +9,7 @@ first rename, and a compacted worktree with a file in Git LFS. `made-by-hand.tar
 took without a look: a patch and a key in caches, an ignored plan in an `empty` worktree, and a trial merge.
 
 Format 3 has files that were set aside by a trim and by a compaction, and a trim that was killed while it did that.
+Its `whole-box.tar.xz` has a deletion of external output that was killed after its rename, and a teardown that is owed.
 """
 
 import json
@@ -56,7 +57,7 @@ def scene(box, name, version="1", archive="scenes"):
 
 def move_in(box):
     git_dir = box.root / "code/app/.git"
-    names = ("manifest.json", "purging.json", "gitdir", ".git")
+    names = ("manifest.json", "purging.json", "teardown.json", "gitdir", ".git")
     for file in (file for file in box.root.rglob("*") if file.name in names and file.is_file()):
         file.write_text(file.read_text().replace(WRITTEN_AT, str(box.root)))
     with closing(sqlite3.connect(box.ledger)) as ledger, ledger:
@@ -244,3 +245,13 @@ def test_set_aside_files_of_format_3_can_be_read(box, name, targets):
     if name == "settled":
         box.cli("undo", "fix")
         check_fix_is_back(box)
+
+
+def test_format_3_deletion_of_external_output_is_finished_and_an_owed_teardown_runs(box):
+    app = scene(box, "killed", "3", "whole-box")
+    box.config.write_text(f'{box.config.read_text()}\n[hooks]\nteardown = ["sh", "-c", "echo $CLEANUPD_BRANCH > torn"]')
+    box.sweep()
+    (entry,) = box.json("trash", "list")
+    assert box.cli("trash", "get", entry["action"], *entry["set_aside"]).stdout == "patched"
+    assert [row["reason"] for row in box.json("log", "--kind", "caches")] == ["external"]
+    assert (app / "torn").read_text() == "fix\n" and box.json("verify")["clean"]

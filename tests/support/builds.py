@@ -45,6 +45,7 @@ def cargo_build(target, profile="debug"):
 
 def cmake_build(build):
     top = ("CMakeCache.txt", "Makefile", "CMakeFiles/app.dir/main.o", "app", "_deps/fmt-build/libfmt.a")
+    top += ("_deps/fmt-subbuild/CMakeCache.txt", "_deps/fmt-subbuild/fmt-populate-prefix/stamp")
     nested = ("CMakeFiles/core.dir/core.o", "cmake_install.cmake", "libcore.so.1.2")
     write(build, dict.fromkeys((*top, *(f"src/deep/core/{name}" for name in nested)), "built"))
 

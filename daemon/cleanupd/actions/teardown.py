@@ -26,6 +26,7 @@ class Owed(Struct, frozen=True):
     """Holds what the hook is told about one worktree."""
 
     path: str
+    admin_name: str  # this and `born_ns` stay the same if the worktree is moved
     born_ns: int
     branch: str | None
     tip: str | None
@@ -42,7 +43,7 @@ def note_worktrees(repo: Repo, pull_numbers: Mapping[str, int]) -> None:
         path = str(tree.path)
         old = before.get(path)
         known = old.pr if old and (old.born_ns, old.branch) == (tree.born_ns, tree.branch) else None
-        owed[path] = Owed(path, tree.born_ns, tree.branch, tree.tip, pull_numbers.get(path, known))
+        owed[path] = Owed(path, tree.admin.name, tree.born_ns, tree.branch, tree.tip, pull_numbers.get(path, known))
     if owed != before:
         _write(repo, owed)
 
@@ -56,14 +57,14 @@ def tear_down(session: Session, repo: Repo, run_hook: Callable[[Owed], str | Non
     from cleanupd.observe.gone import FormerWorktrees
 
     former = FormerWorktrees(session, repo)
-    still_there = {born_at(admin) for admin in former.registered.values()}
+    still_there = {(admin.name, born_at(admin)) for admin in former.registered.values()}
     for worktree in absent:
         path = Path(worktree.path)
         entry = former.entries.get(path)
         was_removed = entry and entry.born_ns == worktree.born_ns
         if session.should_stop or path in former.registered:
             continue
-        was_moved = not was_removed and worktree.born_ns in still_there
+        was_moved = not was_removed and (worktree.admin_name, worktree.born_ns) in still_there
         if not was_moved and (doubt := former.why_not_removed(path)):
             _warn_once(session, f"the teardown of {path} waits, as {doubt}.")
             continue
@@ -106,6 +107,5 @@ def _write(repo: Repo, owed: Mapping[str, Owed]) -> None:
         durable.remove(file)
         return
     durable.make_directory(file.parent)
-    durable.write_atomically(
-        file, json.dumps(msgspec.to_builtins(list(owed.values()))).encode(), file.with_suffix(".new")
-    )
+    text = json.dumps(msgspec.to_builtins(list(owed.values())))
+    durable.write_atomically(file, text.encode(), file.with_suffix(".new"))

@@ -17,6 +17,7 @@ class CacheLayout(Struct, frozen=True):
 
     names: tuple[str, ...] = ()  # the row applies to a cache with one of these names
     beside: tuple[str, ...] = ()  # if set, a name counts only next to one of these files
+    parent: str | None = None  # if set, `names` are globs, and count only in a directory of this name
     marks: tuple[str, ...] = ()  # and to a cache with one of these files at its top
     tag_word: str | None = None  # and to a cache with this word in its CACHEDIR.TAG
     tool_globs: tuple[str, ...] = ("*",)  # globs for what the tool makes at the top. Everything else there stays.
@@ -72,8 +73,9 @@ CMAKE_BUILD = structs.replace(
     marks=("CMakeCache.txt",),
     keep_alongside=("CMakeCache.txt", ".gitignore"),  # it has the options that the files beside it were made with
 )
+CMAKE_DEPENDENCY = CacheLayout(names=("*-src", "*-build", "*-subbuild", "*-tmp"), parent="_deps")
 CMAKE_DEPENDENCIES = CacheLayout(
-    names=("_deps",), beside=("CMakeFiles", "CMakeCache.txt"), tool_globs=("*-src", "*-build", "*-subbuild", "*-tmp")
+    names=("_deps",), beside=("CMakeFiles", "CMakeCache.txt"), tool_globs=CMAKE_DEPENDENCY.names
 )
 MAVEN_TARGET = CacheLayout(
     names=("target",),
@@ -131,6 +133,7 @@ LAYOUTS = (
         packages="python",
     ),
     CacheLayout(names=(".tox", ".nox"), packages="python-below"),
+    CMAKE_DEPENDENCY,
     *BUILD_DIRECTORIES,
     CARGO_PROFILE,
     CacheLayout(marks=("crates.js",)),  # rustdoc's output, in a target directory with no tag

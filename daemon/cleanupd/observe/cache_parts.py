@@ -46,6 +46,8 @@ def layout_of(name: str, directory: Path, moved_from: Path | None = None) -> Cac
 
 def fits(layout: CacheLayout, name: str, directory: str | Path, moved_from: Path | None = None) -> bool:
     """Tells whether a directory has the name or one of the marker files of a layout."""
+    if layout.parent:
+        return Path(moved_from or directory).parent.name == layout.parent and bool(glob_matcher(layout.names)(name))
     if name in layout.names:
         parent = os.path.dirname(moved_from or directory)
         return not layout.beside or any(os.path.lexists(f"{parent}/{file}") for file in layout.beside)

@@ -116,8 +116,10 @@ def output_of_compacted(session: Session, repos: Sequence[Repo], also: Container
             session.warnings.append(
                 f"{trim.item.target}, the output of {trim.subject.owner}, stays: {trim.item.detail}."
             )
-    for git_dir, entries in () if session.is_read_only else due.items():
-        session.memos.put(_settled_key(git_dir), [it.path.name for it in entries if it.original_path not in waiting])
+    if not session.is_read_only:
+        for git_dir, entries in due.items():
+            names = [entry.path.name for entry in entries if entry.original_path not in waiting]
+            session.memos.put(_settled_key(git_dir), names)
     return outputs
 
 
@@ -168,16 +170,14 @@ def _with_parts(session: Session, output: ExternalOutput, contents: OutputConten
     scan = without_downloads(
         parent, scan, lambda path: fingerprint_if_downloaded(session.git, parent / path, output.path)
     )
-    caches = caches_in(output)
+    caches = _caches_in(output)
     parts = [part for cache in caches for part in deletable_parts(cache, parent / cache, scan.clones)]
     return structs.replace(contents, parts=tuple(parts), in_parts=parts != caches, tree_scan=scan)
 
 
-def caches_in(output: ExternalOutput) -> list[str]:
+def _caches_in(output: ExternalOutput) -> list[str]:
     """Returns the caches that an output consists of, relative to its parent. Hatch has an environment in each child."""
     if output.tool not in TOOLS_WITH_ENVIRONMENTS:
         return [output.path.name]
-    marks = (
-        [output.path / "pyvenv.cfg"] if os.path.isfile(output.path / "pyvenv.cfg") else output.path.glob("*/pyvenv.cfg")
-    )
+    marks = list(output.path.glob("pyvenv.cfg")) or output.path.glob("*/pyvenv.cfg")
     return sorted(os.path.relpath(it.parent, output.path.parent) for it in marks if is_real_directory(it.parent))

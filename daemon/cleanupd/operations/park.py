@@ -186,12 +186,10 @@ def _resolve(
         candidates += (it for it in listed if not wanted or (str(repo.path), it.target) in wanted)
     found = {candidate.target for candidate in candidates}
     for target in (it for it in named if it.name not in found):
-        why = (
-            "is never trimmed, as it has your home in it"
-            if target.worktree
-            else "is in use by a paused rebase or bisect"
-        )
-        session.errors.append(f"{target.name} {why}.")
+        if target.worktree:
+            session.errors.append(f"{target.name} is never trimmed, as it has your home in it.")
+        else:
+            session.errors.append(f"{target.name} is in use by a paused rebase or bisect.")
     if (listed_before := selection.limited_to) is None:
         return candidates
     replaced = [it.target for it in candidates if named and _identity(it) not in listed_before]
