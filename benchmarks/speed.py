@@ -33,7 +33,7 @@ from benchmarks.measuring import (
     timed,
 )
 from benchmarks.racing import sweeps
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.summary.stored import render

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.measuring import MIB, fresh_box
 from cleanupd.cli.picker.app import Picker
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.text import to_iso
 
 

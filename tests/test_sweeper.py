@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import cleanupd
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep

@@ -40,7 +40,7 @@ def sweep(
 
     A step that fails is in the report's `errors`. CleanupdError is raised only if the whole sweep cannot run.
     """
-    from cleanupd.config.settings import load_config
+    from cleanupd.config.loading import load_config
     from cleanupd.model.sweep import Request
     from cleanupd.session import Setup
     from cleanupd.sweeper import run_sweep
@@ -102,7 +102,7 @@ def _run_command(
     checkouts: bool = False,
     external: bool = False,
 ) -> Report:
-    from cleanupd.config.settings import load_config
+    from cleanupd.config.loading import load_config
     from cleanupd.operations.park import Selection, run_command
     from cleanupd.session import Setup
     from cleanupd.text import parse_duration

@@ -27,7 +27,7 @@ from cleanupd.model.report import Item, Report
 from cleanupd.model.state import Memos
 from cleanupd.paths import LEDGER, LOCK, RESERVE, state_directory
 from cleanupd.system.concurrency import Deadline, Interrupts, is_locked, lock_directory, lock_file
-from cleanupd.system.disk import disk_reserve, free_reserve
+from cleanupd.system.filesystems import disk_reserve, free_reserve
 from cleanupd.trash import store
 from cleanupd.trash.store import TrashCache
 

@@ -10,7 +10,7 @@ import pytest
 
 from cleanupd.cli.picker.app import Picker
 from cleanupd.cli.picker.dialog import Dialog
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from tests.support.box import contents
 from tests.support.terminal import open_terminal, read_terminal
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from cleanupd.cli.main import main
-from cleanupd.config.settings import IdleSettings, load_config
+from cleanupd.config.loading import load_config
+from cleanupd.config.settings import IdleSettings
 from tests.observe.scenes import later
 from tests.support.github import HOST, TOKEN_VARIABLE
 from tests.support.server import Response

@@ -4,15 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cleanupd.config.settings import (
-    Config,
-    ForgeSettings,
-    HookSettings,
-    IdleSettings,
-    LineageSettings,
-    TrashSettings,
-    load_config,
-)
+from cleanupd.config.loading import load_config
+from cleanupd.config.settings import Config, ForgeSettings, HookSettings, IdleSettings, LineageSettings, TrashSettings
 from cleanupd.errors import UsageError
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.toml"

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.forges import Found
 from cleanupd.model.sweep import Request
 from cleanupd.session import Setup

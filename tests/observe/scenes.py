@@ -14,7 +14,7 @@ from unittest.mock import patch
 import pytest
 from freezegun import freeze_time
 
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.model.sweep import Request
 from cleanupd.operations.park import Selection, run_command
 from cleanupd.session import Setup

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cleanupd.actions.recover import recover
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.forges import Found, Issue, IssueNumbered, Pull, PullsOfBranch
 from cleanupd.model.sweep import Request
 from cleanupd.operations.park import Selection, run_command

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cleanupd.system import disk, durable
-from cleanupd.system.disk import paths_within, read_mounts
+from cleanupd.system.filesystems import paths_within, read_mounts
 
 
 @pytest.mark.parametrize("make", ["touch new", "mkdir new", "ln -s nowhere new"])

@@ -2,7 +2,7 @@ import os
 
 from cleanupd.system import disk
 from cleanupd.system.concurrency import map_parallel_io
-from cleanupd.system.disk import measure
+from cleanupd.system.usage import measure
 
 MIB = 1 << 20
 

@@ -22,7 +22,7 @@ from cleanupd.observe.low_disk import compactable_on_low_disk
 from cleanupd.policy.maintenance import Maintenance
 from cleanupd.policy.plan import Plan
 from cleanupd.session import Session, lock_repo
-from cleanupd.system.disk import has_less_free
+from cleanupd.system.filesystems import has_less_free
 from cleanupd.trash import store
 from cleanupd.trash.notes import set_hold
 

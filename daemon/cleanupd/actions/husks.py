@@ -12,7 +12,8 @@ from cleanupd.errors import StepError
 from cleanupd.model.entry import WorktreeEntry
 from cleanupd.observe.husks import is_husk
 from cleanupd.system import durable
-from cleanupd.system.disk import Deletion, delete, delete_or_raise, refuse_mounts
+from cleanupd.system.disk import Deletion, delete, delete_or_raise
+from cleanupd.system.filesystems import refuse_mounts
 
 
 def is_in_the_way(entry: WorktreeEntry, settings: TrashSettings) -> bool:

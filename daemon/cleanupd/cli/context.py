@@ -51,7 +51,7 @@ def verbose() -> bool:
 
 
 def config() -> "Config":
-    from cleanupd.config.settings import load_config
+    from cleanupd.config.loading import load_config
 
     return load_config(config_option())
 

@@ -255,7 +255,7 @@ class Table:
 
 def load_short_names(targets: set[str]) -> dict[str, str]:
     """Returns a name to type for each target, or no names if the config or the ledger cannot be read."""
-    from cleanupd.config.settings import load_config
+    from cleanupd.config.loading import load_config
     from cleanupd.operations.lookups import short_target_names
 
     try:

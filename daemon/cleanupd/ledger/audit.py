@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from cleanupd.ledger.database import Ledger, placeholders
 from cleanupd.ledger.journal import AUDIT_COLUMNS
-from cleanupd.model.entry import TrimEntry, decode_manifest
+from cleanupd.model.entry import TrimEntry
+from cleanupd.model.manifest import decode_manifest
 from cleanupd.text import to_iso
 
 

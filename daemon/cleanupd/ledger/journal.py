@@ -8,7 +8,8 @@ from typing import Literal
 from msgspec import Struct
 
 from cleanupd.ledger.database import Ledger, placeholders
-from cleanupd.model.entry import Entry, decode_manifest, encode_manifest
+from cleanupd.model.entry import Entry
+from cleanupd.model.manifest import decode_manifest, encode_manifest
 from cleanupd.model.report import Item
 from cleanupd.text import to_iso
 

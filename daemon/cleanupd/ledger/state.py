@@ -15,7 +15,7 @@ from cleanupd.model.facts import Candidate, PullRef
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item
 from cleanupd.model.state import Mark, Memos, RepoMarks
-from cleanupd.system.disk import mount_point
+from cleanupd.system.filesystems import mount_point
 
 _DAY = 86400
 

@@ -19,7 +19,8 @@ from cleanupd.model.facts import Candidate, Contents, Submodule
 from cleanupd.model.repo import Worktree, matches
 from cleanupd.observe.agent_tools import is_stray
 from cleanupd.paths import CaseInsensitiveSet, real_path
-from cleanupd.system.disk import is_real_directory, parents_of, walk, written_at
+from cleanupd.system.disk import is_real_directory, parents_of, walk
+from cleanupd.system.usage import written_at
 
 
 @dataclass

@@ -31,7 +31,8 @@ from cleanupd.observe.inspection import scan_output
 from cleanupd.observe.output_places import TOOLS_WITH_ENVIRONMENTS, ToolOutput, hashes_of, list_tool_output
 from cleanupd.policy.trims import decide_output
 from cleanupd.session import Session
-from cleanupd.system.disk import is_gone, is_real_directory, paths_within, read_mounts
+from cleanupd.system.disk import is_gone, is_real_directory
+from cleanupd.system.filesystems import paths_within, read_mounts
 from cleanupd.system.processes import find_activated_environments, find_processes
 
 _PROJECT_FILES = ("pyproject.toml", "hatch.toml")

@@ -8,7 +8,8 @@ from cleanupd.observe.cache_parts import parts_made_by_tool
 from cleanupd.observe.caches import is_build_directory, looks_like_cache
 from cleanupd.observe.hand_edits import find_hand_edits
 from cleanupd.observe.inspection import scan_tree
-from cleanupd.system.disk import is_real_directory, paths_within, read_mounts, walk
+from cleanupd.system.disk import is_real_directory, walk
+from cleanupd.system.filesystems import paths_within, read_mounts
 
 
 def is_husk(directory: Path, settings: TrashSettings) -> bool:

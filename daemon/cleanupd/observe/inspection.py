@@ -29,8 +29,10 @@ from cleanupd.paths import real_path
 from cleanupd.policy.worktree_rules import may_go, needed_facts
 from cleanupd.session import Session
 from cleanupd.system.concurrency import map_parallel
-from cleanupd.system.disk import measure, parents_of, paths_within, read_mounts, walk
+from cleanupd.system.disk import parents_of, walk
+from cleanupd.system.filesystems import paths_within, read_mounts
 from cleanupd.system.processes import find_processes
+from cleanupd.system.usage import measure
 
 GIT_NAMES = frozenset({".git", "HEAD"})  # a tree with neither holds no repo
 

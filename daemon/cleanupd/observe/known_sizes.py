@@ -8,7 +8,8 @@ from cleanupd.git.worktrees import admin_directories, born_at
 from cleanupd.model.repo import RepoLocation
 from cleanupd.model.state import Memos
 from cleanupd.model.usage import KnownSize, LowDisk, size_key
-from cleanupd.system.disk import disk_of, is_gone, mount_point
+from cleanupd.system.disk import is_gone
+from cleanupd.system.filesystems import disk_of, mount_point
 
 
 def find_low_disks(locations: Iterable[RepoLocation]) -> list[LowDisk]:

@@ -21,7 +21,8 @@ from cleanupd.observe.archive_branch import compare_with_trunk
 from cleanupd.observe.lineage_moves import reverted_sources
 from cleanupd.policy.issue_proof import issue_tracker
 from cleanupd.summary.artifacts import issue_number, list_artifacts
-from cleanupd.system.disk import walk, written_at
+from cleanupd.system.disk import walk
+from cleanupd.system.usage import written_at
 from cleanupd.trash.notes import folder_is_held
 
 _FINAL_ARTIFACTS = ("test-report.json", "filed.json")

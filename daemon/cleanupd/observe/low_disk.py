@@ -12,7 +12,8 @@ from cleanupd.model.usage import Disk, KnownSize, size_key
 from cleanupd.observe.inspection import Inspector
 from cleanupd.observe.known_sizes import without_deleted_caches
 from cleanupd.session import Session
-from cleanupd.system.disk import disk_of, has_less_free, measure, mount_point
+from cleanupd.system.filesystems import disk_of, has_less_free, mount_point
+from cleanupd.system.usage import measure
 from cleanupd.text import format_size
 from cleanupd.trash.store import read_entries
 

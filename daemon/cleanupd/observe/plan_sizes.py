@@ -20,7 +20,8 @@ from cleanupd.policy.maintenance import DueMaintenance
 from cleanupd.policy.plan import Decision, Plan, with_ignored_work, with_set_aside
 from cleanupd.policy.trims import OutputTrim, Trim
 from cleanupd.session import Session
-from cleanupd.system.disk import DeletionForecast, disk_of, measure
+from cleanupd.system.filesystems import disk_of
+from cleanupd.system.usage import DeletionForecast, measure
 from cleanupd.trash.store import entry_directories
 
 

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct, field
 
 from cleanupd.model.build_tools import ACTIVATE_SCRIPTS, LARGEST_EDIT, PYTHON_TOOL_FILES
-from cleanupd.system.disk import written_at
+from cleanupd.system.usage import written_at
 from cleanupd.text import glob_matcher
 
 RECORD_FILES = ("lib*/*/site-packages/*.dist-info/RECORD", "conda-meta/*.json")

@@ -23,7 +23,7 @@ from cleanupd.policy.idle import has_been_idle, wait_before_trim
 from cleanupd.policy.trims import trim_obstacle
 from cleanupd.policy.worktree_rules import may_go
 from cleanupd.session import Session
-from cleanupd.system.disk import has_less_free
+from cleanupd.system.filesystems import has_less_free
 from cleanupd.system.processes import find_processes
 
 _MOST_NAMED = 3

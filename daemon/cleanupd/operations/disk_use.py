@@ -34,9 +34,10 @@ from cleanupd.policy.advice import command_to_free_disk
 from cleanupd.policy.rules import describe_processes
 from cleanupd.policy.trims import trim_obstacle
 from cleanupd.session import Session
-from cleanupd.system.disk import disk_of, measure, mount_point
+from cleanupd.system.filesystems import disk_of, mount_point
 from cleanupd.system.forks import run_in_forks
 from cleanupd.system.processes import find_processes
+from cleanupd.system.usage import measure
 from cleanupd.text import count, format_list
 from cleanupd.trash.store import usage_of
 

@@ -12,7 +12,8 @@ from typing import Literal
 from msgspec import Struct
 
 from cleanupd.actions.kinds.lookup import check_is_intact
-from cleanupd.config.settings import NEVER, Config, load_config
+from cleanupd.config.loading import load_config
+from cleanupd.config.settings import NEVER, Config
 from cleanupd.errors import CleanupdError, LedgerError, describe
 from cleanupd.forges.registry import Forges
 from cleanupd.forges.tokens import find_token, how_to_get_a_token
@@ -32,7 +33,7 @@ from cleanupd.service.environment import env_file_path, read_env_file
 from cleanupd.service.manager import current_manager
 from cleanupd.service.presence import read_presence
 from cleanupd.system.concurrency import Deadline
-from cleanupd.system.disk import disk_of, mount_point
+from cleanupd.system.filesystems import disk_of, mount_point
 from cleanupd.system.processes import find_processes
 from cleanupd.text import count, format_size
 

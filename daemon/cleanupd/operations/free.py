@@ -40,7 +40,8 @@ from cleanupd.policy.plan import Decision, decide_removals
 from cleanupd.policy.trims import OutputTrim, Trim, decide_output, decide_trims
 from cleanupd.session import Session, Setup, lock_repo, open_read_only, open_session
 from cleanupd.system.concurrency import batches
-from cleanupd.system.disk import DeletionForecast, disk_of
+from cleanupd.system.filesystems import disk_of
+from cleanupd.system.usage import DeletionForecast
 from cleanupd.text import format_size
 
 T = TypeVar("T", Trim, OutputTrim)

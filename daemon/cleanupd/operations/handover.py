@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cleanupd.actions.hooks import run_after_sweep
 from cleanupd.actions.lineage.copies import archived_folders_named
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.errors import UsageError
 from cleanupd.forges import Forge
 from cleanupd.model.facts import PullRef

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import structlog
 
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.errors import CleanupdError
 from cleanupd.logs import configure_logging
 from cleanupd.model.report import Item, Reason, Report

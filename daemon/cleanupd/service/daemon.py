@@ -17,7 +17,7 @@ from typing import Literal
 import structlog
 
 from cleanupd import __version__
-from cleanupd.config.settings import load_config
+from cleanupd.config.loading import load_config
 from cleanupd.errors import LockTimeout, UsageError, describe
 from cleanupd.paths import absolute, explicit_config_path, state_directory
 from cleanupd.service import sd_notify

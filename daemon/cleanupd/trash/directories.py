@@ -15,9 +15,11 @@ from typing import TypeVar
 from cleanupd.errors import StepError, is_disk_full
 from cleanupd.git.ignores import add_permanent_rule
 from cleanupd.git.layout import common_git_dir, find_checkout
-from cleanupd.model.entry import HIDDEN_PREFIX, BaseEntry, DirectoryEntry, WorktreeEntry, encode_manifest
+from cleanupd.model.entry import HIDDEN_PREFIX, BaseEntry, DirectoryEntry, WorktreeEntry
+from cleanupd.model.manifest import encode_manifest
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_or_raise, is_real_directory, make_writable, mode_of, refuse_mounts
+from cleanupd.system.disk import delete_or_raise, is_real_directory, make_writable, mode_of
+from cleanupd.system.filesystems import refuse_mounts
 from cleanupd.trash import store
 
 D = TypeVar("D", bound=DirectoryEntry)

@@ -18,13 +18,15 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from cleanupd.errors import ErrorBoundary, StepError, describe
-from cleanupd.model.entry import BaseEntry, Entry, State, TrimEntry, decode_manifest, encode_manifest
+from cleanupd.model.entry import BaseEntry, Entry, State, TrimEntry
+from cleanupd.model.manifest import decode_manifest, encode_manifest
 from cleanupd.model.repo import repo_path
 from cleanupd.model.report import Reason
 from cleanupd.model.usage import Usage
 from cleanupd.paths import real_path
 from cleanupd.system import durable
-from cleanupd.system.disk import delete_or_raise, is_gone, measure
+from cleanupd.system.disk import delete_or_raise, is_gone
+from cleanupd.system.usage import measure
 
 E = TypeVar("E", bound=BaseEntry)
 

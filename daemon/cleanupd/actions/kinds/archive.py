@@ -39,8 +39,9 @@ from cleanupd.observe.lineage import newest_write
 from cleanupd.policy.plan import Decision, as_kept, decide_archive
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import is_real_directory, make_writable, measure, mode_of
+from cleanupd.system.disk import is_real_directory, make_writable, mode_of
 from cleanupd.system.processes import find_processes
+from cleanupd.system.usage import measure
 from cleanupd.trash import directories, store
 from cleanupd.trash.notes import folder_is_held, read_notes
 

@@ -16,7 +16,8 @@ from cleanupd.model.entry import ArchiveEntry, Entry, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.session import Session
 from cleanupd.system import disk
-from cleanupd.system.disk import Deletion, is_real_directory, refuse_mounts
+from cleanupd.system.disk import Deletion, is_real_directory
+from cleanupd.system.filesystems import refuse_mounts
 from cleanupd.system.platforms import current as platform
 from cleanupd.trash import directories, store
 from cleanupd.trash.notes import hold_until_next_commit

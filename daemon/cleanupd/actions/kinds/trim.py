@@ -40,7 +40,8 @@ from cleanupd.policy.rules import Obstacle, describe_processes
 from cleanupd.policy.trims import Trim
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import Deletion, delete, is_real_directory, paths_within, read_mounts, refuse_mounts
+from cleanupd.system.disk import Deletion, delete, is_real_directory
+from cleanupd.system.filesystems import paths_within, read_mounts, refuse_mounts
 from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
 from cleanupd.trash.caches import caches_beside_worktree, delete_caches, flush_moves, move_away, move_back, moved_caches

@@ -30,7 +30,8 @@ from cleanupd.model.report import Item
 from cleanupd.paths import real_path
 from cleanupd.session import Session
 from cleanupd.system import durable
-from cleanupd.system.disk import Deletion, delete, make_writable, mount_point, writable
+from cleanupd.system.disk import Deletion, delete, make_writable, writable
+from cleanupd.system.filesystems import mount_point
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.notes import hold_until_next_commit
