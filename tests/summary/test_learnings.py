@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from cleanupd.cli.learnings import learnings
 from cleanupd.errors import UsageError
 from cleanupd.summary.lessons import learnings as patterns
-from cleanupd.summary.lessons.brief import brief
+from cleanupd.summary.lessons.brief import brief, has_lessons
 from cleanupd.summary.lessons.learnings import search_archives
 from cleanupd.summary.lessons.report import report_lines
 from cleanupd.summary.model import ArchiveNote
@@ -249,6 +249,12 @@ def test_a_brief_has_each_lesson_that_applies_once_with_its_evidence(done):
     general = "\n".join(brief(search_archives([done])))
     assert "tests that hang" in general and "port 8001" in general and "assert" not in general
     assert brief(search_archives([done], ["zebra"])) == ["No archived summary contains 'zebra'."]
+
+
+@pytest.mark.parametrize(("words", "expected"), [([], True), (["retry"], True), (["empty"], False), (["zebra"], False)])
+def test_whether_a_brief_has_lessons(done, words, expected):
+    result = search_archives([done], words)
+    assert has_lessons(result) == expected == any(line.startswith(('- "', "- **")) for line in brief(result))
 
 
 def test_a_brief_stays_short_and_inert_whatever_the_folders_hold(tmp_path):

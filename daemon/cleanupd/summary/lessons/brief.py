@@ -32,6 +32,11 @@ _ADVICE: dict[str, str] = {  # a kind of failure that is not listed here teaches
 }
 
 
+def has_lessons(result: SearchResult) -> bool:
+    """Tells whether the brief would have at least one lesson."""
+    return bool(result.digests and _ranked_lessons(result))
+
+
 def brief(result: SearchResult, limit: int | None = None) -> list[str]:
     """Returns the lines of the brief, with at most `limit` lessons."""
     if not result.digests:
