@@ -80,6 +80,12 @@ def test_front_matter_names_the_repo_of_the_issue(box, app):
     assert {path.name: item.reason for path, item in box.sweep().items()} == expected
 
 
+def test_a_folder_named_by_a_date_is_not_the_issue_of_that_year(box, app):
+    numbered, dated = app.lineage("2031-lld", "closed"), app.lineage("2031-04-05-notes")
+    assert {path: item.reason for path, item in box.sweep().items()} == {numbered: "issue-closed", dated: "no-issue"}
+    assert dated.exists()
+
+
 def test_folder_waits_for_the_grace_after_a_write_or_the_close(box, app):
     box.configure(grace="1h")
     written, closed, quiet = (app.lineage(f"{n}-lld", "closed", {"run/001-lld.md": ""}) for n in (1, 2, 3))

@@ -10,6 +10,14 @@ MAX_ISSUE_NUMBER = 2**31 - 1
 SUMMARY_STEM = "learning-summary"
 
 _FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
+_YEAR, _MONTH, _DAY = "(?:19|20)[0-9]{2}", "(?:0[1-9]|1[0-2])", "(?:0[1-9]|[12][0-9]|3[01])"
+_DATE = re.compile(
+    rf"""{_YEAR} [-_.] (?: {_MONTH} | [1-9] [-_.] [0-9]{{1,2}} ) (?![0-9])  # 2031-04-05, 2031-04, 2031.4.5
+       | {_YEAR} {_MONTH} {_DAY}  # 20310405
+       | {_DAY} [-_.] {_DAY} [-_.] {_YEAR} (?![0-9])  # 05-04-2031, with the day or the month first
+    """,
+    re.VERBOSE,
+)
 # A name may start with an id that has a digit: `Mill2-0031-003-verdict.md` is an artifact, `old-003-verdict.md` is not.
 # The names of prompts and responses hold a path, whose digits are no artifact number.
 _ARTIFACT_NAME = re.compile(r"(?!prompt-|response-|[._])([^0-9]*[0-9].*?-)??([0-9]{3,})-(?![0-9]{3,}-)(.+)", re.DOTALL)
@@ -26,7 +34,8 @@ class Artifact:
 
 
 def issue_number(folder_name: str) -> int | None:
-    match = _FOLDER_NUMBER.match(folder_name)
+    """Returns the number that starts the folder's name, unless that number is part of a date."""
+    match = None if _DATE.match(folder_name) else _FOLDER_NUMBER.match(folder_name)
     return int(match[1]) if match and 0 < int(match[1]) <= MAX_ISSUE_NUMBER else None
 
 
