@@ -102,7 +102,7 @@ def test_objections_in_json_of_loose_shape(tmp_path):
 def test_a_flood_of_objections_is_cut_and_noted(tmp_path):
     items = "".join(f"- Fault {n}\n" + "  and more\n" * 99 for n in range(80))
     summary = reviewed(tmp_path, f"{REVISE}## Feedback Items\n{items}")
-    assert (len(summary.verdicts[0].issues), max(map(len, summary.verdicts[0].issues))) == (50, 300)
+    assert len(summary.verdicts[0].issues) == 50 and max(map(len, summary.verdicts[0].issues)) <= 700
     assert "more objections" in summary.notes[0]
 
 
@@ -152,8 +152,8 @@ def test_outcome_without_test_runs(tmp_path, name, files, outcome):
     assert summary_of(tmp_path, files, name).outcome == outcome
 
 
-def checklist(*items):
-    return "## Tier 2\n" + "".join(f"- [ ] {item}\n" for item in items)
+def checklist(*items, heading="Tier 2"):
+    return f"## {heading}\n" + "".join(f"- [ ] {item}\n" for item in items)
 
 
 @pytest.mark.parametrize("verdict", [APPROVE, REVISE])
@@ -171,7 +171,6 @@ def checklist(*items):
         "**Retries:**\n  Verified.",
         "**Retries:** They are capped at 5, so the loop cannot run away.",
         "**Assertions:** Each scenario has a value; no manual steps are needed.",
-        "**Labels:** They now go through `escape()`.",
         "**Checksums:** Fails closed: if one is missing, the parcel is refused. Good.",
         "**Secrets:** No hardcoded credentials; keys come from the environment.",
         "**License:** No new dependencies are introduced.",
@@ -184,7 +183,8 @@ def checklist(*items):
 )
 def test_praise_with_an_empty_box_is_no_objection(tmp_path, item, verdict):
     summary = reviewed(tmp_path, checklist(item) + verdict)
-    assert (summary.objections, summary.recommendations, len(summary.verdicts[0].passes)) == ([], [], 1)
+    assert (summary.objections, len(summary.verdicts[0].passes)) == ([], 1)
+    assert "Answer" not in str(summary.recommendations)
 
 
 @pytest.mark.parametrize(
@@ -216,14 +216,14 @@ def test_a_pass_clears_an_objection_and_leaves_its_words(tmp_path):
         tmp_path,
         checklist("**Test Traceability:** letters have no test.") + REVISE,
         checklist("**Test Traceability:** PASS", "**Retries:** no cap.") + REVISE,
-        checklist("**Test Traceability:** PASS", "**Retries:** no cap is documented.") + APPROVE,
+        checklist("**Test Traceability:** PASS", "**Retries:** the cap should be documented.") + APPROVE,
     )
     assert [(one.text, one.filenames, one.blocked, one.cleared_in) for one in summary.objections] == [
         ("Test Traceability: letters have no test.", ["001-verdict.md"], True, "002-verdict.md"),
         ("Retries: no cap.", ["002-verdict.md"], True, "003-verdict.md"),
-        ("Retries: no cap is documented.", ["003-verdict.md"], False, None),
+        ("Retries: the cap should be documented.", ["003-verdict.md"], False, None),
     ]
-    assert (summary.recommendations, "came back" in str(summary.what_didnt_work)) == ([], False)
+    assert "came back" not in str(summary.what_didnt_work)
 
 
 @pytest.mark.parametrize(
@@ -297,7 +297,7 @@ def test_a_suggestion_blocks_nothing(tmp_path):
     ]
 
 
-def test_a_remark_that_may_be_praise_is_listed_but_leads_to_no_advice(tmp_path):
+def test_a_remark_is_listed_only_where_nothing_else_explains_the_block_and_is_no_lesson(tmp_path):
     remark = "**Loop Bounds:** Five retries are made, so it never spins."
     summary = reviewed(
         tmp_path,
@@ -305,15 +305,15 @@ def test_a_remark_that_may_be_praise_is_listed_but_leads_to_no_advice(tmp_path):
         checklist(remark, "**Label Escaping:** labels go through `escape()`.") + REVISE,
         APPROVE,
     )
-    assert [(one.text, len(one.filenames), one.is_unclear) for one in summary.objections] == [
-        ("Loop Bounds: Five retries are made, so it never spins.", 2, True),
-        ("Label Escaping: there is none.", 1, False),
+    assert [(one.text, one.filenames, one.is_unclear) for one in summary.objections] == [
+        ("Loop Bounds: Five retries are made, so it never spins.", ["002-verdict.md"], True),
+        ("Label Escaping: there is none.", ["001-verdict.md"], False),
     ]
-    assert (summary.recommendations, "came back" in str(summary.what_didnt_work)) == ([], False)
+    assert "Loop Bounds" not in str(summary.recommendations) and "came back" not in str(summary.what_didnt_work)
 
 
 def test_a_remark_that_a_later_review_calls_addressed_was_an_objection(tmp_path):
-    first = checklist("**Secrets:** The key is logged in full.", "**Scope:** Writes stay in the repo.")
+    first = checklist("**Secrets:** The key is logged in full.", "**Scope:** Writes go to the repo.")
     summary = reviewed(tmp_path, first + REVISE, checklist("**Secrets:** Addressed.", "**Scope:** PASS") + APPROVE)
     assert [one.is_unclear for one in summary.objections] == [False, True]
 
@@ -348,36 +348,36 @@ def test_a_remark_is_not_open_beside_a_clear_objection(tmp_path, earlier):
     last = checklist("**Money Type:** Cents throughout.", "**Rate Limit:** There is none.")
     summary = reviewed(tmp_path, checklist(earlier) + REVISE, last + REVISE)
     assert [one.text for one in summary.objections if one.is_open] == ["Rate Limit: There is none."]
-    assert [one.text for one in summary.objections if one.is_unclear] == ["Money Type: Cents throughout."]
+    assert "Cents throughout" not in "\n".join(markdown_lines(summary))
     assert summary.recommendations == [
         "Answer the open objection: Rate Limit: There is none (002-verdict.md).",
-        "That review also lists 1 item that may object; read it whole (002-verdict.md).",
+        "That review lists 1 more item that may object; read it whole (002-verdict.md).",
     ]
-    assert "- Objection or remark: Money Type: Cents throughout (002-verdict.md)." in markdown_lines(summary)
 
 
 def test_a_block_on_remarks_alone_is_answered_with_a_doubt(tmp_path):
     summary = reviewed(tmp_path, checklist("**Money Type:** Floats throughout.", "**Scope:** One module.") + REVISE)
     assert summary.recommendations == [
-        "Answer what blocked the last review, which may be: Money Type: Floats throughout (001-verdict.md)."
+        "Answer what blocked the last review, which may be: Money Type: Floats throughout (001-verdict.md).",
+        "Answer what blocked the last review, which may be: Scope: One module (001-verdict.md).",
     ]
+    assert "- Perhaps open: Scope: One module (001-verdict.md)." in markdown_lines(summary)
 
 
 @pytest.mark.parametrize(
-    ("first", "later", "is_unclear"),
+    ("first", "later", "objects"),
     [
-        ("Emails go to a shared directory. Write them with mode 0600.", "PASS", False),
-        ("Emails go to a shared directory. Encrypt it.", "PASS", False),
-        ("Emails go to one directory. Within the export they are hashed.", "PASS", True),
-        ("Emails go to one directory. Uses the team's key.", "PASS", True),
-        ("Emails go to a shared directory.", "The export is still readable by all.", False),
-        ("Emails go to one directory. Write access is by group.", "PASS", True),
+        ("Emails go to a shared directory. Write them with mode 0600.", "PASS", True),
+        ("Emails go to a shared directory. Recommendation: encrypt it.", "PASS", True),
+        ("Emails go to a shared directory.", "The export is still readable by all.", True),
+        ("Emails go to one directory. Uses the team's key.", "PASS", False),
+        ("Emails go to one directory. Write access is by group.", "PASS", False),
     ],
 )
-def test_a_remedy_or_a_later_complaint_shows_that_a_remark_objected(tmp_path, first, later, is_unclear):
+def test_a_remedy_or_a_later_complaint_shows_that_a_remark_objected(tmp_path, first, later, objects):
     verdicts = [checklist(f"**Privacy:** {text}", "**Rate Limit:** There is none.") + REVISE for text in (first, later)]
     summary = reviewed(tmp_path, *verdicts)
-    assert [one.is_unclear for one in summary.objections if "Emails" in one.text] == [is_unclear]
+    assert [one.is_unclear for one in summary.objections if "Emails" in one.text] == [False] * objects
 
 
 def test_two_complaints_under_one_title_are_each_quoted_from_their_own_review(tmp_path):
@@ -408,5 +408,128 @@ def test_a_fault_that_prose_calls_fixed_is_no_objection(tmp_path, sentence, obje
 def test_a_remark_that_a_later_review_finds_still_there_came_back(tmp_path):
     first = checklist("**Worktree Scope:** Archives go to the home directory.", "**Rate Limit:** There is none.")
     later = checklist("**Worktree Scope:** The fallback still goes there.")
-    (lesson,) = reviewed(tmp_path, first + REVISE, later + REVISE, APPROVE).recommendations
+    lesson = reviewed(tmp_path, first + REVISE, later + REVISE, APPROVE).recommendations[0]
     assert "what blocked 2 reviews here: Worktree Scope: Archives go to the home directory" in lesson
+
+
+@pytest.mark.parametrize("heading", ["Tier 1: BLOCKING Issues", "Required Changes", "Blocking Issues", "Blockers"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Secrets: A password is present in the fixture.",
+        "Cache: Every lookup now reads the whole table.",
+        "Scope: The purge is thorough, and takes the backups.",
+        "Design: No separation of concerns.",
+        "Rate limit: None. One client can fill the queue.",
+        "Secrets: The key is logged. No other issues.",
+        "Scope: No issues found. However, the purge takes the backups.",
+    ],
+)
+def test_a_listed_blocker_objects_whatever_its_words(tmp_path, heading, text):
+    markdown = checklist(text, "No cap", heading=heading) + REVISE
+    for name, review in {"markdown": markdown, "json": json_verdict("REVISE", text, "No cap")}.items():
+        first = reviewed(tmp_path / name, review).objections[0]
+        assert (first.text, first.is_open, first.is_unclear) == (text, True, False)
+
+
+@pytest.mark.parametrize("verdict", [APPROVE, REVISE])
+@pytest.mark.parametrize("heading", ["Tier 1", "Tier 2", "Concerns", "Missing Required Sections"])
+@pytest.mark.parametrize(
+    "item",
+    [
+        "No issues. Nothing is written outside the repo.",
+        "**Cost:** No issues found. It calls a model, but only once.",
+        "**No blocking security issues found.**",
+        "No concerns regarding licences.",
+        "**Safety:** It does not delete. No issues found.",
+        "**Legal:** N/A (it must stay MIT).",
+        "**Coverage:** PASS. Recommendation: keep it so.",
+    ],
+)
+def test_an_item_with_a_pass_mark_objects_nowhere(tmp_path, item, heading, verdict):
+    assert reviewed(tmp_path, checklist(item, heading=heading) + verdict).objections == []
+
+
+@pytest.mark.parametrize(
+    "review",
+    [
+        checklist("**Cost:** Local only, with no API calls.", "**Safety:** It never deletes.") + APPROVE,
+        "## Tier 1\nNo blocking issues found.\n### Cost\n- [ ] It runs locally.\n- [ ] It never deletes.\n"
+        + checklist("No cap")
+        + REVISE,
+        "## Tier 1\n- [x] It never deletes.\n- [ ] No cap\n" + REVISE,
+        checklist("No cap", heading="Tier 1") + checklist("**Labels:** They now go through `escape()`.") + REVISE,
+        json_verdict("APPROVED", "The zone table is well laid out."),
+    ],
+    ids=["approving", "all-clear", "ticked", "beside-a-blocker", "json"],
+)
+def test_praise_without_a_mark_is_no_lesser_objection(tmp_path, review):
+    assert {one.text for one in reviewed(tmp_path, review).objections} <= {"No cap"}
+
+
+def test_no_issues_in_one_category_clears_no_other(tmp_path):
+    text = "## Tier 1\n### Cost\nNo issues found.\n### Safety\n- [ ] The purge takes the backups.\n- [ ] No cap\n"
+    assert len(reviewed(tmp_path, text + REVISE).verdicts[0].clear_blockers) == 2
+
+
+LONG_FAULT = "The importer never closes the rate table after it has read a zone. " * 20
+REMEDY = "Open the table once. Close it on exit."
+
+
+@pytest.mark.parametrize(
+    "review",
+    [
+        checklist(f"**Handles:** {LONG_FAULT}**Recommendation:** {REMEDY}") + REVISE,
+        checklist("**Handles:** " + LONG_FAULT.replace(". ", ".\n  ") + f"* **Recommendation:** {REMEDY}") + REVISE,
+        checklist(LONG_FAULT, f"*Recommendation*: {REMEDY}") + REVISE,
+        checklist(LONG_FAULT) + f"**Recommendation:**\n{REMEDY}\n" + REVISE,
+        checklist("No issues found.") + f"**Recommendation:** {REMEDY}\n" + REVISE,
+        f"{REVISE}## Blocking Issues\n### 1. It stays open\n{LONG_FAULT}\nRecommendation: {REMEDY}\n- File: a.py",
+        f"Verdict: BLOCKED\n{LONG_FAULT}Recommendation: {REMEDY}",
+        json_verdict("REVISE", f"{LONG_FAULT * 9}Recommendation: {REMEDY}"),
+        json.dumps({"verdict": "REVISE", "blocking_issues": [{"issue": LONG_FAULT, "recommendation": REMEDY}]}),
+    ],
+    ids=["inline", "nested", "sibling", "next-line", "alone", "heading", "prose", "json", "json-key"],
+)
+def test_the_reviewers_remedy_is_quoted_whole(tmp_path, review):
+    summary = reviewed(tmp_path, review)
+    advice = f"Recommendation: {REMEDY[:-1]} (001-verdict.md)."
+    assert summary.recommendations[-1].endswith(advice) and len(summary.recommendations[-1]) < 800
+    assert "\n".join(markdown_lines(summary)).count(advice) == 2
+
+
+def test_a_remedy_that_is_too_long_leaves_room_for_the_fault_and_hides_secrets(tmp_path):
+    remedy = "Rotate ghp_" + "Qx7" * 12 + " and the others. " * 90
+    (issue,) = reviewed(tmp_path, json_verdict("REVISE", f"{LONG_FAULT}Recommendation: {remedy}")).verdicts[0].issues
+    assert issue.startswith("The importer never") and "Recommendation: Rotate [hidden] and" in issue
+    assert len(issue) <= 700
+
+
+def test_one_fault_with_two_remedies_is_one_objection(tmp_path):
+    remedies = ("stop after five attempts.", "give up when a minute has passed.")
+    summary = reviewed(tmp_path, *(json_verdict("REVISE", f"No cap. Recommendation: {it}") for it in remedies))
+    assert [len(one.filenames) for one in summary.objections] == [2]
+
+
+def test_a_folder_that_ends_blocked_is_told_what_its_last_review_asks(tmp_path):
+    asked = [f"Zone Table: {word} is wrong" for word in ("weight", "price", "name", "order", "tax", "unit", "size")]
+    summary = reviewed(tmp_path, json_verdict("REVISE", "No cap"), json_verdict("REVISE", *asked))
+    assert summary.recommendations == [
+        *(f"Answer open objection {n} of 7: {text} (002-verdict.md)." for n, text in enumerate(asked[:5], 1)),
+        "That review lists 2 more items that may object; read it whole (002-verdict.md).",
+    ]
+
+
+@pytest.mark.parametrize("prose", ["", "Recommendation: REVISE"])
+def test_a_block_with_no_reason_sends_the_reader_to_the_review(tmp_path, prose):
+    (advice,) = reviewed(tmp_path, f"Verdict: BLOCKED\n{prose}").recommendations
+    assert advice.startswith("Read the last review whole") and advice.endswith("(001-verdict.md).")
+
+
+def test_what_blocked_once_is_advice_for_similar_work_and_a_remedy_comes_first(tmp_path):
+    blocking = json_verdict("REVISE", "No cap", "No owner", "Floats lose cents. Recommendation: use integers.")
+    advice = reviewed(tmp_path, blocking, APPROVE).recommendations
+    assert [line.partition("what blocked 1 review here: ")[2] for line in advice] == [
+        "Floats lose cents. Recommendation: use integers (001-verdict.md).",
+        "No cap (001-verdict.md).",
+    ]

@@ -35,7 +35,8 @@ def summarise(
     diagnoses = diagnose(evidence)
     if outcome == "SUCCESS" and (failed := [diagnosis for diagnosis in diagnoses if diagnosis.kind == "end-to-end"]):
         reason += " " + cite("But the end-to-end run failed", *failed[0].filenames)
-    raised = collect_objections(evidence.verdicts, is_settled=outcome == "SUCCESS" or evidence.is_review_superseded)
+    is_settled = outcome == "SUCCESS" or evidence.is_review_superseded
+    raised = collect_objections(evidence.verdicts, is_settled=is_settled)
     stalled = find_stalls(evidence.measurements)
     return Summary(
         format=FORMAT,
@@ -58,7 +59,7 @@ def summarise(
         key_artifacts=key_artifacts(folder),
         what_worked=list(what_worked(evidence)),
         what_didnt_work=list(what_didnt_work(evidence, raised)),
-        recommendations=list(recommendations(evidence, diagnoses, raised)),
+        recommendations=list(recommendations(evidence, diagnoses, raised, is_settled=is_settled)),
         notes=folder.notes,
         diagnoses=diagnoses,
     )

@@ -6,11 +6,13 @@ from itertools import groupby
 
 from cleanupd.summary.model import Iteration, Objection, Summary
 from cleanupd.summary.phrases import cite, percent, truncate
+from cleanupd.summary.remedies import shorten_objection
 from cleanupd.text import count, printable
 
 _MAX_TABLE_ROWS = 12
 _MAX_CHART_POINTS = 40
 _MAX_BULLETS = 6
+_MAX_LISTED_OBJECTION_LENGTH = 400  # the recommendations quote an objection at full length
 _MARKUP = re.compile(
     r"[\\`*\[\]<|~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])"  # inline markup; an underscore within a word is none
     r"|:(?=//)|(?<=www)\.|@"  # what would become a link by itself
@@ -137,17 +139,18 @@ def _reviews(summary: Summary) -> Iterator[str]:
 
 
 def _objection(objection: Objection) -> str:
-    label = _label(objection)
+    labelled = _label(objection) + shorten_objection(objection.text, _MAX_LISTED_OBJECTION_LENGTH)
     cleared = ""
     if objection.cleared_in and not objection.is_unclear:
         cleared = f" Cleared by the time of {objection.cleared_in}."
     if not objection.other_text:
-        return cite(label + objection.text, *objection.filenames) + cleared
+        return cite(labelled, *objection.filenames) + cleared
+    other = shorten_objection(objection.other_text, _MAX_LISTED_OBJECTION_LENGTH)
     first, last = objection.filenames[0], objection.filenames[-1]
     if objection.is_open:
-        wordings = cite(label + objection.text, last), cite(f"Before: {objection.other_text}", first)
+        wordings = cite(labelled, last), cite(f"Before: {other}", first)
     else:
-        wordings = cite(label + objection.text, first), cite(f"Then: {objection.other_text}", last)
+        wordings = cite(labelled, first), cite(f"Then: {other}", last)
     return " ".join(wordings) + cleared
 
 

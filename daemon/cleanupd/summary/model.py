@@ -82,12 +82,16 @@ class Verdict(Struct, frozen=True, kw_only=True):
     decision: ReviewDecision = field(name="verdict")
     issues: list[str]
     rationale: str | None
-    passes: list[str] = []  # items that are listed like objections, but praise
-    unclear: list[str] = []  # the issues whose words neither praise nor criticise
+    passes: list[str] = []  # items that are listed like objections, but do not object
+    unclear: list[str] = []  # the issues that may be only remarks
 
     @property
     def blocking_issues(self) -> list[str]:
         return [it for it in self.issues if self.decision == "BLOCKED" and not it.startswith(SUGGESTION_PREFIX)]
+
+    @property
+    def clear_blockers(self) -> list[str]:
+        return [issue for issue in self.blocking_issues if issue not in self.unclear]
 
 
 class Objection(Struct, frozen=True, kw_only=True):

@@ -1,10 +1,13 @@
 """Merges the issues of a folder's reviews into distinct objections, and tells which are cleared or still open."""
 
+import re
 from itertools import dropwhile, islice
 
 from cleanupd.summary.model import Objection, Verdict
-from cleanupd.summary.readers.sentiment import says_fixed, says_repeated
 from cleanupd.summary.similarity import Topic, group_topics, heading_words, is_reworded
+
+_SAYS_FIXED = re.compile(r": [\W_]*+(?:addressed|resolved|fixed)\b", re.IGNORECASE)
+_SAYS_REPEATED = re.compile(r"\b(?:still|remains?|again|unchanged)\b", re.IGNORECASE)
 
 _Wording = tuple[str, str]  # a review's filename, and the text of an item in that review
 _PassedHeadings = list[tuple[Verdict, set[frozenset[str]]]]  # each review, with the headings of what it praises
@@ -20,22 +23,15 @@ def collect_objections(verdicts: list[Verdict], *, is_settled: bool) -> list[Obj
     non_blocking = ((issue, it.filename) for it in verdicts for issue in it.issues if issue not in it.blocking_issues)
     passed = [(review, {heading_words(item) for item in review.passes}) for review in verdicts]
     unclear = {(review.filename, issue) for review in verdicts for issue in review.unclear}
-    confirmed_headings = {heading_words(item) for review in verdicts for item in review.passes if says_fixed(item)}
-    confirmed_headings |= {heading_words(item) for review in verdicts for item in review.issues if says_repeated(item)}
-    # An unclear item may be praise, so it counts as open only if no clear item explains why the last review blocked.
-    last_wordings = {wording for topic in blocking for wording in topic.sources if wording[0] == last_review}
-    still_open = (last_wordings - unclear) or last_wordings
+    confirmed = {heading_words(item) for review in verdicts for item in review.passes if _SAYS_FIXED.search(item)}
+    confirmed |= {heading_words(it) for review in verdicts for it in review.clear_blockers if _SAYS_REPEATED.search(it)}
+    explained = {review.filename for review in verdicts if review.clear_blockers}
     found = []
     for topic in blocking:
-        clear = _clear_wordings(topic, unclear, confirmed_headings)
-        sources = clear or list(topic.sources)
-        is_open = not still_open.isdisjoint(sources)
-        found.append(_build_objection(dict(sources), passed, is_open=is_open, is_unclear=not clear))
-        found += [
-            Objection(text=remark, filenames=[filename], is_open=(filename, remark) in still_open, is_unclear=True)
-            for filename, remark in topic.sources
-            if clear and filename == last_review and (filename, remark) not in clear
-        ]
+        clear = _clear_wordings(topic, unclear, confirmed)
+        # An unclear item may be praise, so it is listed only if nothing else explains why its review blocked.
+        if wordings := dict(clear or (wording for wording in topic.sources if wording[0] not in explained)):
+            found.append(_build_objection(wordings, passed, is_open=last_review in wordings, is_unclear=not clear))
     known_texts = {objection.text for objection in found}
     found += [
         Objection(text=topic.text, filenames=list(topic.sources), is_open=False, blocked=False)
@@ -63,15 +59,13 @@ def _build_objection(
     )
 
 
-def _clear_wordings(
-    topic: Topic[_Wording], unclear: set[_Wording], confirmed_headings: set[frozenset[str]]
-) -> list[_Wording]:
+def _clear_wordings(topic: Topic[_Wording], unclear: set[_Wording], confirmed: set[frozenset[str]]) -> list[_Wording]:
     """Returns the wordings that certainly object. A later, unclear one may only report the fix."""
     clear = [wording for wording in topic.sources if wording not in unclear]
     first = next(iter(topic.sources))
     heading = heading_words(topic.text)
     # An unclear first remark was an objection after all if a later review calls it fixed, or still present.
-    is_confirmed = says_repeated(clear[0][1]) if clear else bool(heading) and heading in confirmed_headings
+    is_confirmed = _SAYS_REPEATED.search(clear[0][1]) if clear else heading and heading in confirmed
     return [first, *clear] if is_confirmed and first in unclear else clear
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from cleanupd.summary.evidence import Evidence
 from cleanupd.summary.failing_tests import group_by_error, placeholder_failures, shorten_error
 from cleanupd.summary.iterations import COMPILED_RUNNERS, Measurement, find_stalls, scope_changes
-from cleanupd.summary.model import Diagnosis, DiagnosisKind, Iteration, Objection
+from cleanupd.summary.model import Diagnosis, DiagnosisKind, Iteration, Objection, Verdict
 from cleanupd.summary.phrases import cite, percent, short_name, truncate
 from cleanupd.summary.readers.runs.coverage_table import BARELY_RUN_PERCENT
+from cleanupd.summary.remedies import split_remedy
 from cleanupd.text import count
 
 ADVICE_BY_DIAGNOSIS: dict[DiagnosisKind, str] = {
@@ -27,10 +28,14 @@ _ANSWER_PREFIX = "Answer "
 _SIMILAR_WORK_PREFIX = "In similar work"
 OBJECTION_ADVICE_PREFIXES = (_ANSWER_PREFIX, _SIMILAR_WORK_PREFIX)  # how the recommendations about objections begin
 _MAX_ERROR_LENGTH = 160
-_MAX_OBJECTION_LENGTH = 240
+_MAX_OPEN_OBJECTIONS = 5
+_MAX_SETTLED_OBJECTIONS = 2
 
 
-def recommendations(evidence: Evidence, diagnoses: list[Diagnosis], objections: list[Objection]) -> Iterator[str]:
+def recommendations(
+    evidence: Evidence, diagnoses: list[Diagnosis], objections: list[Objection], *, is_settled: bool
+) -> Iterator[str]:
+    """Yields the advice, the most urgent first. With `is_settled`, the last review needs no answer."""
     diagnosed = {diagnosis.kind for diagnosis in diagnoses}
     for diagnosis in diagnoses:
         yield cite(ADVICE_BY_DIAGNOSIS[diagnosis.kind], diagnosis.filenames[-1])
@@ -49,7 +54,10 @@ def recommendations(evidence: Evidence, diagnoses: list[Diagnosis], objections: 
                 yield from _advise_on_coverage_gap(measured, evidence.target)
             yield from _advise_on_stall(evidence.measurements)
         yield from _advise_on_scope(evidence.iterations)
-    yield from _advise_on_objections(objections)
+    if not is_settled and evidence.verdicts and evidence.verdicts[-1].decision == "BLOCKED":
+        yield from _advise_on_blocking_review(evidence.verdicts[-1])
+        objections = [objection for objection in objections if objection.came_back]
+    yield from _advise_on_settled_objections(objections)
 
 
 def _advise_on_missing_result(last: Iteration) -> Iterator[str]:
@@ -145,21 +153,31 @@ def _advise_on_scope(iterations: list[Iteration]) -> Iterator[str]:
             return
 
 
-def _advise_on_objections(objections: list[Objection]) -> Iterator[str]:
-    if still_open := [objection for objection in objections if objection.is_open]:
-        first = min(still_open, key=lambda objection: objection.is_unclear)
-        which = f"the {len(still_open)} open objections, first" if len(still_open) > 1 else "the open objection"
-        if first.is_unclear:
+def _advise_on_blocking_review(review: Verdict) -> Iterator[str]:
+    """Quotes what the last review asks for. If it has no clear blocker, quotes whatever else it lists."""
+    asked = review.clear_blockers or review.issues
+    quoted = asked[:_MAX_OPEN_OBJECTIONS]
+    for number, objection in enumerate(quoted, 1):
+        if not review.clear_blockers:
             which = "what blocked the last review, which may be"
-        review = first.filenames[-1]
-        yield cite(f"{_ANSWER_PREFIX}{which}: {truncate(first.text, _MAX_OBJECTION_LENGTH)}", review)
-        if unsure := [it for it in objections if it.is_unclear and not it.is_open and review in it.filenames]:
-            yield cite(f"That review also lists {count(len(unsure), 'item')} that may object; read it whole", review)
-    settled = [other for other in objections if other.came_back and not other.is_open]
-    for objection in settled[:2]:
-        reviews = len(objection.filenames)
-        statement = f"{_SIMILAR_WORK_PREFIX}, settle in the first draft what blocked {reviews} reviews here"
-        advice = cite(f"{statement}: {truncate(objection.text, _MAX_OBJECTION_LENGTH)}", objection.filenames[0])
+        else:
+            which = f"open objection {number} of {len(asked)}" if len(asked) > 1 else "the open objection"
+        yield cite(f"{_ANSWER_PREFIX}{which}: {objection}", review.filename)
+    if not quoted:
+        yield cite("Read the last review whole: it blocks, but no objection could be picked out", review.filename)
+    elif left_out := len({*review.blocking_issues} - {*quoted}):
+        statement = f"That review lists {count(left_out, 'more item')} that may object; read it whole"
+        yield cite(statement, review.filename)
+
+
+def _advise_on_settled_objections(objections: list[Objection]) -> Iterator[str]:
+    """Passes on what blocked most often. Among equals, an objection with a remedy comes first."""
+    settled = [it for it in objections if it.blocked and not (it.is_open or it.is_unclear)]
+    settled.sort(key=lambda it: (-len(it.filenames), not split_remedy(it.text)[1]))
+    for objection in settled[:_MAX_SETTLED_OBJECTIONS]:
+        reviews = count(len(objection.filenames), "review")
+        statement = f"{_SIMILAR_WORK_PREFIX}, settle in the first draft what blocked {reviews} here"
+        advice = cite(f"{statement}: {objection.text}", objection.filenames[0])
         if objection.other_text:
-            advice += cite(f" Then: {truncate(objection.other_text, _MAX_OBJECTION_LENGTH)}", objection.filenames[-1])
+            advice += cite(f" Then: {objection.other_text}", objection.filenames[-1])
         yield advice

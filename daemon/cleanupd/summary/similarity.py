@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Generic, TypeVar
 
+from cleanupd.summary.remedies import split_remedy
+
 S = TypeVar("S", bound=Hashable)
 
 _WORD = re.compile(r"\w+")
@@ -75,12 +77,14 @@ def is_reworded(text: str, other: str) -> bool:
 
 
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(map(word_stem, set(_WORD.findall(text.casefold())) - _STOP_WORDS))
+    """Returns the stems of what the text objects to. The same fault may come with different remedies."""
+    fault, remedy = split_remedy(text)
+    return frozenset(map(word_stem, set(_WORD.findall((fault or remedy).casefold())) - _STOP_WORDS))
 
 
 def heading_words(text: str) -> frozenset[str]:
     """Returns the stems of the words before the first colon, or an empty set if the text has no such heading."""
-    heading, colon, _ = text.partition(": ")
+    heading, colon, _ = split_remedy(text)[0].partition(": ")
     return _stems(heading) if colon else frozenset()
 
 

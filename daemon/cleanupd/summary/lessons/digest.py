@@ -13,7 +13,7 @@ from cleanupd.summary.failing_tests import error_template, placeholder_failures
 from cleanupd.summary.iterations import PROBLEM_LABELS, scope_changes
 from cleanupd.summary.model import FORMAT, Iteration, PipelineOutcome, Summary
 from cleanupd.summary.phrases import cite
-from cleanupd.summary.readers.sentiment import has_pass_mark
+from cleanupd.summary.readers.review_items import has_pass_mark
 from cleanupd.summary.redaction import redact
 from cleanupd.summary.stored import load, stored_stems
 from cleanupd.text import printable
@@ -113,7 +113,8 @@ def _details(summary: Summary) -> Iterator[tuple[str, str]]:
     """Yields a sentence for each review item, failure and coverage gap, with the file that it comes from."""
     for verdict in summary.verdicts:
         for issue in verdict.issues:
-            yield f"{'Passed' if has_pass_mark(issue) else 'Objection'}: {issue}", verdict.filename
+            is_remark = issue in verdict.unclear or has_pass_mark(issue)
+            yield f"{'Remark' if is_remark else 'Objection'}: {issue}", verdict.filename
         if verdict.rationale:
             yield f"{verdict.decision}: {verdict.rationale}", verdict.filename
     for iteration in summary.iterations:
@@ -124,7 +125,7 @@ def _details(summary: Summary) -> Iterator[tuple[str, str]]:
     for gap in summary.coverage_gaps:
         yield from ((f"Not covered: {lines}", gap.filename) for lines in gap.missing_lines)
     for verdict in summary.verdicts:
-        yield from ((f"Passed: {item}", verdict.filename) for item in verdict.passes)
+        yield from ((f"Remark: {item}", verdict.filename) for item in verdict.passes)
 
 
 def _sightings(summary: Summary) -> Iterator[Sighting]:
@@ -137,8 +138,8 @@ def _sightings(summary: Summary) -> Iterator[Sighting]:
     for diagnosis in summary.diagnoses:
         yield Sighting(diagnosis.kind, "", diagnosis.text, diagnosis.filenames[-1])
     for verdict in summary.verdicts:
-        for issue in verdict.blocking_issues:
-            if issue not in verdict.unclear and not has_pass_mark(issue):  # format 1 stored passes as issues
+        for issue in verdict.clear_blockers:
+            if not has_pass_mark(issue):  # format 1 stored passes as issues
                 yield Sighting("objection", issue, issue, verdict.filename)
 
 

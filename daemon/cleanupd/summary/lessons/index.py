@@ -24,7 +24,7 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS digests (id INTEGER PRIMARY KEY, digest BLOB)",
     "CREATE VIRTUAL TABLE IF NOT EXISTS texts USING fts5(title, body, tokenize = 'porter unicode61')",
 )
-_DIGEST_VERSION = 1  # raise this when a change makes the same files give a different digest
+_DIGEST_VERSION = 2  # raise this when a change makes the same files give a different digest
 _BUSY_TIMEOUT_SECONDS = 5
 
 

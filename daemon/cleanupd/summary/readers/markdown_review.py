@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from cleanupd.summary.model import ReviewDecision
-from cleanupd.summary.phrases import MAX_QUOTE_LENGTH
-from cleanupd.summary.readers import sentiment
+from cleanupd.summary.readers.review_items import Listing, Review, has_pass_mark, is_all_clear
+from cleanupd.summary.readers.review_prose import complaints
 from cleanupd.summary.readers.stream import MAX_LINE_LENGTH
+from cleanupd.summary.remedies import awaits_remedy, split_remedy, starts_with_remedy
 
 MAX_OBJECTIONS = 50
 
@@ -21,6 +22,7 @@ _TICKED = re.compile(r"(?:[-*+] )?[*_]*+\[ ?[xX✓✔] ?\](.*)")
 _ITEM = re.compile(r"(?:(?:[-*+•]|[0-9]{1,4}[.)]) (?:\[ ?([xX✓✔]?) ?\] )?|\[ ?([xX✓✔]?) ?\] )(.*)")
 _ITEM_HEADING = re.compile(r"#+ (?:Issue )?#?[0-9]{1,3}[.):] (\S+ \S+ .+)", re.I)  # under 3 words is a category
 _MINOR = re.compile(r"\W*+(?:suggestion|minor|low|nit|resolved|fixed|non-blocking)\W*", re.I)
+_BOLD = re.compile(r"(?<![\w*])\*\*(?=\S)([^*]+)\*\*")
 _BOLD_HEADING = re.compile(r"\*\*([^*]{1,80}?):?\*\*:?")
 _BULLET = re.compile(r"^[-*+•] ")
 _MISSING = re.compile(r"(?:#+ \W*|\*\*|(?=.{16,76}:))Missing Required[^:]{0,60}(?::[*_ ]*+(.*))?", re.I)
@@ -31,30 +33,26 @@ class _Section(Enum):
     """Names the sections of a review. Each value is the pattern of the section's heading."""
 
     VERDICT = r"(?:final )?verdict[\W_]*$"
-    CHECKLIST = r"tier [12]\b"  # its items may be praise
-    DEMANDS = r"required changes|feedback items|(?:blocking |critical |major )?(?:issues|concerns|problems)[\W_]*$"
+    BLOCKERS = r"tier 1\b|required changes|(?:(?:blocking|critical) \w+s|blocking|blockers?|must fix)[\W_]*$"
+    CHECKLIST = r"tier 2\b"
+    CONCERNS = r"feedback items|(?:major )?(?:issues|concerns|problems)[\W_]*$"
     MISSING = r"missing required\b"
     ASIDE = r"tier 3\b|suggestions?\b|identity\b|strengths\b|open questions\b|nice to have"  # never a reason to block
 
 
-_LIST_SECTIONS = (_Section.CHECKLIST, _Section.DEMANDS, _Section.MISSING)
-
-
-@dataclass(slots=True)
-class Review:
-    decision: ReviewDecision | None = None
-    objections: list[str] = field(default_factory=list)
-    passes: list[str] = field(default_factory=list)
-    unclear: list[str] = field(default_factory=list)  # the objections that may be praise
-    rationale: str = ""
-    why_undecided: str = "holds no verdict that can be read"  # the note to give if `decision` is None
+_LISTINGS = {
+    _Section.BLOCKERS: Listing.BLOCKER,
+    _Section.MISSING: Listing.BLOCKER,
+    _Section.CONCERNS: Listing.CONCERN,
+    _Section.CHECKLIST: Listing.CHECK,
+}
 
 
 @dataclass(slots=True)
 class _Item:
     text: str
     section: _Section
-    is_ticked: bool = False
+    is_cleared: bool  # the item is ticked, or its section opens with "No issues found"
 
 
 @dataclass(slots=True)
@@ -67,6 +65,9 @@ class _ScanState:
     last_verdict_line: str = ""
     section: _Section | None = None
     level: int = 0  # of the section's heading
+    section_lines: int = 0  # how many lines have followed that heading
+    is_all_clear: bool = False
+    last_item: _Item | None = None  # the last item below the latest heading
     is_below_item_heading: bool = False
     table_rows: int = 0
     indent: int | None = None  # the indent of the last item; lines that are indented deeper continue that item
@@ -77,6 +78,10 @@ def parse_decision(text: str) -> ReviewDecision | None:
     if word is None:
         return None
     return "APPROVED" if word[1] else "BLOCKED"
+
+
+def without_bold(text: str) -> str:
+    return _BOLD.sub(r"\1", text)
 
 
 def read_review(lines: Iterable[str], *, skip_code: bool) -> Review:
@@ -98,6 +103,10 @@ def read_review(lines: Iterable[str], *, skip_code: bool) -> Review:
 
 def _scan_line(scan: _ScanState, line: str, indent: int) -> None:
     heading = _HEADING.match(line)
+    item = _ITEM.match(line)
+    scan.section_lines += 1
+    if scan.section_lines == 1 and not item and not heading:
+        scan.is_all_clear = is_all_clear(line)
     if statement := _VERDICT_LINE.match(line):
         scan.last_verdict_line = statement[1]
     if rationale := _RATIONALE.match(line):
@@ -105,28 +114,29 @@ def _scan_line(scan: _ScanState, line: str, indent: int) -> None:
     if missing := _MISSING.fullmatch(line):
         _enter_section(scan, len(heading[1]) if heading else 6, "missing required")
         if missing[1]:
-            _add_item(scan, _Item(missing[1], _Section.MISSING), indent)
+            _add_item(scan, missing[1], indent)
     elif heading:
         _enter_section(scan, len(heading[1]), heading[2])
         is_subheading = len(heading[1]) > scan.level
-        if scan.section in _LIST_SECTIONS and is_subheading and (item_heading := _ITEM_HEADING.fullmatch(line)):
-            _add_item(scan, _Item(item_heading[1], scan.section), None)
+        if is_subheading and scan.section in _LISTINGS and (item_heading := _ITEM_HEADING.fullmatch(line)):
+            _add_item(scan, item_heading[1], None)
             scan.is_below_item_heading = True
+    elif scan.last_item and _is_remedy_of(scan.last_item, item[3] if item else line):
+        _continue_item(scan.last_item, item[3] if item else line)
+        scan.indent = indent if scan.indent is None else scan.indent
+    elif scan.last_item and scan.indent is not None and indent > scan.indent:
+        _continue_item(scan.last_item, line)
     elif scan.is_below_item_heading and not statement:
-        pass  # the text below an item's heading is only evidence and remedy
-    elif line.startswith("|") and scan.section is _Section.DEMANDS:
+        scan.indent = None  # the text below an item's heading is only evidence
+    elif line.startswith("|") and scan.section in (_Section.BLOCKERS, _Section.CONCERNS):
         _add_row(scan, [cell.strip() for cell in line.split("|")])
-    elif scan.indent is not None and indent > scan.indent:
-        if len(scan.items[-1].text) < MAX_QUOTE_LENGTH * 2:
-            is_next_bullet = _BULLET.match(line) and not scan.items[-1].text.rstrip("*_").endswith(tuple(":;,.!?"))
-            scan.items[-1].text += ("; " if is_next_bullet else " ") + _BULLET.sub("", line)
     elif (bold := _BOLD_HEADING.fullmatch(line)) and _section_of(bold[1]) and not statement:
         _enter_section(scan, 6, bold[1])
     elif scan.section is _Section.VERDICT and (box := _TICKED.match(line)):
         if ticked_decision := parse_decision(box[1]):
             scan.ticked.add(ticked_decision)
-    elif (item := _ITEM.match(line)) and scan.section in _LIST_SECTIONS:
-        _add_item(scan, _Item(item[3], scan.section, bool(item[1] or item[2])), indent)
+    elif item and scan.section in _LISTINGS:
+        _add_item(scan, item[3], indent, is_ticked=bool(item[1] or item[2]))
     else:
         scan.indent = None
         if not statement and scan.section is not _Section.ASIDE and not (item and parse_decision(item[3])):
@@ -138,37 +148,51 @@ def _scan_line(scan: _ScanState, line: str, indent: int) -> None:
                 _add_prose(scan, line, is_new=False)
 
 
+def _is_remedy_of(item: _Item, line: str) -> bool:
+    """Tells whether the line starts the item's remedy, which reviewers do not always indent."""
+    if starts_with_remedy(line):
+        return not (split_remedy(item.text)[1] or has_pass_mark(item.text))
+    return awaits_remedy(item.text)
+
+
+def _continue_item(item: _Item, line: str) -> None:
+    if len(item.text) < MAX_LINE_LENGTH * 2:
+        is_next_bullet = _BULLET.match(line) and not item.text.rstrip("*_").endswith(tuple(":;,.!?"))
+        item.text += ("; " if is_next_bullet else " ") + _BULLET.sub("", line)
+
+
 def _section_of(title: str) -> _Section | None:
     return next((section for section in _Section if re.match(section.value, title, re.I)), None)
 
 
 def _enter_section(scan: _ScanState, level: int, title: str) -> None:
     _end_paragraph(scan)
-    scan.indent, scan.is_below_item_heading, scan.table_rows = None, False, 0
+    scan.last_item, scan.is_below_item_heading, scan.table_rows = None, False, 0
     section = _section_of(title)
     if section is _Section.VERDICT and level <= 2:
         scan.ticked = set()
     if section or level <= scan.level:
-        scan.section = section
-        scan.level = level
+        scan.section, scan.level = section, level
+        scan.section_lines, scan.is_all_clear = 0, False
 
 
-def _add_item(scan: _ScanState, item: _Item, indent: int | None) -> None:
-    scan.indent = None
-    if len(scan.items) < _MAX_ITEMS:
-        scan.items.append(item)
-        scan.indent = indent
+def _add_item(scan: _ScanState, text: str, indent: int | None, *, is_ticked: bool = False) -> None:
+    scan.last_item, scan.indent = None, indent
+    if scan.section and len(scan.items) < _MAX_ITEMS:
+        scan.last_item = _Item(text, scan.section, is_ticked or scan.is_all_clear)
+        scan.items.append(scan.last_item)
 
 
 def _add_row(scan: _ScanState, cells: list[str]) -> None:
     scan.table_rows += 1
     if scan.table_rows > 2 and not any(map(_MINOR.fullmatch, cells)):  # rows 1 and 2 are the header
-        _add_item(scan, _Item(max(cells, key=len), _Section.DEMANDS), None)
+        _add_item(scan, max(cells, key=len), None)
 
 
 def _add_prose(scan: _ScanState, line: str, *, is_new: bool) -> None:
     """Adds a line to the current paragraph, since a sentence may wrap. Tables and quotations are skipped."""
-    if is_new or (not line[:1].islower() and scan.paragraph.endswith((".", "!", "?", ":", "*"))):
+    is_next_sentence = not line[:1].islower() and scan.paragraph.endswith((".", "!", "?", ":", "*"))
+    if (is_new or is_next_sentence) and not awaits_remedy(scan.paragraph):
         _end_paragraph(scan)
     if not line.startswith(("|", ">", "<", "---")) and len(scan.paragraph) < MAX_LINE_LENGTH:
         scan.paragraph += f" {line}"
@@ -176,7 +200,7 @@ def _add_prose(scan: _ScanState, line: str, *, is_new: bool) -> None:
 
 def _end_paragraph(scan: _ScanState) -> None:
     if scan.paragraph and len(scan.complaints) < _MAX_ITEMS:
-        scan.complaints += sentiment.complaints(scan.paragraph.strip("*_ "))
+        scan.complaints += complaints(without_bold(scan.paragraph).strip("*_ "))
     scan.paragraph = ""
 
 
@@ -192,31 +216,9 @@ def _build_review(scan: _ScanState, opening_verdict: str) -> Review:
     else:
         review.why_undecided = "has boxes ticked both to approve and to block"
     for item in scan.items:
-        if sentiment.is_filler(item.text):
-            continue
-        if not _is_objection(item, review.decision):
-            review.passes.append(item.text)
-        elif item.section is _Section.MISSING and "missing" not in item.text.lower():
-            review.objections.append(f"Missing {item.text}")
-        else:
-            review.objections.append(item.text)
-            if item.section is _Section.CHECKLIST and not sentiment.finds_fault(item.text):
-                review.unclear.append(item.text)
-    if len(review.unclear) == len(review.objections) == 1:
-        review.unclear = []  # the only objection must be what blocked
-    if review.decision == "BLOCKED" and not review.objections:
-        from_rationale = sentiment.substantive_sentences(scan.rationale)[: sentiment.MAX_SENTENCES]
-        review.objections = sentiment.strongest(scan.complaints) or from_rationale
+        is_cleared = item.is_cleared or review.decision != "BLOCKED"
+        names_a_gap = item.section is _Section.MISSING and not (is_cleared or has_pass_mark(item.text))
+        text = f"Missing {item.text}" if names_a_gap and "missing" not in item.text.lower() else item.text
+        review.add_item(text, Listing.CLEARED if is_cleared else _LISTINGS[item.section])
+    review.add_prose(scan.complaints)
     return review
-
-
-def _is_objection(item: _Item, verdict: ReviewDecision | None) -> bool:
-    """Tells whether a listed item is an objection.
-
-    An unticked item of a blocking review objects unless it praises. Any other item must criticise explicitly.
-    """
-    if item.is_ticked or verdict != "BLOCKED":
-        return sentiment.finds_fault(item.text) and not sentiment.is_praise(item.text)
-    if item.section is _Section.CHECKLIST:
-        return not sentiment.is_praise(item.text)
-    return not sentiment.is_compliment(item.text)

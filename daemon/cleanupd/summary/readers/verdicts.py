@@ -4,17 +4,18 @@ import re
 
 from cleanupd.summary.artifacts import Artifact
 from cleanupd.summary.model import SUGGESTION_PREFIX, Verdict
-from cleanupd.summary.phrases import quote
-from cleanupd.summary.readers import sentiment
+from cleanupd.summary.phrases import quote, sanitize
 from cleanupd.summary.readers.folder import MAX_JSON_LENGTH, FolderReader, json_object
-from cleanupd.summary.readers.markdown_review import MAX_OBJECTIONS, Review, parse_decision, read_review
+from cleanupd.summary.readers.markdown_review import MAX_OBJECTIONS, parse_decision, read_review, without_bold
+from cleanupd.summary.readers.review_items import Listing, Review
+from cleanupd.summary.readers.review_prose import complaints
 from cleanupd.summary.readers.stream import MAX_LINE_LENGTH
+from cleanupd.summary.remedies import shorten_objection, split_remedy, with_remedy
 from cleanupd.text import printable
 
 VERDICT_KINDS = ("verdict.md", "readiness-verdict.md")
 
 _LEADING_VERDICT = re.compile(r'\{\s*"verdict"\s*:\s*"(\w+)"')
-_BOLD = re.compile(r"(?<![\w*])\*\*(?=\S)([^*]+)\*\*")
 
 
 def read_verdicts(folder: FolderReader) -> list[Verdict]:
@@ -35,7 +36,7 @@ def read_verdicts(folder: FolderReader) -> list[Verdict]:
                 issues=_distinct_items(review.objections),
                 passes=_distinct_items(review.passes),
                 unclear=_distinct_items(review.unclear),
-                rationale=_plain_text(review.rationale).lstrip("*_ ") or None,
+                rationale=quote(without_bold(review.rationale)).lstrip("*_ ") or None,
             )
         )
     return verdicts
@@ -62,23 +63,21 @@ def _json_review(folder: FolderReader, artifact: Artifact) -> Review | None:
 
 def _from_fields(fields: dict[str, object]) -> Review:
     decision = parse_decision(_string_or_empty(fields["verdict"]))
-    review = Review(decision, rationale=_string_or_empty(fields.get("summary")))
+    review = Review(decision, rationale=" ".join(_string_or_empty(fields.get("summary"))[:MAX_LINE_LENGTH].split()))
     listed = fields.get("blocking_issues")
-    for item in map(_objection_text, listed if isinstance(listed, list) else [listed]):
-        if not sentiment.is_filler(item):
-            (review.passes if sentiment.has_pass_mark(item) else review.objections).append(item)
-    # A blocking review that lists nothing, or only suggestions, gives its objections in its prose.
-    if review.decision == "BLOCKED" and all(item.startswith(SUGGESTION_PREFIX) for item in review.objections):
-        prose = " ".join(review.rationale[:MAX_LINE_LENGTH].split())
-        review.objections += sentiment.strongest(sentiment.complaints(prose) or sentiment.substantive_sentences(prose))
+    for text in map(_objection_text, listed if isinstance(listed, list) else [listed]):
+        is_blocker = decision == "BLOCKED" and not text.startswith(SUGGESTION_PREFIX)
+        review.add_item(text, Listing.BLOCKER if is_blocker else Listing.CONCERN)
+    review.add_prose(complaints(review.rationale))
     return review
 
 
 def _objection_text(entry: object) -> str:
-    if not isinstance(entry, dict):
-        return _string_or_empty(entry)[:MAX_LINE_LENGTH]
-    text = _string_or_empty(entry.get("issue") or entry.get("description"))[:MAX_LINE_LENGTH]
-    severity = _string_or_empty(entry.get("severity")).upper()
+    fields = entry if isinstance(entry, dict) else {"issue": entry}
+    fault, remedy = split_remedy(_string_or_empty(fields.get("issue") or fields.get("description")))
+    remedy = remedy or _string_or_empty(fields.get("recommendation"))
+    text = with_remedy(fault[:MAX_LINE_LENGTH], remedy[:MAX_LINE_LENGTH])
+    severity = _string_or_empty(fields.get("severity")).upper()
     return SUGGESTION_PREFIX + text if text and severity == "SUGGESTION" else text
 
 
@@ -87,8 +86,4 @@ def _string_or_empty(value: object) -> str:
 
 
 def _distinct_items(items: list[str]) -> list[str]:
-    return list(dict.fromkeys(map(_plain_text, items[:MAX_OBJECTIONS])))
-
-
-def _plain_text(text: str) -> str:
-    return quote(_BOLD.sub(r"\1", text))
+    return list(dict.fromkeys(shorten_objection(sanitize(without_bold(item))) for item in items[:MAX_OBJECTIONS]))
