@@ -149,13 +149,13 @@ def test_gains_drops_and_mended_tests_name_their_files(tmp_path):
     summary = summary_of(tmp_path, iterations(*outputs))
     assert summary.what_worked == [
         "12 tests passed in iteration 3, none failed (013-green-phase.txt).",
-        "Coverage rose most in iteration 2, from 60% to 85%, with 7 more passing tests "
+        "Coverage rose most in iteration 2, from 60% to 85% of 200 statements, with 7 more passing tests "
         "(011-green-phase.txt, 012-green-phase.txt).",
         "No longer failing by iteration 3: test_zone (011-green-phase.txt, 013-green-phase.txt).",
     ]
     assert summary.what_didnt_work == [
         "Coverage was last 10 points short of 90% (013-green-phase.txt).",
-        "Coverage fell most in iteration 3, from 85% to 80% (012-green-phase.txt, 013-green-phase.txt).",
+        "Coverage fell most in iteration 3, from 85% to 80% of 200 statements (012-green-phase.txt, 013-green-phase.txt).",
     ]
     assert summary.recommendations == ["To reach 90%, cover post/rates.py lines 31-40, 77 (013-green-phase.txt)."]
 

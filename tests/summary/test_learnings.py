@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -54,15 +55,15 @@ def test_the_overview(done):
         "Iterations to the coverage target: median 2 in 2 folders, at most 3 (9-testing).",
         "Stalls: 10-testing (iteration 2).",
         "",
-        "Failures in more than one folder:",
+        "Failures in more than one issue:",
         "  timeout",
-        "    2 folders: 9-testing, 10-testing",
+        "    2 issues: 9-testing, 10-testing",
         "  OSError: port N is taken",
-        "    2 folders: 9-testing, 10-testing",
+        "    2 issues: 9-testing, 10-testing",
         "",
-        "Objections in more than one folder:",
+        "Objections in more than one issue:",
         "  Still no retry tests",
-        "    2 folders: 12-lld, 13-lld",
+        "    2 issues: 12-lld, 13-lld",
     ]
     assert list(done.rglob("learning-summary*")) == []
 
@@ -135,7 +136,7 @@ def test_folders_of_several_repos_are_told_apart_and_long_lists_are_cut(tmp_path
     archives = [make_folder(tmp_path / repo / "done", files).parent for repo in ("app", "site")]
     lines = list(report_lines(search_archives(archives)))
     assert "  the measured scope changed" in lines and "  and 3 more; --json has them all." in lines
-    assert "    2 folders: app/done/7-testing, site/done/7-testing" in lines
+    assert "    2 issues: app/done/7-testing, site/done/7-testing" in lines
 
 
 def test_a_summary_written_by_the_first_release_is_read(tmp_path):
@@ -238,7 +239,7 @@ def test_failures_that_say_the_same_thing_are_one_pattern(tmp_path):
 
 def test_a_brief_has_each_lesson_that_applies_once_with_its_evidence(done):
     assert brief(search_archives([done], ["retry"]))[6:] == [
-        '- "Still no retry tests" (13-lld/001-verdict.md). Raised on this topic in 2 folders: 13-lld, 12-lld.',
+        '- "Still no retry tests" (13-lld/001-verdict.md). Raised on this topic in 2 issues: 13-lld, 12-lld.',
         "",
         "## Closest work",
         "",
@@ -323,3 +324,74 @@ def test_an_index_with_a_lost_row_is_made_again(done, tmp_path):
     with closing(sqlite3.connect(tmp_path / "index.db")) as index, index:
         index.execute("DELETE FROM digests")
     assert compute_learnings([done], ["retry"], tmp_path / "index.db") == first
+
+
+def blocked_on(done, objection, name, title="Zone rates"):
+    files = {"001-issue.md": f"# {title}", "002-verdict.md": json_verdict("REVISE", objection)}
+    return make_folder(done, files | iterations("timed out"), name)
+
+
+@pytest.mark.parametrize(
+    "reruns", [("7-lld", "7-lld-n1", "7-testing", "7-testing-2"), ("zones", "zones-n1", "zones-2")], ids=["7", "zones"]
+)
+def test_the_reruns_of_one_issue_count_once(tmp_path, reruns):
+    for name in reruns:
+        blocked_on(tmp_path, "No cap", name)
+    learned = compute_learnings([tmp_path])
+    assert (learned.recurring_objections, learned.recurring_failures) == ([], [])
+    assert not has_lessons(search_archives([tmp_path]))
+
+    blocked_on(tmp_path, "No cap", "8-lld")
+    for number in (1, 2, 3):
+        blocked_on(tmp_path, "Floats lose cents", f"{number}-lld")
+    found = [(it.text, it.issues, len(it.folders)) for it in compute_learnings([tmp_path]).recurring_objections]
+    assert found == [("Floats lose cents", 3, 3), ("No cap", 2, len(reruns) + 1)]
+    assert "Raised on this topic in 2 issues" in "\n".join(brief(search_archives([tmp_path])))
+
+
+def test_folders_of_one_year_are_not_one_issue(tmp_path):
+    for name in ("2031-04-05-rates", "2031-04-06-rates"):
+        blocked_on(tmp_path, "No cap", name)
+    assert [pattern.issues for pattern in compute_learnings([tmp_path]).recurring_objections] == [2]
+
+
+@pytest.mark.parametrize(
+    ("query", "folders"),
+    [
+        ("add invoice export", []),
+        ("fixing tests for new invoices", []),
+        ("port", []),
+        ("add a label printer", ["20-lld"]),
+        ("support labels and stickers in colour", ["20-lld"]),
+        ("cut an invoice in two at a label for the tax report", []),
+        ("rounding mistakes", ["21-lld"]),
+        ("parcel rounding", ["21-lld"]),
+        ("add", ["20-lld"]),
+    ],
+)
+def test_a_brief_takes_only_the_folders_that_are_about_its_words(tmp_path, query, folders):
+    for number in range(1, 9):
+        blocked_on(tmp_path, "A parcel has no weight", f"{number}-lld", "Fix the new zone tests")
+    blocked_on(tmp_path, "No margin is set", "20-lld", "Add support for labels")
+    blocked_on(tmp_path, "Nothing defines the rounding for a parcel", "21-lld")
+    result = search_archives([tmp_path], query.split())
+    text = "\n".join(brief(result))
+    assert result.digests and sorted(set(re.findall(r"\d+-lld", text))) == folders
+    assert has_lessons(result) == bool(folders) == (text != f"No archived folder is about {query}.")
+
+
+def test_a_brief_keeps_the_reviewers_remedy(tmp_path):
+    blocked_on(tmp_path, "The table stays open. " * 40 + "Recommendation: close it on exit.", "7-lld")
+    assert 'Recommendation: close it on exit."' in "\n".join(brief(search_archives([tmp_path], ["zone"])))
+
+
+@pytest.mark.parametrize(("has_artifacts", "outcome"), [(True, "SUCCESS"), (False, "UNKNOWN")])
+def test_a_summary_from_an_earlier_analysis_is_made_again_if_it_can_be(tmp_path, has_artifacts, outcome):
+    folder = make_folder(tmp_path, {"001-final.md": "Status: APPROVED"}, "2031-04-05-rates")
+    stored = json.loads(render(folder)[".json"]) | {"outcome": "UNKNOWN", "issue_number": 2031}
+    del stored["analysis_version"]
+    (folder / "learning-summary.json").write_text(json.dumps(stored))
+    if not has_artifacts:
+        (folder / "001-final.md").unlink()
+    (match,) = compute_learnings([tmp_path], ["rates"]).matches
+    assert (match.outcome, match.issue_number) == (outcome, None)

@@ -8,9 +8,9 @@ from cleanupd.summary.artifacts import is_testing_folder, issue_number
 from cleanupd.summary.diagnosis import diagnose
 from cleanupd.summary.evidence import Evidence, gather_evidence
 from cleanupd.summary.findings import what_didnt_work, what_worked
-from cleanupd.summary.iterations import coverage_gap, describe_skipped, describe_stall, find_stalls
+from cleanupd.summary.iterations import coverage_gap, describe_size, describe_skipped, describe_stall, find_stalls
 from cleanupd.summary.key_artifacts import key_artifacts
-from cleanupd.summary.model import FORMAT, ArchiveNote, Iteration, PipelineOutcome, Summary
+from cleanupd.summary.model import ANALYSIS_VERSION, FORMAT, ArchiveNote, Iteration, PipelineOutcome, Summary
 from cleanupd.summary.objections import collect_objections
 from cleanupd.summary.phrases import cite, percent, quote
 from cleanupd.summary.readers.folder import FolderReader
@@ -58,10 +58,11 @@ def summarise(
         objections=raised,
         key_artifacts=key_artifacts(folder),
         what_worked=list(what_worked(evidence)),
-        what_didnt_work=list(what_didnt_work(evidence, raised)),
+        what_didnt_work=list(what_didnt_work(evidence, diagnoses, raised)),
         recommendations=list(recommendations(evidence, diagnoses, raised, is_settled=is_settled)),
         notes=folder.notes,
         diagnoses=diagnoses,
+        analysis_version=ANALYSIS_VERSION,
     )
 
 
@@ -83,6 +84,8 @@ def _outcome(folder: FolderReader, name: str, evidence: Evidence) -> tuple[Pipel
         return "UNKNOWN", "This testing folder has no test run (NNN-green-phase.txt) to judge."
     if evidence.filed_path:
         return "SUCCESS", cite("The work was filed", evidence.filed_path)
+    if evidence.approved_final_path:
+        return "SUCCESS", cite("The final document says that the work was approved", evidence.approved_final_path)
     if not evidence.verdicts:
         return "UNKNOWN", "The folder has no test run, and no verdict that can be read."
     verdict = evidence.verdicts[-1]
@@ -103,4 +106,4 @@ def _describe_last_iteration(last: Iteration, target: float | None) -> str:
     if target is None and last.outcome == "FAILURE" and not last.failed:
         goal = "a threshold missed"
     measured = "coverage not measured" if last.coverage is None else f"{percent(last.coverage)} coverage"
-    return f"{tests}{describe_skipped(last)}, with {measured} and {goal}"
+    return f"{tests}{describe_skipped(last)}, with {measured}{describe_size(last)} and {goal}"

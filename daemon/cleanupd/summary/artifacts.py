@@ -8,6 +8,8 @@ from pathlib import Path
 
 MAX_ISSUE_NUMBER = 2**31 - 1
 SUMMARY_STEM = "learning-summary"
+FINAL_KINDS = ("final.md", "final-spec.md")
+DRAFT_KINDS = ("spec-draft.md", "draft.md")
 
 _FOLDER_NUMBER = re.compile(r"([0-9]{1,10})(?![^\W_])")
 _YEAR, _MONTH, _DAY = "(?:19|20)[0-9]{2}", "(?:0[1-9]|1[0-2])", "(?:0[1-9]|[12][0-9]|3[01])"

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from cleanupd.summary.artifacts import Artifact
+from cleanupd.summary.artifacts import DRAFT_KINDS, Artifact
 from cleanupd.summary.iterations import Measurement, judge_iteration
 from cleanupd.summary.model import Iteration, Verdict
 from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.readers.runs.read import read_run
 from cleanupd.summary.readers.runs.run_log import RunLog
 from cleanupd.summary.readers.title_and_target import stated_target
-from cleanupd.summary.readers.verdicts import VERDICT_KINDS, read_verdicts
+from cleanupd.summary.readers.verdicts import VERDICT_KINDS, read_final_approval, read_verdicts
 from cleanupd.text import printable
 
 
@@ -29,8 +29,11 @@ class Evidence:
     xfailed_tests: set[str]  # the tests that the last iteration names as XFAIL
     end_to_end: EndToEndRun | None
     verdicts: list[Verdict]
+    review_count: int  # including the reviews that cannot be read
+    draft_count: int
     is_review_superseded: bool  # a later run of the pipeline got as far as testing
     filed_path: str | None  # the path of the last `filed.json`
+    approved_final_path: str | None  # the path of a final document whose approval is the last word
 
     @property
     def last_run(self) -> list[Iteration]:
@@ -69,8 +72,11 @@ def gather_evidence(folder: FolderReader, fallback_target: float | None) -> Evid
         xfailed_tests=logs[-1][1].xfailed_tests if logs else set(),
         end_to_end=_end_to_end(folder, logs[-1][0] if logs else None),
         verdicts=read_verdicts(folder),
+        review_count=len(reviews),
+        draft_count=len(folder.of_kind(*DRAFT_KINDS)),
         is_review_superseded=bool(reviews and iterations and iterations[-1].run > reviews[-1].run),
         filed_path=printable(filings[-1].path) if filings else None,
+        approved_final_path=read_final_approval(folder),
     )
 
 

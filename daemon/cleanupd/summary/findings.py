@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from cleanupd.summary.evidence import Evidence
 from cleanupd.summary.failing_tests import group_by_error, shorten_error
-from cleanupd.summary.iterations import Measurement, describe_skipped, is_scope_change
-from cleanupd.summary.model import Iteration, Objection, Verdict
+from cleanupd.summary.iterations import Measurement, describe_size, describe_skipped, is_scope_change
+from cleanupd.summary.model import Diagnosis, Iteration, Objection, Verdict
 from cleanupd.summary.phrases import cite, list_tests, percent, truncate, with_numbers
 from cleanupd.text import count, format_list
 
@@ -15,11 +15,13 @@ def what_worked(evidence: Evidence) -> Iterator[str]:
     yield from _first_success(evidence)
     yield from _best_gain(evidence.measurements)
     yield from _fixed_tests(evidence.last_run, evidence.xfailed_tests)
-    yield from _approval(evidence.verdicts)
+    yield from _approval(evidence)
 
 
-def what_didnt_work(evidence: Evidence, objections: list[Objection]) -> Iterator[str]:
+def what_didnt_work(evidence: Evidence, diagnoses: list[Diagnosis], objections: list[Objection]) -> Iterator[str]:
     yield from _failing_at_the_end(evidence.iterations)
+    yield from (cite(it.text, *it.filenames) for it in diagnoses if it.kind == "end-to-end")
+    yield from _expected_failures(evidence)
     yield from _failed_before_success(evidence.iterations)
     yield from _short_of_target(evidence)
     yield from _unmeasured_iterations(evidence)
@@ -31,7 +33,8 @@ def _first_success(evidence: Evidence) -> Iterator[str]:
     if success := next((result for result in evidence.iterations if result.outcome == "SUCCESS"), None):
         goal = "passed with no failing test" if evidence.target is None else "met the target with no failing test"
         when = "The first iteration" if success.number == 1 else f"Iteration {success.number} was the first that"
-        yield cite(f"{when} {goal}{describe_skipped(success)}", success.filename)
+        covered = "" if success.coverage is None else f", covering {percent(success.coverage)}{describe_size(success)}"
+        yield cite(f"{when} {goal}{covered}{describe_skipped(success)}", success.filename)
     elif clean := [it for it in evidence.iterations if it.passed and not it.failed and not it.problem]:
         last = clean[-1]
         tests = count(last.passed or 0, "test")
@@ -53,7 +56,7 @@ def _coverage_change(pair: tuple[Measurement, Measurement]) -> float:
 
 
 def _describe_change(verb: str, before: Measurement, after: Measurement, detail: str = "") -> str:
-    figures = f"from {percent(before.coverage)} to {percent(after.coverage)}"
+    figures = f"from {percent(before.coverage)} to {percent(after.coverage)}{describe_size(after.iteration)}"
     statement = f"Coverage {verb} most in iteration {after.iteration.number}, {figures}{detail}"
     return cite(statement, before.iteration.filename, after.iteration.filename)
 
@@ -100,14 +103,21 @@ def _runs_no_fewer_tests(before: Iteration, last: Iteration, named_xfails: int) 
     return last.passed + (last.failed or 0) + last.xfailed >= before.passed + (before.failed or 0) + before.xfailed
 
 
-def _approval(verdicts: list[Verdict]) -> Iterator[str]:
+def _approval(evidence: Evidence) -> Iterator[str]:
+    verdicts = evidence.verdicts
     approved = [index for index, verdict in enumerate(verdicts) if verdict.decision == "APPROVED"]
-    if approved:
-        blocked_rounds = approved[-1] - (approved[-2] + 1 if len(approved) > 1 else 0)
-        verdict = verdicts[approved[-1]]
-        when = f"after {count(blocked_rounds, 'blocked round')}" if blocked_rounds else "without a revision"
-        why = f": {truncate(verdict.rationale, 160)}" if verdict.rationale else ""
-        yield cite(f"Approved {when}{why}", verdict.filename)
+    if not approved:
+        return
+    verdict = verdicts[approved[-1]]
+    when = ""
+    if blocked_rounds := approved[-1] - (approved[-2] + 1 if len(approved) > 1 else 0):
+        when = f" after {count(blocked_rounds, 'blocked round')}"
+    elif evidence.draft_count > 1:  # a draft can be rewritten with no review in between
+        when = f", with {evidence.draft_count} drafts on record"
+    elif evidence.review_count == 1:
+        when = " without a revision"
+    why = f": {truncate(verdict.rationale, 160)}" if verdict.rationale else ""
+    yield cite(f"Approved{when}{why}", verdict.filename)
 
 
 def _failing_at_the_end(iterations: list[Iteration]) -> Iterator[str]:
@@ -122,6 +132,20 @@ def _failing_at_the_end(iterations: list[Iteration]) -> Iterator[str]:
         yield cite(f"{format_list(tests, 2)} failed in {when}{how}", last.filename)
     if last.failed and not last.failures:
         yield cite(f"{count(last.failed, 'test')} failed in iteration {last.number}", last.filename)
+
+
+def _expected_failures(evidence: Evidence) -> Iterator[str]:
+    """Reports the tests marked XFAIL in the last iteration that ran tests, and in the end-to-end run."""
+    marked: list[tuple[str, int, set[str], str]] = []
+    if last := next((it for it in reversed(evidence.iterations) if it.xfailed or not it.problem), None):
+        names = evidence.xfailed_tests if last is evidence.iterations[-1] else set()
+        marked.append((f"iteration {last.number}", last.xfailed, names, last.filename))
+    if run := evidence.end_to_end:
+        marked.append(("the end-to-end run", run.log.xfailed, run.log.xfailed_tests, run.filename))
+    for where, number, names, filename in marked:
+        if number:
+            statement = f"In {where}, {count(number, 'test was', 'tests were')} marked as expected to fail (XFAIL)"
+            yield cite(statement + (f": {list_tests(sorted(names))}" if names else ""), filename)
 
 
 def _failed_before_success(iterations: list[Iteration]) -> Iterator[str]:

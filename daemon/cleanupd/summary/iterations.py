@@ -86,6 +86,11 @@ def describe_skipped(run: Iteration | RunLog) -> str:
     return f", leaving aside {' and '.join(parts)}" if parts else ""
 
 
+def describe_size(iteration: Iteration) -> str:
+    """Returns how much code was measured, as in ` of 80 statements`, or an empty string if the log does not say."""
+    return "" if iteration.statements is None else f" of {count(iteration.statements, 'statement')}"
+
+
 def is_scope_change(before: Iteration, after: Iteration) -> bool:
     """Tells whether the statement counts differ so much that the two iterations measured different code."""
     if before.statements is None or after.statements is None or before.statements == after.statements:

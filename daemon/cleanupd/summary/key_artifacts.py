@@ -3,6 +3,7 @@
 import os
 from urllib.parse import quote
 
+from cleanupd.summary.artifacts import DRAFT_KINDS, FINAL_KINDS
 from cleanupd.summary.model import KeyArtifact
 from cleanupd.summary.readers.folder import FolderReader
 from cleanupd.summary.readers.verdicts import VERDICT_KINDS
@@ -12,7 +13,7 @@ _MAX_CHOSEN = 7
 # The most useful role comes first. Each role takes the latest file of the first group of kinds that has a file.
 _KINDS_BY_ROLE = (
     ("what was asked for", [("issue.md",), ("brief.md",)]),
-    ("the design", [("final.md", "final-spec.md"), ("lld.md",), ("draft.md", "spec-draft.md")]),
+    ("the design", [FINAL_KINDS, ("lld.md",), DRAFT_KINDS]),
     ("the test run", [("green-phase.txt",)]),
     ("the review", [VERDICT_KINDS]),
     ("the pipeline's own lessons", [("lessons-learned.md",)]),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
+from cleanupd.summary.iterations import describe_size
 from cleanupd.summary.model import Iteration, Objection, Summary
 from cleanupd.summary.phrases import cite, percent, truncate
 from cleanupd.summary.remedies import shorten_objection
@@ -91,7 +92,7 @@ def _table_rows(summary: Summary) -> list[str]:
         files = missing.get(iteration.number, [])
         rest = [f"and {count(len(files) - 2, 'more file')}"] if len(files) > 2 else []
         return iteration.run, [
-            "not measured" if iteration.coverage is None else percent(iteration.coverage),
+            "not measured" if iteration.coverage is None else percent(iteration.coverage) + describe_size(iteration),
             "" if iteration.passed is None else str(iteration.passed),
             "; ".join([truncate(lines, 90) for lines in files[:2]] + rest),
             iteration.root_cause or "",

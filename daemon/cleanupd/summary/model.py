@@ -17,6 +17,7 @@ RunProblem = Literal[
 DiagnosisKind = Literal["placeholder-tests", "wrong-scope", "xfail", "end-to-end"]
 
 FORMAT: Final = 2
+ANALYSIS_VERSION: Final = 2  # raise this when summaries that are already saved would mislead `learnings`
 SUGGESTION_PREFIX = "Suggestion: "  # the prefix of an issue that its reviewer ranked as only a suggestion
 
 
@@ -146,3 +147,4 @@ class Summary(Struct, frozen=True, kw_only=True):
     recommendations: list[str]
     notes: list[str]  # about files that were left out, or could not be read as expected
     diagnoses: list[Diagnosis] = []
+    analysis_version: int = 1

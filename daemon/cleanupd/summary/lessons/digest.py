@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from cleanupd.summary.analysis import summarise, summarise_again
+from cleanupd.summary.artifacts import issue_number
 from cleanupd.summary.failing_tests import error_template, placeholder_failures
 from cleanupd.summary.iterations import PROBLEM_LABELS, scope_changes
-from cleanupd.summary.model import FORMAT, Iteration, PipelineOutcome, Summary
+from cleanupd.summary.model import ANALYSIS_VERSION, Iteration, PipelineOutcome, Summary
 from cleanupd.summary.phrases import cite
 from cleanupd.summary.readers.review_items import has_pass_mark
 from cleanupd.summary.redaction import redact
@@ -44,7 +45,7 @@ class Digest(Struct, frozen=True, kw_only=True, array_like=True):
     first_at_target: int | None  # the first iteration whose coverage met the target
     stall_iteration: int | None
     note: str | None  # a warning for the user
-    is_read_from_artifacts: bool  # the folder has no usable summary in the current format
+    is_read_from_artifacts: bool  # the folder has no usable summary, or an outdated one
 
 
 def read_digest(folder: Path) -> tuple[Digest, str]:
@@ -56,14 +57,14 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
         summary = summarise(folder)
         if newest:
             note = printable(f"{folder / newest[0]}.json cannot be used, so its folder was read instead.")
-    elif stored.format < FORMAT and _cited_artifacts_exist(folder, stored):
+    elif stored.analysis_version < ANALYSIS_VERSION and _cited_artifacts_exist(folder, stored):
         summary = summarise_again(folder, stored)
-    elif stored.format < FORMAT:
+    elif stored.format == 1:
         summary = msgspec.convert(_redacted(msgspec.to_builtins(stored)), Summary)
     else:
         summary = stored
     digest = Digest(
-        issue_number=summary.issue_number,
+        issue_number=issue_number(folder.name),  # an outdated summary may have taken it from a date
         title=summary.title,
         outcome=summary.outcome,
         outcome_reason=summary.outcome_reason,
@@ -73,7 +74,7 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
         first_at_target=_first_at_target(summary),
         stall_iteration=summary.stall_iteration,
         note=note,
-        is_read_from_artifacts=stored is None or stored.format < FORMAT,
+        is_read_from_artifacts=stored is None or stored.analysis_version < ANALYSIS_VERSION,
     )
     searchable = [digest.outcome, digest.outcome_reason, *digest.recommendations, *digest.statements]
     if stored and stored is not summary:  # the words of the outdated summary must still find the folder

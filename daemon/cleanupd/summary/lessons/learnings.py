@@ -1,8 +1,9 @@
 """Searches the archived lineage folders, and works out their statistics and what recurs in them."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,10 +13,11 @@ from typing import get_args
 from msgspec import Struct
 
 from cleanupd.errors import UsageError
+from cleanupd.summary.artifacts import issue_number
 from cleanupd.summary.iterations import PROBLEM_LABELS
 from cleanupd.summary.lessons.digest import Digest, Sighting
 from cleanupd.summary.lessons.index import Index, query_index
-from cleanupd.summary.lessons.search import Match, SentenceScorer, rank
+from cleanupd.summary.lessons.search import Match, SentenceScorer, rank, rank_on_topic
 from cleanupd.summary.model import PipelineOutcome
 from cleanupd.summary.similarity import group_topics, is_reworded
 
@@ -28,6 +30,7 @@ _LABELS = PROBLEM_LABELS | {
     "scope-change": "the measured scope changed",
 }
 _MAX_WORDS = 100
+_RERUN_SUFFIX = re.compile(r"(?:-n[0-9]+|-[1-9])+$")  # an older attempt, or a name that was taken
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class SearchResult:
     words: list[str]
     digests: dict[str, Digest]
     missing_words: dict[str, list[str]]  # for each folder, the search words that it lacks; empty if there are no words
+    on_topic: dict[str, Digest]  # the folders that are close enough to the words to learn from, closest first
     notes: list[str]
 
     @property
@@ -57,6 +61,10 @@ class Lesson:
     text: str
     seen: dict[str, Sighting]  # by folder
 
+    @property
+    def issue_count(self) -> int:
+        return len(one_folder_per_issue(self.seen))
+
 
 class AtIteration(Struct, frozen=True):
     folder: str
@@ -66,6 +74,7 @@ class AtIteration(Struct, frozen=True):
 class Pattern(Struct, frozen=True):
     text: str
     folders: list[str]
+    issues: int
 
 
 class Learnings(Struct, frozen=True, kw_only=True):
@@ -114,18 +123,28 @@ def compute_learnings(result: SearchResult, limit: int | None = None) -> Learnin
     )
 
 
+def one_folder_per_issue(folders: Iterable[str]) -> list[str]:
+    """Returns the first folder of each issue of each archive. A folder with no number is known by its name."""
+    first: dict[tuple[str, int | str], str] = {}
+    for folder in folders:
+        archive, name = os.path.split(folder)
+        first.setdefault((archive, issue_number(name) or _RERUN_SUFFIX.sub("", name)), folder)
+    return list(first.values())
+
+
 def _search_index(index: Index, words: list[str]) -> SearchResult:
     ranked = rank(index, words) if words else {}
-    ids = ranked if words else index.paths
-    digests = {index.paths[folder_id]: digest for folder_id, digest in index.digests(ids).items()}
+    matching, close = (list(ranked), rank_on_topic(index, words)) if words else (list(index.paths),) * 2
+    known = index.digests({*matching, *close})
+    digests, on_topic = ({index.paths[folder_id]: known[folder_id] for folder_id in ids} for ids in (matching, close))
     notes = [*index.notes, *(digest.note for digest in digests.values() if digest.note)]
     missing_words = {index.paths[folder_id]: missing for folder_id, missing in ranked.items()}
-    return SearchResult(words, digests, missing_words, notes)
+    return SearchResult(words, digests, missing_words, on_topic, notes)
 
 
 def _recurring(lessons: list[Lesson]) -> list[Pattern]:
-    found = [Pattern(lesson.text, list(lesson.seen)) for lesson in lessons if len(lesson.seen) > 1]
-    return sorted(found, key=lambda pattern: -len(pattern.folders))
+    found = [Pattern(lesson.text, list(lesson.seen), lesson.issue_count) for lesson in lessons]
+    return sorted((pattern for pattern in found if pattern.issues > 1), key=lambda pattern: -pattern.issues)
 
 
 def failure_lessons(digests: dict[str, Digest]) -> list[Lesson]:

@@ -27,11 +27,6 @@ def nothing_found(result: SearchResult) -> str:
     return "No lineage has been archived yet. `cleanupd sweep --once` archives what is complete."
 
 
-def partial_match_clause(result: SearchResult) -> str:
-    partly = sum(map(bool, result.missing_words.values()))
-    return f", {partly} with only some of the words" if partly else ""
-
-
 def _match_lines(result: SearchResult, limit: int) -> Iterator[str]:
     for match in result.best(limit):
         yield match.folder + (f": {match.title}" if match.title else "")
@@ -41,7 +36,9 @@ def _match_lines(result: SearchResult, limit: int) -> Iterator[str]:
         yield from (f"  {excerpt}" for excerpt in match.excerpts)
         yield from (f"  Recommended: {advice}" for advice in match.recommendations)
         yield ""
-    matched = f"{count(len(result.digests), 'folder')} matched{partial_match_clause(result)}"
+    matched = f"{count(len(result.digests), 'folder')} matched"
+    if partly := sum(map(bool, result.missing_words.values())):
+        matched += f", {partly} with only some of the words"
     yield f"{matched}." + (f" These are the best {limit}; --limit shows more." if len(result.digests) > limit else "")
 
 
@@ -66,10 +63,10 @@ def _overview_lines(learned: Learnings, limit: int) -> Iterator[str]:
 
 def _pattern_lines(heading: str, patterns: list[Pattern], name: Callable[[str], str], limit: int) -> Iterator[str]:
     yield ""
-    yield f"{heading} in more than one folder:{'' if patterns else ' none.'}"
+    yield f"{heading} in more than one issue:{'' if patterns else ' none.'}"
     for pattern in patterns[:limit]:
         yield f"  {pattern.text}"
         names = [name(folder) for folder in pattern.folders]
-        yield f"    {len(names)} folders: {format_list(names, _MAX_FOLDERS)}"
+        yield f"    {pattern.issues} issues: {format_list(names, _MAX_FOLDERS)}"
     if len(patterns) > limit:
         yield f"  and {len(patterns) - limit} more; --json has them all."

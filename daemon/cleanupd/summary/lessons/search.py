@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,20 @@ _STOP_WORDS = frozenset(
         with would you""",
     )
 )
+# These say what kind of work it is, or are in any summary, and so say nothing about its topic.
+_GENERAL_STEMS = frozenset(
+    map(
+        word_stem,
+        re.findall(
+            r"\w+",
+            """add allow better bug build change code create enable ensure feat feature fix handle implement
+            implementation improve issue make need new refactor remove review support task test update use used using
+            work write""",
+        ),
+    )
+)
+_MAX_POINTS_NEEDED = 3
+_FEW_FOLDERS = 5
 
 
 class Match(Struct, frozen=True, kw_only=True):
@@ -89,6 +104,27 @@ def rank(index: Index, words: Sequence[str]) -> dict[int, list[str]]:
         # The list is empty for a folder that lacks only a stop word, or has a phrase's words in another order.
         ranked[folder_id] = [term for term in terms if not hits[term].strength(folder_id)]
     return ranked
+
+
+def rank_on_topic(index: Index, words: Sequence[str]) -> list[int]:
+    """Returns the ids of the folders that are about the words, closest first. This is stricter than `rank`.
+
+    Only whole words count, and not general ones such as `add`. A word earns a folder one point if it is in the title,
+    and one if it is rare. A folder that lacks a word needs points for half of the words.
+    """
+    terms = significant_words(words)
+    terms = [term for term in terms if word_stem(term.casefold().rstrip(":")) not in _GENERAL_STEMS] or terms
+    shared, points = Counter[int](), Counter[int]()
+    for term in terms:
+        found = index.ids_with_word(term)
+        shared.update(found)
+        points.update(index.ids_with_word(term, in_title=True))
+        if len(found) <= max(len(index.paths) / 4, _FEW_FOLDERS):
+            points.update(found)
+    needed = min(len(terms) / 2, _MAX_POINTS_NEEDED)
+    close = [it for it in reversed(index.paths) if shared[it] == len(terms) or points[it] >= needed]
+    relevance = index.relevance(terms)
+    return sorted(close, key=lambda it: (shared[it], points[it], relevance[it]), reverse=True)
 
 
 def significant_words(words: Sequence[str]) -> list[str]:

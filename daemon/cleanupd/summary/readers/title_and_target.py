@@ -3,11 +3,12 @@
 import re
 from itertools import islice
 
-from cleanupd.summary.artifacts import Artifact
+from cleanupd.summary.artifacts import DRAFT_KINDS, FINAL_KINDS, Artifact
 from cleanupd.summary.phrases import quote
 from cleanupd.summary.readers.folder import FolderReader, json_object
 
-_TITLED_KINDS = ("issue.md", "lld.md", "brief.md", "final.md", "final-spec.md", "spec-draft.md", "draft.md")
+_TITLED_KINDS = ("issue.md", "lld.md", "brief.md", *FINAL_KINDS, *DRAFT_KINDS)
+_STOCK_HEADING = re.compile(r"# (?:\w+ ){0,2}finali[sz]ed(?: \w+)?\W*", re.IGNORECASE)  # "LLD Finalized"
 _TARGET_HEADING = re.compile(r"\s*#{2,3}\s*Coverage Target[\s:]*$", re.IGNORECASE)
 _LEADING_NUMBER = re.compile(r"^(?:(?:Issue )?#?[0-9]+ ?[-:] |Implementation Spec(?:ification)?: )+")
 _FIGURE = r"(?<![0-9.])([0-9]{1,3}(?:\.[0-9]{1,20})?)"
@@ -28,7 +29,7 @@ def read_title(folder: FolderReader) -> str | None:
     for kind in _TITLED_KINDS:
         for artifact in reversed(folder.of_kind(kind)):
             for line in islice(folder.lines(artifact), 30):
-                if line.startswith("# "):
+                if line.startswith("# ") and not (kind in FINAL_KINDS and _STOCK_HEADING.fullmatch(line)):
                     return quote(_LEADING_NUMBER.sub("", line[2:].strip()), 120)
     return None
 

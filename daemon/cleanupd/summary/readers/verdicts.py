@@ -1,8 +1,9 @@
 """Reads the reviews of a folder, whether they are written in JSON or in Markdown."""
 
 import re
+from itertools import islice
 
-from cleanupd.summary.artifacts import Artifact
+from cleanupd.summary.artifacts import FINAL_KINDS, Artifact
 from cleanupd.summary.model import SUGGESTION_PREFIX, Verdict
 from cleanupd.summary.phrases import quote, sanitize
 from cleanupd.summary.readers.folder import MAX_JSON_LENGTH, FolderReader, json_object
@@ -15,6 +16,7 @@ from cleanupd.text import printable
 
 VERDICT_KINDS = ("verdict.md", "readiness-verdict.md")
 
+_STATUS_LINE = re.compile(r"[\W_]*+Status[*_ ]*+[:|](.*)", re.IGNORECASE)
 _LEADING_VERDICT = re.compile(r'\{\s*"verdict"\s*:\s*"(\w+)"')
 
 
@@ -40,6 +42,15 @@ def read_verdicts(folder: FolderReader) -> list[Verdict]:
             )
         )
     return verdicts
+
+
+def read_final_approval(folder: FolderReader) -> str | None:
+    """Returns the path of the last final document, if it says `Status: APPROVED` and no review comes after it."""
+    deciding = folder.of_kind(*FINAL_KINDS, *VERDICT_KINDS)
+    if not deciding or deciding[-1].kind not in FINAL_KINDS:
+        return None
+    status = next(filter(None, map(_STATUS_LINE.match, islice(folder.lines(deciding[-1]), 30))), None)
+    return printable(deciding[-1].path) if status and parse_decision(status[1].rstrip("| ")) == "APPROVED" else None
 
 
 def _markdown_review(folder: FolderReader, artifact: Artifact) -> Review:
