@@ -155,7 +155,8 @@ def test_gains_drops_and_mended_tests_name_their_files(tmp_path):
     ]
     assert summary.what_didnt_work == [
         "Coverage was last 10 points short of 90% (013-green-phase.txt).",
-        "Coverage fell most in iteration 3, from 85% to 80% of 200 statements (012-green-phase.txt, 013-green-phase.txt).",
+        "Coverage fell most in iteration 3, from 85% to 80% of 200 statements "
+        "(012-green-phase.txt, 013-green-phase.txt).",
     ]
     assert summary.recommendations == ["To reach 90%, cover post/rates.py lines 31-40, 77 (013-green-phase.txt)."]
 

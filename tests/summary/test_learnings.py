@@ -167,9 +167,10 @@ def test_a_summary_that_cannot_be_used_is_made_again_in_memory(tmp_path, stored)
     assert [path.read_bytes() for path in folder.glob("learning-summary*")] == [stored]
 
 
-def test_a_summary_of_format_2_is_read(tmp_path):
-    """The sample is never regenerated."""
-    make_folder(tmp_path, {"learning-summary.json": FORMAT_1.with_name("summary-format-2.json").read_bytes()})
+@pytest.mark.parametrize("sample", ["summary-format-2.json", "summary-format-2-analysis-2.json"])
+def test_a_summary_of_format_2_is_read(tmp_path, sample):
+    """The samples are never regenerated."""
+    make_folder(tmp_path, {"learning-summary.json": FORMAT_1.with_name(sample).read_bytes()})
     learned = compute_learnings([tmp_path], ["XFAIL", "unbounded"])
     assert [(one.title, one.missing_words) for one in learned.matches] == [("Zone rates", [])] and learned.notes == []
 

@@ -52,9 +52,8 @@ def test_a_chart_needs_two_measurements(tmp_path):
 
 def test_alike_iterations_share_a_row_and_a_chart_without_target_has_no_line(tmp_path):
     text = markdown(tmp_path, iterations(*[pytest_output(70, target=None)] * 3))
-    assert (
-        "| 1-3 (011-green-phase.txt to 013-green-phase.txt) | 70% of 200 statements | 12 | post/rates.py: 31-40" in text
-    )
+    cells = "| 70% of 200 statements | 12 | post/rates.py: 31-40, 77 |"
+    assert f"| 1-3 (011-green-phase.txt to 013-green-phase.txt) {cells}" in text
     assert "bar [70, 70, 70]" in text and "line [" not in text
 
 

@@ -26,17 +26,9 @@ _STOP_WORDS = frozenset(
     )
 )
 # These say what kind of work it is, or are in any summary, and so say nothing about its topic.
-_GENERAL_STEMS = frozenset(
-    map(
-        word_stem,
-        re.findall(
-            r"\w+",
-            """add allow better bug build change code create enable ensure feat feature fix handle implement
-            implementation improve issue make need new refactor remove review support task test update use used using
-            work write""",
-        ),
-    )
-)
+_GENERAL_WORDS = """add allow better bug build change code create enable ensure feat feature fix handle implement
+    implementation improve issue make need new refactor remove review support task test update use used using work"""
+_GENERAL_STEMS = frozenset(map(word_stem, _GENERAL_WORDS.split()))
 _MAX_POINTS_NEEDED = 3
 _FEW_FOLDERS = 5
 

@@ -29,6 +29,11 @@ _OPENING_MARK = re.compile(
     r"[*_]*+(?:$|[.,;:!]| [(\u2013\u2014-]))|[\W_]*+100(?:\.0+)? ?%(?: cover\w+)?[*_]*+(?:$|[.;(]| \()",
     re.IGNORECASE,
 )
+# "Addressed by an allow-list" is a mark only if all the rest praises too.
+_QUALIFIED_MARK = re.compile(
+    r"\W*+(?:addressed|resolved|verified|validated|covered|compliant)\W++(?:by|via|with|against|that|in(?! part))\b",
+    re.IGNORECASE,
+)
 _CLOSING_MARK = re.compile(rf"[.;\u2013\u2014-] [*_(]*(?:good|fine|ok|pass(?:ed)?|well done|{_NO_ISSUES})[\W_]*$", re.I)
 _ALL_CLEAR = re.compile(r"[\W_]*+no [\w -]{0,20}issues(?: found| identified)?[*_]*+(?:\.|$)", re.IGNORECASE)
 _FIRST_SENTENCE_AND_A_WORD = re.compile(r".*?(?:\. \S+|$)")
@@ -99,6 +104,8 @@ def has_pass_mark(item: str) -> bool:
     for text in (_without_title(item), item):
         if _OPENING_MARK.match(text):
             return not has_contrast(_FIRST_SENTENCE_AND_A_WORD.findall(text)[0])
+        if _QUALIFIED_MARK.match(text):
+            return tone(text) is Tone.PRAISE
     if _CLOSING_MARK.search(item[-60:]):
         return tone(item) < Tone.DEMAND and not has_contrast(item)
     return is_filler(item)

@@ -10,7 +10,8 @@ _PRAISE = re.compile(
     r"(?:^|[:.] |\b(?:is|are|looks?|and|an?) )(?:now )?(?:good|fine|excellent|solid|sound|tidy|sensible|thorough|well"
     r"|robust|correct|complete|adequate|appropriate|compliant|verified|validated|addressed|resolved|handled|covered)\b"
     r"|\b(?:correctly|properly|clearly) \w+(?:ed|s)\b|\bI like\b|\bas requested\b|\bnow tested\b|(?-i:\bPASS)"
-    r"|\b(?:is|are) capped\b|\bstays? (?:inside|within)\b|\b(?:match(?:es)?|resolves) the (?:existing|previous)\b",
+    r"|\b(?:is|are) capped\b|\bstays? (?:inside|within)\b|\bresolves the previous\b"
+    r"|\b(?:match(?:es)?|follows?) the (?:existing|project|repo)",
     re.IGNORECASE,
 )
 # These have a negative word but find no fault: "no security concerns", "the leak is fixed".
