@@ -1,9 +1,9 @@
 """SIGKILLs at random times. From the top of the repo: python -m benchmarks.kills --kills 1000 [--seed N]
 
 Each round kills a sweep, a park or discard, a trim of caches or of external output, an undo, a compaction or a purge.
-It then runs `git worktree prune` and `git gc --prune=now`, recovers, and checks what tests/recovery checks. Half of the
-rounds commit tracked lineage, and half put it on the archive branch. It needs the `test` extra, and works in a
-temporary directory.
+It then runs `git worktree prune` and `git gc --prune=now`, recovers, and checks what tests/recovery checks. Three in
+eight rounds commit tracked lineage, and three put it on the archive branch. The other two take, expire or restore
+snapshots. It needs the `test` extra, and works in a temporary directory.
 """
 
 import argparse
@@ -20,6 +20,8 @@ from pathlib import Path
 
 from cleanupd.paths import LOCK
 from cleanupd.system.concurrency import lock_file
+from tests.recovery import safety_net
+from tests.recovery.safety_net import SafetyNet
 from tests.recovery.stops import start, was_killed
 from tests.recovery.witness import Witness
 from tests.recovery.world import World
@@ -43,10 +45,10 @@ HISTORIES = (
 class Target:
     """An operation, the state that it starts from, and how long it takes."""
 
-    def __init__(self, world, original, history):
+    def __init__(self, world, original, history, actor):
         self.world, self.history = world, history
         world.go_back_to(original)
-        *earlier, self.operation = (getattr(world, name) for name in history.split())
+        *earlier, self.operation = (getattr(actor, name) for name in history.split())
         for operation in earlier:
             assert operation() == []
         self.start = world.snapshot()
@@ -95,8 +97,14 @@ def furnish(world, mode):
 
 
 def run(world, mode, kills, chance):
-    original, witness, tally = furnish(world, mode), Witness(world), Counter()
-    targets = [Target(world, original, history) for history in HISTORIES]
+    if mode == "snapshots":
+        actor, histories = SafetyNet(world), safety_net.HISTORIES
+        world.recover()
+        original = world.snapshot()
+    else:
+        actor, histories, original = world, HISTORIES, furnish(world, mode)
+    witness, tally = Witness(world), Counter()
+    targets = [Target(world, original, history, actor) for history in histories]
     while tally["kills"] < kills:
         target, share = chance.choice(targets), chance.uniform(0, 1.2)
         if not target.kill(share):
@@ -107,8 +115,11 @@ def run(world, mode, kills, chance):
                 tally["half done"] += witness.is_half_done()
                 world.collect_garbage()
             assert world.recover() == []
-            world.sweep_up_husks()
-            witness.check_nothing_lost(caches_may_go="compact" in target.history)
+            if mode == "snapshots":
+                actor.check()
+            else:
+                world.sweep_up_husks()
+                witness.check_nothing_lost(caches_may_go="compact" in target.history)
         except Exception:
             tally["failed"] += 1
             print(f"Kill {tally['kills']}, at {share:.0%} of `{target.history}`:", file=sys.stderr)
@@ -124,14 +135,15 @@ def main():
     if not __debug__:
         parser.error("the checks are assertions, so run it without -O")
     tally, chance = Counter(), random.Random(options.seed)
-    for mode, kills in (("commit", options.kills // 2), ("branch", options.kills - options.kills // 2)):
+    share = options.kills * 3 // 8
+    for mode, kills in (("commit", share), ("branch", share), ("snapshots", options.kills - 2 * share)):
         with tempfile.TemporaryDirectory() as root, chdir(root):
             wanted = environment(Path(root).resolve() / "home")
             os.environ.clear()
             os.environ.update(wanted)
             with closing(Box(root)) as box:
                 tally += run(World(box), mode, kills, chance)
-    operations = dict.fromkeys(history.split()[-1] for history in HISTORIES)
+    operations = dict.fromkeys(history.split()[-1] for history in (*HISTORIES, *safety_net.HISTORIES))
     kinds = ", ".join(f"{tally[name]} {name}" for name in operations)
     print(
         f"{tally['kills']} kills landed mid-run ({kinds}); {tally['half done']} left an action half done; "

@@ -80,7 +80,8 @@ def peak_of_all(*args):
     return peak / MIB
 
 
-def in_turn(name, rounds, ours, theirs):
+def in_turn(name, rounds, ours, theirs, unit="s"):
     """Timing the two in turn keeps a slow spell of the machine from falling on one."""
     ours, theirs = map(statistics.median, zip(*((ours(), theirs()) for _ in range(rounds)), strict=True))
-    return f"{name}: {ours:.2f} s against {theirs:.2f} s, {ours / theirs:.2f} times"
+    shown = [f"{it * 1000:.0f} ms" if unit == "ms" else f"{it:.2f} s" for it in (ours, theirs)]
+    return f"{name}: {' against '.join(shown)}, {ours / theirs:.2f} times"

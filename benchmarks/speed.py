@@ -33,6 +33,7 @@ from benchmarks.measuring import (
     timed,
 )
 from benchmarks.racing import sweeps
+from benchmarks.safety_net import hook, snapshot_size, snapshot_sweep
 from cleanupd.config.loading import load_config
 from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
@@ -245,6 +246,7 @@ BENCHMARKS = {
     for group in (
         (sweeps, memory, start_up, api, scale, many_worktrees, parked, history),
         (big_ledger, trash_grep, browse, blocked, disk, whole_box, learnings, big_log, idle_year, daemon),
+        (hook, snapshot_sweep, snapshot_size),
     )
     for it in group
 }

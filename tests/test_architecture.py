@@ -13,6 +13,7 @@ from cleanupd.policy import lineage_rules, worktree_rules
 
 SOURCE = Path(cleanupd.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
+DEMO = "git/demo_repo.py"  # it plays the careless tool, in a repo of its own
 LAYERS = [
     {"paths", "journald"},
     {"errors", "text"},
@@ -25,9 +26,10 @@ LAYERS = [
     {"observe"},
     {"actions"},
     {"sweeper"},
-    {"service"},
+    {"service", "agents"},
     {"operations"},
-    {"cli", "workflow", "__init__"},
+    {"cli", "workflow", "api"},
+    {"__init__"},
     {"__main__"},
 ]
 
@@ -105,7 +107,7 @@ def test_only_the_git_package_composes_git_commands():
 
 
 def test_git_is_never_asked_to_remove_or_prune_a_worktree_or_delete_a_branch():
-    commands = [ast.unparse(call) for _, call in nodes(ast.Call) if runs_git(call)]
+    commands = [ast.unparse(call) for name, call in nodes(ast.Call) if runs_git(call) and name != DEMO]
     assert [it for it in commands if re.search(r"'worktree', '(remove|prune)'|'branch', '(-[dD]|--delete)'", it)] == []
 
 
@@ -172,5 +174,6 @@ def test_only_the_boundaries_catch_every_error():
     assert having(r"except Exception|suppress\(Exception") == {
         "service/child.py",
         "workflow.py",
+        "trash/snapshots.py",  # which raises it again
         *others,
     }

@@ -15,11 +15,12 @@ from tests.recovery.world import World
 from tests.support.box import contents
 from tests.support.builds import bazel_output, write
 from tests.support.github import PullRequest
+from tests.support.work import SNAPSHOTS_ON, snapshot_ids
 
 pytestmark = pytest.mark.no_cover  # it runs the same lines again and again
 
 NAMES = ("a", "b", "c")
-RARE = ("park", "discard", "trim", "external", "husk")
+RARE = ("park", "discard", "trim", "external", "husk", "vanished", "restored")
 which = st.sampled_from(range(6))
 
 
@@ -181,7 +182,37 @@ class UserAndDaemon(RuleBasedStateMachine):
         self.world.collect_garbage()
         self.world.git("rev-list", "--objects", "--quiet", "main", *(c for work in self.at_home for c in work.commits))
 
+    @needs_a_worktree
+    @rule(number=which, by_git=st.booleans())
+    def lose_a_worktree_to_another_tool(self, number, by_git):
+        work = self.pick(number)
+        self.write(work, ".env")
+        self.world.box.sh("chmod -R go=u-w .", work.path)  # a snapshot leaves unchanged files, and their modes, to git
+        self.note(work)
+        self.world.box.cli("snapshot", "take", work.path)
+        if work.locked:
+            self.world.git("worktree", "unlock", work.path)
+        self.world.app.sh(f"git worktree remove --force {work.path}" if by_git else f"rm -rf {work.path}")
+        self.world.collect_garbage()
+        work.action, work.parked, work.locked = 0, True, False
+        del work.commits[:-1]  # it has no reflog, so amended commits are not kept
+        self.sweep_twice(warnings=1)
+        work.action = max(entry.action for entry in self.world.entries() if entry.reason == "vanished")
+        self.reached["vanished"] += 1
+
     # cleanupd
+
+    @needs_a_worktree
+    @rule(number=which)
+    def restore_a_snapshot_beside_it(self, number):
+        work, copy = self.pick(number), self.world.roots[1] / self.fresh_name()
+        self.world.box.cli("snapshot", "take", work.path)
+        self.world.box.cli("snapshot", "restore", snapshot_ids(self.world.box, work.path)[0], "--to", copy)
+        assert {name: body for name, (_, body) in users_files(copy).items()} == {
+            name: body for name, (_, body) in work.files.items()
+        }
+        self.world.git("worktree", "remove", "--force", copy)
+        self.reached["restored"] += 1
 
     @needs_a_worktree
     @rule(number=which, verb=st.sampled_from(["park", "discard"]))
@@ -201,8 +232,8 @@ class UserAndDaemon(RuleBasedStateMachine):
         self.reached["trim"] += work.dirty and not work.locked
 
     @rule()
-    def sweep_twice(self):
-        assert self.world.sweep() == []
+    def sweep_twice(self, warnings=0):
+        assert ["has vanished" in text for text in self.world.sweep()] == [True] * warnings
         newest = {entry.original_path: entry.action for entry in self.world.entries()}
         for work in self.at_home:
             assert work.path.exists() != work.should_go, work
@@ -221,7 +252,7 @@ class UserAndDaemon(RuleBasedStateMachine):
     @rule()
     def compact(self):
         assert self.world.compact() == []
-        assert all(entry.compacted for entry in self.world.entries())
+        assert all(entry.compacted or entry.reason == "vanished" for entry in self.world.entries())
 
     @precondition(lambda self: self.outputs)
     @rule(command=st.sampled_from([("trim", "--external"), ("free", "1TB")]))
@@ -293,7 +324,7 @@ class UserAndDaemon(RuleBasedStateMachine):
 def test_no_order_of_work_sweeps_parks_trims_and_undos_loses_anything(box):
     set_hypothesis_home_dir(box.root / "hypothesis")
     world, reached = World(box), Counter()
-    world.configure(prune_branches="false")
+    world.configure(SNAPSHOTS_ON, prune_branches="false")
     for name in NAMES:
         world.add_worktree(name)
     start = world.snapshot(), list(world.app.hosted.pulls)

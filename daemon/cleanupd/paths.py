@@ -21,6 +21,9 @@ LOCK = "lock"
 RESERVE = "reserve"
 TRACEBACKS = "tracebacks.log"
 
+SNAPSHOTS = "cleanupd/snapshots"  # in a repo's git directory
+DONE_FILE = "cleanupd-done"  # in a worktree's admin directory
+
 _MAX_PATH_LENGTH = 1024
 
 
@@ -54,6 +57,11 @@ def cleanupd_command() -> list[str]:
 
 def absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def new_path(path: str) -> str:
+    """Returns the path under which git would record a worktree that is yet to be made at `path`."""
+    return os.path.join(real_path(absolute(path).parent), absolute(path).name)
 
 
 def possible_paths(text: str) -> list[str]:

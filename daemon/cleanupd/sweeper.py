@@ -1,5 +1,7 @@
 """Runs a sweep: recover, observe, decide, act. Each action verifies its own result before it counts as done."""
 
+import os
+
 from cleanupd.actions.execute import execute_plan
 from cleanupd.actions.hooks import run_after_sweep, tearing_down
 from cleanupd.actions.recover import recover
@@ -8,10 +10,11 @@ from cleanupd.ledger import journal
 from cleanupd.ledger.state import record_seen
 from cleanupd.model.report import Report
 from cleanupd.model.state import upcoming_key
-from cleanupd.model.sweep import Request
+from cleanupd.model.sweep import Facts, Request
 from cleanupd.observe.gather import observe
 from cleanupd.observe.locate import RepoFinder, locate_repos
 from cleanupd.observe.low_disk import describe_low_disks
+from cleanupd.paths import SNAPSHOTS
 from cleanupd.policy.plan import decide
 from cleanupd.session import Session, Setup, open_read_only, open_session
 
@@ -43,6 +46,7 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
         record_seen(session.ledger, facts.repos, facts.marks, [*facts.candidates, *facts.checkouts], facts.now)
         with tearing_down(session, facts.repos, facts.candidates):
             results = execute_plan(session, number, facts, plan)
+        _keep_safety_net(session, number, facts)
         whole_repos = [] if request.is_targeted else facts.repos
         if not session.should_stop:
             session.warnings += describe_low_disks(session, whole_repos)
@@ -51,3 +55,16 @@ def sweep(session: Session, finder: RepoFinder, request: Request) -> Report:
         report = session.finish(number, results.items, results.to_commit, [str(repo.path) for repo in whole_repos])
         journal.finish_sweep(session.ledger, number, report.duration_ms, report.errors)
         return report
+
+
+def _keep_safety_net(session: Session, number: int, facts: Facts) -> None:
+    """Takes snapshots of the worktrees that have stayed, and looks after earlier ones, whoever took them."""
+    for repo in facts.repos:
+        if not (repo.settings.snapshots.enabled or os.path.isdir(repo.git_dir / SNAPSHOTS)):
+            continue
+        from cleanupd.actions.snapshots.upkeep import look_after_snapshots, snapshot_changed
+
+        if repo.settings.snapshots.enabled:
+            snapshot_changed(session, repo, [it.worktree for it in facts.candidates if it.worktree and it.repo is repo])
+        if not facts.is_partial:
+            look_after_snapshots(session, number, repo, facts.marks[repo.path])

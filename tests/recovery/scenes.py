@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from fnmatch import fnmatch
 
+from tests.recovery.safety_net import SafetyNet
 from tests.recovery.stops import kill_at, steps_of
 from tests.recovery.witness import Witness
 from tests.support.builds import bazel_output, hatch_output, pipenv_output
@@ -77,6 +78,22 @@ class Scene:
             self.world.move_home(self.thing)
         self.world.sweep_up_husks()
         return self.witness.check_nothing_lost(places, self.caches_may_go)[self.thing.target]
+
+
+class SnapshotScene(Scene):
+    def __init__(self, world, operations):
+        self._net = SafetyNet(world)
+        self.world, self.thing, self.witness = world, self._net.thing, self._net.witness
+        world.collect_garbage()
+        *earlier, self.action = (getattr(self._net, name) for name in ("recover", *operations.split()))
+        for operation in earlier:
+            assert operation() == []
+        self._start = world.snapshot()
+        self.reset()  # which renews every file's ctime, as each later run finds it
+        self.steps = steps_of(self.action)
+
+    def check(self, places=None):
+        return self._net.check()
 
 
 @contextmanager

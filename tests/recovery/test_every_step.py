@@ -7,7 +7,8 @@ import os
 
 import pytest
 
-from tests.recovery.scenes import Scene, noting
+from tests.recovery.safety_net import HISTORIES
+from tests.recovery.scenes import Scene, SnapshotScene, noting
 from tests.recovery.stops import fail_once_at, fill_disk_at, kill_at
 from tests.recovery.witness import HOME, PURGED, TRASHED, TRIMMED
 
@@ -63,6 +64,13 @@ def test_kill_or_failure_in_the_copy_to_another_filesystem_loses_nothing(world, 
 def test_kill_or_failure_in_a_trim_on_another_filesystem_loses_nothing(world, other_filesystem):
     scene = Scene(world, "edited caches elsewhere", "trim")
     assert stop_at_each(scene, range(len(scene.steps))) == {HOME, TRIMMED}
+
+
+@pytest.mark.parametrize("operations", HISTORIES)
+def test_kill_or_failure_around_snapshots_loses_nothing(world, operations):
+    scene = SnapshotScene(world, operations)
+    last = len(scene.steps) - 1
+    assert stop_at_each(scene, [*range(0, last, 1 if EVERYWHERE else 7), last]) == HISTORIES[operations]
 
 
 def stop_at_each(scene, numbers):

@@ -10,7 +10,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.recovery.power import Disks
-from tests.recovery.scenes import Scene, noting
+from tests.recovery.safety_net import HISTORIES
+from tests.recovery.scenes import Scene, SnapshotScene, noting
 from tests.recovery.witness import HOME, PURGED, TRASHED, TRIMMED
 from tests.recovery.world import World
 from tests.support.box import Box
@@ -63,10 +64,11 @@ OTHERS = [
     ("worktree elsewhere", "sweep purge", PURGED),
 ]
 TRIM_ELSEWHERE = ("edited caches elsewhere", "trim", TRIMMED)
+OTHERS += [("snapshots", history, HOME if HOME in places else TRASHED) for history, places in HISTORIES.items()]
 # The last of each says whether renames are kept too, or only what was flushed.
 CUTS = [(*action, journal) for action in (*USUAL, *OTHERS, TRIM_ELSEWHERE) for journal in (True, False)]
 if not EVERYWHERE:
-    CUTS = [*((*action, True) for action in USUAL), (*TRIM_ELSEWHERE, False)]
+    CUTS = [*((*action, True) for action in USUAL), (*TRIM_ELSEWHERE, False), ("snapshots", "snapshot", HOME, False)]
 
 
 @pytest.fixture
@@ -91,7 +93,8 @@ def world(disks, monkeypatch):
 
 @pytest.mark.parametrize(("thing", "operations", "ending", "journal"), CUTS)
 def test_power_cut_at_any_step_loses_nothing(disks, world, thing, operations, ending, journal):
-    scene, endings = Scene(world, thing, operations), {}
+    scene = SnapshotScene(world, operations) if thing == "snapshots" else Scene(world, thing, operations)
+    endings = {}
     scene.reset()
     every = 1 if EVERYWHERE or ending == TRIMMED else 6
     for number, label in enumerate(disks.cuts_in(scene.action, journal, every)):
@@ -101,6 +104,8 @@ def test_power_cut_at_any_step_loses_nothing(disks, world, thing, operations, en
             assert world.git("config", "remote.origin.url") and world.git("--no-optional-locks", "status")
             if not any(world.git_dir.rglob("*.lock")):
                 world.collect_garbage()
+            if thing == "snapshots" and label == "the end" and operations.endswith("snapshot"):
+                assert world.box.json("snapshot", "list"), "what was reported as taken did not stay"
             endings[number, label] = scene.recover_and_check()
     *_, (last, place) = endings.items()
     assert (last[1], place) == ("the end", ending), "what was reported as done did not stay done"

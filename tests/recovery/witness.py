@@ -97,7 +97,7 @@ class Witness:
                 left, had = _caches(view), _caches(expected)
                 assert left.keys() < had.keys() and all(files == had[name] for name, files in left.items()), left
             if caches_may_go or places[thing.target] == TRIMMED:
-                view, expected = _without_caches(view), _without_caches(expected)
+                view, expected = without_caches(view), without_caches(expected)
             assert view == expected, f"{thing.target} is not wholly {places[thing.target]}: {view} != {expected}"
             if thing.tracked == "branch":
                 self._check_proposal(thing, places[thing.target])
@@ -204,6 +204,6 @@ def _caches(view):
     return caches
 
 
-def _without_caches(view):
+def without_caches(view):
     files = {name: about for name, about in view.get("files", {}).items() if not _IN_A_CACHE.match(name)}
     return view | {"files": files}

@@ -275,14 +275,14 @@ class World:
         return []
 
     def recover(self):
-        return self._in_session(lambda session: recover(session, [self.git_dir]))
+        return self.in_session(lambda session: recover(session, [self.git_dir]))
 
     def undo(self):
-        return self._in_session(lambda session: undo_all(session, [it for it in self.entries() if it.kind != "caches"]))
+        return self.in_session(lambda session: undo_all(session, [it for it in self.entries() if it.kind != "caches"]))
 
     def undo_elsewhere(self):
         (entry,) = self.entries()
-        return self._in_session(lambda session: undo_all(session, [entry], to=f"{entry.target}-elsewhere"))
+        return self.in_session(lambda session: undo_all(session, [entry], to=f"{entry.target}-elsewhere"))
 
     def move_home(self, thing):
         """Lets a worktree that `undo_elsewhere` restored be compared with the original."""
@@ -290,14 +290,14 @@ class World:
             self.git("worktree", "move", "--force", "--force", elsewhere, thing.target)
 
     def compact(self):
-        return self._in_session(
+        return self.in_session(
             lambda s: compact_or_purge(s, [it for it in entries_after_recovery(s, ()) if it.can_compact], "compacted")
         )
 
     def purge(self):
-        return self._in_session(lambda s: purge_chosen(s, [it for it in self.entries() if it.state != "acting"], ()))
+        return self.in_session(lambda s: purge_chosen(s, [it for it in self.entries() if it.state != "acting"], ()))
 
-    def _in_session(self, work):
+    def in_session(self, work):
         with open_session(self.setup) as session:
             work(session)
         return [*session.errors, *session.warnings]

@@ -17,7 +17,7 @@ from cleanupd.git import lfs
 from cleanupd.git.blobs import Blob, Blobs, stream_blob, write_blobs
 from cleanupd.git.files import check_out, deleted_files, file_matches_blob
 from cleanupd.git.run import Git, GitError
-from cleanupd.model.entry import WorktreeEntry
+from cleanupd.model.entry import VanishedEntry, WorktreeEntry
 from cleanupd.observe.compactable import Compactable, find_compactable, with_caches_searched
 from cleanupd.system import disk, durable
 from cleanupd.system.disk import Deletion, freed_by_unlinking
@@ -135,8 +135,11 @@ def _remove_if_empty(directory: Path) -> int:
     return 0
 
 
-def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry:
-    """Restores the files that compacting deleted, and tracked files lost in other ways, as to a cleaner of /tmp."""
+def expand(git: Git, entry: WorktreeEntry, admin: Path | None, warnings: list[str]) -> WorktreeEntry:
+    """Restores the files that compacting deleted, and any others that the index in `admin` has and the tree lacks.
+
+    A snapshot never had those. From any other entry they were lost, as to a cleaner of /tmp.
+    """
     deleted = read_deleted(entry)
     tree = entry.tree
     staging = entry.tree.with_name("staging")
@@ -144,14 +147,17 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
     wanted = {path: file for path, file in deleted.files.items() if _needs_restoring(tree / path, file)}
     lost = []
     # Only an undo looks for lost files. In a rollback, the user may just have deleted the file on purpose.
-    if entry.state == "restoring" and os.path.isdir(entry.admin):
+    if entry.state == "restoring" and admin:
         accounted_for = {*wanted, *entry.deleted, *deleted.directories}  # the directories cover submodules
         with suppress(GitError):  # an index that git cannot read is no reason to hold the files back
-            lost = sorted(set(deleted_files(git, entry.git_dir, entry.admin, tree)) - accounted_for)
+            lost = sorted(set(deleted_files(git, entry.git_dir, admin, tree)) - accounted_for)
     try:
         disk.delete_or_raise(staging)
         if wanted or lost:
-            _write_to_staging(git, entry, staging, wanted, lost)
+            _write_to_staging(git, entry, staging, wanted)
+            if lost and admin:
+                check_out(git, entry.git_dir, admin, tree, lost, staging)
+            durable.flush_tree(staging)
             entry = store.amend(entry, compacted=False)
         _make_directories(tree, {*deleted.directories, *disk.parents_of(lost)})
         for path in wanted:
@@ -163,7 +169,7 @@ def expand(git: Git, entry: WorktreeEntry, warnings: list[str]) -> WorktreeEntry
         disk.set_mode(tree / path, mode)
     durable.flush(tree / path for path in ("", *deleted.directories, *disk.parents_of(lost)))
 
-    if lost:
+    if lost and not isinstance(entry, VanishedEntry):
         warnings.append(
             f"{count(len(lost), 'file')} of {entry.target} had gone from the trash ({format_list(lost)}). Git has "
             "given those back, but any that it ignores may be lost."
@@ -187,10 +193,8 @@ def _needs_restoring(path: Path, file: DeletedFile) -> bool:
     return info.st_size == 0 and file.size > 0 and info.st_mtime_ns == file.mtime_ns
 
 
-def _write_to_staging(
-    git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, DeletedFile], lost: list[str]
-) -> None:
-    """Writes, verifies and flushes the files in `staging`, so that no partial file ever appears in the worktree."""
+def _write_to_staging(git: Git, entry: WorktreeEntry, staging: Path, wanted: dict[str, DeletedFile]) -> None:
+    """Writes and verifies the files in `staging`, so that no partial file ever appears in the worktree."""
     for folder in ("", *sorted(disk.parents_of(wanted))):
         (staging / folder).mkdir()
     plain = {path: file for path, file in wanted.items() if not (file.in_lfs or file.sparse)}
@@ -207,9 +211,6 @@ def _write_to_staging(
             raise StepError(f"git's copy of {path} is damaged")
         os.chmod(staged, file.mode)
         os.utime(staged, ns=(file.mtime_ns, file.mtime_ns))
-    if lost:
-        check_out(git, entry.git_dir, entry.admin, entry.tree, lost, staging)
-    durable.flush_tree(staging)
 
 
 def _write_large_or_sparse(git: Git, entry: WorktreeEntry, file: DeletedFile, path: Path) -> None:

@@ -23,6 +23,7 @@ from cleanupd.session import Session
 from cleanupd.system.concurrency import batches, map_parallel, map_parallel_io
 from cleanupd.system.processes import find_processes
 from cleanupd.trash import store
+from cleanupd.trash.snapshots import SnapshotStore
 
 _BATCH_SIZE = 64
 
@@ -57,6 +58,9 @@ def run_maintenance(session: Session, sweep: int | None, entries: Sequence[Entry
             if item.outcome != "done":
                 item = _report_stuck(session, sweep, intent.entry, item.detail, task)
             items.append(item)
+    if entries and task == "purged":
+        with ErrorBoundary(session.warnings.append):
+            SnapshotStore(entries[0].git_dir).collect_garbage()
     return items
 
 

@@ -32,11 +32,19 @@ from cleanupd.actions.lineage.copies import rescue_lineage
 from cleanupd.actions.recheck import check_in_place, check_in_trash, commits_visited
 from cleanupd.errors import StepError
 from cleanupd.git.config import Settings
-from cleanupd.git.layout import own_git_dir, read_small_file
+from cleanupd.git.layout import is_checkout_of, read_small_file
 from cleanupd.git.refs import read_refs
 from cleanupd.git.worktrees import branches_in_use_now, move_admin_out
 from cleanupd.ledger import journal
-from cleanupd.model.entry import BranchEntry, Removal, SavedBranch, SavedSubmodule, TrunkProof, WorktreeEntry
+from cleanupd.model.entry import (
+    MAX_OWN_FILES,
+    BranchEntry,
+    Removal,
+    SavedBranch,
+    SavedSubmodule,
+    TrunkProof,
+    WorktreeEntry,
+)
 from cleanupd.model.facts import Candidate, Dependent, Process
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Outcome, Reason
@@ -44,7 +52,7 @@ from cleanupd.model.state import remember_parked
 from cleanupd.observe.agent_tools import has_private_parent
 from cleanupd.observe.candidates import read_reflogs, unused_branch
 from cleanupd.observe.dependents import find_dependents
-from cleanupd.paths import CaseInsensitiveSet, real_path
+from cleanupd.paths import CaseInsensitiveSet
 from cleanupd.policy.plan import (
     Decision,
     as_kept,
@@ -61,7 +69,6 @@ from cleanupd.trash.directories import cut_off_from_git
 
 # Each batch looks at all checkouts again, so the time stays linear only if the number of batches is bounded.
 _MAX_BATCHES = 8
-_MAX_OWN_FILES = 100  # in a manifest, which every sweep reads
 
 
 @dataclass(kw_only=True)
@@ -226,7 +233,7 @@ def _lock(job: _Job) -> None:
 def _move_directory(job: _Job) -> None:
     entry = job.entry
     if (worktree := job.candidate.worktree) and isinstance(entry, WorktreeEntry) and not entry.was_missing:
-        if os.path.islink(worktree.path) or own_git_dir(worktree.path) != Path(real_path(worktree.admin)):
+        if not is_checkout_of(worktree.path, worktree.admin):
             raise StepError("something else has just taken its place")
         job.entry = directories.move_to_trash(entry)
         cut_off_from_git(job.entry)
@@ -250,7 +257,7 @@ def _own_files(candidate: Candidate) -> tuple[str, ...] | None:
     contents = candidate.inspected.contents
     assert contents
     files = (*contents.changed, *contents.untracked, *(candidate.inspected.ignored_work or ()))
-    return files if len(files) <= _MAX_OWN_FILES and not contents.faults else None
+    return files if len(files) <= MAX_OWN_FILES and not contents.faults else None
 
 
 def _changed_files(candidate: Candidate) -> Collection[str]:

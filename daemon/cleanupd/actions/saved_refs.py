@@ -32,7 +32,7 @@ def pin_commits(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Contain
 
     def pack(entry: Removal) -> None:
         wanted = set(entry.commits) if entry.pinned_instead else _not_known_ancestors(entry.tip, entry.visited, parents)
-        kept_anyway = [entry.pinned_instead or entry.tip, *_trunk_tips(repo)]
+        kept_anyway = [entry.pinned_instead or entry.tip, *repo.lasting_tips]
         listing = objects.objects_not_in(git, repo.git_dir, wanted, kept_anyway) if wanted else ""
         if isinstance(entry, WorktreeEntry):
             admin = repo.git_dir / "worktrees" / entry.admin_name
@@ -40,7 +40,7 @@ def pin_commits(git: Git, repo: Repo, entries: Sequence[Removal], dirty: Contain
                 listing += objects.objects_of_index(git, admin, entry.tip)
         objects.export_pack(git, repo.git_dir, entry.objects, listing)
         if lfs_store:  # `git lfs prune` keeps only what a branch or a checkout needs
-            listing += objects.objects_not_in(git, repo.git_dir, [entry.tip], _trunk_tips(repo))
+            listing += objects.objects_not_in(git, repo.git_dir, [entry.tip], repo.lasting_tips)
             lfs.link_from_store(lfs_store, lfs.referenced_oids(git, repo.git_dir, listing), entry.large_files)
 
     map_parallel(pack, entries)
@@ -54,7 +54,7 @@ def trunk_to_pin_instead(repo: Repo) -> str | None:
 
     A pin does not stop an alternate from pruning the tip, and a dangling pin breaks the user's fetch and gc.
     """
-    return next(iter(_trunk_tips(repo)), None) if objects.has_alternates(repo.git_dir) else None
+    return next(iter(repo.lasting_tips), None) if objects.has_alternates(repo.git_dir) else None
 
 
 def drop_broken_history(git: Git, entry: Removal, admin: Path | None) -> bool:
@@ -90,11 +90,6 @@ def upgrade_old_pin(git: Git, entry: R) -> R:
             _delete_pin_lock(entry)
             refs.update_refs(git, entry.git_dir, [refs.RefChange("update", entry.pin, entry.tip, expected=old_pin)])
     return store.amend(entry, has_format_1_pin=False)
-
-
-def _trunk_tips(repo: Repo) -> list[str]:
-    """Returns the tips of the remote trunks, or of the local ones if there are none. Their history is not packed."""
-    return list(repo.remote_trunks.values()) or [tip for _, tip in repo.all_trunks]
 
 
 def _not_known_ancestors(tip: str, visited: Collection[str], parents: Mapping[str, Sequence[str]]) -> set[str]:

@@ -16,11 +16,12 @@ def demo() -> None:
     from pathlib import Path
 
     from cleanupd.cli.output import headline, print_report
+    from cleanupd.git.demo_repo import destroy_worktree
     from cleanupd.model.sweep import Request
     from cleanupd.operations.demo import build_demo
     from cleanupd.operations.park import Selection, run_command
     from cleanupd.operations.trash import compact_or_purge
-    from cleanupd.operations.undo import undo_all
+    from cleanupd.operations.undo import entries_named, undo_all
     from cleanupd.paths import real_path
     from cleanupd.session import Setup, open_session
     from cleanupd.sweeper import run_sweep
@@ -53,9 +54,18 @@ def demo() -> None:
         _prompt("cat app-billing/notes.md app-billing/.env  # git has neither")
         for path in ("app-billing/notes.md", "app-billing/.env"):
             say((root / path).read_text().strip())
+
+        _prompt("git worktree remove --force app-search  # as another tool might")
+        destroy_worktree(root / "app", root / "app-search")
+        with open_session(setup) as later:
+            _prompt("cleanupd undo app-search")
+            for restored in undo_all(later, entries_named(later, ["app-search"], [str(root / "app")])):
+                say(f"Put back {Path(restored.place).name}")
+        _prompt("cat app-search/draft.py")
+        say((root / "app-search/draft.py").read_text().strip())
     say()
     say("To see what it would do in a repo of yours: cleanupd sweep --once --dry-run")
-    context.finish(warnings, [*errors, *session.errors])
+    context.finish(warnings, [*errors, *session.errors, *later.errors])
 
 
 def _prompt(command: str) -> None:

@@ -19,7 +19,12 @@ _MAX_ROWS = 10
 _MAX_TOTALS = 5
 _INDENT = 12
 _DAY = 86400
-_NOUNS = {"worktree": ("worktree",), "trash": ("trash entry", "trash entries"), "orphan": ("orphan",)}
+_NOUNS = {
+    "worktree": ("worktree",),
+    "trash": ("trash entry", "trash entries"),
+    "snapshots": ("repo's snapshots", "repos' snapshots"),
+    "orphan": ("orphan",),
+}
 
 
 class _Row(NamedTuple):
@@ -38,9 +43,10 @@ class _Row(NamedTuple):
 def du(roots: tuple[str, ...], show_all: bool, repos: tuple[str, ...], as_json: bool) -> None:
     """Show what uses disk space, and how to free it.
 
-    It lists linked worktrees, the trash and orphans (worktrees that git has lost track of), largest first. Then come
-    the caches of primary checkouts, and what tools such as Bazel keep for worktrees in your home directory. A size is
-    what deleting would free, so files hard-linked from elsewhere do not count. It asks no forge, and changes nothing.
+    It lists linked worktrees, the trash, snapshots and orphans (worktrees that git has lost track of), largest first.
+    Then come the caches of primary checkouts, and what tools such as Bazel keep for worktrees in your home directory.
+    A size is what deleting would free, so files hard-linked from elsewhere do not count. It asks no forge, and changes
+    nothing.
 
     It measures the repos in each DIRECTORY. By default: the current repo, and all that are configured or were swept.
     """
@@ -143,9 +149,16 @@ def _print_chart(disk_use: "DiskUse", truncate: bool) -> None:
 
 def _print_item(disk_use: "DiskUse", item: "DiskItem", largest: int) -> None:
     name = disk_use.names[item.target]
-    label = {"worktree": "", "trash": " (in the trash)", "orphan": " (orphan)"}[item.kind]
-    title = with_tilde(item.target) if item.kind == "orphan" else name
-    say(f"{_size_and_bar([item], largest)}  {title}{label}", bold=True)
+    titles = {
+        "worktree": name,
+        "trash": f"{name} (in the trash)",
+        "snapshots": f"{with_tilde(item.repo)} (snapshots)",
+        "orphan": f"{with_tilde(item.target)} (orphan)",
+    }
+    say(f"{_size_and_bar([item], largest)}  {titles[item.kind]}", bold=True)
+    if item.kind == "snapshots":
+        say(" " * _INDENT + str(item.obstacle), hang=_INDENT)
+        return
     if item.kind == "trash":
         facts = [f"removed as {item.reason} {ago(item.last_active, disk_use.now)}", item.tool]
     else:

@@ -17,12 +17,18 @@ from cleanupd.errors import CleanupdError, describe, log_traceback
 
 _SECTIONS = {
     "Start": ["demo", "init", "doctor", "service", "completion"],
-    "Clean": ["sweep", "daemon", "park", "discard", "trim", "free", "undo", "trash", "commit-lineage"],
+    "Clean": ["sweep", "daemon", "park", "discard", "trim", "free", "commit-lineage"],
+    "Get back": ["undo", "trash", "snapshot"],
     "Steer": ["hold", "release", "register", "unregister"],
+    "With agents": ["agents", "done", "hook"],
     "Look": ["status", "report", "browse", "du", "why", "log", "verify", "summarize", "learnings"],
 }
 # A command lives in the module of its own name, unless it is listed here.
-_MODULES = {"discard": "park", "trim": "park"} | dict.fromkeys(("hold", "release", "register", "unregister"), "marks")
+_MODULES = {
+    **dict.fromkeys(("discard", "trim"), "park"),
+    **dict.fromkeys(("hold", "release", "register", "unregister"), "marks"),
+    **dict.fromkeys(("done", "hook"), "agents"),
+}
 _EPILOG = """\b
 Examples:
   cleanupd demo                    see it work on a throwaway repo

@@ -24,6 +24,8 @@ _WORDS = {  # for the headline, by an item's reason or kind: verb, past tense, s
     "worktree": ("remove", "removed", "worktree", "worktrees"),
     "parked": ("park", "parked", "worktree", "worktrees"),
     "discarded": ("discard", "discarded", "worktree", "worktrees"),
+    "vanished": ("save", "saved", "vanished worktree", "vanished worktrees"),
+    "snapshot": ("restore", "restored", "snapshot", "snapshots"),
     "trimmed": ("trim", "trimmed", "worktree", "worktrees"),
     "external": ("delete", "deleted", "directory of external output", "directories of external output"),
     "stopped": ("end", "ended", "process", "processes"),

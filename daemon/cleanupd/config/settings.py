@@ -104,6 +104,16 @@ class TrashSettings(Struct, frozen=True):
     external: bool = False
 
 
+class SnapshotSettings(Struct, frozen=True):
+    enabled: bool = False
+    max_file: Size = Size(10_000_000)
+    keep: Retention = Retention(7 * 86400)
+
+    def __post_init__(self) -> None:
+        if not self.max_file:
+            raise ValueError('max_file must be above zero. Write a size like "10MB"')
+
+
 class HookSettings(Struct, frozen=True):
     before_remove: Arguments = ()
     teardown: Arguments = ()
@@ -146,6 +156,7 @@ class RepoSettings(Struct, frozen=True, kw_only=True):
     strays: bool = True
     idle: IdleSettings = IdleSettings()
     lineage: LineageSettings = LineageSettings()
+    snapshots: SnapshotSettings = SnapshotSettings()
     hooks: HookSettings = HookSettings()
 
 

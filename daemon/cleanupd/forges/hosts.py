@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct, structs
 
 from cleanupd.config.settings import Config, ForgeSettings
+from cleanupd.errors import UsageError
 from cleanupd.forges.kinds import FORGE_KINDS, ForgeKind
 from cleanupd.model.facts import PullRef
 from cleanupd.model.questions import RepoName
@@ -66,6 +67,15 @@ class Hosts(Struct, frozen=True):
     def pull_from_url(self, url: str) -> PullRef | None:
         repo, number = self._parse_web_url(url)
         return PullRef(repo, number) if repo and number else None
+
+    def require_pull(self, url: str) -> PullRef:
+        """Returns the PR at a URL that the user gave, or raises. The URL may hold credentials, so it is not quoted."""
+        pull = self.pull_from_url(url)
+        if pull is None:
+            raise UsageError("that is not the URL of a PR. Write one like https://github.com/OWNER/REPO/pull/12.")
+        if not self.knows(pull.repo.host):
+            raise UsageError(f"{pull.repo.host} is not a known forge. Add a [[forge]] for it to the config.")
+        return pull
 
     def repo_from_url(self, url: str) -> RepoName | None:
         """Returns the repo that the web address of a repo, an issue or a PR belongs to."""

@@ -1,7 +1,7 @@
 """Reads git's blobs and writes files from them, and checks beforehand that git has those blobs intact."""
 
 import threading
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
@@ -15,6 +15,12 @@ BYTES_IN_MEMORY = 16 << 20
 class Blob(NamedTuple):
     id: str
     size: int
+
+
+class ObjectInfo(NamedTuple):
+    id: str
+    size: int
+    type: str
 
 
 class Blobs:
@@ -55,25 +61,33 @@ def find_blob(git: Git, revision: str, path: str) -> str | None:
     return found[1] if found[0] == "blob" else None
 
 
+def describe_objects(git: Git, ids: Collection[str]) -> dict[str, ObjectInfo]:
+    """Returns the size and type of each object. Those that the repo lacks are left out."""
+    lines = git("cat-file", "--batch-check", stdin=lines_of(ids)).splitlines() if ids else []
+    rows = (row for row in map(str.split, lines) if len(row) == 3)
+    return {name: ObjectInfo(name, int(size), kind) for name, kind, size in rows}
+
+
 def read_sizes(git: Git, blobs: Set[str]) -> dict[str, int]:
-    """Returns the size of each blob. Those that the repo lacks are left out."""
-    if not blobs:
-        return {}
-    lines = git("cat-file", "--batch-check=%(objectname) %(objectsize)", stdin=lines_of(blobs)).splitlines()
-    return {blob: int(size) for blob, size in map(str.split, lines) if size.isdigit()}
+    return {name: info.size for name, info in describe_objects(git, blobs).items()}
+
+
+def read_objects(git: Git, objects: Mapping[T, ObjectInfo]) -> Iterator[tuple[T, bytes]]:
+    """Yields each key with its object's raw bytes."""
+    for batch in _batches_by_size(list(objects.items())):
+        output = git.raw("cat-file", "--batch", stdin=lines_of(info.id for _, info in batch))
+        start = 0
+        for key, info in batch:
+            header = f"{info.id} {info.type} {info.size}\n".encode()
+            if not output.startswith(header, start):
+                raise GitError(f"git no longer has the {info.type} {info.id[:8]}")
+            start += len(header) + info.size + 1
+            yield key, output[start - info.size - 1 : start - 1]
 
 
 def read_blobs(git: Git, blobs: Mapping[T, Blob]) -> Iterator[tuple[T, bytes]]:
     """Yields each key with its blob's raw bytes. Blobs larger than `BYTES_IN_MEMORY` are left out."""
-    for batch in _batches_by_size([(key, blob) for key, blob in blobs.items() if blob.size <= BYTES_IN_MEMORY]):
-        output = git.raw("cat-file", "--batch", stdin=lines_of(blob.id for _, blob in batch))
-        start = 0
-        for key, blob in batch:
-            header = f"{blob.id} blob {blob.size}\n".encode()
-            if not output.startswith(header, start):
-                raise GitError(f"git no longer has the blob {blob.id[:8]}")
-            start += len(header) + blob.size + 1
-            yield key, output[start - blob.size - 1 : start - 1]
+    return read_objects(git, {key: ObjectInfo(*it, "blob") for key, it in blobs.items() if it.size <= BYTES_IN_MEMORY})
 
 
 def write_blobs(git: Git, git_dir: Path, files: Mapping[Path, Blob]) -> None:
@@ -90,7 +104,7 @@ def stream_blob(git: Git, git_dir: Path, blob: str, sink: IO[bytes]) -> None:
     git.at(git_dir).drain(sink, *STREAMING, "cat-file", "blob", blob)
 
 
-def _batches_by_size(files: list[tuple[T, Blob]]) -> Iterator[list[tuple[T, Blob]]]:
+def _batches_by_size(files: list[tuple[T, ObjectInfo]]) -> Iterator[list[tuple[T, ObjectInfo]]]:
     while files:
         batch, size = [], 0
         while files and size < BYTES_IN_MEMORY:

@@ -5,7 +5,7 @@ marked skip-worktree there. Git then counts it as unchanged, and reads an absent
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -57,6 +57,10 @@ class Comparison:
         self._replaced = {path for path, file in files.items() if file != self.in_base[path]}
         self._set({path: files[path] for path in self._replaced})
         self._skip(files)
+
+    def assume_unchanged_if_absent(self, deleted: Collection[str]) -> None:
+        """Counts each absent file of the base as unchanged, unless it is among `deleted`."""
+        self._skip(path for path in self.in_base.keys() - deleted if not os.path.lexists(f"{self._tree}/{path}"))
 
     def changed(self) -> list[str]:
         """Returns the tracked files that are modified, deleted or staged."""

@@ -24,6 +24,11 @@ def add_worktree(repo: Path, branch: str, path: Path) -> None:
     _git(repo, "worktree", "add", "-b", branch, str(path))
 
 
+def destroy_worktree(repo: Path, path: Path) -> None:
+    """Does what a careless tool does, to show that the work comes back. Only the demo's own repo is ever given."""
+    _git(repo, "worktree", "remove", "--force", str(path))
+
+
 def squash_merge(repo: Path, branch: str, message: str) -> None:
     _git(repo, "merge", "--squash", branch)
     _git(repo, "commit", "-m", message)

@@ -21,6 +21,8 @@ class CheckoutStatus(Struct, frozen=True):
     untracked: list[str]
     submodules: dict[str, str]  # by path, the commit that the index records
     index: str  # a hash of the index entries
+    has_staged: bool  # the index differs from HEAD
+    has_flags: bool  # some file is marked assume-unchanged or skip-worktree
 
 
 def read_checkout_status(git: Git, git_dir: Path, tree: Path, *below: str) -> CheckoutStatus:
@@ -31,10 +33,8 @@ def read_checkout_status(git: Git, git_dir: Path, tree: Path, *below: str) -> Ch
     untracked = list[str]()
     submodules = {}
     # `dirty` does not enter submodules, whose `.git` files break in the trash. Unlike `all`, it shows a staged one.
-    options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
-    # On a case-sensitive filesystem, core.ignoreCase would hide an untracked `readme` behind a tracked `README`.
-    exact_case = () if os.path.lexists(tree / ".GIT") else ("-c", "core.ignoreCase=false")
-    for line in git.fields(*_SEE_EVERY_CHANGE, *exact_case, "status", *options, "--", *below):
+    status = _status(git, tree, "--ignore-submodules=dirty", "--", *below)
+    for line in status:
         (untracked if line[0] == "?" else changed).append(line[3:])
     entries = git.fields("ls-files", "-z", "-v", "--stage", "--", *below)
     for line in entries:
@@ -48,7 +48,21 @@ def read_checkout_status(git: Git, git_dir: Path, tree: Path, *below: str) -> Ch
         elif flag in "hSs" and _has_hidden_change(git, tree / path, blob, may_be_absent=flag != "h"):
             changed.append(path)
     index = hashlib.sha256(os.fsencode("\0".join(entries))).hexdigest()
-    return CheckoutStatus(tracked, list(dict.fromkeys(changed)), untracked, submodules, index)
+    has_staged = any(line[0] not in " ?" or line[1] == "A" for line in status)  # " A" is from `git add -N`
+    has_flags = any(line[0] in "hSs" for line in entries)
+    return CheckoutStatus(tracked, list(dict.fromkeys(changed)), untracked, submodules, index, has_staged, has_flags)
+
+
+def status_with_ignored(git: Git, git_dir: Path, tree: Path) -> list[str]:
+    """Returns the lines of `git status --porcelain`. An ignored directory is listed without its files."""
+    return _status(git.at(git_dir, tree), tree, "--ignored=matching", "--ignore-submodules=all")
+
+
+def _status(git: Git, tree: Path, *options: str) -> list[str]:
+    # On a case-sensitive filesystem, core.ignoreCase would hide an untracked `readme` behind a tracked `README`.
+    exact_case = () if os.path.lexists(tree / ".GIT") else ("-c", "core.ignoreCase=false")
+    always = ("--porcelain", "-z", "--untracked-files=all", "--no-renames")
+    return git.fields(*_SEE_EVERY_CHANGE, *exact_case, "status", *always, *options)
 
 
 def ignored_paths(git: Git, git_dir: Path, tree: Path) -> list[str]:

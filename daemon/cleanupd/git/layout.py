@@ -59,12 +59,25 @@ def find_checkout(path: Path) -> Checkout | None:
     return Checkout(top, admin) if top and admin and admin != top else None
 
 
+def outermost_checkout(path: Path) -> Checkout | None:
+    """Returns the checkout that contains a path. For a path in a submodule, that is the superproject's checkout."""
+    checkout = find_checkout(path)
+    outer = find_checkout(checkout.top.parent) if checkout else None
+    is_submodule = checkout and outer and outer.admin / "modules" in checkout.admin.parents
+    return outermost_checkout(outer.top) if outer and is_submodule else checkout
+
+
 def own_git_dir(top: Path) -> Path | None:
     """Returns the git directory of the checkout or bare repo at `top`. Unlike git, this never looks in a parent."""
     for candidate in (pointer_target(read_small_file(top / ".git"), top), top / ".git", top):
         if candidate and (is_git_dir(candidate) or (os.path.isfile(candidate / "commondir") and candidate != top)):
             return Path(real_path(candidate))
     return None
+
+
+def is_checkout_of(top: Path, admin: Path) -> bool:
+    """Tells whether the directory `top` is the checkout of this admin directory, and not something in its place."""
+    return not os.path.islink(top) and own_git_dir(top) == Path(real_path(admin))
 
 
 def common_git_dir(top: Path) -> Path | None:

@@ -218,9 +218,10 @@ def objects_not_in(git: Git, git_dir: Path, wanted: Iterable[str], safe: Iterabl
     return git.at(git_dir)(*_LIST_OBJECTS, "--stdin", "--", stdin=_revision_range(wanted, safe))
 
 
-def objects_of_index(git: Git, admin: Path, head: str) -> str:
+def objects_of_index(git: Git, admin: Path, head: str | None) -> str:
     """Lists the objects that a checkout's index needs and its HEAD does not have, as `rev-list --objects` does."""
-    return git.at(admin)(*_LIST_OBJECTS, "--single-worktree", "--indexed-objects", f"^{head}^{{tree}}", "--")
+    in_head = [f"^{head}^{{tree}}"] if head else []
+    return git.at(admin)(*_LIST_OBJECTS, "--single-worktree", "--indexed-objects", *in_head, "--")
 
 
 def export_pack(git: Git, git_dir: Path, object_dir: Path, listing: str) -> None:

@@ -87,6 +87,15 @@ def read_commit(git: Git, ref: str = "HEAD") -> str | None:
     return git("rev-parse", "-q", "--verify", ref, ok=(0, 1)).strip() or None
 
 
+def read_head(git: Git, admin: Path) -> tuple[str | None, str | None]:
+    """Returns the commit and the branch of a checkout's HEAD. It may have only one of them."""
+    match git.at(admin)("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--", ok=(0, 128)).split("\n"):
+        case [commit, ref, "--", ""]:
+            return commit, ref.removeprefix("refs/heads/") if ref != "HEAD" else None
+        case _:
+            return read_commit(git.at(admin)), (head_ref(git, admin) or "").removeprefix("refs/heads/") or None
+
+
 def detach_head(git: Git, admin: Path, commits: Iterable[str], message: str) -> None:
     """Moves a detached HEAD to each of these commits in turn, so that its reflog has them all."""
     for commit in commits:

@@ -15,6 +15,7 @@ from cleanupd.model.facts import ReflogEntry
 from cleanupd.model.report import Item, Outcome, Reason
 
 HIDDEN_PREFIX = ".cleanupd-"  # starts the name of every directory that an action keeps outside the trash
+MAX_OWN_FILES = 100  # that a manifest lists, as every sweep reads it
 
 State = Literal["acting", "done", "restoring", "purging"]
 ArchiveMethod = Literal["rename", "trash", "copy"]
@@ -116,7 +117,7 @@ class BaseEntry(Struct, frozen=True, kw_only=True, tag_field="type"):
 
     @property
     def may_hold_unfinished_work(self) -> bool:
-        return self.reason in (Reason.PARKED, Reason.DISCARDED)
+        return self.reason in (Reason.PARKED, Reason.DISCARDED, Reason.VANISHED)
 
     # Each kind of entry overrides those of the following that apply to it.
 
@@ -329,6 +330,26 @@ class WorktreeEntry(DirectoryEntry, frozen=True, kw_only=True, tag="worktree"):
         return self.path / "refs-scratch"
 
 
+class VanishedEntry(WorktreeEntry, frozen=True, kw_only=True, tag="vanished"):
+    """Records a worktree that was made from a snapshot. Its `tree` lacks the tracked files that were unchanged."""
+
+    snapshot: str  # its id
+    omitted: str = ""  # what the snapshot had left out, in words
+
+    @property
+    def can_compact(self) -> bool:
+        return False
+
+    @property
+    def display_state(self) -> str:
+        return "compacted"
+
+    @property
+    def spare_admin(self) -> Path:
+        """Returns where its admin directory lies while an undo uses the one that git still has."""
+        return self.path / "spare-admin"
+
+
 class BranchEntry(BaseEntry, frozen=True, kw_only=True, tag="branch"):
     kind = "branch"
 
@@ -465,7 +486,7 @@ class ExternalEntry(TrimEntry, frozen=True, kw_only=True, tag="external"):
 
 
 Removal = WorktreeEntry | BranchEntry
-Entry = WorktreeEntry | BranchEntry | ArchiveEntry | ProposalEntry | TrimEntry | ExternalEntry
+Entry = WorktreeEntry | VanishedEntry | BranchEntry | ArchiveEntry | ProposalEntry | TrimEntry | ExternalEntry
 
 
 def parked_on(entries: Iterable[Entry], branch: str) -> list[Entry]:

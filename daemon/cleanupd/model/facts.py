@@ -157,6 +157,7 @@ class Listed(Struct, frozen=True):
     held_by_undo: bool = False  # and nothing has been committed there since
     claim: str | None = None  # describes the file or pinned thread by which someone asks to keep the worktree
     agent_session: str | None = None  # describes a session that an app can still resume there
+    is_done: bool = False  # by `done`, and nothing has been committed or edited there since
     registered: PullRef | None = None
     operation: str | None = None  # describes a paused merge, rebase or the like
     missing_since: float | None = None

@@ -164,6 +164,11 @@ class Repo(RepoLocation):
             names.setdefault(tip, name)
         return tuple((name, tip) for tip, name in names.items())
 
+    @cached_property
+    def lasting_tips(self) -> list[str]:
+        """Returns the tips of the remote trunks, or else of the local ones. Their history needs no copy elsewhere."""
+        return list(self.remote_trunks.values()) or [tip for _, tip in self.all_trunks]
+
 
 def repo_path(git_dir: Path) -> Path:
     return git_dir.parent if git_dir.name == ".git" else git_dir

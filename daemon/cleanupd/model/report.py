@@ -21,6 +21,8 @@ class Reason(StrEnum):
     ISSUE_CLOSED = "issue-closed"
     PR_MERGED = "pr-merged"
     RESCUED = "rescued"
+    VANISHED = "vanished"  # something else removed it, and its last snapshot is in the trash
+    SNAPSHOT = "snapshot"  # it passes through the trash for `snapshot restore`
 
     # Why something stays
     HELD = "held"

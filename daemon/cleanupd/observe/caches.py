@@ -103,25 +103,36 @@ def find_ignored_work(
     settings: TrashSettings,
     is_downloaded: Callable[[str], object] = lambda path: False,
 ) -> tuple[str, ...]:
-    """Returns up to `MAX_IGNORED_WORK_FILES` ignored files that nothing could make again, sorted.
-
-    `excluded` are the paths not to search, such as mounts and other checkouts. `is_downloaded` is asked about each
-    repo that turns up.
-    """
-    files = _ignored_files(tree, listing, excluded, repo, settings, is_downloaded)
-    work = (path for path in files if not is_dispensable(tree, path, repo.settings, settings.caches))
-    return tuple(
-        sorted(islice((path for path in work if not _primary_has_copy(repo, tree, path)), MAX_IGNORED_WORK_FILES))
-    )
+    """Returns up to `MAX_IGNORED_WORK_FILES` of the files from `each_ignored_work`, sorted."""
+    work = each_ignored_work(tree, listing, excluded, repo, settings, is_downloaded)
+    return tuple(sorted(islice(work, MAX_IGNORED_WORK_FILES)))
 
 
-def _ignored_files(
+def each_ignored_work(
     tree: Path,
     listing: FileListing,
     excluded: Collection[str],
     repo: Repo,
     settings: TrashSettings,
-    is_downloaded: Callable[[str], object],
+    skips_repo: Callable[[str], object],
+) -> Iterator[str]:
+    """Yields the ignored files that nothing could make again.
+
+    `excluded` are the paths not to search, such as mounts and other checkouts. `skips_repo` is asked about each repo
+    that turns up.
+    """
+    for path in each_ignored_file(tree, listing, excluded, repo, settings, skips_repo):
+        if not (is_dispensable(tree, path, repo.settings, settings.caches) or _primary_has_copy(repo, tree, path)):
+            yield path
+
+
+def each_ignored_file(
+    tree: Path,
+    listing: FileListing,
+    excluded: Collection[str],
+    repo: Repo,
+    settings: TrashSettings,
+    skips_repo: Callable[[str], object],
 ) -> Iterator[str]:
     """Yields the ignored regular files, except for empty files, caches, usual output, downloads and lineage folders."""
     is_output = glob_matcher(USUAL_OUTPUT)
@@ -132,17 +143,24 @@ def _ignored_files(
             continue
         is_cache = looks_like_cache(path, entry, settings) or is_build_directory(entry, settings)
         if is_cache and path not in listing.untracked_paths:
-            with suppress(PermissionError):
+            with suppress(PermissionError, FileNotFoundError):
                 skip.update(parts_made_by_tool(path, tree / path))
-        elif is_output(entry.name) or (entry.is_dir() and os.path.isdir(f"{entry.path}/.git") and is_downloaded(path)):
+        elif is_output(entry.name) or (entry.is_dir() and os.path.isdir(f"{entry.path}/.git") and skips_repo(path)):
             skip.add(path)
-        elif entry.is_file(follow_symlinks=False) and path not in listing.untracked_paths and entry.stat().st_size:
+        elif entry.is_file(follow_symlinks=False) and path not in listing.untracked_paths and _has_content(entry):
             yield path
+
+
+def _has_content(file: os.DirEntry[str]) -> bool:
+    try:
+        return file.stat().st_size > 0
+    except FileNotFoundError:  # it has just been deleted
+        return False
 
 
 def _primary_has_copy(repo: Repo, tree: Path, path: str) -> bool:
     """Tells whether the primary checkout has the same bytes at `path`, other than by a link into this worktree."""
-    if repo.primary is None:
+    if repo.primary is None or repo.primary.path == tree:
         return False
     copy = repo.primary.path / path
     with suppress(OSError):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from cleanupd.git.layout import paused_operation
+from cleanupd.git.layout import is_checkout_of, paused_operation
 from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.git.worktrees import branches_in_use
@@ -19,7 +19,7 @@ from cleanupd.model.report import Ground
 from cleanupd.model.state import Mark, RepoMarks
 from cleanupd.observe.agent_tools import AgentRecords, is_agent_branch, pid_of_lock
 from cleanupd.observe.orphans import find_moved_worktrees
-from cleanupd.paths import real_path
+from cleanupd.paths import DONE_FILE, real_path
 from cleanupd.policy.rules import Subject
 from cleanupd.session import Session
 from cleanupd.system.disk import is_gone
@@ -74,9 +74,25 @@ def read_candidates(
             if repo.git_dir not in moved:
                 moved[repo.git_dir] = find_moved_worktrees(repo)
             candidate = candidate.with_listed(was_moved=candidate.worktree.admin in moved[repo.git_dir])
+        if candidate.worktree and os.path.lexists(candidate.worktree.admin / DONE_FILE):
+            candidate = _with_done_mark(session, candidate, candidate.worktree)
         return records.add_to(candidate, candidate.worktree.path) if candidate.worktree else candidate
 
     return read_each(session, read, candidates)
+
+
+def _with_done_mark(session: Session, candidate: Candidate, worktree: Worktree) -> Candidate:
+    """Adds what `done` has said of a worktree. While its work is as it was then, no grace applies."""
+    from cleanupd.observe.own_work import digest_of_edits
+    from cleanupd.trash.done_marks import read_done_mark
+
+    if (mark := read_done_mark(worktree.admin)) is None:
+        return candidate
+    candidate = candidate.with_listed(registered=mark.pull_ref or candidate.listed.registered)
+    is_in_place = mark.work and is_checkout_of(worktree.path, worktree.admin)
+    if is_in_place and mark.work == digest_of_edits(session.git, candidate.repo, worktree, session.config.trash):
+        return candidate.with_listed(is_done=True).with_requested(grace=0)
+    return candidate
 
 
 def read_candidate(git: Git, candidate: Candidate, marks: RepoMarks, now: float) -> Candidate:

@@ -36,6 +36,9 @@ class FileListing:
     indexes: list[str] = field(default_factory=list)  # a digest of each checkout's index
     lineage: list[str] = field(default_factory=list)  # the stage directories, and each folder, symlinks resolved
     uninitialised: list[str] = field(default_factory=list)  # submodules whose files git cannot list
+    submodules_with_commits: list[str] = field(default_factory=list)  # by name; no remote has those commits
+    index_is_plain: bool = True  # the worktree's own index has just the files of HEAD, and no flags
+    hides_changes: bool = False  # one `git status` would miss edits, in submodules or in files that have a flag
 
     @property
     def dot_git_paths(self) -> list[str]:
@@ -118,6 +121,9 @@ def _list_checkout(git: Git, worktree: Worktree, tree: Path, checkout: Submodule
     prefix = checkout.path and f"{checkout.path}/"
     listing.tracked.update(prefix + path for path in files.tracked)
     listing.indexes.append(files.index)
+    if not prefix:
+        listing.index_is_plain = not (files.has_staged or files.has_flags)
+        listing.hides_changes = files.has_flags or bool(files.submodules)
     listing.changed += [prefix + path for path in files.changed]
     listing.untracked += [prefix + path for path in files.untracked]
     for name, commit in files.submodules.items():
@@ -155,6 +161,7 @@ def _add_submodule_work(git: Git, admin: Path, embedded: list[Path], listing: Fi
         in_submodule = git.at(git_dir, git_dir)  # its core.worktree may name a directory that has gone
         if has_unpushed_commits(in_submodule, fetched_objects(git_dir)):
             listing.faults.append(f"submodule {name} has unpushed commits or a stash")
+            listing.submodules_with_commits.append(name)
         elif operation := paused_operation(in_submodule, git_dir):
             listing.faults.append(f"in submodule {name}, {operation}")
         if os.path.isdir(git_dir / "worktrees") and os.listdir(git_dir / "worktrees"):
@@ -197,8 +204,8 @@ def _is_disposable(path: str, globs: tuple[str, ...]) -> bool:
 def _is_stray(tree: Path, path: str, caches: Sequence[str]) -> bool:
     try:
         info = os.lstat(f"{tree}/{path}")
-    except OSError:
-        return False
+    except OSError:  # it is only in a snapshot
+        return is_stray(path, is_empty_file=False)
     if stat.S_ISLNK(info.st_mode):  # an ignore rule such as `node_modules/` does not match a symlink
         return matches(os.path.basename(path), [glob.strip("/") for glob in caches])
     return is_stray(path, is_empty_file=stat.S_ISREG(info.st_mode) and info.st_size == 0)

@@ -106,6 +106,16 @@ def locate_all_repos(config: Config, ledger: Ledger, named: Sequence[str] = ()) 
     return finder
 
 
+def locate_repos_around(config: Config, ledger: Ledger, target: str | None, named: Sequence[str]) -> RepoFinder:
+    """Finds the repos of `locate_all_repos`, and those at or above a target's path, where it may be or have been."""
+    finder = locate_all_repos(config, ledger, named)
+    if target and not named:
+        path = Path(possible_paths(target)[0])
+        finder.add_containing(path)
+        finder.add_containing(next((folder for folder in path.parents if os.path.exists(folder)), path))
+    return finder
+
+
 def repos_searched_by_name(config: Config, ledger: Ledger) -> Set[Path]:
     """Returns the git directories of the repos in which commands look up a target that is given by name, not path."""
     finder = RepoFinder(config)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from cleanupd.errors import UsageError
 from cleanupd.ledger.audit import recorded_targets_matching
 from cleanupd.ledger.database import Ledger
-from cleanupd.model.entry import Entry
+from cleanupd.model.entry import Entry, VanishedEntry, WorktreeEntry
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.observe.locate import find_checkout_top
 from cleanupd.observe.orphans import as_orphan
@@ -95,7 +95,12 @@ def resolve_entry(text: str, entries: Sequence[Entry]) -> Entry | None:
     if numbered and (others := [entry for entry in named if entry not in numbered]):
         raise ambiguous_number_error(text, numbered[-1], others[-1].target)
     matches = numbered or named
-    matches.sort(key=lambda entry: entry.kind != "caches")  # a trim must not hide what can be undone
+    # Neither a trim nor the removal of a missing worktree may hide an entry that has the files.
+    with_files = {entry.born_ns for entry in matches if isinstance(entry, VanishedEntry)}
+    matches = [
+        it for it in matches if not (isinstance(it, WorktreeEntry) and it.was_missing and it.born_ns in with_files)
+    ]
+    matches.sort(key=lambda entry: entry.kind != "caches")
     newest = {(entry.repo, entry.target): entry for entry in matches}
     if len(newest) > 1:
         choices = format_list([f"{entry.target} (action {entry.action})" for entry in newest.values()])

@@ -20,7 +20,7 @@ from cleanupd.git.layout import is_git_dir
 from cleanupd.git.objects import ancestors_among, commits_not_in, has_unpushed_commits, scratch_objects
 from cleanupd.git.refs import fetched_objects, read_commit
 from cleanupd.git.run import Git
-from cleanupd.model.entry import Entry, WorktreeEntry
+from cleanupd.model.entry import Entry, VanishedEntry, WorktreeEntry
 from cleanupd.model.facts import Submodule
 from cleanupd.model.repo import Repo
 from cleanupd.observe.caches import find_ignored_work
@@ -58,7 +58,8 @@ def read_trashed_files(git: Git, repo: Repo, entry: Entry, settings: TrashSettin
     if entry.holds_files:
         listing.tracked -= {module.path for module in listing.submodules}
         listing.changed, listing.untracked = found.changed, found.untracked
-        work = find_ignored_work(entry.tree, listing, (*repo.settings.lineage.stages, *entry.clones), repo, settings)
+        rescued = () if isinstance(entry, VanishedEntry) else repo.settings.lineage.stages
+        work = find_ignored_work(entry.tree, listing, (*rescued, *entry.clones), repo, settings)
         found.ignored_work = sorted({*work, *(entry.ignored_work or ())})
     return found
 
@@ -84,6 +85,8 @@ def _compare_checkouts(git: Git, entry: WorktreeEntry) -> Iterator[tuple[str, Co
         if deleted:
             modes = {path: file.mode for path, file in deleted.items()}
             top.assume_present(modes, _edited_large_files(git, entry, deleted, top.in_base))
+        if isinstance(entry, VanishedEntry):
+            top.assume_unchanged_if_absent(entry.deleted)
         yield "", top
         yield from _compare_submodules(git, entry, "", top)
     if read_deleted(entry).files != deleted or not os.path.isdir(entry.admin):

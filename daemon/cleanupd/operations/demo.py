@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from cleanupd.config.settings import Config, Duration, RepoEntry
+from cleanupd.config.settings import Config, Duration, RepoEntry, SnapshotSettings
 from cleanupd.git import demo_repo
 
 _TEST_RUN = """\
@@ -29,11 +29,12 @@ def build_demo(root: Path) -> Config:
         (tree / "node_modules/bundle.js").write_bytes(os.urandom(_CACHE_BYTES))  # no filesystem can compress this
         if merged_as:
             demo_repo.squash_merge(app, branch, merged_as)
-    (root / "app-search/draft.py").touch()
+    (root / "app-search/draft.py").write_text("# A day of work, never committed.\n")
     (root / "app-billing/.env").write_text("SECRET=only-here\n")
     (root / "app-billing/notes.md").write_text("An idea that was never committed.\n")
     _write_lineage(app / "docs/lineage/active/7-testing")
-    return Config(repo=(RepoEntry(path=str(app), proof="git", grace=Duration(0)),))
+    repo = RepoEntry(path=str(app), proof="git", grace=Duration(0), snapshots=SnapshotSettings(enabled=True))
+    return Config(repo=(repo,))
 
 
 def _write_lineage(folder: Path) -> None:

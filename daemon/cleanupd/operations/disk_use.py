@@ -38,7 +38,8 @@ from cleanupd.system.filesystems import disk_of, mount_point
 from cleanupd.system.forks import run_in_forks
 from cleanupd.system.processes import find_processes
 from cleanupd.system.usage import measure
-from cleanupd.text import count, format_list
+from cleanupd.text import count, format_list, shell_quote, with_tilde
+from cleanupd.trash.snapshots import SnapshotStore
 from cleanupd.trash.store import usage_of
 
 # What a forked worker sends back. It is not the whole candidate, which would carry a copy of its repo.
@@ -46,10 +47,10 @@ _Measurement = tuple[Usage, Inspected | None]
 
 
 class DiskItem(Struct, frozen=True):
-    """Describes one worktree, primary checkout, trash entry or orphan: its size, and how to free it."""
+    """Describes one checkout, trash entry or orphan, or a repo's snapshots: the size, and how to free it."""
 
     repo: str
-    kind: Literal["worktree", "checkout", "trash", "orphan"]
+    kind: Literal["worktree", "checkout", "trash", "snapshots", "orphan"]
     target: str
     usage: Usage
     last_active: float
@@ -106,11 +107,13 @@ class DiskSurvey:
     def measure_all(self, outputs: Sequence[ExternalOutput]) -> tuple[list[DiskItem], list[OutputItem]]:
         """Measures everything, and this external output, in several processes."""
         others = self._inspector.nested_checkouts_and_mounts
+        stores = {repo.path: store for repo in self.repos if (store := SnapshotStore(repo.git_dir)).all_series()}
         jobs: dict[Path, Callable[[], _Measurement]] = {
             **{it.path: partial(_measure_directory, it.path, others(it.path)) for it in outputs},
             **{Path(it.target): partial(_measure_worktree, self._inspector, it) for it in self._worktrees},
             **{it.path: partial(_measure_directory, it.path, others(it.path)) for it in self._orphans},
             **{it.path: partial(_measure_entry, it) for it in self.entries},
+            **{it.path: partial(_measure_directory, it.path, ()) for it in stores.values()},
         }
         usages, facts = {}, {}
         self._session.setup.progress("Measuring")
@@ -123,6 +126,7 @@ class DiskSurvey:
             *(self._worktree_item(it, usages[Path(it.target)]) for it in add_trim_checks(inspected)),
             *(_orphan_item(it, usages[it.path]) for it in self._orphans),
             *(_trash_item(it, usages[it.path]) for it in self.entries),
+            *(_snapshots_item(repo, it, usages[it.path]) for repo, it in stores.items()),
         ]
         obstacles = self._obstacles_to(outputs)
         return items, [OutputItem(it, usages[it.path], obstacles[it.path]) for it in outputs]
@@ -300,6 +304,13 @@ def _orphan_item(orphan: Orphan, usage: Usage) -> DiskItem:
         guess_agent_tool(orphan.path, None),
         obstacle=obstacle,
     )
+
+
+def _snapshots_item(repo: Path, store: SnapshotStore, usage: Usage) -> DiskItem:
+    number = sum(len(series.records) for series in store.all_series())
+    command = f"rm -rf {shell_quote(with_tilde(str(store.path)))}"
+    obstacle = f"{count(number, 'snapshot')}; old ones expire by themselves, and `{command}` deletes all for good"
+    return DiskItem(str(repo), "snapshots", str(store.path), usage, usage.newest, tool=None, obstacle=obstacle)
 
 
 def _trash_item(entry: Entry, usage: Usage) -> DiskItem:

@@ -1,4 +1,4 @@
-"""Runs the checks of `doctor`: git, the config, the ledger, processes, repos, forges, the trash and the service."""
+"""Runs `doctor`, which checks git, config, ledger, processes, repos, forges, trash, service and agents' hooks."""
 
 import os
 import shutil
@@ -12,6 +12,8 @@ from typing import Literal
 from msgspec import Struct
 
 from cleanupd.actions.kinds.lookup import check_is_intact
+from cleanupd.agents.install import TOOLS, installed_commands
+from cleanupd.agents.probe import why_hook_fails
 from cleanupd.config.loading import load_config
 from cleanupd.config.settings import NEVER, Config
 from cleanupd.errors import CleanupdError, LedgerError, describe
@@ -79,6 +81,7 @@ def check_setup(config_option: str | None) -> Iterator[Finding]:
         if os.path.exists(path):
             yield from _hint_at_policies(config)
     yield from _check_service(state, config)
+    yield from _check_agent_hooks()
 
 
 def _check_ledger(path: Path) -> tuple[list[Path], Memos]:
@@ -184,6 +187,9 @@ def _hint_at_policies(config: Config) -> Iterator[Finding]:
     if all(it.idle.trim == NEVER and not it.idle.min_free for it in settings):
         text = 'a kept worktree keeps its caches. Under [idle], trim = "3d" and min_free = "10GB" delete those'
         yield Finding("hint", "policy", text)
+    if not any(it.snapshots.enabled for it in settings):
+        text = "sweeps take no snapshots. Under [snapshots], enabled = true lets `undo` restore what other tools delete"
+        yield Finding("hint", "policy", text)
     if all(it.proof == "forge" for it in settings):
         yield Finding("hint", "policy", 'work that was merged without a PR stays; proof = "any" takes it too')
     if config.repo and not config.roots:
@@ -223,3 +229,19 @@ def _check_hooks(config: Config, service_path: str) -> Iterator[Finding]:
         if "/" not in program and not shutil.which(program, path=service_path):
             remedy = "Give its whole path, or run `cleanupd service install` from a shell that finds it."
             yield Finding("FAULT", "hook", f"{program} is not on the service's PATH. {remedy}")
+
+
+def _check_agent_hooks() -> Iterator[Finding]:
+    for name, tool in TOOLS.items():
+        try:
+            commands = installed_commands(tool)
+        except CleanupdError as error:
+            yield Finding("hint", "agents", str(error))
+            continue
+        if tool.home.is_dir() and not commands:
+            yield Finding("hint", "agents", f"{name} has no hook; `cleanupd agents install` adds one that saves work")
+        for command in commands:
+            if fault := why_hook_fails(command):
+                yield Finding("FAULT", "agents", f"the hook of {name} {fault}. Run `cleanupd agents install {name}`.")
+            else:
+                yield Finding("ok", "agents", f"the hook of {name} runs")

@@ -19,7 +19,7 @@ from cleanupd.model.report import Report
 from cleanupd.model.sweep import Handover, Request
 from cleanupd.observe.locate import find_checkout_top, locate_repos
 from cleanupd.observe.repos import observe_repos
-from cleanupd.operations.marking import parse_pull, record_registration
+from cleanupd.operations.marking import record_registration
 from cleanupd.paths import absolute, real_path
 from cleanupd.policy.answers import Answers, NoReliableAnswer, NotAsked
 from cleanupd.session import Session, Setup, open_session
@@ -68,7 +68,7 @@ def hand_over(
 
 def _parse_pr_url(session: Session, url: object) -> PullRef | None:
     try:
-        return parse_pull(session, str(url)) if url else None
+        return session.hosts.require_pull(str(url)) if url else None
     except UsageError as error:
         session.errors.append(f"pr_url: {error}")
         return None

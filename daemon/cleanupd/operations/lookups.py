@@ -13,11 +13,10 @@ from cleanupd.ledger.database import Ledger, read_ledger
 from cleanupd.model.entry import Entry
 from cleanupd.model.repo import ARCHIVE_BRANCH, Repo
 from cleanupd.model.report import Kind
-from cleanupd.observe.locate import all_entries, locate_all_repos, repos_searched_by_name
+from cleanupd.observe.locate import all_entries, locate_all_repos, locate_repos_around, repos_searched_by_name
 from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.short_names import short_names
 from cleanupd.observe.targets import ambiguous_number_error, parse_action_number, recorded_targets, resolve_entry
-from cleanupd.paths import possible_paths
 from cleanupd.trash.store import TrashCache
 
 CANNOT_UNDO_TRIM = "{} was only trimmed. That cannot be undone: build there again."
@@ -32,10 +31,8 @@ def find_entry(
     trash: TrashCache | None = None,
 ) -> Entry:
     """Returns the trash entry for an action number or a target. If there is none, the error says what became of it."""
-    finder = locate_all_repos(config, ledger, repos)
+    finder = locate_repos_around(config, ledger, text, repos)
     action = parse_action_number(text)
-    if not repos:
-        finder.add_containing(os.path.dirname(possible_paths(text)[0]))
     if entry := resolve_entry(text, all_entries(finder, problems, trash)):
         return entry
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:

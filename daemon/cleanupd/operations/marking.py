@@ -71,7 +71,7 @@ def _find_hold(git: Git, text: str, repos: list[Repo]) -> tuple[Repo, str, str] 
 
 
 def register(session: Session, text: str, url: str, issue: int | None) -> tuple[Target, PullRef]:
-    pull = parse_pull(session, url)
+    pull = session.hosts.require_pull(url)
     target = find_target(session, text)
     if target.worktree is None:
         raise UsageError(f"{text} is not a worktree. Give the path of a linked worktree.")
@@ -87,16 +87,6 @@ def unregister(session: Session, path: str) -> str:
     change_marks(session.ledger, drop=registrations)
     remember_repos(session.ledger, repos, is_registered=False)
     return name
-
-
-def parse_pull(session: Session, url: str) -> PullRef:
-    # The URL is not quoted back: it may hold credentials.
-    pull = session.hosts.pull_from_url(url)
-    if pull is None:
-        raise UsageError("that is not the URL of a PR. Write one like https://github.com/OWNER/REPO/pull/12.")
-    if not session.hosts.knows(pull.repo.host):
-        raise UsageError(f"{pull.repo.host} is not a known forge. Add a [[forge]] for it to the config.")
-    return pull
 
 
 def record_registration(session: Session, repo: Repo, tree: Worktree, pull: PullRef, issue: int | None) -> None:

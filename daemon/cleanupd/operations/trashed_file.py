@@ -10,7 +10,7 @@ from typing import IO
 from cleanupd.errors import CleanupdError, UsageError
 from cleanupd.git.blobs import find_blob, stream_blob
 from cleanupd.git.run import Git
-from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
+from cleanupd.model.entry import Entry, TrimEntry, VanishedEntry, WorktreeEntry
 from cleanupd.observe.trashed_work import git_for_entries
 from cleanupd.system.disk import parents_of
 from cleanupd.text import format_list
@@ -70,10 +70,13 @@ def write_file(git: Git, entry: Entry, text: str, sink: IO[bytes]) -> None:
 def _write_version(git: Git, entry: Entry, path: str, sink: IO[bytes]) -> bool:
     """Writes a file that only git has, and tells whether it did.
 
-    That is a `PATH@COMMIT` or `PATH@index` from `trash grep`, or a file at the tip of an entry that has no files.
+    That is a `PATH@COMMIT` or `PATH@index` from `trash grep`, or a file at the tip of an entry that lacks it.
     """
     version = _VERSION.fullmatch(path)
-    if not entry.commits or (entry.holds_files and (not version or os.path.lexists(entry.tree / path))):
+    is_only_in_git = (
+        version or not entry.holds_files or (isinstance(entry, VanishedEntry) and path not in entry.deleted)
+    )
+    if not (entry.commits and is_only_in_git) or (entry.holds_files and os.path.lexists(entry.tree / path)):
         return False
     name, where = version.groups() if version else (path, entry.commits[0])
     with git_for_entries(git, entry.git_dir, [entry]) as reader:

@@ -16,11 +16,15 @@ from cleanupd.ledger.audit import last_event, past_trims, read_events
 from cleanupd.model.build_tools import BYTECODE
 from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
 from cleanupd.model.report import Item
+from cleanupd.observe.locate import locate_repos_around
+from cleanupd.observe.targets import AmbiguousEntry
 from cleanupd.operations.lookups import CANNOT_UNDO_TRIM, find_entry
+from cleanupd.operations.restore import bring_to_trash
+from cleanupd.operations.snapshots import list_snapshots
 from cleanupd.operations.trash import known_entries
-from cleanupd.paths import absolute, real_path
+from cleanupd.paths import new_path
 from cleanupd.session import Session, lock_repo
-from cleanupd.text import format_list
+from cleanupd.text import format_list, shell_quote
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
@@ -41,13 +45,28 @@ def entries_named(session: Session, names: Sequence[str], repos: Sequence[str]) 
     entries = {}
     for name in names:
         try:
-            entry = find_entry(session.config, session.ledger, name, repos, session.warnings, session.trash)
+            entry = _entry_named(session, name, repos)
             entries[entry.path] = entry
         except CleanupdError as error:
             if len(names) == 1 or isinstance(error, LedgerError):
                 raise
             session.errors.append(str(error))
     return list(entries.values())
+
+
+def _entry_named(session: Session, name: str, repos: Sequence[str]) -> Entry:
+    """Returns the entry that a name means. For a worktree that something else has removed, it makes one."""
+    finder = locate_repos_around(session.config, session.ledger, name, repos)
+    bring_to_trash(session, finder, name)
+    try:
+        return find_entry(session.config, session.ledger, name, repos, session.warnings, session.trash)
+    except CleanupdError as error:
+        if isinstance(error, AmbiguousEntry | LedgerError) or not list_snapshots(finder, name, []):
+            raise
+    raise CleanupdError(
+        f"{name} is not in the trash, but it has snapshots. Choose one with `cleanupd snapshot list "
+        f"{shell_quote(name)}`, and get it back with `cleanupd snapshot restore ID --to PATH`."
+    )
 
 
 def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list[Entry]:
@@ -66,7 +85,7 @@ def undo_all(session: Session, entries: Sequence[Entry], to: str | None = None) 
     if to is not None:
         if others := [entry for entry in entries if entry.kind in ("branch", "lineage")]:
             raise UsageError(f"--to is for a worktree, and {others[0].target} is not one. Leave it out.")
-        to = os.path.join(real_path(absolute(to).parent), absolute(to).name)  # git records real paths
+        to = new_path(to)
 
     gone = [entry for entry in entries if _has_left_the_trash(entry)]  # `browse` may have listed it long ago
     session.errors += [_TAKEN_MEANWHILE.format(entry.target) for entry in gone]

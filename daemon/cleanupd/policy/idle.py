@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from cleanupd.config.settings import IdleSettings
+from cleanupd.config.settings import IdleSettings, Wait
 from cleanupd.model.facts import Candidate
 from cleanupd.model.repo import matches
 from cleanupd.model.report import Ground, Reason
+from cleanupd.text import format_duration
 
 _NEVER_IDLE = (Reason.PR_OPEN, Reason.FORGE_UNKNOWN, Reason.PROTECTED)
 
@@ -21,6 +22,8 @@ def due_times(candidate: Candidate) -> dict[Ground, float]:
     if (proof and (proof.reason in _NEVER_IDLE or proof.under_review_in)) or is_spared(candidate):
         return {}
     waits = {Ground.EMPTY: idle.empty, Ground.IDLE: idle.park}
+    if candidate.listed.is_done:
+        waits = dict.fromkeys(waits, Wait(0))
     if proof and proof.work != "none":
         del waits[Ground.EMPTY]
     if candidate.is_missing:  # it may have been moved further away, and its work be going on there
@@ -42,7 +45,9 @@ def wait_before_trim(candidate: Candidate, on_full_disk: bool) -> float:
 
 
 def configured_trim_wait(candidate: Candidate) -> float:
-    idle = candidate.repo.settings.idle
+    idle, proof = candidate.repo.settings.idle, candidate.proof
+    if candidate.listed.is_done and proof and (proof.reason == Reason.PR_OPEN or proof.under_review_in):
+        return 0
     return idle.trim_checkouts if candidate.is_primary else idle.trim
 
 
@@ -57,6 +62,10 @@ def is_due_for_stopping(candidate: Candidate, now: float) -> bool:
 
 def has_been_idle(candidate: Candidate, wait: float, now: float) -> bool:
     return is_due(candidate.last_active + wait, candidate, now)
+
+
+def describe_idleness(candidate: Candidate, now: float) -> str:
+    return "marked as done" if candidate.listed.is_done else f"idle for {format_duration(now - candidate.last_active)}"
 
 
 def is_spared(candidate: Candidate) -> bool:

@@ -18,12 +18,12 @@ from cleanupd.model.report import Ground, Item, Kind, Outcome, Reason, Upcoming
 from cleanupd.model.sweep import Facts
 from cleanupd.policy import lineage_rules, worktree_rules
 from cleanupd.policy.advice import with_advice
-from cleanupd.policy.idle import due_times
+from cleanupd.policy.idle import describe_idleness, due_times
 from cleanupd.policy.maintenance import DueMaintenance, maintenance_due
 from cleanupd.policy.rules import STUCK, Judgement, Obstacle, Rule, Subject, apply_rules
 from cleanupd.policy.trims import OutputTrim, Trim, decide_output, decide_trims
 from cleanupd.policy.worktree_rules import in_use, judge_on, may_go, needed, open_grounds
-from cleanupd.text import ago, count, format_duration, format_list, to_iso
+from cleanupd.text import ago, count, format_list, to_iso
 
 MOST_PATHS_REPORTED = 20
 
@@ -222,7 +222,7 @@ def _prepare_for_recheck(ground: Ground, candidate: Candidate) -> Candidate:
 def _why_it_goes(candidate: Candidate, now: float) -> str:
     if candidate.requested.ground is Ground.MERGED and candidate.proof:
         return candidate.proof.detail
-    idle = f"idle for {format_duration(now - candidate.last_active)}"
+    idle = describe_idleness(candidate, now)
     if candidate.requested.ground is Ground.EMPTY:
         return f"it held no work, and was {idle}"
     contents = candidate.inspected.contents

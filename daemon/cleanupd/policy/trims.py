@@ -8,10 +8,10 @@ from msgspec import Struct
 from cleanupd.model.build_tools import BYTECODE
 from cleanupd.model.facts import INDEX_IS_LOCKED, Candidate, Inspected
 from cleanupd.model.report import Item, Outcome, Reason
-from cleanupd.policy.idle import configured_trim_wait, has_been_idle
+from cleanupd.policy.idle import configured_trim_wait, describe_idleness, has_been_idle
 from cleanupd.policy.rules import Obstacle, Verdict, apply_rules, describe_processes, rule
 from cleanupd.policy.worktree_rules import busy, claimed, held, held_by_undo, in_use, locked, needed, unreadable
-from cleanupd.text import format_duration, format_list, format_size
+from cleanupd.text import format_list, format_size
 
 if TYPE_CHECKING:
     from cleanupd.model.external import ExternalOutput
@@ -89,7 +89,7 @@ def decide_trims(candidates: Iterable[Candidate], now: float, by_hand: bool = Fa
     """Decides on each worktree, the longest idle first. Kept worktrees are reported only for a trim by hand."""
     trims = []
     for candidate in sorted(candidates, key=lambda it: it.last_active):
-        idle = f"idle for {format_duration(now - candidate.last_active)}"
+        idle = describe_idleness(candidate, now)
         settings = candidate.repo.settings.idle
         for_low_disk = not (by_hand or has_been_idle(candidate, configured_trim_wait(candidate), now))
         if by_hand:

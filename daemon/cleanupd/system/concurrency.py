@@ -11,7 +11,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -68,22 +68,29 @@ def lock_file(path: Path, timeout: float) -> Iterator[int]:
 @contextmanager
 def lock_directory(path: Path, timeout: float) -> Iterator[None]:
     """Locks a directory without creating a file. This keeps apart cleanupds that have different state directories."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
+    with ExitStack() as stack:
         try:
-            _acquire(descriptor, path, timeout)
+            stack.enter_context(hold_directory(path, timeout))
         except LockTimeout as error:
             raise StepError(str(error)) from None  # stops the work on this directory, and not the whole run
-        except OSError:
-            pass  # NFS cannot lock a directory
+        yield
+
+
+@contextmanager
+def hold_directory(path: Path, timeout: float, shared: bool = False) -> Iterator[None]:
+    """Locks a directory, alone or along with others that share the lock. It raises LockTimeout if it cannot."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with suppress(OSError):  # NFS cannot lock a directory
+            _acquire(descriptor, path, timeout, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
 
 
-def _acquire(descriptor: int, path: Path, timeout: float) -> None:
+def _acquire(descriptor: int, path: Path, timeout: float, mode: int = fcntl.LOCK_EX) -> None:
     deadline = time.monotonic() + timeout
-    while not _try_lock(descriptor, fcntl.LOCK_EX):
+    while not _try_lock(descriptor, mode):
         if time.monotonic() >= deadline:
             raise LockTimeout(f"another cleanupd still holds the lock on {path}. Try again, or raise lock_timeout.")
         time.sleep(0.02)

@@ -72,8 +72,13 @@ def walk(
         directory, prefix = pending.pop()
         if skip_unreadable and not os.access(directory, os.R_OK | os.X_OK):
             continue
-        with os.scandir(directory) as listing:
-            entries = list(listing)
+        try:
+            with os.scandir(directory) as listing:
+                entries = list(listing)
+        except (FileNotFoundError, NotADirectoryError):
+            if skip_unreadable:  # it has just been deleted
+                continue
+            raise
         for entry in entries:
             yield prefix + entry.name, entry
             if entry.is_dir(follow_symlinks=False) and prefix + entry.name not in skip:

@@ -79,6 +79,15 @@ def replace(flushed: Path, path: Path) -> None:
     flush([path.parent])
 
 
+def replace_all(moves: Iterable[tuple[Path, Path]]) -> None:
+    """Renames each source, which must be flushed already, over whatever is at its destination."""
+    parents = []
+    for source, destination in moves:
+        os.replace(source, destination)
+        parents.append(destination.parent)
+    flush(parents)
+
+
 def move(source: Path, destination: Path) -> None:
     move_all([(source, destination)])
 

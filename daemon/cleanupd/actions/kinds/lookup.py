@@ -7,6 +7,7 @@ from cleanupd.actions.kinds.base import Handler
 from cleanupd.actions.kinds.branch import BranchHandler
 from cleanupd.actions.kinds.proposal import ProposalHandler
 from cleanupd.actions.kinds.trim import TrimHandler
+from cleanupd.actions.kinds.vanished import VanishedHandler
 from cleanupd.actions.kinds.worktree import WorktreeHandler
 from cleanupd.git.run import Git
 from cleanupd.model.entry import (
@@ -17,6 +18,7 @@ from cleanupd.model.entry import (
     ExternalEntry,
     ProposalEntry,
     TrimEntry,
+    VanishedEntry,
     WorktreeEntry,
 )
 
@@ -24,6 +26,7 @@ E = TypeVar("E", bound=Entry)
 
 _HANDLERS: dict[type[BaseEntry], Handler[Any]] = {
     WorktreeEntry: WorktreeHandler(),
+    VanishedEntry: VanishedHandler(),
     BranchEntry: BranchHandler(),
     ArchiveEntry: ArchiveHandler(),
     ProposalEntry: ProposalHandler(),

@@ -23,9 +23,9 @@ from cleanupd.git.files import reset_index
 from cleanupd.git.layout import is_git_dir, own_git_dir, pointer_target, read_small_file
 from cleanupd.git.lock_files import checkout_locks
 from cleanupd.git.objects import read_parents
-from cleanupd.git.refs import attach_head, detach_head, read_reflog
+from cleanupd.git.refs import attach_head, detach_head, head_ref, read_reflog
 from cleanupd.git.run import Git
-from cleanupd.model.entry import WorktreeEntry
+from cleanupd.model.entry import VanishedEntry, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.paths import real_path
 from cleanupd.session import Session
@@ -34,7 +34,9 @@ from cleanupd.system.disk import Deletion, delete, make_writable, writable
 from cleanupd.system.filesystems import mount_point
 from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
+from cleanupd.trash.done_marks import end_done_mark
 from cleanupd.trash.notes import hold_until_next_commit
+from cleanupd.trash.snapshots import SnapshotStore, series_key
 from cleanupd.trash.store import TrashCache
 
 
@@ -114,7 +116,17 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
             _unlock(entry)
         husks.tidy_up(entry)
         saved_refs.unpin(session.git, entry)
+        _forget_snapshots(entry)
         return deletion
+
+
+def _forget_snapshots(entry: WorktreeEntry) -> None:
+    """Deletes the snapshots of a purged worktree too, unless it is back, or they alone ever had its files."""
+    admin = entry.git_dir / "worktrees" / entry.admin_name
+    is_back = worktrees.born_at(admin) == entry.born_ns and os.path.lexists(entry.original_path / ".git")
+    if entry.holds_files and entry.born_ns and not is_back:
+        snapshots = SnapshotStore(entry.git_dir)
+        snapshots.forget(snapshots.series(series_key(entry.admin_name, entry.born_ns)))
 
 
 def _has_lost_its_files(entry: WorktreeEntry) -> bool:
@@ -173,16 +185,20 @@ def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     branch.restore_objects(git, entry)
     if os.path.lexists(entry.tree):
         make_writable(entry.tree)
-        entry = expand(git, entry, session.warnings)
+        admin = entry.admin if os.path.isdir(entry.admin) else worktrees.admin_of(entry.git_dir, entry.restore_path)
+        entry = expand(git, entry, admin, session.warnings)
     branch_was_gone = not (entry.branch_stayed or saved_refs.branch_exists(git, entry))
     taken = branch.restore_branches(git, entry) or _is_branch_in_use(session, entry, branch_was_gone)
     husks.delete_husk(entry, session.config.trash, session.warnings)
     entry = _move_directories_back(git, entry, branch_is_taken=taken)
-    if taken and entry.branch and entry.state == "restoring":
+    admin = worktrees.admin_of(entry.git_dir, entry.restore_path)
+    if taken and entry.branch and entry.state == "restoring" and not (admin and head_ref(git, admin)):
         session.warnings.append(
             f"{entry.restore_path} is back detached, as {entry.branch.name} has moved on or is in use."
         )
-    branch.repair_reflogs(session, entry, worktrees.admin_of(entry.git_dir, entry.restore_path))
+    branch.repair_reflogs(session, entry, admin)
+    if admin and entry.state == "restoring":
+        end_done_mark(admin)
     return entry
 
 
@@ -203,7 +219,8 @@ def _check_can_move_back(session: Session, entry: WorktreeEntry) -> None:
             directories.check_path_is_free(entry, remedy)
         directories.check_movable(entry.restore_path)
     admin = session.worktree_index.admin_of(entry.git_dir, entry.restore_path)
-    if admin and (os.path.lexists(entry.admin) or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
+    has_own_admin = os.path.lexists(entry.admin) and not isinstance(entry, VanishedEntry)  # that one is only a spare
+    if admin and (has_own_admin or (os.path.lexists(entry.tree) and not _is_same_admin(entry, admin))):
         raise StepError(f"git has another worktree registered at {entry.restore_path}. {remedy}")
 
 
@@ -326,7 +343,7 @@ def _unlock(entry: WorktreeEntry) -> None:
 
 def _rewrite_empty_lock(entry: WorktreeEntry, admin: Path) -> None:
     """Writes the lock again if it is empty, as after a power cut: version 0.1 did not flush it."""
-    if read_small_file(admin / "locked") == "":
+    if read_small_file(admin / "locked") == "" and not isinstance(entry, VanishedEntry):  # else it is the user's
         durable.write_atomically(admin / "locked", entry.action_label.encode(), entry.scratch)
 
 
