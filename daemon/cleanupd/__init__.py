@@ -5,7 +5,7 @@ This file names the public Python API, which is in `api.py`. To learn how a swee
 
 TYPE_CHECKING = False  # importing `typing` would double the time of `cleanupd hook`
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "CleanupdError",
     "Item",

@@ -48,7 +48,9 @@ def test_codex_follows_its_home_and_must_be_trusted(box, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", str(box.root / "codex"))
     assert "trusted" in box.cli("--config", box.config, "agents", "install", "codex").stdout
     assert shlex.split(commands(box.root / "codex/hooks.json")[0])[-3:] == ["--config", str(box.config), "hook"]
-    assert (box.home / ".agents/skills/cleanupd/SKILL.md").exists()
+    assert (box.home / ".agents/skills/cleanupd/SKILL.md").exists() and "until you trust" in box.cli("doctor").stdout
+    (box.root / "codex/config.toml").write_text(f'[hooks.state."{box.root}/codex/hooks.json:pre_tool_use:0:0"]')
+    assert "until you trust" not in box.cli("doctor").stdout
 
 
 @pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf{}\r\n", "{}".encode("utf-16")])

@@ -19,7 +19,8 @@ _SECONDS_TO_COPY = 2.5  # files that are not copied by then are left out of the 
 _SECONDS_TO_EXIT = 4.0
 _MAX_EVENT_BYTES = 16 << 20
 _SIGKILL = 9
-_SUSPECT = r"\b(rm|rimraf|trash|trash-put|delete|reset|clean|checkout|restore|switch|remove|abort|read-tree|deinit)\b"
+_GIT_VERBS = {"reset", "clean", "checkout", "restore", "switch", "remove", "rm", "abort", "deinit"}
+_DELETERS = {"rimraf", "trash", "delete"}
 
 
 def config_of_hook_call(arguments: list[str]) -> str | None:
@@ -38,7 +39,10 @@ def config_of_hook_call(arguments: list[str]) -> str | None:
 
 def is_suspect(command: str) -> bool:
     """Tells whether a command has a word that is worth the time which `shell.py` takes to read it properly."""
-    return bool(re.search(_SUSPECT, command.replace("\\\n", "").translate(dict.fromkeys(b"'\"\\"))))
+    unquoted = command.replace("\\\n", "").translate(dict.fromkeys(b"'\"\\"))
+    words = set(re.findall(r"\w+|[$`]", unquoted))
+    may_run_git = words & {"git", "$", "`"} and words & _GIT_VERBS
+    return bool(may_run_git or words & _DELETERS or ("rm" in words and re.search(r"\s-\S*[rR]", unquoted)))
 
 
 def run(config: str) -> None:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Sequence
 
 from cleanupd.agents.hook import PROBE_EVENT
+from cleanupd.agents.install import TOOLS
 from cleanupd.errors import describe
 
 _TIMEOUT_SECONDS = 10
@@ -25,3 +26,12 @@ def why_hook_fails(command: Sequence[str]) -> str | None:
         return None
     last_line = os.fsdecode(done.stderr).strip().rpartition("\n")[2]
     return f"does not work ({last_line or f'it exited {done.returncode} with no answer'})"
+
+
+def codex_trusts_no_hook() -> bool:
+    """Tells whether Codex has yet to be told to trust any hook for its commands. Until then it skips ours silently."""
+    codex = TOOLS["codex"]
+    try:
+        return f"{codex.settings_name}:pre_tool_use:".encode() not in (codex.home / "config.toml").read_bytes()
+    except OSError:
+        return True

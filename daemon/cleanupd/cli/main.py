@@ -16,12 +16,11 @@ from cleanupd.cli.output import complain
 from cleanupd.errors import CleanupdError, describe, log_traceback
 
 _SECTIONS = {
-    "Start": ["demo", "init", "doctor", "service", "completion"],
-    "Clean": ["sweep", "daemon", "park", "discard", "trim", "free", "commit-lineage"],
-    "Get back": ["undo", "trash", "snapshot"],
+    "The six that most people need": ["init", "sweep", "status", "why", "du", "undo"],
+    "Set up": ["demo", "doctor", "service", "daemon", "agents", "hook", "completion"],
+    "Clean by hand": ["done", "park", "discard", "trim", "free", "commit-lineage"],
     "Steer": ["hold", "release", "register", "unregister"],
-    "With agents": ["agents", "done", "hook"],
-    "Look": ["status", "report", "browse", "du", "why", "log", "verify", "summarize", "learnings"],
+    "Look back": ["snapshot", "trash", "browse", "report", "log", "verify", "summarize", "learnings"],
 }
 # A command lives in the module of its own name, unless it is listed here.
 _MODULES = {
@@ -33,11 +32,9 @@ _EPILOG = """\b
 Examples:
   cleanupd demo                    see it work on a throwaway repo
   cleanupd sweep --once --dry-run  see what it would do here
-  cleanupd du                      see what uses disk space
-  cleanupd free 20GB               make room on a full disk
+  cleanupd service install         leave it running
   cleanupd why ../app-180          see why something is still there
-  cleanupd park ../app-180         put unfinished work away
-  cleanupd undo ../app-180         restore what was removed
+  cleanupd undo ../app-180         bring a worktree back, whoever removed it
 
 \b
 Exit codes:
@@ -107,7 +104,7 @@ class _Cleanupd(click.Group):
 @click.version_option(__version__, prog_name="cleanupd", message="%(prog)s %(version)s")
 def main() -> None:
     """Removes merged git worktrees, parks idle ones and archives finished lineage. It keeps everything else and
-    says why. All that it removes can be restored, except caches."""
+    says why. All that it removes can be restored, except caches. With snapshots, so can what other tools delete."""
 
 
 def _accept_global_options(command: click.Command) -> None:

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from cleanupd.actions.kinds.lookup import check_is_intact
 from cleanupd.agents.install import TOOLS, installed_commands
-from cleanupd.agents.probe import why_hook_fails
+from cleanupd.agents.probe import codex_trusts_no_hook, why_hook_fails
 from cleanupd.config.loading import load_config
 from cleanupd.config.settings import NEVER, Config
 from cleanupd.errors import CleanupdError, LedgerError, describe
@@ -243,5 +243,9 @@ def _check_agent_hooks() -> Iterator[Finding]:
         for command in commands:
             if fault := why_hook_fails(command):
                 yield Finding("FAULT", "agents", f"the hook of {name} {fault}. Run `cleanupd agents install {name}`.")
+            elif name == "codex" and codex_trusts_no_hook():
+                yield Finding(
+                    "hint", "agents", "the hook of codex runs, but Codex skips it until you trust it in /hooks"
+                )
             else:
                 yield Finding("ok", "agents", f"the hook of {name} runs")

@@ -31,11 +31,7 @@ INITIAL_SETTINGS = (
     ("trim_checkouts", "30d", "so are those of a primary checkout, after 30 days idle"),
     ("min_free", "10GB", "while a disk has less free, worktrees are trimmed after an hour, longest idle first"),
     ("external", True, "what Bazel, Poetry and the like keep elsewhere for a removed worktree is deleted for good"),
-    (
-        "enabled",
-        True,
-        "each sweep takes a snapshot of uncommitted work, secrets too, so `undo` works whoever deletes it",
-    ),
+    ("enabled", True, "sweeps take snapshots of uncommitted work, secrets too, so `undo` works whoever deletes it"),
     ("tracked", "branch", "finished lineage that git tracks is archived on a branch, for you to merge"),
 )
 

@@ -29,10 +29,10 @@ _EXIT_SECONDS = 2.0
 
 
 def map_parallel(function: Callable[[T], R], items: Sequence[T], workers: int = _WORKERS) -> list[R]:
-    from concurrent.futures import ThreadPoolExecutor
-
     if len(items) < 2 or workers == 1:
         return [function(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
     pool = ThreadPoolExecutor(workers)
     try:
         return list(pool.map(function, items))

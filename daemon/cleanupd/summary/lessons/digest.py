@@ -14,6 +14,7 @@ from cleanupd.summary.failing_tests import error_template, placeholder_failures
 from cleanupd.summary.iterations import PROBLEM_LABELS, scope_changes
 from cleanupd.summary.model import ANALYSIS_VERSION, Iteration, PipelineOutcome, Summary
 from cleanupd.summary.phrases import cite
+from cleanupd.summary.readers.folder import WITHHELD_NOTE
 from cleanupd.summary.readers.review_items import has_pass_mark
 from cleanupd.summary.redaction import redact
 from cleanupd.summary.stored import load, stored_stems
@@ -57,7 +58,7 @@ def read_digest(folder: Path) -> tuple[Digest, str]:
         summary = summarise(folder)
         if newest:
             note = printable(f"{folder / newest[0]}.json cannot be used, so its folder was read instead.")
-    elif stored.analysis_version < ANALYSIS_VERSION and _cited_artifacts_exist(folder, stored):
+    elif stored.analysis_version < ANALYSIS_VERSION and _can_be_read_again(folder, stored):
         summary = summarise_again(folder, stored)
     elif stored.format == 1:
         summary = msgspec.convert(_redacted(msgspec.to_builtins(stored)), Summary)
@@ -90,7 +91,10 @@ def _redacted(value: object) -> object:
     return redact(value) if isinstance(value, str) else value
 
 
-def _cited_artifacts_exist(folder: Path, stored: Summary) -> bool:
+def _can_be_read_again(folder: Path, stored: Summary) -> bool:
+    """Tells whether a summary's files still exist, and none was withheld from it, which a brief must not quote."""
+    if any(note.endswith(WITHHELD_NOTE) for note in stored.notes):
+        return False
     cited = [iteration.filename for iteration in stored.iterations] + [verdict.filename for verdict in stored.verdicts]
     cited = cited or [artifact.filename for artifact in stored.key_artifacts]
     return all(os.path.isfile(folder / name) for name in cited)

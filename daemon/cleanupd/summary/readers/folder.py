@@ -18,6 +18,8 @@ MAX_JSON_LENGTH = 1 << 19
 _JSON_START = re.compile(r"\s*(?:```(?:json)?\s*)?(?=\{)", re.IGNORECASE)
 _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])')
 
+WITHHELD_NOTE = "that git is not to have."  # ends the note on withheld files; stored summaries are known by it
+
 
 class FolderReader:
     def __init__(self, path: Path, withheld: Collection[str] = ()) -> None:
@@ -31,7 +33,7 @@ class FolderReader:
         directories = tuple(name for name in withheld if name.endswith("/"))
         self.artifacts = [file for file in present if file.path not in files and not file.path.startswith(directories)]
         if left_out := len(present) - len(self.artifacts):
-            self._notes.add(f"This summary leaves out {count(left_out, 'file')} that git is not to have.")
+            self._notes.add(f"This summary leaves out {count(left_out, 'file')} {WITHHELD_NOTE}")
         for artifact in self.artifacts:
             try:
                 check_file(path / artifact.path)
