@@ -88,7 +88,7 @@ def test_doctor_passes_a_sound_setup_with_hints(box, app):
     assert [line.split()[1] for line in lines if line.startswith("hint")] == [
         "repo",
         "forge",
-        *["policy"] * 4,
+        *["policy"] * 5,
         "service",
     ]
     assert any(TOKEN_VARIABLE in line for line in lines) and not box.state.exists()

@@ -396,3 +396,11 @@ def test_a_summary_from_an_earlier_analysis_is_made_again_if_it_can_be(tmp_path,
         (folder / "001-final.md").unlink()
     (match,) = compute_learnings([tmp_path], ["rates"]).matches
     assert (match.outcome, match.issue_number) == (outcome, None)
+
+
+def test_an_earlier_summary_is_not_made_again_from_files_that_were_withheld(tmp_path):
+    folder = make_folder(tmp_path, {"001-issue.md": "# Rates", "002-final.md": "Status: APPROVED"}, "7-lld")
+    stored = json.loads(render(folder, withheld=["002-final.md"])[".json"])
+    del stored["analysis_version"]
+    (folder / "learning-summary.json").write_text(json.dumps(stored))
+    assert [match.outcome for match in compute_learnings([tmp_path], ["rates"]).matches] == ["UNKNOWN"]

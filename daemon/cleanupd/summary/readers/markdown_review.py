@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from cleanupd.summary.model import ReviewDecision
-from cleanupd.summary.readers.review_items import Listing, Review, has_pass_mark, is_all_clear
+from cleanupd.summary.readers.review_items import ListedAs, Review, has_pass_mark, is_all_clear
 from cleanupd.summary.readers.review_prose import complaints
 from cleanupd.summary.readers.stream import MAX_LINE_LENGTH
 from cleanupd.summary.remedies import awaits_remedy, split_remedy, starts_with_remedy
@@ -41,10 +41,10 @@ class _Section(Enum):
 
 
 _LISTINGS = {
-    _Section.BLOCKERS: Listing.BLOCKER,
-    _Section.MISSING: Listing.BLOCKER,
-    _Section.CONCERNS: Listing.CONCERN,
-    _Section.CHECKLIST: Listing.CHECK,
+    _Section.BLOCKERS: ListedAs.BLOCKER,
+    _Section.MISSING: ListedAs.BLOCKER,
+    _Section.CONCERNS: ListedAs.CONCERN,
+    _Section.CHECKLIST: ListedAs.CHECK,
 }
 
 
@@ -219,6 +219,6 @@ def _build_review(scan: _ScanState, opening_verdict: str) -> Review:
         is_cleared = item.is_cleared or review.decision != "BLOCKED"
         names_a_gap = item.section is _Section.MISSING and not (is_cleared or has_pass_mark(item.text))
         text = f"Missing {item.text}" if names_a_gap and "missing" not in item.text.lower() else item.text
-        review.add_item(text, Listing.CLEARED if is_cleared else _LISTINGS[item.section])
+        review.add_item(text, ListedAs.CLEARED if is_cleared else _LISTINGS[item.section])
     review.add_prose(scan.complaints)
     return review

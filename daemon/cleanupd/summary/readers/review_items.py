@@ -39,7 +39,7 @@ _ALL_CLEAR = re.compile(r"[\W_]*+no [\w -]{0,20}issues(?: found| identified)?[*_
 _FIRST_SENTENCE_AND_A_WORD = re.compile(r".*?(?:\. \S+|$)")
 
 
-class Listing(Enum):
+class ListedAs(Enum):
     """Says how a review lists an item. Each value is the mildest tone in which such an item still objects."""
 
     BLOCKER = Tone.PRAISE
@@ -57,7 +57,7 @@ class Review:
     rationale: str = ""
     why_undecided: str = "holds no verdict that can be read"  # the note to give if `decision` is None
 
-    def add_item(self, text: str, listing: Listing) -> None:
+    def add_item(self, text: str, listing: ListedAs) -> None:
         """Records a listed item. In a blocking review, one whose tone is just too mild to object is unclear."""
         if is_filler(text):
             return

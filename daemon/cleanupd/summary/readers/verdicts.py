@@ -8,7 +8,7 @@ from cleanupd.summary.model import SUGGESTION_PREFIX, Verdict
 from cleanupd.summary.phrases import quote, sanitize
 from cleanupd.summary.readers.folder import MAX_JSON_LENGTH, FolderReader, json_object
 from cleanupd.summary.readers.markdown_review import MAX_OBJECTIONS, parse_decision, read_review, without_bold
-from cleanupd.summary.readers.review_items import Listing, Review
+from cleanupd.summary.readers.review_items import ListedAs, Review
 from cleanupd.summary.readers.review_prose import complaints
 from cleanupd.summary.readers.stream import MAX_LINE_LENGTH
 from cleanupd.summary.remedies import shorten_objection, split_remedy, with_remedy
@@ -78,7 +78,7 @@ def _from_fields(fields: dict[str, object]) -> Review:
     listed = fields.get("blocking_issues")
     for text in map(_objection_text, listed if isinstance(listed, list) else [listed]):
         is_blocker = decision == "BLOCKED" and not text.startswith(SUGGESTION_PREFIX)
-        review.add_item(text, Listing.BLOCKER if is_blocker else Listing.CONCERN)
+        review.add_item(text, ListedAs.BLOCKER if is_blocker else ListedAs.CONCERN)
     review.add_prose(complaints(review.rationale))
     return review
 
