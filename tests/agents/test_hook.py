@@ -52,6 +52,8 @@ def test_it_follows_a_command_to_the_checkouts_at_risk(box, app):
     app.worktree("clean")
     hook(shell(app.path, "rm -rf vendor"))
     assert targets(box) == [str(inner)]
+    box.sh("git init -q; echo '*' > .gitignore")  # as a repo of dotfiles would be
+    box.configure('disposable = ["*"]', repo="disposable = []")
     hook(shell(box.home, "rm -rf ../trees"))
     assert targets(box) == [str(inner), str(beside)]
     before = state_of(app, far)

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from cleanupd.agents import hook
 from cleanupd.agents.shell import places_at_risk
+from cleanupd.agents.verbs import is_suspect
 
 HERE, OTHER, BELOW_OTHER, ANY = ("app", "checkout"), ("a b", "checkout"), ("a b", "below"), ("app", "repo")
 
@@ -19,7 +19,7 @@ def risks(tmp_path):
 
     def find(command):
         found = {(os.path.relpath(it.path, tmp_path), it.reach) for it in places_at_risk(command, tmp_path / "app")}
-        assert not found or hook.is_suspect(command), "the quick check would let it pass"
+        assert not found or is_suspect(command), "the quick check would let it pass"
         return found
 
     return find
@@ -63,6 +63,16 @@ def test_harmless(risks, command):
         ("sh <<EOF\ngit reset --hard\nEOF", HERE),
         ('eval "git clean -f"', HERE),
         ("eval git clean -f", HERE),
+        *((f"git {it}", HERE) for it in ("stash -u && git stash drop", "rebase --skip", "diff | git apply -R")),
+        ("find -name '*.py' -delete", ("app", "below")),
+        ('rm -rf "$PWD/../a b"', BELOW_OTHER),
+        ('for d in ../a*; do rm -rf "$d"; done', BELOW_OTHER),
+        ("ls -d ../a* | xargs rm -r", BELOW_OTHER),
+        ("env -C '../a b' git reset --hard", OTHER),
+        ("time cd '../a b' && git reset --hard", OTHER),
+        ("bash <<< 'rm -rf ../a*'", BELOW_OTHER),
+        ("echo 'rm -rf ../a*' | sh", BELOW_OTHER),
+        ("cd .. && rm -rf 2>/dev/null 'a b'", BELOW_OTHER),
         ("git clean -ffd", ("app", "below")),
         ("git -C '../a b' reset --hard", OTHER),
         ("git --work-tree=../a\\ b reset --hard", OTHER),

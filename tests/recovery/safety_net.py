@@ -88,10 +88,10 @@ class SafetyNet:
     def _check_each_snapshot_is_whole(self):
         store = SnapshotStore(self.world.git_dir)
         for snapshot in (record.read() for series in store.all_series() for record in series.records):
-            needed = [*snapshot.admin_files.values(), *(file.blob for file in store.files_of(snapshot).values())]
+            needed = [*snapshot.git.index_files.values(), *(file.blob for file in store.files_of(snapshot).values())]
             needed += [
-                *store.read_object_list(snapshot.commit_objects),
-                *store.read_object_list(snapshot.index_objects),
+                *store.read_object_list(snapshot.git.commit_objects),
+                *store.read_object_list(snapshot.git.index_objects),
             ]
             assert all(store.objects.read(name) for name in needed if name)
 

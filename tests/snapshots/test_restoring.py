@@ -283,3 +283,82 @@ def test_a_damaged_snapshot_is_refused_and_leaves_nothing(box, app):
     (app.path / ".git/cleanupd/snapshots/objects" / blob[:2] / blob[2:]).write_text("junk")
     assert "damaged" in box.cli("undo", tree, code=1).stderr
     assert not tree.exists() and box.json("trash", "list") == [] and app.git("for-each-ref", "refs/cleanupd") == ""
+
+
+@pytest.mark.parametrize(
+    "then", ["echo final >> new; git add .; git commit -qm Final", "git add .; git commit -q --amend -m Other"]
+)
+def test_a_draft_that_its_branch_has_replaced_is_no_loss_but_a_forgotten_file_is(box, app, then):
+    tidy, sloppy = (at_work(app, name, "echo draft > new") for name in "ab")
+    box.sh("echo KEY > .env", sloppy)
+    box.sweep()
+    for tree in (tidy, sloppy):
+        box.sh(then, tree)
+        app.git("worktree", "remove", tree)
+    assert [text.split()[0] for text in box.report().warnings] == [str(sloppy)]
+
+
+def test_a_new_branch_of_the_same_name_replaces_nothing(box, app):
+    tree = at_work(app, script="true")
+    box.sweep()
+    app.sh(f"git worktree remove {tree}; git branch -qD spike; git branch spike main")
+    assert "has vanished" in box.report().warnings[0]
+
+
+def test_undo_takes_the_latest_worktree_of_a_name(box, app):
+    box.cli("discard", tree := at_work(app, "old"))
+    files = contents(at_work(app, "new", "true", at=tree))
+    box.sweep()
+    app.git("worktree", "remove", tree)
+    box.sweep()
+    box.cli("undo", tree)
+    assert contents(tree) == files
+
+
+def test_a_worktree_that_vanishes_again_is_saved_again(box, app):
+    tree = at_work(app)
+    box.sweep()
+    destroy(app, tree)
+    assert "`cleanupd undo` brings it back" in box.cli("trash", "show", tree, code=1).stderr
+    box.cli("undo", tree)
+    destroy(app, tree)
+    assert "has vanished" in box.report().warnings[0]
+    assert "vanished" in [it["reason"] for it in box.json("report")["needs_you"]]
+    assert str(tree) in box.cli("status").stdout.partition("Deleted by something else")[2]
+
+
+def test_undo_points_to_the_snapshot_from_before_a_clean(box, app):
+    tree = at_work(app)
+    box.sweep()
+    box.sh("git clean -qfd", tree)
+    box.sweep()
+    destroy(app, tree)
+    assert f"snapshot restore {snapshot_ids(box)[1]}" in box.cli("undo", tree).stderr
+
+
+def test_a_file_that_has_outgrown_the_limit_comes_back_as_last_saved(box, app):
+    tree = at_work(app, script="echo small > dev.db")
+    box.configure(f'{SNAPSHOTS_ON}max_file = "1KB"')
+    box.sweep()
+    box.sh("head -c 2000 /dev/zero >> dev.db", tree)
+    box.sweep()
+    destroy(app, tree)
+    assert "has vanished" in box.report().warnings[0] and "left out dev.db" in box.cli("undo", tree).stderr
+    assert (tree / "dev.db").read_text() == "small\n"
+
+
+def test_a_paused_rebase_can_be_finished(box, app):
+    tree = at_work(app, script=STATES["rebase"])
+    box.sweep()
+    destroy(app, tree, "spike")
+    box.cli("undo", tree)
+    box.sh("git add .; GIT_EDITOR=true git rebase --continue; git fsck", tree)
+    assert app.git("branch", "--show-current", cwd=tree) == "spike"
+
+
+def test_a_worktree_inside_a_renamed_repo_has_not_vanished(box, app):
+    at_work(app, at=app.path / "vendor/worktrees/spike")
+    box.sweep()
+    app.path = app.path.rename(app.path.with_name("renamed"))
+    box.configure(SNAPSHOTS_ON)
+    assert [text for text in box.report().warnings if "vanished" in text] == []

@@ -8,7 +8,11 @@ import threading
 import pytest
 
 from cleanupd.actions.snapshots import files, git_state
-from cleanupd.system.concurrency import lock_directory, lock_file
+from cleanupd.actions.snapshots.take import take_snapshot
+from cleanupd.config.loading import load_config
+from cleanupd.git.run import Git
+from cleanupd.observe.checkouts import find_checkouts
+from cleanupd.system.concurrency import Deadline, lock_directory, lock_file
 from tests.observe.scenes import later
 from tests.support.box import contents
 from tests.support.work import SNAPSHOTS_ON, at_work, collect_garbage, snapshot_ids, state_of, stored_objects
@@ -247,3 +251,14 @@ def test_deleting_the_store_is_safe_and_du_says_how(box, app):
         shutil.rmtree(item["target"])
         box.sweep()
     assert len(snapshot_ids(box)) == 1
+
+
+def test_out_of_time_it_saves_the_small_files_and_names_the_rest(box, app):
+    large = "for n in 1 2; do head -c 3000000 /dev/urandom > clip$n; done; git add clip1"
+    tree = at_work(app, script=f"{large}; echo idea > notes; echo KEY > .env")
+    config = load_config()
+    [(repo, worktree)] = find_checkouts(Git(), config, [str(tree)])
+    taken = take_snapshot(Git(), config, repo, worktree, 0, deadline=Deadline(0))
+    assert "clip2 (there was not enough time)" in taken.warning and "its index" in taken.warning
+    assert contents(restored(box)).keys() == contents(tree).keys() - {"clip2"}
+    assert box.cli("snapshot", "take", tree).stderr == ""

@@ -8,10 +8,11 @@ can, since most commands are harmless and need nothing more.
 import json
 import marshal
 import os
-import re
 import select
 import sys
 import time
+
+from cleanupd.agents.verbs import is_suspect
 
 PROBE_EVENT = "cleanupd-doctor"
 
@@ -19,8 +20,6 @@ _SECONDS_TO_COPY = 2.5  # files that are not copied by then are left out of the 
 _SECONDS_TO_EXIT = 4.0
 _MAX_EVENT_BYTES = 16 << 20
 _SIGKILL = 9
-_GIT_VERBS = {"reset", "clean", "checkout", "restore", "switch", "remove", "rm", "abort", "deinit"}
-_DELETERS = {"rimraf", "trash", "delete"}
 
 
 def config_of_hook_call(arguments: list[str]) -> str | None:
@@ -35,14 +34,6 @@ def config_of_hook_call(arguments: list[str]) -> str | None:
         elif not word.startswith("-"):
             names.append(word)
     return config if names[:1] == ["hook"] else None
-
-
-def is_suspect(command: str) -> bool:
-    """Tells whether a command has a word that is worth the time which `shell.py` takes to read it properly."""
-    unquoted = command.replace("\\\n", "").translate(dict.fromkeys(b"'\"\\"))
-    words = set(re.findall(r"\w+|[$`]", unquoted))
-    may_run_git = words & {"git", "$", "`"} and words & _GIT_VERBS
-    return bool(may_run_git or words & _DELETERS or ("rm" in words and re.search(r"\s-\S*[rR]", unquoted)))
 
 
 def run(config: str) -> None:

@@ -2,7 +2,8 @@
 
 It errs towards finding too much. A destructive program counts wherever it stands in a command, which covers `sudo`,
 `xargs` and `find -exec`. Any directory that an earlier `cd` named may be the working directory. A word that only
-running the command could reveal, such as `$(...)`, may be any worktree of the repo.
+running the command could reveal, such as `$(...)`, may be any worktree of the repo, or any path that the script
+has named so far.
 """
 
 import glob
@@ -16,26 +17,15 @@ from typing import Literal, NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from cleanupd.agents.verbs import DELETING, DISCARDING
+
 Word = str | None  # None if its value is unknown
 
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish", "eval", "foreach"})
-_DELETE_DIRECTORIES = frozenset({"rimraf", "trash", "trash-put"})
 _GIT_OPTIONS_WITH_VALUE = frozenset({"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"})
-# For each of git's commands, the arguments that make it discard changes. None means that it always may.
-_DISCARDING = {
-    "reset": r"--(h|me|k).*",
-    "clean": None,
-    "restore": None,
-    "checkout": r"--|-[^-]*[fpm].*|--(f|ou|th|pa|m|con).*",
-    "switch": r"-[^-]*[fm].*|--(f|di|m).*",
-    "rm": r"-[^-]*f.*|--f.*",
-    "checkout-index": r"-[^-]*f.*|--f.*",
-    "read-tree": r"--reset",
-    "submodule": r"deinit",
-    **dict.fromkeys(("merge", "rebase", "cherry-pick", "revert", "am"), r"--abort"),
-}
 _MAX_DIRECTORIES = 16
 _MAX_MATCHES = 1000
+_MAX_EARLIER_WORDS = 50
 _MAX_DEPTH = 5
 _MAX_SCRIPT_LENGTH = 200_000
 
@@ -59,7 +49,8 @@ class _ScriptReader:
         self._parser = Parser(Language(tree_sitter_bash.language()))
         self._directories = [cwd]  # the latest first
         self._is_lost = False  # a `cd` went to an unknown place
-        self._variables: dict[str, Word] = {"HOME": os.path.expanduser("~")}
+        self._variables: dict[str, Word] = {"HOME": os.path.expanduser("~"), "PWD": "."}
+        self._earlier_words: list[str] = []  # which a loop or a pipe may pass on
 
     def read(self, script: str, depth: int) -> Iterator[Risk]:
         if depth > _MAX_DEPTH or len(script) > _MAX_SCRIPT_LENGTH:
@@ -80,30 +71,39 @@ class _ScriptReader:
     def _assign(self, node: Node) -> None:
         name = _text(node.child_by_field_name("name") or node.child_by_field_name("variable"))
         value = node.child_by_field_name("value")
+        self._earlier_words += filter(None, map(self._word, node.children_by_field_name("value")))
         is_certain = node.type == "variable_assignment" and name not in self._variables
         self._variables[name] = self._word(value) if is_certain and value else None
 
     def _read_command(self, node: Node, depth: int) -> Iterator[Risk]:
         name = node.child_by_field_name("name")
         parts = [*(name.named_children if name else ()), *node.children_by_field_name("argument")]
-        if node.parent and node.parent.type == "redirected_statement":  # the parser puts words after `>FILE` there
-            redirects = node.parent.children_by_field_name("redirect")
-            parts += [word for redirect in redirects for word in redirect.children_by_field_name("destination")[1:]]
+        redirects = _redirects_of(node)
+        # The parser takes the words after `>FILE` for further files.
+        parts += [word for redirect in redirects for word in redirect.children_by_field_name("destination")[1:]]
         words = [self._word(part) for part in parts]
         programs = [os.path.basename(word or "") for word in words]
         for position, program in enumerate(programs):
             arguments = words[position + 1 :]
-            if "xargs" in programs[:position] or "parallel" in programs[:position] or "{}" in arguments:
+            if {"xargs", "parallel"} & set(programs[:position]) or "{}" in arguments:
                 arguments = [*arguments, None]
-            if program in ("cd", "pushd") and set(programs[:position]) <= {"builtin", "command"}:
+                self._earlier_words += filter(None, words[1:position])
+            if program in ("cd", "pushd") or (program == "env" and arguments[:1] in (["-C"], ["--chdir"])):
                 self._enter(next(iter(_operands(arguments)), "~"))
             elif program == "git" or (position == 0 and words[0] is None):
                 yield from self._read_git(arguments)
             elif program in _SHELLS:
-                for script in (*parts[position + 1 :], *_here_documents(node)):
-                    yield from self.read(self._word(script) or _text(script).strip("'\""), depth + 1)
-            elif _deletes_directories(program, arguments):
-                yield from (risk for path in _operands(arguments) for risk in self._risks(path, "below"))
+                here = [part for redirect in redirects if "here" in redirect.type for part in redirect.named_children]
+                scripts = [self._word(it) or _text(it).strip("'\"") for it in (*parts[position + 1 :], *here)]
+                is_piped = depth == 0 and node.parent and node.parent.type == "pipeline"
+                for script in (*scripts, *(self._earlier_words[-_MAX_EARLIER_WORDS:] if is_piped else ())):
+                    yield from self.read(script, depth + 1)
+            elif program in DELETING and _has_argument(DELETING[program], arguments):
+                paths = _operands(arguments)
+                if program == "find" and (arguments[0] or "").startswith(("-", "(", "!")):
+                    paths.append(".")
+                yield from (risk for path in paths for risk in self._risks(path, "below"))
+        self._earlier_words += filter(None, words[1:])
 
     def _read_git(self, arguments: Sequence[Word]) -> Iterator[Risk]:
         place = self._variables.get("GIT_WORK_TREE", ".")
@@ -119,21 +119,24 @@ class _ScriptReader:
                 place = None if place is None or value is None else os.path.join(place, os.path.expanduser(value))
         words = list(rest)
 
-        if command == "worktree" and words[:1] == ["remove"]:
-            for name in _operands(words[1:]):
+        if command is None or command not in DISCARDING or not self._discards(command, words, place):
+            return
+        if command == "worktree":
+            for name in _operands(words[1:]) if words[0] == "remove" else ():
                 # Git also takes just the end of a worktree's path.
                 paths = self._paths(os.path.join(place, name)) if place and name else []
                 yield from (Risk(path, "below") for path in paths if os.path.exists(path))
                 if self._is_lost or not any(os.path.exists(f"{path}/.git") for path in paths):
                     yield from self._risks(place, "repo")
-        elif command in _DISCARDING and self._discards(command, words, place):
+                if name is None:
+                    yield from self._risks(None, "below")
+        else:
             flags = "".join(word for word in words if word and word.startswith("-"))
             takes_nested_repos = command == "clean" and flags.count("f") > 1
             yield from self._risks(place, "below" if takes_nested_repos else "checkout")
 
     def _discards(self, command: str, words: Sequence[Word], place: Word) -> bool:
-        pattern = _DISCARDING[command]
-        if pattern is None or any(word is None or re.fullmatch(pattern, word) for word in words):
+        if _has_argument(DISCARDING[command], words) or None in words:
             return True
         if command != "checkout" or {"-b", "-B"} & set(words):
             return False
@@ -144,18 +147,19 @@ class _ScriptReader:
         return any(os.path.lexists(path) for name in names for path in self._paths(os.path.join(place, name)))
 
     def _enter(self, directory: Word) -> None:
-        if directory is None:
+        found = [path for path in self._paths(directory) if os.path.isdir(path)] if directory else []
+        if directory is None or len(found) + len(self._directories) > _MAX_DIRECTORIES:
             self._is_lost = True
         else:
-            self._directories = list(dict.fromkeys((*self._paths(directory), *self._directories)))
-            self._is_lost |= len(self._directories) > _MAX_DIRECTORIES
-            del self._directories[_MAX_DIRECTORIES - 1 : -1]
+            self._directories = list(dict.fromkeys((*found, *self._directories)))
 
     def _risks(self, path: Word, reach: Literal["checkout", "below", "repo"]) -> Iterator[Risk]:
         if path is not None:
             yield from (Risk(found, reach) for found in self._paths(path) if os.path.lexists(found))
         if path is None or (self._is_lost and not os.path.isabs(path)):
             yield from (Risk(directory, "repo") for directory in self._directories)
+            named = (found for word in self._earlier_words[-_MAX_EARLIER_WORDS:] for found in self._paths(word))
+            yield from (Risk(found, reach) for found in named if os.path.isdir(found))
 
     def _paths(self, word: str) -> list[str]:
         """Returns all the paths that a word may mean."""
@@ -195,10 +199,8 @@ def _expand_braces(word: str) -> Iterator[str]:
             yield from _expand_braces(word[: braces.start()] + choice + word[braces.end() :])
 
 
-def _deletes_directories(program: str, arguments: Sequence[Word]) -> bool:
-    if program == "rm":
-        return any(re.fullmatch(r"-[^-]*[rR].*|--r.*", word or "") for word in arguments)
-    return program in _DELETE_DIRECTORIES or (program == "find" and "-delete" in arguments)
+def _has_argument(pattern: str | None, arguments: Sequence[Word]) -> bool:
+    return pattern is None or any(word and re.fullmatch(pattern, word) for word in arguments)
 
 
 def _operands(arguments: Sequence[Word]) -> list[Word]:
@@ -206,9 +208,13 @@ def _operands(arguments: Sequence[Word]) -> list[Word]:
     return [*(word for word in arguments[:end] if word is None or not word.startswith("-")), *arguments[end + 1 :]]
 
 
-def _here_documents(command: Node) -> list[Node]:
-    redirects = command.parent.children_by_field_name("redirect") if command.parent else []
-    return [part for redirect in redirects for part in redirect.named_children if part.type == "heredoc_body"]
+def _redirects_of(command: Node) -> list[Node]:
+    """Returns a command's redirects. The parser hangs those of the last command in a list on the whole list."""
+    redirects = command.children_by_field_name("redirect")
+    outer = command.parent
+    while outer and outer.type in ("list", "pipeline") and outer.end_byte == command.end_byte:
+        outer = outer.parent
+    return redirects + (outer.children_by_field_name("redirect") if outer else [])
 
 
 def _text(node: Node | None) -> str:

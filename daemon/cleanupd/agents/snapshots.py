@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from cleanupd.actions.snapshots.take import take_snapshot
@@ -18,7 +19,9 @@ from cleanupd.observe.repos import read_repos_offline
 from cleanupd.paths import real_path
 from cleanupd.system.concurrency import Deadline, map_parallel
 from cleanupd.text import format_list, printable
-from cleanupd.trash.snapshots import SnapshotStore, series_key
+from cleanupd.trash.snapshots import SnapshotStore
+
+_SECONDS_FOR_LATECOMERS = 0.7  # past the deadline, each further checkout still gets its smallest files saved
 
 
 def snapshot_checkouts_at_risk(risks: Sequence[Risk], config_option: str, stop_at: float) -> list[str]:
@@ -33,7 +36,7 @@ def snapshot_checkouts_at_risk(risks: Sequence[Risk], config_option: str, stop_a
 
     def take(checkout: tuple[Repo, Worktree]) -> None:
         repo, worktree = checkout
-        if deadline.passed:
+        if time.monotonic() > stop_at + _SECONDS_FOR_LATECOMERS:
             late.append(str(worktree.path))
             return
         with ErrorBoundary(lambda error: warnings.append(f"{worktree.path} has no new snapshot: {error}")):
@@ -41,7 +44,7 @@ def snapshot_checkouts_at_risk(risks: Sequence[Risk], config_option: str, stop_a
             warnings.extend(filter(None, [taken.warning]))
             if taken.is_new:  # no sweep may ever come to this repo
                 store = SnapshotStore(repo.git_dir)
-                series = store.series(series_key(worktree.admin.name, worktree.born_ns))
+                series = store.series_of(worktree.admin.name, worktree.born_ns)
                 store.expire(series, repo.settings.snapshots.keep, time.time())
 
     with ErrorBoundary(warnings.append):
@@ -68,21 +71,18 @@ class _CheckoutFinder:
         """Yields groups of checkouts. The search for the later groups is slower, so it waits for the earlier ones."""
         paths = [(Path(real_path(risk.path)), risk.reach) for risk in risks]
         own = {path: self._checkout_around(path) for path, _ in paths}
-        yield self._new([it for it in own.values() if it])
+        yield self._new([found for path, reach in paths if reach != "repo" and (found := own[path])])
 
-        for path, reach in paths:
-            tops = search_root(path) if reach == "below" and not own[path] and os.path.isdir(path) else ()
-            for top in tops:
-                if deadline.passed:
-                    break
-                self._repo_at(top)
-        whole_repos = {found[0].git_dir for path, reach in paths if reach == "repo" and (found := own[path])}
-        whole_repos |= {git_dir for path, reach in paths if reach == "repo" and (git_dir := self._bare_repo_at(path))}
         roots = {path for path, reach in paths if reach == "below"}
+        for root in (it for it in roots if it.name != "node_modules" and os.path.isdir(it)):
+            for top in takewhile(lambda _: not deadline.passed, search_root(root)):
+                if not os.path.isdir(top / ".git"):  # a whole repo takes its snapshots with it
+                    self._repo_at(top)
+        homes = (found[0] if (found := own[path]) else self._repo_at(path) for path, reach in paths if reach == "repo")
+        whole_repos = {repo.git_dir for repo in homes if repo}
         checkouts = [(repo, tree) for repo in self.repos.values() if repo for tree in repo.checkouts]
-        yield self._new(
-            [it for it in checkouts if it[0].git_dir in whole_repos or not roots.isdisjoint(it[1].path.parents)]
-        )
+        at_risk = [it for it in checkouts if it[0].git_dir in whole_repos or not roots.isdisjoint(it[1].path.parents)]
+        yield self._new(sorted(at_risk, key=lambda it: it[1] == it[0].primary))  # which is the least likely victim
 
     def _checkout_around(self, path: Path) -> tuple[Repo, Worktree] | None:
         checkout = outermost_checkout(path)
@@ -90,10 +90,6 @@ class _CheckoutFinder:
         if checkout is None or repo is None:
             return None
         return next(((repo, tree) for tree in repo.checkouts if is_checkout_of(checkout.top, tree.admin)), None)
-
-    def _bare_repo_at(self, path: Path) -> Path | None:
-        repo = self._repo_at(path)
-        return repo.git_dir if repo else None
 
     def _repo_at(self, top: Path) -> Repo | None:
         git_dir = common_git_dir(top)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from cleanupd.model.report import Upcoming
     from cleanupd.operations.status import Status
 
+_WAITING_TITLES = {"vanished": "Deleted by something else", "parked": "Parked"}  # by the reason of a trash entry
+
 
 @click.command(epilog="Example: cleanupd status --json")
 @click.option("--all", "show_all", is_flag=True, help="Show long lists in full.")
@@ -137,8 +139,8 @@ def _print_kept(status: "Status", now: float, show_all: bool) -> None:
     from cleanupd.policy.plan import needs_attention
 
     items = [kept.item for kept in status.kept]
-    parked = [(entry.item("done"), entry) for entry in reversed(status.entries) if entry.is_parked]
-    table = Table([*items, *(item for item, _ in parked)], more_hint=None if show_all else "them with --all")
+    waiting = [(it.item("done"), it) for it in reversed(status.entries) if it.reason in _WAITING_TITLES]
+    table = Table([*items, *(item for item, _ in waiting)], more_hint=None if show_all else "them with --all")
     notes = {kept.item: f"; kept for {format_duration(now - kept.since)}" for kept in status.kept}
     table.by_reason("Needs you", [item for item in items if needs_attention(item)], notes)
     table.by_reason("Kept", [item for item in items if not needs_attention(item)], notes)
@@ -147,10 +149,13 @@ def _print_kept(status: "Status", now: float, show_all: bool) -> None:
         say()
         say("Next, if they stay idle", bold=True)
         table.rows([(by_target[it.target], _describe_upcoming(it, now)) for it in status.upcoming], "routine")
-    if parked:
-        say()
-        say("Parked: `cleanupd undo TARGET` brings one back", bold=True)
-        table.rows([(item, f"{ago(entry.time, now)}, {format_size(entry.bytes)}") for item, entry in parked], "done")
+    for reason, title in _WAITING_TITLES.items():
+        if rows := [
+            (item, f"{ago(it.time, now)}, {format_size(it.bytes)}") for item, it in waiting if it.reason == reason
+        ]:
+            say()
+            say(f"{title}: `cleanupd undo TARGET` brings one back", bold=True)
+            table.rows(rows, "done")
 
 
 def _describe_upcoming(upcoming: "Upcoming", now: float) -> str:

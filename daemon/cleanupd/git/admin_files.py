@@ -39,6 +39,15 @@ def commits_of_paused_work(state_files: Mapping[str, bytes]) -> list[str]:
     return sorted({commit.decode() for text in texts for commit in _COMMIT_ID.findall(text)})
 
 
+def branch_being_rebased(state_files: Mapping[str, bytes]) -> tuple[str, str] | None:
+    """Returns the branch to which a paused rebase will return, and the tip that it expects that branch to have."""
+    for folder in ("rebase-merge", "rebase-apply"):
+        ref, tip = (os.fsdecode(state_files.get(f"{folder}/{it}", b"")).strip() for it in ("head-name", "orig-head"))
+        if ref.startswith("refs/heads/") and tip:
+            return ref.removeprefix("refs/heads/"), tip
+    return None
+
+
 def write_admin(admin: Path, tree: Path, head: str, files: Mapping[str, bytes], born_ns: int) -> None:
     """Creates the admin directory of a worktree at `tree`. `head` is a commit, or the full name of a branch."""
     basics = {

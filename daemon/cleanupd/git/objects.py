@@ -132,6 +132,10 @@ def paths_in_any(git: Git, commits: Sequence[str]) -> set[str]:
     return {*list_tree(git, commits[0]), *differing}
 
 
+def paths_changed_between(git: Git, old: str, new: str) -> set[str]:
+    return set(git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new))
+
+
 def merge_base(git: Git, one: str, other: str) -> str | None:
     return git("merge-base", one, other, ok=(0, 1)).strip() or None
 

@@ -5,11 +5,18 @@ Its fields are stored under their names, so a name never changes, and a new fiel
 """
 
 import stat
+import zlib
 from typing import NamedTuple
 
 from msgspec import Struct
 
 SNAPSHOT_FORMAT = 1
+PRIMARY_SERIES = "primary"
+
+
+def series_key(admin_name: str, born_ns: int | None) -> str:
+    """Returns the name of a checkout's series. It follows a move, and differs for a later worktree at the same path."""
+    return f"{born_ns}-{zlib.crc32(admin_name.encode(errors='replace')):08x}" if born_ns else PRIMARY_SERIES
 
 
 class SavedFile(NamedTuple):
@@ -24,6 +31,18 @@ class SavedFile(NamedTuple):
     @property
     def is_directory(self) -> bool:
         return stat.S_ISDIR(self.mode)
+
+
+class GitState(Struct, frozen=True):
+    """Names the blobs that hold a checkout's commits, its index, and any paused merge or rebase."""
+
+    heads: tuple[str, ...] = ()  # the tip, and the commits that a paused merge or rebase needs
+    commit_objects: str | None = None  # lists the objects of `heads` that no trunk has
+    index_digest: str = ""  # of the index's entries; the file itself changes at every `git status`
+    index_files: dict[str, str] = {}  # by name; empty if the index has just the tip's files
+    index_objects: str | None = None  # lists the objects of the index that the tip lacks
+    state_files: dict[str, str] = {}  # such as MERGE_HEAD, by name
+    lacks: tuple[str, ...] = ()  # the parts that were too much to copy, in words
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -43,11 +62,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     files: int  # how many were copied
     bytes: int  # their total size
     file_lists: tuple[str, ...]  # blobs that each map some of the paths to a `SavedFile`
-    admin_files: dict[str, str]  # the blobs of the index, a paused merge and so on, by name
-    index_digest: str
-    heads: tuple[str, ...]  # the tip, and the commits that a paused merge or rebase needs
-    commit_objects: str | None  # a blob that lists the objects of `heads` which no trunk has
-    index_objects: str | None  # a blob that lists the objects of the index which the tip lacks
+    git: GitState
 
     left_out: tuple[str, ...] = ()  # the first of the paths that were not copied
     omissions: dict[str, str] = {}  # for each cause, what was left out, in words

@@ -34,6 +34,16 @@ def find_moved_worktrees(repo: Repo) -> set[Path]:
     return set(filter(None, (pointer_target(read_small_file(folder / ".git"), folder) for folder in folders)))
 
 
+def has_moved_with_repo(repo: Repo, tree: Path, admin: Path) -> bool:
+    """Tells whether a missing worktree went along when its repo, or a directory above both, was renamed."""
+    endings = [Path(*tree.parts[start:]) for start in range(1, len(tree.parts))]
+    for folder in (top / ending for top in (repo.path, *repo.path.parents) for ending in endings):
+        pointed = pointer_target(read_small_file(folder / ".git"), folder)
+        if pointed and pointed.name == admin.name and is_gone(pointed):
+            return True
+    return False
+
+
 def as_orphan(folder: Path) -> Orphan | None:
     admin = pointer_target(read_small_file(folder / ".git"), folder)
     if admin and admin.parent.name == "worktrees" and is_gone(admin):

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -26,6 +26,7 @@ from cleanupd.system.filesystems import paths_within, read_mounts
 SETTLED_NS = 2 * 10**9  # on some filesystems, a second write this soon after the first leaves the same times
 
 _MAX_IGNORED_FILES = 100_000
+_FILES_BETWEEN_CHECKS = 1000
 _ATTEMPTS = 3
 
 
@@ -54,11 +55,15 @@ def list_own_work(
         return True
 
     found = each_ignored_work(tree, listing, {*others, *repos}, repo, settings, note_repo)
-    ignored = list(islice(takewhile(lambda _: not deadline.passed, found), _MAX_IGNORED_FILES))
+    ignored: list[str] = []
+    while (more := list(islice(found, _FILES_BETWEEN_CHECKS))) and len(ignored) < _MAX_IGNORED_FILES:
+        if ignored and deadline.passed:
+            break
+        ignored += more
     untracked = [path for path in listing.untracked if not path.endswith("/")]
     paths = dict.fromkeys((*listing.changed, *_loneliest_first([*untracked, *ignored], listing)))
     nested_repos = sorted({*repos, *listing.submodules_with_commits} - others)
-    return OwnWork(worktree, listing, list(paths), nested_repos, next(found, None) is None)
+    return OwnWork(worktree, listing, list(paths), nested_repos, is_complete=not more)
 
 
 def _list_at_one_head(git: Git, worktree: Worktree) -> tuple[Worktree, FileListing]:

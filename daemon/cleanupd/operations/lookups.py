@@ -17,6 +17,7 @@ from cleanupd.observe.locate import all_entries, locate_all_repos, locate_repos_
 from cleanupd.observe.repos import read_repos_offline
 from cleanupd.observe.short_names import short_names
 from cleanupd.observe.targets import ambiguous_number_error, parse_action_number, recorded_targets, resolve_entry
+from cleanupd.text import shell_quote
 from cleanupd.trash.store import TrashCache
 
 CANNOT_UNDO_TRIM = "{} was only trimmed. That cannot be undone: build there again."
@@ -37,6 +38,13 @@ def find_entry(
         return entry
     if unreadable := [problem for problem in problems if f"/cleanupd/{action}-" in problem]:
         raise CleanupdError(unreadable[0])
+    from cleanupd.operations.snapshots import list_snapshots
+
+    if list_snapshots(finder, text, []):
+        raise CleanupdError(
+            f"{text} is not in the trash, but it has snapshots. If it is gone, `cleanupd undo` brings it back. If not, "
+            f"see `cleanupd snapshot list {shell_quote(text)}` and `cleanupd snapshot restore ID --to PATH`."
+        )
     kinds = [kind for kind in get_args(Kind) if kind != "process"]
     among: Mapping[str, Sequence[object]] = (
         {"action": [action]} if action else {"target": recorded_targets(ledger, text), "kind": kinds}

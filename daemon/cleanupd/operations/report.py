@@ -71,6 +71,10 @@ def read_report(config: Config, since: float, now: float, limit: int | None) -> 
 def _concerns(status: Status) -> Iterator[Concern]:
     yield from (Concern(None, "low-disk", str(disk)) for disk in status.low_disks)
     yield from (Concern(None, "stuck", text) for text in status.stuck)
+    for entry in (it for it in status.entries if it.reason == Reason.VANISHED):
+        yield Concern(
+            entry.target, entry.reason, f"something else deleted it; `cleanupd undo {entry.action}` restores it"
+        )
     items = [kept.item for kept in status.kept if needs_attention(kept.item)]
     reported = {f"{item.target}: {item.detail}" for item in items}
     errors = status.last_sweep.errors if status.last_sweep else ()

@@ -42,7 +42,8 @@ def restore_snapshot(session: Session, snapshot_id: str, to: str, repos: Sequenc
     git_dir = chosen.location.git_dir
     if os.path.lexists(path) or admin_of(git_dir, path):
         raise CleanupdError(f"{path} is taken, and is never overwritten. Choose another path.")
-    if git_dir / "cleanupd" in path.parents or (git_dir.name == ".git" and any(map(is_git_dir, path.parents))):
+    is_beside_original = path.parent == Path(chosen.target).parent  # a bare repo may have its worktrees inside it
+    if any(map(is_git_dir, path.parents)) and not is_beside_original:
         raise CleanupdError(f"{path} is among git's or cleanupd's own files. Choose another path.")
 
     recover(session, [git_dir])
@@ -58,9 +59,8 @@ def restore_snapshot(session: Session, snapshot_id: str, to: str, repos: Sequenc
 
 def _as_new_worktree(snapshot: Snapshot, path: Path) -> Snapshot:
     """Drops what ties a snapshot to its own checkout, which may still exist: its branch and any paused rebase."""
-    index = {name: blob for name, blob in snapshot.admin_files.items() if "index" in name}
     identity = {"target": str(path), "admin_name": f"snapshot-{snapshot.id}", "born_ns": time.time_ns()}
-    return structs.replace(snapshot, **identity, branch=None, admin_files=index)
+    return structs.replace(snapshot, **identity, branch=None, git=structs.replace(snapshot.git, state_files={}))
 
 
 def _has_its_history(session: Session, repo: Repo, snapshot: Snapshot) -> bool:
@@ -96,8 +96,9 @@ def bring_to_trash(session: Session, finder: RepoFinder, name: str) -> None:
                 repo = _read_repo(session, location)
                 vanished += _vanished_in(session, repo, all_series)
     matches = best_matches(name, vanished, lambda it: ((it[2].target,), it[2].branch))
-    if matches and resolve_entry(name, all_entries(finder, [], session.trash)):
-        matches = [it for it in matches if it[1].closed_at is None]  # a sweep found nothing to save in the others
+    entry = resolve_entry(name, all_entries(finder, [], session.trash)) if matches else None
+    if entry and entry.holds_files:  # the name may have been used more than once
+        matches = [it for it in matches if it[2].time > entry.time]
 
     newest = {it[2].target: it for it in sorted(matches, key=lambda it: it[2].time)}
     if len(newest) > 1:

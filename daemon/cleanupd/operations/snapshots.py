@@ -10,13 +10,12 @@ from cleanupd.actions.snapshots.take import Taken, take_snapshot
 from cleanupd.config.settings import Config
 from cleanupd.errors import ErrorBoundary
 from cleanupd.git.run import Git
-from cleanupd.git.worktrees import admin_directories, born_at
 from cleanupd.model.repo import RepoLocation, Worktree
 from cleanupd.model.snapshot import Snapshot
 from cleanupd.observe.checkouts import find_checkouts
 from cleanupd.observe.locate import RepoFinder
 from cleanupd.observe.targets import best_matches
-from cleanupd.trash.snapshots import SnapshotStore, series_key
+from cleanupd.trash.snapshots import SnapshotStore, registered_worktrees
 
 
 class ListedSnapshot(Struct, frozen=True):
@@ -43,13 +42,12 @@ def list_snapshots(finder: RepoFinder, target: str | None, problems: list[str]) 
     """Returns the snapshots in these repos, or those of one target, newest first."""
     found = []
     for location in finder:
-        admins = admin_directories(location.git_dir)
-        places = {series_key(admin.name, born_at(admin) or 0): str(tree) for tree, admin in admins.items()}
+        places = {key: str(tree) for key, (tree, _) in registered_worktrees(location.git_dir).items()}
         for series in SnapshotStore(location.git_dir).all_series():
             for record in series.records:
                 with ErrorBoundary(problems.append), suppress(FileNotFoundError):  # it has just expired
                     snapshot = record.read()
-                    found.append(ListedSnapshot(location, snapshot, places.get(series.path.name, snapshot.target)))
+                    found.append(ListedSnapshot(location, snapshot, places.get(series.key, snapshot.target)))
     found.sort(key=lambda it: it.snapshot.time)
     if target is not None:
         found = best_matches(target, found, lambda it: ((it.target, it.snapshot.target), it.snapshot.branch))

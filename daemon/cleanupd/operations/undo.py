@@ -17,14 +17,12 @@ from cleanupd.model.build_tools import BYTECODE
 from cleanupd.model.entry import Entry, TrimEntry, WorktreeEntry
 from cleanupd.model.report import Item
 from cleanupd.observe.locate import locate_repos_around
-from cleanupd.observe.targets import AmbiguousEntry
 from cleanupd.operations.lookups import CANNOT_UNDO_TRIM, find_entry
 from cleanupd.operations.restore import bring_to_trash
-from cleanupd.operations.snapshots import list_snapshots
 from cleanupd.operations.trash import known_entries
 from cleanupd.paths import new_path
 from cleanupd.session import Session, lock_repo
-from cleanupd.text import format_list, shell_quote
+from cleanupd.text import format_list
 from cleanupd.trash import store
 from cleanupd.trash.directories import describe_loss
 
@@ -56,17 +54,8 @@ def entries_named(session: Session, names: Sequence[str], repos: Sequence[str]) 
 
 def _entry_named(session: Session, name: str, repos: Sequence[str]) -> Entry:
     """Returns the entry that a name means. For a worktree that something else has removed, it makes one."""
-    finder = locate_repos_around(session.config, session.ledger, name, repos)
-    bring_to_trash(session, finder, name)
-    try:
-        return find_entry(session.config, session.ledger, name, repos, session.warnings, session.trash)
-    except CleanupdError as error:
-        if isinstance(error, AmbiguousEntry | LedgerError) or not list_snapshots(finder, name, []):
-            raise
-    raise CleanupdError(
-        f"{name} is not in the trash, but it has snapshots. Choose one with `cleanupd snapshot list "
-        f"{shell_quote(name)}`, and get it back with `cleanupd snapshot restore ID --to PATH`."
-    )
+    bring_to_trash(session, locate_repos_around(session.config, session.ledger, name, repos), name)
+    return find_entry(session.config, session.ledger, name, repos, session.warnings, session.trash)
 
 
 def entries_of_sweep(session: Session, sweep: int, repos: Sequence[str]) -> list[Entry]:

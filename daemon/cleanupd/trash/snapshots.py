@@ -21,7 +21,8 @@ import msgspec
 
 from cleanupd.errors import LockTimeout, StepError
 from cleanupd.git.loose_objects import LooseObjects, ObjectWriter, write_private_file
-from cleanupd.model.snapshot import SNAPSHOT_FORMAT, SavedFile, Snapshot
+from cleanupd.git.worktrees import admin_directories, born_at
+from cleanupd.model.snapshot import SNAPSHOT_FORMAT, SavedFile, Snapshot, series_key
 from cleanupd.paths import SNAPSHOTS
 from cleanupd.system import durable
 from cleanupd.system.concurrency import hold_directory
@@ -54,6 +55,7 @@ class Series:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.key = path.name
         names = _names_in(path)
         found = filter(None, map(_RECORD_NAME.fullmatch, names))
         self.records = sorted(Record(int(it[1]), int(it[2]), it[3], path / it[0]) for it in found)
@@ -79,9 +81,10 @@ class Series:
         return [it for it, at in zip(self.records, outdated_at, strict=False) if at is not None and now - at >= keep]
 
 
-def series_key(admin_name: str, born_ns: int) -> str:
-    """Returns the name of a checkout's series. It follows a move, and differs for a later worktree at the same path."""
-    return f"{born_ns}-{zlib.crc32(os.fsencode(admin_name)):08x}" if born_ns else "primary"
+def registered_worktrees(git_dir: Path) -> dict[str, tuple[Path, Path]]:
+    """Returns the path and the admin directory of each worktree that git lists, by the key of its series."""
+    places = ((tree, admin, born_at(admin)) for tree, admin in admin_directories(git_dir).items())
+    return {series_key(admin.name, born_ns): (tree, admin) for tree, admin, born_ns in places if born_ns}
 
 
 class SnapshotStore:
@@ -91,11 +94,11 @@ class SnapshotStore:
         self.objects = LooseObjects(self.path / "objects")
         self._scratch = self.path / "scratch"
 
-    def series(self, key: str) -> Series:
-        return Series(self.path / "series" / key)
+    def series_of(self, admin_name: str, born_ns: int | None) -> Series:
+        return Series(self.path / "series" / series_key(admin_name, born_ns))
 
     def all_series(self) -> list[Series]:
-        return [self.series(key) for key in sorted(_names_in(self.path / "series"))]
+        return [Series(self.path / "series" / key) for key in sorted(_names_in(self.path / "series"))]
 
     def files_of(self, snapshot: Snapshot) -> dict[str, SavedFile]:
         return {path: file for blob in snapshot.file_lists for path, file in self._read_file_list(blob).items()}
@@ -166,11 +169,11 @@ class SnapshotStore:
     def _needed_objects(self) -> set[str]:
         snapshots = [record.read() for series in self.all_series() for record in series.records]
         file_lists = {blob for it in snapshots for blob in it.file_lists}
-        object_lists = {blob for it in snapshots for blob in (it.commit_objects, it.index_objects) if blob}
+        object_lists = {blob for it in snapshots for blob in (it.git.commit_objects, it.git.index_objects) if blob}
         return {
             *file_lists,
             *object_lists,
-            *(blob for it in snapshots for blob in it.admin_files.values()),
+            *(blob for it in snapshots for blob in (it.git.index_files | it.git.state_files).values()),
             *(file.blob for blob in file_lists for file in self._read_file_list(blob).values()),
             *(object_id for blob in object_lists for object_id in self.read_object_list(blob)),
         }

@@ -7,6 +7,7 @@ come from git at the undo. The entry needs the snapshot no longer, and making it
 import os
 import stat
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -15,10 +16,11 @@ from cleanupd.actions import jobs
 from cleanupd.actions.kinds.worktree import WorktreeHandler
 from cleanupd.errors import StepError
 from cleanupd.git import refs, worktrees
-from cleanupd.git.admin_files import write_admin, write_index_of
+from cleanupd.git.admin_files import branch_being_rebased, write_admin, write_index_of
 from cleanupd.git.objects import export_pack, has_history, scratch_objects
 from cleanupd.git.run import Git, lines_of
 from cleanupd.model.entry import MAX_OWN_FILES, SavedBranch, VanishedEntry, WorktreeEntry
+from cleanupd.model.facts import ReflogEntry
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Item, Reason
 from cleanupd.model.snapshot import SavedFile, Snapshot
@@ -35,14 +37,21 @@ def make_entry(session: Session, sweep: int | None, repo: Repo, snapshot: Snapsh
     """Makes a trash entry of a snapshot, or raises and leaves none. The caller holds the lock on the repo."""
     snapshots = SnapshotStore(repo.git_dir)
     files = snapshots.files_of(snapshot)
-    (job,) = jobs.begin_actions(session, "remove", repo, [_draft(session, sweep, repo, snapshot, files, reason)])
+    blobs = snapshot.git.index_files | snapshot.git.state_files
+    admin_files = {name: snapshots.objects.read(blob) for name, blob in blobs.items()}
+    draft = _draft(session, sweep, repo, snapshot, files, reason)
+    if rebased := branch_being_rebased(admin_files):  # HEAD is detached meanwhile, but the rebase needs its branch
+        name, tip = rebased
+        step = ReflogEntry("0" * len(tip), tip, "cleanupd <>", int(snapshot.time), "+0000", "restored from a snapshot")
+        draft = structs.replace(draft, unused_branch=SavedBranch(name, {}, (step,)), visited=(tip,))
+    (job,) = jobs.begin_actions(session, "remove", repo, [draft])
 
     def build(job: jobs.Job[VanishedEntry]) -> None:
         entry = job.entry
         store.create(entry)
         write_files(snapshots, files, entry.tree)
         cut_off_from_git(entry)
-        _write_git_state(session.git, snapshots, snapshot, entry)
+        _write_git_state(session.git, snapshots, snapshot, entry, admin_files)
         durable.flush_tree(entry.path)
         pin = refs.RefChange("update", entry.pin, entry.pinned_instead)
         refs.update_refs(session.git, repo.git_dir, [pin])
@@ -103,14 +112,17 @@ def write_files(snapshots: SnapshotStore, files: Mapping[str, SavedFile], tree: 
             os.utime(tree / path, ns=(file.mtime_ns, file.mtime_ns))
 
 
-def _write_git_state(git: Git, snapshots: SnapshotStore, snapshot: Snapshot, entry: VanishedEntry) -> None:
-    files = {name: snapshots.objects.read(blob) for name, blob in snapshot.admin_files.items()}
-    files["locked"] = entry.action_label.encode()
+def _write_git_state(
+    git: Git, snapshots: SnapshotStore, snapshot: Snapshot, entry: VanishedEntry, admin_files: Mapping[str, bytes]
+) -> None:
+    files = {**admin_files, "locked": entry.action_label.encode()}
     head = f"refs/heads/{snapshot.branch}" if snapshot.branch else entry.tip
     write_admin(entry.admin, entry.original_path, head, files, snapshot.born_ns)
 
     objects = [
-        it for blob in (snapshot.commit_objects, snapshot.index_objects) for it in snapshots.read_object_list(blob)
+        it
+        for blob in (snapshot.git.commit_objects, snapshot.git.index_objects)
+        for it in snapshots.read_object_list(blob)
     ]
     with scratch_objects(git, entry.git_dir / "objects", snapshots.objects.directory) as (reader, scratch):
         export_pack(
@@ -145,12 +157,27 @@ class VanishedHandler(WorktreeHandler):
             )
         if entry.omitted:
             session.warnings.append(f"the snapshot of {entry.restore_path} had left out {entry.omitted}.")
+        if fuller := _earlier_with_more_files(entry):
+            session.warnings.append(
+                f"an earlier snapshot of {entry.restore_path} has more files. If you miss any, run "
+                f"`cleanupd snapshot restore {fuller.id} --to PATH`."
+            )
         return restored
 
     def revert_undo(self, git: Git, entry: WorktreeEntry, prior_branches: Container[str]) -> None:
         assert isinstance(entry, VanishedEntry)
         _move_if_present(entry.spare_admin, entry.admin)
         super().revert_undo(git, entry, prior_branches)
+
+
+def _earlier_with_more_files(entry: VanishedEntry) -> Snapshot | None:
+    """Finds the snapshot from before a `git clean` or the like, with which a tool emptied the worktree first."""
+    records = SnapshotStore(entry.git_dir).series_of(entry.admin_name, entry.born_ns).records
+    with suppress(StepError, OSError):
+        newest_first = (record.read() for record in reversed(records))
+        restored = next((it for it in newest_first if it.id == entry.snapshot), None)
+        return next((it for it in newest_first if restored and it.files > restored.files), None)
+    return None
 
 
 def _move_if_present(source: Path, destination: Path) -> None:

@@ -36,7 +36,7 @@ from cleanupd.trash import directories
 from cleanupd.trash.compacted import read_deleted
 from cleanupd.trash.done_marks import end_done_mark
 from cleanupd.trash.notes import hold_until_next_commit
-from cleanupd.trash.snapshots import SnapshotStore, series_key
+from cleanupd.trash.snapshots import SnapshotStore, registered_worktrees
 from cleanupd.trash.store import TrashCache
 
 
@@ -122,11 +122,12 @@ class WorktreeHandler(DirectoryHandler[WorktreeEntry]):
 
 def _forget_snapshots(entry: WorktreeEntry) -> None:
     """Deletes the snapshots of a purged worktree too, unless it is back, or they alone ever had its files."""
-    admin = entry.git_dir / "worktrees" / entry.admin_name
-    is_back = worktrees.born_at(admin) == entry.born_ns and os.path.lexists(entry.original_path / ".git")
-    if entry.holds_files and entry.born_ns and not is_back:
-        snapshots = SnapshotStore(entry.git_dir)
-        snapshots.forget(snapshots.series(series_key(entry.admin_name, entry.born_ns)))
+    snapshots = SnapshotStore(entry.git_dir)
+    series = snapshots.series_of(entry.admin_name, entry.born_ns)
+    if entry.holds_files and entry.born_ns and series.records:
+        place = registered_worktrees(entry.git_dir).get(series.key)
+        if not (place and os.path.lexists(place[0] / ".git")):
+            snapshots.forget(series)
 
 
 def _has_lost_its_files(entry: WorktreeEntry) -> bool:
@@ -199,6 +200,7 @@ def _restore(session: Session, entry: WorktreeEntry) -> WorktreeEntry:
     branch.repair_reflogs(session, entry, admin)
     if admin and entry.state == "restoring":
         end_done_mark(admin)
+        SnapshotStore(entry.git_dir).series_of(admin.name, entry.born_ns).reopen()  # it may vanish before a sweep
     return entry
 
 

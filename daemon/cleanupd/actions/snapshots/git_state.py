@@ -3,111 +3,110 @@
 No ref keeps these objects in the repo, so all are copied that no trunk has.
 """
 
+import time
 from functools import cached_property
 
-from cleanupd.actions.snapshots.files import MAX_FILES
+from cleanupd.actions.snapshots.files import MAX_BYTES, MAX_FILES
 from cleanupd.git.admin_files import commits_of_paused_work, read_index_files, read_state_files
 from cleanupd.git.blobs import ObjectInfo, describe_objects, read_objects
 from cleanupd.git.loose_objects import ObjectWriter, write_private_file
 from cleanupd.git.objects import objects_not_in, objects_of_index
 from cleanupd.git.run import Git
 from cleanupd.model.repo import Repo
-from cleanupd.model.snapshot import Snapshot
+from cleanupd.model.snapshot import GitState
 from cleanupd.observe.own_work import OwnWork
 from cleanupd.system.concurrency import Deadline
 from cleanupd.trash.snapshots import add_object_list
 
-_TOO_MUCH = "too much to copy, so only the repo has that"
-_TOO_SLOW = "too slow to copy, so only the repo has that"
+_BYTES_PER_SECOND = 20_000_000  # on the slow side, since the copying of one large object cannot be cut short
+_OBJECTS_BETWEEN_FLUSHES = 500
+
+_Objects = dict[str, ObjectInfo] | None  # None if they are past the limits
 
 
 class GitStateCopier:
-    """Lists the objects in `choose`, and copies them in `copy`. Its attributes are then a snapshot's fields."""
+    """Lists the objects in `choose`, and copies them in `copy`."""
 
     def __init__(self, git: Git, repo: Repo, work: OwnWork) -> None:
         self._git = git.at(repo.git_dir)
         self._repo = repo
-        self._worktree = work.worktree
-        self._index_is_plain = work.listing.index_is_plain
+        self._work = work
         self._state_files = read_state_files(work.worktree.admin)
-        self._to_copy: dict[str, dict[str, ObjectInfo]] = {}  # for "its commits" and "its index"
-
-        self.heads = tuple(filter(None, (work.worktree.tip, *commits_of_paused_work(self._state_files))))
-        self.index_digest = work.listing.indexes[0]
-        self.admin_files: dict[str, str] = {}
-        self.commit_objects: str | None = None
-        self.index_objects: str | None = None
-        self.omissions: dict[str, str] = {}
+        self._heads = tuple(filter(None, (work.worktree.tip, *commits_of_paused_work(self._state_files))))
+        self._index_files: dict[str, bytes] = {}
+        self._of_commits: _Objects = {}
+        self._of_index: _Objects = {}
+        self._earlier = GitState()  # has the parts of the previous snapshot that serve again
 
     def has_own_commits(self) -> bool:
         return bool(self._commit_listing)
 
     @property
     def bytes_to_read(self) -> int:
-        return sum(info.size for objects in self._to_copy.values() for info in objects.values())
+        return sum(info.size for objects in (self._of_commits, self._of_index) for info in (objects or {}).values())
 
-    @property
-    def identity(self) -> object:
-        """Returns a value that differs if git's state does. The index file itself changes at every `git status`."""
-        return self.heads, self.index_digest, sorted(self._state_files.items())
-
-    def choose(self, writer: ObjectWriter, previous: Snapshot | None, max_bytes: int) -> None:
-        """Lists the objects to copy. The previous snapshot's lists serve again if they are whole and still right."""
-        if previous and {_TOO_MUCH, _TOO_SLOW} & previous.omissions.keys():
-            previous = None
-        self.admin_files = {name: writer.add(content) for name, content in self._state_files.items()}
-        if previous and previous.heads == self.heads:
-            self.commit_objects = previous.commit_objects
-        else:
-            self._choose_objects("its commits", self._commit_listing, max_bytes)
-
-        if self._index_is_plain:  # git can make it again from the tip
+    def choose(self, writer: ObjectWriter, previous: GitState | None) -> None:
+        """Lists the objects to copy, unless the previous snapshot has the same commits and index."""
+        listing, worktree = self._work.listing, self._work.worktree
+        if (
+            previous
+            and not previous.lacks
+            and (previous.heads, previous.index_digest) == (self._heads, listing.indexes[0])
+        ):
+            self._earlier = previous
             return
-        if previous and (previous.tip, previous.index_digest) == (self._worktree.tip, self.index_digest):
-            self.index_objects = previous.index_objects
-            self.admin_files |= {name: blob for name, blob in previous.admin_files.items() if "index" in name}
-            return
-        # The objects are listed from a copy, as the user may stage something else at any moment.
-        index_files = read_index_files(self._worktree.admin)
-        if "index" in index_files:
-            write_private_file(writer.scratch / "index", index_files["index"])
+        self._of_commits = self._describe(self._commit_listing)
+        if not listing.index_is_plain:  # or else git can make it again from the tip
+            self._index_files = read_index_files(worktree.admin)
+        if self._index_files:
+            # The objects are listed from a copy, as the user may stage something else at any moment.
+            write_private_file(writer.scratch / "index", self._index_files["index"])
             git = self._git.with_env(GIT_INDEX_FILE=writer.scratch / "index")
-            self._choose_objects(
-                "its index", objects_of_index(git, self._worktree.admin, self._worktree.tip), max_bytes
-            )
-            self.admin_files |= {name: writer.add(content) for name, content in index_files.items()}
+            self._of_index = self._describe(objects_of_index(git, worktree.admin, worktree.tip))
 
-    def copy(self, writer: ObjectWriter, deadline: Deadline) -> None:
-        self.index_objects = self._copy("its index", writer, deadline) or self.index_objects
-        self.commit_objects = self._copy("its commits", writer, deadline) or self.commit_objects
-        if any("its index" in what for what in self.omissions.values()):  # it would name objects that may be lost
-            self.admin_files = {name: blob for name, blob in self.admin_files.items() if "index" not in name}
+    def copy(self, writer: ObjectWriter, deadline: Deadline) -> GitState:
+        has_index = self._copy_all(self._of_index, writer, deadline)
+        has_commits = self._copy_all(self._of_commits, writer, deadline)
+        index_files = {name: writer.add(content) for name, content in self._index_files.items() if has_index}
+        return GitState(
+            heads=self._heads,
+            commit_objects=self._earlier.commit_objects or _add_list(writer, self._of_commits if has_commits else {}),
+            index_digest=self._work.listing.indexes[0],
+            index_files=self._earlier.index_files or index_files,
+            index_objects=self._earlier.index_objects or _add_list(writer, self._of_index if has_index else {}),
+            state_files={name: writer.add(content) for name, content in self._state_files.items()},
+            lacks=(*["its commits"] * (not has_commits), *["its index"] * (not has_index)),
+        )
 
     @cached_property
     def _commit_listing(self) -> str:
         safe = self._repo.lasting_tips
-        heads = [head for head in self.heads if head not in safe]
+        heads = [head for head in self._heads if head not in safe]
         return objects_not_in(self._git, self._repo.git_dir, heads, safe) if heads else ""
 
-    def _choose_objects(self, what: str, listing: str, max_bytes: int) -> None:
+    def _describe(self, listing: str) -> _Objects:
         ids = [line.partition(" ")[0] for line in listing.split("\n")[:-1]]
-        objects = describe_objects(self._git, ids) if len(ids) <= MAX_FILES else None
-        if objects is None or sum(info.size for info in objects.values()) > max_bytes:
-            self._leave_out(what, _TOO_MUCH)
-        else:
-            self._to_copy[what] = objects
+        if len(ids) > MAX_FILES:
+            return None
+        objects = describe_objects(self._git, ids)
+        return objects if sum(info.size for info in objects.values()) <= MAX_BYTES else None
 
-    def _copy(self, what: str, writer: ObjectWriter, deadline: Deadline) -> str | None:
-        objects = self._to_copy.get(what, {})
+    def _copy_all(self, objects: _Objects, writer: ObjectWriter, deadline: Deadline) -> bool:
+        """Copies the objects that the store lacks, and tells whether there was time for all of them."""
+        if objects is None:
+            return False
         missing = {name: info for name, info in objects.items() if name not in writer.objects}
+        seconds_left = max(deadline.at - time.monotonic(), 0.1)
+        if sum(info.size for info in missing.values()) > seconds_left * _BYTES_PER_SECOND:
+            return False
         for number, (name, content) in enumerate(read_objects(self._git, missing), 1):
             writer.add(content, objects[name].type)
-            if number % 500 == 0:
+            if number % _OBJECTS_BETWEEN_FLUSHES == 0:
                 writer.flush()
                 if deadline.passed:
-                    self._leave_out(what, _TOO_SLOW)
-                    return None
-        return add_object_list(writer, {name: info.type for name, info in objects.items()})
+                    return False
+        return True
 
-    def _leave_out(self, what: str, cause: str) -> None:
-        self.omissions[cause] = f"{self.omissions[cause]} and {what}" if cause in self.omissions else what
+
+def _add_list(writer: ObjectWriter, objects: _Objects) -> str | None:
+    return add_object_list(writer, {name: info.type for name, info in (objects or {}).items()})

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from cleanupd.actions.snapshots.files import MAX_BYTES, FileCopier
+from cleanupd.actions.snapshots.files import FileCopier
 from cleanupd.actions.snapshots.git_state import GitStateCopier
 from cleanupd.config.settings import Config
 from cleanupd.errors import StepError
@@ -26,9 +26,10 @@ from cleanupd.system.concurrency import Deadline
 from cleanupd.system.disk import mode_of
 from cleanupd.system.filesystems import disk_of, mount_point
 from cleanupd.text import format_list, format_size
-from cleanupd.trash.snapshots import Series, SnapshotStore, add_file_lists, series_key
+from cleanupd.trash.snapshots import Series, SnapshotStore, add_file_lists
 
 _MAX_PATHS_NAMED = 1000
+_ONLY_IN_THE_REPO = "too much to copy, so only the repo has that"
 
 
 class Taken(Struct, frozen=True):
@@ -54,7 +55,7 @@ def take_snapshot(
     """Takes a snapshot if the checkout's work has changed. Past the deadline, the remaining files are left out."""
     _require_in_place(worktree)
     store = SnapshotStore(repo.git_dir)
-    series = store.series(series_key(worktree.admin.name, worktree.born_ns))
+    series = store.series_of(worktree.admin.name, worktree.born_ns)
     work = list_own_work(git, repo, worktree, config.trash, deadline)
     worktree = work.worktree
     state = GitStateCopier(git, repo, work)
@@ -64,16 +65,17 @@ def take_snapshot(
     with store.writing(repo.setting("extensions.objectformat") or "sha1", config.lock_timeout) as writer:
         previous, known_files = _read_newest(store, series)
         copier = FileCopier(writer, work, known_files, repo.settings.snapshots.max_file)
-        state.choose(writer, previous, MAX_BYTES)
+        state.choose(writer, previous.git if previous else None)
         _require_room(repo, copier.bytes_to_read + state.bytes_to_read)
         files = copier.copy(deadline)
-        state.copy(writer, deadline)
+        git_state = state.copy(writer, deadline)
         _require_in_place(worktree)  # or the snapshot may be of a directory that was half deleted
 
-        omissions = {cause: format_list(paths) for cause, paths in copier.left_out.items()} | state.omissions
+        omissions = {cause: _name_briefly(paths) for cause, paths in copier.left_out.items()}
+        omissions |= {_ONLY_IN_THE_REPO: " and ".join(git_state.lacks)} if git_state.lacks else {}
         contents = sorted((path, file.mode, file.blob) for path, file in files.items())
-        same_if_equal = (str(worktree.path), worktree.branch, contents, state.identity, omissions)
-        digest = hashlib.sha256(ascii(same_if_equal).encode()).hexdigest()
+        in_git = (worktree.branch, git_state.heads, git_state.index_digest, git_state.state_files)
+        digest = hashlib.sha256(ascii((str(worktree.path), contents, in_git, omissions)).encode()).hexdigest()
         series.reopen()
         if previous and previous.digest == digest:
             writer.flush()  # which mends the store, if it had lost an object
@@ -93,11 +95,7 @@ def take_snapshot(
             files=sum(bool(file.blob) for file in files.values()),
             bytes=sum(file.size for file in files.values()),
             file_lists=add_file_lists(writer, files),
-            admin_files=state.admin_files,
-            index_digest=state.index_digest,
-            heads=state.heads,
-            commit_objects=state.commit_objects,
-            index_objects=state.index_objects,
+            git=git_state,
             left_out=tuple(path for paths in copier.left_out.values() for path in paths)[:_MAX_PATHS_NAMED],
             omissions=omissions,
         )
@@ -105,6 +103,14 @@ def take_snapshot(
     is_news = omissions.keys() - (previous.omissions if previous else ())
     warning = f"the snapshot of {snapshot.target} leaves out {snapshot.omitted}." if is_news else None
     return Taken(snapshot, True, warning, work.listing.hides_changes)
+
+
+def _name_briefly(paths: list[str]) -> str:
+    """Lists paths, with one name for each top directory that has several of them."""
+    by_top: dict[str, list[str]] = {}
+    for path in paths:
+        by_top.setdefault(path.partition("/")[0], []).append(path)
+    return format_list([f"{len(it)} files in {top}/" if it[1:] else it[0] for top, it in by_top.items()])
 
 
 def _require_in_place(worktree: Worktree) -> None:

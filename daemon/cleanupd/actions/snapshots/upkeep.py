@@ -19,7 +19,7 @@ from cleanupd.observe.vanished import has_lost_work, is_in_trash, split_by_prese
 from cleanupd.session import Session, lock_repo
 from cleanupd.system.concurrency import map_parallel
 from cleanupd.text import ago, shell_quote, to_iso
-from cleanupd.trash.snapshots import Series, SnapshotStore, series_key
+from cleanupd.trash.snapshots import Series, SnapshotStore
 from cleanupd.trash.store import read_entries
 
 
@@ -36,9 +36,9 @@ def snapshot_changed(session: Session, repo: Repo, worktrees: Sequence[Worktree]
 
 
 def _snapshot_if_changed(session: Session, repo: Repo, worktree: Worktree) -> None:
-    key = series_key(worktree.admin.name, worktree.born_ns)
-    memo = f"snapshot {repo.git_dir} {key}"
-    newest = [record.id for record in SnapshotStore(repo.git_dir).series(key).records[-1:]]
+    series = SnapshotStore(repo.git_dir).series_of(worktree.admin.name, worktree.born_ns)
+    memo = f"snapshot {repo.git_dir} {series.key}"
+    newest = [record.id for record in series.records[-1:]]
     fingerprint = quick_fingerprint(session.git, repo, worktree, session.config.trash)
     if fingerprint and session.memos.get(memo, list[str]) == [fingerprint, *newest]:
         return
