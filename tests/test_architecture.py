@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cleanupd
 from cleanupd import forges, workflow
+from cleanupd.ledger import schema
 from cleanupd.policy import lineage_rules, worktree_rules
 
 SOURCE = Path(cleanupd.__file__).parent
@@ -149,6 +150,10 @@ def test_sql_in_the_docs_finds_rows(box, app):
     queries = re.search(r"```sql(.*?);\n```", (DOCS / "audit.md").read_text(), re.DOTALL)[1].split(";")
     with closing(sqlite3.connect(box.ledger)) as ledger:
         assert [len(ledger.execute(query).fetchall()) for query in queries] == [1, 1, 1]
+
+
+def test_the_stored_sql_is_what_the_schema_makes():
+    assert (SOURCE / "ledger/schema.sql").read_text() == schema.as_script()
 
 
 def test_no_modules_import_each_other_in_a_circle():

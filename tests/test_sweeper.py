@@ -181,3 +181,14 @@ def test_help_loads_every_command_and_nothing_that_they_work_with():
     loaded = {line.rpartition(" ")[2] for line in done.stderr.splitlines()}
     assert "learnings" in done.stdout and "click" in loaded
     assert loaded & {"msgspec", "platformdirs", "sqlite3", "subprocess"} == set()
+
+
+@pytest.mark.parametrize(("open_ones", "requests"), [(1, 1), (99, 2)])
+def test_a_branch_whose_upstream_is_gone_needs_no_second_request_if_the_first_has_room(box, app, open_ones, requests):
+    merged, base = app.merged("a"), app.merged("base")
+    app.open_pr("stacked", base="base")
+    app.sh("for name in a base; do git config branch.$name.remote origin; git config branch.$name.merge $name; done")
+    for number in range(1, open_ones - 2):
+        app.lineage(f"{number}-lld", "open")
+    report = box.report()
+    assert (report.requests, merged.exists(), base.exists()) == (requests, False, True)

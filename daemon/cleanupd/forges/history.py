@@ -14,17 +14,15 @@ from typing import Any
 from cleanupd.errors import ErrorBoundary
 from cleanupd.git.objects import find_messages, has_commits_not_in, remote_branches_with
 from cleanupd.git.run import Git
-from cleanupd.model.questions import (
-    Answer,
+from cleanupd.model.history_questions import (
     ChangesInTrunk,
-    Found,
     HasCommitsBeyond,
     HistoryQuestion,
     IssuesClosedBy,
     RemoteBranchesWith,
-    Unanswered,
     WhereLanded,
 )
+from cleanupd.model.questions import Answer, Found, Unanswered
 from cleanupd.model.state import Memos
 from cleanupd.system.concurrency import map_parallel
 

@@ -5,30 +5,29 @@ The table is plain data and imports no client, so reading a repo's remotes loads
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from cleanupd.config.settings import ForgeName, ForgeSettings
 
 
-@dataclass(frozen=True, slots=True)
-class TokenProgram:
+class TokenProgram(Struct, frozen=True):
     """Describes how to get a token from a forge's own command-line tool, where the user may be logged in."""
 
     name: str
     arguments: tuple[str, ...]  # the host is appended
-    set_variables: Mapping[str, str] = field(default_factory=dict)
+    set_variables: Mapping[str, str] = {}
     unset_variables: tuple[str, ...] = ()
     has_fallback_token: bool = False  # for a host with no login, it prints a token that is meant for another host
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ForgeKind:
+class ForgeKind(Struct, frozen=True, kw_only=True):
     """Describes one kind of forge. The defaults are what most forges do."""
 
     api_url: str  # the default for the config key, with `{host}` or `{hostname}` to fill in
     public_api_url: str = ""  # replaces `api_url` on the public hosts
     public_hosts: str = ""  # a regex for the hosts that need no [[forge]]
-    host_aliases: Mapping[str, str] = field(default_factory=dict)
+    host_aliases: Mapping[str, str] = {}
     asks_mirrors: bool = True  # whether a public host is asked when origin and upstream are on another forge
 
     token_scheme: str = "Bearer"

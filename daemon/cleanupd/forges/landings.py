@@ -7,18 +7,19 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from cleanupd.errors import ErrorBoundary
 from cleanupd.git.merge_detection import find_landing
 from cleanupd.git.merge_prefilter import PrefilterResult, prefilter_tips
 from cleanupd.git.objects import has_commits_not_in
 from cleanupd.git.run import Git, GitError
-from cleanupd.model.questions import Landing, Unanswered
+from cleanupd.model.history_questions import Landing
+from cleanupd.model.questions import Unanswered
 from cleanupd.model.state import Memos
 from cleanupd.system.concurrency import map_parallel
 
@@ -64,7 +65,7 @@ class Landings:
                     results[tip] = search
                 else:
                     self.memos.put(self._memo_key(name, tip), search)
-                    results[tip] = replace(search.landing, trunk=name) if search.landing else None
+                    results[tip] = structs.replace(search.landing, trunk=name) if search.landing else None
         return results
 
     def _recall(self, name: str, trunk: str, tip: str) -> _Search | None:

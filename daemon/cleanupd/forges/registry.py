@@ -11,12 +11,12 @@ from cleanupd.forges.history import ask_history
 from cleanupd.forges.hosts import Hosts
 from cleanupd.forges.kinds import FORGE_KINDS
 from cleanupd.git.run import Git
+from cleanupd.model.history_questions import HistoryQuestion
 from cleanupd.model.questions import (
     Answer,
     CommitsOfPull,
     ForgeQuestion,
     Found,
-    HistoryQuestion,
     MergeCommitOf,
     NoSuchRepo,
     OpenPullInto,

@@ -16,7 +16,7 @@ from msgspec import Struct
 from cleanupd.git.config import read_config
 from cleanupd.git.objects import merge_base, read_parents, scratch_objects
 from cleanupd.git.run import Git, lines_of
-from cleanupd.model.questions import ChangesInTrunk, Landing
+from cleanupd.model.history_questions import ChangesInTrunk, Landing
 from cleanupd.system.concurrency import batches
 
 _MAX_PATHS = 200

@@ -1,7 +1,6 @@
 """Opens the ledger, runs its SQL, and turns each SQLite error into a message with the file and the remedy.
 
-Every statement goes through a `Ledger`. SQLAlchemy defines the tables, in `schema.py`, and is imported only to create
-them, because that import takes longer than most commands do.
+Every statement goes through a `Ledger`. SQLAlchemy defines the tables, in `schema.py`.
 """
 
 import os
@@ -115,14 +114,13 @@ class Ledger:
             self.execute("DELETE FROM unfinished WHERE 0")  # a read-only ledger must fail here, before any action
 
     def _create(self) -> None:
-        from cleanupd.ledger.schema import create_statements
-
+        statements = Path(__file__).with_name("schema.sql").read_text().split(";\n")[:-1]
         with self.transaction():
             if self.execute("PRAGMA user_version") != [(0,)]:
                 return  # another process was quicker
             if self.execute("SELECT count(*) FROM sqlite_master") != [(0,)]:
                 raise LedgerError(f"{self.path} is a database, but not a cleanupd ledger. {_REPLACE}")
-            for statement in create_statements():
+            for statement in statements:
                 self.execute(statement)
             self.execute(f"PRAGMA user_version = {VERSION}")
 

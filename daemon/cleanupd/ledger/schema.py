@@ -1,6 +1,11 @@
-"""Defines the ledger's tables. `intents` and `events` are append-only, and the others hold present state."""
+"""Defines the ledger's tables. `intents` and `events` are append-only, and the others hold present state.
+
+`schema.sql` has the statements that this module makes, so that no run has to import SQLAlchemy, which takes longer than
+a small sweep. After a change here, write that file again with `python -m cleanupd.ledger.schema`.
+"""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Boolean, Column, Float, Index, Integer, MetaData, Table, Text
@@ -96,6 +101,15 @@ def create_statements() -> Iterator[str]:
     dialect = sqlite.dialect()
     for table in metadata.sorted_tables:
         yield str(CreateTable(table).compile(dialect=dialect))
-        yield from (str(CreateIndex(index).compile(dialect=dialect)) for index in table.indexes)
+        yield from (str(CreateIndex(index).compile(dialect=dialect)) for index in sorted(table.indexes, key=str))
     public = ", ".join(column.name for column in events.columns if column.name != "id")
     yield f"CREATE VIEW audit AS SELECT {public} FROM events"
+
+
+def as_script() -> str:
+    lines = "".join(f"{statement.strip()};\n" for statement in create_statements()).splitlines()
+    return "".join(f"{line.rstrip()}\n" for line in ("-- Written by `python -m cleanupd.ledger.schema`.", *lines))
+
+
+if __name__ == "__main__":
+    Path(__file__).with_suffix(".sql").write_text(as_script())

@@ -1,8 +1,6 @@
-"""Defines the questions that a proof can put to a forge or to git's history, and their answers."""
+"""Defines the questions that a proof can put to a forge, and the answers to all questions."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
 T = TypeVar("T")
@@ -42,17 +40,10 @@ class Issue:
     open_closers: tuple[int, ...] = ()  # open PRs that are set to close it
 
 
-@dataclass(frozen=True, slots=True)
-class Landing:
-    """Says which trunk took in a branch's work, and when."""
-
-    trunk: str
-    at: float
-    by_ancestry: bool  # the trunk has the commit itself, and not just its changes from a squash or rebase
-
-
 class Question(Generic[T]):
     """Is the base of all questions. `T` is the type of the answer's value."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)
@@ -119,59 +110,6 @@ class MergeCommitOf(ForgeQuestion[str | None]):
 
     number: int
     head: str
-
-
-@dataclass(frozen=True)
-class HistoryQuestion(Question[T]):
-    git_dir: Path
-
-
-@dataclass(frozen=True)
-class HasCommitsBeyond(HistoryQuestion[bool]):
-    """Asks whether `tip` reaches a commit that none of `known` reaches."""
-
-    tip: str
-    known: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class RemoteBranchesWith(HistoryQuestion[tuple[str, ...]]):
-    """Asks for the remote-tracking branches that contain this commit, those with the oldest tips first.
-
-    A trunk's commit is in every branch that was started since, so for such a commit only branches exactly at it count.
-    """
-
-    commit: str
-    trunks: tuple[str, ...]
-    state: str  # `Repo.remote_state`, which tells whether a remembered answer still holds
-
-
-@dataclass(frozen=True)
-class WhereLanded(HistoryQuestion[Landing | None]):
-    """Asks which trunk `tip` was merged, squashed or rebased into."""
-
-    tip: str
-    trunks: tuple[tuple[str, str], ...]  # name and commit
-
-
-@dataclass(frozen=True)
-class ChangesInTrunk(HistoryQuestion[bool]):
-    """Asks whether, at some time after `since`, a trunk had all the changes of the commits `own` up to `tip`.
-
-    If `own` is empty, it stands for the commits of `tip` that no trunk has.
-    """
-
-    tip: str
-    own: tuple[str, ...]
-    trunks: tuple[tuple[str, str], ...]
-    since: float
-
-
-@dataclass(frozen=True)
-class IssuesClosedBy(HistoryQuestion[Mapping[int, float]]):
-    """Asks when each issue was closed by a keyword in one of these commits or their ancestors."""
-
-    commits: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _other_checkouts(repo: Repo, tree: Path) -> list[str]:
 
 def _loneliest_first(paths: list[str], listing: FileListing) -> list[str]:
     """Sorts files by how many share their topmost untracked directory. A crowd of files is likely a tool's."""
-    tracked_directories = parents_of(listing.tracked)
+    tracked_directories = parents_of(listing.tracked if paths else ())
     crowds = {path: min(parents_of([path]) - tracked_directories, key=len, default=path) for path in paths}
     sizes = Counter(crowds.values())
     return sorted(paths, key=lambda path: (sizes[crowds[path]], path))

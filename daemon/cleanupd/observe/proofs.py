@@ -8,7 +8,8 @@ from msgspec import structs
 
 from cleanupd.errors import ErrorBoundary
 from cleanupd.model.facts import Candidate, Fact, Folder, Proof
-from cleanupd.model.questions import ForgeQuestion, HistoryQuestion, NoSuchRepo, Question
+from cleanupd.model.history_questions import HistoryQuestion
+from cleanupd.model.questions import ForgeQuestion, NoSuchRepo, Question
 from cleanupd.model.report import Reason
 from cleanupd.model.state import Memos, merged_key
 from cleanupd.policy import lineage_rules
@@ -19,6 +20,8 @@ from cleanupd.policy.rules import apply_rules
 from cleanupd.policy.worktree_rules import needed_facts
 from cleanupd.session import Session
 from cleanupd.text import count
+
+_QUESTIONS_IN_ONE_REQUEST = 100  # on GitHub
 
 
 def add_proofs(
@@ -50,13 +53,19 @@ def add_proofs(
         session.setup.progress(f"Asking about {count(len(pending), 'item')}")
         # Ask git first: its answers may raise more questions, which can then share the request to the forge.
         local = [question for question in questions if isinstance(question, HistoryQuestion)]
-        session.forges.ask(local or [*questions, *answers.expected])
+        session.forges.ask(local or _with_foreseen([*questions, *answers.expected], answers))
 
     session.errors += [proof.detail for proof in proofs.values() if proof.reason == Reason.FORGE_UNKNOWN]
     _warn_of_missing_repos(session, {name for candidate in candidates for name in candidate.repo.forge_repos})
     proved = [candidate.with_inspected(proof=proofs.get(id(candidate))) for candidate in candidates]
     _remember_merged_tips(session.memos, proved)
     return (proved, [structs.replace(folder, proof=proofs.get(id(folder))) for folder in folders])
+
+
+def _with_foreseen(needed: list[Question[Any]], answers: Answers) -> list[Question[Any]]:
+    """Adds the foreseen questions if all then fit into one request, which may save a whole round."""
+    both = [question for question in dict.fromkeys((*needed, *answers.foreseen)) if question not in answers.known]
+    return both if len(both) <= _QUESTIONS_IN_ONE_REQUEST and not answers.known.keys() >= set(needed) else needed
 
 
 def _remember_merged_tips(memos: Memos, candidates: Iterable[Candidate]) -> None:

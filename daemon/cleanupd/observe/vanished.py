@@ -12,7 +12,7 @@ from cleanupd.git.objects import has_commits_not_in, objects_not_in, paths_chang
 from cleanupd.git.refs import read_reflog
 from cleanupd.git.run import Git
 from cleanupd.model.entry import Entry, VanishedEntry, WorktreeEntry
-from cleanupd.model.questions import Landing
+from cleanupd.model.history_questions import Landing
 from cleanupd.model.repo import Repo, Worktree
 from cleanupd.model.snapshot import PRIMARY_SERIES, SavedFile, Snapshot
 from cleanupd.model.state import merged_key

@@ -28,10 +28,15 @@ class NoReliableAnswer(Exception):
 class Answers:
     known: Mapping[Question[Any], Answer]
     expected: dict[Question[Any], None] = field(default_factory=dict)  # an ordered set, which `expect` adds to
+    foreseen: dict[Question[Any], None] = field(default_factory=dict)  # likewise for `foresee`
 
     def expect(self, questions: Sequence[Question[Any]]) -> None:
         """Adds questions to the next request without stopping the proof, which will need them later."""
         self.expected.update(dict.fromkeys(questions))
+
+    def foresee(self, questions: Sequence[Question[Any]]) -> None:
+        """Offers questions that will probably come up. They are asked early only if a request has room for them."""
+        self.foreseen.update(dict.fromkeys(questions))
 
     def require(self, questions: Sequence[Question[Any]]) -> None:
         """Raises `NotAsked` for all unasked questions at once, so that they share a request."""

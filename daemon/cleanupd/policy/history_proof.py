@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from cleanupd.model.facts import Candidate, Proof, ReflogEntry
-from cleanupd.model.questions import WhereLanded
+from cleanupd.model.history_questions import WhereLanded
 from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers
 

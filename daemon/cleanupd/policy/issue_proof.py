@@ -1,7 +1,8 @@
 """Proves that a lineage folder is complete, from its own files, its issue on the forge, or git's history."""
 
 from cleanupd.model.facts import Folder, Proof
-from cleanupd.model.questions import IssueNumbered, IssuesClosedBy, PullNumbered, RepoName
+from cleanupd.model.history_questions import IssuesClosedBy
+from cleanupd.model.questions import IssueNumbered, PullNumbered, RepoName
 from cleanupd.model.repo import Remote, Repo
 from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers, NoReliableAnswer, not_found

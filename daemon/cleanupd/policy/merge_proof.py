@@ -16,18 +16,8 @@ import re
 from msgspec import structs
 
 from cleanupd.model.facts import Candidate, Proof
-from cleanupd.model.questions import (
-    ChangesInTrunk,
-    HasCommitsBeyond,
-    OpenPullInto,
-    PullNumbered,
-    PullsAtCommit,
-    PullsOfBranch,
-    PullsWithCommit,
-    RemoteBranchesWith,
-    RepoName,
-    WhereLanded,
-)
+from cleanupd.model.history_questions import ChangesInTrunk, HasCommitsBeyond, RemoteBranchesWith, WhereLanded
+from cleanupd.model.questions import OpenPullInto, PullNumbered, PullsAtCommit, PullsOfBranch, PullsWithCommit, RepoName
 from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers, NoReliableAnswer, not_found
 from cleanupd.policy.history_proof import last_own_commit, own_commits, prove_from_history
@@ -58,6 +48,8 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
     if not candidate.repo.forge_repos and not lookups:
         no_forge = Proof(False, Reason.NO_PR, 'no remote is on a known forge; add a [[forge]], or set proof = "git"')
         return _consult_history(candidate, tip, no_forge, answers, may_prove=False)
+    if _upstream_is_gone(candidate):
+        answers.foresee([OpenPullInto(it.repo, it.branch) for it in lookups if isinstance(it, PullsOfBranch)])
     replies = look_up(lookups, answers)
     if lookups and not replies:
         raise NoReliableAnswer(not_found(*dict.fromkeys(lookup.repo for lookup in lookups)))
@@ -82,6 +74,15 @@ def _prove_from_forge(candidate: Candidate, tip: str, answers: Answers) -> Proof
         if proof.reason != Reason.PR_OPEN and (number := answers.value(question)):
             return Proof(False, Reason.PROTECTED, f"the open PR #{number} targets {question.branch}", number)
     return proof
+
+
+def _upstream_is_gone(candidate: Candidate) -> bool:
+    """Tells whether the branch was pushed and its remote branch has since been deleted, as it is after a merge."""
+    remote, ref = (candidate.repo.setting(f"branch.{candidate.branch}.{key}") for key in ("remote", "merge"))
+    return (
+        bool(remote and ref)
+        and f"{remote}/{(ref or '').removeprefix('refs/heads/')}" not in candidate.repo.remote_branches
+    )
 
 
 def _first_lookups(candidate: Candidate, tip: str) -> list[PullLookup]:

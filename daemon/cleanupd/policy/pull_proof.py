@@ -10,17 +10,8 @@ from itertools import pairwise
 from msgspec import Struct
 
 from cleanupd.model.facts import Candidate, Proof
-from cleanupd.model.questions import (
-    ChangesInTrunk,
-    CommitsOfPull,
-    ForgeQuestion,
-    Found,
-    HasCommitsBeyond,
-    MergeCommitOf,
-    Pull,
-    PullsOfBranch,
-    RepoName,
-)
+from cleanupd.model.history_questions import ChangesInTrunk, HasCommitsBeyond
+from cleanupd.model.questions import CommitsOfPull, ForgeQuestion, Found, MergeCommitOf, Pull, PullsOfBranch, RepoName
 from cleanupd.model.repo import Repo
 from cleanupd.model.report import Reason
 from cleanupd.policy.answers import Answers, NoReliableAnswer
