@@ -19,7 +19,7 @@ from contextlib import chdir, closing
 from pathlib import Path
 
 from cleanupd.paths import LOCK
-from cleanupd.system.concurrency import lock_file
+from cleanupd.system.locks import lock_file
 from tests.recovery import safety_net
 from tests.recovery.safety_net import SafetyNet
 from tests.recovery.stops import start, was_killed

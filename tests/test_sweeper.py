@@ -13,7 +13,7 @@ from cleanupd.config.loading import load_config
 from cleanupd.model.sweep import Request
 from cleanupd.session import Setup
 from cleanupd.sweeper import run_sweep
-from cleanupd.system.concurrency import lock_directory, lock_file
+from cleanupd.system.locks import lock_directory, lock_file
 from tests.support.box import CLEANUPD, contents
 
 

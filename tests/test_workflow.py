@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cleanupd import forges
-from cleanupd.system.concurrency import lock_file
+from cleanupd.system.locks import lock_file
 from cleanupd.workflow import EDGE_MAP, CleanupState, cleanup, make_cleanup_node, route_after_document
 from tests.support.github import HOST
 from tests.support.server import Response

@@ -26,8 +26,9 @@ from cleanupd.ledger.state import load_memos, save_memos, update_kept_items
 from cleanupd.model.report import Item, Report
 from cleanupd.model.state import Memos
 from cleanupd.paths import LEDGER, LOCK, RESERVE, state_directory
-from cleanupd.system.concurrency import Deadline, Interrupts, is_locked, lock_directory, lock_file
+from cleanupd.system.concurrency import Deadline, Interrupts
 from cleanupd.system.filesystems import disk_reserve, free_reserve
+from cleanupd.system.locks import is_locked, lock_directory, lock_file
 from cleanupd.trash import store
 from cleanupd.trash.store import TrashCache
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cleanupd.system.concurrency import lock_directory, lock_file
+from cleanupd.system.locks import lock_directory, lock_file
 from tests.support.box import eventually
 from tests.support.github import HOST
 from tests.support.work import at_work, state_of

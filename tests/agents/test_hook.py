@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from cleanupd.system.concurrency import lock_directory, lock_file
+from cleanupd.system.locks import lock_directory, lock_file
 from tests.support.box import CLEANUPD, contents
 from tests.support.work import at_work, destroy, snapshot_ids, state_of
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cleanupd.paths import LOCK
-from cleanupd.system.concurrency import lock_file
+from cleanupd.system.locks import lock_file
 from tests.observe.scenes import later
 from tests.support.terminal import on_terminal
 from tests.support.users import run_obeying_modes

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from freezegun import freeze_time
 
-from cleanupd.system.concurrency import lock_file
+from cleanupd.system.locks import lock_file
 from tests.support.box import CLEANUPD, contents, eventually
 from tests.support.server import Response
 

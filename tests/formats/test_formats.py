@@ -10,6 +10,7 @@ took without a look: a patch and a key in caches, an ignored plan in an `empty` 
 
 Format 3 has files that were set aside by a trim and by a compaction, and a trim that was killed while it did that.
 Its `whole-box.tar.xz` has a deletion of external output that was killed after its rename, and a teardown that is owed.
+Its `snapshots.tar.xz` has snapshots, in their format 1, of two worktrees that git removed. A sweep has noticed one.
 """
 
 import json
@@ -58,7 +59,8 @@ def scene(box, name, version="1", archive="scenes"):
 def move_in(box):
     git_dir = box.root / "code/app/.git"
     names = ("manifest.json", "purging.json", "teardown.json", "gitdir", ".git")
-    for file in (file for file in box.root.rglob("*") if file.name in names and file.is_file()):
+    files = [file for file in box.root.rglob("*") if file.name in names and file.is_file()]
+    for file in (*files, *git_dir.glob("cleanupd/snapshots/series/*/*.json")):
         file.write_text(file.read_text().replace(WRITTEN_AT, str(box.root)))
     with closing(sqlite3.connect(box.ledger)) as ledger, ledger:
         columns = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
@@ -255,3 +257,21 @@ def test_format_3_deletion_of_external_output_is_finished_and_an_owed_teardown_r
     assert box.cli("trash", "get", entry["action"], *entry["set_aside"]).stdout == "patched"
     assert [row["reason"] for row in box.json("log", "--kind", "caches")] == ["external"]
     assert (app / "torn").read_text() == "fix\n" and box.json("verify")["clean"]
+
+
+@pytest.mark.parametrize("name", ["noticed", "unnoticed"])
+def test_a_vanished_entry_and_a_snapshot_come_back(box, name):
+    scene(box, "vanished", "3", "snapshots")
+    assert [entry["branch"] for entry in box.json("trash", "list")] == ["noticed"]
+    assert [snapshot["files"] for snapshot in box.json("snapshot", "list", name)] == [3]
+    box.cli("undo", name)
+    look = "git fsck >&2; git status --short --branch; git show :README; cat README idea notes .env"
+    status = [f"## {name}", "MM README", " D core.py", "?? notes"]
+    assert box.sh(look, box.root / "trees" / name).split("\n") == [
+        *status,
+        "staged",
+        "unstaged",
+        name,
+        "notes",
+        "SECRET",
+    ]

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from cleanupd.git.run import REPO_VARIABLES, Git, GitError, version
-from cleanupd.system.concurrency import Deadline, lock_file
+from cleanupd.system.concurrency import Deadline
+from cleanupd.system.locks import lock_file
 from tests.support.box import CLEANUPD
 
 

@@ -12,7 +12,8 @@ from cleanupd.actions.snapshots.take import take_snapshot
 from cleanupd.config.loading import load_config
 from cleanupd.git.run import Git
 from cleanupd.observe.checkouts import find_checkouts
-from cleanupd.system.concurrency import Deadline, lock_directory, lock_file
+from cleanupd.system.concurrency import Deadline
+from cleanupd.system.locks import lock_directory, lock_file
 from tests.observe.scenes import later
 from tests.support.box import contents
 from tests.support.work import SNAPSHOTS_ON, at_work, collect_garbage, snapshot_ids, state_of, stored_objects

@@ -22,7 +22,7 @@ from cleanupd.observe.locate import RepoFinder, all_entries, locate_all_repos
 from cleanupd.observe.stuck_entries import find_troubles
 from cleanupd.paths import LOCK, state_directory
 from cleanupd.service.presence import Presence, read_presence
-from cleanupd.system.concurrency import is_locked
+from cleanupd.system.locks import is_locked
 from cleanupd.trash.notes import list_holds, read_notes
 
 

@@ -23,7 +23,7 @@ from cleanupd.paths import absolute, explicit_config_path, state_directory
 from cleanupd.service import sd_notify
 from cleanupd.service.presence import DAEMON_LOCK, publish_presence
 from cleanupd.service.schedule import Schedule
-from cleanupd.system.concurrency import lock_file
+from cleanupd.system.locks import lock_file
 from cleanupd.system.processes import DAEMON_PID_VARIABLE
 from cleanupd.text import to_iso
 

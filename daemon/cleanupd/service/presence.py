@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cleanupd.system.concurrency import is_locked
 from cleanupd.system.durable import write_atomically
+from cleanupd.system.locks import is_locked
 
 DAEMON_LOCK = "daemon.lock"
 _FILE = "daemon.json"

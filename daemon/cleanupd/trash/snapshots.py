@@ -25,8 +25,8 @@ from cleanupd.git.worktrees import admin_directories, born_at
 from cleanupd.model.snapshot import SNAPSHOT_FORMAT, SavedFile, Snapshot, series_key
 from cleanupd.paths import SNAPSHOTS
 from cleanupd.system import durable
-from cleanupd.system.concurrency import hold_directory
 from cleanupd.system.disk import delete_or_raise
+from cleanupd.system.locks import hold_directory
 
 _RECORD_NAME = re.compile(r"([0-9]+)-([0-9]+)-([0-9a-f]+)\.json")
 _CLOSED_NAME = re.compile(r"closed-([0-9]+)")
