@@ -87,6 +87,8 @@ def test_harmless(risks, command):
         ("rm -r ../{wt-1,app/src}", ("app/src", "below")),
         ("rm -r src", ("app/src", "below")),
         ("git worktree remove wt-1", ANY),
+        ('trees="../wt-1 ../wt-2"; rm -r $trees', ANY),
+        ("rm -r " + "x " * 20_000 + "src", ("app/src", "below")),
         ('for w in ../*; do git worktree remove -f "$w"; done', ANY),
         ("git worktree list | cut -d' ' -f1 | xargs -n1 git worktree remove", ANY),
         ("find .. -name 'wt*' -exec rm -rf {} +", ANY),
@@ -106,7 +108,7 @@ def test_the_home_directory(risks, tmp_path, monkeypatch):
     assert risks("rm -r ~/wt-1 $HOME/wt-2") == {("wt-1", "below"), ("wt-2", "below")}
 
 
-def test_no_text_makes_it_raise(tmp_path):
+def test_no_text_makes_it_raise(tmp_path, caplog):
     pieces = [
         *re.split("( )", "git rm -rf cd -C -- $ $( ) ` ' \" \\ { } [ * ~ ~x < << | ; = for sh eval é"),
         "\n",
@@ -116,3 +118,4 @@ def test_no_text_makes_it_raise(tmp_path):
     chance = random.Random(1)
     scripts = ("".join(chance.choices(pieces, k=chance.randint(1, 20))) for _ in range(2000))
     assert {it.reach for script in scripts for it in places_at_risk(script, tmp_path)} >= {"repo"}
+    assert [record.message for record in caplog.records] == []

@@ -18,10 +18,12 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from cleanupd.agents.verbs import DELETING, DISCARDING
+from cleanupd.errors import ErrorBoundary
 
 Word = str | None  # None if its value is unknown
 
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish", "eval", "foreach"})
+_PROGRAMS_TO_READ = {"git", "cd", "pushd", "env", *_SHELLS, *DELETING}
 _GIT_OPTIONS_WITH_VALUE = frozenset({"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"})
 _MAX_DIRECTORIES = 16
 _MAX_MATCHES = 1000
@@ -38,8 +40,9 @@ class Risk(NamedTuple):
 
 
 def places_at_risk(script: str, cwd: str) -> list[Risk]:
-    reader = _ScriptReader(os.path.abspath(cwd))
-    return list(dict.fromkeys(reader.read(script, depth=0)))
+    with ErrorBoundary():
+        return list(dict.fromkeys(_ScriptReader(os.path.abspath(cwd)).read(script, depth=0)))
+    return [Risk(cwd, "repo")]  # a command that cannot be read may do anything
 
 
 class _ScriptReader:
@@ -84,13 +87,16 @@ class _ScriptReader:
         words = [self._word(part) for part in parts]
         programs = [os.path.basename(word or "") for word in words]
         for position, program in enumerate(programs):
+            is_unknown_program = position == 0 and words[0] is None
+            if program not in _PROGRAMS_TO_READ and not is_unknown_program:
+                continue
             arguments = words[position + 1 :]
             if {"xargs", "parallel"} & set(programs[:position]) or "{}" in arguments:
                 arguments = [*arguments, None]
                 self._earlier_words += filter(None, words[1:position])
             if program in ("cd", "pushd") or (program == "env" and arguments[:1] in (["-C"], ["--chdir"])):
                 self._enter(next(iter(_operands(arguments)), "~"))
-            elif program == "git" or (position == 0 and words[0] is None):
+            elif program == "git" or is_unknown_program:
                 yield from self._read_git(arguments)
             elif program in _SHELLS:
                 here = [part for redirect in redirects if "here" in redirect.type for part in redirect.named_children]
@@ -123,17 +129,17 @@ class _ScriptReader:
             return
         if command == "worktree":
             for name in _operands(words[1:]) if words[0] == "remove" else ():
-                # Git also takes just the end of a worktree's path.
-                paths = self._paths(os.path.join(place, name)) if place and name else []
-                yield from (Risk(path, "below") for path in paths if os.path.exists(path))
-                if self._is_lost or not any(os.path.exists(f"{path}/.git") for path in paths):
-                    yield from self._risks(place, "repo")
-                if name is None:
-                    yield from self._risks(None, "below")
+                yield from self._risks_of_removing(name, place)
         else:
             flags = "".join(word for word in words if word and word.startswith("-"))
             takes_nested_repos = command == "clean" and flags.count("f") > 1
             yield from self._risks(place, "below" if takes_nested_repos else "checkout")
+
+    def _risks_of_removing(self, worktree: Word, place: Word) -> Iterator[Risk]:
+        risks = list(self._risks(os.path.join(place, worktree) if place and worktree else None, "below"))
+        yield from risks
+        if not (worktree and any(os.path.exists(f"{risk.path}/.git") for risk in risks)):
+            yield from self._risks(place, "repo")  # git also takes just the end of a worktree's path
 
     def _discards(self, command: str, words: Sequence[Word], place: Word) -> bool:
         if _has_argument(DISCARDING[command], words) or None in words:
@@ -187,7 +193,9 @@ class _ScriptReader:
             is_known = None not in pieces and not (node.type == "string" and "\n" in text)  # it drops line ends
             return "".join(filter(None, pieces)) if is_known else None
         if variable := re.fullmatch(r"\$(\w+)|\$\{(\w+)\}", text):
-            return self._variables.get(variable[1] or variable[2])
+            value = self._variables.get(variable[1] or variable[2])
+            is_several_words = value and value.split() != [value] and node.parent and node.parent.type != "string"
+            return None if is_several_words else value
         return None
 
 

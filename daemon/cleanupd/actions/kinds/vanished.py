@@ -9,6 +9,7 @@ import stat
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, cast
 
 from msgspec import structs
 
@@ -44,7 +45,7 @@ def make_entry(session: Session, sweep: int | None, repo: Repo, snapshot: Snapsh
         name, tip = rebased
         step = ReflogEntry("0" * len(tip), tip, "cleanupd <>", int(snapshot.time), "+0000", "restored from a snapshot")
         draft = structs.replace(draft, unused_branch=SavedBranch(name, {}, (step,)), visited=(tip,))
-    (job,) = jobs.begin_actions(session, "remove", repo, [draft])
+    job: jobs.Job[Any] = jobs.begin_actions(session, "remove", repo, [draft])[0]
 
     def build(job: jobs.Job[VanishedEntry]) -> None:
         entry = job.entry
@@ -60,9 +61,9 @@ def make_entry(session: Session, sweep: int | None, repo: Repo, snapshot: Snapsh
     jobs.run_each([job], build)
     session.trash.forget(repo.git_dir)
     if job.stopped:
-        raise StepError(VanishedHandler().roll_back(session, job).detail)  # type: ignore[arg-type]
+        raise StepError(VanishedHandler().roll_back(session, job).detail)
     jobs.record_done(session, [job])
-    return job.entry
+    return cast(VanishedEntry, job.entry)
 
 
 def _draft(
@@ -89,7 +90,6 @@ def _draft(
         mode=snapshot.mode,
         deleted=tuple(path for path, file in files.items() if not file.mode),
         own_files=own_files if len(own_files) <= MAX_OWN_FILES else None,
-        lineage_home=None,
     )
 
 
@@ -119,15 +119,11 @@ def _write_git_state(
     head = f"refs/heads/{snapshot.branch}" if snapshot.branch else entry.tip
     write_admin(entry.admin, entry.original_path, head, files, snapshot.born_ns)
 
-    objects = [
-        it
-        for blob in (snapshot.git.commit_objects, snapshot.git.index_objects)
-        for it in snapshots.read_object_list(blob)
-    ]
+    objects = snapshots.read_object_list(snapshot.git.commit_objects)
+    objects |= snapshots.read_object_list(snapshot.git.index_objects)
     with scratch_objects(git, entry.git_dir / "objects", snapshots.objects.directory) as (reader, scratch):
-        export_pack(
-            git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=scratch), entry.git_dir, entry.objects, lines_of(objects)
-        )
+        with_store = git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=scratch)
+        export_pack(with_store, entry.git_dir, entry.objects, lines_of(objects))
         # If git has lost the history, the entry still has the files, and an undo says where.
         if "index" not in files and snapshot.tip and has_history(reader, entry.git_dir, [snapshot.tip]):
             write_index_of(reader, entry.git_dir, snapshot.tip, entry.admin / "index")

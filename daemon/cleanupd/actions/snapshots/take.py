@@ -55,9 +55,9 @@ def take_snapshot(
     """Takes a snapshot if the checkout's work has changed. Past the deadline, the remaining files are left out."""
     _require_in_place(worktree)
     store = SnapshotStore(repo.git_dir)
-    series = store.series_of(worktree.admin.name, worktree.born_ns)
     work = list_own_work(git, repo, worktree, config.trash, deadline)
     worktree = work.worktree
+    series = store.series_of(worktree.admin.name, worktree.born_ns)
     state = GitStateCopier(git, repo, work)
     if not (even_if_clean or series.records or work.paths or state.has_own_commits()):
         return Taken(None, hides_changes=work.listing.hides_changes)
