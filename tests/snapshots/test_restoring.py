@@ -203,7 +203,8 @@ def test_removing_the_missing_worktree_hides_no_files(box, app):
     files = contents(tree)
     box.sweep()
     shutil.rmtree(tree)
-    box.sweep()
+    assert f"`cleanupd undo {tree}` brings it back" in box.sweep()[tree].detail
+    assert [it["target"] for it in box.json("status")["vanished"]] == [str(tree)]
     box.cli("discard", tree)
     box.cli("undo", tree)
     assert contents(tree) == files

@@ -133,6 +133,7 @@ def test_names_that_are_no_checkout_are_refused(box, app):
 def test_what_is_left_out_is_named_once(box, app):
     tree = at_work(app, script="head -c 2000 /dev/zero > dev.db; echo a > notes; git init -q inner; mkfifo pipe")
     box.configure(f'{SNAPSHOTS_ON}max_file = "1KB"')
+    box.cli("snapshot", "take", tree)  # as a hook may, whose warning nobody sees
     (warning,) = box.report().warnings
     assert "dev.db (larger than `max_file`)" in warning and "inner (a repo of its own)" in warning
     box.sh("echo b > notes", tree)
@@ -260,6 +261,7 @@ def test_out_of_time_it_saves_the_small_files_and_names_the_rest(box, app):
     config = load_config()
     [(repo, worktree)] = find_checkouts(Git(), config, [str(tree)])
     taken = take_snapshot(Git(), config, repo, worktree, 0, deadline=Deadline(0))
-    assert "clip2 (there was not enough time)" in taken.warning and "its index" in taken.warning
+    (warning,) = taken.warnings
+    assert "clip2 (there was not enough time)" in warning and "its index" in warning
     assert contents(restored(box)).keys() == contents(tree).keys() - {"clip2"}
     assert box.cli("snapshot", "take", tree).stderr == ""

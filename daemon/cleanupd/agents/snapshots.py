@@ -41,7 +41,7 @@ def snapshot_checkouts_at_risk(risks: Sequence[Risk], config_option: str, stop_a
             return
         with ErrorBoundary(lambda error: warnings.append(f"{worktree.path} has no new snapshot: {error}")):
             taken = take_snapshot(git, config, repo, worktree, time.time(), deadline=deadline)
-            warnings.extend(filter(None, [taken.warning]))
+            warnings.extend(taken.warnings)
             if taken.is_new:  # no sweep may ever come to this repo
                 store = SnapshotStore(repo.git_dir)
                 series = store.series_of(worktree.admin.name, worktree.born_ns)

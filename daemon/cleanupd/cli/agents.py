@@ -40,7 +40,7 @@ def done(target: str | None, url: str | None, repos: tuple[str, ...]) -> None:
 
 @click.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
 def hook() -> None:
-    """Answer a hook event of Claude Code or Codex, read from stdin.
+    """Answer an event of Claude Code or Codex, read from stdin.
 
     Before a shell command that destroys work, such as `git reset --hard` or `rm -r`, it takes a snapshot of the
     checkouts at risk. At the start of a session it hands over the repo's lessons. It always exits 0, within 5 seconds.

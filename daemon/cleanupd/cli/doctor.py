@@ -12,7 +12,7 @@ _COLOURS = {"hint": "yellow", "FAULT": "red"}
 def doctor() -> None:
     """Check that cleanupd is set up correctly.
 
-    It checks git, the config, repos, tokens, forges, the ledger, the trash and the service.
+    It checks git, the config, repos, tokens, forges, the ledger, the trash, the service, and the hook of agents' tools.
     """
     from cleanupd.operations.doctor import check_setup
 

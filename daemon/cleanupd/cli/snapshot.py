@@ -47,7 +47,7 @@ def take(targets: tuple[str, ...], repos: tuple[str, ...]) -> None:
         assert saved
         verb = "Took" if taken.is_new else "Nothing has changed since"
         say(f"{verb} snapshot {saved.id} of {worktree.path}: {_describe_size(saved)}.")
-        warnings += [f"the snapshot of {worktree.path} leaves out {saved.omitted}."] if saved.omitted else []
+        warnings += taken.warnings
     context.finish(warnings, errors)
 
 
@@ -70,7 +70,7 @@ def list_(target: str | None, show_all: bool, repos: tuple[str, ...], as_json: b
         context.finish(problems, [])
 
     if not listed:
-        say(f"There are no snapshots{f' of {target}' if target else ''}. `cleanupd snapshot take` takes one.")
+        say(f"There are no snapshots{' of that checkout' if target else ''}. `cleanupd snapshot take` takes one.")
     shown = listed[:_MAX_ROWS] if terminal_width() and not show_all else listed
     for each in shown:
         saved = each.snapshot

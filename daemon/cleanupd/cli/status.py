@@ -63,11 +63,14 @@ def _as_dict(status: "Status") -> dict[str, Any]:
         "half_done": status.half_done,
         "stuck": status.stuck,
         "awaiting_commit": [structs.asdict(move) for move in status.awaiting_commit],
-        "parked": [
-            {"action": it.action, "repo": it.repo, "target": it.target, "time": to_iso(it.time), "bytes": it.bytes}
-            for it in status.entries
-            if it.is_parked
-        ],
+        **{
+            reason: [
+                {"action": it.action, "repo": it.repo, "target": it.target, "time": to_iso(it.time), "bytes": it.bytes}
+                for it in status.entries
+                if it.reason == reason
+            ]
+            for reason in _WAITING_TITLES
+        },
         "upcoming": [asdict(it) | {"time": to_iso(it.time)} for it in status.upcoming],
         "unknown_hosts": status.unknown_hosts,
         "trash": {"entries": len(status.entries), "bytes": sum(entry.bytes for entry in status.entries)},

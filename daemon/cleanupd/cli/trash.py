@@ -201,7 +201,8 @@ def compact(repos: tuple[str, ...], as_json: bool) -> None:
 def purge(targets: tuple[str, ...], older_than: float | None, yes: bool, repos: tuple[str, ...], as_json: bool) -> None:
     """Delete entries for good. This cannot be undone.
 
-    Without arguments it deletes every entry, except parked worktrees and half-done removals or archives.
+    Without arguments it deletes every entry, except parked worktrees and half-done removals or archives. A purged
+    worktree's snapshots go with it.
     """
     import time
 
@@ -257,7 +258,7 @@ def _count_and_size(entries: list["Entry"]) -> str:
 
 
 def _describe(entry: "Entry", now: float) -> str:
-    kind = f"parked {entry.kind}" if entry.is_parked else entry.kind
+    kind = f"{entry.reason} {entry.kind}" if entry.reason in ("parked", "vanished") else entry.kind
     text = f"action {entry.action}: {kind}, {_state(entry)}, {format_size(entry.bytes)}, {ago(entry.time, now)}"
     return f"{text}; set aside {format_list(entry.set_aside)}" if entry.set_aside else text
 

@@ -29,7 +29,8 @@ Exits 1 if something is in the way, or the trash no longer has it. The other tar
 def undo(targets: tuple[str, ...], sweep: int | None, to: str | None, repos: tuple[str, ...]) -> None:
     """Put worktrees, branches or lineage folders back.
 
-    Nothing is ever overwritten. Sweeps leave what comes back alone until you commit there, or run `cleanupd release`.
+    A worktree that something else deleted comes back from its newest snapshot. Nothing is ever overwritten. Sweeps
+    leave what comes back alone until you commit there, or run `cleanupd release`.
     """
     if bool(targets) == bool(sweep):
         raise click.UsageError("Give either actions or targets, or --sweep N.")

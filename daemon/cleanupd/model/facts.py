@@ -162,6 +162,7 @@ class Listed(Struct, frozen=True):
     operation: str | None = None  # describes a paused merge, rebase or the like
     missing_since: float | None = None
     was_moved: bool = False  # it is missing, but was found nearby. That is only looked for if `empty` is on.
+    has_snapshot: bool = False  # it is missing, and `undo` could bring it back
     reflog: tuple[ReflogEntry, ...] = ()  # the branch's, or HEAD's if detached; oldest first
     last_moved: float = 0  # the time of the newest entry in the branch's or HEAD's reflog
     last_active: float = 0

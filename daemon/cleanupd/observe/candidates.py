@@ -74,6 +74,11 @@ def read_candidates(
             if repo.git_dir not in moved:
                 moved[repo.git_dir] = find_moved_worktrees(repo)
             candidate = candidate.with_listed(was_moved=candidate.worktree.admin in moved[repo.git_dir])
+        if candidate.worktree and candidate.is_missing:
+            from cleanupd.trash.snapshots import SnapshotStore
+
+            series = SnapshotStore(repo.git_dir).series_of(candidate.worktree.admin.name, candidate.worktree.born_ns)
+            candidate = candidate.with_listed(has_snapshot=bool(series.records))
         if candidate.worktree and os.path.lexists(candidate.worktree.admin / DONE_FILE):
             candidate = _with_done_mark(session, candidate, candidate.worktree)
         return records.add_to(candidate, candidate.worktree.path) if candidate.worktree else candidate

@@ -29,7 +29,7 @@ INITIAL_SETTINGS = (
     ("park", "14d", "any other is parked after 14 days idle, unless its PR is open; `undo` brings it back"),
     ("trim", "3d", "a worktree's caches, such as node_modules, are deleted for good after 3 days idle"),
     ("trim_checkouts", "30d", "so are those of a primary checkout, after 30 days idle"),
-    ("min_free", "10GB", "while a disk has less free, worktrees are trimmed after an hour, longest idle first"),
+    ("min_free", "10GB", "while a disk has less free, idle worktrees are trimmed after an hour, and snapshots pause"),
     ("external", True, "what Bazel, Poetry and the like keep elsewhere for a removed worktree is deleted for good"),
     ("enabled", True, "sweeps take snapshots of uncommitted work, secrets too, so `undo` works whoever deletes it"),
     ("tracked", "branch", "finished lineage that git tracks is archived on a branch, for you to merge"),

@@ -56,7 +56,8 @@ def find_entry(
         raise CleanupdError(CANNOT_UNDO_TRIM.format(event["target"]))
     if event["kind"] == "trash" or event["outcome"] == "done":
         raise CleanupdError(f"{event['target']} is no longer in the trash: it was purged, or its repo has gone.")
-    raise CleanupdError(f"the trash has nothing for {event['target']}: it was {event['outcome']} at {event['time']}.")
+    last_seen = f"it was {event['outcome']} at {event['time']}"
+    raise CleanupdError(f"the trash has nothing for {event['target']}: {last_seen}, and it has no snapshot.")
 
 
 def refuse_name_of_live_worktree(config: Config, ledger: Ledger, text: str, entry: Entry, repos: Sequence[str]) -> None:

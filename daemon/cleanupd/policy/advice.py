@@ -23,7 +23,9 @@ def with_advice(candidate: Candidate, reason: Reason, detail: str, now: float) -
     """Returns a kept item's `detail`, followed by the `park` or `discard` command that would work on the item."""
     if candidate.tip is None and not candidate.is_missing:
         return detail
-    park, discard = (f"`cleanupd {verb} {shlex.quote(candidate.target)}`" for verb in ("park", "discard"))
+    park, discard, undo = (f"`cleanupd {it} {shlex.quote(candidate.target)}`" for it in ("park", "discard", "undo"))
+    if candidate.listed.has_snapshot:
+        detail += f" (if its directory was deleted, {undo} brings it back from a snapshot)"
     keeping_work = f"{park} puts it away" if candidate.worktree else f"{discard} deletes it"
     contents = candidate.inspected.contents
     if reason in (Reason.NO_PR, *_GIVEN_UP, *_UNFINISHED) and contents and contents.immovable:

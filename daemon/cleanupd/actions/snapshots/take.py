@@ -35,8 +35,12 @@ _ONLY_IN_THE_REPO = "too much to copy, so only the repo has that"
 class Taken(Struct, frozen=True):
     snapshot: Snapshot | None  # the newest; None if there was no work to save
     is_new: bool = False
-    warning: str | None = None  # says what was left out, unless an earlier snapshot has said so
     hides_changes: bool = False  # see `FileListing.hides_changes`
+
+    @property
+    def warnings(self) -> list[str]:
+        saved = self.snapshot
+        return [f"the snapshot of {saved.target} leaves out {saved.omitted}."] if saved and saved.omitted else []
 
 
 class NoRoom(StepError):
@@ -100,9 +104,7 @@ def take_snapshot(
             omissions=omissions,
         )
         store.add(writer, series, snapshot)
-    is_news = omissions.keys() - (previous.omissions if previous else ())
-    warning = f"the snapshot of {snapshot.target} leaves out {snapshot.omitted}." if is_news else None
-    return Taken(snapshot, True, warning, work.listing.hides_changes)
+    return Taken(snapshot, True, work.listing.hides_changes)
 
 
 def _name_briefly(paths: list[str]) -> str:

@@ -47,8 +47,11 @@ def _snapshot_if_changed(session: Session, repo: Repo, worktree: Worktree) -> No
     except NoRoom as error:
         session.warnings.append(f"snapshots in {repo.path} are skipped, as {error}.")  # the same text for each worktree
         return
-    if taken.warning:
-        session.warnings.append(taken.warning)
+    causes = sorted(taken.snapshot.omissions) if taken.snapshot else []
+    warned_of = session.memos.get(f"{memo} warned", list[str]) or []
+    if causes != warned_of:
+        session.warnings += taken.warnings if set(causes) - set(warned_of) else []
+        session.memos.put(f"{memo} warned", causes)
     if fingerprint and not taken.hides_changes:
         session.memos.put(memo, [fingerprint, *([taken.snapshot.id] if taken.snapshot else [])])
 
