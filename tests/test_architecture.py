@@ -14,7 +14,6 @@ from cleanupd.policy import lineage_rules, worktree_rules
 
 SOURCE = Path(cleanupd.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
-DEMO = "git/demo_repo.py"  # it plays the careless tool, in a repo of its own
 LAYERS = [
     {"paths", "journald"},
     {"errors", "text"},
@@ -108,8 +107,12 @@ def test_only_the_git_package_composes_git_commands():
 
 
 def test_git_is_never_asked_to_remove_or_prune_a_worktree_or_delete_a_branch():
-    commands = [ast.unparse(call) for name, call in nodes(ast.Call) if runs_git(call) and name != DEMO]
-    assert [it for it in commands if re.search(r"'worktree', '(remove|prune)'|'branch', '(-[dD]|--delete)'", it)] == []
+    commands = [(name, ast.unparse(call)) for name, call in nodes(ast.Call) if runs_git(call)]
+    forbidden = r"'worktree', '(remove|prune)'|'branch', '(-[dD]|--delete)'"
+    # The demo plays a careless tool once, in a throwaway repo, to show that the work comes back.
+    in_demo = ("git/demo_repo.py", "_git(repo, 'worktree', 'remove', '--force', str(path))")
+    assert [it for it in commands if re.search(forbidden, it[1])] == [in_demo]
+    assert having(r"destroy_worktree") == {"git/demo_repo.py", "cli/demo.py"}
 
 
 def test_no_two_public_classes_share_a_name():
